@@ -1,0 +1,22 @@
+"""Exact, fast max pooling that says where every maximum is.
+
+The names in `__all__`, and those of `maxpool.torch`, are the public API. Every other module is
+private and may change in any release.
+"""
+
+from .maxima import Maxima
+from .peaks import local_peaks
+from .pooling import adaptive_argmax_pool, adaptive_max_pool, argmax_pool, max_pool
+from .unpooling import max_unpool
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Maxima",
+    "adaptive_argmax_pool",
+    "adaptive_max_pool",
+    "argmax_pool",
+    "local_peaks",
+    "max_pool",
+    "max_unpool",
+]

@@ -1,0 +1,130 @@
+"""Check what a caller passed, and turn it into a plan."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from .geometry import Axis, Plan, adaptive_axis
+
+Ints = int | Sequence[int]
+Padding = int | str | Sequence[int | Sequence[int]]
+
+_NAMED_PADDINGS = ("valid", "same", "same_lower")
+_MOST_COLOUR_CHANNELS = 4
+
+
+def whole_number(name: str, value: Any, least: int | None = None) -> int:
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an int, not {value!r}") from None
+    if least is not None and number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    return number
+
+
+def is_sequence(value: Any) -> bool:
+    if isinstance(value, int | str | bytes):
+        return False
+    return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+
+
+def per_axis(name: str, value: Any, count: int, least: int) -> tuple[int, ...]:
+    """`value` as one int for each of `count` pooled axes."""
+    return tuple(whole_number(name, item, least) for item in _spread(name, value, count))
+
+
+def _spread(name: str, value: Any, count: int) -> Sequence[Any]:
+    if not is_sequence(value):
+        return (value,) * count
+    if len(value) != count:
+        raise ValueError(
+            f"{name}={value!r} has {len(value)} entries; "
+            f"give an int, or one entry for each of the {count} pooled axes"
+        )
+    return value
+
+
+def checked_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+    """`axes` counted from 0."""
+    given = [whole_number("axes", axis) for axis in (axes if is_sequence(axes) else [axes])]
+    if not given or not all(-ndim <= axis < ndim for axis in given):
+        raise ValueError(
+            f"axes={axes!r} does not fit a {ndim}-D array; give axes from {-ndim} to {ndim - 1}"
+        )
+    result = tuple(axis % ndim for axis in given)
+    if list(result) != sorted(set(result)):
+        raise ValueError(f"axes={axes!r} must be in increasing order, without repeats")
+    return result
+
+
+def pooled_axes(shape: tuple[int, ...], axes: Any, name: str, sizes: Any) -> tuple[int, ...]:
+    """The axes to pool: those given, else the ones that the argument `name`, `sizes`, implies."""
+    ndim = len(shape)
+    if ndim == 0:
+        raise ValueError("x is a single number, of shape (); give an array with at least one axis")
+    if axes is not None:
+        return checked_axes(axes, ndim)
+    count = len(sizes) if is_sequence(sizes) else min(ndim, 2)
+    if not 1 <= count <= ndim:
+        raise ValueError(
+            f"{name}={sizes!r} has {count} entries; x of shape {shape} takes from 1 to {ndim}"
+        )
+    if ndim == 3 and count == 2 and shape[2] <= _MOST_COLOUR_CHANNELS < min(shape[:2]):
+        raise ValueError(
+            f"x of shape {shape} looks like a colour image, so the axes to pool are ambiguous; "
+            "pass axes=(0, 1) for rows and columns, or axes=(1, 2) for the last two"
+        )
+    return tuple(range(ndim - count, ndim))
+
+
+def _paddings(padding: Any, count: int) -> list[tuple[int, int] | str]:
+    if isinstance(padding, str):
+        if padding not in _NAMED_PADDINGS:
+            raise ValueError(
+                f"padding={padding!r} is unknown; give 'valid', 'same', 'same_lower' or sizes"
+            )
+        return [(0, 0) if padding == "valid" else padding] * count
+    pairs: list[tuple[int, int] | str] = []
+    for item in _spread("padding", padding, count):
+        if is_sequence(item) and len(item) != 2:
+            raise ValueError(f"padding={padding!r} must hold ints or (before, after) pairs")
+        before, after = per_axis("padding", item, 2, least=0)
+        pairs.append((before, after))
+    return pairs
+
+
+def window_plan(
+    shape: tuple[int, ...],
+    window: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    axes: Ints | None = None,
+) -> Plan:
+    """The plan for `max_pool`'s arguments."""
+    pooled = pooled_axes(shape, axes, "window", window)
+    count = len(pooled)
+    windows = per_axis("window", window, count, least=1)
+    strides = windows if stride is None else per_axis("stride", stride, count, least=1)
+    dilations = per_axis("dilation", dilation, count, least=1)
+    paddings = _paddings(padding, count)
+    if is_sequence(ceil_mode) or ceil_mode not in (True, False):
+        raise TypeError(f"ceil_mode must be True or False, not {ceil_mode!r}")
+    rounds_up = bool(ceil_mode) and not isinstance(padding, str)
+    options = zip(pooled, windows, strides, dilations, paddings, strict=True)
+    laid = (Axis.padded(shape[i], k, s, d, pad, rounds_up) for i, k, s, d, pad in options)
+    return Plan(shape, pooled, tuple(laid))
+
+
+def adaptive_plan(shape: tuple[int, ...], size: Ints, axes: Ints | None = None) -> Plan:
+    """The plan for `adaptive_max_pool`'s arguments."""
+    pooled = pooled_axes(shape, axes, "size", size)
+    lengths = per_axis("size", size, len(pooled), least=1)
+    laid = (adaptive_axis(shape[i], length) for i, length in zip(pooled, lengths, strict=True))
+    return Plan(shape, pooled, tuple(laid))

@@ -1,0 +1,1 @@
+"""The two ways to run a plan: compiled kernels, and plain NumPy."""

@@ -1,0 +1,94 @@
+"""The types that can be pooled: each one's lowest value, and what nodata means for it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+def is_float(dtype: np.dtype) -> bool:
+    return dtype.kind == "f" or dtype.type.__name__ == "bfloat16"
+
+
+def result_dtype(dtype: np.dtype, name: str = "x") -> np.dtype:
+    """`dtype` in native byte order; TypeError if it cannot be pooled."""
+    if dtype.kind not in "biu" and not (is_float(dtype) and dtype.char in "efdE"):
+        raise TypeError(
+            f"{name} has type {dtype}; accepted are bool, integers of 8 to 64 bits, "
+            "float16, bfloat16, float32 and float64"
+        )
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def as_numbers(x: ArrayLike, name: str = "x") -> np.ndarray:
+    """`x` as an array that can be pooled. A masked array stays one."""
+    try:
+        array = np.asanyarray(x)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    result_dtype(array.dtype, name)
+    return array if is_masked(array) else np.asarray(array)
+
+
+def is_masked(x: np.ndarray) -> bool:
+    # The first test spares plain arrays the import of numpy.ma.
+    return type(x) is not np.ndarray and isinstance(x, np.ma.MaskedArray)
+
+
+def lowest(dtype: np.dtype) -> Any:
+    if is_float(dtype):
+        return dtype.type(-np.inf)
+    return dtype.type(0 if dtype.kind == "b" else np.iinfo(dtype).min)
+
+
+def real_number(name: str, value: Any) -> int | float:
+    """`value` as a plain Python number."""
+    number = (
+        value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
+    )
+    if not isinstance(number, int | float):
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    return number
+
+
+def scalar_of(dtype: np.dtype, name: str, value: Any) -> Any:
+    """`value` in `dtype`: rounded for a float type, exact or refused for the others."""
+    number = real_number(name, value)
+    if is_float(dtype):
+        try:
+            rounded = float(number)
+        except OverflowError:
+            rounded = np.inf if number > 0 else -np.inf
+        with np.errstate(over="ignore"):
+            return dtype.type(rounded)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if not low <= number <= high or number != int(number):
+        raise ValueError(
+            f"{name}={value!r} does not fit {dtype.name}; give a whole number from {low} to {high}"
+        )
+    return dtype.type(int(number))
+
+
+def checked_nodata(dtype: np.dtype, nodata: Any) -> Any:
+    """`nodata` as a scalar of `dtype`, or None where no cell is skipped."""
+    if nodata is None:
+        return None
+    number = real_number("nodata", nodata)
+    if number != number and not is_float(dtype):
+        return None
+    return scalar_of(dtype, "nodata", nodata)
+
+
+def empty_value(dtype: np.dtype, nodata: Any) -> Any:
+    """The value of a window with no cell to compare."""
+    return lowest(dtype) if nodata is None else nodata
+
+
+def has_data(x: np.ndarray, nodata: Any) -> np.ndarray:
+    """Which cells count when `nodata` is given: neither it nor NaN."""
+    with np.errstate(invalid="ignore"):
+        return (x != nodata) & (x == x)

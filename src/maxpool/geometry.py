@@ -1,0 +1,217 @@
+"""Windows, padding, output sizes and halos. Integers only, and the only place that knows them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def row_major_steps(shape: Sequence[int]) -> tuple[int, ...]:
+    """How far a row-major offset moves for one step along each axis."""
+    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Axis(NamedTuple):
+    """`length` evenly spaced windows over `size` cells. The first starts at cell `-before`."""
+
+    size: int
+    length: int
+    window: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+
+    @classmethod
+    def padded(
+        cls,
+        size: int,
+        window: int,
+        stride: int,
+        dilation: int,
+        padding: tuple[int, int] | str,
+        ceil_mode: bool,
+    ) -> Axis:
+        """Lay windows over an axis. `padding` is (before, after), "same" or "same_lower"."""
+        span = dilation * (window - 1) + 1
+        if isinstance(padding, str):
+            length = ceil_div(size, stride)
+            total = max(0, (length - 1) * stride + span - size)
+            before = total // 2 if padding == "same" else ceil_div(total, 2)
+        else:
+            before, after = padding
+            steps, left_over = divmod(size + before + after - span, stride)
+            length = steps + 1
+            if ceil_mode and left_over and length * stride < before + size:
+                length += 1
+        return cls(size, max(length, 0), window, stride, dilation, before)
+
+    @property
+    def span(self) -> int:
+        return self.dilation * (self.window - 1) + 1
+
+    @property
+    def after(self) -> int:
+        """How far the last window reaches past the last cell; negative if it stops short."""
+        return (self.length - 1) * self.stride + self.span - self.before - self.size
+
+    @property
+    def overhangs(self) -> bool:
+        return self.before > 0 or self.after > 0
+
+    @property
+    def is_identity(self) -> bool:
+        return self.window == self.stride == 1 and self.before == 0 and self.length == self.size
+
+    @property
+    def centre_offset(self) -> float:
+        """Output cell `i`, `stride` wide and centred on its window, begins at this + i·stride."""
+        return (self.span - self.stride) / 2 - self.before
+
+    def bounds(self, i: Any) -> tuple[Any, Any]:
+        """The first and last real cell of window `i` (an int or an array); first > last if none."""
+        start = i * self.stride - self.before
+        end = start + self.span - 1
+        first = start + (start < 0) * ceil_div(-start, self.dilation) * self.dilation
+        excess = end - self.size + 1
+        return first, end - (excess > 0) * ceil_div(excess, self.dilation) * self.dilation
+
+    def occupied(self) -> slice:
+        """The windows whose span meets the cells. Those outside lie wholly in the padding."""
+        stop = min(self.length, ceil_div(self.before + self.size, self.stride))
+        start = max(0, ceil_div(self.before - self.span + 1, self.stride))
+        return slice(start, stop) if start < stop and self.size else slice(0, 0)
+
+    def block(self, start: int, stop: int) -> tuple[slice, Axis]:
+        """The cells that windows `start:stop` need, and those windows laid over just them."""
+        origin = start * self.stride - self.before
+        low = min(max(origin, 0), self.size)
+        high = min(max(origin + (stop - start - 1) * self.stride + self.span, low), self.size)
+        part = self._replace(size=high - low, length=stop - start, before=max(low - origin, 0))
+        return slice(low, high), part
+
+    def tightened(self) -> Axis:
+        """The same windows without the taps that are padding in every one of them.
+
+        Only for an axis whose windows are all occupied.
+        """
+        stride = self.stride if self.length > 1 else 1
+        leading = max(0, ceil_div(self.before - (self.length - 1) * stride, self.dilation))
+        reach = min(self.window, ceil_div(self.before + self.size, self.dilation))
+        window = reach - leading
+        before = self.before - leading * self.dilation
+        if window < 1 or before < 0:
+            return self
+        return Axis(
+            self.size, self.length, window, stride, self.dilation if window > 1 else 1, before
+        )
+
+
+class AdaptiveAxis(NamedTuple):
+    """`length` of the `whole_length` windows that share out `whole_size` cells, from `skipped` on.
+
+    `size` counts the cells of these windows alone, so a block of an adaptive axis is one too.
+    """
+
+    size: int
+    length: int
+    whole_size: int
+    whole_length: int
+    skipped: int = 0
+
+    @property
+    def dilation(self) -> int:
+        return 1
+
+    @property
+    def narrowest(self) -> int:
+        """No window has fewer cells."""
+        return ceil_div(self.whole_size, self.whole_length)
+
+    @property
+    def window(self) -> int:
+        """No window has more cells."""
+        return min(self.narrowest + 1, self.size)
+
+    @property
+    def is_identity(self) -> bool:
+        return self.whole_size == self.whole_length
+
+    def bounds(self, i: Any) -> tuple[Any, Any]:
+        """The first and last cell of window `i` (an int or an array)."""
+        n, m, whole_i = self.whole_size, self.whole_length, i + self.skipped
+        origin = self.skipped * n // m
+        return whole_i * n // m - origin, ceil_div((whole_i + 1) * n, m) - 1 - origin
+
+    def occupied(self) -> slice:
+        return slice(0, self.length if self.size else 0)
+
+    def block(self, start: int, stop: int) -> tuple[slice, AdaptiveAxis]:
+        low, high = self.bounds(start)[0], self.bounds(stop - 1)[1] + 1
+        part = self._replace(size=high - low, length=stop - start, skipped=self.skipped + start)
+        return slice(low, high), part
+
+    def tightened(self) -> AdaptiveAxis:
+        return self
+
+
+AnyAxis = Axis | AdaptiveAxis
+
+
+def adaptive_axis(size: int, length: int) -> AnyAxis:
+    """Share `size` cells among `length` windows, as evenly spaced ones where they are."""
+    if 0 < length <= size and size % length <= 1:
+        stride, extra = divmod(size, length)
+        return Axis(size, length, stride + extra, stride)
+    return AdaptiveAxis(size, length, size, length)
+
+
+class Plan(NamedTuple):
+    """How to pool an array of `shape`: one set of windows for each of `axes`, which increase."""
+
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    windows: tuple[AnyAxis, ...]
+
+    @property
+    def pooled_shape(self) -> tuple[int, ...]:
+        """The input's sizes along the pooled axes: the space that indices count in."""
+        return tuple(axis.size for axis in self.windows)
+
+    @property
+    def every_axis(self) -> tuple[AnyAxis, ...]:
+        """Windows for every axis of the array: single cells along those that are not pooled."""
+        pooled = dict(zip(self.axes, self.windows, strict=True))
+        return tuple(pooled.get(i) or Axis(size, size) for i, size in enumerate(self.shape))
+
+    @property
+    def out_shape(self) -> tuple[int, ...]:
+        shape = list(self.shape)
+        for i, axis in zip(self.axes, self.windows, strict=True):
+            shape[i] = axis.length
+        return tuple(shape)
+
+    def block(self, target: Sequence[slice]) -> Block:
+        """What the output cells `target` need: a slice with start and stop for every axis."""
+        parts = [a.block(s.start, s.stop) for a, s in zip(self.every_axis, target, strict=True)]
+        shape = tuple(axis.size for _, axis in parts)
+        plan = Plan(shape, self.axes, tuple(parts[i][1] for i in self.axes))
+        return Block(tuple(cells for cells, _ in parts), tuple(target), plan, self.pooled_shape)
+
+
+class Block(NamedTuple):
+    """A part of a larger job: pooling `x[source]` by `plan` gives `result[target]`."""
+
+    source: tuple[slice, ...]
+    target: tuple[slice, ...]
+    plan: Plan
+    whole_pooled_shape: tuple[int, ...]
+
+    @property
+    def origin(self) -> tuple[int, ...]:
+        """Where the block's input begins along each pooled axis."""
+        return tuple(self.source[axis].start for axis in self.plan.axes)

@@ -1,0 +1,44 @@
+"""What the environment asks for. It is read at each call, so a change takes effect at once."""
+
+from __future__ import annotations
+
+import os
+
+_BACKENDS = ("auto", "native", "numpy")
+
+# os.environ.get costs a microsecond for an unset name: too much beside a small call.
+_raw = getattr(os.environ, "_data", os.environ)
+_encode = getattr(os.environ, "encodekey", str)
+_BACKEND, _CPU = _encode("MAXPOOL_BACKEND"), _encode("MAXPOOL_CPU")
+_THREADS, _OMP_THREADS = _encode("MAXPOOL_NUM_THREADS"), _encode("OMP_NUM_THREADS")
+
+
+def fingerprint() -> tuple[object, ...]:
+    """A value that changes whenever a setting does, to key caches with."""
+    return _raw.get(_BACKEND), _raw.get(_CPU), _raw.get(_THREADS), _raw.get(_OMP_THREADS)
+
+
+def backend() -> str:
+    name = os.environ.get("MAXPOOL_BACKEND") or "auto"
+    if name not in _BACKENDS:
+        raise ValueError(f"MAXPOOL_BACKEND={name!r} is unknown; give auto, native or numpy")
+    return name
+
+
+def cpu() -> str | None:
+    """The processor to compile for, or None for the host's."""
+    return os.environ.get("MAXPOOL_CPU") or None
+
+
+def default_threads() -> int:
+    if given := os.environ.get("MAXPOOL_NUM_THREADS", "").strip():
+        if not given.isdecimal() or int(given) < 1:
+            raise ValueError(f"MAXPOOL_NUM_THREADS={given!r} must be a whole number, at least 1")
+        return int(given)
+    # OpenMP's variable may list one count per nesting level, and is not ours to complain about.
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if outermost.isdecimal() and int(outermost) > 0:
+        return int(outermost)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,87 @@
+"""The slow, obvious twin of the library. It shares no code with it."""
+
+import itertools
+import math
+
+import numpy as np
+
+
+def spread(value, count):
+    return list(value) if isinstance(value, list | tuple) else [value] * count
+
+
+def window_cells(n, window, stride, dilation, padding, ceil_mode):
+    """For each window along one axis, its cells that are not padding."""
+    span = dilation * (window - 1) + 1
+    if padding in ("same", "same_lower"):
+        length = math.ceil(n / stride)
+        total = max(0, (length - 1) * stride + span - n)
+        before = total // 2 if padding == "same" else total - total // 2
+    else:
+        before, after = (0, 0) if padding == "valid" else spread(padding, 2)
+        room = n + before + after - span
+        length = room // stride + 1
+        if ceil_mode and padding != "valid" and room % stride and length * stride < before + n:
+            length += 1
+    starts = [i * stride - before for i in range(length)]
+    return [[c for c in range(s, s + span, dilation) if 0 <= c < n] for s in starts]
+
+
+def default_axes(x, sizes, axes):
+    if axes is not None:
+        return [axis % x.ndim for axis in spread(axes, 1)]
+    count = len(sizes) if isinstance(sizes, list | tuple) else min(x.ndim, 2)
+    return list(range(x.ndim - count, x.ndim))
+
+
+def argmax_pool(
+    x, window, stride=None, *, padding=0, dilation=1, ceil_mode=False, axes=None, nodata=None
+):
+    axes = default_axes(x, window, axes)
+    options = (window, window if stride is None else stride, dilation, padding)
+    per_axis = zip(axes, *(spread(option, len(axes)) for option in options), strict=True)
+    cells = [window_cells(x.shape[axis], *rest, ceil_mode) for axis, *rest in per_axis]
+    return pool_cells(x, axes, cells, nodata)
+
+
+def adaptive_argmax_pool(x, size, *, axes=None, nodata=None):
+    axes = default_axes(x, size, axes)
+    cells = [
+        [range(i * x.shape[axis] // m, -(-(i + 1) * x.shape[axis] // m)) for i in range(m)]
+        for axis, m in zip(axes, spread(size, len(axes)), strict=True)
+    ]
+    return pool_cells(x, axes, cells, nodata)
+
+
+def pool_cells(x, axes, cells, nodata):
+    """Visit each window's cells in row-major order, and keep the first largest."""
+    dtype = x.dtype.newbyteorder("=") if not x.dtype.isnative else x.dtype
+    floats = dtype.kind not in "biu"
+    if nodata is not None:
+        nodata = None if nodata != nodata and not floats else dtype.type(nodata)
+    lowest = -np.inf if floats else 0 if dtype.kind == "b" else np.iinfo(dtype).min
+    last = range(x.ndim - len(axes), x.ndim)
+    data = np.moveaxis(np.ma.getdata(x).astype(dtype), axes, last)
+    masked = np.moveaxis(np.ma.getmaskarray(x), axes, last)
+    outer, sizes = data.shape[: -len(axes)], data.shape[-len(axes) :]
+    shape = (*outer, *map(len, cells))
+    values = np.full(shape, lowest if nodata is None else nodata, dtype)
+    indices = np.full(shape, -1, np.int64)
+    steps = [math.prod(sizes[i + 1 :]) for i in range(len(sizes))]
+    offsets = [[[c * s for c in w] for w in axis] for axis, s in zip(cells, steps, strict=True)]
+    windows = [list(map(sum, itertools.product(*w))) for w in itertools.product(*offsets)]
+    skipped = None if nodata is None else nodata.item()
+    for plane in np.ndindex(*outer):
+        flat, hidden = data[plane].ravel(), masked[plane].ravel().tolist()
+        numbers = flat.tolist()
+        for out, window in zip(np.ndindex(*map(len, cells)), windows, strict=True):
+            best = -1
+            for index in window:
+                v = numbers[index]
+                if hidden[index] or (nodata is not None and (v != v or v == skipped)):
+                    continue
+                if best < 0 or v > numbers[best] or (v != v and numbers[best] == numbers[best]):
+                    best = index
+            if best >= 0:
+                values[plane + out], indices[plane + out] = flat[best], best
+    return np.moveaxis(values, last, axes), np.moveaxis(indices, last, axes)
