@@ -1,0 +1,50 @@
+"""The `maxpool` command. Each module named in `_COMMANDS` holds one, as `command`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from .. import __version__
+from . import errors, notes, options
+
+_COMMANDS = ("pool", "peaks", "overviews", "sum", "grid", "argmax", "export", "info")
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        return import_module(f".{cmd_name}", __name__).command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "--version", message="maxpool %(version)s")
+@options.quiet
+def program() -> None:
+    """Exact, fast max pooling that says where every maximum is.
+
+    \b
+    Examples:
+      maxpool pool scene.tif small.tif -k 8     shrink a scene, keep its hot spots
+      maxpool peaks scene.tif --top 10          list the ten strongest
+      maxpool pool table.csv -k 2x4             pool a table and print it
+      echo '[[1, 3], [4, 2]]' | maxpool argmax -k 2
+
+    Exit status: 0 done, 1 bad data or a failed read or write, 2 bad usage.
+    """
+
+
+def main(args: Sequence[str] | None = None) -> NoReturn:
+    """Run the program on `args`, by default the process's own, and exit."""
+    notes.set_quiet(False)
+    sys.exit(errors.exit_status(lambda: program.main(args, "maxpool", standalone_mode=False)))

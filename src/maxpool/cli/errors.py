@@ -1,0 +1,87 @@
+"""The one place where whatever went wrong becomes a message and an exit status."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import click
+
+from .notes import note, tell
+
+_DONE, _FAILED = 0, 1
+_FOR_PROGRAMMERS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ResourceWarning)
+
+
+def exit_status(run: Callable[[], object]) -> int:
+    """Call `run`, and report its failure, if any."""
+    try:
+        with _warnings_as_notes(), _termination_as_interrupt():
+            status = run()
+            if sys.stdout is not None:
+                sys.stdout.flush()  # a full disk may show only now
+        return status if isinstance(status, int) else _DONE
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (KeyboardInterrupt, click.Abort):
+        tell("Error: interrupted")
+    except BrokenPipeError:
+        pass  # the reader, such as `head`, has all that it wants
+    except Exception as error:
+        tell(f"Error: {_describe(error)}")
+    _drop_unwritable_output()
+    return _FAILED
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"not enough memory ({error})" if str(error) else "not enough memory"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, ValueError | TypeError | OSError | ImportError) and str(error):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes standard output again as it exits, and would complain a second time."""
+    try:
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def _warnings_as_notes() -> Iterator[None]:
+    shown = set()
+
+    def show(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+        if not issubclass(category, _FOR_PROGRAMMERS) and str(message) not in shown:
+            shown.add(str(message))
+            note(str(message))
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """Let a plain `kill` unwind as Ctrl-C does, so that unfinished outputs are removed."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

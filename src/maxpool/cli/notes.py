@@ -1,0 +1,31 @@
+"""Notes for the user: on standard error, unless `-q` was given."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+
+import click
+
+_quiet = False  # not in Click's context, which helper threads cannot see
+
+
+def set_quiet(quiet: bool) -> None:
+    global _quiet
+    _quiet = quiet
+
+
+def note(message: str) -> None:
+    if not _quiet:
+        tell(f"Note: {message}")
+
+
+def tell(message: str) -> None:
+    """Write to standard error, whose failure must not cost the user a result."""
+    if sys.stderr is not None:
+        with suppress(OSError):
+            click.echo(message, err=True)
+
+
+def shows_progress() -> bool:
+    return not _quiet and sys.stderr is not None and sys.stderr.isatty()
