@@ -84,6 +84,16 @@ def test_a_huge_array_takes_three_tasks_a_chunk(window, stride):
     values, indices = maxpool.argmax_pool(x, window, stride)
     assert values.numblocks == (100, 100)
     assert len({*values.dask, *indices.dask}) - len(x.dask) <= 3 * x.npartitions
+    assert len(maxpool.max_pool(x, window, stride).dask) - len(x.dask) <= 2 * x.npartitions
+
+
+def test_a_block_takes_only_halos_from_its_neighbours():
+    x = da.ones((30, 30), chunks=10)
+    pooled = maxpool.max_pool(x, 3, 1)
+    needs = pooled.dask.get_all_dependencies()[pooled.name, 1, 1]
+    assert {key for key in needs if key[0] == x.name} == {(x.name, 1, 1)}
+    halos = dask.get(pooled.dask, [key for key in needs if key[0] != x.name])
+    assert max(piece.size for pieces in halos for piece in pieces) == 20
 
 
 def test_indices_count_past_32_bits():

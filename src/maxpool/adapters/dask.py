@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise, product
 from operator import getitem
@@ -21,6 +22,7 @@ from ..geometry import AnyAxis, Block, Plan
 from ..maxima import Maxima, whole_indices
 
 Region = tuple[slice, ...]
+Key = tuple[Any, ...]
 
 
 class _Piece(NamedTuple):
@@ -80,13 +82,10 @@ def pool_lazily(
     chunks = [[run.target.stop - run.target.start for run in along] for along in runs]
     token = tokenize(x, plan, positions, nodata, threads)
     name = f"{'argmax' if positions else 'max'}_pool-{token}"
-    tasks: dict[Any, Task] = {}
-    for number in np.ndindex(*map(len, runs)):
-        targets, pieces = zip(*map(getitem, runs, number), strict=True)
-        sources, cuts, places = zip(*(zip(*p, strict=True) for p in product(*pieces)), strict=True)
-        inputs = (TaskRef((x.name, *source)) for source in sources)
-        key = (name, *number)
-        tasks[key] = Task(key, pool_block, plan.block(targets), cuts, places, *inputs)
+    keys = product([name], *(range(len(along)) for along in runs))
+    blocks = dict(zip(keys, product(*runs), strict=True))
+    # Positions already take three tasks a chunk, and a fourth would burden the scheduler.
+    tasks = _tasks(pool_block, plan, blocks, x.name, None if positions else f"halos-{token}")
 
     empty = np.empty((0,) * x.ndim, dtype)
     meta = np.ma.MaskedArray(empty) if dtypes.is_masked(x._meta) else empty
@@ -99,6 +98,42 @@ def pool_lazily(
         pooled.map_blocks(getitem, 0, meta=meta, name=f"values-{token}"),
         pooled.map_blocks(getitem, 1, meta=empty.astype(np.int64), name=f"indices-{token}"),
     )
+
+
+def _tasks(
+    pool_block: Callable[..., Any],
+    plan: Plan,
+    blocks: dict[Key, tuple[_Run, ...]],
+    source_name: str,
+    halos_name: str | None,
+) -> dict[Any, Task]:
+    """A task for each block, which takes a piece of its own chunk and of each neighbour.
+
+    With `halos_name`, one more task a chunk cuts out what its neighbours need, so that only
+    those cells travel between workers.
+    """
+    tasks = {}
+    halos: dict[Key, list[Region]] = defaultdict(list)
+    for key, runs in blocks.items():
+        inputs: list[TaskRef] = []
+        picks: list[Region | int] = []
+        places = []
+        for pieces in product(*(run.pieces for run in runs)):
+            chunk, cut, place = zip(*pieces, strict=True)
+            if halos_name and inputs:
+                inputs.append(TaskRef((halos_name, *chunk)))
+                picks.append(len(halos[chunk]))
+                halos[chunk].append(cut)
+            else:
+                inputs.append(TaskRef((source_name, *chunk)))
+                picks.append(cut)
+            places.append(place)
+        block = plan.block([run.target for run in runs])
+        tasks[key] = Task(key, pool_block, block, picks, places, *inputs)
+    for chunk, cuts in halos.items():
+        key = (halos_name, *chunk)
+        tasks[key] = Task(key, _cut_out, cuts, TaskRef((source_name, *chunk)))
+    return tasks
 
 
 def _runs(axis: AnyAxis, sizes: Sequence[Any]) -> list[_Run]:
@@ -125,11 +160,15 @@ def _pieces(cells: slice, edges: list[int]) -> list[_Piece]:
     return pieces
 
 
+def _cut_out(cuts: list[Region], chunk: Any) -> list[np.ndarray]:
+    return [chunk[cut].copy() for cut in cuts]  # a view would keep the whole chunk alive
+
+
 def _pool_block(
-    block: Block, cuts: Sequence[Region], places: Sequence[Region], *chunks: Any, **options: Any
+    block: Block, picks: list[Any], places: list[Region], *inputs: Any, **options: Any
 ) -> Any:
     """Runs on a worker. The block's values, or its values and whole-array indices."""
-    parts = [dtypes.as_numbers(chunk)[cut] for chunk, cut in zip(chunks, cuts, strict=True)]
+    parts = [dtypes.as_numbers(held[pick]) for held, pick in zip(inputs, picks, strict=True)]
     cells = parts[0] if len(parts) == 1 else _joined(parts, places, block.plan.shape)
     values, indices = dispatch.pool(cells, block.plan, **options)
     return values if indices is None else (values, whole_indices(indices, block))
