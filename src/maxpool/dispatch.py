@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable
+from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from . import dtypes, limits
+from . import dtypes, limits, settings
 from .arguments import whole_number
 from .backends import numpy as numpy_backend
 from .backends.passes import Pooled
 from .backends.skipping import pool_valid
-from .geometry import Plan
+from .geometry import Axis, Plan
 from .maxima import whole_indices
+
+Job = Callable[[np.ndarray, np.ndarray | None], Pooled]
+
+# Work is counted in cells that the NumPy back end gathers, at about 10 ns each.
+_LARGE_CALL = 1 << 18  # input cells; whoever pools this much is likely to do it again
+_CALL_WORK = 10_000  # NumPy's overhead for the smallest call
+_COMPILE_WORK = 1 << 22
+_START_UP_WORK = 1 << 23  # loading LLVM too
+_MOST_REMEMBERED = 512
+
+_jobs: dict[tuple[Any, ...], Job] = {}
+_work_done: dict[tuple[Any, ...], int] = {}
 
 
 def pool(
@@ -30,35 +46,168 @@ def pool(
     The results keep the memory order of `x`. `one_off` says that the process will end without
     another call like this one, so that a compile has to repay itself at once.
     """
-    dtype = dtypes.result_dtype(x.dtype)
-    nodata = dtypes.checked_nodata(dtype, nodata)
+    dtype = x.dtype
+    if x.shape != plan.shape:  # kernels check no bounds
+        raise ValueError(f"x has shape {x.shape}, but the plan is for {plan.shape}")
     if threads is not None:
-        whole_number("threads", threads, 1)
-    limits.check_fits(plan.out_shape, dtype.itemsize + 8 * positions, "check padding and size")
-    x = x.astype(dtype, copy=False)
-    if dtypes.is_masked(x):
-        data, valid = np.ma.getdata(x), ~np.ma.getmaskarray(x)
-        if nodata is not None:
-            valid &= dtypes.has_data(data, nodata)
-        values, indices, empty = pool_valid(
-            data, valid, nodata, lambda a: pool(a, plan, positions=positions)
-        )
-        return np.ma.MaskedArray(values, empty), indices
-    values = np.full(plan.out_shape, dtypes.empty_value(dtype, nodata), dtype)
-    indices = np.full(plan.out_shape, -1, np.int64) if positions else None
-    block = plan.block([a.occupied() for a in plan.every_axis]) if values.size and x.size else None
-    if block and 0 not in block.plan.out_shape:
-        v, i = numpy_backend.pool(x[block.source], block.plan, positions, nodata)
-        values[block.target] = v
-        if indices is not None and i is not None:
-            indices[block.target] = whole_indices(i, block)
-        for at, axis in zip(plan.axes, plan.windows, strict=True):
-            first, last = numpy_backend.window_bounds(axis)
-            where = (slice(None),) * at + (first > last,)
-            values[where] = dtypes.empty_value(dtype, nodata)
-            if indices is not None:
-                indices[where] = -1
+        threads = whole_number("threads", threads, 1)
+    if nodata is not None:
+        nodata = dtypes.checked_nodata(dtypes.result_dtype(dtype), nodata)
     if out is not None:
-        out[...] = values
-        values = out
+        _check_out(out, plan, dtypes.result_dtype(dtype))
+    if not dtype.isnative or dtypes.is_masked(x):
+        values, indices = _pool_converted(x, plan, positions, nodata, threads)
+    else:
+        nodata_bits = None if nodata is None else nodata.tobytes()
+        key = (
+            plan,
+            x.strides,
+            dtype,
+            positions,
+            nodata_bits,
+            threads,
+            one_off,
+            settings.fingerprint(),
+        )
+        job = _jobs.get(key)
+        if job is None:
+            job = _prepare(x, plan, positions, nodata, threads, one_off)
+            _remember(_jobs, key, job)
+        values, indices = job(
+            x, out if type(out) is np.ndarray or isinstance(out, np.memmap) else None
+        )
+    if out is None or values is out:
+        return values, indices
+    out[...] = values
+    if dtypes.is_masked(values) and not dtypes.is_masked(out):
+        return np.ma.MaskedArray(out, np.ma.getmask(values)), indices
+    return out, indices
+
+
+def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(memory) >= _MOST_REMEMBERED:
+        memory.clear()
+    memory[key] = value
+
+
+def _check_out(out: Any, plan: Plan, dtype: np.dtype) -> None:
+    wanted = f"give a writable {dtype.name} array of shape {plan.out_shape}"
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out is a {type(out).__name__}; {wanted}")
+    if out.shape != plan.out_shape or out.dtype != dtype:
+        raise ValueError(f"out has type {out.dtype} and shape {out.shape}; {wanted}")
+    if not out.flags.writeable:
+        raise ValueError(f"out is read-only; {wanted}")
+
+
+def _pool_converted(
+    x: np.ndarray, plan: Plan, positions: bool, nodata: Any, threads: int | None
+) -> Pooled:
+    """Pool what the back ends do not read: a masked array, or another byte order."""
+    data = np.asarray(x, dtypes.result_dtype(x.dtype))
+    if not dtypes.is_masked(x):
+        return pool(data, plan, positions=positions, nodata=nodata, threads=threads)
+    valid = ~np.ma.getmaskarray(x)
+    if nodata is not None:
+        valid &= dtypes.has_data(data, nodata)
+    values, indices, empty = pool_valid(
+        data, valid, nodata, lambda part: pool(part, plan, positions=positions, threads=threads)
+    )
+    result = np.ma.MaskedArray(values, empty)
+    if getattr(x, "_fill_value", None) is not None:  # reading `fill_value` would set it
+        result.fill_value = x.fill_value  # type: ignore[attr-defined]
+    return result, indices
+
+
+def _prepare(
+    x: np.ndarray, plan: Plan, positions: bool, nodata: Any, threads: int | None, one_off: bool
+) -> Job:
+    dtype = dtypes.result_dtype(x.dtype)
+    backend, most_threads = settings.backend(), threads or settings.default_threads()
+    if prod(plan.out_shape) > x.size or x.size == 0 or 0 in x.strides:
+        limits.check_fits(
+            plan.out_shape, dtype.itemsize + 8 * positions, "check the padding or size"
+        )
+    if x.size == 0 or 0 in plan.out_shape or not all(a.always_occupied for a in plan.windows):
+        return lambda x, out: _pool_with_empty_windows(x, plan, positions, nodata, threads)
+    return _Chooser(plan, positions, nodata, most_threads, backend, one_off)
+
+
+def _pool_with_empty_windows(
+    x: np.ndarray, plan: Plan, positions: bool, nodata: Any, threads: int | None
+) -> Pooled:
+    """Fill in the windows that hold no cell, so that the back ends never meet one."""
+    values = np.full_like(x, dtypes.empty_value(x.dtype, nodata), shape=plan.out_shape)
+    indices = np.full_like(x, -1, np.int64, shape=plan.out_shape) if positions else None
+    block = plan.block([axis.occupied() for axis in plan.every_axis]) if values.size else None
+    if block is None or 0 in block.plan.out_shape:
+        return values, indices
+    part, stepped_over = x[block.source], []
+    if all(axis.always_occupied for axis in block.plan.windows):
+        pooled = pool(part, block.plan, positions=positions, nodata=nodata, threads=threads)
+    else:  # a dilation longer than its axis, so that a window holds one cell or none
+        pooled = numpy_backend.pool(part, block.plan, positions, nodata)
+        for at, axis in zip(plan.axes, block.plan.windows, strict=True):
+            first, last = numpy_backend.window_bounds(axis)
+            stepped_over.append((slice(None),) * at + (first > last,))
+    values[block.target] = pooled[0]
+    if indices is not None and pooled[1] is not None:
+        indices[block.target] = whole_indices(pooled[1], block)
+    for where in stepped_over:
+        values[block.target][where] = dtypes.empty_value(x.dtype, nodata)
+        if indices is not None:
+            indices[block.target][where] = -1
     return values, indices
+
+
+class _Chooser:
+    """Runs one kind of call on NumPy until that has cost as much as a compile, then compiled."""
+
+    def __init__(
+        self, plan: Plan, positions: bool, nodata: Any, threads: int, backend: str, one_off: bool
+    ) -> None:
+        self._plan, self._positions, self._nodata = plan, positions, nodata
+        self._threads, self._backend, self._one_off = threads, backend, one_off
+        self._calls = 0
+        self._job: Job | None = None
+
+    def __call__(self, x: np.ndarray, out: np.ndarray | None) -> Pooled:
+        if self._job is None and not self._wants_native(x):
+            return numpy_backend.pool(x, self._plan, self._positions, self._nodata)
+        try:
+            if self._job is None:
+                from .backends.native.job import prepare
+
+                options = x.dtype, self._positions, self._nodata, self._threads
+                self._job = prepare(self._plan, x.strides, *options)
+            return self._job(x, out)
+        except (ImportError, OSError) as error:
+            if self._backend == "native":
+                raise
+            _warn_once(str(error))
+            self._backend, self._job = "numpy", None
+            return self(x, out)
+
+    def _wants_native(self, x: np.ndarray) -> bool:
+        if self._backend != "auto":
+            return self._backend == "native"
+        windows = self._plan.windows
+        work = _CALL_WORK + x.size * max(
+            min(a.window, a.size) * a.length // a.size + 1 for a in windows
+        )
+        if self._one_off:
+            return work >= _START_UP_WORK
+        # Calls that differ only in shape share their kernels. An exact repeat is likely to be
+        # repeated as often again, so each counts for more than the last.
+        shapeless = tuple(axis[2:] if isinstance(axis, Axis) else None for axis in windows)
+        kind = shapeless, x.dtype, self._positions, self._nodata is None
+        self._calls += 1
+        total = _work_done.get(kind, 0) + self._calls * work
+        _remember(_work_done, kind, total)
+        return prod(x.shape) >= _LARGE_CALL or total >= _COMPILE_WORK
+
+
+@cache
+def _warn_once(reason: str) -> None:
+    message = f"maxpool cannot compile a kernel, and uses NumPy, which is slower: {reason}"
+    warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -10,13 +10,21 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
+# bfloat16 cells for callers without `ml_dtypes`, such as PyTorch. They take no nodata.
+BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
+
+
+def is_bfloat16(dtype: np.dtype) -> bool:
+    return dtype.type.__name__ == "bfloat16" or dtype == BFLOAT16_BITS
+
+
 def is_float(dtype: np.dtype) -> bool:
-    return dtype.kind == "f" or dtype.type.__name__ == "bfloat16"
+    return dtype.kind == "f" or is_bfloat16(dtype)
 
 
 def result_dtype(dtype: np.dtype, name: str = "x") -> np.dtype:
     """`dtype` in native byte order; TypeError if it cannot be pooled."""
-    if dtype.kind not in "biu" and not (is_float(dtype) and dtype.char in "efdE"):
+    if dtype.kind not in "biu" and dtype.char not in "efd" and not is_bfloat16(dtype):
         raise TypeError(
             f"{name} has type {dtype}; accepted are bool, integers of 8 to 64 bits, "
             "float16, bfloat16, float32 and float64"
@@ -35,11 +43,12 @@ def as_numbers(x: ArrayLike, name: str = "x") -> np.ndarray:
 
 
 def is_masked(x: np.ndarray) -> bool:
-    # The first test spares plain arrays the import of numpy.ma.
-    return type(x) is not np.ndarray and isinstance(x, np.ma.MaskedArray)
+    return type(x) is not np.ndarray and hasattr(x, "_mask")  # importing numpy.ma is slow
 
 
 def lowest(dtype: np.dtype) -> Any:
+    if dtype == BFLOAT16_BITS:
+        return np.array(0xFF80, np.uint16).view(dtype)
     if is_float(dtype):
         return dtype.type(-np.inf)
     return dtype.type(0 if dtype.kind == "b" else np.iinfo(dtype).min)

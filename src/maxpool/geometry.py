@@ -68,6 +68,12 @@ class Axis(NamedTuple):
         return self.window == self.stride == 1 and self.before == 0 and self.length == self.size
 
     @property
+    def always_occupied(self) -> bool:
+        """Whether every window is sure to hold a cell."""
+        steps_over = self.overhangs and self.window > 1 and self.dilation > self.size
+        return not steps_over and self.occupied() == slice(0, self.length)
+
+    @property
     def centre_offset(self) -> float:
         """Output cell `i`, `stride` wide and centred on its window, begins at this + i·stride."""
         return (self.span - self.stride) / 2 - self.before
@@ -104,8 +110,8 @@ class Axis(NamedTuple):
         reach = min(self.window, ceil_div(self.before + self.size, self.dilation))
         window = reach - leading
         before = self.before - leading * self.dilation
-        if window < 1 or before < 0:
-            return self
+        if before < 0:  # the first tap that is kept would begin inside the axis
+            window, before = window + 1, before + self.dilation
         return Axis(
             self.size, self.length, window, stride, self.dilation if window > 1 else 1, before
         )
@@ -140,6 +146,10 @@ class AdaptiveAxis(NamedTuple):
     @property
     def is_identity(self) -> bool:
         return self.whole_size == self.whole_length
+
+    @property
+    def always_occupied(self) -> bool:
+        return self.size > 0
 
     def bounds(self, i: Any) -> tuple[Any, Any]:
         """The first and last cell of window `i` (an int or an array)."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -134,4 +135,23 @@ def _maxima(x: np.ndarray, plan: Plan, nodata: float | None, threads: int | None
 
 
 def _plan(make: Callable[..., Plan], *arguments: Any) -> Plan:
-    return make(*arguments)
+    """`make(*arguments)`, remembered, because checking them costs more than a small call."""
+    try:
+        plan, first_seen = _remembered_plan(make, *arguments)
+    except TypeError:  # a list cannot be a key; a real TypeError is raised again
+        return make(*arguments)
+    # (2.0, 2) and (2, 2) are one key, but only one of them is a window.
+    for i, types in first_seen:
+        if _types(arguments[i]) != types:
+            return make(*arguments)
+    return plan
+
+
+@lru_cache(maxsize=512, typed=True)
+def _remembered_plan(make: Callable[..., Plan], *arguments: Any) -> tuple[Plan, list[Any]]:
+    tuples = [(i, _types(a)) for i, a in enumerate(arguments) if i and isinstance(a, tuple)]
+    return make(*arguments), tuples
+
+
+def _types(items: tuple[Any, ...]) -> list[Any]:
+    return [_types(item) if type(item) is tuple else type(item) for item in items]

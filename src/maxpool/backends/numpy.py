@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import has_data, lowest
+from ..dtypes import BFLOAT16_BITS, has_data, lowest
 from ..geometry import AnyAxis, Plan
 from . import passes
+from .memory import memory_order, packed
 from .passes import Pooled
 from .skipping import pool_valid
 
@@ -18,12 +19,19 @@ _GATHERED_CELLS = 1 << 20  # bounds the memory that overlapping windows take
 
 def pool(x: np.ndarray, plan: Plan, positions: bool, nodata: Any) -> Pooled:
     """Pool a non-empty array. Windows that step over every cell are left for the caller to fill."""
+    if x.dtype == BFLOAT16_BITS:
+        widened = (x.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+        values, indices = pool(widened, plan, positions, nodata)
+        return (values.view(np.uint32) >> 16).astype(np.uint16).view(x.dtype), indices
+    order = memory_order(x.shape, x.strides)
     one_axis = partial(_pool_axis, positions=positions)
     every_axis = partial(passes.run, plans=passes.split(plan, 1), pool=one_axis)
     with np.errstate(invalid="ignore"):
         if nodata is None:
-            return every_axis(x)
-        return pool_valid(x, has_data(x, nodata), nodata, every_axis)[:2]
+            values, indices = every_axis(x)
+        else:
+            values, indices, _ = pool_valid(x, has_data(x, nodata), nodata, every_axis)
+    return packed(values, order), None if indices is None else packed(indices, order)
 
 
 def window_bounds(axis: AnyAxis) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,19 @@
+"""The order of an array's axes in memory, which results keep."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def memory_order(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...]:
+    """The axes from outermost to innermost. Those whose stride says nothing stay in place."""
+    telling = [i for i, size in enumerate(shape) if size > 1 and strides[i]]
+    moved = dict(zip(telling, sorted(telling, key=lambda i: -abs(strides[i])), strict=True))
+    return tuple(moved.get(i, i) for i in range(len(shape)))
+
+
+def packed(x: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
+    """`x` without gaps, its axes lying in memory in `order`. It is copied only if need be."""
+    return np.ascontiguousarray(x.transpose(order)).transpose(np.argsort(order))

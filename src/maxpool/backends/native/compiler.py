@@ -1,0 +1,80 @@
+"""Turn IR into machine code, and load it into this process. Loaded code is never freed."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+import threading
+from collections.abc import Callable, Hashable
+
+import llvmlite.binding as llvm
+
+from .targets import Target
+from .vector import Module
+
+MOST_FUNCTIONS = 4096  # about 70 MB; another thread may be running any of them
+
+
+class UnavailableError(OSError):
+    """No more code can be loaded into this process."""
+
+
+_lock = threading.RLock()
+_serial = itertools.count()
+_engine: llvm.ExecutionEngine | None = None
+_machines: dict[Target, llvm.TargetMachine] = {}
+_addresses: dict[tuple[Hashable, Target], int] = {}
+
+if hasattr(os, "register_at_fork"):
+    # A child that is forked in the middle of a compile would inherit LLVM's locks held.
+    os.register_at_fork(
+        before=lambda: _lock.acquire(),
+        after_in_parent=lambda: _lock.release(),
+        after_in_child=lambda: globals().update(_lock=threading.RLock()),
+    )
+
+
+def lower(module: Module, machine: llvm.TargetMachine, assembly: bool = False) -> bytes:
+    """The object file for `module`, or its assembly listing."""
+    with _lock, llvm.create_context() as context, llvm.parse_assembly(str(module), context) as ir:
+        ir.triple, ir.data_layout = machine.triple, str(machine.target_data)
+        # The vectors are explicit, so LLVM's optimiser would add little but compile time.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_aggressive_dce_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(ir, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        return machine.emit_assembly(ir).encode() if assembly else machine.emit_object(ir)
+
+
+def address_of(key: Hashable, target: Target, define: Callable[[Module, str], None]) -> int:
+    """The address of the function that `define` writes, compiled once for each key and target."""
+    if address := _addresses.get((key, target)):
+        return address
+    with _lock:
+        if (key, target) not in _addresses:
+            _addresses[key, target] = _load(target, define)
+        return _addresses[key, target]
+
+
+def _load(target: Target, define: Callable[[Module, str], None]) -> int:
+    global _engine
+    if len(_addresses) >= MOST_FUNCTIONS:
+        raise UnavailableError(f"{MOST_FUNCTIONS} kernels are loaded already")
+    if _engine is None:
+        try:
+            llvm.check_jit_execution()
+        except OSError as error:
+            raise UnavailableError(f"this system forbids code made at run time: {error}") from None
+        # An engine owns the machine that it is given, so it gets one of its own.
+        _engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
+        # A helper thread may still be in this code while Python exits, so it must outlive that.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_engine))
+    if target not in _machines:
+        _machines[target] = target.machine()
+    module, name = Module(), f"maxpool_{next(_serial)}"
+    define(module, name)
+    _engine.add_object_file(llvm.ObjectFileRef.from_data(lower(module, _machines[target])))
+    _engine.finalize_object()
+    return _engine.get_function_address(name)

@@ -1,0 +1,61 @@
+"""How rows are cut into tiles, and which line of scratch memory is for what.
+
+The formulas take ints, or the values of an exported function that works them out for itself.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .spec import AxisSizes, Sizes, Spec
+from .vector import maximum, minimum
+
+SPARE = 0  # for doubling and condensing
+BLANK = 1  # what always loses, to begin a fold with
+STAGED = 2  # `Sizes.batch` lines; the sliding strategy's come after them
+
+_STAGED_TILE_BYTES = 16 << 10  # a line stays in the first-level cache
+_DIRECT_TILE_BYTES = 64 << 10  # only so that threads can share one long row
+_SLIDING_BYTES = 1 << 20  # all of a block's lines stay near the second-level cache
+_BATCH_BYTES = 4 << 10  # loads of what has only just been stored are slow, so short lines wait
+
+
+def sliding_block(axis: AxisSizes) -> Any:
+    """How many consecutive windows have a row in common."""
+    return minimum((axis.window + axis.stride - 1) // axis.stride, axis.length)
+
+
+def tiling(spec: Spec, axes: tuple[AxisSizes, ...]) -> tuple[Any, Any, Any]:
+    """`Sizes.tiles`, `Sizes.pitch` and `Sizes.batch`."""
+    columns, channels, cell_bytes = axes[-1], spec.channels, spec.cells.scratch_bytes
+    budget = _DIRECT_TILE_BYTES if spec.down == "direct" else _STAGED_TILE_BYTES
+    if spec.down == "sliding":
+        budget = minimum(budget, maximum(_SLIDING_BYTES // sliding_block(axes[-2]), budget // 8))
+    span = (columns.window - 1) * columns.dilation + 1
+    pixels = maximum(budget // (cell_bytes * channels), 1)
+    if spec.condensing and spec.condensing.table:
+        fitting = pixels * columns.length // columns.size
+    else:
+        fitting = pixels // columns.stride
+    # A tile is never narrower than a vector, nor mostly halo.
+    whole_vector = spec.lanes if spec.across.stride > 1 else spec.lanes // channels + 2
+    least = maximum(fitting, whole_vector, 4 * span // columns.stride)
+    tiles = maximum(columns.length // least, 1)
+    widest = (columns.length + tiles - 1) // tiles
+
+    extent = widest * spec.condensing.keep if spec.condensing else 0
+    if spec.down != "direct":
+        extent = maximum(extent, (widest - 1) * columns.stride + span)
+    slack = 2 * spec.lanes  # whole vectors may run over a line's end
+    pitch = (extent * channels + slack + 15) // 16 * 16
+    return tiles, pitch, maximum(minimum(_BATCH_BYTES // (pitch * cell_bytes), 16), 1)
+
+
+def needed_bytes(spec: Spec, sizes: Sizes) -> Any:
+    """Scratch memory for one thread, with room to align it."""
+    if spec.down == "direct" and not spec.condensing:
+        return 0
+    lines = SPARE + 1 if spec.down == "direct" else STAGED + sizes.batch
+    if spec.down == "sliding":
+        lines += 1 + sliding_block(sizes.axes[-2])
+    return lines * sizes.pitch * spec.cells.scratch_bytes + 64

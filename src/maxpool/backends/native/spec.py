@@ -1,0 +1,106 @@
+"""What a kernel is compiled for (`Spec`), and what it is told at run time (`Sizes`).
+
+A kernel sees any array as rows of contiguous cells. A row holds `width` pixels of `channels`
+cells each. Every other axis is a row axis: its windows pick whole rows to fold together.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+
+class Cells(NamedTuple):
+    """The type of the cells, and what is kept of each winner."""
+
+    kind: str  # "i", "u", "f", or "bf" for bfloat16
+    bits: int
+    index_bits: int  # 0 without positions
+    skips: str  # "" for nothing, "nan", or "nodata" for that value and NaN
+
+    @property
+    def lane_bits(self) -> int:
+        """With positions, narrow values are widened to the lanes of their indices."""
+        return max(self.bits, 32) if self.index_bits else self.bits
+
+    @property
+    def scratch_bytes(self) -> int:
+        return (self.lane_bits + self.index_bits) // 8
+
+
+class RowAxis(NamedTuple):
+    taps: int  # how many of a window's rows the code names
+    looped: bool  # whether a window takes several such groups
+    dilation: int
+    bounds: str  # "whole", "clipped" by the edges, or read from a "table"
+
+
+class Condensing(NamedTuple):
+    """Reduce each window along the row, on its own, to `keep` cells for each channel."""
+
+    lanes: int  # cells in each load
+    keep: int
+    span: int  # of a window, in pixels; 0 where it is given at run time
+    step: int  # pixels between the starts of two loads
+    table: bool
+
+
+class Across(NamedTuple):
+    """The last step along the row: merge shifted loads, then keep every `stride`th pixel."""
+
+    shifts: tuple[int, ...]  # in pixels; after doubling only their number counts
+    stride: int
+    halving: bool  # the pixels in between are merged in, not dropped
+    lanes: int  # cells in each store
+
+
+class Spec(NamedTuple):
+    cells: Cells
+    rows: tuple[RowAxis, ...]
+    in_order: bool  # the rows of a window come in row-major order
+    channels: int
+    down: str  # the strategy that folds rows: "direct", "staged" or "sliding"
+    row_lanes: int  # cells in each load from a row that is staged
+    doubling: bool
+    condensing: Condensing | None
+    across: Across
+    drifts: bool  # several rows of the input were laid end to end, and indices must undo it
+    lanes: int  # cells in a whole vector
+    native_nan: bool  # the processor's maximum lets NaN win
+
+
+class AxisSizes(NamedTuple):
+    """One axis at run time. Each field is an int in Python, and a value in a kernel."""
+
+    size: Any
+    length: Any
+    window: Any
+    stride: Any
+    dilation: Any
+    before: Any
+    step: Any  # bytes from one input cell to the next
+    weight: Any  # how far the index moves with it
+    table: Any  # the address of each window's first and last cell, for an adaptive axis
+
+
+class Sizes(NamedTuple):
+    nodata: Any  # its bits
+    channel_weight: Any
+    drift: Any
+    rows: Any  # output rows in all; a unit of work is one of them in one tile
+    tiles: Any  # how many parts each row is cut into
+    pitch: Any  # cells in a line of scratch memory
+    batch: Any  # how many lines are staged before any is finished
+    axes: tuple[AxisSizes, ...]  # the row axes, then the columns
+
+    def flat(self) -> list[Any]:
+        return [*self[:-1], *(field for axis in self.axes for field in axis)]
+
+    @classmethod
+    def count(cls, spec: Spec) -> int:
+        return len(cls._fields) - 1 + len(AxisSizes._fields) * (len(spec.rows) + 1)
+
+    @classmethod
+    def from_flat(cls, fields: list[Any]) -> Sizes:
+        own, each = len(cls._fields) - 1, len(AxisSizes._fields)
+        axes = (AxisSizes(*fields[i : i + each]) for i in range(own, len(fields), each))
+        return cls._make([*fields[:own], tuple(axes)])

@@ -1,0 +1,56 @@
+"""Windows that are far apart or uneven: reduce each on its own to a few cells for `across`."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+
+from .. import scratch
+from ..lines import Frame, Line, ScratchLine
+from ..order import Best
+from ..vector import Number, Value, Variable, minimum
+from ..windows import Tile, table_bounds
+
+_LOADS_PER_TURN = 4
+
+
+def condense(frame: Frame, tile: Tile, line: Line) -> Line:
+    k, spec, columns = frame.k, frame.spec, frame.sizes.axes[-1]
+    how, channels, spare = spec.condensing, spec.channels, ScratchLine(frame, scratch.SPARE)
+    assert how is not None
+    with k.loop(0, tile.count) as pixel:
+        if how.table:
+            first, last = table_bounds(columns, tile.first + pixel)
+            start, span = first * channels - tile.origin, last + 1 - first
+        else:
+            start = pixel * (columns.stride * channels)
+            span = (columns.window - 1) * columns.dilation + 1
+        # Channels are in scratch lines, where a vector may run over into the next pixel.
+        with k.loop(0, channels, how.lanes) if channels > how.lanes else nullcontext(0) as channel:
+            best = _window(frame, line, start + channel, how.span or span)
+            while channels == 1 and best.lanes > how.keep:
+                half = best.lanes // 2
+                halves = [best.shuffle(range(half)), best.shuffle(range(half, 2 * half))]
+                best = frame.order.merge(halves)
+            spare.store(pixel * (how.keep * channels) + channel, best)
+    return spare
+
+
+def _window(frame: Frame, line: Line, start: Value, span: Number) -> Best:
+    """Merge the loads that cover a window of `span` pixels. The last steps back to fit."""
+    k, order, how, channels = frame.k, frame.order, frame.spec.condensing, frame.spec.channels
+    assert how is not None
+    last = span - (how.lanes if channels == 1 else 1)
+
+    def load(shift: Number) -> Best:
+        return line.load(start + minimum(shift, last) * channels, how.lanes)
+
+    if isinstance(last, int):
+        return order.merge([load(shift) for shift in range(0, last + how.step, how.step)])
+    parts = [Variable(part) for part in order.nothing(how.lanes) if part is not None]
+    with k.loop(0, last + how.step, how.step * _LOADS_PER_TURN) as shift:
+        loads = [load(shift + i * how.step) for i in range(_LOADS_PER_TURN)]
+        best = order.merge([*loads, Best(*(part.get() for part in parts))])
+        for part, merged in zip(parts, best, strict=False):
+            assert merged is not None
+            part.set(merged)
+    return best

@@ -1,0 +1,327 @@
+"""The vector layer: typed values with Python's operators, which write LLVM IR as they are used.
+
+It writes text, because that is several times faster than `llvmlite.ir` and compile time is
+part of a first call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any, NamedTuple
+
+
+class Type(NamedTuple):
+    kind: str  # "i" signed, "u" unsigned, "f" float, "p" pointer
+    bits: int
+    lanes: int = 0  # 0 for a scalar
+
+    def __str__(self) -> str:
+        if self.kind == "f":
+            name = "float" if self.bits == 32 else "double"
+        else:
+            name = "ptr" if self.kind == "p" else f"i{self.bits}"
+        return f"<{self.lanes} x {name}>" if self.lanes else name
+
+    @property
+    def bytes(self) -> int:
+        return self.bits // 8
+
+    def times(self, lanes: int) -> Type:
+        return Type(self.kind, self.bits, lanes)
+
+    def of(self, kind: str, bits: int = 0) -> Type:
+        return Type(kind, bits or self.bits, self.lanes)
+
+
+INT = Type("i", 64)
+POINTER = Type("p", 64)
+
+
+def _arithmetic(signed: str, unsigned: str = "", swap: bool = False) -> Callable[..., Value]:
+    def operator(self: Value, other: Number) -> Value:
+        a, b = self, self.like(other)
+        if swap:
+            a, b = b, a
+        name = unsigned if unsigned and self.type.kind == "u" else signed
+        return self.k.emit(self.type, f"{name} {a}, {b.name}")
+
+    return operator
+
+
+def _comparison(relation: str) -> Callable[..., Value]:
+    def operator(self: Value, other: Number) -> Value:
+        prefix = {"f": "o", "i": "s", "u": "u"}[self.type.kind]
+        return self.compare(prefix + relation, other)
+
+    return operator
+
+
+class Value:
+    """A scalar, vector or pointer in the function being built."""
+
+    def __init__(self, k: Builder, type: Type, name: str) -> None:
+        self.k, self.type, self.name = k, type, name
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a kernel's value is not known while building it; use Builder.when")
+
+    def __add__(self, other: Number) -> Value:
+        if isinstance(other, int) and other == 0:
+            return self
+        if self.type.kind == "p":  # in bytes
+            return self.k.emit(POINTER, f"getelementptr i8, {self}, {self.k.value(other)}")
+        return self.k.emit(self.type, f"add {self}, {self.like(other).name}")
+
+    def __mul__(self, other: Number) -> Value:
+        if isinstance(other, int) and other == 1:
+            return self
+        return self.k.emit(self.type, f"mul {self}, {self.like(other).name}")
+
+    __radd__, __rmul__ = __add__, __mul__
+    __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", swap=True)
+    # Only for values that are not negative.
+    __floordiv__, __rfloordiv__ = _arithmetic("udiv"), _arithmetic("udiv", swap=True)
+    __mod__ = _arithmetic("urem")
+    __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
+    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr", "lshr")
+    __lt__, __le__ = _comparison("lt"), _comparison("le")
+    __gt__, __ge__ = _comparison("gt"), _comparison("ge")
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def equals(self, other: Number) -> Value:
+        return self.compare("eq", other)
+
+    def compare(self, predicate: str, other: Number) -> Value:
+        instruction = "fcmp" if self.type.kind == "f" else "icmp"
+        text = f"{instruction} {predicate} {self}, {self.like(other).name}"
+        return self.k.emit(self.type.of("i", 1), text)
+
+    def like(self, other: Number) -> Value:
+        """`other` in this value's type: a constant, or a scalar copied to every lane."""
+        if isinstance(other, int):
+            return self.k.constant(self.type, other)
+        if self.type.lanes and not other.type.lanes:
+            return other.to(self.type.times(0)).splat(self.type.lanes)
+        return other
+
+    def to(self, type: Type) -> Value:
+        """Widen or narrow an integer."""
+        if type.bits == self.type.bits:
+            return self.view(type)
+        widen = "zext" if self.type.kind == "u" else "sext"
+        name = widen if type.bits > self.type.bits else "trunc"
+        return self.k.emit(type, f"{name} {self} to {type}")
+
+    def view(self, type: Type) -> Value:
+        """The same bits as another type."""
+        if str(type) == str(self.type):
+            return Value(self.k, type, self.name)
+        name = (
+            "inttoptr" if type.kind == "p" else "ptrtoint" if self.type.kind == "p" else "bitcast"
+        )
+        return self.k.emit(type, f"{name} {self} to {type}")
+
+    def splat(self, lanes: int) -> Value:
+        single = self.type.times(1)
+        return self.k.emit(single, f"insertelement {single} poison, {self}, i32 0").shuffle(
+            [0] * lanes
+        )
+
+    def shuffle(self, picks: Sequence[int | None], second: Value | None = None) -> Value:
+        """Pick lanes of this vector followed by `second`. None leaves a lane undefined."""
+        mask = ", ".join("i32 poison" if pick is None else f"i32 {pick}" for pick in picks)
+        other = f"{self.type} poison" if second is None else second
+        text = f"shufflevector {self}, {other}, <{len(picks)} x i32> <{mask}>"
+        return self.k.emit(self.type.times(len(picks)), text)
+
+    def load(self, type: Type) -> Value:
+        return self.k.emit(type, f"load {type}, {self}, align 1")
+
+    def store(self, value: Value) -> None:
+        self.k.do(f"store {value}, {self}, align 1")
+
+    def atomic(self, operation: str, operand: Number) -> Value:
+        """Apply "add" or "xchg" to the int64 here, and return what it held."""
+        return self.k.emit(INT, f"atomicrmw {operation} {self}, {self.k.value(operand)} seq_cst")
+
+    def atomic_load(self) -> Value:
+        return self.k.emit(INT, f"load atomic i64, {self} seq_cst, align 8")
+
+    def prefetch(self) -> None:
+        """Ask for this address's cache line. It need not be readable."""
+        hints = (self.k.constant(Type("i", 32), hint) for hint in (0, 3, 1))
+        self.k.intrinsic("llvm.prefetch.p0", None, self, *hints)
+
+
+Number = Value | int
+
+
+def select(mask: Value, chosen: Number, otherwise: Number) -> Value:
+    model = next((v for v in (chosen, otherwise) if isinstance(v, Value)), None)
+    model = mask.k.value(0) if model is None else model
+    return mask.k.emit(model.type, f"select {mask}, {model.like(chosen)}, {model.like(otherwise)}")
+
+
+def _extreme(name: str, plain: Callable[..., int]) -> Callable[..., Any]:
+    def of_two(a: Number, b: Number) -> Number:
+        if isinstance(a, int):
+            return plain(a, b) if isinstance(b, int) else of_two(b, a)
+        kind, bits, lanes = a.type
+        full = {"i": f"s{name}", "u": f"u{name}", "f": f"{name}imum"}[kind]
+        suffix = (f"v{lanes}" if lanes else "") + ("f" if kind == "f" else "i") + str(bits)
+        return a.k.intrinsic(f"llvm.{full}.{suffix}", a.type, a, a.like(b))
+
+    return lambda *numbers: reduce(of_two, numbers)
+
+
+# These take plain ints too, so one formula can serve Python and a kernel.
+minimum, maximum = _extreme("min", min), _extreme("max", max)
+
+
+class Variable:
+    """A value that changes inside loops and branches. The compiler keeps it in a register."""
+
+    def __init__(self, initial: Value) -> None:
+        self._type = initial.type
+        self._slot = initial.k.stack(initial.type)
+        self.set(initial)
+
+    def get(self) -> Value:
+        return self._slot.load(self._type)
+
+    def set(self, value: Number) -> None:
+        self._slot.store(self._slot.k.value(value))
+
+
+class Module:
+    """Functions to be compiled together; `str` gives their IR."""
+
+    def __init__(self) -> None:
+        self.declarations: dict[str, str] = {}
+        self._definitions: list[str] = []
+
+    @contextmanager
+    def function(
+        self,
+        name: str,
+        parameters: Sequence[Type],
+        result: Type | None = None,
+        private: bool = False,
+    ) -> Iterator[Builder]:
+        k = Builder(self, parameters)
+        yield k
+        k.do("ret void" if result is None else "unreachable")
+        head = f'{"internal " * private}{result or "void"} @"{name}"({", ".join(map(str, k.arguments))})'
+        self._definitions.append(f"define {head} #0 {{\n{k.body()}\n}}")
+
+    def __str__(self) -> str:
+        # No unwind tables or stack probes, so that the code needs no library.
+        attributes = 'attributes #0 = { nounwind "no-stack-arg-probe" "prefer-vector-width"="512" }'
+        return "\n".join([*self.declarations.values(), *self._definitions, attributes])
+
+
+class Builder:
+    """The body of one function."""
+
+    def __init__(self, module: Module, parameters: Sequence[Type]) -> None:
+        self._module = module
+        self._slots: list[str] = []
+        self._lines: list[str] = []
+        self._names = 0
+        self.arguments = [Value(self, type, f"%a{i}") for i, type in enumerate(parameters)]
+
+    def body(self) -> str:
+        return "\n".join(self._slots + self._lines)
+
+    def _name(self) -> str:
+        self._names += 1
+        return f"n{self._names}"
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(instruction)
+
+    def emit(self, type: Type, instruction: str) -> Value:
+        value = Value(self, type, f"%{self._name()}")
+        self.do(f"{value.name} = {instruction}")
+        return value
+
+    def stack(self, type: Type, count: int = 1) -> Value:
+        slot = Value(self, POINTER, f"%{self._name()}")
+        self._slots.append(f"{slot.name} = alloca [{count} x {type}]")
+        return slot
+
+    def value(self, number: Number) -> Value:
+        return self.constant(INT, number) if isinstance(number, int) else number
+
+    def constant(self, type: Type, numbers: int | Sequence[int]) -> Value:
+        """An integer constant: one number for every lane, or a number for each."""
+        if isinstance(numbers, int):
+            return Value(
+                self, type, f"splat (i{type.bits} {numbers})" if type.lanes else str(numbers)
+            )
+        return Value(self, type, "<" + ", ".join(f"i{type.bits} {n}" for n in numbers) + ">")
+
+    def call(self, function: Value | str, result: Type | None, *arguments: Number) -> Any:
+        """Call a function of this module by name, or any function by address."""
+        target = f'@"{function}"' if isinstance(function, str) else function.name
+        listed = ", ".join(str(self.value(argument)) for argument in arguments)
+        text = f"call {result or 'void'} {target}({listed})"
+        return self.emit(result, text) if result else self.do(text)
+
+    def intrinsic(self, name: str, result: Type | None, *arguments: Value) -> Any:
+        types = ", ".join(str(argument.type) for argument in arguments)
+        self._module.declarations[name] = f"declare {result or 'void'} @{name}({types})"
+        return self.call(name, result, *arguments)
+
+    def leave(self, result: Value | None = None) -> None:
+        self.do(f"ret {'void' if result is None else result}\n{self._name()}:")
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        inside, after = self._name(), self._name()
+        self.do(f"br {condition}, label %{inside}, label %{after}\n{inside}:")
+        yield
+        self.do(f"br label %{after}\n{after}:")
+
+    @contextmanager
+    def repeat(self) -> Iterator[Callable[[Value], None]]:
+        """Loop until the function that this yields is given a false condition."""
+        top, after = self._name(), self._name()
+
+        def go_on_if(condition: Value) -> None:
+            rest = self._name()
+            self.do(f"br {condition}, label %{rest}, label %{after}\n{rest}:")
+
+        self.do(f"br label %{top}\n{top}:")
+        yield go_on_if
+        self.do(f"br label %{top}\n{after}:")
+
+    @contextmanager
+    def loop(self, start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:
+        """Like `range`, but it always runs at least once."""
+        counter = Variable(self.value(start))
+        with self.repeat() as go_on_if:
+            current = counter.get()
+            yield current
+            following = current + step
+            counter.set(following)
+            go_on_if(following < stop)
+
+    @contextmanager
+    def range(self, start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:
+        with self.when(self.value(start) < stop), self.loop(start, stop, step) as current:
+            yield current
+
+    @contextmanager
+    def cover(self, count: Number, lanes: int) -> Iterator[Value]:
+        """Offsets of vectors that cover `count` >= `lanes` cells; the last steps back to fit."""
+        last = count - lanes
+        with self.loop(0, count, lanes) as offset:
+            yield minimum(offset, last)
