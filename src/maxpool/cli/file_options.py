@@ -1,0 +1,50 @@
+"""What the commands that work on files share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+
+class Number(click.ParamType):
+    """An int where the text is one, since a float cannot hold every 64-bit integer."""
+
+    name = "number"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        for kind in (int, float):
+            try:
+                return kind(str(value).replace("−", "-"))
+            except ValueError:
+                continue
+        self.fail(f"{value!r} is not a number", param, ctx)
+
+
+nodata = click.option(
+    "--nodata", type=Number(), help="A stored value to skip, instead of the one the file declares."
+)
+variable = click.option(
+    "--variable", metavar="NAME", help="Which array of a NetCDF file or Zarr group to read."
+)
+
+
+def check_suffix(name: str, path: str | None, accepted: Sequence[str]) -> None:
+    """A usage error, unless `path` is absent or has one of the `accepted` extensions."""
+    from ..files.formats import suffix
+
+    if path is not None and suffix(path) not in accepted:
+        choices = ", ".join(choice for choice in accepted if choice.startswith("."))
+        raise click.BadParameter(
+            f"the extension picks the format, and {path!r} has none of {choices}", param_hint=name
+        )
+
+
+def check_variable(path: str, variable: str | None) -> None:
+    from ..files.formats import TABLES, suffix
+
+    if variable is not None and suffix(path) in (*TABLES, ".npy"):
+        raise click.UsageError(f"--variable does not apply to {path}, which holds one array")

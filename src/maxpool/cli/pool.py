@@ -1,0 +1,137 @@
+"""`maxpool pool`: shrink a table, an array or a raster."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from . import file_options, options
+from .notes import note
+from .progress import progress_bar
+
+if TYPE_CHECKING:
+    from ..arguments import Ints
+    from ..geometry import Plan
+
+
+def _parse_axes(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(part) for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a list of axes, such as 0,1") from None
+
+
+@click.command("pool")
+@click.argument("path", metavar="INPUT")
+@click.argument("output", default="-", metavar="[OUTPUT]")
+@options.window
+@options.stride
+@click.option(
+    "--padding", type=options.Size(least=0), default=0, help="Cells added at each edge; none wins."
+)
+@click.option("--trim", is_flag=True, help="Drop the partial windows at the edges.")
+@click.option(
+    "--axes",
+    metavar="A,B",
+    callback=_parse_axes,
+    help="An array's axes to pool, counted from 0.  [default: the last two]",
+)
+@file_options.nodata
+@file_options.variable
+@click.option("--coords", metavar="FILE", help="Write where each maximum came from.")
+@click.option("--preview", metavar="FILE.png", help="Draw the result, its strongest peaks marked.")
+@click.option(
+    "--skip-rows",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=0,
+    help="Ignore the first N lines of a table.",
+)
+@options.overwrite
+@options.quiet
+def command(
+    path: str,
+    output: str,
+    window: Ints,
+    stride: Ints | None,
+    padding: Ints,
+    trim: bool,
+    axes: list[int] | None,
+    nodata: float | None,
+    variable: str | None,
+    coords: str | None,
+    preview: str | None,
+    skip_rows: int,
+    overwrite: bool,
+) -> None:
+    """Keep the largest value of each window of a table, array or raster.
+
+    The extension picks the format: .txt, .csv, .tsv or - for a table, .npy, .zarr, or a raster
+    (in: whatever GDAL reads; out: .tif or .png). Without OUTPUT, a table is printed.
+
+    \b
+    Examples:
+      maxpool pool scene.tif small.tif -k 8 --preview small.png
+      maxpool pool scene.tif small.tif -k 8 --coords where.tif
+      maxpool pool table.csv -k 3 -s 1 --padding 1
+      maxpool pool photo.npy small.npy -k 2 --axes 0,1
+    """
+    from ..files import formats
+    from ..files.pooling import pool_file
+
+    arrays = (*formats.ARRAYS, *formats.GEOTIFFS)
+    file_options.check_suffix("OUTPUT", output, (*formats.TABLES, *arrays, *formats.PNGS))
+    file_options.check_suffix("--coords", coords, arrays)
+    file_options.check_suffix("--preview", preview, formats.PNGS)
+    file_options.check_variable(path, variable)
+    if skip_rows and formats.suffix(path) not in formats.TABLES:
+        raise click.UsageError(f"--skip-rows applies to tables, and {path} is not one")
+    reading = formats.open_source(path, note, nodata=nodata, variable=variable, skip_rows=skip_rows)
+    with reading as source, progress_bar("Pooling") as progress:
+        if formats.is_raster(path):
+            axes = _rows_and_columns(axes, len(source.shape))
+        plan = _plan(source.shape, window, stride, padding, trim, axes)
+        pool_file(
+            source,
+            plan,
+            output,
+            coords=coords,
+            preview=preview,
+            overwrite=overwrite,
+            note=note,
+            progress=progress,
+        )
+
+
+def _rows_and_columns(axes: list[int] | None, ndim: int) -> list[int]:
+    if axes is not None and (
+        len(axes) != 2 or axes[0] not in (-2, ndim - 2) or axes[1] not in (-1, ndim - 1)
+    ):
+        raise click.UsageError("a raster is pooled along its rows and columns; leave --axes out")
+    return [-2, -1]
+
+
+def _plan(
+    shape: tuple[int, ...],
+    window: Ints,
+    stride: Ints | None,
+    padding: Ints,
+    trim: bool,
+    axes: list[int] | None,
+) -> Plan:
+    from ..arguments import window_plan
+
+    try:
+        plan = window_plan(shape, window, stride, padding, ceil_mode=not trim, axes=axes)
+    except ValueError as error:
+        # The library's advice, in the command line's spelling.
+        message = str(error).replace("x of shape", "an input of shape")
+        for pair in ((0, 1), (1, 2)):
+            message = message.replace(f"axes={pair}", "--axes {},{}".format(*pair))
+        raise click.UsageError(message) from None
+    if 0 in plan.out_shape:
+        sizes = " x ".join(map(str, plan.pooled_shape))
+        advice = "give a smaller -k, or " + ("leave --trim out" if trim else "add --padding")
+        raise ValueError(f"the result would be empty: no window fits in {sizes} cells; {advice}")
+    return plan

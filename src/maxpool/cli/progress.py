@@ -1,0 +1,37 @@
+"""A progress bar on standard error, for work that turns out to be long."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import click
+
+from .notes import shows_progress
+
+_DELAY_SECONDS = 0.5  # quicker work needs no bar
+_STEPS = 1000
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function that takes the share of the job that has just been done."""
+    due, done, bar = time.monotonic() + _DELAY_SECONDS, 0.0, None
+
+    def advance(share: float) -> None:
+        nonlocal done, bar
+        done += share
+        steps = round(done * _STEPS)
+        if bar is None and steps < _STEPS and time.monotonic() >= due and shows_progress():
+            bar = stack.enter_context(
+                click.progressbar(length=_STEPS, label=label, file=sys.stderr)
+            )
+        if bar is not None:
+            bar.update(steps - bar.pos)
+            if steps >= _STEPS:
+                stack.close()  # end the line before a result is printed
+
+    with ExitStack() as stack:
+        yield advance

@@ -1,0 +1,129 @@
+"""Which reader and which writer a file name asks for."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from .. import extras, limits
+from . import samples, tables
+from .atomic import Outputs
+from .npy import NpySource, npy_writer
+from .reporting import FileError, Note, failing_to
+from .source import ArraySource, Box, Result, Source, Write, Writer, is_complex
+from .streaming import check_cells
+
+STANDARD_STREAM = "-"
+TABLES = (STANDARD_STREAM, *tables.SUFFIXES)
+ARRAYS = (".npy",)
+GEOTIFFS = (".tif", ".tiff")
+PNGS = (".png",)
+
+
+def suffix(path: str) -> str:
+    return path if path == STANDARD_STREAM else Path(path).suffix.lower()
+
+
+def is_raster(path: str) -> bool:
+    return suffix(path) not in (*TABLES, *ARRAYS)
+
+
+@contextmanager
+def open_source(
+    path: str,
+    note: Note,
+    *,
+    nodata: float | None = None,
+    variable: str | None = None,
+    skip_rows: int = 0,
+) -> Iterator[Source]:
+    with closing(_source(path, note, variable, skip_rows)) as source:
+        check_cells(f"{path} claims", source.shape)
+        if not source.shape or 0 in source.shape:
+            raise FileError(f"{path} has shape {source.shape}, so there is nothing to pool")
+        if nodata is not None:
+            source.replace_nodata(nodata)
+        if is_complex(source.dtype):
+            note(f"{path} holds complex samples, which are compared by magnitude")
+        yield source
+
+
+def _source(path: str, note: Note, variable: str | None, skip_rows: int) -> Source:
+    if suffix(path) in TABLES:
+        table = ArraySource(path, tables.read_table(path, skip_rows=skip_rows, note=note))
+        table.files = () if path == STANDARD_STREAM else (path,)
+        return table
+    if suffix(path) == ".npy":
+        return NpySource(path)
+    extras.require("rasterio", f"reading {path} as a raster")
+    from .rasters.reading import RasterSource
+
+    return RasterSource(path, variable, note)
+
+
+@contextmanager
+def open_output(
+    path: str, result: Result, outputs: Outputs, note: Note, writer: Writer | None = None
+) -> Iterator[Write]:
+    """Stage `path` among `outputs`, for `writer` or else the one that its extension names."""
+    check_cells("the result would have", result.shape)
+    if path == STANDARD_STREAM:
+        with _table_writer(sys.stdout.buffer, ".txt", result) as write:
+            yield write
+        return
+    draft = stage(path, outputs)
+    with failing_to("write", path), (writer or _writer(path))(draft, result, note) as write:
+        yield failing_to("write", path)(write)
+
+
+def stage(path: str, outputs: Outputs) -> Path:
+    if not is_raster(path):
+        return outputs.stage(path)
+    extras.require("rasterio", f"writing {path}")
+    from .rasters.sidecars import sidecars
+
+    return outputs.stage(path, stale=sidecars(Path(path)))
+
+
+def _writer(path: str) -> Writer:
+    if suffix(path) in TABLES:
+        return partial(_table_file_writer, suffix(path))
+    if suffix(path) == ".npy":
+        return npy_writer
+    from .rasters.writing import geotiff_writer, png_writer
+
+    return png_writer if suffix(path) in PNGS else geotiff_writer
+
+
+@contextmanager
+def _table_file_writer(kind: str, path: Path, result: Result, note: Note) -> Iterator[Write]:
+    with ExitStack() as stack:
+        yield stack.enter_context(
+            _table_writer(stack.enter_context(open(path, "wb")), kind, result)
+        )
+
+
+@contextmanager
+def _table_writer(stream: BinaryIO, kind: str, result: Result) -> Iterator[Write]:
+    """Nothing is written before the end, so that a failed run prints no half of a table."""
+    shape = result.shape
+    if any(size > 1 for size in shape[:-2]):
+        raise ValueError(
+            f"a table has two axes, and the result has shape {shape}; "
+            "name a .npy, .tif or .zarr file as the output"
+        )
+    dtype = np.dtype(float) if is_complex(result.dtype) else result.dtype
+    limits.check_fits(shape, dtype.itemsize + 1, "name a .npy or .tif file as the output")
+    table, absent = np.empty(shape, dtype), np.empty(shape, bool)
+
+    def write(box: Box, values: np.ndarray) -> None:
+        table[box], absent[box] = samples.magnitudes(values), samples.missing(values, result.nodata)
+
+    yield write
+    tables.write_table(np.ma.MaskedArray(table, absent).reshape(shape[-2:]), stream, kind)

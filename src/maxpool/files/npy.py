@@ -1,0 +1,94 @@
+"""NumPy's `.npy` files, a box at a time. Mapping them would count whole files as resident."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tokenize
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from ..geometry import row_major_steps
+from .reporting import FileError, Note, failing_to
+from .source import Box, Result, Source, Write, box_shape
+
+_SHORTEST_READ_BYTES = 4096
+
+
+class NpySource(Source):
+    def __init__(self, path: str) -> None:
+        with failing_to("read", path), open(path, "rb") as file:
+            shape, self.fortran, self._stored = _read_header(file, path)
+            self._start = file.tell()
+            held = os.fstat(file.fileno()).st_size - self._start
+        super().__init__(path, shape, self._stored)
+        if held < (needed := prod(shape) * self._stored.itemsize):
+            raise FileError(
+                f"{path} is truncated: its shape {shape} needs {needed:,} bytes, and it has {held:,}"
+            )
+        self.files = (path,)
+        self._order = slice(None, None, -1 if self.fortran else 1)
+        run = _SHORTEST_READ_BYTES // self.dtype.itemsize
+        self.chunks = (*(1 for _ in shape[1:]), run)[self._order]
+
+    def read(self, box: Box) -> np.ndarray:
+        box = box[self._order]
+        cells = np.empty(box_shape(box), self._stored)
+        with failing_to("read", self.name), open(self.name, "rb") as file:
+            for offset, run in _runs(cells, box, self.shape[self._order]):
+                file.seek(self._start + offset)
+                if file.readinto(run) < len(run):
+                    raise OSError("it was cut short while it was being read")
+        return (cells.T if self.fortran else cells).astype(self.dtype, copy=False)
+
+
+def _read_header(file: BinaryIO, path: str) -> tuple[tuple[int, ...], bool, np.dtype]:
+    try:
+        if npy_format.read_magic(file) == (1, 0):
+            header = npy_format.read_array_header_1_0(file)
+        else:
+            header = npy_format.read_array_header_2_0(file)
+        if min(header[0], default=0) < 0:
+            raise ValueError(f"its shape is {header[0]}")
+    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise FileError(f"{path} is not a valid .npy file: {cause}") from None
+    return header
+
+
+@contextmanager
+def npy_writer(path: Path, result: Result, note: Note) -> Iterator[Write]:
+    """The result keeps its source's memory order, so that a tile is a few long writes."""
+    fortran = result.source.fortran
+    order = slice(None, None, -1 if fortran else 1)
+    needed, free = prod(result.shape) * result.dtype.itemsize, shutil.disk_usage(path.parent).free
+    if needed > free:
+        raise OSError(f"it needs {needed:,} bytes, and the disk has space for {free:,}")
+    with open(path, "wb") as file:
+        header = {"descr": result.dtype.str, "fortran_order": fortran, "shape": result.shape}
+        npy_format.write_array_header_1_0(file, header)
+        start = file.tell()
+
+        def write(box: Box, values: np.ndarray) -> None:
+            cells = np.ascontiguousarray(values.T if fortran else values)
+            for offset, run in _runs(cells, box[order], result.shape[order]):
+                file.seek(start + offset)
+                file.write(run)
+
+        yield write
+
+
+def _runs(cells: np.ndarray, box: Box, shape: tuple[int, ...]) -> Iterator[tuple[int, memoryview]]:
+    """The bytes of `cells`, in the pieces that are contiguous in the file, with their offsets."""
+    cut = max((i for i, size in enumerate(shape) if cells.shape[i] != size), default=0)
+    steps = [step * cells.itemsize for step in row_major_steps(shape)]
+    corner = sum(part.start * step for part, step in zip(box, steps, strict=True))
+    runs = cells.reshape(prod(cells.shape[:cut]), -1).view(np.uint8)
+    for at, run in zip(np.ndindex(cells.shape[:cut]), runs, strict=True):
+        yield corner + sum(i * step for i, step in zip(at, steps, strict=False)), run.data

@@ -1,0 +1,24 @@
+"""What work on files tells its user: notes, progress, and which file failed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Note = Callable[[str], None]
+Progress = Callable[[float], None]  # takes the share of the whole job that has just been done
+
+
+class FileError(OSError):
+    """A failed read or write, whose message already names the file."""
+
+
+@contextmanager
+def failing_to(verb: str, name: object) -> Iterator[None]:
+    """Name the user's file in a system error, which names a temporary one, or none."""
+    try:
+        yield
+    except (FileError, BrokenPipeError):
+        raise
+    except OSError as error:
+        raise FileError(f"cannot {verb} {name}: {error.strerror or error}") from error
