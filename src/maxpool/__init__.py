@@ -7,6 +7,7 @@ private and may change in any release.
 from .maxima import Maxima
 from .peaks import local_peaks
 from .pooling import adaptive_argmax_pool, adaptive_max_pool, argmax_pool, max_pool
+from .tasks import max_pool_with_argmax, pooled_sum
 from .unpooling import max_unpool
 
 __version__ = "0.1.0"
@@ -18,5 +19,7 @@ __all__ = [
     "argmax_pool",
     "local_peaks",
     "max_pool",
+    "max_pool_with_argmax",
     "max_unpool",
+    "pooled_sum",
 ]

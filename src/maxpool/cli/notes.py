@@ -1,9 +1,10 @@
-"""Notes for the user: on standard error, unless `-q` was given."""
+"""Where words go: results to standard output, and notes to standard error unless `-q`."""
 
 from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from typing import BinaryIO
 
 import click
 
@@ -25,6 +26,13 @@ def tell(message: str) -> None:
     if sys.stderr is not None:
         with suppress(OSError):
             click.echo(message, err=True)
+
+
+def result_stream() -> BinaryIO:
+    """Standard output as bytes, so that a result is the same on every system."""
+    if sys.stdout is None:
+        raise OSError("standard output is closed")
+    return sys.stdout.buffer
 
 
 def shows_progress() -> bool:

@@ -1,4 +1,8 @@
-"""Tables of numbers in text."""
+"""Tables of numbers in text.
+
+Reading goes bytes → `lines` → `separators` → `headers` → `cells`, with `spellings` saying what a
+number looks like. `reader` joins the steps for files, and `task_inputs` for the three text tasks.
+"""
 
 from .reader import read_table
 from .writer import SUFFIXES, write_table

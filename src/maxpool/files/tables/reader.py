@@ -2,18 +2,42 @@
 
 from __future__ import annotations
 
-import os
-import sys
-from collections.abc import Callable
-
 import numpy as np
 
+from .cells import Read, to_array
+from .headers import find_body
+from .lines import Lines, Source, read_lines
+from .problems import MalformedError, Note
+from .separators import find_separator
 
-def read_table(
-    path: str | os.PathLike[str], *, skip_rows: int = 0, note: Callable[[str], None]
-) -> np.ndarray:
-    """The 2-D numbers in a file, or on standard input for `-`. So far only clean tables."""
-    comma = str(path).lower().endswith(".csv")
-    source = sys.stdin if path == "-" else path
-    values = np.loadtxt(source, delimiter="," if comma else None, skiprows=skip_rows, ndmin=2)
-    return values.astype(np.int64) if (values % 1 == 0).all() else values
+
+def read_table(path: Source, *, skip_rows: int = 0, note: Note) -> np.ndarray:
+    """The numbers in a file, or on standard input for `-`: two axes, at least one cell.
+
+    They are int64 (or uint64) if all are written as integers, else float64. Missing cells are NaN
+    among floats, and masked among integers. `skip_rows` counts lines of any kind.
+    """
+    if skip_rows < 0:
+        raise ValueError(f"skip_rows must be at least 0, not {skip_rows}")
+    lines = read_lines(path, note)
+    if 0 < len(lines) <= skip_rows:
+        raise ValueError(f"--skip-rows {skip_rows} leaves nothing: the last line is {len(lines)}")
+    return parse_table(lines[skip_rows:].without_comments(), Read.WITH_GAPS, note)
+
+
+def parse_table(lines: Lines, read: Read, note: Note) -> np.ndarray:
+    """The numbers among lines that may include titles, a header and row labels."""
+    notes: list[str] = []  # held back, so that a failure is one message
+    separator, lines = find_separator(lines, notes.append)
+    if not lines:
+        raise ValueError("the input is empty: it has no rows of numbers")
+    body = find_body(lines, separator, notes.append)
+    try:
+        values = to_array(body, read, notes.append)
+    except MalformedError as error:
+        if read is not Read.WITH_GAPS or error.line not in body.lines.numbers[:2]:
+            raise
+        raise ValueError(f"{error}; --skip-rows N skips N lines of titles") from None
+    for message in notes:
+        note(message)
+    return values

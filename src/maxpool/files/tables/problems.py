@@ -1,0 +1,44 @@
+"""The limits on text input, and the means to say what is wrong with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+Note = Callable[[str], None]
+
+MOST_BYTES = 4 << 30
+MOST_LINES = 20_000_000
+MOST_LINE_LENGTH = 64 << 20
+MOST_CELLS = 400_000_000
+
+_LONGEST_QUOTATION = 40
+
+
+class MalformedError(ValueError):
+    """The text is not a rectangle of numbers. Text that is ambiguous or too large is not this."""
+
+    def __init__(self, line: int, column: int, cause: str) -> None:
+        super().__init__(f"{place(line, column)}: {cause}")
+        self.line = line
+
+
+def place(line: int, column: int) -> str:
+    """Where a cell is. Lines count from 1, and columns count cells from 1."""
+    return f"line {line}, column {column}"
+
+
+def quoted(text: str) -> str:
+    """The user's text, short and safe to print on a terminal."""
+    text = text.strip()
+    return repr(text if len(text) <= _LONGEST_QUOTATION else text[:_LONGEST_QUOTATION] + "...")
+
+
+def check_limit(what: str, count: int, most: int, unit: str) -> None:
+    if count > most:
+        raise ValueError(
+            f"{what} is past the limit of {most:,} {unit}; larger data belongs in a .npy file"
+        )
+
+
+def check_cells(what: str, count: int) -> None:
+    check_limit(what, count, MOST_CELLS, "cells")

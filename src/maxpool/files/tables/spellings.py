@@ -1,0 +1,74 @@
+"""What one cell says: a number in one of its spellings, nothing, or words."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum
+from functools import cache
+
+NO_BREAK_SPACES = "\xa0\u2007\u2009\u202f"
+# `#N/A`, `#DIV/0!` in any language, `####` from a narrow column, and old Windows's `1.#INF`.
+SPREADSHEET_ERROR = (
+    r"(?:#(?:N/A|NV|[A-Z][A-Z/0]{1,15}[!?])(?=\s*(?:$|[-+.,;\t\d#]))"
+    r"|#{3,40}(?=[,;\t][-+\d#])|(?<=[\d#][,;\t])#{3,40}|(?<=\d\.)#[A-Z]{3})"
+)
+
+_MISSING = frozenset(("", "na", "n/a", "#n/a", "#nv", "<na>", "null", "none"))
+_TO_ASCII = str.maketrans(
+    {chr(code + 0xFEE0): chr(code) for code in range(ord("+"), ord("9") + 1)}  # full width
+    | dict.fromkeys("−–‐‑", "-")
+    | dict.fromkeys(NO_BREAK_SPACES + "’", "'")
+    | {"∞": "inf"}
+)
+
+
+class Kind(Enum):
+    NUMBER = "number"
+    MISSING = "missing"
+    WORDS = "words"  # may be a title, a column's name or a row's label
+    GARBLED = "garbled"  # meant as a number, so never skipped as one of those
+
+
+@cache
+def _grammar(mark: str) -> re.Pattern[str]:
+    # "1," is no number: its comma separates.
+    fraction, groupers = (r"\.\d*", ",'") if mark == "." else (r",\d+", ".'")
+    whole = rf"\d+|[1-9]\d?\d?(?P<grouper>[{groupers}])\d{{3}}(?:(?P=grouper)\d{{3}})*"
+    digits = rf"(?:{whole})(?:{fraction})?|[{mark}]\d+"
+    return re.compile(rf"[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|nan|inf(?:inity)?)", re.A | re.I)
+
+
+def plain(cell: str, mark: str) -> str | None:
+    """The number as `float` reads it, given the decimal mark; None if the cell is not one."""
+    text = cell.strip()
+    if not text.isascii():
+        text = text.translate(_TO_ASCII)
+    found = _grammar(mark).fullmatch(text)
+    if not found:
+        return None
+    if grouper := found["grouper"]:
+        text = text.replace(grouper, "")
+    return text.replace(",", ".")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
+def is_integer(number: str) -> bool:
+    """Whether a number from `plain` has neither fraction nor exponent."""
+    return number.lstrip("+-").isdigit()
+
+
+def kind(cell: str) -> Kind:
+    if is_missing(cell):
+        return Kind.MISSING
+    if plain(cell, ".") or plain(cell, ","):
+        return Kind.NUMBER
+    text = cell.strip().translate(_TO_ASCII)
+    if re.fullmatch(r"\d\d?\.\d\d?\.\d{2,4}", text) or re.search(r"\d-\d", text):
+        return Kind.WORDS  # a date or a range
+    only_number_parts = re.fullmatch(r"""[-+\d.,;\s"'()]+""", text) and re.search(r"\d", text)
+    if only_number_parts or re.fullmatch(rf"{SPREADSHEET_ERROR}|#{{3,}}", text):
+        return Kind.GARBLED
+    return Kind.WORDS
