@@ -30,7 +30,7 @@ class NpySource(Source):
         super().__init__(path, shape, self._stored)
         if held < (needed := prod(shape) * self._stored.itemsize):
             raise FileError(
-                f"{path} is truncated: its shape {shape} needs {needed:,} bytes, and it has {held:,}"
+                f"{path} is truncated: shape {shape} needs {needed:,} bytes, and it has {held:,}"
             )
         self.files = (path,)
         self._order = slice(None, None, -1 if self.fortran else 1)

@@ -9,7 +9,7 @@ import numpy as np
 from .. import dispatch, dtypes
 from ..geometry import Block, Plan
 from ..maxima import unravel, whole_indices
-from .source import Box, Source, box_shape, is_complex
+from .source import Box, Source, box_shape, has_empty_windows, is_complex
 
 
 def magnitudes(x: np.ndarray) -> np.ndarray:
@@ -79,6 +79,8 @@ def pool_block(
         assert found is not None
         values, indices = _winners(source, x, found, block.plan), found
     else:
+        if source.nodata is None and has_empty_windows(block.plan):
+            x = np.ma.asarray(x)  # or empty windows would pass for ones of the lowest integer
         nodata = np.nan if source.nodata is None else source.nodata
         values, found = dispatch.pool(x, block.plan, positions=coords, nodata=nodata, **engine)
         if found is None:

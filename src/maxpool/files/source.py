@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .. import dtypes
 from ..geometry import Plan
 from .reporting import Note
+
+if TYPE_CHECKING:
+    from .rasters.georeferencing import Georeferencing
+
+_MOST_COLOUR_CHANNELS = 4
 
 Box = tuple[slice, ...]  # a start and a stop for every axis
 
@@ -27,6 +32,8 @@ class Source:
     fortran = False  # whether the first axis, not the last, is contiguous
     sequential = False  # whether reading has to go from start to end, on one thread
     files: tuple[str | Path, ...] = ()  # what no output may replace
+    georeferencing: Georeferencing | None = None  # of the last two axes
+    band_numbers: Sequence[int] = ()  # the bands along the first axis, if the file numbers them
 
     def __init__(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.name = name
@@ -46,6 +53,14 @@ class Source:
         """Skip `value` instead of the declared one."""
         dtypes.checked_nodata(np.dtype(float) if is_complex(self.dtype) else self.dtype, value)
         self.nodata = None if value != value and self.dtype.kind in "biu" else value
+
+    @property
+    def band_axis(self) -> int | None:
+        """Of three axes, the one that is neither rows nor columns: the first, but for a photo."""
+        if len(self.shape) != 3:
+            return None
+        is_photo = self.shape[2] <= _MOST_COLOUR_CHANNELS < min(self.shape[:2])
+        return 2 if is_photo and not self.band_numbers else 0
 
     @property
     def is_scaled(self) -> bool:
@@ -94,6 +109,11 @@ Writer = Callable[[Path, Result, Note], AbstractContextManager[Write]]
 
 def is_complex(dtype: np.dtype) -> bool:
     return dtype.kind == "c"
+
+
+def has_empty_windows(plan: Plan) -> bool:
+    """Whether some window lies wholly in the padding."""
+    return any(axis.occupied() != slice(0, axis.length) for axis in plan.windows)
 
 
 def box_shape(box: Box) -> tuple[int, ...]:

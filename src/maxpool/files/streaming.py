@@ -21,6 +21,7 @@ T = TypeVar("T")
 _TILE_BYTES = 8 << 20
 # A header that claims more is taken to be corrupt: the whole Earth at 30 m has 0.9e12 pixels.
 _MOST_CELLS = 10**12 - 1
+_MOST_THREADS = 8  # each holds tiles, and more would outrun any disk
 _HALO_SHARE = 4  # a tile is this many times as long as its halo, so that little is read twice
 
 
@@ -31,17 +32,19 @@ def stream(
     take: Callable[[Block, T], None],
     progress: Progress,
     *,
-    positions: bool = False,
+    index_arrays: int = 0,
+    whole_bands: bool = False,
 ) -> None:
     """Call `work(block, **engine)` for each tile, and `take` with its result, in order.
 
     `work` runs on any thread, and passes `engine` on to `dispatch.pool`; `take` runs on this one.
-    `positions` says that `work` holds coordinates, for which tiles leave room.
+    Tiles leave room for the `index_arrays` of int64 that `work` makes. With `whole_bands`, they
+    are cut along pooled axes only.
     """
     _check_size(source, plan)
-    tile = tile_shape(source, plan, positions)
-    count = prod(map(ceil_div, plan.out_shape, tile))
-    threads = 1 if source.sequential else min(settings.default_threads(), count)
+    cuts = list(map(_cuts, plan.every_axis, _tile_shape(source, plan, index_arrays, whole_bands)))
+    count = prod(len(at) + 1 for at in cuts)
+    threads = 1 if source.sequential else min(settings.default_threads(), _MOST_THREADS, count)
     engine = {"threads": 1 if threads > 1 else None, "one_off": count == 1}
     pending: deque[tuple[Block, Future[T]]] = deque()
 
@@ -52,7 +55,7 @@ def stream(
 
     executor = ThreadPoolExecutor(threads)
     try:
-        for block in _blocks(plan, tile, source.fortran):
+        for block in _blocks(plan, cuts, source.fortran):
             pending.append((block, executor.submit(work, block, **engine)))
             if len(pending) > 2 * threads:
                 take_oldest()
@@ -76,20 +79,26 @@ def _check_size(source: Source, plan: Plan) -> None:
         raise ValueError(f"one window of {source.name} is larger than this machine's memory")
 
 
-def tile_shape(source: Source, plan: Plan, positions: bool) -> list[int]:
+def _tile_shape(source: Source, plan: Plan, index_arrays: int, whole_bands: bool) -> list[int]:
     """How many output cells a tile has along each axis."""
     axes = plan.every_axis
-    chunks = source.chunks or (1,) * len(axes)
-    out_bytes = source.dtype.itemsize + positions * 8 * (1 + len(plan.axes))
+    chunks = list(source.chunks or (1,) * len(axes))
+    if whole_bands:
+        chunks = [chunks[i] if i in plan.axes else size for i, size in enumerate(plan.shape)]
+    out_bytes = source.dtype.itemsize + 8 * index_arrays
 
-    def fits(tile: list[int]) -> bool:
+    def fits(tile: list[int], budget: int = _TILE_BYTES) -> bool:
         read = prod(map(_cells, axes, tile)) * source.dtype.itemsize
-        return read + prod(tile) * out_bytes <= _TILE_BYTES
+        return read + prod(tile) * out_bytes <= budget
 
-    units = list(map(_aligned_length, axes, chunks))
-    if not fits(units):
-        units = list(map(_least_length, axes, chunks))
-    tile = list(units)
+    # A halo costs a whole chunk more, so where windows overlap a tile should have several.
+    for count in range(_HALO_SHARE, 0, -1):
+        runs = [c * count if _halo(axis) > 0 else c for axis, c in zip(axes, chunks, strict=True)]
+        tile = list(map(_aligned_length, axes, runs))
+        if fits(tile, _HALO_SHARE * _TILE_BYTES):
+            break
+    else:
+        tile = list(map(_least_length, axes, chunks))
     # Grow along the contiguous axis first, so that a tile is a few long reads.
     for i in range(len(axes)) if source.fortran else reversed(range(len(axes))):
         while tile[i] < axes[i].length:
@@ -110,10 +119,14 @@ def _step(axis: AnyAxis) -> int:
     return axis.stride if isinstance(axis, Axis) else axis.narrowest
 
 
+def _halo(axis: AnyAxis) -> int:
+    """How many cells neighbouring windows share; negative if they leave a gap."""
+    return _cells(axis, 1) - _step(axis)
+
+
 def _least_length(axis: AnyAxis, chunk: int) -> int:
     """The fewest windows that use up a chunk, and outweigh their halo."""
-    halo = _cells(axis, 1) - _step(axis)
-    return min(ceil_div(max(chunk, _HALO_SHARE * halo), _step(axis)), axis.length)
+    return min(ceil_div(max(chunk, _HALO_SHARE * _halo(axis)), _step(axis)), axis.length)
 
 
 def _aligned_length(axis: AnyAxis, chunk: int) -> int:
@@ -122,9 +135,16 @@ def _aligned_length(axis: AnyAxis, chunk: int) -> int:
     return min(ceil_div(_least_length(axis, chunk), period) * period, axis.length)
 
 
-def _blocks(plan: Plan, tile: list[int], fortran: bool) -> Iterator[Block]:
+def _cuts(axis: AnyAxis, length: int) -> range:
+    """Where one tile ends and the next begins. The first takes in the padding, so that the
+    others' reads, halo included, begin where a chunk does."""
+    shift = axis.before // axis.stride if isinstance(axis, Axis) else 0
+    return range(length + (shift if shift < length else 0), axis.length, length)
+
+
+def _blocks(plan: Plan, cuts: list[range], fortran: bool) -> Iterator[Block]:
     order = slice(None, None, -1 if fortran else 1)
-    lengths, tile = plan.out_shape[order], tile[order]
-    for corner in itertools.product(*map(range, itertools.repeat(0), lengths, tile)):
-        parts = zip(corner, tile, lengths, strict=True)
-        yield plan.block([slice(at, min(at + size, end)) for at, size, end in parts][order])
+    parts = [
+        list(map(slice, [0, *at], [*at, end])) for at, end in zip(cuts, plan.out_shape, strict=True)
+    ]
+    return (plan.block(target[order]) for target in itertools.product(*parts[order]))

@@ -1,0 +1,1 @@
+"""Rasters, through rasterio. Import these modules only after `extras.require`."""
