@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -48,6 +50,9 @@ def _parse_axes(ctx: click.Context, param: click.Parameter, text: str | None) ->
     default=0,
     help="Ignore the first N lines of a table.",
 )
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers, into .zarr files."
+)
 @options.overwrite
 @options.quiet
 def command(
@@ -63,6 +68,7 @@ def command(
     coords: str | None,
     preview: str | None,
     skip_rows: int,
+    scheduler: str | None,
     overwrite: bool,
 ) -> None:
     """Keep the largest value of each window of a table, array or raster.
@@ -87,20 +93,35 @@ def command(
     file_options.check_variable(path, variable)
     if skip_rows and formats.suffix(path) not in formats.TABLES:
         raise click.UsageError(f"--skip-rows applies to tables, and {path} is not one")
-    reading = formats.open_source(path, note, nodata=nodata, variable=variable, skip_rows=skip_rows)
+    run = partial(pool_file, preview=preview)
+    if scheduler is not None:
+        _check_for_cluster(path, output, coords, preview)
+        from ..files.cluster import pool_on_cluster
+
+        run = partial(pool_on_cluster, scheduler)
+        path = os.path.abspath(path) if os.path.exists(path) else path  # workers start elsewhere
+    reading = formats.open_source(
+        path, note, nodata=nodata, variable=variable, skip_rows=skip_rows, any_size=bool(scheduler)
+    )
     with reading as source, progress_bar("Pooling") as progress:
         if formats.is_raster(path):
             axes = _rows_and_columns(axes, len(source.shape))
         plan = _plan(source.shape, window, stride, padding, trim, axes)
-        pool_file(
-            source,
-            plan,
-            output,
-            coords=coords,
-            preview=preview,
-            overwrite=overwrite,
-            note=note,
-            progress=progress,
+        run(source, plan, output, coords=coords, overwrite=overwrite, note=note, progress=progress)
+
+
+def _check_for_cluster(path: str, output: str, coords: str | None, preview: str | None) -> None:
+    from ..files.formats import TABLES, ZARR, suffix
+
+    if any(name is not None and suffix(name) != ZARR for name in (output, coords)):
+        raise click.UsageError(
+            "with --scheduler each worker writes its own chunks, "
+            "so OUTPUT and --coords must end in .zarr"
+        )
+    if preview is not None or suffix(path) in TABLES:
+        raise click.UsageError(
+            "with --scheduler no data passes through this program, "
+            "so it can neither read a table nor draw --preview"
         )
 
 

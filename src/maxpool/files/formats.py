@@ -21,7 +21,8 @@ from .streaming import check_cells
 
 STANDARD_STREAM = "-"
 TABLES = (STANDARD_STREAM, *tables.SUFFIXES)
-ARRAYS = (".npy",)
+ZARR = ".zarr"
+ARRAYS = (".npy", ZARR)
 GEOTIFFS = (".tif", ".tiff")
 PNGS = (".png",)
 
@@ -42,9 +43,11 @@ def open_source(
     nodata: float | None = None,
     variable: str | None = None,
     skip_rows: int = 0,
+    any_size: bool = False,
 ) -> Iterator[Source]:
     with closing(_source(path, note, variable, skip_rows)) as source:
-        check_cells(f"{path} claims", source.shape)
+        if not any_size:
+            check_cells(f"{path} claims", source.shape)
         if not source.shape or 0 in source.shape:
             raise FileError(f"{path} has shape {source.shape}, so there is nothing to pool")
         if nodata is not None:
@@ -61,6 +64,11 @@ def _source(path: str, note: Note, variable: str | None, skip_rows: int) -> Sour
         return table
     if suffix(path) == ".npy":
         return NpySource(path)
+    if suffix(path) == ZARR:
+        extras.require("zarr", f"reading {path}")
+        from .zarr.reading import ZarrSource
+
+        return ZarrSource(path, variable)
     extras.require("rasterio", f"reading {path} as a raster")
     from .rasters.reading import RasterSource
 
@@ -83,6 +91,11 @@ def open_output(
 
 
 def stage(path: str, outputs: Outputs) -> Path:
+    if suffix(path) == ZARR:
+        extras.require("zarr", f"writing {path}")
+        from .zarr.writing import stage_store
+
+        return stage_store(path, outputs)
     if not is_raster(path):
         return outputs.stage(path)
     extras.require("rasterio", f"writing {path}")
@@ -96,6 +109,10 @@ def _writer(path: str) -> Writer:
         return partial(_table_file_writer, suffix(path))
     if suffix(path) == ".npy":
         return npy_writer
+    if suffix(path) == ZARR:
+        from .zarr.writing import zarr_writer
+
+        return zarr_writer
     from .rasters.writing import geotiff_writer, png_writer
 
     return png_writer if suffix(path) in PNGS else geotiff_writer

@@ -43,7 +43,7 @@ def pool_file(
 
             picture = formats.open_output(preview, result, outputs, note, preview_writer)
             writes.append(stack.enter_context(picture))
-        if not formats.is_raster(output):
+        if formats.suffix(output) in (*formats.TABLES, ".npy"):
             _note_what_is_lost(source, output, note)
 
         def take(block: Block, pooled: tuple[np.ndarray, np.ndarray | None]) -> None:

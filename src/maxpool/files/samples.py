@@ -97,7 +97,7 @@ def _no_winners(source: Source, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _winners(source: Source, x: np.ndarray, indices: np.ndarray, plan: Plan) -> np.ndarray:
-    where = list(np.indices(indices.shape, sparse=True))
+    where: list[np.ndarray] = list(np.indices(indices.shape, sparse=True))
     for axis, positions in zip(plan.axes, unravel(indices, plan.pooled_shape), strict=True):
         where[axis] = positions
     values = _no_winners(source, indices.shape)

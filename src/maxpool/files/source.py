@@ -60,7 +60,7 @@ class Source:
         if len(self.shape) != 3:
             return None
         is_photo = self.shape[2] <= _MOST_COLOUR_CHANNELS < min(self.shape[:2])
-        return 2 if is_photo and not self.band_numbers else 0
+        return 2 if is_photo and self.georeferencing is None else 0
 
     @property
     def is_scaled(self) -> bool:

@@ -42,8 +42,8 @@ def stream(
     are cut along pooled axes only.
     """
     _check_size(source, plan)
-    cuts = list(map(_cuts, plan.every_axis, _tile_shape(source, plan, index_arrays, whole_bands)))
-    count = prod(len(at) + 1 for at in cuts)
+    tile = tile_shape(source, plan, index_arrays, whole_bands)
+    count = prod(map(ceil_div, plan.out_shape, tile))
     threads = 1 if source.sequential else min(settings.default_threads(), _MOST_THREADS, count)
     engine = {"threads": 1 if threads > 1 else None, "one_off": count == 1}
     pending: deque[tuple[Block, Future[T]]] = deque()
@@ -55,7 +55,7 @@ def stream(
 
     executor = ThreadPoolExecutor(threads)
     try:
-        for block in _blocks(plan, cuts, source.fortran):
+        for block in _blocks(plan, tile, source.fortran):
             pending.append((block, executor.submit(work, block, **engine)))
             if len(pending) > 2 * threads:
                 take_oldest()
@@ -79,7 +79,9 @@ def _check_size(source: Source, plan: Plan) -> None:
         raise ValueError(f"one window of {source.name} is larger than this machine's memory")
 
 
-def _tile_shape(source: Source, plan: Plan, index_arrays: int, whole_bands: bool) -> list[int]:
+def tile_shape(
+    source: Source, plan: Plan, index_arrays: int, whole_bands: bool = False
+) -> list[int]:
     """How many output cells a tile has along each axis."""
     axes = plan.every_axis
     chunks = list(source.chunks or (1,) * len(axes))
@@ -135,16 +137,10 @@ def _aligned_length(axis: AnyAxis, chunk: int) -> int:
     return min(ceil_div(_least_length(axis, chunk), period) * period, axis.length)
 
 
-def _cuts(axis: AnyAxis, length: int) -> range:
-    """Where one tile ends and the next begins. The first takes in the padding, so that the
-    others' reads, halo included, begin where a chunk does."""
-    shift = axis.before // axis.stride if isinstance(axis, Axis) else 0
-    return range(length + (shift if shift < length else 0), axis.length, length)
-
-
-def _blocks(plan: Plan, cuts: list[range], fortran: bool) -> Iterator[Block]:
+def _blocks(plan: Plan, tile: list[int], fortran: bool) -> Iterator[Block]:
     order = slice(None, None, -1 if fortran else 1)
     parts = [
-        list(map(slice, [0, *at], [*at, end])) for at, end in zip(cuts, plan.out_shape, strict=True)
+        [slice(at, min(at + size, end)) for at in range(0, end, size)]
+        for size, end in zip(tile, plan.out_shape, strict=True)
     ]
     return (plan.block(target[order]) for target in itertools.product(*parts[order]))

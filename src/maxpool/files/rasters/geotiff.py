@@ -70,7 +70,7 @@ class GeoTiff:
         bands = np.asarray(values, layout.dtype)
         if not (layout.has_mask or layout.metadata.alpha):
             return [bands]
-        valid = ~missing(values, layout.nodata).all(axis=0)
+        valid: np.ndarray = ~np.logical_and.reduce(missing(values, layout.nodata))
         if layout.metadata.alpha:
             opaque = 65535 if layout.dtype == np.uint16 else 127 if layout.dtype == np.int8 else 255
             bands = np.insert(

@@ -11,6 +11,7 @@ from rasterio.enums import ColorInterp
 Tags = Mapping[str | None, Mapping[str, str]]  # by GDAL's metadata domain
 Palette = Mapping[int, tuple[int, ...]]
 
+_NO_TAGS: Tags = {}
 # These describe the input's storage or its pixels, so they would be false of the output.
 _STALE_DOMAINS = re.compile(r"IMAGE_STRUCTURE|(DERIVED_)?SUBDATASETS|RPC|GEOLOCATION|rio_.*|\w+:.*")
 _STALE_TAGS = re.compile(r"STATISTICS_.*|OVR_RESAMPLING_ALG|NODATA_VALUES|TIFFTAG_M..SAMPLEVALUE")
@@ -23,12 +24,12 @@ class Band(NamedTuple):
     scale: float = 1.0
     offset: float = 0.0
     colour: ColorInterp = ColorInterp.undefined
-    tags: Tags = {}
+    tags: Tags = _NO_TAGS
 
 
 class Metadata(NamedTuple):
     bands: tuple[Band, ...]  # the alpha band too
-    tags: Tags = {}
+    tags: Tags = _NO_TAGS
     palette: Palette | None = None
 
     @classmethod

@@ -89,7 +89,7 @@ def _pool_level(source: Source, shape: tuple[int, ...], path: Path, progress: Pr
     layout = layout_of(result)
     with geotiff.create(path, layout) as file:
 
-        def take(block: Block, pooled: tuple[np.ndarray, None]) -> None:
+        def take(block: Block, pooled: tuple[np.ndarray, np.ndarray | None]) -> None:
             file.write(*as_bands(result, layout, block.target, pooled[0]))
 
         stream(source, result.plan, partial(pool_block, source), take, progress, whole_bands=True)

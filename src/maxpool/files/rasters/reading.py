@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from math import prod
 from typing import Any
@@ -27,6 +27,8 @@ LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float
 
 class RasterSource(Source):
     """Shaped (rows, columns) for one band, else (bands, rows, columns). Alpha is not a band."""
+
+    georeferencing: Georeferencing
 
     def __init__(self, name: str, variable: str | None, note: Note) -> None:
         self._idle: list[Any] = []  # a dataset serves one thread at a time
@@ -105,7 +107,7 @@ class RasterSource(Source):
         return x if len(box) == 3 else x[0]
 
     def _with_mask(
-        self, x: np.ndarray, dataset: Any, numbers: list[int], window: Any
+        self, x: np.ndarray, dataset: Any, numbers: Sequence[int], window: Any
     ) -> np.ndarray:
         hidden = np.zeros(x.shape, bool)
         if self.has_mask:

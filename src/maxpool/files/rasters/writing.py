@@ -82,7 +82,8 @@ def layout_of(result: Result) -> Layout:
     axis = band_axis(plan)
     count = 1 if axis is None else plan.shape[axis]
     shape = tuple(windows.length for windows in plan.windows)
-    place = (source.georeferencing or Georeferencing()).pooled(*plan.windows)
+    ground = source.georeferencing if axis in (None, 0) else None
+    place = (ground or Georeferencing()).pooled(*plan.windows)
     raster = source if isinstance(source, RasterSource) else None
     compressed = bool(raster and raster.compressed)
     if result.is_coords:
@@ -126,7 +127,7 @@ def as_bands(
     if source.nodata is not None and layout.nodata is None:
         return area, np.ma.MaskedArray(bands, missing(bands, source.nodata))
     if source.nodata is None and layout.nodata is not None:
-        if (bands == layout.nodata).any() is np.True_:
+        if np.ma.filled(bands == layout.nodata, False).any():
             raise ValueError(
                 f"the bands of {source.name} have different nodata values and a GeoTIFF has one, "
                 f"but {layout.nodata} is also data; give --nodata, or pool the bands separately"
