@@ -72,6 +72,8 @@ def moved_attributes(attrs: Mapping[Any, Any], x: xr.DataArray, plan: Plan) -> d
     )
     if (matrix := geotransform(attrs)) is not None:
         moved["GeoTransform"] = geotransform_text(matrix @ to_source)
+    else:
+        moved.pop("GeoTransform", None)  # a malformed one cannot be kept true
     if isinstance(old := attrs.get("transform"), tuple | list | np.ndarray) and len(old) in (6, 9):
         numbers = (np.reshape(old, (-1, 3)) @ to_source).ravel()
         moved["transform"] = tuple(numbers.tolist())
