@@ -20,8 +20,7 @@ distributed = pytest.importorskip("distributed")
 PROGRAM = """
 from maxpool.cli import main
 from maxpool.files import scheduler, streaming
-from maxpool.files.zarr import reading
-streaming._TILE_BYTES = reading._CELLS_AT_ONCE = 1
+streaming._TILE_BYTES = 1
 scheduler._MOST_TILES_A_TASK = 4
 main()
 """

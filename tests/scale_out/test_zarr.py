@@ -1,6 +1,7 @@
 """`maxpool pool` from and to Zarr, on one machine."""
 
 import json
+import shutil
 
 import numpy as np
 import oracle
@@ -23,7 +24,6 @@ def run(tmp_path, monkeypatch, capsys):
     """Run a command line in an empty folder, with tiles small enough that there are several."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(streaming, "_TILE_BYTES", 600)
-    monkeypatch.setattr("maxpool.files.zarr.reading._CELLS_AT_ONCE", 50)
 
     def run(line, status=0):
         with pytest.raises(SystemExit) as stop:
@@ -209,3 +209,60 @@ def test_what_is_not_a_store(run, tmp_path, files, message):
 def test_text_is_refused_by_its_type(run):
     save("in.zarr", np.array([["a", "b"]]))
     assert "in.zarr has type" in run("pool in.zarr -k 2", 1).err
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gridmet_tmax.nc",
+        "int16_negnodata_scaled_cog.tif",
+        "landsat7_rgb_nodata0.tif",
+        "rpcs_uint16.tif",
+        "sar_complex_cint16_gcps.tif",
+        "sentinel1_grd_vv_gcps.tif",
+        "sentinel1_rtc_gamma0_float32.tif",
+    ],
+)
+def test_a_raster_comes_through_zarr_unchanged(run, shared, monkeypatch, name):
+    rasterio = pytest.importorskip("rasterio")
+    monkeypatch.setattr(streaming, "_TILE_BYTES", 1 << 20)
+    shutil.copy(shared(f"rasters/{name}"), name)
+    run(f"pool {name} direct.tif -k 3x4 -s 2")
+    run(f"pool {name} out.zarr -k 3x4 -s 2")
+    run("pool out.zarr through.tif -k 1")
+    assert len(xr.open_zarr("out.zarr").load().data_vars) == 1
+
+    def facts(file):
+        points = [(p.row, p.col, p.x, p.y) for p in file.gcps[0]]
+        rpcs = file.rpcs and file.rpcs.to_dict()
+        return file.crs, file.gcps[1], points, rpcs, file.nodata, file.scales, file.offsets
+
+    with rasterio.open("direct.tif") as want, rasterio.open("through.tif") as got:
+        np.testing.assert_array_equal(got.read(), want.read())
+        np.testing.assert_equal(facts(got), facts(want))
+        np.testing.assert_allclose(got.transform, want.transform, rtol=1e-12)
+    assert run("peaks out.zarr --top 3").out == run("peaks through.tif --top 3").out
+
+
+def test_rioxarray_reads_the_map_of_a_pooled_store(run, shared, monkeypatch):
+    rioxarray = pytest.importorskip("rioxarray")
+    monkeypatch.setattr(streaming, "_TILE_BYTES", 1 << 20)
+    with rioxarray.open_rasterio(shared("rasters/landsat7_rgb_nodata0.tif")) as x:
+        x.to_dataset(name="rgb").to_zarr("in.zarr")
+        want = maxpool.max_pool(x, 8, ceil_mode=True)
+    run("pool in.zarr out.zarr -k 8")
+    got = xr.open_zarr("out.zarr", decode_coords="all", mask_and_scale=False).rgb
+    xr.testing.assert_equal(got, want)
+    assert (got.rio.crs, got.rio.nodata) == (want.rio.crs, 0)
+    assert got.rio.transform() == want.rio.transform()
+
+
+def test_peaks_finds_longitudes_and_latitudes_in_an_even_grid_only(run):
+    pytest.importorskip("rasterio")
+    dataset = weather()
+    dataset.heat[1, 7, 2] = 99
+    dataset.to_zarr("even.zarr")
+    dataset.assign_coords(lat=np.arange(11) ** 2).to_zarr("uneven.zarr")
+    found = run("peaks even.zarr --band 2 --top 1").out.splitlines()[1]
+    assert list(map(float, found.split(","))) == [7, 2, 99, 12, 43, 12, 43]
+    assert run("peaks uneven.zarr --band 2 --top 1").out.splitlines()[0] == "row,col,value"

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,6 @@ from ..source import Box, Source
 from . import conventions
 
 METADATA_FILES = ("zarr.json", ".zarray", ".zgroup")
-# A halo costs a whole ring of chunks to decompress, so small chunks are read in squares this big.
-_CELLS_AT_ONCE = 1 << 22
 
 
 class ZarrSource(Source):
@@ -35,7 +32,7 @@ class ZarrSource(Source):
         super().__init__(path, tuple(array.shape), stored)
         self.zarr_format = conventions.format_of(array)
         self.files = (self._root,)
-        self.chunks = _whole_chunks(array.chunks, self.shape)
+        self.chunks = tuple(map(min, array.chunks, self.shape))
         self.nodata = conventions.declared_nodata(array, self.in_dataset)
         scale = conventions.number(self.attrs.get("scale_factor"))
         self.scales = (1.0 if scale is None else scale,)
@@ -78,12 +75,14 @@ class ZarrSource(Source):
         return x, dict(dataset.attrs)
 
     @cached_property
-    def georeferencing(self) -> Any:
+    def georeferencing(self) -> Any:  # type: ignore[override]
         if not self.in_dataset:
             return None
+        extras.require("rasterio", f"placing {self.name} on the map")
+        x, _ = self.labelled()
         from .maps import georeferencing_of
 
-        return georeferencing_of(self.labelled()[0])
+        return georeferencing_of(x)
 
 
 @contextmanager
@@ -127,15 +126,3 @@ def _chosen_variable(node: Any, path: str, variable: str | None) -> str | None:
         raise FileError(f"{path} holds no data array")
     problem = "holds several arrays" if variable is None else f"has no array {variable!r}"
     raise FileError(f"{path} {problem}; choose with --variable from {', '.join(names)}")
-
-
-def _whole_chunks(chunks: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
-    """A box of whole chunks, grown along the last two axes towards a square."""
-    box = [max(1, min(chunk, size)) for chunk, size in zip(chunks, shape, strict=True)]
-    while 2 * prod(box) <= _CELLS_AT_ONCE:
-        short = [axis for axis in range(len(box))[-2:] if box[axis] < shape[axis]]
-        if not short:
-            break
-        axis = min(short, key=box.__getitem__)
-        box[axis] = min(2 * box[axis], shape[axis])
-    return tuple(box)

@@ -76,7 +76,7 @@ def _labelled(source: Source) -> tuple[Any, dict[str, Any]] | None:
     """A DataArray with the source's name and coordinates, and attributes for its group."""
     if isinstance(source, ZarrSource):
         return source.labelled() if source.in_dataset else None
-    if not getattr(source, "georeferencing", None):
+    if source.georeferencing is None:
         return None
     extras.require("xarray", f"writing the coordinates of {source.name}")
     from .maps import labelled_raster
