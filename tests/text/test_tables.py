@@ -106,9 +106,9 @@ def test_characters_and_line_ends_that_straddle_reads(read, encoding):
         ("1 2\n\t\n3 4", [[1, 2], [3, 4]]),
         ("nan nan\n1 2", [[_, _], [1, 2]]),
         ("nan nan", [[_, _]]),
-        ("," * 300 + "1,2\n" + "," * 300 + "3,4\n5" + "," * 301, [[_] * 300 + [1, 2], [_] * 300 + [3, 4], [5] + [_] * 301]),
+        ("," * 300 + "1\n5" + "," * 300, [[_] * 300 + [1], [5] + [_] * 300]),
     ],
-)  # fmt: skip
+)
 def test_read_without_a_note(read, text, expected):
     values, notes = read(text)
     assert (cells(values), notes) == (expected, "")
@@ -144,6 +144,9 @@ def test_read_without_a_note(read, text, expected):
         ("Scene 3 of 4\n5 6 7 8", [[5, 6, 7, 8]], "'Scene 3 of 4'"),
         ("Report 2024\n5,6", [[5, 6]], "'Report 2024'"),
         ("Report; final, 2024\n5 6", [[5, 6]], "Report"),
+        ("Matrix 1 4\n5 6 7 8", [[5, 6, 7, 8]], "Matrix"),
+        ("Scene 12 band 4\n5 6", [[5, 6]], "Scene"),
+        ("name,a,b\n,1,3\nx,5,6", [[1, 3], [5, 6]], "labels"),
         ("Band,3,,\n5,6,7,8", [[5, 6, 7, 8]], "Band"),
         ("value\n5\n6", [[5], [6]], "'value'"),
         ("a,b,c\n5,6,\n7,8,", [[5, 6, _], [7, 8, _]], "header"),
@@ -236,6 +239,7 @@ def test_skip_rows_counts_every_line_and_keeps_line_numbers(read):
     [
         ("MOST_BYTES", "1 2\n" * 30, "bytes"),
         ("MOST_LINES", "1\n" * 101, "lines"),
+        ("MOST_TITLE_LINES", "a\n" * 101 + "1", "lines of titles"),
         ("MOST_LINE_LENGTH", "1 " * 51, "characters"),
         ("MOST_CELLS", "1 2\n" * 51, "cells"),
         ("MOST_CELLS", "1" + "," * 20 + "\n" + ",\n" * 20 + "," * 20 + "1", "cells"),

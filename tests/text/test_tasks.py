@@ -156,7 +156,10 @@ def test_argmax(run, args, text, out):
         ("sum", "1 2\n3 4\n\ntwo\n", 1, "line 4: the window size 'two'"),
         ("sum -k 1", '"1,234"', 1, "ambiguous"),
         ("grid", "", 1, "empty"),
-        *[("grid", f"{line}\n1 2\n3 4", 1, "line 1: expected 'N F'") for line in ("2", "2 0", "2 1.5", "N F", "2 1 1")],
+        *[
+            ("grid", f"{line}\n1 2\n3 4", 1, "line 1: expected 'N F'")
+            for line in ("2", "2 0", "2 1.5", "N F", "2 1 1")
+        ],
         ("grid", "3 2\n", 1, "F = 2 does not divide N = 3"),
         ("grid", f"{10**12} 2\n1 2", 1, "limit of 400,000,000 cells"),
         ("grid", "2 1\n1 2", 1, "2 rows of 2"),
@@ -182,7 +185,7 @@ def test_argmax(run, args, text, out):
         ("argmax -k 1", f"[[{2**64}]]", 1, "64-bit"),
         pytest.param("argmax -k 1", f"[[{'9' * 5000}]]", 1, "64", id="long"),
     ],
-)  # fmt: skip
+)
 def test_refusals(run, args, text, status, message):
     outcome = run(args, text)
     assert outcome[:2] == (status, "")

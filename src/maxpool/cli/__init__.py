@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -47,4 +48,7 @@ def program() -> None:
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run the program on `args`, by default the process's own, and exit."""
     notes.set_quiet(False)
-    sys.exit(errors.exit_status(lambda: program.main(args, "maxpool", standalone_mode=False)))
+    status = errors.exit_status(lambda: program.main(args, "maxpool", standalone_mode=False))
+    if args is None:
+        gc.freeze()  # the collections at exit would take a fifth of a short run, to no purpose
+    sys.exit(status)

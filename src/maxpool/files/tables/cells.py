@@ -105,10 +105,16 @@ def _decimal_mark(body: Body, note: Note) -> str:
 
 
 def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
-    """The array, if every cell is a number in ASCII."""
-    texts = body.lines.texts
-    if body.has_labels or not all(map(str.isascii, texts)):
+    """The array, if edits to whole lines leave nothing but numbers in ASCII."""
+    if body.has_labels:
         return None
+    texts = body.lines.texts
+    if texts[0].startswith('"'):
+        texts = [_without_quotes(text, body.separator) for text in texts]
+    if not all(map(str.isascii, texts)):
+        texts = [text.replace("−", "-") for text in texts]
+        if not all(map(str.isascii, texts)):
+            return None
     if mark == ",":
         if body.separator == "," or any("." in text for text in texts):
             return None
@@ -122,6 +128,16 @@ def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
             may_be_integers = len(dtypes) > 1 and dtype == "d" and _has_no_fraction(texts)
             return None if may_be_integers else values
     return None
+
+
+def _without_quotes(text: str, separator: str) -> str:
+    """Drop the quotes if they stand around every cell, and no cell holds a separator."""
+    between = f'"{separator}"'
+    if text[0] == text[-1] == '"' and text.count(between) == text.count(separator):
+        inner = text[1:-1].replace(between, separator)
+        if inner.strip() and not is_white(separator):
+            return inner
+    return text
 
 
 def _has_no_fraction(texts: list[str]) -> bool:

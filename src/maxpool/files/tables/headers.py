@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from itertools import islice, takewhile
 
+from . import problems
 from .cells import Body
 from .lines import Lines
 from .problems import MalformedError, Note, quoted
@@ -53,10 +54,15 @@ class _Rows:
 
     def count_titles(self) -> int:
         sampled = [self.kinds(text) for text in sample(self.lines.texts)]
-        fullest = max(sampled, key=lambda kinds: kinds.count(Kind.NUMBER))
+        fullest = max(reversed(sampled), key=lambda kinds: kinds.count(Kind.NUMBER))
         width, labelled = fullest.count(Kind.NUMBER), fullest[0] is Kind.WORDS
         length = len(self.cells(-1))
         for row, text in enumerate(self.lines.texts):
+            if row > problems.MOST_TITLE_LINES:
+                raise ValueError(
+                    f"the input has no row of numbers up to line {self.lines.numbers[row - 1]}, "
+                    f"past the limit of {problems.MOST_TITLE_LINES:,} lines of titles"
+                )
             fits = len(self.cells(row)) == length
             if not is_bare(text) and not _is_title(self.kinds(text), width, labelled, fits):
                 return row
@@ -88,6 +94,9 @@ class _Rows:
         if not below:
             return False
         names, length = self.cells(row), len(self.cells(row + 1))
+        above = self.cells(row - 1) if row and not is_white(self.separator) else []
+        if len(above) == length and all(map(str.strip, above)):
+            return False  # the line above has named them all
         if len(names) == length and not names[0].strip():
             names = names[1:]
         elif len(names) != length - 1 or not is_white(self.separator):
@@ -128,9 +137,11 @@ def _is_title(kinds: list[Kind], width: int, labelled: bool, fits: bool) -> bool
         return bool(words)
     if fits and kinds[0] is not Kind.WORDS:
         return False
-    if fits and labelled:
+    if labelled and fits:
         return words - 1 > numbers
-    return 2 * numbers < width or (words >= max(numbers, 2) and not (labelled and numbers == width))
+    if labelled:
+        return 2 * numbers < width or (words >= max(numbers, 2) and numbers != width)
+    return (2 * numbers if fits else numbers) < width or words >= max(numbers, 2)
 
 
 def _counts(cells: list[str], first: int) -> bool:
@@ -160,8 +171,8 @@ def _explain(rows: _Rows, start: int, body: Body, note: Note) -> None:
         note("column 1 counts the rows, and is read as data; remove it if it is an index")
     names = first[body.has_labels : filled_width(first)]
     start_name = names[0].strip() if names else ""
-    looks_like_years = len(start_name) == 4 and start_name.isdecimal() and body.has_labels
-    if len(names) > 1 and _counts(names, int(start_name) if looks_like_years else 0):
+    may_be_years = body.has_labels and len(start_name) <= 4 and start_name.isdecimal()
+    if len(names) > 1 and _counts(names, int(start_name) if may_be_years else 0):
         note(
             f"line {line} counts the columns, and is read as data; if it is a header, "
             f"remove it or give `maxpool pool` --skip-rows {line}"

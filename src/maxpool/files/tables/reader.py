@@ -37,7 +37,7 @@ def parse_table(lines: Lines, read: Read, note: Note) -> np.ndarray:
     except MalformedError as error:
         if read is not Read.WITH_GAPS or error.line not in body.lines.numbers[:2]:
             raise
-        raise ValueError(f"{error}; --skip-rows N skips N lines of titles") from None
+        raise ValueError(f"{error} (if the file begins with titles, give --skip-rows)") from None
     for message in notes:
         note(message)
     return values

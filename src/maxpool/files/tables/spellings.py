@@ -31,10 +31,9 @@ class Kind(Enum):
 
 @cache
 def _grammar(mark: str) -> re.Pattern[str]:
-    # "1," is no number: its comma separates.
-    fraction, groupers = (r"\.\d*", ",'") if mark == "." else (r",\d+", ".'")
+    groupers = ",'" if mark == "." else ".'"
     whole = rf"\d+|[1-9]\d?\d?(?P<grouper>[{groupers}])\d{{3}}(?:(?P=grouper)\d{{3}})*"
-    digits = rf"(?:{whole})(?:{fraction})?|[{mark}]\d+"
+    digits = rf"(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+"
     return re.compile(rf"[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|nan|inf(?:inity)?)", re.A | re.I)
 
 
@@ -63,7 +62,7 @@ def is_integer(number: str) -> bool:
 def kind(cell: str) -> Kind:
     if is_missing(cell):
         return Kind.MISSING
-    if plain(cell, ".") or plain(cell, ","):
+    if plain(cell, ".") or (plain(cell, ",") and not cell.endswith(",")):  # "1, 2" is two cells
         return Kind.NUMBER
     text = cell.strip().translate(_TO_ASCII)
     if re.fullmatch(r"\d\d?\.\d\d?\.\d{2,4}", text) or re.search(r"\d-\d", text):

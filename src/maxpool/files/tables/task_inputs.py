@@ -81,7 +81,7 @@ def _grid_header(line: Lines) -> tuple[int, int]:
     where = f"line {line.numbers[0]}"
     numbers: list[int] = []
     with suppress(MalformedError):
-        numbers = _numbers(line, Read.WHOLE, _ignore)[0].tolist()
+        numbers = _numbers(line, Read.WHOLE, _ignore).ravel().tolist()
     if len(numbers) != 2 or min(numbers) < 1:
         raise ValueError(
             f"{where}: expected 'N F', the sides of the grid and the window as whole numbers "
