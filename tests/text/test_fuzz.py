@@ -56,10 +56,9 @@ def test_reader(read, monkeypatch, seed):
         assert outcome(read, content) == expected, content
 
 
-@pytest.mark.parametrize("seed", range(1))
 @pytest.mark.parametrize("args", ["sum", "sum -k 1", "grid", "argmax -k 1"])
-def test_tasks(run, args, seed):
-    rng = random.Random(seed)
+def test_tasks(run, args):
+    rng = random.Random(args)
     for _ in range(600):
         content = awkward_bytes(rng)
         status, out, err = run(f"{args} -q", content)

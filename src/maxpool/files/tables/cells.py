@@ -283,7 +283,9 @@ def _common_width(body: Body) -> int:
                 f"the row {quoted(text)} has {found} cell{'s' * (found != 1)}, "
                 f"but line {other} has {expected}",
             )
-    return max(widest, int(min(body.named_width, shortest)), 1 + body.has_labels)
+    if widest <= body.has_labels:
+        raise MalformedError(body.lines.numbers[0], 1, "the rows hold no numbers")
+    return max(widest, int(min(body.named_width, shortest)))
 
 
 def _check_large_values(values: np.ndarray, body: Body, mark: str, read: Read) -> None:

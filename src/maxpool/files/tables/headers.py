@@ -13,6 +13,7 @@ from .separators import filled_width, is_bare, is_white, sample, split
 from .spellings import Kind, kind
 
 _JUDGED_CELLS = 32  # of each row: enough to tell a header, and quick on any width
+_HEADER_ROWS = 3  # groups, names and units
 _INDEX_NAMES = ("", "unnamed: 0")
 
 
@@ -76,7 +77,11 @@ class _Rows:
     def has_index(self, start: int) -> bool:
         """Whether the header leaves the first column unnamed, as pandas and R do for an index."""
         length = len(self.cells(start))
-        above = [self.cells(row) for row in range(max(start - 3, 0), start)]
+        numbers = self.lines.numbers
+        top = max(start - (1 if is_white(self.separator) else _HEADER_ROWS), 0)
+        while top < start - 1 and numbers[start - 1] - numbers[top] != start - 1 - top:
+            top += 1  # a blank line sets a title apart from the header
+        above = [self.cells(row) for row in range(top, start)]
         headers = [cells for cells in above if len(cells) == length and filled_width(cells) > 1]
         if headers and all(cells[0].strip().lower() in _INDEX_NAMES for cells in headers):
             return True
@@ -85,7 +90,7 @@ class _Rows:
             bool(above)
             and len(above[-1]) == length - 1
             and self.lines.texts[start - 1][0] in ' "'
-            and self.counts_rows(start, least=2)
+            and self.counts_rows(start, least=1)
         )
 
     def is_numeric_header(self, row: int) -> bool:
@@ -141,7 +146,7 @@ def _is_title(kinds: list[Kind], width: int, labelled: bool, fits: bool) -> bool
         return words - 1 > numbers
     if labelled:
         return 2 * numbers < width or (words >= max(numbers, 2) and numbers != width)
-    return (2 * numbers if fits else numbers) < width or words >= max(numbers, 2)
+    return (2 * numbers if fits else numbers) < max(width, 2) or words >= max(numbers, 2)
 
 
 def _counts(cells: list[str], first: int) -> bool:

@@ -92,10 +92,11 @@ def without_bare_ends(lines: Lines) -> Lines:
 def _elect(texts: list[str]) -> str:
     votes: Counter[str] = Counter()
     proven = set()
-    for text in texts:
+    for row, text in enumerate(texts):
         if readings := _readings(text):
             others, separator, numbers = min(readings, key=lambda reading: reading[0])
-            votes[separator] += numbers
+            if row >= len(texts) // 2:  # titles are at the top
+                votes[separator] += numbers
             if not others:
                 proven.add(separator)
     # A line of nothing but numbers outweighs any titles. The comma comes last, because beside
