@@ -1,0 +1,19 @@
+"""How every benchmark here takes a time."""
+
+import statistics
+import time
+
+
+def median_seconds(call, budget=0.25, warm_up=0.05):
+    """The median time of `call`, over about `budget` seconds and at least three calls."""
+
+    def repeat(seconds, at_least):
+        times, end = [], time.perf_counter() + seconds
+        while len(times) < at_least or time.perf_counter() < end:
+            start = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start)
+        return times
+
+    repeat(warm_up, 1)
+    return statistics.median(repeat(budget, 3))
