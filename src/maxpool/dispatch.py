@@ -91,13 +91,16 @@ def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
 
 
 def _check_out(out: Any, plan: Plan, dtype: np.dtype) -> None:
-    wanted = f"give a writable {dtype.name} array of shape {plan.out_shape}"
+    error: type[Exception] = ValueError
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out is a {type(out).__name__}; {wanted}")
-    if out.shape != plan.out_shape or out.dtype != dtype:
-        raise ValueError(f"out has type {out.dtype} and shape {out.shape}; {wanted}")
-    if not out.flags.writeable:
-        raise ValueError(f"out is read-only; {wanted}")
+        error, problem = TypeError, f"is a {type(out).__name__}"
+    elif out.shape != plan.out_shape or out.dtype != dtype:
+        problem = f"has type {out.dtype} and shape {out.shape}"
+    elif not out.flags.writeable:
+        problem = "is read-only"
+    else:
+        return
+    raise error(f"out {problem}; give a writable {dtype.name} array of shape {plan.out_shape}")
 
 
 def _pool_converted(

@@ -16,6 +16,11 @@ def row_major_steps(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def window_count(size: Any, span: int, stride: int) -> Any:
+    """How many whole windows fit. It serves ints, and the values of an exported kernel."""
+    return (size - span) // stride + 1
+
+
 class Axis(NamedTuple):
     """`length` evenly spaced windows over `size` cells. The first starts at cell `-before`."""
 
@@ -44,8 +49,8 @@ class Axis(NamedTuple):
             before = total // 2 if padding == "same" else ceil_div(total, 2)
         else:
             before, after = padding
-            steps, left_over = divmod(size + before + after - span, stride)
-            length = steps + 1
+            length = window_count(size + before + after, span, stride)
+            left_over = (size + before + after - span) % stride
             if ceil_mode and left_over and length * stride < before + size:
                 length += 1
         return cls(size, max(length, 0), window, stride, dilation, before)

@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Hashable
 
+import llvmlite
 import llvmlite.binding as llvm
 
 from .targets import Target
@@ -33,6 +34,17 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=lambda: _lock.release(),
         after_in_child=lambda: globals().update(_lock=threading.RLock()),
     )
+
+
+def version() -> str:
+    return f"LLVM {'.'.join(map(str, llvm.llvm_version_info))} (llvmlite {llvmlite.__version__})"
+
+
+def check_allowed() -> None:
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise UnavailableError(f"this system forbids code made at run time: {error}") from None
 
 
 def lower(module: Module, machine: llvm.TargetMachine, assembly: bool = False) -> bytes:
@@ -63,10 +75,7 @@ def _load(target: Target, define: Callable[[Module, str], None]) -> int:
     if len(_addresses) >= MOST_FUNCTIONS:
         raise UnavailableError(f"{MOST_FUNCTIONS} kernels are loaded already")
     if _engine is None:
-        try:
-            llvm.check_jit_execution()
-        except OSError as error:
-            raise UnavailableError(f"this system forbids code made at run time: {error}") from None
+        check_allowed()
         # An engine owns the machine that it is given, so it gets one of its own.
         _engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
         # A helper thread may still be in this code while Python exits, so it must outlive that.

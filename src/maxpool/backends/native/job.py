@@ -65,14 +65,12 @@ def prepare(
 
 
 def cells_of(dtype: np.dtype, positions: bool, nodata: Any, indices: int) -> Cells:
-    """`indices` is how many different ones there can be."""
     kind = "bf" if dtypes.is_bfloat16(dtype) else "u" if dtype.kind == "b" else dtype.kind
-    index_bits = 0 if not positions else 64 if dtype.itemsize == 8 or indices >= 1 << 30 else 32
     if nodata is None or (kind in "iu" and not positions and nodata == dtypes.lowest(dtype)):
         skips = ""
     else:
         skips = "nan" if nodata != nodata else "nodata"
-    return Cells(kind, dtype.itemsize * 8, index_bits, skips)
+    return Cells.of(kind, dtype.itemsize * 8, positions, indices, skips)
 
 
 def _wants_passes(layout: Layout) -> bool:
@@ -165,15 +163,12 @@ class KernelJob:
         tables = [0 if table is None else table.ctypes.data for table in self._tables]
         axes = tuple(map(axis_sizes, dims, tables))
         bits = 0 if nodata is None else int(np.array(nodata).view(f"i{dtype.itemsize}"))
-        rows = prod(axis.length for axis in axes[:-1])
-        sizes = Sizes(
-            bits, layout.channels.weight, layout.drift, rows, *scratch.tiling(spec, axes), axes
-        )
+        sizes = scratch.sizes_for(spec, axes, bits, layout.channels.weight, layout.drift)
         self._fields = np.array(sizes.flat(), np.int64)
         self._sizes = self._fields.ctypes.data
         self._scratch_bytes = scratch.needed_bytes(spec, sizes)
 
-        self._units = rows * sizes.tiles
+        self._units = sizes.rows * sizes.tiles
         refolds = (
             1 if spec.down == "sliding" else max(prod(overlap(d.axis) for d in layout.rows), 1)
         )

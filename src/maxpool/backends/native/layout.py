@@ -74,7 +74,7 @@ def overlap(axis: AnyAxis) -> float:
 def arrange(dims: Sequence[Dim], cell_bytes: int, lanes: int) -> Layout:
     """Say which dims are rows, columns and channels. The last must be contiguous."""
     *rows, columns = dims
-    if rows and columns.axis.is_identity and not rows[-1].axis.is_identity:
+    if rows and columns.axis.is_identity:
         count = columns.axis.size
         # Many channels fill vectors on their own, as a row with a window of one. They are kept
         # together only so that windows which overlap on two axes can share their work.

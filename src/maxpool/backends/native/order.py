@@ -62,16 +62,11 @@ class Order:
     def largest(self, values: Sequence[Value]) -> Value:
         return maximum(*values)
 
-    @property
-    def no_index(self) -> int:
-        """Above every real index, with room left to add one."""
-        return 1 << self.cells.index_bits - 2
-
     def nothing(self, lanes: int) -> Best:
         """What loses to every real cell."""
         if self.index is None:
             return Best(self.lowest(lanes))
-        return Best(self.lowest(lanes), self.k.constant(self.index.times(lanes), self.no_index))
+        return Best(self.lowest(lanes), self.k.constant(self.index.times(lanes), self.cells.no_index))
 
     def read(self, address: Value, lanes: int, position: Number) -> Best:
         """Candidates from the input, all with the index `position`."""
@@ -107,7 +102,7 @@ class Order:
             return Best(value)
         index = best.index if index_offset is None else best.index - index_offset
         if self.cells.skips:
-            empty = best.index >= self.no_index
+            empty = best.index >= self.cells.no_index
             value, index = select(empty, value.like(self.nodata), value), select(empty, -1, index)
         return Best(value, index.to(INT.times(best.lanes)))
 

@@ -5,6 +5,7 @@ The formulas take ints, or the values of an exported function that works them ou
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 from .spec import AxisSizes, Sizes, Spec
@@ -25,8 +26,9 @@ def sliding_block(axis: AxisSizes) -> Any:
     return minimum((axis.window + axis.stride - 1) // axis.stride, axis.length)
 
 
-def tiling(spec: Spec, axes: tuple[AxisSizes, ...]) -> tuple[Any, Any, Any]:
-    """`Sizes.tiles`, `Sizes.pitch` and `Sizes.batch`."""
+def sizes_for(
+    spec: Spec, axes: tuple[AxisSizes, ...], nodata: int = 0, channel_weight: int = 0, drift: int = 0
+) -> Sizes:
     columns, channels, cell_bytes = axes[-1], spec.channels, spec.cells.scratch_bytes
     budget = _DIRECT_TILE_BYTES if spec.down == "direct" else _STAGED_TILE_BYTES
     if spec.down == "sliding":
@@ -48,7 +50,9 @@ def tiling(spec: Spec, axes: tuple[AxisSizes, ...]) -> tuple[Any, Any, Any]:
         extent = maximum(extent, (widest - 1) * columns.stride + span)
     slack = 2 * spec.lanes  # whole vectors may run over a line's end
     pitch = (extent * channels + slack + 15) // 16 * 16
-    return tiles, pitch, maximum(minimum(_BATCH_BYTES // (pitch * cell_bytes), 16), 1)
+    batch = maximum(minimum(_BATCH_BYTES // (pitch * cell_bytes), 16), 1)
+    rows = prod(axis.length for axis in axes[:-1])
+    return Sizes(nodata, channel_weight, drift, rows, tiles, pitch, batch, axes)
 
 
 def needed_bytes(spec: Spec, sizes: Sizes) -> Any:

@@ -17,6 +17,17 @@ class Cells(NamedTuple):
     index_bits: int  # 0 without positions
     skips: str  # "" for nothing, "nan", or "nodata" for that value and NaN
 
+    @classmethod
+    def of(cls, kind: str, bits: int, positions: bool, indices: int, skips: str = "") -> Cells:
+        """`indices` is how many different ones there can be."""
+        cells = cls(kind, bits, max(bits, 32) if positions else 0, skips)
+        return cells._replace(index_bits=64) if positions and indices >= cells.no_index else cells
+
+    @property
+    def no_index(self) -> int:
+        """Above every real index, with room left to add one."""
+        return 1 << self.index_bits - 2
+
     @property
     def lane_bits(self) -> int:
         """With positions, narrow values are widened to the lanes of their indices."""

@@ -38,6 +38,9 @@ class Type(NamedTuple):
 INT = Type("i", 64)
 POINTER = Type("p", 64)
 
+# No unwind tables or stack probes, which need a library; no red zone, which bare metal lacks.
+_ATTRIBUTES = 'nounwind noredzone "no-stack-arg-probe" "prefer-vector-width"="512"'
+
 
 def _arithmetic(signed: str, unsigned: str = "", swap: bool = False) -> Callable[..., Value]:
     def operator(self: Value, other: Number) -> Value:
@@ -84,7 +87,7 @@ class Value:
 
     __radd__, __rmul__ = __add__, __mul__
     __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", swap=True)
-    # Only for values that are not negative.
+    # Only for values that are not negative, and divisors that are not zero.
     __floordiv__, __rfloordiv__ = _arithmetic("udiv"), _arithmetic("udiv", swap=True)
     __mod__ = _arithmetic("urem")
     __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
@@ -222,9 +225,8 @@ class Module:
         self._definitions.append(f"define {head} #0 {{\n{k.body()}\n}}")
 
     def __str__(self) -> str:
-        # No unwind tables or stack probes, so that the code needs no library.
-        attributes = 'attributes #0 = { nounwind "no-stack-arg-probe" "prefer-vector-width"="512" }'
-        return "\n".join([*self.declarations.values(), *self._definitions, attributes])
+        parts = [*self.declarations.values(), *self._definitions]
+        return "\n".join([*parts, f"attributes #0 = {{ {_ATTRIBUTES} }}"])
 
 
 class Builder:

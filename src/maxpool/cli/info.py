@@ -1,0 +1,46 @@
+"""`maxpool info`"""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+
+import click
+import numpy as np
+
+from .. import __version__, settings
+from ..extras import EXTRAS
+from . import options
+
+
+@click.command("info")
+@options.quiet
+def command() -> None:
+    """Show the version, processor, threads and extras.
+
+    \b
+    Examples:
+      maxpool info
+      MAXPOOL_CPU=x86-64 maxpool info
+    """
+    facts = {"version": __version__, "back end": settings.backend(), **_compiler_facts()}
+    facts["threads"] = str(settings.default_threads())
+    found = [extra for extra, packages in EXTRAS.items() if all(map(find_spec, packages))]
+    facts["extras found"] = ", ".join(found) or "none"
+    facts["NumPy"] = np.__version__
+    for name, fact in facts.items():
+        click.echo(f"{name + ':':<14}{fact}")
+
+
+def _compiler_facts() -> dict[str, str]:
+    try:
+        from ..backends.native import compiler, targets
+
+        compiler.check_allowed()
+    except (ImportError, OSError) as error:
+        return {"compiler": f"unavailable, so NumPy does the work: {error}"}
+    target = targets.runnable(settings.cpu())
+    return {
+        "compiler": compiler.version(),
+        "processor": f"{target.cpu} ({target.triple})",
+        "vector width": f"{target.vector_bytes * 8} bits",
+    }
