@@ -26,7 +26,11 @@ SLOW_WITH_POSITIONS, SLOW_SECONDS = ("OpenVINO",), 0.3
 
 
 def digest(array):
-    return None if array is None else hashlib.sha1(np.array(array, np.float64, order="C") + 0).hexdigest()
+    return (
+        None
+        if array is None
+        else hashlib.sha1(np.array(array, np.float64, order="C") + 0).hexdigest()
+    )
 
 
 def measure(name, selected, threads):
@@ -80,7 +84,10 @@ def table(results, mode):
 
     ratios = speed_ups(results, mode)
     names = [name for name in CONTENDERS if any(results[name][mode].values())]
-    lines = [f"| `{mode}`, ms | {' | '.join(names)} | speed-up |", "| --- " + "| ---: " * (len(names) + 1) + "|"]
+    lines = [
+        f"| `{mode}`, ms | {' | '.join(names)} | speed-up |",
+        "| --- " + "| ---: " * (len(names) + 1) + "|",
+    ]
     for row in results["maxpool"][mode]:
         ratio = f"{ratios[row]:.2f}×" if row in ratios else "–"
         lines.append(f"| {row} | {' | '.join(cell(name, row) for name in names)} | {ratio} |")

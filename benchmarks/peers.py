@@ -59,17 +59,25 @@ def onnxruntime(case, x, positions, threads):
     names, nodes, fed = [name for name, _ in outputs], [], view
     if case.channels_last:  # transposes inside the graph let it choose its own layout
         fed = np.moveaxis(view, 1, -1)
-        nodes.append(helper.make_node("Transpose", ["x"], ["t"], perm=[0, rank + 1, *range(1, rank + 1)]))
+        nodes.append(
+            helper.make_node("Transpose", ["x"], ["t"], perm=[0, rank + 1, *range(1, rank + 1)])
+        )
     inner = [f"{name}_first" for name in names] if case.channels_last else names
     source = ["t" if case.channels_last else "x"]
     if _is_global(case) and not positions and x.dtype == np.float32:
         nodes.append(helper.make_node("GlobalMaxPool", source, inner))
     else:
-        geometry = {"kernel_shape": case.window, "strides": case.stride, "pads": [case.padding] * 2 * rank}
+        geometry = {
+            "kernel_shape": case.window,
+            "strides": case.stride,
+            "pads": [case.padding] * 2 * rank,
+        }
         nodes.append(helper.make_node("MaxPool", source, inner, **geometry))
     if case.channels_last:
         for name, first in zip(names, inner, strict=True):
-            nodes.append(helper.make_node("Transpose", [first], [name], perm=[0, *range(2, rank + 2), 1]))
+            nodes.append(
+                helper.make_node("Transpose", [first], [name], perm=[0, *range(2, rank + 2), 1])
+            )
     graph = helper.make_graph(
         nodes,
         "pool",
@@ -82,7 +90,9 @@ def onnxruntime(case, x, positions, threads):
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
 
     def arrange(result):
-        parts = [part.reshape(case.out_shape) if case.channels_last else back(part) for part in result]
+        parts = [
+            part.reshape(case.out_shape) if case.channels_last else back(part) for part in result
+        ]
         return parts[0], parts[1] % math.prod(view.shape[2:]) if positions else None
 
     return lambda: session.run(None, {"x": fed}), arrange
@@ -157,7 +167,10 @@ def opencv(case, x, positions, threads):
         dilated = cv2.dilate(image, box, anchor=(pad, pad))
         return dilated[: rows * down : down, : columns * across : across]
 
-    return lambda: [pool(image) for image in images], lambda y: (np.reshape(y, case.out_shape), None)
+    return lambda: [pool(image) for image in images], lambda y: (
+        np.reshape(y, case.out_shape),
+        None,
+    )
 
 
 def numpy(case, x, positions, threads):

@@ -140,7 +140,9 @@ def test_the_header_serves_cpp_and_two_objects_link_together(tmp_path):
         pytest.skip("needs g++")
     triple = f"{platform.machine()}-unknown-none-elf"
     for name in ("one", "two"):
-        assert run_export(tmp_path / f"{name}.o", "--target", triple, "--dtype", "int32", "-k", 2) == 0
+        assert (
+            run_export(tmp_path / f"{name}.o", "--target", triple, "--dtype", "int32", "-k", 2) == 0
+        )
     (tmp_path / "main.cpp").write_text("""
         #include "one.h"
         #include "two.h"

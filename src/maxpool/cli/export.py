@@ -17,12 +17,30 @@ _MOST = 1 << 24  # for a window, a stride or the channels; their products must n
 
 @click.command("export")
 @click.argument("output", metavar="OUTPUT.o", type=click.Path(path_type=Path))
-@click.option("--target", "triple", required=True, metavar="TRIPLE", help="Such as aarch64-linux-gnu or x86_64-none-elf.")
+@click.option(
+    "--target",
+    "triple",
+    required=True,
+    metavar="TRIPLE",
+    help="Such as aarch64-linux-gnu or x86_64-none-elf.",
+)
 @click.option("--cpu", metavar="NAME", help="An LLVM processor.  [default: the target's baseline]")
-@click.option("--dtype", required=True, type=click.Choice(list(header.TYPES)), metavar="TYPE", help=", ".join(header.TYPES) + ".")
+@click.option(
+    "--dtype",
+    required=True,
+    type=click.Choice(list(header.TYPES)),
+    metavar="TYPE",
+    help=", ".join(header.TYPES) + ".",
+)
 @options.window
 @options.stride
-@click.option("--channels", type=click.IntRange(1, _MOST), default=1, metavar="C", help="Interleaved channels.  [default: 1]")
+@click.option(
+    "--channels",
+    type=click.IntRange(1, _MOST),
+    default=1,
+    metavar="C",
+    help="Interleaved channels.  [default: 1]",
+)
 @click.option("--argmax", is_flag=True, help="Return the winners' positions too.")
 @options.overwrite
 @options.quiet
@@ -49,7 +67,9 @@ def command(
     with _bad_usage():
         header.check_name(output.stem)
         if output.suffix.lower() == ".h":
-            raise ValueError(f"{output} is the header's name; name the object, as in {output.stem}.o")
+            raise ValueError(
+                f"{output} is the header's name; name the object, as in {output.stem}.o"
+            )
         sizes = _pair("-k", window), _pair("-s", stride or window)
         target = export.target_for(triple, cpu)
     request = export.Request(output.stem, *header.TYPES[dtype][:2], *sizes, channels, argmax)
@@ -73,5 +93,7 @@ def _pair(flag: str, size: int | tuple[int, ...]) -> tuple[int, int]:
     sizes = (size, size) if isinstance(size, int) else size
     if len(sizes) != 2 or max(sizes) > _MOST:
         given = "x".join(map(str, sizes))
-        raise ValueError(f"{flag} is {given}; give one size, or rows x columns, each at most {_MOST:,}")
+        raise ValueError(
+            f"{flag} is {given}; give one size, or rows x columns, each at most {_MOST:,}"
+        )
     return sizes[0], sizes[1]

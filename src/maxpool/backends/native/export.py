@@ -82,7 +82,8 @@ class Variant(NamedTuple):
 def variants_of(request: Request, target: Target) -> list[Variant]:
     """Kernels for ever narrower frames. The last takes any frame, however many its pixels."""
     usual, roomy = (
-        Cells.of(request.kind, request.bits, request.positions, indices) for indices in (1, _MOST_CELLS)
+        Cells.of(request.kind, request.bits, request.positions, indices)
+        for indices in (1, _MOST_CELLS)
     )
     lanes = choice.lanes_of(usual, target)
     variants: dict[Spec, int] = {}
@@ -95,10 +96,15 @@ def _spec(request: Request, cells: Cells, columns: int, target: Target) -> Spec:
     """What the library would choose for a tall, cropped frame with this many output columns."""
     down, along = (
         Axis((length - 1) * stride + window, length, window, stride)
-        for length, window, stride in zip((1 << 20, columns), request.window, request.stride, strict=True)
+        for length, window, stride in zip(
+            (1 << 20, columns), request.window, request.stride, strict=True
+        )
     )
     cell, channels = request.bits // 8, request.channels
-    dims = [Dim(down, (along.size * channels + 1) * cell, along.size), Dim(along, channels * cell, 1)]
+    dims = [
+        Dim(down, (along.size * channels + 1) * cell, along.size),
+        Dim(along, channels * cell, 1),
+    ]
     if channels > 1:
         dims.append(Dim(Axis(channels, channels), cell))
     return choice.choose(cells, arrange(dims, cell, choice.lanes_of(cells, target)), target)
@@ -111,7 +117,12 @@ def _make_sense(request: Request, height: Value, width: Value, row_stride: Value
 
 
 def _cases(
-    k: Builder, request: Request, variants: list[Variant], height: Value, width: Value, row_stride: Value
+    k: Builder,
+    request: Request,
+    variants: list[Variant],
+    height: Value,
+    width: Value,
+    row_stride: Value,
 ) -> Iterator[tuple[int, Spec, Sizes]]:
     """A branch for each variant, taken if it suits the frame. None suits an empty result."""
     cell, channels = request.bits // 8, request.channels

@@ -66,7 +66,9 @@ class Order:
         """What loses to every real cell."""
         if self.index is None:
             return Best(self.lowest(lanes))
-        return Best(self.lowest(lanes), self.k.constant(self.index.times(lanes), self.cells.no_index))
+        return Best(
+            self.lowest(lanes), self.k.constant(self.index.times(lanes), self.cells.no_index)
+        )
 
     def read(self, address: Value, lanes: int, position: Number) -> Best:
         """Candidates from the input, all with the index `position`."""

@@ -27,7 +27,11 @@ def sliding_block(axis: AxisSizes) -> Any:
 
 
 def sizes_for(
-    spec: Spec, axes: tuple[AxisSizes, ...], nodata: int = 0, channel_weight: int = 0, drift: int = 0
+    spec: Spec,
+    axes: tuple[AxisSizes, ...],
+    nodata: int = 0,
+    channel_weight: int = 0,
+    drift: int = 0,
 ) -> Sizes:
     columns, channels, cell_bytes = axes[-1], spec.channels, spec.cells.scratch_bytes
     budget = _DIRECT_TILE_BYTES if spec.down == "direct" else _STAGED_TILE_BYTES
