@@ -91,6 +91,14 @@ def windows(rng, ndim, longest=90):
             }  # fmt: skip
 
 
+def adaptive(rng, ndim, longest=90):
+    """A shape, and options for pooling it adaptively: to fewer cells, as many, or more."""
+    shape, options = windows(rng, ndim, longest)
+    lengths = (shape[axis] for axis in options["axes"])
+    size = [int(one_of(rng, [1, 2, 7, n, n + 2, *rng.integers(1, n + 1, 3)])) for n in lengths]
+    return shape, {"size": size, "axes": options["axes"]}
+
+
 def assert_same_bits(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     bits = f"u{expected.itemsize}"
@@ -104,11 +112,21 @@ def assert_same_values(actual, expected):
     np.testing.assert_array_equal(np.asarray(actual).astype(as_type), expected.astype(as_type))
 
 
-def check(x, threads=None, **options):
+def expected(x, by_ranks=False, **options):
+    pool = oracle.adaptive_argmax_pool if "size" in options else oracle.argmax_pool
+    return pool(x, **options, by_ranks=by_ranks)
+
+
+def check(x, threads=None, wanted=None, **options):
     """Compare both pooling functions with the oracle; the adaptive ones if given a `size`."""
     prefix = "adaptive_" if "size" in options else ""
-    values, indices = getattr(oracle, prefix + "argmax_pool")(x, **options)
-    found = getattr(maxpool, prefix + "argmax_pool")(x, **options, threads=threads)
-    assert_same_bits(found.indices, indices)
-    assert_same_bits(found.values, values)
-    assert_same_values(getattr(maxpool, prefix + "max_pool")(x, **options, threads=threads), values)
+    values, indices = wanted or expected(x, **options)
+    try:
+        found = getattr(maxpool, prefix + "argmax_pool")(x, **options, threads=threads)
+        assert_same_bits(found.indices, indices)
+        assert_same_bits(found.values, values)
+        pooled = getattr(maxpool, prefix + "max_pool")(x, **options, threads=threads)
+        assert_same_values(pooled, values)
+    except AssertionError as error:
+        case = f"{x.dtype} {x.shape}, strides {x.strides}, threads={threads}, {options}"
+        raise AssertionError(case) from error

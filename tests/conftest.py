@@ -1,8 +1,21 @@
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="draw other cases in the property tests")
+
+
+@pytest.fixture
+def rng(request):
+    """Random numbers that depend only on the test's name and on `--seed`."""
+    name = zlib.crc32(request.node.name.encode())
+    return np.random.default_rng([name, request.config.getoption("--seed")])
 
 
 @pytest.fixture(scope="session")

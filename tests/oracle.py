@@ -35,37 +35,44 @@ def default_axes(x, sizes, axes):
 
 
 def argmax_pool(
-    x, window, stride=None, *, padding=0, dilation=1, ceil_mode=False, axes=None, nodata=None
-):
+    x, window, stride=None, *, padding=0, dilation=1, ceil_mode=False, axes=None, nodata=None,
+    by_ranks=False,
+):  # fmt: skip
     axes = default_axes(x, window, axes)
     options = (window, window if stride is None else stride, dilation, padding)
     per_axis = zip(axes, *(spread(option, len(axes)) for option in options), strict=True)
     cells = [window_cells(x.shape[axis], *rest, ceil_mode) for axis, *rest in per_axis]
-    return pool_cells(x, axes, cells, nodata)
+    return (pool_ranks if by_ranks else pool_cells)(x, axes, cells, nodata)
 
 
-def adaptive_argmax_pool(x, size, *, axes=None, nodata=None):
+def adaptive_argmax_pool(x, size, *, axes=None, nodata=None, by_ranks=False):
     axes = default_axes(x, size, axes)
     cells = [
         [range(i * x.shape[axis] // m, -(-(i + 1) * x.shape[axis] // m)) for i in range(m)]
         for axis, m in zip(axes, spread(size, len(axes)), strict=True)
     ]
-    return pool_cells(x, axes, cells, nodata)
+    return (pool_ranks if by_ranks else pool_cells)(x, axes, cells, nodata)
 
 
-def pool_cells(x, axes, cells, nodata):
-    """Visit each window's cells in row-major order, and keep the first largest."""
+def type_rules(x, nodata):
+    """The result's type, `nodata` in it, and the value of an empty window."""
     dtype = x.dtype.newbyteorder("=") if not x.dtype.isnative else x.dtype
     floats = dtype.kind not in "biu"
     if nodata is not None:
         nodata = None if nodata != nodata and not floats else dtype.type(nodata)
     lowest = -np.inf if floats else 0 if dtype.kind == "b" else np.iinfo(dtype).min
+    return dtype, nodata, lowest if nodata is None else nodata
+
+
+def pool_cells(x, axes, cells, nodata):
+    """Visit each window's cells in row-major order, and keep the first largest."""
+    dtype, nodata, empty = type_rules(x, nodata)
     last = range(x.ndim - len(axes), x.ndim)
     data = np.moveaxis(np.ma.getdata(x).astype(dtype), axes, last)
     masked = np.moveaxis(np.ma.getmaskarray(x), axes, last)
     outer, sizes = data.shape[: -len(axes)], data.shape[-len(axes) :]
     shape = (*outer, *map(len, cells))
-    values = np.full(shape, lowest if nodata is None else nodata, dtype)
+    values = np.full(shape, empty, dtype)
     indices = np.full(shape, -1, np.int64)
     steps = [math.prod(sizes[i + 1 :]) for i in range(len(sizes))]
     offsets = [[[c * s for c in w] for w in axis] for axis, s in zip(cells, steps, strict=True)]
@@ -84,4 +91,30 @@ def pool_cells(x, axes, cells, nodata):
                     best = index
             if best >= 0:
                 values[plane + out], indices[plane + out] = flat[best], best
+    return np.moveaxis(values, last, axes), np.moveaxis(indices, last, axes)
+
+
+def pool_ranks(x, axes, cells, nodata):
+    """`pool_cells` for large plain arrays: rank all cells, then find each window's top rank."""
+    dtype, nodata, empty = type_rules(x, nodata)
+    last = range(x.ndim - len(axes), x.ndim)
+    data = np.moveaxis(x.astype(dtype), axes, last)
+    flat = data.ravel()
+    numbers = flat if dtype.kind in "biu" else flat.astype(np.float64)
+    # A stable sort from the far end puts NaN on top, and the first of equal cells above the rest.
+    rising = flat.size - 1 - np.argsort(numbers[::-1], kind="stable")
+    ranks = np.empty(flat.size, np.int32)
+    ranks[rising] = np.arange(flat.size)
+    if nodata is not None:
+        ranks[(numbers != numbers) | (numbers == nodata.astype(numbers.dtype))] = -1
+    ranks = ranks.reshape(data.shape)
+    for axis, windows in zip(last, cells, strict=True):
+        lines = np.ascontiguousarray(np.moveaxis(ranks, axis, 0))
+        tops = np.full((len(windows), *lines.shape[1:]), -1, np.int32)
+        for tap in map(np.array, itertools.zip_longest(*windows, fillvalue=-1)):
+            tops[tap >= 0] = np.maximum(tops[tap >= 0], lines[tap[tap >= 0]])
+        ranks = np.moveaxis(tops, 0, axis)
+    values = flat[rising[ranks]]
+    indices = rising[ranks] % math.prod(x.shape[axis] for axis in axes)
+    values[ranks < 0], indices[ranks < 0] = empty, -1
     return np.moveaxis(values, last, axes), np.moveaxis(indices, last, axes)

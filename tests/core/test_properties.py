@@ -1,0 +1,195 @@
+"""Random arrays and options against the oracle. `pytest --seed N` draws other cases.
+
+Generated code checks no bounds, so compiled kernels run here between unreadable pages: one stray
+byte, in the input, the results or the scratch memory, ends the process.
+"""
+
+import ctypes
+import math
+import mmap
+import pkgutil
+import sys
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import awkward
+import maxpool
+from maxpool.backends.native import compiler, strategies, vector
+
+HAS_GUARD_PAGES = sys.platform != "win32"
+
+# Large enough for several threads, and where a row is long, for several tiles.
+LARGE = {
+    "2x2": ((301, 1037), {"window": 2}),
+    "8x8 with edges": ((531, 555), {"window": 8, "ceil_mode": True}),
+    "6x6": ((250, 1203), {"window": 6}),
+    "3x3/2 padded planes": ((3, 9, 112, 112), {"window": 3, "stride": 2, "padding": 1}),
+    "3x3/1 long rows": ((9, 33_001), {"window": 3, "stride": 1, "padding": "same"}),
+    "31x31/1": ((401, 613), {"window": 31, "stride": 1, "padding": "same"}),
+    "13x40/2 long rows": ((29, 9001), {"window": (13, 40), "stride": 2, "padding": 5}),
+    "dilated": ((400, 700), {"window": (3, 4), "stride": (1, 2), "dilation": (5, 3)}),
+    "colour": ((30, 3301, 3), {"window": 2, "axes": (0, 1), "ceil_mode": True}),
+    "channels last": ((2, 45, 47, 67), {"window": 3, "stride": 2, "padding": 1, "axes": (1, 2)}),
+    "channels last 9x9/1": ((40, 170, 37), {"window": 9, "stride": 1, "axes": (0, 1)}),
+    "narrow planes": ((2, 370, 20, 20), {"window": 5, "stride": 1, "padding": 2}),
+    "narrow planes 2x2": ((1499, 14, 14), {"window": 2}),
+    "global": ((3, 2011, 7, 7), {"window": 7}),
+    "volume": ((2, 17, 90, 93), {"window": (2, 3, 2), "stride": 2, "ceil_mode": True}),
+    "volume 5x5x5/1": ((30, 90, 101), {"window": (5, 5, 5), "stride": 1}),
+    "signal": ((270_001,), {"window": 5, "stride": 4}),
+    "signal by 1000": ((2, 150_500), {"window": (1000,), "ceil_mode": True}),
+    "time series": ((70, 61, 67), {"window": 12, "stride": 5, "axes": 0}),
+    "one window": ((523, 601), {"window": (523, 601)}),
+    "adaptive": ((517, 619), {"size": (130, 47)}),
+    "adaptive long rows": ((7, 40_009), {"size": (3, 9001)}),
+    "adaptive channels last": ((2, 61, 59, 41), {"size": 7, "axes": (1, 2)}),
+}
+
+
+def guarded_bytes(count, at_end):
+    """Memory that ends, or begins, at an unreadable page. It reads as very large numbers."""
+    page = mmap.PAGESIZE
+    inner = -(-count // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
+    for edge in (memory[:page], memory[-page:]):
+        address = ctypes.c_void_p(edge.ctypes.data)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    memory[page:-page] = 0x7B
+    return memory[page + (inner - count) * at_end :][:count]
+
+
+def guarded_copy(x, at_end):
+    reaches = [(size - 1) * step for size, step in zip(x.shape, x.strides, strict=True)]
+    memory = guarded_bytes(sum(map(abs, reaches)) + x.itemsize, at_end)
+    copy = np.ndarray(x.shape, x.dtype, memory, -sum(r for r in reaches if r < 0), x.strides)
+    copy[...] = x
+    return copy
+
+
+@contextmanager
+def guarded_allocations(at_end):
+    """Results and scratch memory come from `np.empty`."""
+
+    def empty(shape, dtype=float):
+        count = math.prod(np.ravel(shape).tolist()) * np.dtype(dtype).itemsize
+        return np.ndarray(shape, dtype, guarded_bytes(count, at_end))
+
+    with mock.patch.object(np, "empty", empty):
+        yield
+
+
+def check_between_guards(x, thread_counts, by_ranks=False, **options):
+    wanted = awkward.expected(x, by_ranks, **options)
+    for turn, threads in enumerate(thread_counts):
+        if not HAS_GUARD_PAGES:
+            awkward.check(x, threads, wanted, **options)
+            continue
+        with guarded_allocations(at_end=turn % 2):
+            awkward.check(guarded_copy(x, at_end=turn % 2), threads, wanted, **options)
+
+
+def small_case(rng, dtype, adaptive):
+    shape, options = (awkward.adaptive if adaptive else awkward.windows)(rng, rng.integers(1, 6))
+    x = awkward.relaid(rng, awkward.cells(rng, shape, dtype))
+    return x, options | {"nodata": awkward.nodata_for(rng, x)}
+
+
+@pytest.mark.parametrize("dtype", awkward.DTYPES, ids=str)
+def test_numpy_back_end(rng, monkeypatch, dtype):
+    monkeypatch.setenv("MAXPOOL_BACKEND", "numpy")
+    for turn in range(32):
+        x, options = small_case(rng, dtype, adaptive=turn % 4 == 0)
+        awkward.check(x, **options)
+
+
+@pytest.mark.parametrize("dtype", awkward.DTYPES, ids=str)
+def test_compiled_kernels(rng, compiled, dtype):
+    for turn in range(5):
+        x, options = small_case(rng, dtype, adaptive=turn == 0)
+        check_between_guards(x, [1, 3], **options)
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_compiled_kernels_on_large_arrays(rng, compiled, numpy_calls, name):
+    shape, options = LARGE[name]
+    dtype = awkward.one_of(rng, ["float32"] * 4 + awkward.DTYPES)
+    x = awkward.relaid(rng, awkward.cells(rng, shape, dtype))
+    check_between_guards(x, [1, 1, 2, 5], True, **options, nodata=awkward.nodata_for(rng, x))
+    assert not numpy_calls
+
+
+@pytest.mark.parametrize("name", ["31x31/1", "signal", "one window", "adaptive"])
+def test_numpy_back_end_on_large_arrays(rng, monkeypatch, name):
+    monkeypatch.setenv("MAXPOOL_BACKEND", "numpy")
+    shape, options = LARGE[name]
+    x = awkward.cells(rng, shape, awkward.one_of(rng, awkward.DTYPES))
+    awkward.check(x, wanted=awkward.expected(x, True, **options), **options)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "options"),
+    [
+        ("float32", (), {"window": 2}),
+        ("uint8", (3,), {"window": 2}),
+        ("int16", (), {"window": 3, "stride": 2, "padding": 1}),
+        ("float64", (), {"window": (2, 6), "ceil_mode": True}),
+        ("float32", (), {"window": 9, "stride": 1, "padding": "same", "nodata": 1}),
+    ],
+)
+def test_rows_that_end_anywhere_in_a_vector(rng, compiled, dtype, channels, options):
+    for width in range(64, 130):
+        x = awkward.cells(rng, (5, width, *channels), dtype)
+        check_between_guards(x, [1, 1], True, **options, axes=(0, 1))
+
+
+def test_masked_arrays(rng, backend):
+    for turn, dtype in enumerate(awkward.DTYPES):
+        x, options = small_case(rng, dtype, adaptive=turn % 4 == 0)
+        x = np.ma.MaskedArray(x, rng.random(x.shape) < rng.random())
+        awkward.check(x, **options)
+        pool = maxpool.adaptive_max_pool if "size" in options else maxpool.max_pool
+        empty = awkward.expected(x, **options)[1] < 0
+        np.testing.assert_array_equal(np.ma.getmaskarray(pool(x, **options)), empty)
+
+
+def test_the_oracle_for_large_arrays_equals_the_plain_loop(rng):
+    for turn, dtype in enumerate(awkward.DTYPES * 10):
+        x, options = small_case(rng, dtype, adaptive=turn % 4 == 0)
+        pairs = zip(*(awkward.expected(x, fast, **options) for fast in (True, False)), strict=True)
+        for by_ranks, by_loops in pairs:
+            awkward.assert_same_bits(by_ranks, by_loops)
+
+
+def test_the_large_arrays_reach_every_strategy(monkeypatch):
+    modules, address_of = set(), compiler.address_of
+
+    def spy(key, target, define):
+        sys.setprofile(lambda frame, *_: modules.add(frame.f_globals.get("__name__")))
+        define(vector.Module(), "unused")
+        sys.setprofile(None)
+        return address_of(key, target, define)
+
+    monkeypatch.setattr(compiler, "address_of", spy)
+    monkeypatch.setenv("MAXPOOL_BACKEND", "native")
+    for shape, options in LARGE.values():
+        pool = maxpool.adaptive_max_pool if "size" in options else maxpool.max_pool
+        pool(np.zeros(shape, np.float32), **options, threads=7)  # which no earlier call has cached
+    every = pkgutil.iter_modules(strategies.__path__, f"{strategies.__name__}.")
+    assert {module.name for module in every} - modules == set()
+
+
+@pytest.mark.skipif(not HAS_GUARD_PAGES, reason="needs mprotect")
+@pytest.mark.parametrize("at_end", [False, True])
+def test_the_guards_are_unreadable_and_surround_the_results(monkeypatch, tmp_path, at_end):
+    monkeypatch.setenv("MAXPOOL_BACKEND", "native")
+    x = guarded_copy(np.ones((10, 70), np.float32), at_end)
+    with guarded_allocations(at_end):
+        values, indices = maxpool.argmax_pool(x, 2)
+    with open(tmp_path / "copy", "wb", buffering=0) as file:
+        for array in (x, values, indices):
+            outside = array.ctypes.data + (array.nbytes if at_end else -1)
+            with pytest.raises(OSError, match="Bad address"):
+                file.write((ctypes.c_char * 1).from_address(outside))
