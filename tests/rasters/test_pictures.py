@@ -1,0 +1,71 @@
+"""Overviews and previews."""
+
+import numpy as np
+import pytest
+from scenes import UTM, assert_same, noise, opened, save, valid_pixels
+
+from maxpool import adaptive_max_pool
+
+RING = [0, 255, 255, 255]
+
+
+@pytest.mark.parametrize("validity", ["nodata", "option", "mask", "alpha", "nan"])
+def test_every_level_is_pooled_from_the_full_resolution(run, validity):
+    x = noise((1, 45, 1101), "float32" if validity == "nan" else "uint8")
+    shown = (noise((45, 1101)) < 50) & (np.arange(1101) > 90)
+    if validity == "alpha":
+        save("in.tif", np.concatenate([x, [shown * x[0]]]), alpha="yes", **UTM)
+    elif validity == "mask":
+        save("in.tif", x, mask=shown, **UTM)
+    else:
+        x[0, ~shown] = np.nan if validity == "nan" else 255
+        save("in.tif", x, nodata=255 if validity == "nodata" else None, **UTM)
+    run("overviews in.tif cog.tif", "--nodata 255" if validity == "option" else "")
+    with opened("in.tif") as source, opened("cog.tif") as result:
+        np.testing.assert_array_equal(result.read(), source.read())
+        assert result.overviews(1) == [2, 4, 8]
+    full = np.ma.MaskedArray(x, ~shown)
+    assert_same(valid_pixels("cog.tif"), full)
+    for level, shape in enumerate([(23, 551), (12, 276), (6, 138)]):
+        assert_same(valid_pixels("cog.tif", overview_level=level), adaptive_max_pool(full, shape))
+
+
+def test_overviews_follow_a_negative_scale(run):
+    x = noise((2, 600), "int16")
+    save("in.tif", x, attributes={"scales": [-1]})
+    run("overviews in.tif cog.tif")
+    assert_same(valid_pixels("cog.tif", overview_level=1)[0], -adaptive_max_pool(-x, (1, 150)))
+
+
+def picture(path):
+    with opened(path) as file:
+        return np.moveaxis(file.read(), 0, -1)
+
+
+def test_preview_is_stretched_clear_where_missing_and_marked(run):
+    x = np.add.outer(np.arange(128), np.arange(128)).astype(np.float32)
+    x[:32], x[80, 40] = np.nan, 1e9
+    np.save("in.npy", x)
+    run("pool in.npy out.npy -k 2 --preview see.png")
+    see = picture("see.png")
+    assert see.shape == (512, 512, 4)
+    assert (see[:128, :, 3] == 0).all() and (see[128:, :, 3] == 255).all()
+    assert see[130, 0, :3].sum() < 100 and see[480, 480, :3].sum() > 500
+    assert see[324 - 9, 164].tolist() == see[324, 164 + 9].tolist() == RING
+
+
+def test_preview_of_a_large_result_keeps_the_hot_spot(run, small_tiles):
+    x = np.zeros((90, 6000), np.uint8)
+    x[50, 3001] = 1
+    np.save("in.npy", x)
+    run("pool in.npy out.npy -k 1 --preview see.png")
+    see = picture("see.png")
+    assert see.shape == (30, 2000, 4)
+    assert see[16, 1000, :3].sum() > 600 and see[16, 1009].tolist() == RING
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e308, 0])
+def test_preview_of_a_blank_result(run, value):
+    np.save("in.npy", np.full((4, 4), value))
+    assert run("pool in.npy out.npy -k 2 --preview see.png").err == ""
+    assert (picture("see.png")[..., 3] == (255 if value == value else 0)).all()
