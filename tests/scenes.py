@@ -40,10 +40,10 @@ def valid_pixels(path, **options):
         pixels = file.read()
         pixels = np.abs(pixels.astype(complex)) if pixels.dtype.kind == "c" else pixels
         hidden = pixels != pixels
-        for i, (nodata, flags) in enumerate(zip(file.nodatavals, file.mask_flag_enums, strict=True)):
+        for i, nodata in enumerate(file.nodatavals):
             if nodata is not None:
                 hidden[i] |= pixels[i] == nodata
-            if MaskFlags.per_dataset in flags:
+            if MaskFlags.per_dataset in file.mask_flag_enums[i]:
                 hidden[i] |= file.read_masks(i + 1) == 0
         data = [colour != ColorInterp.alpha for colour in file.colorinterp]
         return np.ma.MaskedArray(pixels, hidden)[data]

@@ -104,7 +104,7 @@ def whole_file(name):
     "name",
     [
         *("none.tif", "lzw.tif", "none.mask.tif", "a.png", "a.jpg", "a.jp2", "a.img", "a.npy"),
-        *("NETCDF4.nc", "NETCDF3_CLASSIC.nc", "NETCDF3_64BIT_DATA.nc"),
+        *("NETCDF4.nc", "NETCDF3_CLASSIC.nc", "NETCDF3_64BIT_OFFSET.nc"),
     ],
 )
 def test_a_truncated_input_is_refused(run, name):

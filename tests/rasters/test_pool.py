@@ -10,6 +10,8 @@ from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
 from scenes import UTM, assert_same, block_maxima, noise, opened, save, valid_pixels
 
+pytestmark = pytest.mark.filterwarnings("ignore:Use `@`")  # which affine 2 lacks
+
 GRID = np.array([[1, 2, 3], [4, 5, 6], [7, 8, 9]], np.uint8)
 
 
@@ -112,22 +114,30 @@ def test_nodata_option_replaces_the_declared_value_but_not_the_mask(run):
     assert valid_pixels("out.tif").tolist() == [[[5, 3], [8, None]]]
 
 
-def test_a_64_bit_nodata_value_is_exact(run):
-    np.save("in.npy", np.array([[2**63 - 1, 2**63 - 2]]))
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_64_bit_nodata_value_is_exact(run, count):
+    x = np.array([[[2**63 - 1, 2**63 - 2]], [[7, 2**63 - 1]]])[:count]
+    np.save("in.npy", x[0] if count == 1 else x)
     run(f"pool in.npy out.tif -k 1 --nodata {2**63 - 1}")
-    assert valid_pixels("out.tif").tolist() == [[[None, 2**63 - 2]]]
+    assert valid_pixels("out.tif").tolist() == [[[None, 2**63 - 2]], [[7, None]]][:count]
+
+
+@pytest.mark.parametrize("words", ["pool in.tif out.tif -k 1", "overviews in.tif out.tif"])
+def test_each_band_has_its_own_mask(run, words):
+    save("in.tif", np.stack([GRID, GRID]))
+    shown = np.stack([GRID < 9, GRID > 1])
+    with opened(save("in.tif.msk", shown * np.uint8(255), driver="GTiff"), "r+") as file:
+        file.update_tags(INTERNAL_MASK_FLAGS_1=0, INTERNAL_MASK_FLAGS_2=0)
+    run(words)
+    assert_same(valid_pixels("out.tif"), np.ma.MaskedArray([GRID, GRID], ~shown))
 
 
 def stack(bands):
     """A VRT of GRID once for each (type, nodata)."""
     save("grid.tif", GRID)
-    source = (
-        '<SimpleSource><SourceFilename relativeToVRT="1">grid.tif</SourceFilename></SimpleSource>'
-    )
-    parts = [
-        f'<VRTRasterBand dataType="{kind}"><NoDataValue>{nodata}</NoDataValue>{source}</VRTRasterBand>'
-        for kind, nodata in bands
-    ]
+    source = "<SimpleSource><SourceFilename>grid.tif</SourceFilename></SimpleSource>"
+    band = '<VRTRasterBand dataType="{}"><NoDataValue>{}</NoDataValue>{}</VRTRasterBand>'
+    parts = [band.format(kind, nodata, source) for kind, nodata in bands]
     Path("in.vrt").write_text(
         f'<VRTDataset rasterXSize="3" rasterYSize="3">{"".join(parts)}</VRTDataset>'
     )
@@ -142,7 +152,7 @@ def test_bands_with_their_own_nodata_and_type(run, second):
 
 def test_one_bands_nodata_never_hides_anothers_data(run):
     stack([("Byte", 9), ("Byte", 5)])
-    assert "different nodata" in run("pool in.vrt out.tif -k 2", status=1).err
+    assert "differently" in run("pool in.vrt out.tif -k 2", status=1).err
 
 
 def test_a_fourth_band_of_data_does_not_become_alpha(run):

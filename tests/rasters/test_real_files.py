@@ -50,7 +50,8 @@ def test_pool_keeps_maxima_metadata_and_place(run, shared, name):
         assert_same_metadata(source, result)
         assert coords.transform == result.transform
         if not source.transform.is_identity:
-            assert result.transform == source.transform * rasterio.Affine.scale(8)
+            a, b, c, d, e, f = tuple(source.transform)[:6]
+            assert result.transform == rasterio.Affine(8 * a, 8 * b, c, 8 * d, 8 * e, f)
         if name == "palette_cog.tif":
             assert result.colormap(1) == source.colormap(1)
         assert result.gcps[1] == source.gcps[1]

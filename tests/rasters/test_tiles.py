@@ -48,11 +48,12 @@ def test_npy(run, small_tiles, seed):
 def test_geotiff(run, small_tiles, monkeypatch, seed):
     monkeypatch.setattr("maxpool.files.rasters.geotiff.BLOCK", 16)
     rng = np.random.default_rng(seed)
-    shape = (rng.integers(1, 4), *rng.integers(20, 70, 2))
+    shape = (rng.choice([1, 3, 6]), *rng.integers(20, 60, 2))
     x = rng.integers(0, 6, shape).astype(rng.choice(["uint8", "int16", "float32", "int64"]))
     blocks = [{"tiled": True, "blockxsize": 16, "blockysize": 16}, {"blockysize": 3}][seed % 2]
     mask = rng.random(shape[1:]) < 0.4 if seed % 3 == 0 else None
     nodata, compress = rng.choice([None, 5]), rng.choice(["none", "lzw"])
+    blocks["interleave"] = rng.choice(["band", "pixel"])
     save("in.tif", x, mask=mask, nodata=nodata, compress=compress, **blocks, **UTM)
     words, options = random_options(rng, 2)
     run("pool in.tif out.tif --coords where.tif", words)

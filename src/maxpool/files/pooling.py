@@ -55,8 +55,7 @@ def pool_file(
 
         work = partial(pool_block, source, coords=bool(coords))
         index_arrays = 1 + len(plan.axes) if coords else 0
-        as_raster = any(path and formats.is_raster(path) for path in (output, coords, preview))
-        stream(source, plan, work, take, progress, index_arrays=index_arrays, whole_bands=as_raster)
+        stream(source, plan, work, take, progress, index_arrays=index_arrays)
 
 
 def _note_what_is_lost(source: Source, output: str, note: Note) -> None:

@@ -16,7 +16,7 @@ from .reporting import Note
 if TYPE_CHECKING:
     from .rasters.georeferencing import Georeferencing
 
-_MOST_COLOUR_CHANNELS = 4
+MOST_COLOUR_CHANNELS = 4
 
 Box = tuple[slice, ...]  # a start and a stop for every axis
 
@@ -59,7 +59,7 @@ class Source:
         """Of three axes, the one that is neither rows nor columns: the first, but for a photo."""
         if len(self.shape) != 3:
             return None
-        is_photo = self.shape[2] <= _MOST_COLOUR_CHANNELS < min(self.shape[:2])
+        is_photo = self.shape[2] <= MOST_COLOUR_CHANNELS < min(self.shape[:2])
         return 2 if is_photo and self.georeferencing is None else 0
 
     @property

@@ -33,16 +33,14 @@ def stream(
     progress: Progress,
     *,
     index_arrays: int = 0,
-    whole_bands: bool = False,
 ) -> None:
     """Call `work(block, **engine)` for each tile, and `take` with its result, in order.
 
     `work` runs on any thread, and passes `engine` on to `dispatch.pool`; `take` runs on this one.
-    Tiles leave room for the `index_arrays` of int64 that `work` makes. With `whole_bands`, they
-    are cut along pooled axes only.
+    Tiles leave room for the `index_arrays` of int64 that `work` makes.
     """
     _check_size(source, plan)
-    tile = tile_shape(source, plan, index_arrays, whole_bands)
+    tile = tile_shape(source, plan, index_arrays)
     count = prod(map(ceil_div, plan.out_shape, tile))
     threads = 1 if source.sequential else min(settings.default_threads(), _MOST_THREADS, count)
     engine = {"threads": 1 if threads > 1 else None, "one_off": count == 1}
@@ -79,14 +77,10 @@ def _check_size(source: Source, plan: Plan) -> None:
         raise ValueError(f"one window of {source.name} is larger than this machine's memory")
 
 
-def tile_shape(
-    source: Source, plan: Plan, index_arrays: int, whole_bands: bool = False
-) -> list[int]:
+def tile_shape(source: Source, plan: Plan, index_arrays: int) -> list[int]:
     """How many output cells a tile has along each axis."""
     axes = plan.every_axis
-    chunks = list(source.chunks or (1,) * len(axes))
-    if whole_bands:
-        chunks = [chunks[i] if i in plan.axes else size for i, size in enumerate(plan.shape)]
+    chunks = source.chunks or (1,) * len(axes)
     out_bytes = source.dtype.itemsize + 8 * index_arrays
 
     def fits(tile: list[int], budget: int = _TILE_BYTES) -> bool:

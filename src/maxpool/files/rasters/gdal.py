@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
@@ -43,6 +44,11 @@ def open_raster(path: str | Path, mode: str = "r", **options: object) -> rasteri
     # catch_warnings is not safe on threads, and a plain picture is as welcome as a map.
     warnings.simplefilter("ignore", NotGeoreferencedWarning)
     return rasterio.open(path, mode, **options)
+
+
+def numpy_type(name: str) -> np.dtype:
+    """The type that rasterio reads a band of the named type as."""
+    return np.dtype("complex64" if name == "complex_int16" else name)
 
 
 def window(box: Box) -> Window:

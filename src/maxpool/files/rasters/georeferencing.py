@@ -34,6 +34,10 @@ class Georeferencing(NamedTuple):
             return cls(dataset.crs, dataset.transform, (), dataset.rpcs)
         return cls(gcp_crs if gcps else dataset.crs, None, gcps, dataset.rpcs)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.crs and not self.gcps and self.transform is None and self.rpcs is None
+
     def apply(self, dataset: Any) -> None:
         if self.gcps:
             dataset.gcps = (self.gcps, self.crs or CRS())
@@ -49,7 +53,8 @@ class Georeferencing(NamedTuple):
         (top, height), (left, width) = _placement(rows), _placement(cols)
         transform, rpcs = self.transform, self.rpcs
         if transform is not None:
-            transform = transform * Affine(width, 0, left, 0, height, top)
+            to_input = [[width, 0, left], [0, height, top], [0, 0, 1]]
+            transform = Affine(*(_matrix(transform) @ np.array(to_input, float)).ravel().tolist())
         gcps = [
             GroundControlPoint(
                 (p.row - top) / height, (p.col - left) / width, p.x, p.y, p.z, p.id, p.info
@@ -71,7 +76,7 @@ class Georeferencing(NamedTuple):
         """`x`, `y`, `lon` and `lat` of pixel centres, as far as known; NaN off the Earth."""
         with gdal.reading():
             if self.transform is not None:
-                x, y = self.transform * (cols + 0.5, rows + 0.5)
+                x, y = _matrix(self.transform) @ [cols + 0.5, rows + 0.5, np.ones(len(rows))]
             elif self.gcps:
                 x, y = _by_control_points(self.gcps, self.crs, rows, cols)
             elif self.rpcs is not None:
@@ -83,6 +88,11 @@ class Georeferencing(NamedTuple):
             return {"x": x, "y": y} | (
                 _by_rpcs(self.rpcs, rows, cols, ("lon", "lat")) if self.rpcs else {}
             )
+
+
+def _matrix(transform: Affine) -> np.ndarray:
+    """Versions of `affine` disagree on the operator that multiplies."""
+    return np.reshape(tuple(transform)[:6], (2, 3))
 
 
 def _placement(axis: AnyAxis) -> tuple[float, float]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..samples import missing
-from ..source import Box, box_shape
+from ..source import MOST_COLOUR_CHANNELS, Box, box_shape
 from . import gdal
 from .georeferencing import Georeferencing
 from .metadata import Metadata
@@ -34,74 +36,76 @@ class Layout(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype(self.stored_type.replace("complex_int16", "complex64"))
+        return gdal.numpy_type(self.stored_type)
 
 
 class GeoTiff:
-    """Hands GDAL whole blocks only: it would compress and store a partial one again and again."""
+    """Takes boxes of (data bands, rows, columns). A pixel shows if any of its bands does."""
 
     def __init__(self, dataset: Any, layout: Layout) -> None:
-        self._dataset, self._layout = dataset, layout
-        # By its corner: a block's planes so far, and how many of its pixels are still to come.
-        self._unfinished: dict[tuple[int, ...], tuple[list[np.ndarray], int]] = {}
+        self._dataset, self.layout = dataset, layout
+        self._numbers = layout.metadata.data_bands
+        self._bands: dict[int, _Blocks] = defaultdict(partial(_Blocks, layout.shape))
+        self._mask = _Blocks(layout.shape, len(self._numbers))
+        self._alpha = _Blocks(layout.shape, len(self._numbers))
 
     def write(self, box: Box, values: np.ndarray, alpha: np.ndarray | None = None) -> None:
-        """Take all the data bands of some rows and columns, and their alpha if it is not plain."""
-        planes = self._planes(values, alpha)
-        finished = []
-        for block in self._blocks_meeting(box):
-            part = tuple(
-                slice(max(a.start, b.start), min(a.stop, b.stop))
-                for a, b in zip(box, block, strict=True)
-            )
-            pieces = [plane[_inside(part, box)] for plane in planes]
-            if whole := pieces if part == block else self._gather(block, part, pieces):
-                finished.append((gdal.window(block), *whole))
-        if finished:
-            with gdal.writing():
-                for window, bands, *mask in finished:
-                    self._dataset.write(bands, window=window)
-                    if mask:
-                        self._dataset.write_mask(mask[0], window=window)
-
-    def _planes(self, values: np.ndarray, alpha: np.ndarray | None) -> list[np.ndarray]:
-        """The file's bands, and its mask if it has one."""
-        layout = self._layout
-        bands = np.asarray(values, layout.dtype)
-        if not (layout.has_mask or layout.metadata.alpha):
-            return [bands]
-        valid: np.ndarray = ~np.logical_and.reduce(missing(values, layout.nodata))
+        """`alpha`, by default, is opaque where `values` are not masked."""
+        layout, dataset, numbers, area = self.layout, self._dataset, self._numbers[box[0]], box[1:]
+        ready = [
+            partial(dataset.write, block, numbers, window)
+            for window, block in self._bands[numbers[0]].add(area, np.asarray(values, layout.dtype))
+        ]
+        if layout.has_mask or layout.metadata.alpha:
+            shown = np.logical_or.reduce(~np.ma.getmaskarray(values))
         if layout.metadata.alpha:
-            opaque = 65535 if layout.dtype == np.uint16 else 127 if layout.dtype == np.int8 else 255
-            bands = np.insert(
-                bands, layout.metadata.alpha - 1, valid * opaque if alpha is None else alpha, 0
-            )
-        return [bands, valid] if layout.has_mask else [bands]
+            opaque = {"uint16": 65535, "int8": 127}.get(layout.stored_type, 255)
+            alpha = shown * layout.dtype.type(opaque) if alpha is None else alpha
+            for window, block in self._alpha.add(area, alpha, len(numbers)):
+                ready.append(partial(dataset.write, block, layout.metadata.alpha, window))
+        if layout.has_mask:
+            for window, block in self._mask.add(area, shown, len(numbers)):
+                ready.append(partial(dataset.write_mask, block, window))
+        if ready:
+            with gdal.writing():
+                for write in ready:
+                    write()
 
-    def _blocks_meeting(self, box: Box) -> Iterator[Box]:
-        return itertools.product(
-            *(
-                [
-                    slice(at, min(at + BLOCK, end))
-                    for at in range(s.start - s.start % BLOCK, s.stop, BLOCK)
-                ]
-                for s, end in zip(box, self._layout.shape, strict=True)
-            )
-        )
 
-    def _gather(self, block: Box, part: Box, pieces: list[np.ndarray]) -> list[np.ndarray] | None:
-        """Put a part into its block, and return the block if that completes it."""
-        corner, (height, width) = tuple(s.start for s in block), box_shape(block)
-        planes, due = self._unfinished.pop(corner, None) or (
-            [np.empty((*piece.shape[:-2], height, width), piece.dtype) for piece in pieces],
-            height * width,
-        )
-        for plane, piece in zip(planes, pieces, strict=True):
-            plane[_inside(part, block)] = piece
-        if due := due - pieces[0][0].size:
-            self._unfinished[corner] = planes, due
-            return None
-        return planes
+class _Blocks:
+    """Gathers boxes into whole blocks: GDAL would compress and store a partial one many times.
+
+    With several `layers`, each pixel is given that often, and the largest value is kept.
+    """
+
+    def __init__(self, shape: tuple[int, ...], layers: int = 1) -> None:
+        self._shape, self._layers = shape, layers
+        # By its corner: a block so far, and how many of its pixels are still to come.
+        self._unfinished: dict[tuple[int, ...], tuple[np.ndarray, int]] = {}
+
+    def add(
+        self, area: Box, cells: np.ndarray, layers: int = 1
+    ) -> Iterator[tuple[Any, np.ndarray]]:
+        """The blocks that these cells complete, each with its window."""
+        for block in itertools.product(*map(_blocks_meeting, area, self._shape)):
+            pairs = zip(area, block, strict=True)
+            part = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+            corner, shape = tuple(side.start for side in block), box_shape(block)
+            whole, due = self._unfinished.pop(corner, None) or (
+                np.zeros((*cells.shape[:-2], *shape), cells.dtype),
+                prod(shape) * self._layers,
+            )
+            new, place = cells[_inside(part, area)], _inside(part, block)
+            whole[place] = new if self._layers == 1 else np.maximum(whole[place], new)
+            if due := due - prod(box_shape(part)) * layers:
+                self._unfinished[corner] = whole, due
+            else:
+                yield gdal.window(block), whole
+
+
+def _blocks_meeting(cells: slice, size: int) -> list[slice]:
+    starts = range(cells.start - cells.start % BLOCK, cells.stop, BLOCK)
+    return [slice(start, min(start + BLOCK, size)) for start in starts]
 
 
 def _inside(part: Box, box: Box) -> tuple[Any, ...]:
@@ -129,7 +133,7 @@ def create(path: Path, layout: Layout) -> Iterator[GeoTiff]:
             blockxsize=BLOCK,
             compress="deflate" if layout.compressed else "none",
             bigtiff="if_safer",
-            sparse_ok=True,  # or closing after a failure would first fill the file with blanks
+            interleave="pixel" if count <= MOST_COLOUR_CHANNELS else "band",
             # Left to itself, GDAL takes any fourth band of bytes for alpha.
             photometric="rgb" if layout.metadata.is_rgb else "minisblack",
         )
@@ -137,6 +141,9 @@ def create(path: Path, layout: Layout) -> Iterator[GeoTiff]:
         with gdal.writing():
             layout.metadata.apply(dataset)
             layout.georeferencing.apply(dataset)
+            if layout.georeferencing.gcps and dataset.tags().get("AREA_OR_POINT") == "Point":
+                # With this tag, GDAL 3.10 reads control points back a whole pixel off.
+                dataset.update_tags(AREA_OR_POINT="Area")
         yield GeoTiff(dataset, layout)
         with gdal.writing():
             dataset.close()

@@ -11,6 +11,7 @@ from rasterio.enums import ColorInterp
 Tags = Mapping[str | None, Mapping[str, str]]  # by GDAL's metadata domain
 Palette = Mapping[int, tuple[int, ...]]
 
+RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 _NO_TAGS: Tags = {}
 # These describe the input's storage or its pixels, so they would be false of the output.
 _STALE_DOMAINS = re.compile(r"IMAGE_STRUCTURE|(DERIVED_)?SUBDATASETS|RPC|GEOLOCATION|rio_.*|\w+:.*")
@@ -56,8 +57,12 @@ class Metadata(NamedTuple):
 
     @property
     def is_rgb(self) -> bool:
-        colours = [band.colour for band in self.bands[:3]]
-        return colours == [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
+        return tuple(band.colour for band in self.bands[:3]) == RGB
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it says nothing but the bands' colours."""
+        return not self.tags and all(band == Band(colour=band.colour) for band in self.bands)
 
     def with_alpha(self) -> Metadata:
         return self._replace(bands=(*self.bands, Band(colour=ColorInterp.alpha)))
@@ -90,6 +95,7 @@ def _tags(dataset: Any, band: int) -> Tags:
 
 def _without(names: re.Pattern[str], tags: Tags) -> Tags:
     return {
-        domain: {name: text for name, text in items.items() if not names.fullmatch(name)}
+        domain: kept
         for domain, items in tags.items()
+        if (kept := {name: text for name, text in items.items() if not names.fullmatch(name)})
     }

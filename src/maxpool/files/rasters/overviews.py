@@ -21,7 +21,7 @@ from ..source import Result, Source
 from ..streaming import stream
 from . import gdal, geotiff
 from .reading import RasterSource
-from .writing import as_bands, layout_of, scratch_folder
+from .writing import as_bands, layout_of, scratch_folder, write_result
 
 _COMPRESSING_SHARE = 0.5  # of the time, roughly; GDAL reports no progress through rasterio
 
@@ -29,7 +29,11 @@ _COMPRESSING_SHARE = 0.5  # of the time, roughly; GDAL reports no progress throu
 def write_overviews(
     source: Source, output: str, *, overwrite: bool, note: Note, progress: Progress
 ) -> None:
-    levels = level_shapes(source.shape[-2:])
+    axes = [axis for axis in range(len(source.shape)) if axis != source.band_axis]
+    if len(axes) != 2:
+        raise ValueError(f"{source.name} has shape {source.shape}; a raster has two or three axes")
+    unchanged = Result(source, window_plan(source.shape, 1, axes=axes))
+    levels = _level_shapes(unchanged.plan.pooled_shape)
     if not levels:
         note(f"{source.name} already fits {geotiff.BLOCK} pixels, so it needs no smaller level")
 
@@ -40,7 +44,7 @@ def write_overviews(
         draft = stage(output, outputs)
         with scratch_folder(draft) as folder:
             full = folder / "full.tif"
-            _copy(source, full, advance)
+            _copy(unchanged, full, advance)
             # GDAL takes NAME.ovr for the next level of NAME. Each level is pooled from the full
             # resolution: the windows of two levels nest only where the sizes halve exactly.
             with closing(RasterSource(str(full), None, note=lambda _: None)) as copy:
@@ -60,16 +64,16 @@ def write_overviews(
     progress(_COMPRESSING_SHARE)
 
 
-def level_shapes(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+def _level_shapes(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
     levels = [shape]
     while max(levels[-1]) > geotiff.BLOCK:
         levels.append(tuple(ceil_div(size, 2) for size in levels[-1]))
     return levels[1:]
 
 
-def _copy(source: Source, path: Path, progress: Progress) -> None:
+def _copy(result: Result, path: Path, progress: Progress) -> None:
     """Every sample as it is stored, also those that are hidden or half transparent."""
-    result = Result(source, window_plan(source.shape, (1, 1)))
+    source = result.source
     layout = layout_of(result)._replace(compressed=False)
 
     def read(block: Block, **_: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -81,15 +85,14 @@ def _copy(source: Source, path: Path, progress: Progress) -> None:
         def take(block: Block, cells: tuple[np.ndarray, np.ndarray | None]) -> None:
             file.write(*as_bands(result, layout, block.target, cells[0]), cells[1])
 
-        stream(source, result.plan, read, take, progress, whole_bands=True)
+        stream(source, result.plan, read, take, progress)
 
 
 def _pool_level(source: Source, shape: tuple[int, ...], path: Path, progress: Progress) -> None:
     result = Result(source, adaptive_plan(source.shape, shape, (-2, -1)))
-    layout = layout_of(result)
-    with geotiff.create(path, layout) as file:
+    with geotiff.create(path, layout_of(result)) as file:
 
         def take(block: Block, pooled: tuple[np.ndarray, np.ndarray | None]) -> None:
-            file.write(*as_bands(result, layout, block.target, pooled[0]))
+            write_result(file, result, block.target, pooled[0])
 
-        stream(source, result.plan, partial(pool_block, source), take, progress, whole_bands=True)
+        stream(source, result.plan, partial(pool_block, source), take, progress)

@@ -17,8 +17,7 @@ from ..samples import physical
 from ..source import Box, Result, Write
 from . import gdal
 from .metadata import Palette
-from .reading import RasterSource
-from .writing import band_axis, copy_to_png, scratch_folder
+from .writing import band_axis, copy_to_png, layout_of, scratch_folder
 
 _LONGEST_SIDE = 2048  # a larger result is max-pooled again
 _SHORTEST_LONG_SIDE = 512  # a smaller one is enlarged
@@ -32,22 +31,27 @@ _RINGS, _RING_RADIUS, _RING_COLOUR = 10, 9, (0, 255, 255)
 def preview_writer(path: Path, result: Result, note: Note) -> Iterator[Write]:
     source, plan = result.source, result.plan
     axis = band_axis(plan)
-    metadata = source.metadata if isinstance(source, RasterSource) else None
-    is_rgb = metadata.is_rgb if metadata else axis == 2 and plan.shape[2] == 3
-    palette = metadata.palette if metadata else None
-    shape = [windows.length for windows in plan.windows]
+    layout = layout_of(result)
+    shape, is_rgb, palette = layout.shape, layout.metadata.is_rgb, layout.metadata.palette
     step = ceil_div(max(shape), _LONGEST_SIDE)
     canvas = np.full((3 if is_rgb else 1, *(ceil_div(size, step) for size in shape)), np.nan)
 
     def write(box: Box, values: np.ndarray) -> None:
+        first = 0 if axis is None else box[axis].start
+        if first >= len(canvas):
+            return
         cells = physical(source, box, values)
-        bands = (cells[None] if axis is None else np.moveaxis(cells, axis, 0))[: len(canvas)]
+        bands = (cells[None] if axis is None else np.moveaxis(cells, axis, 0))[
+            : len(canvas) - first
+        ]
         starts = [box[at].start for at in plan.axes]
         padding = [(start % step, 0) for start in starts]
         shrink = window_plan(bands.shape, step, padding=padding, ceil_mode=True, axes=(1, 2))
         small, _ = dispatch.pool(bands, shrink, nodata=np.nan)
         top, left = (start // step for start in starts)
-        area = canvas[:, top : top + small.shape[1], left : left + small.shape[2]]
+        area = canvas[
+            first : first + len(small), top : top + small.shape[1], left : left + small.shape[2]
+        ]
         np.fmax(area, small, out=area)
 
     yield write

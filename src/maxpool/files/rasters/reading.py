@@ -9,12 +9,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from rasterio.enums import MaskFlags
+from rasterio.enums import Interleaving, MaskFlags
 
 from ... import dtypes
 from ..reporting import FileError, Note, failing_to
 from ..samples import missing
-from ..source import Box, Source
+from ..source import MOST_COLOUR_CHANNELS, Box, Source
 from . import gdal
 from .georeferencing import Georeferencing
 from .metadata import Metadata
@@ -49,14 +49,17 @@ class RasterSource(Source):
         self.band_numbers = numbers = self.metadata.data_bands
         types = {dataset.dtypes[number - 1] for number in numbers}
         self._types_differ = len(types) > 1
-        dtype = np.result_type(*(name.replace("complex_int16", "complex64") for name in types))
+        dtype = np.result_type(*map(gdal.numpy_type, types))
         self.stored_type = dtype.name if self._types_differ else types.pop()
         leading = (len(numbers),) if len(numbers) > 1 else ()
         super().__init__(self.name, (*leading, dataset.height, dataset.width), dtype)
         block = dataset.block_shapes[0]
         if prod(block) * dtype.itemsize > _LARGEST_BLOCK_BYTES:
             raise OSError(f"it claims blocks of {block[0]} x {block[1]} pixels, above 2 GiB each")
-        self.chunks = (*leading, *block)
+        by_band = (
+            dataset.interleaving != Interleaving.pixel and dataset.count > MOST_COLOUR_CHANNELS
+        )
+        self.chunks = (1, *block) if by_band else (*leading, *block)
         self.sequential = dataset.driver in _SEQUENTIAL_DRIVERS
         self.compressed = dataset.driver != "GTiff" or dataset.compression is not None
         self.files = tuple(dataset.files)
@@ -78,7 +81,8 @@ class RasterSource(Source):
         self.has_mask = self._has_own_mask or any(
             kinds[n] == {MaskFlags.nodata} and declared[n] is None for n in self.band_numbers
         )
-        self._mask_is_shared = all(MaskFlags.per_dataset in kind for kind in kinds.values())
+        shared = all(MaskFlags.per_dataset in kind for kind in kinds.values())
+        self.mask_is_shared = shared or len(kinds) == 1
         if len(set(map(repr, declared.values()))) == 1:
             self.nodata, self.nodata_by_band = declared[self.band_numbers[0]], {}
         else:
@@ -111,7 +115,7 @@ class RasterSource(Source):
     ) -> np.ndarray:
         hidden = np.zeros(x.shape, bool)
         if self.has_mask:
-            masks = numbers[:1] if self._mask_is_shared else numbers
+            masks = numbers[:1] if self.mask_is_shared else numbers
             hidden |= dataset.read_masks(masks, window=window) == 0
         if self.metadata.alpha:
             hidden |= dataset.read(self.metadata.alpha, window=window) == 0
@@ -157,12 +161,24 @@ def _usable_nodata(value: float | None, type_name: str) -> float | None:
     return None
 
 
+def _opened(path: str) -> Any:
+    try:
+        return gdal.open_raster(path)
+    except gdal.FAILURES as error:
+        if "not recognized as" not in str(error):
+            raise
+    raise OSError(
+        "it is damaged, or in no format that GDAL reads; "
+        "the name of a table has to end in .txt, .csv or .tsv"
+    )
+
+
 def _locate(name: str, variable: str | None) -> str:
     """GDAL's name for the raster, or for the variable in it."""
     path = os.path.abspath(name) if os.path.lexists(name) else name
     if not name.startswith("/vsi") and ":" not in name:
         os.stat(name)  # the system says best what is wrong with a plain path
-    with gdal.open_raster(path) as dataset:
+    with _opened(path) as dataset:
         listed = dataset.tags(ns="SUBDATASETS")
         found = [text for key, text in listed.items() if key.endswith("_NAME")]
         parts = {text.rpartition(":")[2].strip('/"'): text for text in found}
