@@ -12,7 +12,9 @@ import os
 import sys
 import threading
 from contextlib import suppress
+from contextvars import ContextVar
 from queue import SimpleQueue
+from typing import Protocol
 
 from . import compiler
 from .targets import Target
@@ -104,6 +106,25 @@ def define_help(module: Module, name: str) -> None:
         _slot(board, _AWAKE).atomic("add", -1)
 
 
+def define_join(module: Module, name: str) -> None:
+    """What each thread of another library's team runs, on a `private_board`."""
+    with module.function(name, [POINTER]) as k:
+        (board,) = k.arguments
+        seat = _slot(board, _SEATS).atomic("add", 1)
+        with k.when(seat < _slot(board, _JOB.index("threads")).load(INT)):
+            _work(k, board, seat)
+
+
+def private_board(job: tuple[int, ...]) -> ctypes.Array[ctypes.c_int64]:
+    """A board for this job alone, with no seat taken."""
+    return (ctypes.c_int64 * (_CLAIMS + job[-1] * _LINE))(*job)
+
+
+class Workers(Protocol):
+    def run(self, *job: int) -> None:
+        """Return when the job is done. Its fields are those of `_JOB`."""
+
+
 class Crew:
     """The board, and the helper threads that have been started so far."""
 
@@ -138,14 +159,19 @@ class Crew:
             self._help(self._address)
 
 
+# Set by a caller whose own threads should do the work in place of the crew.
+borrowed: ContextVar[Workers | None] = ContextVar("borrowed", default=None)
+
 _crew: Crew | None = None
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: globals().update(_crew=None))
 
 
-def crew(target: Target) -> Crew:
+def crew(target: Target) -> Workers:
     global _crew
+    if (workers := borrowed.get()) is not None:
+        return workers
     if _crew is None:
         _crew = Crew(target)
     return _crew
