@@ -1,0 +1,45 @@
+"""PyTorch's max pooling, with the same signatures and results, on faster kernels.
+
+>>> import torch, maxpool.torch
+>>> model = maxpool.torch.convert(torch.nn.Sequential(torch.nn.MaxPool2d(2)))
+>>> model(torch.tensor([[[1.0, 4.0], [3.0, 2.0]]]))
+tensor([[[4.]]])
+"""
+
+from ..extras import require
+
+require("torch", "maxpool.torch")
+
+from .functional import (  # noqa: E402
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
+from .modules import (  # noqa: E402
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
+    convert,
+)
+
+__all__ = [
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "convert",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+]

@@ -1,0 +1,135 @@
+"""The Triton kernels against the oracle: on a GPU where there is one, else in the interpreter."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from maxpool.torch import cuda, layout, windows
+from tensors import (
+    FLOATS,
+    INTEGERS,
+    Case,
+    arranged,
+    assert_equal,
+    random_case,
+    small_integers,
+    tied,
+)
+
+pytest.importorskip("triton")
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def check(case, x):
+    """Run the forward kernel with and without indices, then the backward one."""
+    plan = windows.Windows(*case.options.values()).plan(x.shape)
+
+    def poisoned(shape, dtype):
+        return layout.empty(x, shape, case.rank, "last" in case.layout, dtype).fill_(77)
+
+    expected, winners = case.oracle(x)
+    alone, values, indices = (poisoned(plan.out_shape, t) for t in (x.dtype, x.dtype, torch.int64))
+    cuda.forward(x, plan, alone, None)
+    cuda.forward(x, plan, values, indices)
+    assert_equal(alone, expected)
+    assert_equal(values, expected)
+    assert_equal(indices, winners)
+    if not x.is_floating_point():
+        return
+    assert_equal(values.signbit() & (values == 0), expected.signbit() & (expected == 0))
+
+    grad, result = small_integers(values, 0), poisoned(x.shape, x.dtype)
+    cuda.backward(grad, indices, plan, result)
+    # One spare cell in front takes the gradients of the empty windows.
+    planes = result.flatten(-case.rank)
+    sums = torch.zeros(*planes.shape[:-1], planes.shape[-1] + 1, dtype=x.dtype)
+    sums.scatter_add_(-1, winners.flatten(-case.rank) + 1, grad.cpu().flatten(-case.rank))
+    assert_equal(planes, sums[..., 1:])
+
+
+def windowed(shape, layout, *options):
+    names = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+    return Case(len(options[0]), shape, layout, dict(zip(names, options, strict=False)))
+
+
+@pytest.fixture
+def wide_offsets(monkeypatch):
+    monkeypatch.setattr(cuda, "_NARROW_LIMIT", 0)
+    cuda.plan_launch.cache_clear()
+    yield
+    cuda.plan_launch.cache_clear()
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_floats_with_ties_and_nan(seed):
+    case = random_case(seed)
+    check(case, tied(case, FLOATS[seed % 4], seed, DEVICE, nan=seed % 5 < 2))
+
+
+@pytest.mark.parametrize("seed", range(100, 116))
+def test_integers(seed):
+    case = random_case(seed)
+    check(case, tied(case, INTEGERS[seed % 8], seed, DEVICE))
+
+
+@pytest.mark.parametrize("seed", range(200, 206))
+def test_wide_offsets(seed, wide_offsets):
+    case = random_case(seed)
+    check(case, tied(case, torch.float32, seed, DEVICE))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        windowed((2, 3, 3, 300), "contiguous", [2, 3], [1, 2], [1, 1], [1, 1]),
+        windowed((2, 150, 4, 3), "channels last", [3, 2], [2, 1], [1, 0], [1, 1]),
+        windowed((1, 2, 2), "contiguous", [2], [1], [1], [3]),
+        Case(2, (1, 2, 2, 3), "contiguous", {"output_size": [7, 5]}),
+    ],
+    ids=["many tiles along a row", "many tiles of channels", "empty window", "adaptive, growing"],
+)
+def test_corners(case):
+    check(case, tied(case, torch.float32, 0, DEVICE))
+
+
+@pytest.mark.parametrize("far_axis", range(4))
+def test_offsets_past_32_bits(far_axis):
+    if DEVICE == "cuda" and torch.cuda.mem_get_info()[0] < 3 << 30:
+        pytest.skip("needs 3 GiB of GPU memory")
+    case = windowed((3, 3, 3, 3), "contiguous", [2, 2], [1, 1], [0, 0], [1, 1])
+    strides = [27, 9, 3, 1]
+    strides[far_axis] = 2**30 + 81
+    # On the CPU only the few pages that are touched take memory.
+    x = torch.empty_strided(case.shape, strides, dtype=torch.int8, device=DEVICE)
+    check(case, x.copy_(tied(case, torch.int8, 0)))
+
+
+def test_backward_reads_a_gradient_of_any_layout():
+    case = windowed((2, 3, 6, 6), "contiguous", [3, 3], [2, 2], [1, 1], [1, 1])
+    x = tied(case, torch.float32, 0, DEVICE).requires_grad_()
+    values, indices = case.call(torch.nn.functional, x, return_indices=True)
+    plan = windows.Windows(*case.options.values()).plan(x.shape)
+    broadcast = torch.ones((), device=DEVICE).expand(values.shape)
+    for grad in (broadcast, arranged(small_integers(values, 0), 2, "reversed")):
+        result = torch.empty_like(x)
+        cuda.backward(grad, indices, plan, result)
+        assert_equal(result, torch.autograd.grad(values, x, grad, retain_graph=True)[0])
+
+
+def test_kernels_compile_for_sm_90(tmp_path):
+    # In a process of its own, because this one's Triton may be the interpreter.
+    env = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    script = Path(__file__).with_name("compile_for_gpu.py")
+    done = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("sm_90") == 11
+
+
+@pytest.mark.skipif(DEVICE != "cuda", reason="needs a CUDA GPU")
+def test_cuda_tensors_do_reach_triton():
+    assert cuda.triton_works()
