@@ -1,0 +1,184 @@
+"""Time maxpool.torch beside PyTorch: single layers, then whole models. Prints Markdown tables.
+
+python benchmarks/layers.py [--device cuda] [--only layers|models]
+"""
+
+import argparse
+import copy
+import json
+import statistics
+import time
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import nn
+
+import maxpool.torch
+
+LIBRARIES = (nn.functional, maxpool.torch)
+FORMATS = {"NCHW": torch.contiguous_format, "channels-last": torch.channels_last}
+
+
+def seconds(work, device):
+    if device == "cpu":
+        start = time.perf_counter()
+        result = work()  # noqa: F841  (freeing it is not part of the call)
+        return time.perf_counter() - start
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    work()
+    stop.record()
+    stop.synchronize()
+    return start.elapsed_time(stop) / 1e3
+
+
+def race(trials, budget):
+    """Each trial's median in milliseconds. They take turns, so that all meet the same noise."""
+    for trial in trials * 2:  # kernels compile here
+        trial()
+    times, deadline = {trial: [] for trial in trials}, time.perf_counter() + budget
+    while time.perf_counter() < deadline or len(times[trials[0]]) < 5:
+        for trial in trials:
+            times[trial].append(trial())
+        trials = trials[::-1]
+    return [statistics.median(series) * 1e3 for series in times.values()]
+
+
+def row(*cells):
+    texts = (f"{c:.{2 if c < 10 else 1}f}" if isinstance(c, float) else c for c in cells)
+    print("|", " | ".join(texts), "|", flush=True)
+
+
+def header(*names):
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def compared(theirs, ours):
+    return theirs, ours, f"{theirs / ours:.2f}×"
+
+
+def time_layer(workload, memory_format, device):
+    """Inference and then forward plus backward for each library, and a bare copy of the input."""
+    batch, channels, *size = workload["shape"]
+    options = workload["window"], workload["stride"], workload["padding"]
+    placed = {"device": device, "dtype": getattr(torch, workload["dtype"])}
+    conv = nn.Conv2d(4, channels, 1).requires_grad_(False).to(**placed, memory_format=memory_format)
+    source = torch.randn(batch, 4, *size).to(**placed, memory_format=memory_format)
+    x = conv(source)
+    assert x.is_contiguous(memory_format=memory_format)
+    expected, pooled = (library.max_pool2d(x, *options) for library in LIBRARIES)
+    assert torch.equal(pooled, expected)
+    grad = torch.randn_like(expected)
+
+    def inference(library):
+        x = conv(source)
+        return seconds(lambda: library.max_pool2d(x, *options), device)
+
+    def training(library):
+        x = conv(source).requires_grad_()
+        return seconds(
+            lambda: torch.autograd.grad(library.max_pool2d(x, *options), x, grad), device
+        )
+
+    def bare_copy():
+        return seconds(partial(x.copy_, conv(source)), device)
+
+    races = ([partial(trial, library) for library in LIBRARIES] for trial in (inference, training))
+    return *(race(trials, 1.5) for trials in races), *race([bare_copy], 0.1)
+
+
+def layers(workloads, device):
+    header("Layer", "Layout", "Copy", "Inference: PyTorch", "maxpool", "Gain",
+           "Forward + backward: PyTorch", "maxpool", "Gain")  # fmt: skip
+    gains = []
+    for layout, memory_format in FORMATS.items():
+        for workload in workloads:
+            if len(workload["shape"]) == 4 and workload["axes"] is None:
+                inference, training, copied = time_layer(workload, memory_format, device)
+                name = workload["name"].removesuffix(" NCHW")
+                row(name, layout, copied, *compared(*inference), *compared(*training))
+                gains += [theirs / ours for theirs, ours in (inference, training)]
+    print(f"\nGeometric mean {statistics.geometric_mean(gains):.2f}×, lowest {min(gains):.2f}×")
+
+
+def vgg(widths, side):
+    """3×3 convolutions of these widths, with a 2×2 pool for each 0."""
+    parts, channels = [], 3
+    for width in widths:
+        if width:
+            parts += [nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(inplace=True)]
+            channels = width
+        else:
+            parts.append(nn.MaxPool2d(2))
+            side //= 2
+    return nn.Sequential(*parts, nn.Flatten(), nn.Linear(channels * side * side, 10))
+
+
+def networks():
+    yield "Small CNN, 64×3×32×32", vgg([32, 0, 64, 0], 32), (64, 3, 32, 32)
+    vgg11 = [64, 0, 128, 0, 256, 256, 0, 512, 512, 0, 512, 512, 0]
+    yield "VGG-11, one linear layer, 1×3×224×224", vgg(vgg11, 224), (1, 3, 224, 224)
+    if find_spec("transformers"):
+        from transformers import ResNetConfig, ResNetForImageClassification
+
+        yield (
+            "ResNet-50, 1×3×224×224",
+            ResNetForImageClassification(ResNetConfig()),
+            (1, 3, 224, 224),
+        )
+
+
+def time_model(model, x, learning):
+    def step():
+        with torch.set_grad_enabled(learning):
+            output = model.train(learning)(x)
+        if learning:
+            model.zero_grad()
+            getattr(output, "logits", output).sum().backward()
+
+    return seconds(step, x.device.type)
+
+
+def models(device):
+    header("Model", "Layout", "Inference: original", "converted", "Gain",
+           "Forward + backward: original", "converted", "Gain")  # fmt: skip
+    for name, model, shape in networks():
+        for layout, memory_format in FORMATS.items():
+            model.to(device, memory_format=memory_format)
+            x = torch.randn(shape).to(device, memory_format=memory_format)
+            # The twins share their weights, or luck in where those lie would outweigh the pooling.
+            shared = {id(weight): weight for weight in model.parameters()}
+            twins = model, maxpool.torch.convert(copy.deepcopy(model, shared))
+            inference, training = (
+                race([partial(time_model, twin, x, learning) for twin in twins], 5)
+                for learning in (False, True)
+            )
+            row(name, layout, *compared(*inference), *compared(*training))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--only", choices=["layers", "models"])
+    parser.add_argument(
+        "--workloads", type=Path, default=Path(__file__).with_name("workloads.json")
+    )
+    arguments = parser.parse_args()
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("PyTorch sees no CUDA GPU")
+    on_gpu = arguments.device == "cuda"
+    hardware = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} threads"
+    print(f"PyTorch {torch.__version__}, {hardware}; medians in milliseconds")
+    torch.manual_seed(0)
+    if arguments.only != "models":
+        layers(json.loads(arguments.workloads.read_text(encoding="utf-8")), arguments.device)
+    if arguments.only != "layers":
+        models(arguments.device)
+
+
+if __name__ == "__main__":
+    main()
