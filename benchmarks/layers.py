@@ -88,7 +88,7 @@ def time_layer(workload, memory_format, device):
         return seconds(partial(x.copy_, conv(source)), device)
 
     races = ([partial(trial, library) for library in LIBRARIES] for trial in (inference, training))
-    return *(race(trials, 1.5) for trials in races), *race([bare_copy], 0.1)
+    return *(race(trials, 0.6) for trials in races), *race([bare_copy], 0.1)
 
 
 def layers(workloads, device):

@@ -4,9 +4,8 @@ import random
 from typing import NamedTuple
 
 import numpy as np
-import torch
-
 import oracle
+import torch
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.int8, torch.int16, torch.int32, torch.int64]

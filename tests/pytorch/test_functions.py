@@ -6,11 +6,6 @@ import sys
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional as theirs
-
-import maxpool.torch as ours
-from maxpool import dispatch
-from maxpool.torch import operators
 from tensors import (
     FLOATS,
     INTEGERS,
@@ -21,6 +16,11 @@ from tensors import (
     small_integers,
     tied,
 )
+from torch.nn import functional as theirs
+
+import maxpool.torch as ours
+from maxpool import dispatch
+from maxpool.torch import operators
 
 
 def layout_of(x):

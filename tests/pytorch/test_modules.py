@@ -7,10 +7,10 @@ import pickle
 
 import pytest
 import torch
+from tensors import assert_equal
 from torch import nn
 
 import maxpool.torch
-from tensors import assert_equal
 
 LAYERS = [f"{kind}MaxPool{rank}d" for kind in ("", "Adaptive") for rank in (1, 2, 3)]
 

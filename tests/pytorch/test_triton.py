@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 import torch
-
-from maxpool.torch import cuda, layout, windows
 from tensors import (
     FLOATS,
     INTEGERS,
@@ -19,6 +17,8 @@ from tensors import (
     small_integers,
     tied,
 )
+
+from maxpool.torch import cuda, layout, windows
 
 pytest.importorskip("triton")
 
