@@ -33,9 +33,15 @@ def is_sequence(value: Any) -> bool:
     return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
 
 
+def whole_numbers(name: str, value: Any, least: int | None = None) -> tuple[int, ...]:
+    """`value`, an int or any number of them, as a tuple."""
+    items = value if is_sequence(value) else [value]
+    return tuple(whole_number(name, item, least) for item in items)
+
+
 def per_axis(name: str, value: Any, count: int, least: int) -> tuple[int, ...]:
     """`value` as one int for each of `count` pooled axes."""
-    return tuple(whole_number(name, item, least) for item in _spread(name, value, count))
+    return whole_numbers(name, _spread(name, value, count), least)
 
 
 def _spread(name: str, value: Any, count: int) -> Sequence[Any]:
@@ -51,7 +57,7 @@ def _spread(name: str, value: Any, count: int) -> Sequence[Any]:
 
 def checked_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     """`axes` counted from 0."""
-    given = [whole_number("axes", axis) for axis in (axes if is_sequence(axes) else [axes])]
+    given = whole_numbers("axes", axes)
     if not given or not all(-ndim <= axis < ndim for axis in given):
         raise ValueError(
             f"axes={axes!r} does not fit a {ndim}-D array; give axes from {-ndim} to {ndim - 1}"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import dtypes, limits
-from .arguments import Ints, checked_axes, is_sequence, whole_number
+from .arguments import Ints, checked_axes, whole_numbers
 
 
 def max_unpool(
@@ -24,7 +24,9 @@ def max_unpool(
     """
     values = np.asarray(dtypes.as_numbers(values, "values"))
     indices = np.asarray(dtypes.as_numbers(indices, "indices"))
-    sizes = tuple(whole_number("shape", n, 0) for n in (shape if is_sequence(shape) else [shape]))  # type: ignore[union-attr]
+    sizes = whole_numbers("shape", shape, 0)
+    if not sizes:
+        raise ValueError("shape=() does not fit a pooled array, which has at least one axis")
     if axes is None and len(sizes) > 2:
         raise ValueError(
             f"axes is required for the {len(sizes)}-D shape {sizes}: name the pooled axes"

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import awkward
+from maxpool import argmax_pool, max_unpool
+
+
+@pytest.mark.parametrize("dtype", awkward.DTYPES, ids=str)
+def test_each_winner_goes_back_to_its_cell(rng, dtype):
+    for ndim in range(1, 5):
+        shape, options = awkward.windows(rng, ndim)
+        x = awkward.relaid(rng, awkward.cells(rng, shape, dtype))
+        found = argmax_pool(x, **options, nodata=awkward.nodata_for(rng, x))
+        wanted = np.ones(shape, dtype)
+        for out in np.argwhere(found.indices >= 0):
+            cell = out.copy()
+            cell[options["axes"]] = [along[tuple(out)] for along in found.coords]
+            wanted[tuple(cell)] = x[tuple(cell)]
+        awkward.assert_same_bits(max_unpool(*found, shape, axes=options["axes"], fill=1), wanted)
+
+
+def test_the_last_of_equal_indices_wins_in_any_layout():
+    values, indices = np.array([[1, 9], [3, 4]], order="F"), np.array([[2, 0], [0, -1]], order="F")
+    assert max_unpool(values, indices, (2, 2)).tolist() == [[3, 0], [1, 0]]
+
+
+def test_a_masked_result_goes_back_too():
+    x = np.ma.MaskedArray([1.0, 2.0, 3.0, 4.0], [0, 1, 1, 1])
+    unpooled = max_unpool(*argmax_pool(x, 2), 4, fill=np.nan)
+    np.testing.assert_array_equal(unpooled, [1, np.nan, np.nan, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"indices": [[0, 8]]}, ValueError, "indices holds 8; accepted are 0 to 7"),
+        ({"indices": [[0, -2]]}, ValueError, "indices holds -2"),
+        ({"indices": np.uint64([[0, 2**64 - 1]])}, ValueError, f"indices holds {2**64 - 1}"),
+        ({"indices": [[0.0, 1.0]]}, TypeError, "indices has type float64; give integers"),
+        ({"indices": [0, 1]}, ValueError, r"values has shape \(1, 2\) and indices \(2,\)"),
+        ({"values": [["a", "b"]]}, TypeError, "values has type"),
+        ({"shape": (1, 2, 4)}, ValueError, "axes is required"),
+        ({"shape": (2, -4)}, ValueError, "shape must be at least 0, not -4"),
+        ({"shape": 8}, ValueError, r"shape=\(8,\) does not fit"),
+        ({"shape": ()}, ValueError, r"shape=\(\) does not fit"),
+        ({"axes": 1}, ValueError, r"shape=\(2, 4\) does not fit"),
+        ({"fill": np.nan}, ValueError, "fill=nan does not fit int"),
+    ],
+)
+def test_bad_arguments(change, error, message):
+    with pytest.raises(error, match=message):
+        max_unpool(**{"values": [[6, 5]], "indices": [[5, 6]], "shape": (2, 4)} | change)
