@@ -4,9 +4,9 @@ import math
 
 import ml_dtypes
 import numpy as np
+import oracle
 
 import maxpool
-import oracle
 
 FLOATS = ["float16", "float32", "float64", ml_dtypes.bfloat16]
 INTEGERS = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]

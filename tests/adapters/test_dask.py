@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import oracle
 import pytest
@@ -123,13 +120,3 @@ def test_different_options_never_share_tasks():
 def test_bad_arguments_fail_at_the_call(change, options, error, message):
     with pytest.raises(error, match=message):
         maxpool.max_pool(change(da.ones((4, 4), chunks=2, dtype="u1")), 2, **options)
-
-
-def test_maxpool_imports_none_of_these_libraries():
-    script = """
-import sys, maxpool
-maxpool.max_pool([[1, 2], [3, 4]], 2)
-print(*{"dask", "distributed", "xarray", "zarr", "pandas"} & set(sys.modules))
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    assert done.stdout.strip() == b""

@@ -6,9 +6,9 @@ from importlib import import_module
 
 import numpy as np
 import pytest
+from awkward import assert_same_values
 
 import maxpool
-from awkward import assert_same_values
 
 ONNX_PADDINGS = {b"SAME_UPPER": "same", b"SAME_LOWER": "same_lower", b"VALID": "valid"}
 
@@ -71,15 +71,9 @@ def test_onnx_global_max_pool(backend):
 
 
 def test_onnx_max_unpool():
-    for name, attributes, (values, indices, *_), (whole,) in onnx_cases("MaxUnpool"):
-        sizes = zip(
-            values.shape[2:], attributes["strides"], attributes["kernel_shape"], strict=True
-        )
-        shape = (*values.shape[:2], *((n - 1) * stride + k for n, stride, k in sizes))
-        # ONNX counts indices in this least shape, and then pads up to a larger `output_shape`.
-        padding = [(0, larger - n) for larger, n in zip(whole.shape, shape, strict=True)]
-        unpooled = maxpool.max_unpool(values, indices, shape, axes=range(2, len(shape)))
-        np.testing.assert_array_equal(np.pad(unpooled, padding), whole, name, strict=True)
+    for name, _, (values, indices, *_), (whole,) in onnx_cases("MaxUnpool"):
+        unpooled = maxpool.max_unpool(values, indices, whole.shape, axes=range(2, whole.ndim))
+        np.testing.assert_array_equal(unpooled, whole, name, strict=True)
 
 
 def test_a_real_radar_scene_runs_on_compiled_kernels(shared, numpy_calls):

@@ -1,8 +1,8 @@
+import awkward
 import numpy as np
 import pytest
 from numpy import inf, nan
 
-import awkward
 from maxpool import local_peaks
 
 

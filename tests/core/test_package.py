@@ -31,4 +31,4 @@ def test_pooling_imports_no_extra(fresh_python):
     extras = {"dask", "distributed", "ml_dtypes", "rasterio", "torch", "triton", "xarray", "zarr"}
     imported = set(fresh_python(script).split())
     assert "llvmlite" in imported
-    assert not imported & {*extras, "click"}
+    assert not imported & {*extras, "click", "pandas"}

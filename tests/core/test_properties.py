@@ -12,10 +12,10 @@ import sys
 from contextlib import contextmanager
 from unittest import mock
 
+import awkward
 import numpy as np
 import pytest
 
-import awkward
 import maxpool
 from maxpool.backends.native import compiler, strategies, vector
 

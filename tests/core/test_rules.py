@@ -2,12 +2,12 @@
 
 import pickle
 
+import awkward
 import numpy as np
 import pytest
 from numpy import inf, nan
 from numpy.testing import assert_array_equal
 
-import awkward
 from maxpool import adaptive_argmax_pool, adaptive_max_pool, argmax_pool, max_pool
 
 pytestmark = pytest.mark.usefixtures("backend")

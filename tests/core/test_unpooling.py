@@ -1,7 +1,7 @@
+import awkward
 import numpy as np
 import pytest
 
-import awkward
 from maxpool import argmax_pool, max_unpool
 
 
