@@ -18,7 +18,7 @@ def run(capfd, tmp_path, monkeypatch):
         out, err = capfd.readouterr()
         assert stop.value.code == status, err
         if status == 1:
-            lines = [line for line in err.splitlines() if not line.startswith("Note: ")]
+            lines = [line for line in err.splitlines() if line and not line.startswith("Note: ")]
             assert len(lines) == 1 and lines[0].startswith("Error: "), err
         return SimpleNamespace(out=out, err=err)
 

@@ -4,11 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import netCDF4
 import numpy as np
 import pytest
+import rasterio.shutil
 from scenes import UTM, noise, opened, save
 
 from maxpool.cli import progress
@@ -60,8 +63,6 @@ def test_an_existing_output_needs_overwrite(run, words):
     ],
 )
 def test_outputs_that_are_refused(run, words, cause):
-    import rasterio.shutil
-
     rasterio.shutil.copy(save("in.tif", noise((4, 4)), **UTM), "in.vrt", driver="VRT")
     Path("in.csv").write_text("1,2\n3,4\n")
     os.symlink("in.tif", "soft.tif")
@@ -211,6 +212,25 @@ def test_a_stopped_run_leaves_the_old_output(run, name):
     else:
         assert (process.returncode, message.strip()) == (1, "Error: interrupted")
     assert set(contents()) == {"in.tif", "out.tif", "other.tif"}
+
+
+@posix
+def test_ctrl_c_ends_the_compression_of_overviews(run, monkeypatch):
+    finished = []
+
+    def copy(full, path, real=rasterio.shutil.copy, **options):
+        with opened(full) as file:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+            deadline = time.monotonic() + 30
+            while full.stat().st_size and time.monotonic() < deadline:
+                time.sleep(0.01)
+            finished.append(real(file, path, **options))
+
+    save("in.tif", noise((600, 600)))
+    monkeypatch.setattr(rasterio.shutil, "copy", copy)
+    assert "interrupted" in run("overviews in.tif out.tif", status=1).err
+    assert not finished
+    assert set(contents()) == {"in.tif"}
 
 
 @pytest.mark.parametrize(("terminal", "flag", "shown"), [(1, "", 1), (1, "-q", 0), (0, "", 0)])

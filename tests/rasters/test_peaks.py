@@ -71,6 +71,12 @@ def test_longitudes_stay_within_180_degrees(run):
     assert float(rows(run("peaks swath.tif"))[1]["lon"]) == pytest.approx(-179.5)
 
 
+def test_two_control_points_on_one_pixel(run):
+    points = [(0, 0, 0.01, 0), *((r, c, c, -r) for r in (0, 11) for c in (0, 11))]
+    save("in.tif", spots(), crs="EPSG:4326", gcps=[GroundControlPoint(*p) for p in points])
+    assert float(rows(run("peaks in.tif"))[1]["lon"]) == pytest.approx(5.5, abs=0.01)
+
+
 def test_arrays_and_tables(run):
     Path("line.txt").write_text("1 5 2\n")
     np.save("line.npy", [1, 5, 2])

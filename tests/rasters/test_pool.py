@@ -91,6 +91,12 @@ def test_each_pixel_is_centred_on_its_window(run, k, s, p, point):
         np.testing.assert_allclose(after * (3.5, 2.5), before * centre, rtol=0, atol=1e-4)
 
 
+def test_a_table_under_another_name_is_told_its_extensions(run):
+    for text in ("1 2\n3 4\n", "1 2 3\n4 5 6\n7 8 9\n"):
+        Path("in.dat").write_text(text)
+        assert ".txt, .csv or .tsv" in run("pool in.dat -k 2", status=1).err
+
+
 def test_the_largest_physical_value_wins_in_each_band(run):
     scaled = {"scales": (2, -2), "offsets": (0, 10), "units": ("K", "m")}
     save("in.tif", np.stack([GRID, GRID]), nodata=1, attributes=scaled)
@@ -230,3 +236,6 @@ def test_netcdf_variables(run, kind):
     assert run("pool in.nc -k 2 --variable heat").out == "5 6\n8 nan\n"
     run("pool in.nc out.tif -k 3 --variable rain")
     assert pixels("out.tif") == [9, 18]
+    run("overviews in.nc cog.tif --variable heat")
+    for words in ("in.nc --variable heat", "cog.tif"):  # no CRS, but axes in degrees
+        assert run("peaks", words).out == "row,col,value,x,y,lon,lat\n2,1,8,2.0,1.0,2.0,1.0\n"

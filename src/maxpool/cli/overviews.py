@@ -14,9 +14,12 @@ from .progress import progress_bar
 @click.argument("path", metavar="INPUT")
 @click.argument("output", metavar="OUTPUT.tif")
 @file_options.nodata
+@file_options.variable
 @options.overwrite
 @options.quiet
-def command(path: str, output: str, nodata: float | None, overwrite: bool) -> None:
+def command(
+    path: str, output: str, nodata: float | None, variable: str | None, overwrite: bool
+) -> None:
     """Write a Cloud Optimized GeoTIFF that keeps hot spots when zoomed out.
 
     The full resolution is copied without loss. Levels 2, 4, ... follow until one fits 256 pixels.
@@ -28,9 +31,10 @@ def command(path: str, output: str, nodata: float | None, overwrite: bool) -> No
     from ..files import formats
 
     file_options.check_suffix("OUTPUT.tif", output, formats.GEOTIFFS)
+    file_options.check_variable(path, variable)
     extras.require("rasterio", "maxpool overviews")
     from ..files.rasters.overviews import write_overviews
 
-    reading = formats.open_source(path, note, nodata=nodata)
+    reading = formats.open_source(path, note, nodata=nodata, variable=variable)
     with reading as source, progress_bar("Building levels") as progress:
         write_overviews(source, output, overwrite=overwrite, note=note, progress=progress)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -120,10 +120,8 @@ def _writer(path: str) -> Writer:
 
 @contextmanager
 def _table_file_writer(kind: str, path: Path, result: Result, note: Note) -> Iterator[Write]:
-    with ExitStack() as stack:
-        yield stack.enter_context(
-            _table_writer(stack.enter_context(open(path, "wb")), kind, result)
-        )
+    with open(path, "wb") as file, _table_writer(file, kind, result) as write:
+        yield write
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -26,12 +27,14 @@ class Georeferencing(NamedTuple):
     transform: Affine | None = None
     gcps: Sequence[GroundControlPoint] = ()
     rpcs: RPC | None = None
+    in_degrees: bool = False  # no `crs`, but the axes are known to be longitude and latitude
 
     @classmethod
     def of(cls, dataset: Any) -> Georeferencing:
         gcps, gcp_crs = dataset.gcps
         if not dataset.transform.is_identity:
-            return cls(dataset.crs, dataset.transform, (), dataset.rpcs)
+            in_degrees = not dataset.crs and _has_axes_in_degrees(dataset)
+            return cls(dataset.crs, dataset.transform, (), dataset.rpcs, in_degrees)
         return cls(gcp_crs if gcps else dataset.crs, None, gcps, dataset.rpcs)
 
     @property
@@ -70,7 +73,7 @@ class Georeferencing(NamedTuple):
                 "samp_scale": rpcs.samp_scale / width,
             }
             rpcs = RPC(**rpcs.to_dict() | changed)
-        return Georeferencing(self.crs, transform, gcps, rpcs)
+        return self._replace(transform=transform, gcps=gcps, rpcs=rpcs)
 
     def locate(self, rows: np.ndarray, cols: np.ndarray) -> dict[str, np.ndarray]:
         """`x`, `y`, `lon` and `lat` of pixel centres, as far as known; NaN off the Earth."""
@@ -80,14 +83,23 @@ class Georeferencing(NamedTuple):
             elif self.gcps:
                 x, y = _by_control_points(self.gcps, self.crs, rows, cols)
             elif self.rpcs is not None:
-                return _by_rpcs(self.rpcs, rows, cols)
+                found = _by_rpcs(self.rpcs, rows, cols)
+                return {"x": found["lon"], "y": found["lat"]} | found
             else:
                 return {}
+            found = {"x": x, "y": y}
+            if self.in_degrees:
+                return found | _on_earth(x, y)
             if self.crs and _reaches_wgs84(self.crs):
-                return {"x": x, "y": y} | _on_earth(*_to_wgs84(self.crs, x, y))
-            return {"x": x, "y": y} | (
-                _by_rpcs(self.rpcs, rows, cols, ("lon", "lat")) if self.rpcs else {}
-            )
+                return found | _on_earth(*_to_wgs84(self.crs, x, y))
+            return found | (_by_rpcs(self.rpcs, rows, cols) if self.rpcs else {})
+
+
+def _has_axes_in_degrees(dataset: Any) -> bool:
+    """Most NetCDF files on a longitude and latitude grid say so only by their axes' units."""
+    units = [text for name, text in dataset.tags().items() if name.endswith("#units")]
+    has_both = all(any(re.match(f"(?i)degrees?_?{way}", text) for text in units) for way in "en")
+    return has_both and not dataset.tags(ns="GEOLOCATION")
 
 
 def _matrix(transform: Affine) -> np.ndarray:
@@ -106,6 +118,7 @@ def _by_control_points(
     gcps: Sequence[GroundControlPoint], crs: CRS | None, rows: np.ndarray, cols: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Thin-plate splines pass through every point; GDAL's default polynomial misses by far."""
+    gcps = list({(p.row, p.col): p for p in gcps}.values())  # two on one pixel have no solution
     xs = [p.x for p in gcps]
     crosses_date_line = bool(
         crs and crs.is_geographic and max(xs) - min(xs) > 180 > np.ptp(np.mod(xs, 360))
@@ -117,9 +130,7 @@ def _by_control_points(
     return _wrapped(x) if crosses_date_line else x, y
 
 
-def _by_rpcs(
-    rpcs: RPC, rows: np.ndarray, cols: np.ndarray, keep: Sequence[str] = ("x", "y", "lon", "lat")
-) -> dict[str, np.ndarray]:
+def _by_rpcs(rpcs: RPC, rows: np.ndarray, cols: np.ndarray) -> dict[str, np.ndarray]:
     """At the scene's mean height. GDAL's default tolerance is a tenth of a pixel."""
     options = {
         "RPC_HEIGHT": rpcs.height_off,
@@ -127,9 +138,7 @@ def _by_rpcs(
         "RPC_MAX_ITERATIONS": 50,
     }
     with RPCTransformer(rpcs, **options) as transformer:
-        found = _on_earth(*_centres(transformer, rows, cols))
-    found = {"x": found["lon"], "y": found["lat"]} | found
-    return {name: found[name] for name in keep}
+        return _on_earth(*_centres(transformer, rows, cols))
 
 
 def _centres(transformer: Any, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:

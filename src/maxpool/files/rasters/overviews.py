@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -50,17 +52,7 @@ def write_overviews(
             with closing(RasterSource(str(full), None, note=lambda _: None)) as copy:
                 for depth, shape in enumerate(levels, 1):
                     _pool_level(copy, shape, Path(f"{full}{'.ovr' * depth}"), advance)
-            with gdal.writing():
-                rasterio.shutil.copy(
-                    full,
-                    draft,
-                    driver="COG",
-                    overviews="FORCE_USE_EXISTING",
-                    blocksize=geotiff.BLOCK,
-                    compress="deflate",
-                    bigtiff="if_safer",
-                    num_threads=settings.default_threads(),
-                )
+            _compress(full, draft)
     progress(_COMPRESSING_SHARE)
 
 
@@ -96,3 +88,28 @@ def _pool_level(source: Source, shape: tuple[int, ...], path: Path, progress: Pr
             write_result(file, result, block.target, pooled[0])
 
         stream(source, result.plan, partial(pool_block, source), take, progress)
+
+
+def _compress(full: Path, path: Path) -> None:
+    """One long call of GDAL's. On this thread it would put Ctrl-C off until its end."""
+
+    def copy() -> None:
+        with gdal.writing():
+            rasterio.shutil.copy(
+                full,
+                path,
+                driver="COG",
+                overviews="FORCE_USE_EXISTING",
+                blocksize=geotiff.BLOCK,
+                compress="deflate",
+                bigtiff="if_safer",
+                num_threads=settings.default_threads(),
+            )
+
+    with ThreadPoolExecutor(1) as executor:
+        try:
+            executor.submit(copy).result()
+        except KeyboardInterrupt:
+            for part in full.parent.iterdir():
+                os.truncate(part, 0)  # rasterio cannot cancel a copy, but a failed read ends it
+            raise

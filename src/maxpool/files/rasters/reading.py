@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from math import prod
@@ -21,6 +22,7 @@ from .metadata import Metadata
 from .truncation import check_complete
 
 _SEQUENTIAL_DRIVERS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP", "AAIGrid", "XYZ")
+_NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")  # from GDAL's XYZ driver
 _LARGEST_BLOCK_BYTES = 2 << 30  # GDAL decodes a block at once, and cannot count further
 LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float
 
@@ -165,12 +167,13 @@ def _opened(path: str) -> Any:
     try:
         return gdal.open_raster(path)
     except gdal.FAILURES as error:
-        if "not recognized as" not in str(error):
+        if "not recognized as" in str(error):
+            cause = "it is damaged, or in no format that GDAL reads"
+        elif _NOT_A_GRID.search(str(error)):
+            cause = f"GDAL takes it for a list of x, y and z, and finds no grid in it ({error})"
+        else:
             raise
-    raise OSError(
-        "it is damaged, or in no format that GDAL reads; "
-        "the name of a table has to end in .txt, .csv or .tsv"
-    )
+    raise OSError(f"{cause}; the name of a table has to end in .txt, .csv or .tsv")
 
 
 def _locate(name: str, variable: str | None) -> str:
