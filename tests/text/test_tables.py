@@ -164,6 +164,8 @@ def test_read_without_a_note(read, text, expected):
         ("1\xa02\n3\xa0400", [[1, 2], [3, 400]], "no-break spaces are read as separators"),
         ("1,234;5", [[1.234, 5]], "decimal fraction"),
         ("1.234;5", [[1.234, 5]], "decimal fraction"),
+        ("site,a\nx,5\nTotal:,5", [[5], [5]], "line 3, 'Total:', is read as data"),
+        ("a,b,Sum\n1,3,4", [[1, 3, 4]], "column 3, 'Sum', is read as data"),
         ("1,05\n2,50", [[1, 5], [2, 50]], "commas are read as separators"),
     ],
 )
@@ -171,6 +173,14 @@ def test_read_with_a_note(read, text, expected, note):
     values, notes = read(text)
     assert cells(values) == expected
     assert note in notes
+
+
+@pytest.mark.parametrize(
+    ("text", "noted"),
+    [("site,1,2\nx,7,9", True), ("Title\nsite,2020,2021\nx,7,9", True), (",a,b\nx,1,2", False)],
+)
+def test_a_count_beside_a_label_is_noted_unless_the_columns_have_names(read, text, noted):
+    assert ("counts the columns" in read(text)[1]) == noted
 
 
 @pytest.mark.parametrize(
@@ -268,8 +278,6 @@ def test_writer_spellings():
     assert written(np.array([[1.0, -0.0, 1e300]]), ".CSV") == b"1.0,-0.0,1e+300\n"
     assert written(np.ma.masked_equal([[1, 2], [3, 4]], 2), ".tsv") == b"1\tnan\n3\t4\n"
     assert written(np.array([True, False])) == b"1 0\n"
-    with pytest.raises(ValueError, match="two axes"):
-        written(np.zeros((2, 2, 2)))
 
 
 @pytest.mark.parametrize("suffix", [".txt", ".csv", ".tsv"])

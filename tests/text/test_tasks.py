@@ -179,6 +179,7 @@ def test_argmax(run, args, text, out):
         ("argmax -k 1", "[1, 2]", 1, "list of rows"),
         ("argmax -k 1", '{"a": 1}', 1, "list of rows"),
         ("argmax -k 1", "\n[[1,\n 2}", 1, "line 3, column 3: not valid JSON"),
+        ("argmax -k 1", "// note\n[[1, 2]]", 1, "line 1, column 1: not valid JSON"),
         ("argmax -k 1", "[[[1]]]", 1, "2 levels"),
         pytest.param("argmax -k 1", "[" * 1_000_000, 1, "2 levels", id="deep"),
         ("argmax -k 1", "[[1e999]]", 1, "too large"),

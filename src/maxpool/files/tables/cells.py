@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...tasks import LARGEST_EXACT_FLOAT
+from ..reporting import Note
 from . import spellings
 from .lines import Lines
-from .problems import MalformedError, Note, check_cells, place, quoted
+from .problems import MalformedError, check_cells, place, quoted
 from .separators import filled_width, is_bare, is_white, split
 from .spellings import Kind, plain
 

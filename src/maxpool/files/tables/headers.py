@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from itertools import islice, takewhile
 
+from ..reporting import Note
 from . import problems
 from .cells import Body
 from .lines import Lines
-from .problems import MalformedError, Note, quoted
+from .problems import MalformedError, quoted
 from .separators import filled_width, is_bare, is_white, sample, split
 from .spellings import Kind, kind
 
 _JUDGED_CELLS = 32  # of each row: enough to tell a header, and quick on any width
 _HEADER_ROWS = 3  # groups, names and units
 _INDEX_NAMES = ("", "unnamed: 0")
+_SUMMARY_NAMES = ("total", "totals", "grand total", "sum", "mean", "average", "all")
 
 
 def find_body(lines: Lines, separator: str, note: Note) -> Body:
@@ -35,6 +37,7 @@ def find_body(lines: Lines, separator: str, note: Note) -> Body:
     named_width = filled_width(header) if filled_width(header) == len(rows.cells(start)) else 0
     body = Body(lines[start:], separator, has_labels, named_width)
     _explain(rows, start, body, note)
+    _note_summaries(body, header[:named_width], note)
     return body
 
 
@@ -176,9 +179,20 @@ def _explain(rows: _Rows, start: int, body: Body, note: Note) -> None:
         note("column 1 counts the rows, and is read as data; remove it if it is an index")
     names = first[body.has_labels : filled_width(first)]
     start_name = names[0].strip() if names else ""
-    may_be_years = body.has_labels and len(start_name) <= 4 and start_name.isdecimal()
-    if len(names) > 1 and _counts(names, int(start_name) if may_be_years else 0):
+    # Beside a label they may be years, or any count if no line above has named the columns.
+    may_be_names = body.has_labels and len(start_name) in ((4,) if start else range(5))
+    first_name = int(start_name) if may_be_names and start_name.isdecimal() else 0
+    if len(names) > 1 and _counts(names, first_name):
         note(
             f"line {line} counts the columns, and is read as data; if it is a header, "
             f"remove it or give `maxpool pool` --skip-rows {line}"
         )
+
+
+def _note_summaries(body: Body, names: list[str], note: Note) -> None:
+    """A last row or column of totals would win every window that it is in."""
+    labels = body.cells(body.lines.texts[-1])[: body.has_labels]
+    ends = {f"line {body.lines.numbers[-1]}": labels, f"column {len(names)}": names[-1:]}
+    for where, label in ends.items():
+        if label and label[0].strip(": ").lower() in _SUMMARY_NAMES:
+            note(f"{where}, {quoted(label[0])}, is read as data; remove it if it is a summary")

@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import BinaryIO
 
+from ..reporting import Note
 from . import problems, spellings
-from .problems import Note, check_limit
+from .problems import check_limit
 
 Source = str | os.PathLike[str]
 

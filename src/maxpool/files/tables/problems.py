@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-Note = Callable[[str], None]
-
 MOST_BYTES = 4 << 30
 MOST_LINES = 20_000_000
 MOST_LINE_LENGTH = 64 << 20

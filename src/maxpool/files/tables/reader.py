@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..reporting import Note
 from .cells import Read, to_array
 from .headers import find_body
 from .lines import Lines, Source, read_lines
-from .problems import MalformedError, Note
+from .problems import MalformedError
 from .separators import find_separator
 
 

@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from ..reporting import Note
 from .lines import Lines
-from .problems import Note
 from .spellings import NO_BREAK_SPACES, Kind, kind
 
 SPACES = " "  # any run of white space; a no-break space between digits groups thousands

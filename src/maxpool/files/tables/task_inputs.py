@@ -7,9 +7,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..reporting import Note
 from .cells import Body, Read, to_array
 from .lines import Lines, Source, read_lines
-from .problems import MalformedError, Note, check_cells, quoted
+from .problems import MalformedError, check_cells, quoted
 from .reader import parse_table
 from .separators import (
     declared_separator,
@@ -20,6 +21,8 @@ from .separators import (
     without_bare_ends,
 )
 from .spellings import Kind, kind
+
+_JSON_START = re.compile(r'\s*(\{|\[\s*($|[-\d\[\]{"]))')  # and not a title such as [Survey]
 
 
 def read_sum_input(path: Source, note: Note) -> tuple[Lines, Lines]:
@@ -97,7 +100,7 @@ def _grid_header(line: Lines) -> tuple[int, int]:
 def read_argmax_input(path: Source, note: Note) -> np.ndarray:
     """The grid, from a JSON list of rows or a table."""
     lines = read_lines(path, note).without_comments()
-    if lines and re.match(r'\s*(\{|\[\s*($|[-\d\[\]{"]))', lines.texts[0]):
+    if lines and (_JSON_START.match(lines.texts[0]) or lines.texts[-1].rstrip().endswith("]")):
         from .json_rows import parse_json
 
         return parse_json(lines)

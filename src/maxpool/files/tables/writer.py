@@ -14,13 +14,8 @@ def write_table(values: np.ndarray, stream: BinaryIO, suffix: str = ".txt") -> N
     """Write a plain or masked array of one or two axes, in the format that `suffix` names.
 
     Integers stay integers, floats take the shortest form that is exact in their own type, and
-    masked cells are `nan`. Call it again to append more rows.
+    masked cells are `nan`.
     """
-    if values.ndim > 2:
-        raise ValueError(
-            f"a table has two axes, and this result has shape {values.shape}; "
-            "write it to a .npy, .tif or .zarr file"
-        )
     separator = _SEPARATORS[suffix.lower()]
     for row in np.atleast_2d(values):
         stream.write(f"{separator.join(_spelled(row))}\n".encode())
