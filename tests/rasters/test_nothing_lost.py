@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import netCDF4
 import numpy as np
@@ -16,6 +17,8 @@ from scenes import UTM, noise, opened, save
 
 from maxpool.cli import progress
 from maxpool.files.rasters import geotiff
+from maxpool.files.rasters.georeferencing import Georeferencing
+from maxpool.files.rasters.metadata import Band, Metadata
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -168,6 +171,28 @@ def test_a_full_disk_leaves_the_old_output(run, words):
             resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
         assert "cannot write" in message
         assert contents() == before
+
+
+@pytest.mark.parametrize("output", ["out.tif", "out.npy"])
+def test_a_result_larger_than_the_disk_is_refused_at_once(run, monkeypatch, output):
+    np.save("in.npy", noise((90, 90)))
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=9000))
+    assert "needs 16,200 bytes" in run("pool in.npy", output, "-k 1", status=1).err
+
+
+@pytest.mark.parametrize("compress", ["none", "lzw"])
+def test_blocks_without_data_are_stored(run, compress):
+    save("in.tif", np.zeros((300, 300), "uint8"), nodata=0, compress=compress)
+    run("pool in.tif out.tif -k 1")
+    with opened("out.tif") as file:
+        assert all(file.block_size(1, *at) for at, _ in file.block_windows())
+
+
+def test_a_failed_run_does_not_fill_in_the_rest_of_its_file(tmp_path):
+    layout = geotiff.Layout((4000, 4000), "uint8", Metadata((Band(),)), Georeferencing(), 9)
+    with pytest.raises(KeyboardInterrupt), geotiff.create(tmp_path / "out.tif", layout):
+        raise KeyboardInterrupt
+    assert (tmp_path / "out.tif").stat().st_size < 10_000
 
 
 # Pauses the real command after its first tile, so that a signal always finds it half-way.

@@ -87,6 +87,12 @@ class Outputs:
                 raise FileError(f"{name} exists; pass --overwrite to replace it")
 
 
+def check_room(path: Path, needed: int) -> None:
+    """Refuse at once a file that would only fill the disk."""
+    if needed > (free := shutil.disk_usage(path.parent).free):
+        raise OSError(f"it needs {needed:,} bytes, and the disk has space for {free:,}")
+
+
 def _within(path: Path, other: Path) -> bool:
     """Whether `path` is `other`, under any name, or lies inside it."""
     real = Path(os.path.realpath(path))

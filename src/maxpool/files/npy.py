@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import tokenize
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from ..geometry import row_major_steps
+from .atomic import check_room
 from .reporting import FileError, Note, failing_to
 from .source import Box, Result, Source, Write, box_shape
 
@@ -67,9 +67,7 @@ def npy_writer(path: Path, result: Result, note: Note) -> Iterator[Write]:
     """The result keeps its source's memory order, so that a tile is a few long writes."""
     fortran = result.source.fortran
     order = slice(None, None, -1 if fortran else 1)
-    needed, free = prod(result.shape) * result.dtype.itemsize, shutil.disk_usage(path.parent).free
-    if needed > free:
-        raise OSError(f"it needs {needed:,} bytes, and the disk has space for {free:,}")
+    check_room(path, prod(result.shape) * result.dtype.itemsize)
     with open(path, "wb") as file:
         header = {"descr": result.dtype.str, "fortran_order": fortran, "shape": result.shape}
         npy_format.write_array_header_1_0(file, header)

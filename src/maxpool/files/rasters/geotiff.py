@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..atomic import check_room
 from ..source import MOST_COLOUR_CHANNELS, Box, box_shape
 from . import gdal
 from .georeferencing import Georeferencing
@@ -21,6 +22,9 @@ from .metadata import Metadata
 BLOCK = 256
 _LONGEST_SIDE = 2**31 - 1
 _MOST_BANDS = 65535
+# Store every block that is written, since not all readers take sparse files, but no others: GDAL
+# would fill them in as it closes, however large the file of a failed run.
+_WRITTEN_BLOCKS_ONLY = {"sparse_ok": True, "@write_empty_tiles_synchronously": True}
 
 
 class Layout(NamedTuple):
@@ -118,6 +122,8 @@ def create(path: Path, layout: Layout) -> Iterator[GeoTiff]:
     (height, width), count = layout.shape, len(layout.metadata.bands)
     if max(height, width) > _LONGEST_SIDE or count > _MOST_BANDS:
         raise OSError(f"a raster cannot have {count:,} bands of {height:,} x {width:,} pixels")
+    if not layout.compressed:
+        check_room(path, count * height * width * layout.dtype.itemsize)
     with gdal.writing():
         dataset = gdal.open_raster(
             path,
@@ -136,6 +142,7 @@ def create(path: Path, layout: Layout) -> Iterator[GeoTiff]:
             interleave="pixel" if count <= MOST_COLOUR_CHANNELS else "band",
             # Left to itself, GDAL takes any fourth band of bytes for alpha.
             photometric="rgb" if layout.metadata.is_rgb else "minisblack",
+            **_WRITTEN_BLOCKS_ONLY,
         )
     try:
         with gdal.writing():
