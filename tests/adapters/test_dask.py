@@ -67,6 +67,12 @@ def test_every_block_has_the_shape_that_the_chunks_promise():
         assert block.compute().shape == block.shape
 
 
+@pytest.mark.parametrize(("window", "stride"), [(2, 2), (3, 1), (3, 2), (31, 5)])
+def test_padding_leaves_equal_chunks_equal(window, stride):
+    pooled = maxpool.max_pool(da.ones(400, chunks=100), window, stride, padding="same_lower")
+    assert pooled.chunks == ((100 // stride,) * 4,)
+
+
 def test_values_and_indices_together_pool_each_block_once(monkeypatch):
     calls, pool = [], dispatch.pool
     monkeypatch.setattr(dispatch, "pool", lambda *a, **k: calls.append(k) or pool(*a, **k))
@@ -84,13 +90,14 @@ def test_a_huge_array_takes_three_tasks_a_chunk(window, stride):
     assert len(maxpool.max_pool(x, window, stride).dask) - len(x.dask) <= 2 * x.npartitions
 
 
-def test_a_block_takes_only_halos_from_its_neighbours():
+@pytest.mark.parametrize(("padding", "largest_halo"), [(0, 20), ("same", 10)])
+def test_a_block_takes_only_halos_from_its_neighbours(padding, largest_halo):
     x = da.ones((30, 30), chunks=10)
-    pooled = maxpool.max_pool(x, 3, 1)
+    pooled = maxpool.max_pool(x, 3, 1, padding=padding)
     needs = pooled.dask.get_all_dependencies()[pooled.name, 1, 1]
     assert {key for key in needs if key[0] == x.name} == {(x.name, 1, 1)}
     halos = dask.get(pooled.dask, [key for key in needs if key[0] != x.name])
-    assert max(piece.size for pieces in halos for piece in pieces) == 20
+    assert max(piece.size for pieces in halos for piece in pieces) == largest_halo
 
 
 def test_indices_count_past_32_bits():
@@ -114,6 +121,8 @@ def test_different_options_never_share_tasks():
         (lambda x: x.astype(complex), {}, TypeError, "complex128"),
         (lambda x: x, {"nodata": -1}, ValueError, "nodata=-1"),
         (lambda x: x, {"threads": 0}, ValueError, "threads"),
+        (lambda x: x, {"padding": 10**9}, ValueError, "GiB of memory; check the padding"),
+        (lambda x: x, {"padding": 10**30}, ValueError, "GiB of memory; check the padding"),
         (lambda x: x, {"out": np.empty((2, 2), "u1")}, ValueError, "out must be None"),
     ],
 )

@@ -10,6 +10,9 @@ xr = pytest.importorskip("xarray")
 dask = pytest.importorskip("dask")
 pd = pytest.importorskip("pandas")
 
+# rioxarray's own complaints: about rotated maps, and about how it multiplies transforms.
+pytestmark = pytest.mark.filterwarnings("ignore:Transform that is non-rect", "ignore:Use `@`")
+
 
 def cube():
     data = np.random.default_rng(0).integers(0, 9, (6, 7, 9)).astype("f4")
@@ -83,6 +86,22 @@ def test_lazy_equals_in_memory(seed):
         assert got.chunks is not None
         assert got.dtype == want.dtype
         xr.testing.assert_identical(got.compute(scheduler="sync"), want)
+
+
+@pytest.mark.parametrize(
+    "options", [{"window": 8}, {"window": 3, "stride": 1, "padding": "same"}, {"window": 30}]
+)
+def test_a_lazy_result_goes_to_zarr_as_it_is(tmp_path, options):
+    pytest.importorskip("zarr")
+    cells = np.random.default_rng(0).random((90, 100))
+    x = xr.DataArray(cells, {"slope": (("y", "x"), cells)}, ("y", "x"))
+
+    def everything(x):
+        found = maxpool.argmax_pool(x, **options)
+        return xr.Dataset({"value": found.values, "index": found.indices, "at": found.labels["x"]})
+
+    everything(x.chunk(20)).to_zarr(tmp_path / "out.zarr", consolidated=False)
+    xr.testing.assert_equal(xr.open_zarr(tmp_path / "out.zarr", consolidated=False), everything(x))
 
 
 def test_a_nameless_lazy_array_stays_nameless():

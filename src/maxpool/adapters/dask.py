@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise, product
-from operator import getitem
+from operator import getitem, gt
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -16,9 +16,9 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from .. import dispatch, dtypes
+from .. import dispatch, dtypes, limits
 from ..arguments import whole_number, window_plan
-from ..geometry import AnyAxis, Block, Plan
+from ..geometry import Block, Plan, ceil_div
 from ..maxima import Maxima, whole_indices
 
 Region = tuple[slice, ...]
@@ -80,6 +80,9 @@ def pool_lazily(
 
     runs = [_runs(axis, sizes) for axis, sizes in zip(plan.every_axis, x.chunks, strict=True)]
     chunks = [[run.target.stop - run.target.start for run in along] for along in runs]
+    largest = tuple(map(max, chunks))
+    if any(map(gt, largest, x.chunksize)):  # otherwise the workers' memory is the caller's affair
+        limits.check_fits(largest, dtype.itemsize + 8 * positions, "check the padding")
     token = tokenize(x, plan, positions, nodata, threads)
     name = f"{'argmax' if positions else 'max'}_pool-{token}"
     keys = product([name], *(range(len(along)) for along in runs))
@@ -136,20 +139,19 @@ def _tasks(
     return tasks
 
 
-def _runs(axis: AnyAxis, sizes: Sequence[Any]) -> list[_Run]:
-    """Give each window to the chunk that holds its first cell."""
+def _runs(axis: Any, sizes: Sequence[Any]) -> list[_Run]:
+    """Give each window to the chunk that it would start in without padding.
+
+    So equal chunks that the stride divides give equal chunks again, which Zarr needs.
+    """
     edges = [0, *accumulate(map(int, sizes))]
-
-    def windows_before(edge: int) -> int:
-        return bisect_left(range(axis.length), edge, key=lambda i: axis.block(i, i + 1)[0].start)
-
-    stops = sorted({0, *map(windows_before, edges[:-1]), axis.length})
-    targets = list(pairwise(stops)) or [(0, 0)]
+    starts = {min(ceil_div(edge, axis.stride), axis.length) for edge in edges[:-1]}
+    targets = list(pairwise(sorted({*starts, axis.length}))) or [(0, 0)]
     return [_Run(slice(*ends), _pieces(axis.block(*ends)[0], edges)) for ends in targets]
 
 
 def _pieces(cells: slice, edges: list[int]) -> list[_Piece]:
-    """`cells`, split at the chunks' `edges`. No cells are one empty piece."""
+    """`cells`, split at the chunks' `edges`, the longest piece first. No cells are one piece."""
     if cells.start == cells.stop:
         return [_Piece(0, slice(0, 0), slice(0, 0))]
     pieces = []
@@ -157,7 +159,7 @@ def _pieces(cells: slice, edges: list[int]) -> list[_Piece]:
         low, high = max(cells.start, edges[chunk]), min(cells.stop, edges[chunk + 1])
         cut = slice(low - edges[chunk], high - edges[chunk])
         pieces.append(_Piece(chunk, cut, slice(low - cells.start, high - cells.start)))
-    return pieces
+    return sorted(pieces, key=lambda piece: piece.cut.start - piece.cut.stop)
 
 
 def _cut_out(cuts: list[Region], chunk: Any) -> list[np.ndarray]:

@@ -54,6 +54,8 @@ def pool(
 
         plan = window_plan(known_shape(x.data), **geometry)
         values, indices = pool_lazily(x.data, plan, **options)
+        values = _evenly_chunked(values, x.data)
+        indices = None if indices is None else _evenly_chunked(indices, x.data)
     else:
         plan = window_plan(x.shape, **geometry)
         values, indices = dispatch.pool(x.values, plan, **options)
@@ -63,6 +65,19 @@ def pool(
         return pooled
     labeller = partial(_labels, x.coords, x.dims, plan, nodata is not None)
     return Maxima(pooled, _beside(pooled, indices), plan.pooled_shape, labeller)
+
+
+def _evenly_chunked(pooled: Any, source: Any) -> Any:
+    """`pooled` in equal chunks along each axis where `source` has them, or `to_zarr` would fail.
+
+    They differ where the stride does not divide them. The result is the cheaper one to move.
+    """
+    sizes = {
+        axis: after[0]
+        for axis, (before, after) in enumerate(zip(source.chunks, pooled.chunks, strict=True))
+        if len(set(before[:-1])) == 1 < len(set(after[:-1]))
+    }
+    return pooled.rechunk(sizes, method="tasks") if sizes else pooled
 
 
 def declared_nodata(dtype: np.dtype, attrs: dict[Any, Any]) -> Any:
