@@ -1,5 +1,6 @@
 """Tile by tile gives what the whole array in memory gives."""
 
+import netCDF4
 import numpy as np
 import oracle
 import pytest
@@ -7,6 +8,7 @@ from scenes import UTM, assert_same, noise, opened, save, valid_pixels
 
 from maxpool import argmax_pool, local_peaks
 from maxpool.arguments import window_plan
+from maxpool.files.formats import open_source
 from maxpool.files.source import ArraySource
 from maxpool.files.streaming import tile_shape
 
@@ -84,3 +86,15 @@ def test_tiles_of_a_huge_file_are_small_and_begin_at_blocks(k):
     rows, cols = (k * size for size in tile_shape(source, window_plan(source.shape, k), 0))
     assert rows % 512 == cols % 512 == 0
     assert rows * cols * 2 <= 8 << 20
+
+
+def test_a_time_series_is_read_through_its_chunks(run, small_tiles):
+    x = noise((9, 20, 30))
+    with netCDF4.Dataset("in.nc", "w") as file:
+        for name, size in zip("tyx", x.shape, strict=True):
+            file.createDimension(name, size)
+        file.createVariable("v", "u2", tuple("tyx"), chunksizes=(9, 5, 6))[:] = x
+    with open_source("in.nc", pytest.fail) as source:
+        assert source.chunks == (9, 5, 6)
+    run("pool in.nc out.tif -k 2")
+    assert_same(valid_pixels("out.tif"), argmax_pool(valid_pixels("in.nc"), 2).values)

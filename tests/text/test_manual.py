@@ -10,13 +10,8 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
-EXAMPLES = [
-    example
-    for page in ("command-line.md", "tables.md")
-    for example in re.findall(
-        r"(?s)```console\n\$ (.*?)\n(.*?)```", (DOCS / page).read_text("utf-8")
-    )
-]
+MANUAL = "".join((DOCS / page).read_text("utf-8") for page in ("command-line.md", "tables.md"))
+EXAMPLES = re.findall(r"(?s)```console\n\$ (.*?)\n(.*?)```", MANUAL)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")

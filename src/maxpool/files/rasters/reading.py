@@ -24,6 +24,7 @@ from .truncation import check_complete
 _SEQUENTIAL_DRIVERS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP", "AAIGrid", "XYZ")
 _NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")  # from GDAL's XYZ driver
 _LARGEST_BLOCK_BYTES = 2 << 30  # GDAL decodes a block at once, and cannot count further
+_USUAL_CHUNK_BYTES = 4 << 20  # the NetCDF library's default
 LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float
 
 
@@ -58,10 +59,8 @@ class RasterSource(Source):
         block = dataset.block_shapes[0]
         if prod(block) * dtype.itemsize > _LARGEST_BLOCK_BYTES:
             raise OSError(f"it claims blocks of {block[0]} x {block[1]} pixels, above 2 GiB each")
-        by_band = (
-            dataset.interleaving != Interleaving.pixel and dataset.count > MOST_COLOUR_CHANNELS
-        )
-        self.chunks = (1, *block) if by_band else (*leading, *block)
+        depth = min(_bands_read_together(dataset, prod(block) * dtype.itemsize), len(numbers))
+        self.chunks = (depth, *block) if leading else block
         self.sequential = dataset.driver in _SEQUENTIAL_DRIVERS
         self.compressed = dataset.driver != "GTiff" or dataset.compression is not None
         self.files = tuple(dataset.files)
@@ -149,6 +148,15 @@ class RasterSource(Source):
                 yield dataset
             finally:
                 self._idle.append(dataset)
+
+
+def _bands_read_together(dataset: Any, block_bytes: int) -> int:
+    if dataset.interleaving == Interleaving.pixel or dataset.count <= MOST_COLOUR_CHANNELS:
+        return dataset.count
+    # A chunk may run through many time steps, and GDAL does not say how many. Read one band at a
+    # time, it would be decoded once for each.
+    is_chunked = dataset.driver in ("netCDF", "HDF5Image") and dataset.block_shapes[0][0] > 1
+    return max(_USUAL_CHUNK_BYTES // block_bytes, 1) if is_chunked else 1
 
 
 def _usable_nodata(value: float | None, type_name: str) -> float | None:
