@@ -15,7 +15,7 @@ from .. import __version__, extras
 from ..geometry import Block, Plan, ceil_div
 from . import formats
 from .atomic import Outputs
-from .reporting import FileError, Note, Progress, failing_to
+from .reporting import Note, Progress, failing_to
 from .samples import pool_block
 from .source import Result, Source
 from .streaming import tile_shape
@@ -73,15 +73,14 @@ class _Job(NamedTuple):
     def grid(self) -> tuple[int, ...]:
         return tuple(map(ceil_div, self.plan.out_shape, self.tile))
 
-    def __call__(self, tiles: range) -> None:
+    def __call__(self, tiles: range, check_files: Callable[[], None]) -> None:
         """Runs on a worker. A tile replaces whole chunks, so doing it twice does no harm."""
         if self.version != __version__:
             raise ImportError(f"it has maxpool {__version__}, and the client has {self.version}")
-        self._check_files()
         for block in map(self._block, tiles):
             wants_coords = self.coords is not None
             values, where = pool_block(self.source, block, coords=wants_coords, threads=1)
-            self._check_files()
+            check_files()
             with failing_to("write", self.output):
                 self.values[block.target] = np.asarray(values)
                 if where is not None:
@@ -92,13 +91,6 @@ class _Job(NamedTuple):
         parts = zip(corner, self.tile, self.plan.out_shape, strict=True)
         return self.plan.block([slice(at, min(at + size, end)) for at, size, end in parts])
 
-    def _check_files(self) -> None:
-        """Zarr would read a missing store as its fill value, and write to a new one."""
-        inputs = [(path, path) for path in self.source.files[:1] if os.path.isabs(path)]
-        for path, name in (*inputs, (self.running, self.output)):
-            if not os.path.exists(path):
-                raise FileError(f"it cannot see {name}; the workers must share the file system")
-
 
 def _portable(job: _Job) -> Callable[[range], str | None]:
     """`job` as a function that returns its complaint, if any, and travels without maxpool.
@@ -106,10 +98,19 @@ def _portable(job: _Job) -> Callable[[range], str | None]:
     The scheduler unpickles each task, and need not have maxpool; a worker that lacks it can say so.
     """
     pickled = pickle.dumps(job)
+    needed = {path: path for path in job.source.files[:1] if os.path.isabs(path)}
+    needed[job.running] = job.output
+
+    def check_files() -> None:
+        """Zarr would read a missing store as its fill value, and write to a new one."""
+        for path, name in needed.items():
+            if not os.path.exists(path):
+                raise OSError(f"it cannot see {name}; the workers must share the file system")
 
     def pool_tiles(tiles: range) -> str | None:
         try:
-            pickle.loads(pickled)(tiles)
+            check_files()  # first, because unpickling may open them
+            pickle.loads(pickled)(tiles, check_files)
         except ImportError as error:
             return f"{error}; install the same maxpool[dask] on every worker"
         except Exception as error:
