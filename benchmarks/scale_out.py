@@ -6,6 +6,7 @@ Prints Markdown tables. `cluster` needs Linux and 6 GB of disk, and listens on l
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -122,6 +123,7 @@ def cluster(folder):
     given, made, peers = (str(folder / f"{name}.zarr") for name in ("in", "out", "peer"))
     noise = da.random.default_rng(0).random((32768, 32768), dtype="float32", chunks=2048)
     xr.Dataset({"heat": (("y", "x"), noise)}).to_zarr(given)
+    os.sync()  # or the first job would pay for writing the store
     stored = sum(path.stat().st_size for path in Path(given).rglob("*"))
     print(f"{noise.nbytes / 1e9:.1f} GB of float32 noise, {stored / 1e9:.1f} GB in the store;")
     print(f"{THREADS} workers, each limited to {WORKER_MEMORY / 1e6:.0f} MB\n")
@@ -150,8 +152,7 @@ def cluster(folder):
     report("xarray's `coarsen(y=8, x=8).max().to_zarr()`", theirs)
     xr.testing.assert_equal(xr.open_zarr(made), xr.open_zarr(peers))
     report("Reading the store with Dask, and nothing else", only_read)
-    for flags in ("-k 2", "-k 8 -s 4"):
-        report(f"`maxpool pool {flags}`", partial(ours, flags))
+    report("`maxpool pool -k 8 -s 4`", partial(ours, "-k 8 -s 4"))
     report("`max_pool(heat, 8, 4).to_zarr()`", lazily)
 
 

@@ -24,6 +24,7 @@ def run(tmp_path, monkeypatch, capsys):
     """Run a command line in an empty folder, with tiles small enough that there are several."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(streaming, "_TILE_BYTES", 600)
+    monkeypatch.setattr("maxpool.files.zarr.recent._LEAST_CHUNK_BYTES", 50)
 
     def run(line, status=0):
         with pytest.raises(SystemExit) as stop:
@@ -146,6 +147,17 @@ def test_a_group_that_xarray_did_not_write(run, tmp_path):
     run("pool in.zarr out.zarr -k 2")
     assert load("out.zarr").tolist() == [[1, 0], [0, 1]]
     assert "leave --variable out" in run("pool out.zarr -k 2 --variable a", 1).err
+
+
+def test_a_chunk_that_several_tiles_share_is_read_once(run, monkeypatch):
+    x = np.random.default_rng(0).random((70, 90))
+    save("in.zarr", x, chunks=20)
+    monkeypatch.setenv("MAXPOOL_NUM_THREADS", "1")
+    reads, read = [], zarr.Array.__getitem__
+    monkeypatch.setattr(zarr.Array, "__getitem__", lambda *a: reads.append(a) or read(*a))
+    run("pool in.zarr out.npy -k 5 -s 3")
+    assert len(reads) == 4 * 5
+    np.testing.assert_array_equal(np.load("out.npy"), maxpool.max_pool(x, 5, 3, ceil_mode=True))
 
 
 def test_to_and_from_the_other_formats(run, tmp_path):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -20,24 +19,17 @@ from .. import dispatch, dtypes, limits
 from ..arguments import whole_number, window_plan
 from ..geometry import Block, Plan, ceil_div
 from ..maxima import Maxima, whole_indices
+from .pieces import Piece, split
 
 Region = tuple[slice, ...]
 Key = tuple[Any, ...]
-
-
-class _Piece(NamedTuple):
-    """Along one axis: the cells `cut` of input chunk number `chunk` are a block's cells `place`."""
-
-    chunk: int
-    cut: slice
-    place: slice
 
 
 class _Run(NamedTuple):
     """Along one axis: the windows of one output chunk, and where their cells are."""
 
     target: slice
-    pieces: list[_Piece]
+    pieces: list[Piece]  # the first is in its own chunk, and the others are halos
 
 
 def pool(
@@ -147,18 +139,12 @@ def _runs(axis: Any, sizes: Sequence[Any]) -> list[_Run]:
     edges = [0, *accumulate(map(int, sizes))]
     starts = {min(ceil_div(edge, axis.stride), axis.length) for edge in edges[:-1]}
     targets = list(pairwise(sorted({*starts, axis.length}))) or [(0, 0)]
-    return [_Run(slice(*ends), _pieces(axis.block(*ends)[0], edges)) for ends in targets]
+    return [
+        _Run(slice(*ends), _longest_first(split(axis.block(*ends)[0], edges))) for ends in targets
+    ]
 
 
-def _pieces(cells: slice, edges: list[int]) -> list[_Piece]:
-    """`cells`, split at the chunks' `edges`, the longest piece first. No cells are one piece."""
-    if cells.start == cells.stop:
-        return [_Piece(0, slice(0, 0), slice(0, 0))]
-    pieces = []
-    for chunk in range(bisect_right(edges, cells.start) - 1, bisect_left(edges, cells.stop)):
-        low, high = max(cells.start, edges[chunk]), min(cells.stop, edges[chunk + 1])
-        cut = slice(low - edges[chunk], high - edges[chunk])
-        pieces.append(_Piece(chunk, cut, slice(low - cells.start, high - cells.start)))
+def _longest_first(pieces: list[Piece]) -> list[Piece]:
     return sorted(pieces, key=lambda piece: piece.cut.start - piece.cut.stop)
 
 

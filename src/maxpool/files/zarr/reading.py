@@ -15,6 +15,7 @@ from ... import extras
 from ..reporting import FileError, failing_to
 from ..source import Box, Source
 from . import conventions
+from .recent import RecentChunks
 
 METADATA_FILES = ("zarr.json", ".zarray", ".zgroup")
 
@@ -47,9 +48,14 @@ class ZarrSource(Source):
         """Whether the array is a variable of a group that xarray can open."""
         return self.variable is not None and self.dims is not None
 
+    @cached_property
+    def _recent(self) -> RecentChunks:
+        """Made at the first read, so that an unread source can be sent to a worker."""
+        return RecentChunks(self._array)
+
     def read(self, box: Box) -> np.ndarray:
         with _reading(self.name):
-            return self._array[box].astype(self.dtype, copy=False)
+            return self._recent.read(box).astype(self.dtype, copy=False)
 
     def labelled(self) -> tuple[Any, dict[str, Any]]:
         """For a dataset's variable: an unread DataArray of it, and the dataset's attributes."""

@@ -1,0 +1,27 @@
+"""Which chunks hold a run of cells. Dask's chunks and Zarr's are both a list of edges."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Piece(NamedTuple):
+    """Along one axis: the cells `cut` of input chunk number `chunk` are a block's cells `place`."""
+
+    chunk: int
+    cut: slice
+    place: slice
+
+
+def split(cells: slice, edges: Sequence[int]) -> list[Piece]:
+    """`cells`, split at the chunks' `edges`. No cells are one empty piece."""
+    if cells.start == cells.stop:
+        return [Piece(0, slice(0, 0), slice(0, 0))]
+    pieces = []
+    for chunk in range(bisect_right(edges, cells.start) - 1, bisect_left(edges, cells.stop)):
+        low, high = max(cells.start, edges[chunk]), min(cells.stop, edges[chunk + 1])
+        cut = slice(low - edges[chunk], high - edges[chunk])
+        pieces.append(Piece(chunk, cut, slice(low - cells.start, high - cells.start)))
+    return pieces
