@@ -1,6 +1,8 @@
 """The gradient of pooling: add each window's share to the cell that won it.
 
-Each cell is summed by one thread, in the order of the windows, so the sums never vary.
+Each cell is summed by one thread, in the order of the windows, so the sums never vary. One kernel
+follows the indices, a cell at a time. The other, for interleaved channels, has each pixel ask the
+windows over it, a vector of channels at a time.
 """
 
 from __future__ import annotations
@@ -14,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import dtypes, settings
-from ...geometry import Plan, ceil_div
+from ...geometry import AnyAxis, Axis, Plan, ceil_div
 from ..numpy import window_bounds
 from . import compiler, kernel, targets, threads
 from .vector import INT, Builder, Module, Type, Value, Variable, maximum, minimum, select
@@ -27,7 +29,9 @@ _CLEARED_AHEAD = 16 << 10  # still in the first-level cache when its sums arrive
 # machines, reading them one by one makes each wait for the last one's address.
 _GROUP = 8
 
-_WORD = Type("u", 32)
+# Asking costs a vector operation for each cell of a window. Past this, following is quicker.
+_MOST_CELLS_ASKED = 9
+_LANES = (32, 8)  # several registers' worth pays for the loops over windows
 
 
 Scatter = Callable[[int, int, int], None]
@@ -52,24 +56,31 @@ def _lane(vector: Value, number: int) -> Value:
 def _sum(k: Builder, kind: str, a: Value, b: Value) -> Value:
     """Add two floats given as bits, rounding to their own type as PyTorch does at each step."""
     if kind == "bf":
-        wide = _sum(k, "f", a.to(_WORD) << 16, b.to(_WORD) << 16)
+        word = a.type.of("u", 32)
+        wide = _sum(k, "f", a.to(word) << 16, b.to(word) << 16)
         rounded = (wide + 0x7FFF + (wide >> 16 & 1)) >> 16
         return select((wide & 0x7FFFFFFF) > 0x7F800000, 0x7FC0, rounded).to(a.type)
     name = {16: "half", 32: "float", 64: "double"}[a.type.bits]
+    if a.type.lanes:
+        name = f"<{a.type.lanes} x {name}>"
     x, y = (k.emit(a.type, f"bitcast {bits} to {name}").name for bits in (a, b))
     total = k.emit(a.type, f"fadd {name} {x}, {y}").name
     return k.emit(a.type, f"bitcast {name} {total} to {a.type}")
 
 
-class _Body:
-    """The kernel. A unit of work is a strip of an image, and a pixel is a cell of each channel."""
+class _Follower:
+    """A kernel. A unit of work is a strip of an image, and a pixel is a cell of each channel."""
 
-    def __init__(self, k: Builder, kind: str, bits: int, planar: bool) -> None:
-        self.k, self.kind, self.stored, self.planar = k, kind, Type("u", bits), planar
+    def __init__(
+        self, k: Builder, kind: str, bits: int, planar: bool, cut: bool, overlapping: bool
+    ) -> None:
+        self.k, self.kind, self.stored = k, kind, Type("u", bits)
+        self.planar, self.cut, self.summing = planar, cut, cut or overlapping
         self.sizes, self.shares, self.result, self.indices, _, self.first, self.stop = k.arguments
         self.pixels, self.windows, channels, self.strips = _fields(self.sizes, 0)
         self.channels = k.value(1) if planar else channels
-        self.ahead = _CLEARED_AHEAD // (self.channels * self.stored.bytes) + 1
+        self.pixel_bytes = k.value(self.stored.bytes) if planar else channels * self.stored.bytes
+        self.ahead = _CLEARED_AHEAD // self.pixel_bytes + 1
         self.cleared = Variable(self.strip(self.first).origin)
         last = self.strip(self.stop - 1)
         self.end = last.origin + last.pixels
@@ -92,19 +103,46 @@ class _Body:
 
     def add_run(self, strip: _Strip, start: Value, length: Value) -> None:
         """Add consecutive shares: a plane's windows, or one window's channels."""
-        k, grouped = self.k, length & -_GROUP
-        with k.range(0, grouped, _GROUP) as at:
-            group = (self.indices + (start + at) * INT.bytes).load(INT.times(_GROUP)) - strip.low
-            ready = minimum(maximum(self.cleared.get() - strip.origin, 0), strip.pixels)
-            unready = group.compare("uge", ready).view(Type("u", _GROUP))
-            with k.when(unready > 0):
-                self.add_singly(strip, start, at, at + _GROUP)
-            with k.when(unready.equals(0)):
-                address = self.shares + (start + at) * self.stored.bytes
-                shares = address.load(self.stored.times(_GROUP))
-                for i in range(_GROUP):
-                    self.add(strip.origin + _lane(group, i), at + i, _lane(shares, i))
-        self.add_singly(strip, start, grouped, length)
+        done = Variable(self.k.value(0))
+        with self.k.repeat() as go_on_if:
+            self.add_groups(strip, start, done, length - _GROUP)
+            stop = minimum(done.get() + _GROUP, length)
+            self.add_singly(strip, start, done.get(), stop)
+            done.set(stop)
+            go_on_if(stop < length)
+
+    def add_groups(self, strip: _Strip, start: Value, done: Variable, last: Value) -> None:
+        """Go on while whole groups land on cleared cells. This loop must stay in registers."""
+        ready = minimum(maximum(self.cleared.get() - strip.origin, 0), strip.pixels)
+        indices, given = self.indices + start * INT.bytes, self.shares + start * self.stored.bytes
+        origin = self.cell(strip.origin, self.k.value(0))
+        with self.k.repeat() as go_on_if:
+            at = done.get()
+            go_on_if(at <= last)
+            pixels = (indices + at * INT.bytes).load(INT.times(_GROUP)) - strip.low
+            shares = (given + at * self.stored.bytes).load(self.stored.times(_GROUP))
+            if self.cut:  # near a cut, a branch on whose winner it is would be a coin toss
+                own = pixels.compare("ult", strip.pixels)
+                pixels, shares = select(own, pixels, 0), select(own, shares, 0)
+            go_on_if(pixels.compare("uge", ready).view(Type("u", _GROUP)).equals(0))
+            self.add_group(
+                origin if self.planar else origin + at * self.stored.bytes, pixels, shares
+            )
+            done.set(at + _GROUP)
+
+    def add_group(self, base: Value, pixels: Value, shares: Value) -> None:
+        offsets = pixels * self.pixel_bytes
+        step = 0 if self.planar else self.stored.bytes
+        cells = [base + _lane(offsets, i) + i * step for i in range(_GROUP)]
+        parts = [_lane(shares, i) for i in range(_GROUP)]
+        if self.summing and self.planar:  # neighbouring windows can have one winner
+            for cell, part in zip(cells, parts, strict=True):
+                self.add(cell, part)
+            return
+        if self.summing:  # every load before any store
+            parts = [self.plus(cell, part) for cell, part in zip(cells, parts, strict=True)]
+        for cell, part in zip(cells, parts, strict=True):
+            cell.store(part)
 
     def add_singly(self, strip: _Strip, start: Value, first: Value, stop: Value) -> None:
         with self.k.range(first, stop) as at:
@@ -114,24 +152,107 @@ class _Body:
                 with self.k.when(pixel >= self.cleared.get()):
                     self.clear_up_to(minimum(pixel + self.ahead, self.end))
                 share = (self.shares + (start + at) * self.stored.bytes).load(self.stored)
-                self.add(pixel, at, share)
+                self.add(self.cell(pixel, at), share)
 
-    def add(self, pixel: Value, at: Value, share: Value) -> None:
+    def cell(self, pixel: Value, at: Value) -> Value:
         number = pixel if self.planar else pixel * self.channels + at
-        cell = self.result + number * self.stored.bytes
-        cell.store(_sum(self.k, self.kind, cell.load(self.stored), share))
+        return self.result + number * self.stored.bytes
+
+    def add(self, cell: Value, share: Value) -> None:
+        cell.store(self.plus(cell, share))
+
+    def plus(self, cell: Value, share: Value) -> Value:
+        return _sum(self.k, self.kind, cell.load(self.stored), share)
 
     def clear_up_to(self, pixel: Value) -> None:
-        k, start, size = self.k, self.cleared.get(), self.channels * self.stored.bytes
+        k, start, size = self.k, self.cleared.get(), self.pixel_bytes
         zero, volatile = k.constant(Type("i", 8), 0), k.constant(Type("i", 1), 0)
         where, count = self.result + start * size, (pixel - start) * size
         k.intrinsic("llvm.memset.p0.i64", None, where, zero, count, volatile)
         self.cleared.set(pixel)
 
 
-def _define(kind: str, bits: int, planar: bool, module: Module, name: str) -> None:
+def _define_follower(
+    kind: str, bits: int, planar: bool, cut: bool, overlapping: bool, module: Module, name: str
+) -> None:
     with module.function(name, kernel.PARAMETERS) as k:
-        _Body(k, kind, bits, planar).write()
+        _Follower(k, kind, bits, planar, cut, overlapping).write()
+
+
+def _define_asker(
+    kind: str, bits: int, lanes: int, overlapping: bool, module: Module, name: str
+) -> None:
+    """A unit of work is a row of pixels. `_asking` makes the table of sizes."""
+    cells, narrow = Type("u", bits, lanes), Type("i", 32, lanes)
+    with module.function(name, kernel.PARAMETERS) as k:
+        sizes, shares, result, indices, _, first, stop = k.arguments
+        depth, height, width, channels = _fields(sizes, 0)
+        out_depth, out_height, out_width, _ = _fields(sizes, 1)
+
+        def windows_over(cell: Value) -> list[Value]:
+            return [(sizes + (cell * 2 + 8 + i) * INT.bytes).load(INT) for i in range(2)]
+
+        with k.loop(first, stop) as row:
+            image, d, h = row // (depth * height), row // height % depth, row % height
+            deep, down = windows_over(d), windows_over(depth + h)
+            with k.loop(0, width) as w:
+                across = windows_over(depth + height + w)
+                own = ((d * height + h) * width + w).to(narrow.times(0)).splat(lanes)
+                with k.cover(channels, lanes) as channel:
+                    total = Variable(k.constant(cells, 0))
+                    with k.range(*deep) as od, k.range(*down) as oh:
+                        before = ((image * out_depth + od) * out_height + oh) * out_width
+                        with k.range(*across) as ow:
+                            at = (before + ow) * channels + channel
+                            winner = (indices + at * INT.bytes).load(INT.times(lanes)).to(narrow)
+                            share = (shares + at * cells.bytes).load(cells)
+                            won = select(winner.equals(own), share, 0)
+                            total.set(_sum(k, kind, total.get(), won) if overlapping else won)
+                    cell = (row * width + w) * channels + channel
+                    (result + cell * cells.bytes).store(total.get())
+
+
+class _Work(NamedTuple):
+    define: Callable[..., None]
+    variant: tuple[int, ...]
+    sizes: np.ndarray
+    units: int  # in each image
+
+
+def _asking(plan: Plan, channels: int) -> _Work | None:
+    """The second kernel's work, if it suits the plan."""
+    plain = all(axis.dilation == 1 and axis.always_occupied for axis in plan.windows)
+    small = prod(axis.window for axis in plan.windows) <= _MOST_CELLS_ASKED
+    if not (plain and small and channels >= _LANES[-1] and prod(plan.pooled_shape) < 2**31):
+        return None
+    axes: list[AnyAxis] = [*[Axis(1, 1)] * (3 - len(plan.axes)), *plan.windows]
+    over = np.concatenate([_windows_over_cells(axis) for axis in axes])
+    lanes = next(lanes for lanes in _LANES if lanes <= channels)
+    head = *(axis.size for axis in axes), channels, *(axis.length for axis in axes), 0
+    sizes = np.concatenate([head, over.ravel()], dtype=np.int64)
+    return _Work(_define_asker, (lanes, _overlaps(plan)), sizes, axes[0].size * axes[1].size)
+
+
+def _overlaps(plan: Plan) -> bool:
+    """Whether a cell may lie in two windows."""
+    return any(
+        axis.length > 1 and (not isinstance(axis, Axis) or axis.span > axis.stride)
+        for axis in plan.windows
+    )
+
+
+def _windows_over_cells(axis: AnyAxis) -> np.ndarray:
+    """For each cell, the start and stop of the windows that hold it."""
+    (first, last), cells = window_bounds(axis), np.arange(axis.size)
+    return np.stack([np.searchsorted(last, cells), np.searchsorted(first, cells, "right")], 1)
+
+
+def _following(plan: Plan, channels: int, threads_an_image: int) -> _Work:
+    # Windows that cross a cut are read twice, so cut only to give each thread something.
+    strips = min(threads_an_image, plan.windows[0].size)
+    head = prod(plan.pooled_shape), prod(axis.length for axis in plan.windows), channels, strips
+    sizes = np.array([head, *_strips(plan, strips)], np.int64)
+    return _Work(_define_follower, (channels == 1, strips > 1, _overlaps(plan)), sizes, strips)
 
 
 def _strips(plan: Plan, count: int) -> Iterator[tuple[int, int, int, int]]:
@@ -155,18 +276,16 @@ def prepare(plan: Plan, channels: int, dtype: np.dtype, most_threads: int) -> Sc
     has_halves = "+f16c" in target.features or target.triple.startswith(("aarch64", "arm64"))
     if dtype == np.float16 and not has_halves:
         raise compiler.UnavailableError("this processor cannot convert float16")
-    variant = "bf" if dtypes.is_bfloat16(dtype) else "f", dtype.itemsize * 8, channels == 1
-    address = compiler.address_of(("scatter", variant), target, partial(_define, *variant))
-    alone = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(kernel.PARAMETERS))(address)
-
-    pixels, windows = prod(plan.pooled_shape), prod(axis.length for axis in plan.windows)
-    images = prod(plan.shape) // (pixels * channels)
+    images = prod(plan.shape) // (prod(plan.pooled_shape) * channels)
     bands = ceil_div(prod(plan.shape) * dtype.itemsize, _PER_BAND)
     count = min(most_threads, threads.MOST_THREADS, bands)
-    # Windows that cross a cut are read twice, so cut only to give each thread something.
-    strips = min(ceil_div(count, images), plan.windows[0].size)
-    sizes = np.array([(pixels, windows, channels, strips), *_strips(plan, strips)], np.int64)
-    table, units = sizes.ctypes.data_as(ctypes.c_void_p), images * strips  # it keeps `sizes` alive
+    work = _asking(plan, channels) or _following(plan, channels, ceil_div(count, images))
+
+    variant = "bf" if dtypes.is_bfloat16(dtype) else "f", dtype.itemsize * 8, *work.variant
+    address = compiler.address_of((work.define, variant), target, partial(work.define, *variant))
+    alone = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(kernel.PARAMETERS))(address)
+    table = work.sizes.ctypes.data_as(ctypes.c_void_p)  # it keeps the array alive
+    units = images * work.units
 
     def run(shares: int, indices: int, result: int) -> None:
         addresses = table.value or 0, shares, result, indices, 0
