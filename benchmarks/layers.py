@@ -1,12 +1,16 @@
 """Time maxpool.torch beside PyTorch: single layers, then whole models. Prints Markdown tables.
 
-python benchmarks/layers.py [--device cuda] [--only layers|models]
+python benchmarks/layers.py [--device cuda] [--only layers|models] [--test]
 """
 
 import argparse
 import copy
+import ctypes
 import json
+import platform
 import statistics
+import subprocess
+import sys
 import time
 from functools import partial
 from importlib.util import find_spec
@@ -19,6 +23,14 @@ import maxpool.torch
 
 LIBRARIES = (nn.functional, maxpool.torch)
 FORMATS = {"NCHW": torch.contiguous_format, "channels-last": torch.channels_last}
+
+
+def steady_the_heap():
+    """Left alone, glibc returns freed memory by chance, and page faults drown either library."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)  # where it would settle by itself
 
 
 def seconds(work, device):
@@ -88,7 +100,7 @@ def time_layer(workload, memory_format, device):
         return seconds(partial(x.copy_, conv(source)), device)
 
     races = ([partial(trial, library) for library in LIBRARIES] for trial in (inference, training))
-    return *(race(trials, 0.6) for trials in races), *race([bare_copy], 0.1)
+    return *(race(trials, 1.2) for trials in races), *race([bare_copy], 0.1)
 
 
 def layers(workloads, device):
@@ -102,7 +114,8 @@ def layers(workloads, device):
                 name = workload["name"].removesuffix(" NCHW")
                 row(name, layout, copied, *compared(*inference), *compared(*training))
                 gains += [theirs / ours for theirs, ours in (inference, training)]
-    print(f"\nGeometric mean {statistics.geometric_mean(gains):.2f}×, lowest {min(gains):.2f}×")
+    mean = statistics.geometric_mean(gains)
+    print(f"\nThe geometric mean of the gains is {mean:.2f}×, and the lowest is {min(gains):.2f}×.")
 
 
 def vgg(widths, side):
@@ -164,16 +177,22 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--only", choices=["layers", "models"])
+    parser.add_argument("--test", action="store_true", help="run the PyTorch tests first")
     parser.add_argument(
         "--workloads", type=Path, default=Path(__file__).with_name("workloads.json")
     )
     arguments = parser.parse_args()
     if arguments.device == "cuda" and not torch.cuda.is_available():
         parser.error("PyTorch sees no CUDA GPU")
+    if arguments.test:
+        tests = [sys.executable, "-m", "pytest", "-q", "tests/pytorch"]
+        if subprocess.run(tests, cwd=Path(__file__).parents[1]).returncode:
+            sys.exit("the tests failed, so nothing was timed")
     on_gpu = arguments.device == "cuda"
     hardware = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} threads"
     print(f"PyTorch {torch.__version__}, {hardware}; medians in milliseconds")
     torch.manual_seed(0)
+    steady_the_heap()
     if arguments.only != "models":
         layers(json.loads(arguments.workloads.read_text(encoding="utf-8")), arguments.device)
     if arguments.only != "layers":

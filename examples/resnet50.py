@@ -1,6 +1,6 @@
 """Convert a pretrained ResNet-50, and check that its logits do not change by one bit.
 
-    pip install 'maxpool[torch]' transformers
+    pip install ".[torch]" transformers
     python examples/resnet50.py [MODEL]
 
 MODEL is a folder or a Hugging Face name. The default, microsoft/resnet-50, is a 100 MB download.
