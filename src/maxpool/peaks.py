@@ -60,7 +60,8 @@ def block_peaks(
     for offset in offsets:
         winners -= offset
     where = np.nonzero(winners == 0)
-    indices = np.sum([line[at] for line, at in zip(lines, where, strict=True)], 0, np.int64)
+    parts = [line[at] for line, at in zip(lines, where, strict=True)]
+    indices = np.asarray(sum(parts), np.int64)
     values = np.asarray(values)[where]
     if threshold is not None:
         strong = _at_least(values, threshold)

@@ -218,6 +218,12 @@ def test_what_is_not_a_store(run, tmp_path, files, message):
     assert message in run("pool in.zarr out.zarr -k 2", 1).err
 
 
+@pytest.mark.parametrize("stores", ["memory://in.zarr out.zarr", "in.zarr memory://out.zarr"])
+def test_a_url_is_not_taken_for_a_missing_folder(run, stores):
+    save("in.zarr", np.ones((4, 4)))
+    assert "is a URL" in run(f"pool {stores} -k 2", 1).err
+
+
 def test_text_is_refused_by_its_type(run):
     save("in.zarr", np.array([["a", "b"]]))
     assert "in.zarr has type" in run("pool in.zarr -k 2", 1).err

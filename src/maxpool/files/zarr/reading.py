@@ -22,6 +22,7 @@ METADATA_FILES = ("zarr.json", ".zarray", ".zgroup")
 
 class ZarrSource(Source):
     def __init__(self, path: str, variable: str | None) -> None:
+        check_is_folder_name(path)
         self._root = os.path.abspath(path)  # a worker has another working directory
         with _reading(path):
             node = _open(self._root)
@@ -89,6 +90,14 @@ class ZarrSource(Source):
         from .maps import georeferencing_of
 
         return georeferencing_of(x)
+
+
+def check_is_folder_name(path: str) -> None:
+    if "://" in path:
+        raise FileError(
+            f"{path} is a URL, and a Zarr store must be a folder; "
+            "mount it, or open it with xarray and call maxpool.max_pool"
+        )
 
 
 @contextmanager

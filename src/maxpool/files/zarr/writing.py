@@ -17,10 +17,11 @@ from ..reporting import FileError, Note
 from ..samples import fill_value
 from ..source import Box, Result, Source, Write
 from . import conventions
-from .reading import METADATA_FILES, ZarrSource
+from .reading import METADATA_FILES, ZarrSource, check_is_folder_name
 
 
 def stage_store(path: str, outputs: Outputs) -> Path:
+    check_is_folder_name(path)
     held = {entry.name for entry in Path(path).glob("*")}
     if held and held.isdisjoint(METADATA_FILES):
         raise FileError(f"{path} is a folder of other files, not a Zarr store; it is not replaced")
