@@ -161,6 +161,8 @@ def opencv(case, x, positions, threads):
         raise TypeError(f"cannot dilate {x.dtype}")
     images = x.reshape(-1, *x.shape[case.pooled_axes[0] :])
     rows, columns = (case.out_shape[axis] for axis in case.pooled_axes)
+    if 2 * pad >= min(height, width):
+        raise ValueError("cannot make an image larger")
     box = np.ones((height, width), np.uint8)
 
     def pool(image):
@@ -197,12 +199,13 @@ def numpy(case, x, positions, threads):
         views = np.lib.stride_tricks.sliding_window_view(padded(), case.window, axes)
         views = views[tuple(slice(None, None, s) for s in _per_axis(case, case.stride, 1))]
         flat = views.reshape(*case.out_shape, -1)
-        tap, index = flat.argmax(-1), 0
+        winner = flat.argmax(-1)
+        tap, index = winner, 0
         starts = np.indices(case.out_shape, sparse=True)
         for i, (axis, s) in enumerate(zip(axes, case.stride, strict=True)):
             within, tap = np.divmod(tap, math.prod(case.window[i + 1 :]))
             index = index * case.shape[axis] + (starts[axis] * s - pad + within)
-        return np.take_along_axis(flat, tap[..., None], -1)[..., 0], index
+        return np.take_along_axis(flat, winner[..., None], -1)[..., 0], index
 
     if positions and math.prod(case.out_shape) * math.prod(case.window) > 5e8:
         raise MemoryError("the windows would take gigabytes")
