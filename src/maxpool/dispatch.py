@@ -46,45 +46,47 @@ def pool(
     The results keep the memory order of `x`. `one_off` says that the process will end without
     another call like this one, so that a compile has to repay itself at once.
     """
-    dtype = x.dtype
+    job = job_for(x, plan, positions, nodata, threads, one_off)
+    return job(x, None) if out is None else run_into(out, job, x, plan)
+
+
+def job_for(
+    x: np.ndarray,
+    plan: Plan,
+    positions: bool,
+    nodata: Any,
+    threads: int | None,
+    one_off: bool = False,
+) -> Job:
+    """What `pool` runs. It serves any array of the class, type, shape and strides of `x`."""
     if x.shape != plan.shape:  # kernels check no bounds
         raise ValueError(f"x has shape {x.shape}, but the plan is for {plan.shape}")
     if threads is not None:
         threads = whole_number("threads", threads, 1)
     if nodata is not None:
-        nodata = dtypes.checked_nodata(dtypes.result_dtype(dtype), nodata)
-    if out is not None:
-        _check_out(out, plan, dtypes.result_dtype(dtype))
-    if not dtype.isnative or dtypes.is_masked(x):
-        values, indices = _pool_converted(x, plan, positions, nodata, threads)
-    else:
-        nodata_bits = None if nodata is None else nodata.tobytes()
-        key = (
-            plan,
-            x.strides,
-            dtype,
-            positions,
-            nodata_bits,
-            threads,
-            one_off,
-            settings.fingerprint(),
-        )
-        job = _jobs.get(key)
-        if job is None:
-            job = _prepare(x, plan, positions, nodata, threads, one_off)
-            _remember(_jobs, key, job)
-        values, indices = job(
-            x, out if type(out) is np.ndarray or isinstance(out, np.memmap) else None
-        )
-    if out is None or values is out:
-        return values, indices
-    out[...] = values
+        nodata = dtypes.checked_nodata(dtypes.result_dtype(x.dtype), nodata)
+    if not x.dtype.isnative or dtypes.is_masked(x):
+        return lambda x, out: _pool_converted(x, plan, positions, nodata, threads)
+    bits = None if nodata is None else nodata.tobytes()
+    key = plan, x.strides, x.dtype, positions, bits, threads, one_off, settings.fingerprint()
+    if (job := _jobs.get(key)) is None:
+        job = _prepare(x, plan, positions, nodata, threads, one_off)
+        remember(_jobs, key, job)
+    return job
+
+
+def run_into(out: Any, job: Job, x: np.ndarray, plan: Plan) -> Pooled:
+    """A job writes to `out` itself where it can; otherwise its values are copied there."""
+    _check_out(out, plan, dtypes.result_dtype(x.dtype))
+    values, indices = job(x, out if type(out) in (np.ndarray, np.memmap) else None)
+    if values is not out:
+        out[...] = values
     if dtypes.is_masked(values) and not dtypes.is_masked(out):
         return np.ma.MaskedArray(out, np.ma.getmask(values)), indices
     return out, indices
 
 
-def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
+def remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
     if len(memory) >= _MOST_REMEMBERED:
         memory.clear()
     memory[key] = value
@@ -118,7 +120,8 @@ def _pool_converted(
     )
     result = np.ma.MaskedArray(values, empty)
     if getattr(x, "_fill_value", None) is not None:  # reading `fill_value` would set it
-        result.fill_value = x.fill_value  # type: ignore[attr-defined]
+        with np.errstate(over="ignore"):  # NumPy's own default does not fit float16
+            result.fill_value = x.fill_value  # type: ignore[attr-defined]
     return result, indices
 
 
@@ -201,12 +204,12 @@ class _Chooser:
         if self._one_off:
             return work >= _START_UP_WORK
         # Calls that differ only in shape share their kernels. An exact repeat is likely to be
-        # repeated as often again, so each counts for more than the last.
+        # in a loop, so each counts for four times the last.
         shapeless = tuple(axis[2:] if isinstance(axis, Axis) else None for axis in windows)
         kind = shapeless, x.dtype, self._positions, self._nodata is None
+        total = _work_done.get(kind, 0) + work * 4**self._calls
         self._calls += 1
-        total = _work_done.get(kind, 0) + self._calls * work
-        _remember(_work_done, kind, total)
+        remember(_work_done, kind, total)
         return prod(x.shape) >= _LARGE_CALL or total >= _COMPILE_WORK
 
 

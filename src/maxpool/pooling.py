@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from . import dispatch
+from . import dispatch, settings
 from .adapters import adapter_for
 from .arguments import Ints, Padding, adaptive_plan, window_plan
 from .dtypes import as_numbers
@@ -16,6 +16,8 @@ from .geometry import Plan
 from .maxima import Maxima
 
 Axes = int | str | Sequence[Hashable]
+
+_calls: dict[tuple[Any, ...], tuple[Plan, dispatch.Job]] = {}
 
 
 def max_pool(
@@ -57,8 +59,10 @@ def max_pool(
                 axes=axes, nodata=nodata, out=out, threads=threads, positions=False,
             )  # fmt: skip
         x = as_numbers(x)
-    plan = _plan(window_plan, x.shape, window, stride, padding, dilation, ceil_mode, axes)
-    return dispatch.pool(x, plan, nodata=nodata, out=out, threads=threads)[0]
+    plan, job = _prepared(
+        x, False, window_plan, window, stride, padding, dilation, ceil_mode, axes, nodata, threads
+    )
+    return (job(x, None) if out is None else dispatch.run_into(out, job, x, plan))[0]
 
 
 def argmax_pool(
@@ -88,8 +92,10 @@ def argmax_pool(
                 axes=axes, nodata=nodata, out=None, threads=threads, positions=True,
             )  # fmt: skip
         x = as_numbers(x)
-    plan = _plan(window_plan, x.shape, window, stride, padding, dilation, ceil_mode, axes)
-    return _maxima(x, plan, nodata, threads)
+    plan, job = _prepared(
+        x, True, window_plan, window, stride, padding, dilation, ceil_mode, axes, nodata, threads
+    )
+    return Maxima(*job(x, None), plan.pooled_shape)
 
 
 def adaptive_max_pool(
@@ -108,8 +114,8 @@ def adaptive_max_pool(
     `size` picks axes as `max_pool`'s `window` does; the other arguments are the same.
     """
     x = as_numbers(x)
-    plan = _plan(adaptive_plan, x.shape, size, axes)
-    return dispatch.pool(x, plan, nodata=nodata, threads=threads)[0]
+    _, job = _prepared(x, False, adaptive_plan, size, axes, nodata, threads)
+    return job(x, None)[0]
 
 
 def adaptive_argmax_pool(
@@ -126,32 +132,24 @@ def adaptive_argmax_pool(
     [1, 3]
     """
     x = as_numbers(x)
-    return _maxima(x, _plan(adaptive_plan, x.shape, size, axes), nodata, threads)
+    plan, job = _prepared(x, True, adaptive_plan, size, axes, nodata, threads)
+    return Maxima(*job(x, None), plan.pooled_shape)
 
 
-def _maxima(x: np.ndarray, plan: Plan, nodata: float | None, threads: int | None) -> Maxima:
-    values, indices = dispatch.pool(x, plan, positions=True, nodata=nodata, threads=threads)
-    return Maxima(values, indices, plan.pooled_shape)
-
-
-def _plan(make: Callable[..., Plan], *arguments: Any) -> Plan:
-    """`make(*arguments)`, remembered, because checking them costs more than a small call."""
+def _prepared(
+    x: np.ndarray, positions: bool, make_plan: Callable[..., Plan], *arguments: Any
+) -> tuple[Plan, dispatch.Job]:
+    """Remembered, because checking costs more than a small call. The last two: nodata, threads."""
     try:
-        plan, first_seen = _remembered_plan(make, *arguments)
-    except TypeError:  # a list cannot be a key; a real TypeError is raised again
-        return make(*arguments)
-    # (2.0, 2) and (2, 2) are one key, but only one of them is a window.
-    for i, types in first_seen:
-        if _types(arguments[i]) != types:
-            return make(*arguments)
-    return plan
-
-
-@lru_cache(maxsize=512, typed=True)
-def _remembered_plan(make: Callable[..., Plan], *arguments: Any) -> tuple[Plan, list[Any]]:
-    tuples = [(i, _types(a)) for i, a in enumerate(arguments) if i and isinstance(a, tuple)]
-    return make(*arguments), tuples
-
-
-def _types(items: tuple[Any, ...]) -> list[Any]:
-    return [_types(item) if type(item) is tuple else type(item) for item in items]
+        # Unlike a tuple, a pickle can hold lists, and tells 2.0 from 2 and -0.0 from 0.0.
+        given = pickle.dumps(arguments)
+    except Exception:  # left to the checks, which name the argument
+        given = None
+    key = given, positions, type(x), x.shape, x.strides, x.dtype, settings.fingerprint()
+    if (prepared := _calls.get(key)) is None:
+        *geometry, nodata, threads = arguments
+        plan = make_plan(x.shape, *geometry)
+        prepared = plan, dispatch.job_for(x, plan, positions, nodata, threads)
+        if given is not None:
+            dispatch.remember(_calls, key, prepared)
+    return prepared
