@@ -7,12 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import awkward
 import numpy as np
+import oracle
 import pytest
 
-import awkward
-import oracle
 from maxpool.backends.native import export, header
+from maxpool.backends.native.kernel import DOWN
 from maxpool.cli import main
 
 HERE = Path(__file__).parent
@@ -35,6 +36,7 @@ KERNELS = [
     ("bool", (8, 8), (8, 8), 1),
     ("float32", (1, 21), (1, 21), 1),
     ("uint8", (7, 7), (1, 2), 20),
+    ("float32", (4, 5), (3, 4), 13),
 ]
 
 
@@ -117,8 +119,9 @@ def test_equals_the_oracle_between_guard_pages(tmp_path, machine, kernel, positi
 @pytest.mark.parametrize("triple", ["x86_64-linux-gnu", "aarch64-linux-gnu"])
 def test_the_kernels_above_cover_every_strategy(triple, positions):
     target = export.target_for(triple, None)
-    specs = [export.variants_of(request_for(*k, positions), target)[0].spec for k in KERNELS]
-    assert {spec.down for spec in specs} == {"direct", "staged", "sliding"}
+    variants = [export.variants_of(request_for(*k, positions), target) for k in KERNELS]
+    specs = [variant.spec for some in variants for variant in some]
+    assert {spec.down for spec in specs} == set(DOWN)
     assert {bool(spec.condensing) for spec in specs} == {spec.doubling for spec in specs} == {0, 1}
     assert {(s.across.stride > 1, s.across.halving) for s in specs} == {(0, 0), (1, 0), (1, 1)}
     assert any(spec.down == "staged" and spec.rows[-1].looped for spec in specs)

@@ -18,6 +18,7 @@ _TRIPLE = re.compile(
 )
 _BASELINES = {"x86_64": "x86-64", "aarch64": "generic"}
 _MOST_CELLS = 1 << 56  # so that no offset in bytes overflows
+_USUAL_WIDTH = 2048  # pixels; the first kernel is chosen for frames like this
 _STATUS = Type("i", 32)
 
 
@@ -86,8 +87,9 @@ def variants_of(request: Request, target: Target) -> list[Variant]:
         for indices in (1, _MOST_CELLS)
     )
     lanes = choice.lanes_of(usual, target)
-    variants: dict[Spec, int] = {}
-    for cells, columns in ((usual, lanes), (usual, max(lanes // 4, 1)), (roomy, 1)):
+    wide = max(_USUAL_WIDTH // request.stride[1], lanes)
+    variants = {_spec(request, usual, wide, target): lanes}
+    for cells, columns in ((usual, max(lanes // 4, 1)), (roomy, 1)):
         variants[_spec(request, cells, columns, target)] = columns
     return [Variant(*variant) for variant in variants.items()]
 

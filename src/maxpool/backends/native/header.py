@@ -69,9 +69,11 @@ def text(request: Request, dtype: str, target: Target) -> str:
 
 /* The output's rows and columns. There is no padding, and partial windows are dropped. */
 #define {macro}_OUT_HEIGHT(height) \\
-    ((height) < {macro}_WINDOW_HEIGHT ? 0 : ((height) - {macro}_WINDOW_HEIGHT) / {macro}_STRIDE_HEIGHT + 1)
+    ((height) < {macro}_WINDOW_HEIGHT ? 0 \\
+        : ((height) - {macro}_WINDOW_HEIGHT) / {macro}_STRIDE_HEIGHT + 1)
 #define {macro}_OUT_WIDTH(width) \\
-    ((width) < {macro}_WINDOW_WIDTH ? 0 : ((width) - {macro}_WINDOW_WIDTH) / {macro}_STRIDE_WIDTH + 1)
+    ((width) < {macro}_WINDOW_WIDTH ? 0 \\
+        : ((width) - {macro}_WINDOW_WIDTH) / {macro}_STRIDE_WIDTH + 1)
 
 #ifdef __cplusplus
 extern "C" {{

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from .lines import Frame, Line
+from .lines import Frame
 from .order import order_class
 from .spec import Sizes, Spec
-from .strategies import across, condensing, direct, doubling, sliding, staged
-from .vector import INT, POINTER, Module, Number, Value, maximum, minimum
+from .strategies import accumulating, direct, rolling, sliding, staged
+from .vector import INT, POINTER, Module, maximum, minimum
 from .windows import tile_at
 
 # sizes, input, values, indices, scratch; then the first unit of work, and the one after the last
 PARAMETERS = (POINTER,) * 5 + (INT,) * 2
 
-_DOWN = {"direct": direct.fold, "staged": staged.fold, "sliding": sliding.fold}
+DOWN = {
+    "accumulating": accumulating.fold,
+    "direct": direct.fold,
+    "rolling": rolling.fold,
+    "sliding": sliding.fold,
+    "staged": staged.fold,
+}
 
 
 def define(module: Module, name: str, spec: Spec, private: bool = False) -> None:
@@ -22,21 +26,9 @@ def define(module: Module, name: str, spec: Spec, private: bool = False) -> None
         fields, source, values, indices, scratch, first, stop = k.arguments
         sizes = Sizes.from_flat([(fields + 8 * i).load(INT) for i in range(Sizes.count(spec))])
         order = order_class(spec.cells)(k, spec, sizes.nodata)
-        frame = Frame(k, spec, sizes, order, scratch + (0 - scratch.view(INT) & 63))
-
+        aligned = scratch + (0 - scratch.view(INT) & 63)
+        frame = Frame(k, spec, sizes, order, source, values, indices, aligned)
         with k.loop(first // sizes.rows, (stop - 1) // sizes.rows + 1) as number:
-            tile = tile_at(frame, number)
-
-            def finish(line: Line, row: Value) -> None:
-                shifts: Sequence[Number] = spec.across.shifts
-                if spec.doubling:
-                    line, shifts = doubling.grow(frame, tile, line)
-                if spec.condensing:
-                    line = condensing.condense(frame, tile, line)
-                cell = (row * sizes.axes[-1].length + tile.first) * spec.channels
-                targets = values + cell * order.stored.bytes, indices + cell * INT.bytes
-                across.write(frame, tile, line, shifts, *targets)
-
             done = number * sizes.rows
             rows = maximum(first - done, 0), minimum(stop - done, sizes.rows)
-            _DOWN[spec.down](frame, source, tile, *rows, finish)
+            DOWN[spec.down](frame, tile_at(frame, number), *rows)

@@ -9,6 +9,9 @@ from .order import Best, Order
 from .spec import Sizes, Spec
 from .vector import Builder, Number, Value
 
+_CACHE_LINE = 64
+_AHEAD = 2048  # bytes; enough to hide the time that memory takes to answer
+
 
 class Frame(NamedTuple):
     """What every part of a kernel needs at hand."""
@@ -17,18 +20,24 @@ class Frame(NamedTuple):
     spec: Spec
     sizes: Sizes
     order: Order
+    source: Value
+    values: Value
+    indices: Value
     scratch: Value
 
 
 class Line(Protocol):
     def load(self, offset: Number, lanes: int) -> Best: ...
 
+    def prefetch(self, offset: Number, cells: int) -> None:
+        """Told once in each turn of a loop, which takes `cells` cells from `offset` on."""
+
 
 class Row(NamedTuple):
     """A row of the input: its address, and the index of its first cell."""
 
     address: Value
-    index: Number
+    index: Number  # type: ignore[assignment]  # hides tuple.index
 
 
 class InputRows:
@@ -38,18 +47,31 @@ class InputRows:
         self._frame, self._start = frame, start
         self._rows = [Row(at + start * frame.order.stored.bytes, index) for at, index in rows]
 
+    def prefetch(self, offset: Number, cells: int) -> None:
+        """Ask for the rows that come next in address order, which memory serves twice as fast."""
+        _, spec, sizes, order, *_ = self._frame
+        taps, pace = spec.rows[-1].taps, spec.prefetched * order.stored.bytes
+        for last in self._rows[taps - 1 :: taps]:
+            for line in range(0, cells * pace, _CACHE_LINE):
+                (last.address + sizes.axes[-2].step + offset * pace + (_AHEAD + line)).prefetch()
+
     def load(self, offset: Number, lanes: int) -> Best:
-        k, spec, sizes, order, _ = self._frame
+        return self.located(self.folded(offset, lanes), offset)
+
+    def folded(self, offset: Number, lanes: int) -> Best:
+        """The winners, with indices that say only which row they are in."""
+        order = self._frame.order
         at = offset * order.stored.bytes
         candidates = [order.read(row.address + at, lanes, row.index) for row in self._rows]
-        value, index = order.merge(candidates, spec.in_order)
+        return order.merge(candidates, self._frame.spec.in_order)
+
+    def located(self, best: Best, offset: Number) -> Best:
+        """Add each lane's place along the row to its index."""
+        (k, spec, sizes, *_), (value, index) = self._frame, best
         if index is None:
-            return Best(value)
-        lane, cell, weight = (
-            k.constant(index.type, range(lanes)),
-            self._start + offset,
-            sizes.axes[-1].weight,
-        )
+            return best
+        lane = k.constant(index.type, range(best.lanes))
+        cell, weight = self._start + offset, sizes.axes[-1].weight
         if spec.channels == 1:
             return Best(value, index + (lane * weight + cell * weight))
         # Splitting the scalar first keeps the vector's numbers small.
@@ -77,6 +99,9 @@ class ScratchLine:
         parts = zip(self._parts, self._types, strict=True)
         return Best(*((at + offset * type.bytes).load(type.times(lanes)) for at, type in parts))
 
+    def prefetch(self, offset: Number, cells: int) -> None:
+        """Scratch memory stays in the cache."""
+
     def store(self, offset: Number, best: Best) -> None:
         for at, part in zip(self._parts, best, strict=False):
             assert part is not None
@@ -84,6 +109,6 @@ class ScratchLine:
 
     def clear(self, start: Number, stop: Number) -> None:
         """Fill cells with what always loses. Up to a vector more after `stop` is written too."""
-        k, spec, _, order, _ = self._frame
+        k, spec, _, order, *_ = self._frame
         with k.range(start, stop, spec.lanes) as offset:
             self.store(offset, order.nothing(spec.lanes))

@@ -13,14 +13,15 @@ from operator import or_
 from typing import NamedTuple
 
 from .spec import Cells, Spec
-from .vector import INT, Builder, Number, Type, Value, maximum, select
+from .vector import INT, Builder, Number, Type, Value, Variable, maximum, select
 
 _FRACTION_BITS = {("f", 16): 10, ("bf", 16): 7, ("f", 32): 23, ("f", 64): 52}
+_EXTRA_EXPONENT = 0x7000_0000  # the bits of a float32's exponent that a float16 lacks
 
 
 class Best(NamedTuple):
     value: Value
-    index: Value | None = None
+    index: Value | None = None  # type: ignore[assignment]  # hides tuple.index
 
     @property
     def lanes(self) -> int:
@@ -32,11 +33,27 @@ class Best(NamedTuple):
         return Best._make(a if a is None else a.shuffle(picks, b) for a, b in parts)
 
 
+class Held:
+    """Candidates that change inside a loop."""
+
+    def __init__(self, initial: Best) -> None:
+        self._parts = [Variable(part) for part in initial if part is not None]
+
+    def get(self) -> Best:
+        return Best(*(part.get() for part in self._parts))
+
+    def set(self, best: Best) -> None:
+        for variable, part in zip(self._parts, best, strict=False):
+            assert part is not None
+            variable.set(part)
+
+
 class Order:
     """Integers, compared as they are. The other orders say how they differ."""
 
     def __init__(self, k: Builder, spec: Spec, nodata: Value) -> None:
-        self.k, self.cells, self.native_nan = k, spec.cells, spec.native_nan
+        self.k, self.cells = k, spec.cells
+        self.native_nan, self.native_half = spec.native_nan, spec.native_half
         self.stored = Type("u" if spec.cells.kind == "u" else "i", spec.cells.bits)
         self.index = Type("i", spec.cells.index_bits) if spec.cells.index_bits else None
         self.nodata = nodata.to(self.stored)
@@ -183,18 +200,26 @@ class _FloatBits(_Floats):
         return maximum(*values)
 
 
-class _RankedHalves(_Floats):
-    """16-bit floats with positions: a rank in a lane's upper half, and the cell in its lower."""
+class _WidenedHalves(_Floats):
+    """16-bit floats with positions, as float32s in the same order, in the lanes of the indices."""
 
     def encode(self, raw: Value) -> Value:
-        size = raw & self.magnitude
-        rank = select(raw < 0, 0 - size, size)  # both zeros are 0
-        rank = select(size > self.infinity, self.magnitude, rank)  # every NaN is the top
-        lane = raw.type.of("i", 32)
-        return rank.view(raw.type.of("u")).to(lane) << 16 | raw.view(raw.type.of("u")).to(lane)
+        wide = raw.type.of("f", 32)
+        if self.cells.kind == "bf":
+            return (raw.to(wide.of("i")) << 16).view(wide)
+        if self.native_half:
+            return raw.view(raw.type.of("f")).to(wide)
+        # Three more exponent bits, all set, keep infinity and NaN what they are. Zero has none.
+        bits = (raw.to(wide.of("i")) << 13) & ~_EXTRA_EXPONENT
+        return select((bits << 1).equals(0), bits, bits | _EXTRA_EXPONENT).view(wide)
 
-    def beats(self, a: Value, b: Value) -> Value:
-        return a > (b | 0xFFFF)
+    def decode(self, value: Value) -> Value:
+        stored, bits = value.type.of("i", 16), value.view(value.type.of("i"))
+        if self.cells.kind == "bf":
+            return (bits >> 16).to(stored)
+        if self.native_half:
+            return value.to(stored.of("f")).view(stored)
+        return ((bits >> 16) & ~self.magnitude | (bits >> 13) & self.magnitude).to(stored)
 
 
 def _choose(mask: Value, a: Best, b: Best) -> Best:
@@ -208,5 +233,5 @@ def order_class(cells: Cells) -> type[Order]:
     if cells.kind in "iu":
         return _GappedIntegers if cells.skips and not cells.index_bits else Order
     if cells.index_bits:
-        return _RankedHalves if cells.bits == 16 else _Floats
+        return _WidenedHalves if cells.bits == 16 else _Floats
     return _FloatBits if cells.skips or cells.bits == 16 else _Floats

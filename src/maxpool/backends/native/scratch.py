@@ -18,12 +18,15 @@ STAGED = 2  # `Sizes.batch` lines; the sliding strategy's come after them
 _STAGED_TILE_BYTES = 16 << 10  # a line stays in the first-level cache
 _DIRECT_TILE_BYTES = 64 << 10  # only so that threads can share one long row
 _SLIDING_BYTES = 1 << 20  # all of a block's lines stay near the second-level cache
+_ROLLED_ROWS = 64  # they stay in the first-level cache for the next strip
 _BATCH_BYTES = 4 << 10  # loads of what has only just been stored are slow, so short lines wait
 
 
-def sliding_block(axis: AxisSizes) -> Any:
-    """How many consecutive windows have a row in common."""
-    return minimum((axis.window + axis.stride - 1) // axis.stride, axis.length)
+def block_rows(spec: Spec, axis: AxisSizes) -> Any:
+    """How many consecutive output rows share their work."""
+    if spec.down == "sliding":  # the windows that have a row in common
+        return minimum((axis.window + axis.stride - 1) // axis.stride, axis.length)
+    return minimum(_ROLLED_ROWS, axis.length) if spec.rolling else 1
 
 
 def sizes_for(
@@ -34,9 +37,9 @@ def sizes_for(
     drift: int = 0,
 ) -> Sizes:
     columns, channels, cell_bytes = axes[-1], spec.channels, spec.cells.scratch_bytes
-    budget = _DIRECT_TILE_BYTES if spec.down == "direct" else _STAGED_TILE_BYTES
+    budget = _STAGED_TILE_BYTES if spec.stages else _DIRECT_TILE_BYTES
     if spec.down == "sliding":
-        budget = minimum(budget, maximum(_SLIDING_BYTES // sliding_block(axes[-2]), budget // 8))
+        budget = minimum(budget, maximum(_SLIDING_BYTES // block_rows(spec, axes[-2]), budget // 8))
     span = (columns.window - 1) * columns.dilation + 1
     pixels = maximum(budget // (cell_bytes * channels), 1)
     if spec.condensing and spec.condensing.table:
@@ -44,13 +47,14 @@ def sizes_for(
     else:
         fitting = pixels // columns.stride
     # A tile is never narrower than a vector, nor mostly halo.
-    whole_vector = spec.lanes if spec.across.stride > 1 else spec.lanes // channels + 2
+    lanes = max(spec.lanes, spec.across.lanes)
+    whole_vector = lanes if spec.across.stride > 1 else lanes // channels + 2
     least = maximum(fitting, whole_vector, 4 * span // columns.stride)
     tiles = maximum(columns.length // least, 1)
     widest = (columns.length + tiles - 1) // tiles
 
     extent = widest * spec.condensing.keep if spec.condensing else 0
-    if spec.down != "direct":
+    if spec.stages:
         extent = maximum(extent, (widest - 1) * columns.stride + span)
     slack = 2 * spec.lanes  # whole vectors may run over a line's end
     pitch = (extent * channels + slack + 15) // 16 * 16
@@ -61,9 +65,9 @@ def sizes_for(
 
 def needed_bytes(spec: Spec, sizes: Sizes) -> Any:
     """Scratch memory for one thread, with room to align it."""
-    if spec.down == "direct" and not spec.condensing:
+    if not spec.stages and not spec.condensing:
         return 0
-    lines = SPARE + 1 if spec.down == "direct" else STAGED + sizes.batch
+    lines = STAGED + sizes.batch if spec.stages else SPARE + 1
     if spec.down == "sliding":
-        lines += 1 + sliding_block(sizes.axes[-2])
+        lines += 1 + block_rows(spec, sizes.axes[-2])
     return lines * sizes.pitch * spec.cells.scratch_bytes + 64

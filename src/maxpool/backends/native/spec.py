@@ -62,6 +62,14 @@ class Across(NamedTuple):
     stride: int
     halving: bool  # the pixels in between are merged in, not dropped
     lanes: int  # cells in each store
+    in_order: bool  # indices rise along the line
+
+
+class Rolling(NamedTuple):
+    window: int  # rows
+    in_order: bool  # indices rise from each row to the next
+    before: int  # cells of padding at the start of a row
+    after: int  # and at its end
 
 
 class Spec(NamedTuple):
@@ -69,14 +77,22 @@ class Spec(NamedTuple):
     rows: tuple[RowAxis, ...]
     in_order: bool  # the rows of a window come in row-major order
     channels: int
-    down: str  # the strategy that folds rows: "direct", "staged" or "sliding"
-    row_lanes: int  # cells in each load from a row that is staged
+    down: str  # the name of the strategy that folds rows
+    prefetched: int  # rows asked for ahead of time, while one group of rows is folded
+    rolling: Rolling | None
+    row_lanes: int  # cells in each turn along a row that is staged or accumulated
     doubling: bool
     condensing: Condensing | None
     across: Across
     drifts: bool  # several rows of the input were laid end to end, and indices must undo it
     lanes: int  # cells in a whole vector
     native_nan: bool  # the processor's maximum lets NaN win
+    native_half: bool  # it converts float16 without a library
+
+    @property
+    def stages(self) -> bool:
+        """Whether folded rows go through scratch memory."""
+        return self.down in ("staged", "sliding")
 
 
 class AxisSizes(NamedTuple):

@@ -38,6 +38,11 @@ class Target(NamedTuple):
         """Whether one instruction takes a maximum in which NaN wins."""
         return self.triple.startswith(("aarch64", "arm64"))
 
+    @property
+    def native_half(self) -> bool:
+        """Whether one instruction converts float16. On x86 that came before AVX2."""
+        return self.native_nan or (self.vector_bytes > 16 and "-f16c" not in self.features)
+
     def machine(self, reloc: str = "default", codemodel: str = "jitdefault") -> llvm.TargetMachine:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()

@@ -135,7 +135,7 @@ class Crew:
             give_way = ctypes.windll.kernel32.SwitchToThread
         else:
             give_way = ctypes.CDLL(None).sched_yield
-        self._board[_YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value
+        self._board[_YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
         lead = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (1 + len(_JOB)))
         self._lead = lead(compiler.address_of("lead", target, define_lead))
         help = ctypes.CFUNCTYPE(None, ctypes.c_void_p)

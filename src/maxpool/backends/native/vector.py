@@ -19,7 +19,7 @@ class Type(NamedTuple):
 
     def __str__(self) -> str:
         if self.kind == "f":
-            name = "float" if self.bits == 32 else "double"
+            name = {16: "half", 32: "float", 64: "double"}[self.bits]
         else:
             name = "ptr" if self.kind == "p" else f"i{self.bits}"
         return f"<{self.lanes} x {name}>" if self.lanes else name
@@ -115,11 +115,12 @@ class Value:
         return other
 
     def to(self, type: Type) -> Value:
-        """Widen or narrow an integer."""
+        """Widen or narrow an integer or a float."""
         if type.bits == self.type.bits:
             return self.view(type)
-        widen = "zext" if self.type.kind == "u" else "sext"
-        name = widen if type.bits > self.type.bits else "trunc"
+        widen = {"i": "sext", "u": "zext", "f": "fpext"}[self.type.kind]
+        narrow = "fptrunc" if self.type.kind == "f" else "trunc"
+        name = widen if type.bits > self.type.bits else narrow
         return self.k.emit(type, f"{name} {self} to {type}")
 
     def view(self, type: Type) -> Value:
@@ -221,7 +222,8 @@ class Module:
         k = Builder(self, parameters)
         yield k
         k.do("ret void" if result is None else "unreachable")
-        head = f'{"internal " * private}{result or "void"} @"{name}"({", ".join(map(str, k.arguments))})'
+        listed = ", ".join(map(str, k.arguments))
+        head = f'{"internal " * private}{result or "void"} @"{name}"({listed})'
         self._definitions.append(f"define {head} #0 {{\n{k.body()}\n}}")
 
     def __str__(self) -> str:

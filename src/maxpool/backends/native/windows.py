@@ -53,10 +53,22 @@ def rows_at(axis: AxisSizes, cells: Sequence[Value], outer: Sequence[Row]) -> li
     return [Row(row.address + step, row.index + weight) for row in outer for step, weight in moves]
 
 
+def nearest_row(axis: AxisSizes, cell: Value, outer: Sequence[Row]) -> list[Row]:
+    """Padding repeats the edge row, which every window that reaches the padding holds."""
+    return rows_at(axis, [minimum(maximum(cell, 0), axis.size - 1)], outer)
+
+
+def first_row(frame: Frame, windows: Sequence[Window]) -> Row:
+    rows = [Row(frame.source, 0)]
+    for window in windows:
+        rows = rows_at(window.axis, [window.first], rows)
+    return rows[0]
+
+
 @contextmanager
-def row_groups(frame: Frame, source: Value, windows: Sequence[Window]) -> Iterator[list[Row]]:
+def row_groups(frame: Frame, windows: Sequence[Window]) -> Iterator[list[Row]]:
     """Every row of the windows' product: at once, or group by group where they are looped."""
-    rows = [Row(source, 0)]
+    rows = [Row(frame.source, 0)]
     with ExitStack() as loops:
         for window in windows:
             start, kind = None, window.kind
@@ -71,7 +83,7 @@ class Tile(NamedTuple):
     """A part of every output row, and the line of input that it needs, padding included."""
 
     first: Value  # output pixel
-    count: Value
+    pixels: Value
     origin: Value  # the input cell at which the line starts; negative in the padding
     extent: Value  # cells in the line
     lead: Value  # cells of padding at its start

@@ -6,53 +6,68 @@ from collections.abc import Sequence
 
 from ..lines import Frame, Line
 from ..order import Best, Order
-from ..vector import INT, Number, Value
+from ..vector import Number, Value
 from ..windows import Tile
+from . import condensing, doubling
 
 _BLOCK_BITS = 128  # x86 shuffles are cheapest within blocks of this size
 
 
-def write(
-    frame: Frame, tile: Tile, line: Line, shifts: Sequence[Number], values: Value, indices: Value
-) -> None:
-    """`values` and `indices` are the addresses of the tile's first output cell."""
-    k, spec, sizes, order, _ = frame
-    _, stride, halving, lanes = spec.across
-    channels = spec.channels
+def finish(frame: Frame, tile: Tile, line: Line, row: Value) -> None:
+    """Make output row `row` of a line of folded rows."""
+    spec, lanes = frame.spec, frame.spec.across.lanes
+    shifts: Sequence[Number] = spec.across.shifts
+    if spec.doubling:
+        line, shifts = doubling.grow(frame, tile, line)
+    if spec.condensing:
+        line = condensing.condense(frame, tile, line)
+    # At stride 1 a vector may begin at any channel; otherwise each turn takes whole pixels.
+    stride = spec.across.stride
+    group = 1 if stride == 1 else spec.channels
+    with frame.k.cover(tile.pixels * (spec.channels // group), lanes) as offset:
+        cell = offset * group
+        line.prefetch(cell * stride, lanes * group * stride)
+        for i, best in enumerate(_reduce(frame, line, cell * stride, shifts)):
+            store(frame, tile, row, cell + i * lanes, best)
 
-    def merged(offset: Value, width: int = lanes) -> Best:
-        return order.merge([line.load(offset + shift * channels, width) for shift in shifts])
 
-    def store(cell: Value, best: Best) -> None:
-        drift = None
-        if spec.drifts and best.index is not None:
-            lane = k.constant(best.index.type, range(lanes))
-            drift = lane * sizes.drift + (tile.first + cell) * sizes.drift
-        value, index = order.result(best, drift)
-        (values + cell * value.type.bytes).store(value)
-        if index is not None:
-            (indices + cell * INT.bytes).store(index)
+def _reduce(frame: Frame, line: Line, start: Number, shifts: Sequence[Number]) -> list[Best]:
+    """One turn: the output vectors whose first window begins at the line's cell `start`."""
+    spec, order, channels = frame.spec, frame.order, frame.spec.channels
+    _, stride, halving, lanes, in_order = spec.across
+
+    def merged(at: int, width: int = lanes) -> Best:
+        loads = [line.load(start + (at + shift * channels), width) for shift in shifts]
+        return order.merge(loads, in_order)
 
     if stride == 1:
-        with k.cover(tile.count * channels, lanes) as cell:
-            store(cell, merged(cell))
-        return
-    with k.cover(tile.count, lanes) as pixel:
-        start = pixel * (stride * channels)
-        if halving:
-            width = min(spec.lanes, lanes * stride)
-            parts = [merged(start + at, width) for at in range(0, lanes * stride, width)]
-            store(pixel, _halve(order, parts, stride))
-            return
-        wanted = [p * stride * channels + c for p in range(lanes) for c in range(channels)]
-        offsets = [min(at, wanted[-1] + 1 - lanes) for at in range(0, wanted[-1] + 1, lanes)]
-        parts = [merged(start + at) for at in offsets]
-        places = [(cell // lanes, cell - offsets[cell // lanes]) for cell in wanted]
-        for at in range(0, len(places), lanes):
-            store(pixel * channels + at, _gather(parts, places[at : at + lanes]))
+        return [merged(0)]
+    if halving:
+        width = min(spec.lanes, lanes * stride)
+        parts = [merged(at, width) for at in range(0, lanes * stride, width)]
+        interleaved = len(shifts) > 1 and shifts[-1] > 1
+        return [_halve(order, parts, stride, in_order and not interleaved)]
+    wanted = [p * stride * channels + c for p in range(lanes) for c in range(channels)]
+    offsets = [min(at, wanted[-1] + 1 - lanes) for at in range(0, wanted[-1] + 1, lanes)]
+    parts = [merged(at) for at in offsets]
+    picks = [(cell // lanes, cell - offsets[cell // lanes]) for cell in wanted]
+    return [_gather(parts, picks[at : at + lanes]) for at in range(0, len(picks), lanes)]
 
 
-def _halve(order: Order, parts: list[Best], stride: int) -> Best:
+def store(frame: Frame, tile: Tile, row: Value, cell: Number, best: Best) -> None:
+    """Write winners to output row `row`, from the tile's cell `cell` on."""
+    spec, sizes, drift = frame.spec, frame.sizes, None
+    if spec.drifts and best.index is not None:
+        lane = frame.k.constant(best.index.type, range(best.lanes))
+        drift = lane * sizes.drift + (tile.first + cell) * sizes.drift
+    value, index = frame.order.result(best, drift)
+    first = (row * sizes.axes[-1].length + tile.first) * spec.channels
+    for output, part in ((frame.values, value), (frame.indices, index)):
+        if part is not None:
+            (output + first * part.type.bytes + cell * part.type.bytes).store(part)
+
+
+def _halve(order: Order, parts: list[Best], stride: int, in_order: bool) -> Best:
     """Merge each run of `stride` cells, two vectors at a time, so that no lane is ever idle."""
     width = parts[0].lanes
     block = _BLOCK_BITS // parts[0].value.type.bits
@@ -69,7 +84,7 @@ def _halve(order: Order, parts: list[Best], stride: int) -> Best:
         odds = [lane + distance for lane in evens]
         seconds = parts[1::2] if paired == 2 else [None]
         parts = [
-            order.merge([a.shuffle(evens, b), a.shuffle(odds, b)])
+            order.merge([a.shuffle(evens, b), a.shuffle(odds, b)], in_order)
             for a, b in zip(parts[::2], seconds, strict=True)
         ]
         joined = [[o for own in owners[i : i + 2] for o in own] for i in range(0, len(owners), 2)]
@@ -77,17 +92,17 @@ def _halve(order: Order, parts: list[Best], stride: int) -> Best:
     return parts[0].shuffle([owners[0].index(pixel) for pixel in range(parts[0].lanes)])
 
 
-def _gather(parts: Sequence[Best], places: Sequence[tuple[int, int]]) -> Best:
-    """One vector from (part, lane) places."""
+def _gather(parts: Sequence[Best], sources: Sequence[tuple[int, int]]) -> Best:
+    """One vector from (part, lane) pairs."""
     width = parts[0].lanes
-    used = sorted({part for part, _ in places})
+    used = sorted({part for part, _ in sources})
     # Where no lane is wanted twice, cheap blends and a single permutation do it.
-    blends = len({lane for _, lane in places}) == len(places)
-    slots = [lane for _, lane in places] if blends else range(len(places))
+    blends = len({lane for _, lane in sources}) == len(sources)
+    slots = [lane for _, lane in sources] if blends else range(len(sources))
     picks: list[int | None] = [None] * width
     result = parts[used[0]]
     for part in used:
-        for slot, (source, lane) in zip(slots, places, strict=True):
+        for slot, (source, lane) in zip(slots, sources, strict=True):
             if source == part:
                 picks[slot] = width + lane
         result = result.shuffle(picks, parts[part])

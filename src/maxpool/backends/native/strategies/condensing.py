@@ -6,8 +6,8 @@ from contextlib import nullcontext
 
 from .. import scratch
 from ..lines import Frame, Line, ScratchLine
-from ..order import Best
-from ..vector import Number, Value, Variable, minimum
+from ..order import Best, Held
+from ..vector import Number, Value, minimum
 from ..windows import Tile, table_bounds
 
 _LOADS_PER_TURN = 4
@@ -17,7 +17,7 @@ def condense(frame: Frame, tile: Tile, line: Line) -> Line:
     k, spec, columns = frame.k, frame.spec, frame.sizes.axes[-1]
     how, channels, spare = spec.condensing, spec.channels, ScratchLine(frame, scratch.SPARE)
     assert how is not None
-    with k.loop(0, tile.count) as pixel:
+    with k.loop(0, tile.pixels) as pixel:
         if how.table:
             first, last = table_bounds(columns, tile.first + pixel)
             start, span = first * channels - tile.origin, last + 1 - first
@@ -45,12 +45,11 @@ def _window(frame: Frame, line: Line, start: Value, span: Number) -> Best:
         return line.load(start + minimum(shift, last) * channels, how.lanes)
 
     if isinstance(last, int):
+        line.prefetch(start, (last + how.lanes) * channels)
         return order.merge([load(shift) for shift in range(0, last + how.step, how.step)])
-    parts = [Variable(part) for part in order.nothing(how.lanes) if part is not None]
+    so_far = Held(order.nothing(how.lanes))
     with k.loop(0, last + how.step, how.step * _LOADS_PER_TURN) as shift:
+        line.prefetch(start + shift * channels, how.lanes * _LOADS_PER_TURN)
         loads = [load(shift + i * how.step) for i in range(_LOADS_PER_TURN)]
-        best = order.merge([*loads, Best(*(part.get() for part in parts))])
-        for part, merged in zip(parts, best, strict=False):
-            assert merged is not None
-            part.set(merged)
-    return best
+        so_far.set(order.merge([*loads, so_far.get()]))
+    return so_far.get()

@@ -9,20 +9,17 @@ from __future__ import annotations
 from .. import scratch
 from ..lines import Frame, InputRows, Row, ScratchLine
 from ..vector import Number, Value, Variable, maximum, minimum, select
-from ..windows import Run, Tile, row_groups, rows_at, runs
-from .direct import Finish
+from ..windows import Run, Tile, nearest_row, row_groups, runs
 from .staged import Stage, merge_lines
 
 
-def fold(
-    frame: Frame, source: Value, tile: Tile, first: Value, stop: Value, finish: Finish
-) -> None:
-    stage = Stage(frame, tile, stop, finish)
+def fold(frame: Frame, tile: Tile, first: Value, stop: Value) -> None:
+    stage = Stage(frame, tile, stop)
     ScratchLine(frame, scratch.BLANK).clear(0, tile.width)
-    block = scratch.sliding_block(frame.sizes.axes[-2])
+    block = scratch.block_rows(frame.spec, frame.sizes.axes[-2])
     with (
         runs(frame, first, stop) as run,
-        row_groups(frame, source, run.outer) as outer,
+        row_groups(frame, run.outer) as outer,
         frame.k.loop(run.start, run.stop, block) as start,
     ):
         windows = run._replace(start=start, stop=minimum(start + block, run.stop))
@@ -37,9 +34,7 @@ def _fold_block(frame: Frame, tile: Tile, outer: list[Row], run: Run, stage: Sta
     shared = (run.stop - 1) * axis.stride - axis.before
 
     def input_row(row: Value) -> InputRows:
-        # Padding repeats the edge row, which every window that reaches the padding holds.
-        cell = minimum(maximum(row, 0), axis.size - 1)
-        return InputRows(frame, rows_at(axis, [cell], outer), tile.origin + tile.lead)
+        return InputRows(frame, nearest_row(axis, row, outer), tile.origin + tile.lead)
 
     def extend(so_far: Variable, row: Value, target: Number) -> None:
         lines = (ScratchLine(frame, so_far.get()), input_row(row))

@@ -11,14 +11,14 @@ from .. import scratch
 from ..lines import Frame, InputRows, Line, ScratchLine
 from ..vector import Value, Variable
 from ..windows import Tile, inner_window, row_groups, runs
-from .direct import Finish
+from .across import finish
 
 
 class Stage:
     """A batch of scratch lines between padding, which are finished once all are filled."""
 
-    def __init__(self, frame: Frame, tile: Tile, stop: Value, finish: Finish) -> None:
-        self._frame, self._tile, self._stop, self._finish = frame, tile, stop, finish
+    def __init__(self, frame: Frame, tile: Tile, stop: Value) -> None:
+        self._frame, self._tile, self._stop = frame, tile, stop
         self._filled = Variable(frame.k.value(0))
         with frame.k.loop(0, frame.sizes.batch) as number:
             line = ScratchLine(frame, scratch.STAGED + number)
@@ -35,26 +35,26 @@ class Stage:
         with k.when(filled.equals(self._frame.sizes.batch) | next_row.equals(self._stop)):
             with k.loop(0, filled) as number:
                 line = ScratchLine(self._frame, scratch.STAGED + number)
-                self._finish(line, next_row - filled + number)
+                finish(self._frame, self._tile, line, next_row - filled + number)
             self._filled.set(0)
 
 
 def merge_lines(frame: Frame, tile: Tile, lines: Sequence[Line], into: ScratchLine) -> None:
     lanes = frame.spec.row_lanes
     with frame.k.cover(tile.width, lanes) as offset:
+        for line in lines:
+            line.prefetch(offset, lanes)
         into.store(offset, frame.order.merge([line.load(offset, lanes) for line in lines]))
 
 
-def fold(
-    frame: Frame, source: Value, tile: Tile, first: Value, stop: Value, finish: Finish
-) -> None:
+def fold(frame: Frame, tile: Tile, first: Value, stop: Value) -> None:
     k, looped = frame.k, any(axis.looped for axis in frame.spec.rows)
-    stage = Stage(frame, tile, stop, finish)
+    stage = Stage(frame, tile, stop)
     if looped:
         ScratchLine(frame, scratch.BLANK, tile.lead).clear(0, tile.width)
     with runs(frame, first, stop) as run, k.loop(run.start, run.stop) as i:
         target, so_far = stage.free_line(), Variable(k.value(scratch.BLANK))
-        with row_groups(frame, source, [*run.outer, inner_window(frame, i)]) as rows:
+        with row_groups(frame, [*run.outer, inner_window(frame, i)]) as rows:
             lines: list[Line] = [InputRows(frame, rows, tile.origin + tile.lead)]
             if looped:
                 lines.append(ScratchLine(frame, so_far.get(), tile.lead))

@@ -1,0 +1,33 @@
+"""Loop over a window's rows, with the winners so far in a few registers.
+
+For large windows of short rows that are not pooled themselves: a pixel's channels, say.
+"""
+
+from __future__ import annotations
+
+from ..lines import Frame, InputRows
+from ..order import Held
+from ..vector import Value, minimum
+from ..windows import Tile, first_row, inner_window, row_groups, runs
+from .across import store
+
+
+def fold(frame: Frame, tile: Tile, first: Value, stop: Value) -> None:
+    k, spec, order = frame.k, frame.spec, frame.order
+    lanes = spec.across.lanes
+    with (
+        runs(frame, first, stop) as run,
+        k.loop(run.start, run.stop) as i,
+        k.loop(0, tile.width, spec.row_lanes) as start,
+    ):
+        windows = [*run.outer, inner_window(frame, i)]
+        cells = [minimum(start + at, tile.width - lanes) for at in range(0, spec.row_lanes, lanes)]
+        corner = InputRows(frame, [first_row(frame, windows)], tile.origin)
+        so_far = [Held(corner.folded(cell, lanes)) for cell in cells]
+        with row_groups(frame, windows) as rows:
+            line = InputRows(frame, rows, tile.origin)
+            line.prefetch(start, spec.row_lanes)
+            for held, cell in zip(so_far, cells, strict=True):
+                held.set(order.merge([held.get(), line.folded(cell, lanes)], spec.in_order))
+        for held, cell in zip(so_far, cells, strict=True):
+            store(frame, tile, run.base + i, cell, corner.located(held.get(), cell))

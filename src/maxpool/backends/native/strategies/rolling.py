@@ -1,0 +1,81 @@
+"""Stride 1 on narrow planes: walk down each strip, with the last few rows in registers.
+
+A strip is one vector wide. The inner loop is as long as the plane is tall, however narrow that
+is, and nothing goes through scratch memory.
+"""
+
+from __future__ import annotations
+
+from .. import scratch
+from ..lines import Frame, InputRows, Row
+from ..order import Best, Held
+from ..vector import Number, Value, Variable, minimum, select
+from ..windows import Run, Tile, nearest_row, row_groups, runs
+from .across import store
+
+
+def fold(frame: Frame, tile: Tile, first: Value, stop: Value) -> None:
+    k, spec = frame.k, frame.spec
+    assert spec.rolling is not None
+    lanes, before, after = spec.across.lanes, spec.rolling.before, spec.rolling.after
+    last = tile.pixels * spec.channels - lanes
+    height = scratch.block_rows(spec, frame.sizes.axes[-2])
+    with (
+        runs(frame, first, stop) as run,
+        row_groups(frame, run.outer) as (plane,),
+        k.loop(run.start, run.stop, height) as start,
+    ):
+        block = run._replace(start=start, stop=minimum(start + height, run.stop))
+        if before:
+            _walk(frame, tile, plane, block, 0, before=before)
+        with k.range(lanes if before else 0, last if after else last + lanes, lanes) as cell:
+            _walk(frame, tile, plane, block, minimum(cell, last - after))
+        if after:
+            _walk(frame, tile, plane, block, last, after=after)
+
+
+def _walk(
+    frame: Frame, tile: Tile, plane: Row, run: Run, cell: Number, before: int = 0, after: int = 0
+) -> None:
+    """Pool the strip at `cell`, whose windows reach so many cells `before` and `after` the row."""
+    k, spec, order = frame.k, frame.spec, frame.order
+    assert spec.rolling is not None
+    *_, axis, columns = frame.sizes.axes
+    top, earlier = run.start - axis.before, spec.rolling.window - 1
+    (row,) = nearest_row(axis, top, [plane])
+    address = Variable(row.address)
+    index, pitch = Variable(k.value(row.index)), columns.length * spec.channels
+    target = Variable(cell - earlier * pitch)  # negative while the first turns fill the registers
+    held = [Held(order.nothing(spec.across.lanes)) for _ in range(earlier)]
+    with k.loop(top, run.stop - axis.before + earlier) as number:
+        line = InputRows(frame, [Row(address.get(), index.get())], tile.origin + cell)
+        rows = [*(slot.get() for slot in held), _along(frame, line, before, after)]
+        for slot, best in zip(held, rows[1:], strict=True):
+            slot.set(best)
+        with k.when(target.get() >= 0):
+            store(
+                frame,
+                tile,
+                run.base + run.start,
+                target.get(),
+                order.merge(rows, spec.rolling.in_order),
+            )
+        target.set(target.get() + pitch)
+        moves = number.compare("ult", axis.size - 1)  # the padding repeats the edge rows
+        address.set(address.get() + select(moves, axis.step, 0))
+        index.set(index.get() + select(moves, axis.weight, 0))
+
+
+def _along(frame: Frame, line: InputRows, before: int, after: int) -> Best:
+    """One row's share of each window. The padding repeats the edge pixels."""
+    channels, (shifts, _, _, lanes, in_order) = frame.spec.channels, frame.spec.across
+    loads = []
+    for shift in shifts:
+        wanted = shift * channels
+        at = min(max(wanted, before), shifts[-1] * channels - after)
+        picks = [lane + wanted - at for lane in range(lanes)]
+        picks = [
+            min(max(p, p % channels), (p - lanes) % channels + lanes - channels) for p in picks
+        ]
+        loads.append(line.load(at, lanes).shuffle(picks) if at != wanted else line.load(at, lanes))
+    return frame.order.merge(loads, in_order)
