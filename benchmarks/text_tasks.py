@@ -7,12 +7,11 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import numpy as np
+from timing import race
 
 from maxpool.files.tables import read_table
 
@@ -24,18 +23,6 @@ with open(sys.argv[1]) as stream:
     grid = np.loadtxt(stream, ndmin=2)
 np.savetxt(sys.stdout, grid.reshape(n // f, f, n // f, f).max(axis=(1, 3)), fmt="%.2f")
 """
-
-
-def race(runners, rounds):
-    """Each runner's median time in milliseconds, and its result. They take turns."""
-    results = [run() for run in runners]
-    times = [[] for _ in runners]
-    for _ in range(rounds):
-        for run, taken in zip(runners, times, strict=True):
-            start = time.perf_counter()
-            run()
-            taken.append(1000 * (time.perf_counter() - start))
-    return [median(taken) for taken in times], results
 
 
 def python(*args):

@@ -17,3 +17,15 @@ def median_seconds(call, budget=0.25, warm_up=0.05):
 
     repeat(warm_up, 1)
     return statistics.median(repeat(budget, 3))
+
+
+def race(runners, rounds):
+    """Each runner's median time in milliseconds, and its result. They take turns."""
+    results = [run() for run in runners]
+    times = [[] for _ in runners]
+    for _ in range(rounds):
+        for run, taken in zip(runners, times, strict=True):
+            start = time.perf_counter()
+            run()
+            taken.append(1000 * (time.perf_counter() - start))
+    return [statistics.median(taken) for taken in times], results
