@@ -1,0 +1,39 @@
+# Each command sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+
+.PHONY: demo test bench
+
+demo: .venv/demo-ready
+	$(BIN)/python examples/demo.py
+
+test: .venv/test-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8
+
+bench: .venv/bench-ready
+	$(BIN)/python benchmarks/compare.py $(ARGS)
+
+.venv/ready:
+	$(PYTHON) -m venv .venv
+	$(INSTALL) "pip>=25.1"
+	touch $@
+
+.venv/demo-ready: pyproject.toml .venv/ready
+	$(INSTALL) --editable ".[raster]"
+	touch $@
+
+.venv/test-ready: pyproject.toml .venv/ready
+	$(INSTALL) torch==2.13.0
+	$(INSTALL) --editable ".[all]" --group test
+	touch $@
+
+# Without its dependencies, OpenVINO comes without its telemetry.
+.venv/bench-ready: .venv/test-ready
+	$(INSTALL) --group bench
+	$(INSTALL) --no-deps openvino
+	touch $@
