@@ -35,6 +35,11 @@ LARGE = {
     "channels last": ((2, 45, 47, 67), {"window": 3, "stride": 2, "padding": 1, "axes": (1, 2)}),
     "channels last 9x9/1": ((40, 170, 37), {"window": 9, "stride": 1, "axes": (0, 1)}),
     "narrow planes": ((2, 370, 20, 20), {"window": 5, "stride": 1, "padding": 2}),
+    "narrow colour": (
+        (41, 150, 11, 3),
+        {"window": (4, 3), "stride": 1, "padding": 1, "axes": (1, 2)},
+    ),
+    "channels last 5x4/3": ((3, 61, 59, 43), {"window": (5, 4), "stride": 3, "axes": (1, 2)}),
     "narrow planes 2x2": ((1499, 14, 14), {"window": 2}),
     "global": ((3, 2011, 7, 7), {"window": 7}),
     "volume": ((2, 17, 90, 93), {"window": (2, 3, 2), "stride": 2, "ceil_mode": True}),
@@ -143,6 +148,14 @@ def test_rows_that_end_anywhere_in_a_vector(rng, compiled, dtype, channels, opti
     for width in range(64, 130):
         x = awkward.cells(rng, (5, width, *channels), dtype)
         check_between_guards(x, [1, 1], True, **options, axes=(0, 1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+@pytest.mark.parametrize("padding", [(2, 2), (0, 4), (3, 0)])
+def test_narrow_planes_of_every_width(rng, compiled, dtype, padding):
+    for width in range(3, 45):
+        x = awkward.cells(rng, (2, 9, width), dtype)
+        check_between_guards(x, [1, 1], True, window=(3, 5), stride=1, padding=(1, padding))
 
 
 def test_masked_arrays(rng, backend):
