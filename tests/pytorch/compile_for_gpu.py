@@ -7,7 +7,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from maxpool.torch import cuda
-from maxpool.torch.layout import empty
+from maxpool.torch.layout import Form
 from maxpool.torch.windows import Windows
 
 
@@ -27,6 +27,8 @@ class AbsentGpu:
 def compile_only(kernel, launch, *tensors):
     compiled = kernel.warmup(*tensors, *launch.arguments, **launch.constants, grid=(launch.tiles,))
     assert compiled.asm["cubin"]
+    # Neighbouring threads take neighbouring columns, or loads and stores would not coalesce.
+    assert set(re.findall(r"order = (\[\d, \d\])", compiled.asm["ttgir"])) == {"[1, 0]"}
     print(kernel.__name__, re.search(r"\.target (\w+)", compiled.asm["ptx"])[1])
 
 
@@ -44,9 +46,10 @@ for shape, windows, dtype, channels_last, indexed in [
     ((1, 1), Windows([1]), torch.float32, False, False),  # Triton compiles each 1 in
 ]:
     plan = windows.plan(shape)
-    like, layout = torch.empty(0, device="meta"), (len(plan.axes), channels_last)
-    x = empty(like, shape, *layout, dtype)
-    values, indices = (empty(like, plan.out_shape, *layout, t) for t in (dtype, torch.int64))
-    cuda.forward(x, plan, values, indices if indexed else None)
+    layout = len(plan.axes), channels_last
+    x = Form(shape, (), dtype, torch.device("meta")).dense(*layout)
+    values = x.resized(plan.out_shape, *layout)
+    indices = values.of_indices()
+    cuda.forward(plan, x, values)(x.empty(), values.empty(), indices.empty() if indexed else None)
     if indexed:
-        cuda.backward(values, indices, plan, x)
+        cuda.backward(plan, values, indices, x)(values.empty(), indices.empty(), x.empty())

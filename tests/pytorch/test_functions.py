@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -17,10 +18,11 @@ from tensors import (
     tied,
 )
 from torch.nn import functional as theirs
+from torch.utils.checkpoint import checkpoint
 
 import maxpool.torch as ours
-from maxpool import dispatch
-from maxpool.torch import operators
+from maxpool.backends.native import job
+from maxpool.torch import compute, cpu, operators
 
 
 def layout_of(x):
@@ -31,6 +33,7 @@ def layout_of(x):
 @pytest.fixture(params=["native", "numpy"])
 def backend(request, monkeypatch):
     monkeypatch.setenv("MAXPOOL_BACKEND", request.param)
+    monkeypatch.setattr(cpu, "_FEW_CALLS", 0)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -64,15 +67,28 @@ def test_memory_formats_are_pytorchs(seed, device):
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels last"])
+@pytest.mark.parametrize("window", [3, 5])
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_cpu_gradients_round_as_pytorchs_do(dtype, layout):
+def test_cpu_gradients_round_as_pytorchs_do(dtype, window, layout):
     torch.manual_seed(0)
     x = arranged(torch.randn(3, 21, 50, 47).to(dtype), 2, layout).requires_grad_()
     scale = torch.finfo(dtype).tiny * 2.0 ** torch.arange(-10, 32, 2).reshape(21, 1, 1)
     grad = (torch.randn(x.shape, dtype=torch.float64) * scale).to(dtype)
     grad[0, 0, :3, 0] = torch.tensor([np.nan, np.inf, -np.inf])
-    outputs = (library.max_pool2d(x, 5, 1, 2) for library in (ours, theirs))
+    outputs = (library.max_pool2d(x, window, 1, window // 2) for library in (ours, theirs))
     assert_equal(*(torch.autograd.grad(y, x, grad)[0] for y in outputs))
+
+
+@pytest.mark.parametrize("seed", range(300, 390))
+def test_gradients_of_many_interleaved_channels(seed, device):
+    case = random_case(seed)
+    shape = (2, (8, 19, 32, 45, 70)[seed % 5], *case.shape[-case.rank :])
+    options = {**case.options, **({} if case.adaptive else {"dilation": 1})}
+    case = Case(case.rank, shape, "channels last", options)
+    x = tied(case, FLOATS[seed % 4], seed, device).requires_grad_()
+    got, expected = case.call(ours, x), case.call(theirs, x.contiguous())
+    grad = small_integers(expected, seed)
+    assert_equal(*(torch.autograd.grad(y, x, grad)[0] for y in (got, expected)))
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels last"])
@@ -144,6 +160,29 @@ def test_opcheck(shape, layout, windows, device):
         assert set(report.values()) == {"SUCCESS"}
 
 
+@pytest.mark.parametrize("layout", ["contiguous", "channels last", "cropped last"])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_operators_give_the_layout_asked_for_whatever_they_get(channels_last, layout, device):
+    x = arranged(torch.randn(2, 9, 70, 70, device=device), 2, layout)
+    got = operators.pool_with_indices(x, channels_last, [2, 2], [2, 2], [0, 0], [1, 1], False)
+    torch.testing.assert_close(got, theirs.max_pool2d(x, 2, return_indices=True), rtol=0, atol=0)
+    assert [result.is_contiguous() for result in got] == [not channels_last] * 2
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels last"])
+@pytest.mark.parametrize("window", [2, 4])
+def test_the_backward_operator_ignores_indices_outside_the_plane(layout, window, device, backend):
+    shape, options = (1, 32, 48, 48), ([window] * 2, [window] * 2, [0, 0], [1, 1], False)
+    x = arranged(torch.randn(shape, device=device), 2, layout)
+    grad, indices = theirs.max_pool2d(x, window, return_indices=True)
+    expected = theirs.max_unpool2d(grad.masked_fill(indices % 5 < 3, 0), indices, window)
+    wild = torch.tensor([-1, 48 * 48, 2**31 - 1], device=device)[(indices % 5).clamp(max=2)]
+    indices = torch.where(indices % 5 < 3, wild, indices)
+    assert_equal(
+        operators.pool_backward(grad, indices, shape, "last" in layout, *options), expected
+    )
+
+
 IMAGES = torch.arange(96.0).reshape(2, 3, 4, 4)
 
 
@@ -200,6 +239,7 @@ def test_errors_are_of_pytorchs_types(name, arguments):
         ("adaptive_max_pool2d", (IMAGES, (None, 3))),
         ("adaptive_max_pool2d", (IMAGES, 0)),
         ("adaptive_max_pool2d", (IMAGES[:0], 3)),
+        ("adaptive_max_pool2d", (IMAGES[0, :0], 3)),
     ],
 )
 def test_unusual_arguments(name, arguments):
@@ -234,6 +274,42 @@ def test_function_transforms_and_forward_derivatives():
     assert_equal(tangent(ours), tangent(theirs))
 
 
+def test_transforms_of_the_backward_pass_alone():
+    x = IMAGES.clone().requires_grad_()
+    grads = small_integers(torch.empty(2, 2, 3, 2, 2), 0)
+
+    def transformed(library):
+        y = library.max_pool2d(x, 3, 2, 1)
+
+        def backward(grad, **options):
+            return torch.autograd.grad(y, x, grad, retain_graph=True, **options)[0]
+
+        with torch.autograd.forward_ad.dual_level():
+            dual = backward(torch.autograd.forward_ad.make_dual(*grads))
+            tangent = torch.autograd.forward_ad.unpack_dual(dual).tangent
+        return tangent, torch.vmap(backward)(grads), backward(grads, is_grads_batched=True)
+
+    torch.testing.assert_close(transformed(ours), transformed(theirs), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing_and_changing_the_result_in_place(reentrant, device):
+    x = torch.randn(2, 3, 8, 8, device=device, requires_grad=True)
+
+    def gradient(library):
+        x.grad = None
+        y = checkpoint(lambda x: library.max_pool2d(x, 2).relu_(), x, use_reentrant=reentrant)
+        y.sum().backward()
+        return x.grad
+
+    assert_equal(gradient(ours), gradient(theirs))
+
+
+def test_results_own_their_storage(device):
+    for result in ours.max_pool2d(IMAGES.to(device), 2, return_indices=True):
+        assert result.resize_(1000).shape == (1000,)
+
+
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize("options", [{"kernel_size": 2}, {"output_size": 3}])
 def test_autocast_gives_pytorchs_types(rank, options, device):
@@ -245,47 +321,75 @@ def test_autocast_gives_pytorchs_types(rank, options, device):
 
 
 @pytest.fixture
-def engine_calls(monkeypatch):
-    calls, real = [], dispatch.pool
+def kernel_calls(monkeypatch):
+    """The threads and addresses of each run of a compiled forward kernel."""
+    calls, prepare = [], job.prepare_at
 
-    def spy(x, plan, **options):
-        calls.append({"x": x, **options})
-        return real(x, plan, **options)
+    def spy(*options):
+        kernel = prepare(*options)
+        return lambda *addresses: (calls.append((options[-1], *addresses)), kernel(*addresses))
 
-    monkeypatch.setattr(dispatch, "pool", spy)
-    return calls
+    monkeypatch.setenv("MAXPOOL_BACKEND", "auto")
+    monkeypatch.setattr(job, "prepare_at", spy)
+    compute._forward.cache_clear()
+    yield calls
+    compute._forward.cache_clear()
 
 
-def test_indices_are_computed_only_when_needed(engine_calls):
-    learned = IMAGES.clone().requires_grad_()
-    ours.max_pool2d(IMAGES, 2)
+LARGE = torch.randn(5, 16, 150, 150, generator=torch.Generator().manual_seed(0))
+
+
+def test_indices_are_computed_only_when_needed(kernel_calls):
+    learned = LARGE.clone().requires_grad_()
+    ours.max_pool2d(LARGE, 2)
     with torch.no_grad():
         ours.max_pool2d(learned, 2)
-    ours.max_pool2d(IMAGES, 2, return_indices=True)
+    ours.max_pool2d(LARGE, 2, return_indices=True)
     ours.max_pool2d(learned, 2).sum().backward()
-    assert [call["positions"] for call in engine_calls] == [False, False, True, True]
+    assert [indices != 0 for *_, indices in kernel_calls] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels last", "cropped", "cropped last"])
+def test_kernels_work_in_the_tensors_own_memory(layout, kernel_calls):
+    x = arranged(LARGE, 2, layout)
+    results = ours.max_pool2d(x, 2, return_indices=True)
+    assert kernel_calls[0][1:] == tuple(tensor.data_ptr() for tensor in (x, *results))
+
+
+def test_a_small_call_gets_a_kernel_once_it_is_repeated(kernel_calls):
+    ours.max_pool2d(IMAGES, 2)
+    assert not kernel_calls
+    for _ in range(5):
+        assert_equal(ours.max_pool2d(IMAGES, 2), theirs.max_pool2d(IMAGES, 2))
+    assert kernel_calls
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels last"])
-def test_the_engine_works_in_the_tensors_own_memory(layout, engine_calls):
-    x = arranged(IMAGES, 2, layout)
-    y = ours.max_pool2d(x, 2)
-    assert engine_calls[0]["x"].ctypes.data == x.data_ptr()
-    assert engine_calls[0]["out"].ctypes.data == y.data_ptr()
-
-
-@pytest.mark.parametrize("threads", [1, 3])
-def test_threads_follow_pytorch(threads, engine_calls, backend):
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        x = torch.randn(5, 16, 150, 150, requires_grad=True)
-        got, expected = (library.max_pool2d(x, 3, 2, 1) for library in (ours, theirs))
+@pytest.mark.parametrize("options", [(3, 2, 1), (2,), (5, 1, 2), (4, 4, 1, 1, True), (150,)])
+@pytest.mark.parametrize(("threads", "batch"), [(1, 2), (3, 1), (3, 5)])
+def test_large_tensors_on_threads(threads, batch, options, layout):
+    x = arranged(LARGE[:batch], 2, layout).requires_grad_()
+    with torch_threads(threads):
+        got, expected = (library.max_pool2d(x, *options) for library in (ours, theirs))
         assert_equal(got, expected)
         assert_equal(*(torch.autograd.grad(y, x, expected)[0] for y in (got, expected)))
+
+
+def test_threads_follow_pytorch(kernel_calls):
+    for threads in (1, 3):
+        with torch_threads(threads):
+            ours.max_pool2d(LARGE, 2)
+    assert [threads for threads, *_ in kernel_calls] == [1, 3]
+
+
+@contextmanager
+def torch_threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
     finally:
         torch.set_num_threads(before)
-    assert engine_calls[0]["threads"] == threads
 
 
 def run_without(package, code):

@@ -129,10 +129,28 @@ def test_one_compiled_graph_serves_many_sizes(original, converted):
             assert_equal(compiled(x), original[1](x))
 
 
+def test_compile_takes_a_window_from_the_inputs_shape(images):
+    def pool_globally(x):
+        return maxpool.torch.max_pool2d(x, x.shape[2:])
+
+    compiled = torch.compile(pool_globally, fullgraph=True, dynamic=True, backend="aot_eager")
+    for x in (images, images[..., :9]):
+        assert_equal(compiled(x), x.amax((2, 3), keepdim=True))
+
+
 def test_export_keeps_the_operators(original, converted, images):
     program = torch.export.export(converted, (images,))
     assert "maxpool.pool" in program.graph_module.code
     assert_equal(program.module()(images), original(images))
+
+
+def test_an_exported_program_takes_other_sizes_after_saving(original, converted, images):
+    free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(converted[1], (images,), dynamic_shapes=(free,)), file)
+    file.seek(0)
+    x = torch.randn(5, 3, 21, 9)
+    assert_equal(torch.export.load(file).module()(x), original[1](x))
 
 
 def test_fx_tracing(original, converted, images):

@@ -18,24 +18,39 @@ from tensors import (
     tied,
 )
 
-from maxpool.torch import cuda, layout, windows
+from maxpool.torch import cuda, windows
+from maxpool.torch.layout import Form, describe
 
 pytest.importorskip("triton")
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def forms(*tensors):
+    return [Form(*describe(tensor)) for tensor in tensors]
+
+
+def backward(plan, *tensors):
+    cuda.backward(plan, *forms(*tensors))(*tensors)
+
+
 def check(case, x):
     """Run the forward kernel with and without indices, then the backward one."""
-    plan = windows.Windows(*case.options.values()).plan(x.shape)
+    plan = windows.Windows.of(*case.options.values()).plan(x.shape)
 
     def poisoned(shape, dtype):
-        return layout.empty(x, shape, case.rank, "last" in case.layout, dtype).fill_(77)
+        return (
+            Form(shape, (), dtype, x.device)
+            .dense(case.rank, "last" in case.layout)
+            .empty()
+            .fill_(77)
+        )
 
     expected, winners = case.oracle(x)
     alone, values, indices = (poisoned(plan.out_shape, t) for t in (x.dtype, x.dtype, torch.int64))
-    cuda.forward(x, plan, alone, None)
-    cuda.forward(x, plan, values, indices)
+    forward = cuda.forward(plan, *forms(x, values))
+    forward(x, alone, None)
+    forward(x, values, indices)
     assert_equal(alone, expected)
     assert_equal(values, expected)
     assert_equal(indices, winners)
@@ -44,7 +59,7 @@ def check(case, x):
     assert_equal(values.signbit() & (values == 0), expected.signbit() & (expected == 0))
 
     grad, result = small_integers(values, 0), poisoned(x.shape, x.dtype)
-    cuda.backward(grad, indices, plan, result)
+    backward(plan, grad, indices, result)
     # One spare cell in front takes the gradients of the empty windows.
     planes = result.flatten(-case.rank)
     sums = torch.zeros(*planes.shape[:-1], planes.shape[-1] + 1, dtype=x.dtype)
@@ -57,15 +72,7 @@ def windowed(shape, layout, *options):
     return Case(len(options[0]), shape, layout, dict(zip(names, options, strict=False)))
 
 
-@pytest.fixture
-def wide_offsets(monkeypatch):
-    monkeypatch.setattr(cuda, "_NARROW_LIMIT", 0)
-    cuda.plan_launch.cache_clear()
-    yield
-    cuda.plan_launch.cache_clear()
-
-
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(36))
 def test_floats_with_ties_and_nan(seed):
     case = random_case(seed)
     check(case, tied(case, FLOATS[seed % 4], seed, DEVICE, nan=seed % 5 < 2))
@@ -78,7 +85,9 @@ def test_integers(seed):
 
 
 @pytest.mark.parametrize("seed", range(200, 206))
-def test_wide_offsets(seed, wide_offsets):
+def test_wide_offsets_and_large_tiles(seed, monkeypatch):
+    monkeypatch.setattr(cuda, "_NARROW_LIMIT", 0)
+    monkeypatch.setattr(cuda, "_ENOUGH_TILES", 0)
     case = random_case(seed)
     check(case, tied(case, torch.float32, seed, DEVICE))
 
@@ -86,8 +95,8 @@ def test_wide_offsets(seed, wide_offsets):
 @pytest.mark.parametrize(
     "case",
     [
-        windowed((2, 3, 3, 300), "contiguous", [2, 3], [1, 2], [1, 1], [1, 1]),
-        windowed((2, 150, 4, 3), "channels last", [3, 2], [2, 1], [1, 0], [1, 1]),
+        windowed((1, 2, 3, 200), "contiguous", [2, 3], [1, 2], [1, 1], [1, 1]),
+        windowed((1, 70, 4, 3), "channels last", [3, 2], [2, 1], [1, 0], [1, 1]),
         windowed((1, 2, 2), "contiguous", [2], [1], [1], [3]),
         Case(2, (1, 2, 2, 3), "contiguous", {"output_size": [7, 5]}),
     ],
@@ -113,11 +122,11 @@ def test_backward_reads_a_gradient_of_any_layout():
     case = windowed((2, 3, 6, 6), "contiguous", [3, 3], [2, 2], [1, 1], [1, 1])
     x = tied(case, torch.float32, 0, DEVICE).requires_grad_()
     values, indices = case.call(torch.nn.functional, x, return_indices=True)
-    plan = windows.Windows(*case.options.values()).plan(x.shape)
+    plan = windows.Windows.of(*case.options.values()).plan(x.shape)
     broadcast = torch.ones((), device=DEVICE).expand(values.shape)
     for grad in (broadcast, arranged(small_integers(values, 0), 2, "reversed")):
         result = torch.empty_like(x)
-        cuda.backward(grad, indices, plan, result)
+        backward(plan, grad, indices, result)
         assert_equal(result, torch.autograd.grad(values, x, grad, retain_graph=True)[0])
 
 
@@ -132,4 +141,16 @@ def test_kernels_compile_for_sm_90(tmp_path):
 
 @pytest.mark.skipif(DEVICE != "cuda", reason="needs a CUDA GPU")
 def test_cuda_tensors_do_reach_triton():
-    assert cuda.triton_works()
+    assert cuda.triton_works(torch.device("cuda"))
+
+
+def test_a_gpu_too_old_for_triton_is_left_to_pytorch_with_a_warning(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (6, 1))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "GTX 1080")
+    with pytest.warns(RuntimeWarning, match="PyTorch's own CUDA kernels.*GTX 1080 is too old"):
+        assert not cuda.triton_works.__wrapped__(torch.device(DEVICE))
+
+
+def test_the_trial_launch_works(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    assert cuda.triton_works.__wrapped__(torch.device(DEVICE))

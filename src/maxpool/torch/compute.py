@@ -1,57 +1,141 @@
-"""What the operators do: allocate the results, and hand them to a device's kernels."""
+"""What the operators do: allocate the results, and hand them to a device's kernels.
+
+A model repeats its calls, so all that follows from the tensors' forms is worked out once.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from math import prod
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from .. import settings
 from ..geometry import Plan
 from . import cpu, cuda
-from .layout import empty
+from .layout import Form, describe, keeps_channels_last
 from .windows import Windows
 
+_MOST_REMEMBERED = 1024
 
-def forward(indexed: bool, x: Tensor, channels_last: bool, *fields: Any) -> Any:
-    """The values, or the values and indices."""
-    windows = Windows(*fields)
-    plan = windows.plan(x.shape)
-    layout = plan.out_shape, len(plan.axes), channels_last
-    values = empty(x, *layout, x.dtype)
-    if x.is_cpu and x.numel():
-        indices = cpu.forward(x, plan, channels_last, values, indexed)
-    else:
-        indices = empty(x, *layout, torch.int64) if indexed else None
-        if x.numel() and cuda.triton_works():
-            cuda.forward(x, plan, values, indices)
-        elif x.numel():
-            for ours, theirs in zip((values, indices), windows.pytorch_pool(x), strict=True):
-                if ours is not None:
-                    ours.copy_(theirs)
-    return (values, indices) if indexed else values
+
+class Forward(NamedTuple):
+    """Pools tensors of one form."""
+
+    channels_last: bool
+    values: Form
+    indices: Form | None
+    fill: Callable[[Tensor, Tensor, Tensor | None], None]
+
+    def run(self, x: Tensor) -> Any:
+        """The values, or the values and indices."""
+        values, indices = self.values.empty(), self.indices.empty() if self.indices else None
+        self.fill(x, values, indices)
+        return values if indices is None else (values, indices)
+
+
+def forward(x: Tensor, indexed: bool, channels_last: bool | None, windows: Windows) -> Forward:
+    """Without `channels_last`, the results have the layout that PyTorch gives them."""
+    return _forward(describe(x), indexed, channels_last, windows, _circumstances())
 
 
 def backward(
-    grad: Tensor, indices: Tensor, shape: Sequence[int], channels_last: bool, *fields: Any
+    grad: Tensor, indices: Tensor, shape: Sequence[int], channels_last: bool, windows: Windows
 ) -> Tensor:
     """The gradient of an input of `shape`."""
-    plan = Windows(*fields).plan(shape)
-    _check_backward(grad, indices, plan)
-    result = empty(grad, shape, len(plan.axes), channels_last, grad.dtype)
-    if not result.numel():
-        return result
-    if grad.is_cuda and cuda.triton_works():
-        cuda.backward(grad, indices, plan, result)
-    elif not (grad.is_cpu and cpu.backward(grad, indices, plan, channels_last, result)):
-        planes, grad, indices = (t.flatten(plan.axes[0]) for t in (result, grad, indices))
-        lost = (indices < 0) | (indices >= planes.shape[-1])
-        planes.zero_().scatter_add_(-1, indices.masked_fill(lost, 0), grad.masked_fill(lost, 0))
+    forms = describe(grad), describe(indices)
+    form, fill = _backward(*forms, tuple(shape), channels_last, windows, _circumstances())
+    result = form.empty()
+    fill(grad, indices, result)
     return result
 
 
-def _check_backward(grad: Tensor, indices: Tensor, plan: Plan) -> None:
+def portable_backward(grad: Tensor, indices: Tensor, shape: Sequence[int], rank: int) -> Tensor:
+    """`backward` in PyTorch's own operators, which every transform understands."""
+    grad, indices, cells = grad.flatten(-rank), indices.flatten(-rank), prod(shape[-rank:])
+    lost = (indices < 0) | (indices >= cells)
+    planes = grad.new_zeros(*grad.shape[:-1], cells)
+    return planes.scatter_add(-1, indices.masked_fill(lost, 0), grad.masked_fill(lost, 0)).view(
+        shape
+    )
+
+
+def _circumstances() -> tuple[int, object]:
+    """What else a prepared call depends on."""
+    return torch.get_num_threads(), settings.fingerprint()
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _forward(
+    fields: tuple[Any, ...], indexed: bool, channels_last: bool | None, windows: Windows, _: object
+) -> Forward:
+    x, rank = Form(*fields), len(windows.size)
+    plan = windows.plan(x.shape)
+    if channels_last is None:
+        channels_last = keeps_channels_last(x, rank, windows.adaptive, indexed)
+    values = x.resized(plan.out_shape, rank, channels_last)
+    fill: Callable[..., None]
+    if 0 in values.shape:
+        fill = _nothing
+    elif x.device.type == "cpu" and _has_the_other_layout(x, rank, channels_last):
+        fill = partial(_copy_results, _forward(fields, indexed, not channels_last, windows, _).run)
+    elif x.device.type == "cpu":
+        fill = cpu.forward(plan, x, values, indexed)
+    elif cuda.triton_works(x.device):
+        fill = cuda.forward(plan, x, values)
+    else:
+        fill = partial(_copy_results, windows.pytorch_pool)
+    return Forward(channels_last, values, values.of_indices() if indexed else None, fill)
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _backward(
+    grad_fields: tuple[Any, ...],
+    index_fields: tuple[Any, ...],
+    shape: tuple[int, ...],
+    channels_last: bool,
+    windows: Windows,
+    _: object,
+) -> tuple[Form, Callable[[Tensor, Tensor, Tensor], None]]:
+    grad, indices, plan = Form(*grad_fields), Form(*index_fields), windows.plan(shape)
+    _check_backward(grad, indices, plan)
+    result = grad.resized(shape, len(plan.axes), channels_last)
+    fill: Callable[..., None] | None = None
+    if 0 in shape:
+        fill = _nothing
+    elif grad.device.type == "cpu":
+        fill = cpu.backward(plan, grad, indices, channels_last)
+    elif cuda.triton_works(grad.device):
+        fill = cuda.backward(plan, grad, indices, result)
+    return result, fill or partial(_copy_portable_gradient, len(plan.axes))
+
+
+def _nothing(*_: object) -> None:
+    """Fills an empty result."""
+
+
+def _has_the_other_layout(x: Form, rank: int, channels_last: bool) -> bool:
+    """The CPU's kernels keep their input's layout, and PyTorch is the quickest at changing it."""
+    return x.is_dense(rank, not channels_last) and not x.is_dense(rank, channels_last)
+
+
+def _copy_results(
+    pool: Callable[[Tensor], Any], x: Tensor, values: Tensor, indices: Tensor | None
+) -> None:
+    pooled = pool(x)
+    values.copy_(pooled if isinstance(pooled, Tensor) else pooled[0])
+    if indices is not None:
+        indices.copy_(pooled[1])
+
+
+def _copy_portable_gradient(rank: int, grad: Tensor, indices: Tensor, result: Tensor) -> None:
+    result.copy_(portable_backward(grad, indices, result.shape, rank))
+
+
+def _check_backward(grad: Form, indices: Form, plan: Plan) -> None:
     """The kernels trust all of this."""
     if not (
         grad.shape == indices.shape == plan.out_shape

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,23 +12,30 @@ import torch
 from torch import Tensor
 
 from ..geometry import AdaptiveAxis, AnyAxis, Axis, Plan, ceil_div
+from .layout import Form, describe
 
 _OLDEST_TRITON = (3, 4)  # the kernels take tuples
+_OLDEST_GPU = (8, 0)  # the compute capability that Triton supports
 _TILE_CELLS = 512  # four for each thread of Triton's default four warps
-_MOST_COLUMNS = 128
+_SMALL_TILE_CELLS = 128  # one for each, where there would be too few tiles to fill a GPU
+_ENOUGH_TILES = 1024
+_COLUMNS = (128, 64, 32)  # down to one warp
 _NARROW_LIMIT = 2**31 - 2 * _TILE_CELLS  # the last tile's spare lanes count on past the end
 
 
 @cache
-def triton_works() -> bool:
-    """Whether Triton can launch a kernel here. It needs a supported GPU and a C compiler."""
+def triton_works(device: torch.device) -> bool:
+    """Whether Triton can launch a kernel there. It needs a supported GPU and a C compiler."""
     try:
         import triton
 
         if tuple(map(int, triton.__version__.split(".")[:2])) < _OLDEST_TRITON:
             raise ImportError(f"Triton {triton.__version__} is too old")
-        x = torch.zeros(1, 1, device="cuda")
-        forward(x, Plan((1, 1), (1,), (Axis(1, 1),)), torch.empty_like(x), None)
+        if torch.cuda.get_device_capability(device) < _OLDEST_GPU:
+            raise RuntimeError(f"the {torch.cuda.get_device_name(device)} is too old")
+        x = torch.zeros(1, 1, device=device)
+        form = Form(*describe(x))
+        forward(Plan((1, 1), (1,), (Axis(1, 1),)), form, form)(x, form.empty(), None)
     except torch.OutOfMemoryError:
         raise
     except Exception as error:
@@ -45,18 +53,21 @@ class Launch(NamedTuple):
     constants: dict[str, Any]
 
 
-def forward(x: Tensor, plan: Plan, values: Tensor, indices: Tensor | None) -> None:
+def forward(plan: Plan, x: Form, values: Form) -> Callable[[Tensor, Tensor, Tensor | None], None]:
+    """A function that fills the values, and any indices, for an input of form `x`."""
     from . import kernels
 
-    launch = plan_launch(plan, False, x.stride(), values.stride())
-    _run(kernels.forward, launch, x, values, indices)
+    return partial(_run, kernels.forward, _plan_launch(plan, False, x.strides, values.strides))
 
 
-def backward(grad: Tensor, indices: Tensor, plan: Plan, result: Tensor) -> None:
+def backward(
+    plan: Plan, grad: Form, indices: Form, result: Form
+) -> Callable[[Tensor, Tensor, Tensor], None]:
+    """A function that fills the input's gradient."""
     from . import kernels
 
-    launch = plan_launch(plan, True, grad.stride(), indices.stride(), result.stride())
-    _run(kernels.backward, launch, grad, indices, result)
+    launch = _plan_launch(plan, True, grad.strides, indices.strides, result.strides)
+    return partial(_run, kernels.backward, launch)
 
 
 def _run(kernel: Any, launch: Launch, *tensors: Any) -> None:
@@ -64,8 +75,7 @@ def _run(kernel: Any, launch: Launch, *tensors: Any) -> None:
         kernel[(launch.tiles,)](*tensors, *launch.arguments, **launch.constants)
 
 
-@lru_cache(maxsize=1024)
-def plan_launch(plan: Plan, backwards: bool, *strides: tuple[int, ...]) -> Launch:
+def _plan_launch(plan: Plan, backwards: bool, *strides: tuple[int, ...]) -> Launch:
     """`strides` are those of the tensors read, then of the one written."""
     rank = len(plan.axes)
 
@@ -79,8 +89,9 @@ def plan_launch(plan: Plan, backwards: bool, *strides: tuple[int, ...]) -> Launc
     written = shapes[-1]
     channels_last = steps[-1][1] == 1 and written[1] > 1
     width = written[1 if channels_last else 4]
-    columns = min(1 << (width - 1).bit_length(), _MOST_COLUMNS)
-    rows = _TILE_CELLS // columns
+    cells = _TILE_CELLS if prod(written) >= _TILE_CELLS * _ENOUGH_TILES else _SMALL_TILE_CELLS
+    columns = _columns(width)
+    rows = cells // columns
     axes = (*[Axis(1, 1)] * (3 - rank), *plan.windows)
     largest = max(*map(_extent, shapes, steps), *map(_reach, axes))
     return Launch(
@@ -92,6 +103,13 @@ def plan_launch(plan: Plan, backwards: bool, *strides: tuple[int, ...]) -> Launc
             "TILE": (rows, columns, channels_last, rank, largest >= _NARROW_LIMIT),
         },
     )
+
+
+def _columns(width: int) -> int:
+    """The widest tile of those that leave the fewest lanes idle past the end of a row."""
+    if width < _COLUMNS[-1]:
+        return 1 << (width - 1).bit_length()
+    return min(_COLUMNS, key=lambda columns: -width % columns)
 
 
 def _extent(shape: tuple[int, ...], steps: tuple[int, ...]) -> int:
@@ -114,5 +132,5 @@ def _constants(axis: AnyAxis, backwards: bool) -> tuple[int, ...]:
     if isinstance(axis, AdaptiveAxis):
         over_a_cell = min(ceil_div(axis.length, axis.size) + 1, axis.length)
         return over_a_cell if backwards else axis.window, 0, 1, 0, 0
-    turns = ceil_div(axis.span, axis.stride) if backwards else axis.window
+    turns = min(ceil_div(axis.span, axis.stride), axis.length) if backwards else axis.window
     return turns, axis.stride, axis.dilation, axis.before, axis.span

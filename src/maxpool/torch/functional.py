@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 from torch._jit_internal import boolean_dispatched
 from torch._subclasses import FakeTensor
-from torch.autograd import forward_ad
 from torch.nn import functional
 
-from . import operators
-from .layout import keeps_channels_last
+from . import cuda, operators
+from .windows import Windows
 
 Size = int | Sequence[int]
 OutputSize = int | Sequence[int | None]
@@ -102,18 +101,20 @@ def _max_pool(
     ceil_mode: Any,
     indexed: bool,
 ) -> Any:
+    size_ints = _ints(size, rank)
     unset = stride is None or (isinstance(stride, (tuple, list)) and len(stride) == 0)
-    sizes = [_ints(given, rank) for given in (size, size if unset else stride, padding, dilation)]
-    if not (_is_covered(x, rank) and all(sizes) and isinstance(ceil_mode, bool)):
+    stride_ints = size_ints if unset else _ints(stride, rank)
+    fields = size_ints, stride_ints, _ints(padding, rank), _ints(dilation, rank)
+    if not (all(fields) and isinstance(ceil_mode, bool) and _is_covered(x, rank)):
         theirs = getattr(functional, f"max_pool{rank}d")
         return theirs(x, size, stride, padding, dilation, ceil_mode, indexed)
     if rank == 3 and not indexed:
         x = _autocast(x)
-    return _pool(x, indexed, *sizes, ceil_mode)
+    return operators.call(x, Windows(*fields, ceil_mode), bool(indexed))
 
 
 def _adaptive_max_pool(rank: int, x: Tensor, size: Any, indexed: bool) -> Any:
-    sizes = []
+    sizes: tuple[Any, ...] = ()
     if _is_covered(x, rank):
         if not isinstance(size, (tuple, list)):
             sizes = _ints(size, rank)
@@ -122,45 +123,44 @@ def _adaptive_max_pool(rank: int, x: Tensor, size: Any, indexed: bool) -> Any:
             sizes = _ints(kept, rank)
     if not sizes or not all(length > 0 for length in sizes):
         return getattr(functional, f"adaptive_max_pool{rank}d")(x, size, indexed)
-    return _pool(_autocast(x) if rank == 3 else x, indexed, sizes, [], [], [], False)
+    return operators.call(_autocast(x) if rank == 3 else x, Windows(sizes), bool(indexed))
 
 
-def _pool(x: Tensor, indexed: bool, size: list[int], stride: list[int], *rest: Any) -> Any:
-    learns = x.requires_grad and torch.is_grad_enabled()
-    channels_last = keeps_channels_last(x, len(size), not stride, indexed or learns)
-    results = operators.call(x, indexed or learns, learns, channels_last, size, stride, *rest)
-    return results[0] if learns and not indexed else results
-
-
-def _ints(given: Any, rank: int) -> list[Any]:
+def _ints(given: Any, rank: int) -> tuple[Any, ...]:
     """An int for each pooled axis; none if it is for PyTorch to read, or to refuse."""
-    ints = []
+    if type(given) is int:
+        return (given,) * rank
+    ints: tuple[Any, ...] = ()
     for item in given if isinstance(given, (tuple, list)) else (given,):
-        if type(item) in (int, torch.SymInt):
-            ints.append(item)
+        if type(item) is int or type(item) is torch.SymInt:
+            ints += (item,)
         elif isinstance(item, Integral) and not isinstance(item, bool):
-            ints.append(int(item))
+            ints += (int(item),)
         else:
-            return []
-    return ints * rank if len(ints) == 1 else ints if len(ints) == rank else []
+            return ()
+    return ints * rank if len(ints) == 1 else ints if len(ints) == rank else ()
 
 
 def _is_covered(x: Any, rank: int) -> bool:
     """Whether the operators can take `x`. PyTorch handles, or refuses, everything else."""
     return (
         type(x) in (Tensor, torch.nn.Parameter, FakeTensor)
-        and (x.is_cpu or x.is_cuda)
+        and (x.is_cpu or (x.is_cuda and _is_for_triton(x)))
         and x.dtype in _DTYPES
         and x.layout == torch.strided
         and not x.is_nested
-        and x.dim() - rank in (1, 2)
-        # Operators defined in Python have neither `torch.func` rules nor forward derivatives.
-        and not torch._C._are_functorch_transforms_active()
-        and forward_ad._current_level < 0
         # A TorchScript or ONNX file has to run without Python.
         and not torch.jit.is_tracing()
         and not (type(x) is FakeTensor and torch.onnx.is_in_onnx_export())
+        and not operators.transformed()
+        and x.dim() - rank in (1, 2)
+        and x.shape[-rank - 1] != 0  # some of PyTorch's functions take no channels, others do not
     )
+
+
+def _is_for_triton(x: Tensor) -> bool:
+    """A graph may run on another machine, so its operators decide that for themselves."""
+    return torch.compiler.is_compiling() or type(x) is FakeTensor or cuda.triton_works(x.device)
 
 
 def _autocast(x: Tensor) -> Tensor:

@@ -3,26 +3,62 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 
-def keeps_channels_last(x: Tensor, rank: int, adaptive: bool, indexed: bool) -> bool:
+def describe(x: Tensor) -> tuple[Any, ...]:
+    """The fields of `x`'s `Form`, as a plain tuple, which is quicker to make."""
+    return x.shape, x.stride(), x.dtype, x.device
+
+
+class Form(NamedTuple):
+    """All of a tensor but its numbers."""
+
+    shape: Sequence[int]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+    device: torch.device
+
+    def empty(self) -> Tensor:
+        return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=self.device)
+
+    def dense(self, rank: int, channels_last: bool) -> Form:
+        """The same without gaps. The last `rank` axes are the pooled ones."""
+        strides, step = [0] * len(self.shape), 1
+        for axis in _innermost_first(len(self.shape), rank, channels_last):
+            strides[axis] = step
+            step = step * self.shape[axis]
+        return Form(self.shape, tuple(strides), self.dtype, self.device)
+
+    def is_dense(self, rank: int, channels_last: bool) -> bool:
+        wanted = self.dense(rank, channels_last).strides
+        return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted))  # noqa: B905
+
+    def resized(self, shape: Sequence[int], rank: int, channels_last: bool) -> Form:
+        return self._replace(shape=shape).dense(rank, channels_last)
+
+    def of_indices(self) -> Form:
+        return self._replace(dtype=torch.int64)
+
+
+def keeps_channels_last(x: Form, rank: int, adaptive: bool, indexed: bool) -> bool:
     """Whether PyTorch returns channels-last results when it pools `rank` axes of `x`."""
     if rank == 3 and adaptive:
         return False
-    if x.dim() == rank + 1:
-        return rank == 3 and not x.is_contiguous() and x.movedim(0, -1).is_contiguous()
-    if rank == 1 and x.is_cpu and not (indexed or adaptive):
+    if len(x.shape) == rank + 1:
+        return rank == 3 and not x.is_dense(rank, False) and x.is_dense(rank, True)
+    if rank == 1 and x.device.type == "cpu" and not (indexed or adaptive):
         return False
-    return _looks_channels_last(x.shape, x.stride())
+    return _looks_channels_last(x.shape, x.strides)
 
 
 def _looks_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
     """PyTorch's guess at a batch's memory format. It takes in crops, and ties go to contiguous."""
     reached = 0
-    for axis in innermost_first(len(shape), len(shape) - 2, True):
+    for axis in _innermost_first(len(shape), len(shape) - 2, True):
         if shape[axis] == 0 or strides[axis] < reached or (axis == 0 and reached == strides[1]):
             return False
         reached = strides[axis] * shape[axis]
@@ -30,31 +66,8 @@ def _looks_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
     return True if strides[1] else False  # noqa: SIM210
 
 
-def innermost_first(ndim: int, rank: int, channels_last: bool) -> list[int]:
+def _innermost_first(ndim: int, rank: int, channels_last: bool) -> list[int]:
     order = list(range(ndim - 1, -1, -1))
     if channels_last:
         order.insert(0, order.pop(rank))
     return order
-
-
-def _dense_strides(shape: Sequence[int], rank: int, channels_last: bool) -> tuple[int, ...]:
-    strides, step = [0] * len(shape), 1
-    for axis in innermost_first(len(shape), rank, channels_last):
-        strides[axis] = step
-        step = step * shape[axis]
-    return tuple(strides)
-
-
-def empty(
-    like: Tensor, shape: Sequence[int], rank: int, channels_last: bool, dtype: torch.dtype
-) -> Tensor:
-    """A dense tensor on `like`'s device, whose last `rank` axes are the pooled ones."""
-    return like.new_empty_strided(shape, _dense_strides(shape, rank, channels_last), dtype=dtype)
-
-
-def dense(x: Tensor, rank: int, channels_last: bool) -> Tensor:
-    """`x` laid out as `empty` would be. It is copied only if need be."""
-    strides = zip(x.shape, x.stride(), _dense_strides(x.shape, rank, channels_last), strict=True)
-    if all(size == 1 or step == wanted for size, step, wanted in strides):
-        return x
-    return empty(x, x.shape, rank, channels_last, x.dtype).copy_(x)

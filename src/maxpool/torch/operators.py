@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from . import compute
-from .layout import empty
+from .layout import Form, describe, keeps_channels_last
 from .windows import Windows
 
 # The layout of the result, then the fields of `Windows`.
@@ -32,11 +33,23 @@ pool_with_indices = torch.ops.maxpool.pool_with_indices.default
 pool_backward = torch.ops.maxpool.pool_backward.default
 
 
-def call(x: Tensor, indexed: bool, learns: bool, *options: Any) -> Any:
-    """Pool `x`. If it `learns`, which is to say needs a gradient, it must be `indexed`."""
+def call(x: Tensor, windows: Windows, indexed: bool) -> Any:
+    """The values, or the values and indices. A gradient needs the indices either way."""
+    learns = x.requires_grad and torch.is_grad_enabled()
+    finds = indexed or learns
     if not _unobserved(x):
-        return (pool_with_indices if indexed else pool)(x, *options)
-    return _Eager.apply(x, options) if learns else compute.forward(indexed, x, *options)
+        last = keeps_channels_last(Form(*describe(x)), len(windows.size), windows.adaptive, finds)
+        results = (pool_with_indices if finds else pool)(x, last, *windows)
+    elif learns:
+        results = _Eager.apply(x, windows)
+    else:
+        results = compute.forward(x, indexed, None, windows).run(x)
+    return results[0] if learns and not indexed else results
+
+
+def transformed() -> bool:
+    """Whether `torch.func` or forward derivatives are at work, for which these have no rules."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def _key_set(*names: str) -> int:
@@ -67,32 +80,44 @@ def _unobserved(x: Tensor) -> bool:
 
 class _Eager(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, options: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
-        results = compute.forward(True, x, *options)
-        _remember(ctx, (x, *options), results)
+    def forward(ctx: Any, x: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
+        prepared = compute.forward(x, True, None, windows)
+        results = prepared.run(x)
+        _remember(ctx, x, prepared.channels_last, windows, results)
         return results
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, None]:
-        return _gradient(ctx, grad)[0], None
+        return _gradient(ctx, grad), None
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+def _remember(ctx: Any, x: Tensor, channels_last: bool, windows: Windows, output: Any) -> None:
     """Keep the indices if there are any, and else the input, to find them in."""
-    x, *ctx.options = inputs
-    ctx.shape, ctx.indexed = x.shape, not isinstance(output, Tensor)
-    ctx.save_for_backward(output[1] if ctx.indexed else x)
+    indexed = isinstance(output, tuple)
+    ctx.call = x.shape, channels_last, windows, indexed
+    ctx.save_for_backward(output[1] if indexed else x)
     ctx.set_materialize_grads(False)  # or autograd fills a tensor of zeros for the indices
 
 
-def _gradient(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
-    if grad is not None:
-        (saved,) = ctx.saved_tensors
-        indices = saved if ctx.indexed else pool_with_indices(saved.detach(), *ctx.options)[1]
-        directly = not torch.is_grad_enabled() and _unobserved(grad)
-        backward = compute.backward if directly else pool_backward
-        grad = backward(grad, indices, ctx.shape, *ctx.options)
-    return grad, *[None] * len(ctx.options)
+def _gradient(ctx: Any, grad: Tensor | None) -> Tensor | None:
+    if grad is None:
+        return None
+    (saved,), (shape, channels_last, windows, indexed) = ctx.saved_tensors, ctx.call
+    indices = saved if indexed else pool_with_indices(saved.detach(), channels_last, *windows)[1]
+    if transformed():  # they may have begun after the forward pass
+        return compute.portable_backward(grad, indices, shape, len(windows.size))
+    if not torch.is_grad_enabled() and _unobserved(grad):
+        return compute.backward(grad, indices, shape, channels_last, windows)
+    return pool_backward(grad, indices, shape, channels_last, *windows)
+
+
+def _remember_call(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    x, channels_last, *fields = inputs
+    _remember(ctx, x, channels_last, Windows.of(*fields), output)
+
+
+def _first_gradient(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
+    return _gradient(ctx, grad), None, *[None] * len(Windows._fields)
 
 
 def _remember_winners(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -108,19 +133,28 @@ def _second_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return winners.reshape(indices.shape).masked_fill(indices < 0, 0), *[None] * (ctx.count - 1)
 
 
+def _forward(indexed: bool, x: Tensor, channels_last: bool, *fields: Any) -> Any:
+    return compute.forward(x, indexed, channels_last, Windows.of(*fields)).run(x)
+
+
 def _fake_forward(indexed: bool, x: Tensor, channels_last: bool, *fields: Any) -> Any:
-    windows = Windows(*fields)
+    windows = Windows.of(*fields)
     # Sizes may be symbols here, which PyTorch's own shape rule can take.
     shape = windows.pytorch_pool(x.new_empty(x.shape, dtype=torch.float32))[0].shape
-    layout = shape, len(windows.size), channels_last
-    values = empty(x, *layout, x.dtype)
-    return (values, empty(x, *layout, torch.int64)) if indexed else values
+    values = Form(*describe(x)).resized(shape, len(windows.size), channels_last)
+    return (values.empty(), values.of_indices().empty()) if indexed else values.empty()
+
+
+def _backward(
+    grad: Tensor, indices: Tensor, shape: Sequence[int], channels_last: bool, *fields: Any
+) -> Tensor:
+    return compute.backward(grad, indices, shape, channels_last, Windows.of(*fields))
 
 
 def _fake_backward(
-    grad: Tensor, indices: Tensor, shape: Sequence[int], channels_last: bool, *fields: Any
+    grad: Tensor, indices: Tensor, shape: Sequence[int], channels_last: bool, size: Any, *_: Any
 ) -> Tensor:
-    return empty(grad, shape, len(Windows(*fields).size), channels_last, grad.dtype)
+    return Form(*describe(grad)).resized(shape, len(size), channels_last).empty()
 
 
 def _register(operator: Any, real: Any, fake: Any, remember: Any, gradient: Any) -> None:
@@ -131,6 +165,6 @@ def _register(operator: Any, real: Any, fake: Any, remember: Any, gradient: Any)
 
 
 for _operator, _indexed in ((pool, False), (pool_with_indices, True)):
-    _real, _fake = partial(compute.forward, _indexed), partial(_fake_forward, _indexed)
-    _register(_operator, _real, _fake, _remember, _gradient)
-_register(pool_backward, compute.backward, _fake_backward, _remember_winners, _second_gradient)
+    _real, _fake = partial(_forward, _indexed), partial(_fake_forward, _indexed)
+    _register(_operator, _real, _fake, _remember_call, _first_gradient)
+_register(pool_backward, _backward, _fake_backward, _remember_winners, _second_gradient)

@@ -32,11 +32,11 @@ class Team:
         self._join = compiler.address_of("join", target, threads.define_join)
         self._size = size
 
-    def call(self, work: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    def call(self, work: Callable[..., Any], *args: Any) -> Any:
         """Call `work`, with this team doing the jobs that it shares out."""
         token = threads.borrowed.set(None if _forked else self)
         try:
-            return work(*args, **options)
+            return work(*args)
         finally:
             threads.borrowed.reset(token)
 
