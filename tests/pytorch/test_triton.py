@@ -6,17 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import tensors
 import torch
-from tensors import (
-    FLOATS,
-    INTEGERS,
-    Case,
-    arranged,
-    assert_equal,
-    random_case,
-    small_integers,
-    tied,
-)
+from tensors import Case, arranged, assert_equal, random_case, small_integers, tied
 
 from maxpool.torch import cuda, windows
 from maxpool.torch.layout import Form, describe
@@ -26,12 +18,12 @@ pytest.importorskip("triton")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def forms(*tensors):
-    return [Form(*describe(tensor)) for tensor in tensors]
+def forms(*given):
+    return [Form(*describe(tensor)) for tensor in given]
 
 
-def backward(plan, *tensors):
-    cuda.backward(plan, *forms(*tensors))(*tensors)
+def backward(plan, *given):
+    cuda.backward(plan, *forms(*given))(*given)
 
 
 def check(case, x):
@@ -75,13 +67,13 @@ def windowed(shape, layout, *options):
 @pytest.mark.parametrize("seed", range(36))
 def test_floats_with_ties_and_nan(seed):
     case = random_case(seed)
-    check(case, tied(case, FLOATS[seed % 4], seed, DEVICE, nan=seed % 5 < 2))
+    check(case, tied(case, tensors.FLOATS[seed % 4], seed, DEVICE, nan=seed % 5 < 2))
 
 
 @pytest.mark.parametrize("seed", range(100, 116))
 def test_integers(seed):
     case = random_case(seed)
-    check(case, tied(case, INTEGERS[seed % 8], seed, DEVICE))
+    check(case, tied(case, tensors.INTEGERS[seed % 8], seed, DEVICE))
 
 
 @pytest.mark.parametrize("seed", range(200, 206))
