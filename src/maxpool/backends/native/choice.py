@@ -180,13 +180,13 @@ def _along_row(
             vectors = 1 if stride == 1 else stride * channels
             if window <= _MOST_SHIFTS and window * vectors <= _most_loads(cells) * 2:
                 return across([i * axis.dilation for i in range(window)], stride), False, None
-            if window > max(GROWTH, 2 * stride):
+            if window > max(GROWTH, 2 * stride) and axis.length > 2:
                 return across([0] * last_shift_count(window), stride), True, None
 
     narrowest = axis.window if isinstance(axis, Axis) else axis.narrowest
     width = _power_of_two(min(lanes, narrowest if dense else 2 * channels - 1))
     keep, step = (min(width, _MOST_HALVED), width) if dense else (1, axis.dilation)
-    unrolled = isinstance(axis, Axis) and axis.span <= _MOST_SHIFTS * step
-    span = axis.span if isinstance(axis, Axis) and unrolled else 0
+    widest = axis.span if isinstance(axis, Axis) else axis.window
+    span = widest if widest <= _MOST_SHIFTS * step else 0
     condensing = Condensing(width, keep, span, step, table=not isinstance(axis, Axis))
     return across([0], keep, halving=keep > 1), False, condensing

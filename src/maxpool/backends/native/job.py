@@ -22,7 +22,9 @@ from .spec import Cells
 Job = Callable[[np.ndarray, np.ndarray | None], Pooled]
 
 _MOST_ROW_AXES = 5
-_MOST_OUTER_OVERLAP = 4  # rows folded again and again cost more than a pass of their own
+# Rows folded again and again cost more than a pass of their own: for values, and with positions,
+# whose passes are dear to join.
+_MOST_OUTER_OVERLAP = 4, 9
 _LONG_WINDOW = 512  # cells along the row: what is left for a second pass is next to nothing
 
 
@@ -44,7 +46,7 @@ def prepare(
     layout = arrange(dims, dtype.itemsize, choice.lanes_of(cells, target))
     if layout.drift:
         cells = cells_of(dtype, positions, nodata, prod(plan.shape))
-    if len(plan.axes) > 1 and _wants_passes(layout):
+    if len(plan.axes) > 1 and _wants_passes(layout, positions):
         together = 2 if len(plan.axes) > 2 else 1
         return partial(_in_passes, passes.split(plan, together), options, {})
     spec = choice.choose(cells, layout, target)
@@ -68,15 +70,16 @@ def cells_of(dtype: np.dtype, positions: bool, nodata: Any, indices: int) -> Cel
     return Cells.of(kind, dtype.itemsize * 8, positions, indices, skips)
 
 
-def _wants_passes(layout: Layout) -> bool:
+def _wants_passes(layout: Layout, positions: bool) -> bool:
     rows, columns = [dim.axis for dim in layout.rows], layout.columns.axis
     refolded = [axis for axis in rows if axis is not rows[-1] or not choice.slides(axis)]
     folding = [axis for axis in rows if axis.window > 1]
+    most = _MOST_OUTER_OVERLAP[positions]
     if len(rows) > _MOST_ROW_AXES:
         return True
-    if len(folding) > 1 and prod(map(overlap, refolded)) > _MOST_OUTER_OVERLAP**2:
+    if len(folding) > 1 and prod(map(overlap, refolded)) > most**2:
         return True
-    if choice.slides(rows[-1]) and prod(axis.window for axis in rows[:-1]) > _MOST_OUTER_OVERLAP:
+    if choice.slides(rows[-1]) and prod(axis.window for axis in rows[:-1]) > most:
         return True
     # Few, huge windows: pooling each input row first gives the threads something to share.
     return bool(folding) and columns.size // columns.length >= _LONG_WINDOW

@@ -50,7 +50,7 @@ class Condensing(NamedTuple):
 
     lanes: int  # cells in each load
     keep: int
-    span: int  # of a window, in pixels; 0 where it is given at run time
+    span: int  # of the widest window, in pixels; 0 where it takes a loop
     step: int  # pixels between the starts of two loads
     table: bool
 

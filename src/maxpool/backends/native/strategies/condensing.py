@@ -23,10 +23,10 @@ def condense(frame: Frame, tile: Tile, line: Line) -> Line:
             start, span = first * channels - tile.origin, last + 1 - first
         else:
             start = pixel * (columns.stride * channels)
-            span = (columns.window - 1) * columns.dilation + 1
+            span = how.span or (columns.window - 1) * columns.dilation + 1
         # Channels are in scratch lines, where a vector may run over into the next pixel.
         with k.loop(0, channels, how.lanes) if channels > how.lanes else nullcontext(0) as channel:
-            best = _window(frame, line, start + channel, how.span or span)
+            best = _window(frame, line, start + channel, span)
             while channels == 1 and best.lanes > how.keep:
                 half = best.lanes // 2
                 halves = [best.shuffle(range(half)), best.shuffle(range(half, 2 * half))]
@@ -39,14 +39,17 @@ def _window(frame: Frame, line: Line, start: Value, span: Number) -> Best:
     """Merge the loads that cover a window of `span` pixels. The last steps back to fit."""
     k, order, how, channels = frame.k, frame.order, frame.spec.condensing, frame.spec.channels
     assert how is not None
-    last = span - (how.lanes if channels == 1 else 1)
+    pixels = how.lanes if channels == 1 else 1  # in a load
+    last = span - pixels
 
     def load(shift: Number) -> Best:
-        return line.load(start + minimum(shift, last) * channels, how.lanes)
+        at = 0 if isinstance(shift, int) and shift == 0 else minimum(shift, last)
+        return line.load(start + at * channels, how.lanes)
 
-    if isinstance(last, int):
-        line.prefetch(start, (last + how.lanes) * channels)
-        return order.merge([load(shift) for shift in range(0, last + how.step, how.step)])
+    if how.span:
+        line.prefetch(start, how.span * channels)
+        shifts = range(0, how.span - pixels + how.step, how.step)
+        return order.merge([load(shift) for shift in shifts])
     so_far = Held(order.nothing(how.lanes))
     with k.loop(0, last + how.step, how.step * _LOADS_PER_TURN) as shift:
         line.prefetch(start + shift * channels, how.lanes * _LOADS_PER_TURN)
