@@ -32,7 +32,7 @@ class Forward(NamedTuple):
 
     def run(self, x: Tensor) -> Any:
         """The values, or the values and indices."""
-        values, indices = self.values.empty(), self.indices.empty() if self.indices else None
+        values, indices = self.values.allocate(), self.indices.allocate() if self.indices else None
         self.fill(x, values, indices)
         return values if indices is None else (values, indices)
 
@@ -48,7 +48,7 @@ def backward(
     """The gradient of an input of `shape`."""
     forms = describe(grad), describe(indices)
     form, fill = _backward(*forms, tuple(shape), channels_last, windows, _circumstances())
-    result = form.empty()
+    result = form.allocate()
     fill(grad, indices, result)
     return result
 

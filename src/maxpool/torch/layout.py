@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+_CPU = torch.device("cpu")
+# Inductor's allocator skips the dispatcher, whose code is slow to fetch after a convolution.
+_empty_on_cpu = getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None)
+
 
 def describe(x: Tensor) -> tuple[Any, ...]:
     """The fields of `x`'s `Form`, as a plain tuple, which is quicker to make."""
@@ -21,6 +25,12 @@ class Form(NamedTuple):
     strides: tuple[int, ...]
     dtype: torch.dtype
     device: torch.device
+
+    def allocate(self) -> Tensor:
+        """`empty` for a real result: tracing does not see it."""
+        if _empty_on_cpu and self.device == _CPU:
+            return _empty_on_cpu(tuple(self.shape), self.strides, self.dtype)
+        return self.empty()
 
     def empty(self) -> Tensor:
         return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=self.device)

@@ -41,7 +41,7 @@ def call(x: Tensor, windows: Windows, indexed: bool) -> Any:
         last = keeps_channels_last(Form(*describe(x)), len(windows.size), windows.adaptive, finds)
         results = (pool_with_indices if finds else pool)(x, last, *windows)
     elif learns:
-        results = _Eager.apply(x, windows)
+        results = _apply_eagerly(x, windows)
     else:
         results = compute.forward(x, indexed, None, windows).run(x)
     return results[0] if learns and not indexed else results
@@ -89,6 +89,10 @@ class _Eager(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, None]:
         return _gradient(ctx, grad), None
+
+
+# `Function.apply` itself only adds support for `torch.func`, whose calls never come here.
+_apply_eagerly = super(torch.autograd.Function, _Eager).apply  # type: ignore[misc]
 
 
 def _remember(ctx: Any, x: Tensor, channels_last: bool, windows: Windows, output: Any) -> None:

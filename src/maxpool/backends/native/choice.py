@@ -13,6 +13,8 @@ from .strategies.doubling import GROWTH, last_shift_count
 from .targets import Target
 
 _MOST_ROWS = 12  # named at once: their addresses still fit in registers
+_CACHE_WAY = 4096  # bytes; rows a multiple of this apart compete for one set of the first cache
+_MOST_ALIGNED_ROWS = 8  # which holds no more of them than this
 _MOST_SHIFTS = 8  # beyond this, doubling makes fewer loads
 _MOST_THINNED = 4  # the stride, and the channels, up to which shuffles beat a loop over windows
 _MOST_HALVED = 8  # a tree of this many vectors still fits in registers
@@ -52,8 +54,9 @@ def choose(cells: Cells, layout: Layout, target: Target) -> Spec:
     across = across._replace(in_order=unpadded and _comes_first(layout.columns, layout.rows))
     weights = [dim.weight for dim in layout.rows if dim.axis.window > 1]
     cells_used = columns.block(0, columns.length)[1].size * channels
+    room = _MOST_ROWS if layout.rows[-1].step % _CACHE_WAY else _MOST_ALIGNED_ROWS
     spec = Spec(
-        cells, _row_axes(axes), weights == sorted(weights, reverse=True), channels,
+        cells, _row_axes(axes, room), weights == sorted(weights, reverse=True), channels,
         down="staged", prefetched=0, rolling=None, row_lanes=_power_of_two(min(lanes, cells_used)),
         doubling=doubling, condensing=condensing, across=across, drifts=bool(layout.drift),
         lanes=lanes, native_nan=target.native_nan, native_half=target.native_half,

@@ -49,23 +49,14 @@ def _fields(table: Value, row: Value | int) -> list[Value]:
     return [(table + (row * 4 + i) * INT.bytes).load(INT) for i in range(4)]
 
 
-def _lane(vector: Value, number: int) -> Value:
-    return vector.k.emit(vector.type.times(0), f"extractelement {vector}, i32 {number}")
-
-
-def _sum(k: Builder, kind: str, a: Value, b: Value) -> Value:
+def _sum(kind: str, a: Value, b: Value) -> Value:
     """Add two floats given as bits, rounding to their own type as PyTorch does at each step."""
     if kind == "bf":
         word = a.type.of("u", 32)
-        wide = _sum(k, "f", a.to(word) << 16, b.to(word) << 16)
+        wide = _sum("f", a.to(word) << 16, b.to(word) << 16)
         rounded = (wide + 0x7FFF + (wide >> 16 & 1)) >> 16
         return select((wide & 0x7FFFFFFF) > 0x7F800000, 0x7FC0, rounded).to(a.type)
-    name = {16: "half", 32: "float", 64: "double"}[a.type.bits]
-    if a.type.lanes:
-        name = f"<{a.type.lanes} x {name}>"
-    x, y = (k.emit(a.type, f"bitcast {bits} to {name}").name for bits in (a, b))
-    total = k.emit(a.type, f"fadd {name} {x}, {y}").name
-    return k.emit(a.type, f"bitcast {name} {total} to {a.type}")
+    return (a.view(a.type.of("f")) + b.view(b.type.of("f"))).view(a.type)
 
 
 class _Follower:
@@ -133,8 +124,8 @@ class _Follower:
     def add_group(self, base: Value, pixels: Value, shares: Value) -> None:
         offsets = pixels * self.pixel_bytes
         step = 0 if self.planar else self.stored.bytes
-        cells = [base + _lane(offsets, i) + i * step for i in range(_GROUP)]
-        parts = [_lane(shares, i) for i in range(_GROUP)]
+        cells = [base + offsets.lane(i) + i * step for i in range(_GROUP)]
+        parts = [shares.lane(i) for i in range(_GROUP)]
         if self.summing and self.planar:  # neighbouring windows can have one winner
             for cell, part in zip(cells, parts, strict=True):
                 self.add(cell, part)
@@ -162,7 +153,7 @@ class _Follower:
         cell.store(self.plus(cell, share))
 
     def plus(self, cell: Value, share: Value) -> Value:
-        return _sum(self.k, self.kind, cell.load(self.stored), share)
+        return _sum(self.kind, cell.load(self.stored), share)
 
     def clear_up_to(self, pixel: Value) -> None:
         k, start, size = self.k, self.cleared.get(), self.pixel_bytes
@@ -207,7 +198,7 @@ def _define_asker(
                             winner = (indices + at * INT.bytes).load(INT.times(lanes)).to(narrow)
                             share = (shares + at * cells.bytes).load(cells)
                             won = select(winner.equals(own), share, 0)
-                            total.set(_sum(k, kind, total.get(), won) if overlapping else won)
+                            total.set(_sum(kind, total.get(), won) if overlapping else won)
                     cell = (row * width + w) * channels + channel
                     (result + cell * cells.bytes).store(total.get())
 
@@ -273,8 +264,7 @@ def prepare(plan: Plan, channels: int, dtype: np.dtype, most_threads: int) -> Sc
     All three are dense, with `channels` interleaved, and the pooled axes come last in the plan.
     """
     target = targets.runnable(settings.cpu())
-    has_halves = "+f16c" in target.features or target.triple.startswith(("aarch64", "arm64"))
-    if dtype == np.float16 and not has_halves:
+    if dtype == np.float16 and not target.native_half:
         raise compiler.UnavailableError("this processor cannot convert float16")
     images = prod(plan.shape) // (prod(plan.pooled_shape) * channels)
     bands = ceil_div(prod(plan.shape) * dtype.itemsize, _PER_BAND)

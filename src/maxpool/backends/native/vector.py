@@ -78,7 +78,8 @@ class Value:
             return self
         if self.type.kind == "p":  # in bytes
             return self.k.emit(POINTER, f"getelementptr i8, {self}, {self.k.value(other)}")
-        return self.k.emit(self.type, f"add {self}, {self.like(other).name}")
+        name = "fadd" if self.type.kind == "f" else "add"
+        return self.k.emit(self.type, f"{name} {self}, {self.like(other).name}")
 
     def __mul__(self, other: Number) -> Value:
         if isinstance(other, int) and other == 1:
@@ -137,6 +138,9 @@ class Value:
         return self.k.emit(single, f"insertelement {single} poison, {self}, i32 0").shuffle(
             [0] * lanes
         )
+
+    def lane(self, number: int) -> Value:
+        return self.k.emit(self.type.times(0), f"extractelement {self}, i32 {number}")
 
     def shuffle(self, picks: Sequence[int | None], second: Value | None = None) -> Value:
         """Pick lanes of this vector followed by `second`. None leaves a lane undefined."""
