@@ -29,6 +29,9 @@ class Frame(NamedTuple):
 class Line(Protocol):
     def load(self, offset: Number, lanes: int) -> Best: ...
 
+    def beyond(self, cells: Number) -> Line:
+        """The line without its first cells. Loads at constant offsets share their arithmetic."""
+
     def prefetch(self, offset: Number, cells: int) -> None:
         """Told once in each turn of a loop, which takes `cells` cells from `offset` on."""
 
@@ -44,8 +47,11 @@ class InputRows:
     """Several input rows, folded into one line as they are loaded. It begins at cell `start`."""
 
     def __init__(self, frame: Frame, rows: Sequence[Row], start: Number) -> None:
-        self._frame, self._start = frame, start
+        self._frame, self._whole_rows, self._start = frame, rows, start
         self._rows = [Row(at + start * frame.order.stored.bytes, index) for at, index in rows]
+
+    def beyond(self, cells: Number) -> Line:
+        return InputRows(self._frame, self._whole_rows, self._start + cells)
 
     def prefetch(self, offset: Number, cells: int) -> None:
         """Ask for the rows that come next in address order, which memory serves twice as fast."""
@@ -72,6 +78,8 @@ class InputRows:
             return best
         lane = k.constant(index.type, range(best.lanes))
         cell, weight = self._start + offset, sizes.axes[-1].weight
+        if spec.channels == 1 and isinstance(offset, int):
+            return Best(value, index + (lane + offset) * weight + self._start * weight)
         if spec.channels == 1:
             return Best(value, index + (lane * weight + cell * weight))
         # Splitting the scalar first keeps the vector's numbers small.
@@ -87,7 +95,7 @@ class ScratchLine:
 
     def __init__(self, frame: Frame, number: Number, start: Number = 0) -> None:
         cells, pitch = frame.spec.cells, frame.sizes.pitch
-        self._frame = frame
+        self._frame, self._number, self._start = frame, number, start
         self._types = [part.type for part in frame.order.nothing(1) if part is not None]
         base = frame.scratch + number * (pitch * cells.scratch_bytes)
         self._parts = []
@@ -98,6 +106,9 @@ class ScratchLine:
     def load(self, offset: Number, lanes: int) -> Best:
         parts = zip(self._parts, self._types, strict=True)
         return Best(*((at + offset * type.bytes).load(type.times(lanes)) for at, type in parts))
+
+    def beyond(self, cells: Number) -> Line:
+        return ScratchLine(self._frame, self._number, self._start + cells)
 
     def prefetch(self, offset: Number, cells: int) -> None:
         """Scratch memory stays in the cache."""

@@ -27,17 +27,17 @@ def finish(frame: Frame, tile: Tile, line: Line, row: Value) -> None:
     with frame.k.cover(tile.pixels * (spec.channels // group), lanes) as offset:
         cell = offset * group
         line.prefetch(cell * stride, lanes * group * stride)
-        for i, best in enumerate(_reduce(frame, line, cell * stride, shifts)):
+        for i, best in enumerate(_reduce(frame, line.beyond(cell * stride), shifts)):
             store(frame, tile, row, cell + i * lanes, best)
 
 
-def _reduce(frame: Frame, line: Line, start: Number, shifts: Sequence[Number]) -> list[Best]:
-    """One turn: the output vectors whose first window begins at the line's cell `start`."""
+def _reduce(frame: Frame, line: Line, shifts: Sequence[Number]) -> list[Best]:
+    """One turn: the output vectors whose first window begins where the line does."""
     spec, order, channels = frame.spec, frame.order, frame.spec.channels
     _, stride, halving, lanes, in_order = spec.across
 
     def merged(at: int, width: int = lanes) -> Best:
-        loads = [line.load(start + (at + shift * channels), width) for shift in shifts]
+        loads = [line.load(at + shift * channels, width) for shift in shifts]
         return order.merge(loads, in_order)
 
     if stride == 1:
