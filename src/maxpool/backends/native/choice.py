@@ -22,7 +22,7 @@ _MOST_ROLLED = 7  # and so do this many rows
 _MOST_ACCUMULATED = 6  # and this many vectors with their indices
 _NARROW_ROW = 5  # vectors; in a wider row, loops along it repay their set-up
 _SHORT_ROW_BYTES = 1 << 10  # up to here it costs little to jump from row to row
-_CACHED_BYTES = 8 << 20  # a smaller input is likely to be in a cache, where prefetches only cost
+CACHED_BYTES = 8 << 20  # a smaller input is likely to be in a cache, where prefetches only cost
 
 _ONE_ROW = RowAxis(1, True, 1, "clipped")
 
@@ -142,7 +142,7 @@ def _as_direct(spec: Spec, layout: Layout) -> Spec | None:
 def _prefetched(spec: Spec, layout: Layout) -> int:
     axis, step, _ = layout.rows[-1]
     row_bytes = layout.columns.axis.size * spec.channels * spec.cells.bits // 8
-    if spec.rolling or row_bytes * prod(dim.axis.size for dim in layout.rows) < _CACHED_BYTES:
+    if spec.rolling or row_bytes * prod(dim.axis.size for dim in layout.rows) < CACHED_BYTES:
         return 0
     if axis.size == 1:
         return 1

@@ -81,16 +81,17 @@ class Variant(NamedTuple):
 
 
 def variants_of(request: Request, target: Target) -> list[Variant]:
-    """Kernels for ever narrower frames. The last takes any frame, however many its pixels."""
+    """Kernels for ever smaller frames. The last takes any frame, however many its pixels."""
     usual, roomy = (
         Cells.of(request.kind, request.bits, request.positions, indices)
         for indices in (1, _MOST_CELLS)
     )
     lanes = choice.lanes_of(usual, target)
     wide = max(_USUAL_WIDTH // request.stride[1], lanes)
-    variants = {_spec(request, usual, wide, target): lanes}
+    first = _spec(request, usual, wide, target)
+    variants = {first: lanes, first._replace(prefetched=0): lanes}
     for cells, columns in ((usual, max(lanes // 4, 1)), (roomy, 1)):
-        variants[_spec(request, cells, columns, target)] = columns
+        variants[_spec(request, cells, columns, target)._replace(prefetched=0)] = columns
     return [Variant(*variant) for variant in variants.items()]
 
 
@@ -137,6 +138,9 @@ def _cases(
     with k.when((height >= down.window) & (width >= along.window)):
         for number, (spec, least_columns) in enumerate(variants):
             suits = along.length >= least_columns
+            if spec.prefetched:
+                suits &= height * width * (channels * cell) >= choice.CACHED_BYTES
+                suits &= row_stride <= width * channels * 5 // 4
             if spec.cells.index_bits == 32:
                 suits &= height * width < spec.cells.no_index
             axes = (down, along, AxisSizes(channels, channels, 1, 1, 1, 0, cell, 0, 0))
