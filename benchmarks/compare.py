@@ -57,42 +57,62 @@ def measure(name, selected, threads):
     return results
 
 
-def in_own_process(name, threads):
-    environment = os.environ | {"OMP_NUM_THREADS": str(threads), "ORT_DISABLE_TELEMETRY": "1"}
+def in_own_process(name, threads, **settings):
+    settings |= {"OMP_NUM_THREADS": str(threads), "ORT_DISABLE_TELEMETRY": "1"}
     command = [sys.executable, __file__, *sys.argv[1:], "--contender", name]
     print(f"timing {name}", file=sys.stderr)
-    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
-    return json.loads(output.splitlines()[-1])
+    return json.loads(subprocess.check_output(command, env=os.environ | settings).splitlines()[-1])
 
 
-def speed_ups(results, mode):
-    """For each row that some peer can do, the fastest peer's time over maxpool's."""
+def one_round(options):
+    results = {"maxpool": in_own_process("maxpool", options.threads)}
+    if options.cpu:
+        results[options.cpu] = in_own_process("maxpool", options.threads, MAXPOOL_CPU=options.cpu)
+    return results | {name: in_own_process(name, options.threads) for name in ("limit", *PEERS)}
+
+
+def best_of(rounds):
+    """Each contender's best time for each row: on a shared machine, speed drifts."""
+    best = rounds[0]
+    for name, modes in best.items():
+        for mode, rows in modes.items():
+            for row, result in rows.items():
+                if result:
+                    result["ms"] = min(r[name][mode][row]["ms"] for r in rounds)
+    return best
+
+
+def own_names(results):
+    return [name for name in results if name not in (*PEERS, "limit")]
+
+
+def speed_ups(results, mode, name="maxpool"):
+    """For each row that some peer can do, the fastest peer's time over ours."""
     ratios = {}
-    for row, ours in results["maxpool"][mode].items():
+    for row, ours in results[name][mode].items():
         if times := [theirs["ms"] for peer in PEERS if (theirs := results[peer][mode][row])]:
             ratios[row] = min(times) / ours["ms"]
     return ratios
 
 
 def table(results, mode):
-    def cell(name, row):
+    def time_of(name, row):
         result = results[name][mode][row]
         if result is None:
             return "–"
-        differs = name in PEERS and result["answer"] != results["maxpool"][mode][row]["answer"]
+        differs = name != "limit" and result["answer"] != results["maxpool"][mode][row]["answer"]
         return f"{float(format(result['ms'], '.3g')):g}" + "†" * differs
 
-    ratios = speed_ups(results, mode)
-    names = [name for name in CONTENDERS if any(results[name][mode].values())]
-    lines = [
-        f"| `{mode}`, ms | {' | '.join(names)} | speed-up |",
-        "| --- " + "| ---: " * (len(names) + 1) + "|",
-    ]
+    names = [name for name in results if any(results[name][mode].values())]
+    gains = {name: speed_ups(results, mode, name) for name in own_names(results)}
+    heads = [*names, *("speed-up" if name == "maxpool" else f"as {name}" for name in gains)]
+    lines = [[f"`{mode}`, ms", *heads], ["---", *["---:"] * len(heads)]]
     for row in results["maxpool"][mode]:
-        ratio = f"{ratios[row]:.2f}×" if row in ratios else "–"
-        lines.append(f"| {row} | {' | '.join(cell(name, row) for name in names)} | {ratio} |")
-    mean = statistics.geometric_mean(ratios.values())
-    return "\n".join([*lines, f"| **geometric mean** |{' |' * len(names)} **{mean:.2f}×** |"])
+        ratios = (f"{gain[row]:.2f}×" if row in gain else "–" for gain in gains.values())
+        lines.append([row, *(time_of(name, row) for name in names), *ratios])
+    means = (statistics.geometric_mean(gain.values()) for gain in gains.values())
+    lines.append(["**geometric mean**", *[""] * len(names), *(f"**{m:.2f}×**" for m in means)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def unconfirmed(results):
@@ -110,6 +130,8 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="the rows whose name contains this")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1, help="keep each contender's best")
+    parser.add_argument("--cpu", help="also time maxpool compiled for this processor")
     parser.add_argument("--save", type=Path, help="write the results as JSON, for chart.py")
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -120,7 +142,7 @@ def main():
         selected = [case for case in listed if options.only in case.name]
         print(json.dumps(measure(options.contender, selected, options.threads)))
         return
-    results = {name: in_own_process(name, options.threads) for name in CONTENDERS}
+    results = best_of([one_round(options) for _ in range(options.rounds)])
     if options.save:
         options.save.write_text(json.dumps(results))
     print(*(table(results, mode) for mode in MODES), sep="\n\n")

@@ -10,7 +10,7 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
-from timing import median_seconds, race
+from timing import in_turns, race
 
 import maxpool
 
@@ -38,9 +38,7 @@ def noise(*shape):
 
 
 def ratio(call, yardstick):
-    """They take turns, because a shared machine's speed drifts."""
-    times = [[median_seconds(c, 0.03, 0.01) for c in (call, yardstick)] for _ in range(9)]
-    return np.median([ours / other for ours, other in times])
+    return np.median(np.divide(*in_turns([call, yardstick]).T))
 
 
 def process(code):

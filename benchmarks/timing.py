@@ -3,6 +3,8 @@
 import statistics
 import time
 
+import numpy as np
+
 
 def median_seconds(call, budget=0.25, warm_up=0.05):
     """The median time of `call`, over about `budget` seconds and at least three calls."""
@@ -17,6 +19,11 @@ def median_seconds(call, budget=0.25, warm_up=0.05):
 
     repeat(warm_up, 1)
     return statistics.median(repeat(budget, 3))
+
+
+def in_turns(calls):
+    """A row of times in seconds for each turn. Compare within rows: a machine's speed drifts."""
+    return np.array([[median_seconds(call, 0.02, 0.005) for call in calls] for _ in range(15)])
 
 
 def race(runners, rounds):
