@@ -92,7 +92,7 @@ class _Eager(torch.autograd.Function):
 
 
 # `Function.apply` itself only adds support for `torch.func`, whose calls never come here.
-_apply_eagerly = super(torch.autograd.Function, _Eager).apply  # type: ignore[misc]
+_apply_eagerly = super(torch.autograd.Function, _Eager).apply
 
 
 def _remember(ctx: Any, x: Tensor, channels_last: bool, windows: Windows, output: Any) -> None:

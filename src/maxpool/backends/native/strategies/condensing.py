@@ -17,6 +17,7 @@ def condense(frame: Frame, tile: Tile, line: Line) -> Line:
     k, spec, columns = frame.k, frame.spec, frame.sizes.axes[-1]
     how, channels, spare = spec.condensing, spec.channels, ScratchLine(frame, scratch.SPARE)
     assert how is not None
+    span: Number
     with k.loop(0, tile.pixels) as pixel:
         if how.table:
             first, last = table_bounds(columns, tile.first + pixel)
