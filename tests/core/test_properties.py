@@ -158,6 +158,18 @@ def test_narrow_planes_of_every_width(rng, compiled, dtype, padding):
         check_between_guards(x, [1, 1], True, window=(3, 5), stride=1, padding=(1, padding))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("window", [(8, 8), (8, 9), (2, 33), (128, 128), (128, 129)], ids=str)
+def test_windows_at_the_limits_of_narrow_taps(rng, monkeypatch, dtype, order, window):
+    """The last cell of a window has the largest tap, and an empty window must stay above it."""
+    monkeypatch.setenv("MAXPOOL_BACKEND", "native")
+    x = np.zeros((3 * window[0], 35 * window[1]), dtype, order)
+    x[window[0] - 1 :: window[0], window[1] - 1 :: window[1]] = rng.integers(0, 3, (3, 35))
+    for nodata in (None, 0):
+        check_between_guards(x, [1], True, window=window, nodata=nodata)
+
+
 def test_masked_arrays(rng, backend):
     for turn, dtype in enumerate(awkward.DTYPES):
         x, options = small_case(rng, dtype, adaptive=turn % 4 == 0)

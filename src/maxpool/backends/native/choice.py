@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from math import prod
 from typing import TypeGuard
 
 from ...geometry import AnyAxis, Axis, ceil_div
 from .layout import Dim, Layout
-from .spec import Across, Cells, Condensing, Rolling, RowAxis, Spec
+from .spec import Across, Cells, Condensing, Field, Rolling, RowAxis, Spec
 from .strategies.doubling import GROWTH, last_shift_count
 from .targets import Target
 
@@ -22,6 +23,7 @@ _MOST_ROLLED = 7  # and so do this many rows
 _MOST_ACCUMULATED = 6  # and this many vectors with their indices
 _NARROW_ROW = 5  # vectors; in a wider row, loops along it repay their set-up
 _SHORT_ROW_BYTES = 1 << 10  # up to here it costs little to jump from row to row
+_FEWEST_TAPS = 256  # for an output row, to repay finding its first window
 CACHED_BYTES = 8 << 20  # a smaller input is likely to be in a cache, where prefetches only cost
 
 _ONE_ROW = RowAxis(1, True, 1, "clipped")
@@ -46,6 +48,7 @@ def slides(axis: AnyAxis) -> bool:
 
 
 def choose(cells: Cells, layout: Layout, target: Target) -> Spec:
+    cells, taps = _with_taps(cells, layout)
     lanes, channels = lanes_of(cells, target), layout.channels.axis.size
     columns, axes = layout.columns.axis, [dim.axis for dim in layout.rows]
     across, doubling, condensing = _along_row(cells, columns, channels, lanes)
@@ -56,7 +59,7 @@ def choose(cells: Cells, layout: Layout, target: Target) -> Spec:
     cells_used = columns.block(0, columns.length)[1].size * channels
     room = _MOST_ROWS if layout.rows[-1].step % _CACHE_WAY else _MOST_ALIGNED_ROWS
     spec = Spec(
-        cells, _row_axes(axes, room), weights == sorted(weights, reverse=True), channels,
+        cells, taps, _row_axes(axes, room), weights == sorted(weights, reverse=True), channels,
         down="staged", prefetched=0, rolling=None, row_lanes=_power_of_two(min(lanes, cells_used)),
         doubling=doubling, condensing=condensing, across=across, drifts=bool(layout.drift),
         lanes=lanes, native_nan=target.native_nan, native_half=target.native_half,
@@ -66,6 +69,26 @@ def choose(cells: Cells, layout: Layout, target: Target) -> Spec:
     )
     spec = next(filter(None, offers), spec)
     return spec._replace(prefetched=_prefetched(spec, layout))
+
+
+def _with_taps(cells: Cells, layout: Layout) -> tuple[Cells, tuple[Field, ...]]:
+    """Narrow taps in place of indices, where the type and the windows allow them."""
+    dims = (*layout.rows, layout.columns)
+    spans = [dim.axis.span for dim in dims if isinstance(dim.axis, Axis)]
+    if cells.kind not in "iu" or cells.index_bits != 32 or len(spans) < len(dims):
+        return cells, ()
+    if layout.drift or slides(layout.rows[-1].axis):
+        return cells, ()
+    if layout.columns.axis.length * layout.channels.axis.size * prod(spans) < _FEWEST_TAPS:
+        return cells, ()
+    widths = [(span - 1).bit_length() for span in spans]
+    order = sorted(range(len(dims)), key=lambda i: dims[i].weight)
+    shifts = dict(zip(order, accumulate((widths[i] for i in order), initial=0), strict=False))
+    taps = tuple(Field(shifts[i], bits) for i, bits in enumerate(widths))
+    for narrow in (cells._replace(index_bits=bits) for bits in (8, 16) if bits >= cells.bits):
+        if 1 << sum(widths) <= narrow.no_index:
+            return narrow, taps
+    return cells, ()
 
 
 def _comes_first(dim: Dim, folded: Sequence[Dim]) -> bool:
@@ -78,7 +101,7 @@ def _as_rolling(spec: Spec, layout: Layout) -> Spec | None:
     down, along = inner.axis, layout.columns.axis
     if not (_is_small_dense(down) and _is_small_dense(along) and down.window > 1):
         return None
-    if any(dim.axis.window > 1 for dim in outer):
+    if spec.taps or any(dim.axis.window > 1 for dim in outer):
         return None
     if along.size * channels > _NARROW_ROW * spec.lanes:
         return None

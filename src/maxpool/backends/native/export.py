@@ -86,9 +86,10 @@ def variants_of(request: Request, target: Target) -> list[Variant]:
         Cells.of(request.kind, request.bits, request.positions, indices)
         for indices in (1, _MOST_CELLS)
     )
-    lanes = choice.lanes_of(usual, target)
-    wide = max(_USUAL_WIDTH // request.stride[1], lanes)
-    first = _spec(request, usual, wide, target)
+    first = _spec(
+        request, usual, max(_USUAL_WIDTH // request.stride[1], target.vector_bytes), target
+    )
+    lanes = first.lanes
     variants = {first: lanes, first._replace(prefetched=0): lanes}
     for cells, columns in ((usual, max(lanes // 4, 1)), (roomy, 1)):
         variants[_spec(request, cells, columns, target)._replace(prefetched=0)] = columns
@@ -141,8 +142,8 @@ def _cases(
             if spec.prefetched:
                 suits &= height * width * (channels * cell) >= choice.CACHED_BYTES
                 suits &= row_stride <= width * channels * 5 // 4
-            if spec.cells.index_bits == 32:
-                suits &= height * width < spec.cells.no_index
+            if 0 < spec.cells.index_bits < 64:
+                suits &= height * width < spec.cells._replace(index_bits=32).no_index
             axes = (down, along, AxisSizes(channels, channels, 1, 1, 1, 0, cell, 0, 0))
             with k.when(suits):
                 yield number, spec, scratch.sizes_for(spec, axes[: len(spec.rows) + 1])

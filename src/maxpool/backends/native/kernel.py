@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .lines import Frame
+from .frame import Frame
 from .order import order_class
 from .spec import Sizes, Spec
 from .strategies import accumulating, direct, rolling, sliding, staged

@@ -5,25 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from .order import Best, Order
-from .spec import Sizes, Spec
-from .vector import Builder, Number, Value
+from .frame import Frame
+from .order import Best
+from .positions import along_row
+from .vector import Number, Value
 
 _CACHE_LINE = 64
 _AHEAD = 2048  # bytes; enough to hide the time that memory takes to answer
-
-
-class Frame(NamedTuple):
-    """What every part of a kernel needs at hand."""
-
-    k: Builder
-    spec: Spec
-    sizes: Sizes
-    order: Order
-    source: Value
-    values: Value
-    indices: Value
-    scratch: Value
 
 
 class Line(Protocol):
@@ -73,21 +61,11 @@ class InputRows:
 
     def located(self, best: Best, offset: Number) -> Best:
         """Add each lane's place along the row to its index."""
-        (k, spec, sizes, *_), (value, index) = self._frame, best
-        if index is None:
+        frame, (value, index) = self._frame, best
+        if index is None or frame.spec.taps:
             return best
-        lane = k.constant(index.type, range(best.lanes))
-        cell, weight = self._start + offset, sizes.axes[-1].weight
-        if spec.channels == 1 and isinstance(offset, int):
-            return Best(value, index + (lane + offset) * weight + self._start * weight)
-        if spec.channels == 1:
-            return Best(value, index + (lane * weight + cell * weight))
-        # Splitting the scalar first keeps the vector's numbers small.
-        within = lane + cell % spec.channels
-        pixel = within // spec.channels
-        channel = within - pixel * spec.channels
-        along = (pixel + cell // spec.channels) * weight
-        return Best(value, index + along + channel * sizes.channel_weight)
+        weight = frame.sizes.axes[-1].weight
+        return Best(value, index + along_row(frame, index.type, self._start, offset, weight))
 
 
 class ScratchLine:

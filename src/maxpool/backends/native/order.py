@@ -110,16 +110,15 @@ class Order:
             wins = wins | ((b.index < a.index) & ~self.beats(a.value, b.value))
         return _choose(wins, b, a)
 
-    def result(self, best: Best, index_offset: Value | None = None) -> Best:
-        """The values and indices to store."""
+    def result(self, best: Best, index: Value | None) -> Best:
+        """The values and indices to store. `index` is the final form of `best.index`."""
         value = self.decode(best.value)
-        if best.index is None:
+        if best.index is None or index is None:
             if self.cells.skips:
                 bits = self.stored.times(best.lanes)
                 empty = best.value.view(bits).equals(self.lowest(best.lanes).view(bits))
                 value = select(empty, value.like(self.nodata), value)
             return Best(value)
-        index = best.index if index_offset is None else best.index - index_offset
         if self.cells.skips:
             empty = best.index >= self.cells.no_index
             value, index = select(empty, value.like(self.nodata), value), select(empty, -1, index)

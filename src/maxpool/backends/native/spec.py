@@ -14,7 +14,7 @@ class Cells(NamedTuple):
 
     kind: str  # "i", "u", "f", or "bf" for bfloat16
     bits: int
-    index_bits: int  # 0 without positions
+    index_bits: int  # 0 without positions; below 32 for taps, which `positions` explains
     skips: str  # "" for nothing, "nan", or "nodata" for that value and NaN
 
     @classmethod
@@ -31,7 +31,7 @@ class Cells(NamedTuple):
     @property
     def lane_bits(self) -> int:
         """With positions, narrow values are widened to the lanes of their indices."""
-        return max(self.bits, 32) if self.index_bits else self.bits
+        return max(self.bits, min(self.index_bits, 32))
 
     @property
     def scratch_bytes(self) -> int:
@@ -72,8 +72,16 @@ class Rolling(NamedTuple):
     after: int  # and at its end
 
 
+class Field(NamedTuple):
+    """The bits of a tap that count along one axis."""
+
+    shift: int
+    bits: int
+
+
 class Spec(NamedTuple):
     cells: Cells
+    taps: tuple[Field, ...]  # for the row axes, then the columns; none if indices are carried
     rows: tuple[RowAxis, ...]
     in_order: bool  # the rows of a window come in row-major order
     channels: int

@@ -332,4 +332,4 @@ class Builder:
         """Offsets of vectors that cover `count` >= `lanes` cells; the last steps back to fit."""
         last = count - lanes
         with self.loop(0, count, lanes) as offset:
-            yield minimum(offset, last)
+            yield minimum(offset, last) if lanes > 1 else offset

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from .lines import Frame, Row
-from .spec import AxisSizes, RowAxis
+from .frame import Frame
+from .lines import Row
+from .spec import AxisSizes
 from .vector import INT, POINTER, Number, Value, maximum, minimum
 
 
@@ -23,8 +24,9 @@ class Window:
     A tap that would fall outside repeats the window's last row, which changes no winner.
     """
 
-    def __init__(self, kind: RowAxis, axis: AxisSizes, i: Value) -> None:
-        self.kind, self.axis = kind, axis
+    def __init__(self, frame: Frame, at: int, i: Value) -> None:
+        self.kind, self.axis = kind, axis = frame.spec.rows[at], frame.sizes.axes[at]
+        self._field = frame.spec.taps[at] if frame.spec.taps else None
         if kind.bounds == "table":
             self.first, self.last = table_bounds(axis, i)
             return
@@ -45,23 +47,28 @@ class Window:
         cells = [first + tap * kind.dilation for tap in range(kind.taps)]
         if kind.looped or kind.bounds != "whole":
             cells[1:] = [minimum(cell, self.last) for cell in cells[1:]]
-        return rows_at(self.axis, cells, outer)
+        return self.rows_at(cells, outer)
+
+    def rows_at(self, cells: Sequence[Value], outer: Sequence[Row]) -> list[Row]:
+        axis, field = self.axis, self._field
+        indices = (c - self.first << field.shift if field else c * axis.weight for c in cells)
+        return _under(outer, [(c * axis.step, i) for c, i in zip(cells, indices, strict=True)])
 
 
-def rows_at(axis: AxisSizes, cells: Sequence[Value], outer: Sequence[Row]) -> list[Row]:
-    moves = [(cell * axis.step, cell * axis.weight) for cell in cells]
+def _under(outer: Sequence[Row], moves: Sequence[tuple[Value, Value]]) -> list[Row]:
     return [Row(row.address + step, row.index + weight) for row in outer for step, weight in moves]
 
 
 def nearest_row(axis: AxisSizes, cell: Value, outer: Sequence[Row]) -> list[Row]:
     """Padding repeats the edge row, which every window that reaches the padding holds."""
-    return rows_at(axis, [minimum(maximum(cell, 0), axis.size - 1)], outer)
+    cell = minimum(maximum(cell, 0), axis.size - 1)
+    return _under(outer, [(cell * axis.step, cell * axis.weight)])
 
 
 def first_row(frame: Frame, windows: Sequence[Window]) -> Row:
     rows = [Row(frame.source, 0)]
     for window in windows:
-        rows = rows_at(window.axis, [window.first], rows)
+        rows = window.rows_at([window.first], rows)
     return rows[0]
 
 
@@ -119,15 +126,21 @@ class Run(NamedTuple):
 @contextmanager
 def runs(frame: Frame, first: Value, stop: Value) -> Iterator[Run]:
     """Cut the output rows `first:stop` into runs."""
-    *outer_axes, inner, _ = frame.sizes.axes
+    inner = frame.sizes.axes[-2]
     with frame.k.loop(first // inner.length, (stop - 1) // inner.length + 1) as number:
-        base, outer = number * inner.length, []
-        for at in reversed(range(len(outer_axes))):
-            axis = outer_axes[at]
-            outer.append(Window(frame.spec.rows[at], axis, number % axis.length if at else number))
-            number = number // axis.length
-        yield Run(outer[::-1], maximum(first - base, 0), minimum(stop - base, inner.length), base)
+        base, outer = number * inner.length, windows_of(frame, number, len(frame.spec.rows) - 1)
+        yield Run(outer, maximum(first - base, 0), minimum(stop - base, inner.length), base)
+
+
+def windows_of(frame: Frame, number: Value, count: int) -> list[Window]:
+    """The windows on the first `count` row axes, whose combinations `number` counts."""
+    windows = []
+    for at in reversed(range(count)):
+        length = frame.sizes.axes[at].length
+        windows.append(Window(frame, at, number % length if at else number))
+        number = number // length
+    return windows[::-1]
 
 
 def inner_window(frame: Frame, i: Value) -> Window:
-    return Window(frame.spec.rows[-1], frame.sizes.axes[-2], i)
+    return Window(frame, len(frame.spec.rows) - 1, i)

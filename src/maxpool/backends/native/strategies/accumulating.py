@@ -5,22 +5,19 @@ For large windows of short rows that are not pooled themselves: a pixel's channe
 
 from __future__ import annotations
 
-from ..lines import Frame, InputRows
+from ..frame import Frame
+from ..lines import InputRows
 from ..order import Held
+from ..output import OutputRow
 from ..vector import Value, minimum
-from ..windows import Tile, first_row, inner_window, row_groups, runs
-from .across import store
+from ..windows import Tile, Window, first_row, inner_window, row_groups, runs
 
 
 def fold(frame: Frame, tile: Tile, first: Value, stop: Value) -> None:
     k, spec, order = frame.k, frame.spec, frame.order
     lanes = spec.across.lanes
-    with (
-        runs(frame, first, stop) as run,
-        k.loop(run.start, run.stop) as i,
-        k.loop(0, tile.width, spec.row_lanes) as start,
-    ):
-        windows = [*run.outer, inner_window(frame, i)]
+
+    def accumulate(windows: list[Window], start: Value, output: OutputRow) -> None:
         cells = [minimum(start + at, tile.width - lanes) for at in range(0, spec.row_lanes, lanes)]
         corner = InputRows(frame, [first_row(frame, windows)], tile.origin)
         so_far = [Held(corner.folded(cell, lanes)) for cell in cells]
@@ -30,4 +27,9 @@ def fold(frame: Frame, tile: Tile, first: Value, stop: Value) -> None:
             for held, cell in zip(so_far, cells, strict=True):
                 held.set(order.merge([held.get(), line.folded(cell, lanes)], spec.in_order))
         for held, cell in zip(so_far, cells, strict=True):
-            store(frame, tile, run.base + i, cell, corner.located(held.get(), cell))
+            output.store(corner.located(held.get(), cell), cell)
+
+    with runs(frame, first, stop) as run, k.loop(run.start, run.stop) as i:
+        windows, output = [*run.outer, inner_window(frame, i)], OutputRow(frame, tile, run.base + i)
+        with k.loop(0, tile.width, spec.row_lanes) as start:
+            accumulate(windows, start, output)

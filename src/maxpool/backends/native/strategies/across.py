@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..lines import Frame, Line
+from ..frame import Frame
+from ..lines import Line
 from ..order import Best, Order
+from ..output import OutputRow
+from ..positions import moved
 from ..vector import Number, Value
 from ..windows import Tile
 from . import condensing, doubling
@@ -22,13 +25,13 @@ def finish(frame: Frame, tile: Tile, line: Line, row: Value) -> None:
     if spec.condensing:
         line = condensing.condense(frame, tile, line)
     # At stride 1 a vector may begin at any channel; otherwise each turn takes whole pixels.
-    stride = spec.across.stride
+    stride, output = spec.across.stride, OutputRow(frame, tile, row)
     group = 1 if stride == 1 else spec.channels
     with frame.k.cover(tile.pixels * (spec.channels // group), lanes) as offset:
         cell = offset * group
         line.prefetch(cell * stride, lanes * group * stride)
         for i, best in enumerate(_reduce(frame, line.beyond(cell * stride), shifts)):
-            store(frame, tile, row, cell + i * lanes, best)
+            output.store(best, cell, i * lanes)
 
 
 def _reduce(frame: Frame, line: Line, shifts: Sequence[Number]) -> list[Best]:
@@ -37,7 +40,7 @@ def _reduce(frame: Frame, line: Line, shifts: Sequence[Number]) -> list[Best]:
     _, stride, halving, lanes, in_order = spec.across
 
     def merged(at: int, width: int = lanes) -> Best:
-        loads = [line.load(at + shift * channels, width) for shift in shifts]
+        loads = [moved(frame, line.load(at + shift * channels, width), shift) for shift in shifts]
         return order.merge(loads, in_order)
 
     if stride == 1:
@@ -45,6 +48,8 @@ def _reduce(frame: Frame, line: Line, shifts: Sequence[Number]) -> list[Best]:
     if halving:
         width = min(spec.lanes, lanes * stride)
         parts = [merged(at, width) for at in range(0, lanes * stride, width)]
+        if not spec.condensing:
+            parts = [moved(frame, part, 0, [i % stride for i in range(width)]) for part in parts]
         interleaved = len(shifts) > 1 and shifts[-1] > 1
         return [_halve(order, parts, stride, in_order and not interleaved)]
     wanted = [p * stride * channels + c for p in range(lanes) for c in range(channels)]
@@ -52,19 +57,6 @@ def _reduce(frame: Frame, line: Line, shifts: Sequence[Number]) -> list[Best]:
     parts = [merged(at) for at in offsets]
     picks = [(cell // lanes, cell - offsets[cell // lanes]) for cell in wanted]
     return [_gather(parts, picks[at : at + lanes]) for at in range(0, len(picks), lanes)]
-
-
-def store(frame: Frame, tile: Tile, row: Value, cell: Number, best: Best) -> None:
-    """Write winners to output row `row`, from the tile's cell `cell` on."""
-    spec, sizes, drift = frame.spec, frame.sizes, None
-    if spec.drifts and best.index is not None:
-        lane = frame.k.constant(best.index.type, range(best.lanes))
-        drift = lane * sizes.drift + (tile.first + cell) * sizes.drift
-    value, index = frame.order.result(best, drift)
-    first = (row * sizes.axes[-1].length + tile.first) * spec.channels
-    for output, part in ((frame.values, value), (frame.indices, index)):
-        if part is not None:
-            (output + first * part.type.bytes + cell * part.type.bytes).store(part)
 
 
 def _halve(order: Order, parts: list[Best], stride: int, in_order: bool) -> Best:

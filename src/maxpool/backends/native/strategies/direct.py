@@ -5,7 +5,8 @@ For few rows, and windows that do not overhang the ends of the row.
 
 from __future__ import annotations
 
-from ..lines import Frame, InputRows
+from ..frame import Frame
+from ..lines import InputRows
 from ..vector import Value
 from ..windows import Tile, inner_window, row_groups, runs
 from .across import finish

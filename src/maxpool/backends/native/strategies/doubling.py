@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from .. import scratch
-from ..lines import Frame, Line, ScratchLine
+from ..frame import Frame
+from ..lines import Line, ScratchLine
+from ..positions import moved
 from ..vector import Number, Value, Variable, minimum
 from ..windows import Tile
 
@@ -21,12 +23,15 @@ def last_shift_count(window: int) -> int:
 def grow(frame: Frame, tile: Tile, line: Line) -> tuple[Line, list[Number]]:
     """A line of spans, and the shifts in pixels at which they cover a window."""
     k, spec, columns = frame.k, frame.spec, frame.sizes.axes[-1]
-    spare, tap = ScratchLine(frame, scratch.SPARE), columns.dilation * spec.channels
+    spare = ScratchLine(frame, scratch.SPARE)
 
     def grow_once(source: Line, span: Number) -> None:
+        shifts = [i * span * columns.dilation for i in range(GROWTH)]
+        reach = (GROWTH * span - 1) * columns.dilation * spec.channels
         # In place, each load is of cells that have not been overwritten yet.
-        with k.loop(0, tile.extent - (GROWTH * span - 1) * tap, spec.lanes) as offset:
-            parts = [source.load(offset + i * span * tap, spec.lanes) for i in range(GROWTH)]
+        with k.loop(0, tile.extent - reach, spec.lanes) as offset:
+            loads = (source.load(offset + shift * spec.channels, spec.lanes) for shift in shifts)
+            parts = [moved(frame, *pair) for pair in zip(loads, shifts, strict=True)]
             spare.store(offset, frame.order.merge(parts))
 
     grow_once(line, 1)

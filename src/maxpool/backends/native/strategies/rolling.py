@@ -7,11 +7,12 @@ is, and nothing goes through scratch memory.
 from __future__ import annotations
 
 from .. import scratch
-from ..lines import Frame, InputRows, Row
+from ..frame import Frame
+from ..lines import InputRows, Row
 from ..order import Best, Held
+from ..output import OutputRow
 from ..vector import Number, Value, Variable, minimum, select
 from ..windows import Run, Tile, nearest_row, row_groups, runs
-from .across import store
 
 
 def fold(frame: Frame, tile: Tile, first: Value, stop: Value) -> None:
@@ -46,6 +47,7 @@ def _walk(
     address = Variable(row.address)
     index, pitch = Variable(k.value(row.index)), columns.length * spec.channels
     target = Variable(cell - earlier * pitch)  # negative while the first turns fill the registers
+    output = OutputRow(frame, tile, run.base + run.start)
     held = [Held(order.nothing(spec.across.lanes)) for _ in range(earlier)]
     with k.loop(top, run.stop - axis.before + earlier) as number:
         line = InputRows(frame, [Row(address.get(), index.get())], tile.origin + cell)
@@ -53,13 +55,7 @@ def _walk(
         for slot, best in zip(held, rows[1:], strict=True):
             slot.set(best)
         with k.when(target.get() >= 0):
-            store(
-                frame,
-                tile,
-                run.base + run.start,
-                target.get(),
-                order.merge(rows, spec.rolling.in_order),
-            )
+            output.store(order.merge(rows, spec.rolling.in_order), target.get())
         target.set(target.get() + pitch)
         moves = number.compare("ult", axis.size - 1)  # the padding repeats the edge rows
         address.set(address.get() + select(moves, axis.step, 0))

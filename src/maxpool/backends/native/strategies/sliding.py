@@ -7,7 +7,8 @@ folded upwards once for the whole block, and its part from that row on, folded d
 from __future__ import annotations
 
 from .. import scratch
-from ..lines import Frame, InputRows, Row, ScratchLine
+from ..frame import Frame
+from ..lines import InputRows, Row, ScratchLine
 from ..vector import Number, Value, Variable, maximum, minimum, select
 from ..windows import Run, Tile, nearest_row, row_groups, runs
 from .staged import Stage, merge_lines

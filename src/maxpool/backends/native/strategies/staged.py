@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .. import scratch
-from ..lines import Frame, InputRows, Line, ScratchLine
+from ..frame import Frame
+from ..lines import InputRows, Line, ScratchLine
 from ..vector import Value, Variable
 from ..windows import Tile, inner_window, row_groups, runs
 from .across import finish
