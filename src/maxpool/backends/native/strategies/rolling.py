@@ -65,13 +65,16 @@ def _walk(
 def _along(frame: Frame, line: InputRows, before: int, after: int) -> Best:
     """One row's share of each window. The padding repeats the edge pixels."""
     channels, (shifts, _, _, lanes, in_order) = frame.spec.channels, frame.spec.across
-    loads = []
-    for shift in shifts:
-        wanted = shift * channels
+
+    def nearest(lane: int) -> int:
+        """For a lane beyond either end, the same channel's lane in the pixel at that end."""
+        return min(max(lane, lane % channels), (lane - lanes) % channels + lanes - channels)
+
+    def load(wanted: int) -> Best:
         at = min(max(wanted, before), shifts[-1] * channels - after)
-        picks = [lane + wanted - at for lane in range(lanes)]
-        picks = [
-            min(max(p, p % channels), (p - lanes) % channels + lanes - channels) for p in picks
-        ]
-        loads.append(line.load(at, lanes).shuffle(picks) if at != wanted else line.load(at, lanes))
-    return frame.order.merge(loads, in_order)
+        best = line.load(at, lanes)
+        if at == wanted:
+            return best
+        return best.shuffle([nearest(lane + wanted - at) for lane in range(lanes)])
+
+    return frame.order.merge([load(shift * channels) for shift in shifts], in_order)
