@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from functools import cache
 from math import prod
 from typing import Any
@@ -13,12 +12,10 @@ import numpy as np
 from . import dtypes, limits, settings
 from .arguments import whole_number
 from .backends import numpy as numpy_backend
-from .backends.passes import Pooled
+from .backends.passes import Job, Pooled
 from .backends.skipping import pool_valid
 from .geometry import Axis, Plan
 from .maxima import whole_indices
-
-Job = Callable[[np.ndarray, np.ndarray | None], Pooled]
 
 # Work is counted in cells that the NumPy back end gathers, at about 10 ns each.
 _LARGE_CALL = 1 << 18  # input cells; whoever pools this much is likely to do it again

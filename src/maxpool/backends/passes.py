@@ -11,6 +11,8 @@ from ..geometry import Plan, row_major_steps
 
 # Values, and indices if positions were asked for.
 Pooled = tuple[np.ndarray, np.ndarray | None]
+# A prepared call, of an array and an optional `out`.
+Job = Callable[[np.ndarray, np.ndarray | None], Pooled]
 
 
 def split(plan: Plan, last_count: int) -> list[Plan]:

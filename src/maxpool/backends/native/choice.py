@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate
 from math import prod
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 from ...geometry import AnyAxis, Axis, ceil_div
 from .layout import Dim, Layout
@@ -162,6 +162,11 @@ def _as_direct(spec: Spec, layout: Layout) -> Spec | None:
     return spec._replace(down="direct", row_lanes=0)
 
 
+def widest_dense_step(row: Any) -> Any:
+    """Rows further apart than this waste prefetches on their gaps. For ints, or kernel values."""
+    return row * 5 // 4
+
+
 def _prefetched(spec: Spec, layout: Layout) -> int:
     axis, step, _ = layout.rows[-1]
     row_bytes = layout.columns.axis.size * spec.channels * spec.cells.bits // 8
@@ -170,7 +175,7 @@ def _prefetched(spec: Spec, layout: Layout) -> int:
     if axis.size == 1:
         return 1
     stride = axis.stride if isinstance(axis, Axis) else axis.narrowest
-    if axis.dilation > 1 or stride > axis.window or not 0 < step <= row_bytes * 5 // 4:
+    if axis.dilation > 1 or stride > axis.window or not 0 < step <= widest_dense_step(row_bytes):
         return 0  # much of what follows a row is never read
     rows = min(spec.rows[-1].taps, stride)
     # The processor follows long rows well on its own, and many of them better than with help.

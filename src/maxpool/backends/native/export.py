@@ -141,7 +141,7 @@ def _cases(
             suits = along.length >= least_columns
             if spec.prefetched:
                 suits &= height * width * (channels * cell) >= choice.CACHED_BYTES
-                suits &= row_stride <= width * channels * 5 // 4
+                suits &= row_stride <= choice.widest_dense_step(width * channels)
             if 0 < spec.cells.index_bits < 64:
                 suits &= height * width < spec.cells._replace(index_bits=32).no_index
             axes = (down, along, AxisSizes(channels, channels, 1, 1, 1, 0, cell, 0, 0))

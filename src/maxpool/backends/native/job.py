@@ -13,13 +13,11 @@ from ... import dtypes, settings
 from ...geometry import Plan
 from .. import passes
 from ..memory import memory_order, packed
-from ..passes import Pooled
+from ..passes import Job, Pooled
 from . import choice, targets
 from .launch import KernelJob
 from .layout import Layout, arrange, dims_of, is_contiguous, overlap
 from .spec import Cells
-
-Job = Callable[[np.ndarray, np.ndarray | None], Pooled]
 
 _MOST_ROW_AXES = 5
 # Rows folded again and again cost more than a pass of their own: for values, and with positions,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+
 from .frame import Frame
 from .order import order_class
 from .spec import Sizes, Spec
@@ -11,6 +13,7 @@ from .windows import tile_at
 
 # sizes, input, values, indices, scratch; then the first unit of work, and the one after the last
 PARAMETERS = (POINTER,) * 5 + (INT,) * 2
+PROTOTYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(PARAMETERS))
 
 DOWN = {
     "accumulating": accumulating.fold,

@@ -18,8 +18,6 @@ from .layout import Dim, Layout, overlap
 from .spec import AxisSizes, Sizes, Spec
 from .targets import Target
 
-_KERNEL = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(kernel.PARAMETERS))
-
 # All in bytes read and written.
 _PER_THREAD = 128 << 10  # less is over before a helper can join in
 _PER_BAND = 32 << 10, 512 << 10  # enough to repay a band's set-up; little enough to share evenly
@@ -63,7 +61,7 @@ class KernelJob:
         most_threads: int,
     ) -> None:
         self._address = compiler.address_of(spec, target, partial(kernel.define, spec=spec))
-        self._kernel, self._target = _KERNEL(self._address), target
+        self._kernel, self._target = kernel.PROTOTYPE(self._address), target
         self._dtype, self._positions = dtype, bool(spec.cells.index_bits)
         self._order = order = memory_order(plan.shape, strides)
         self._shape = tuple(plan.out_shape[i] for i in order)

@@ -273,7 +273,7 @@ def prepare(plan: Plan, channels: int, dtype: np.dtype, most_threads: int) -> Sc
 
     variant = "bf" if dtypes.is_bfloat16(dtype) else "f", dtype.itemsize * 8, *work.variant
     address = compiler.address_of((work.define, variant), target, partial(work.define, *variant))
-    alone = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(kernel.PARAMETERS))(address)
+    alone = kernel.PROTOTYPE(address)
     table = work.sizes.ctypes.data_as(ctypes.c_void_p)  # it keeps the array alive
     units = images * work.units
 
