@@ -16,9 +16,9 @@ import rasterio.shutil
 from scenes import UTM, noise, opened, save
 
 from maxpool.cli import progress
+from maxpool.conventions.georeferencing import Placement
 from maxpool.files.metadata import Band, Metadata
 from maxpool.files.rasters import geotiff
-from maxpool.meaning.placement import Placement
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
+from ..conventions import missing, packing
+from ..conventions.axes import in_array_order
+from ..conventions.missing import Missing
 from ..engine.request import Request
-from ..meaning import missing, packing
-from ..meaning.axes import in_array_order
-from ..meaning.missing import Missing
 from . import is_dask
 
 

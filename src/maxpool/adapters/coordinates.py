@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..meaning.axes import geographic_direction
-from ..meaning.coordinates import centred
+from ..conventions.axes import geographic_direction
+from ..conventions.coordinates import centred
 from .grid_mapping import Grid
 
 

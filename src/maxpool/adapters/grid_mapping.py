@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
+from ..conventions import grid_mapping
+from ..conventions.axes import map_axes
 from ..geometry import AnyAxis, Axis, Plan
-from ..meaning import grid_mapping
-from ..meaning.axes import map_axes
 
 
 class Grid(NamedTuple):

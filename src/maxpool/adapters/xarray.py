@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from ..conventions.missing import FLAGS
 from ..engine import dispatch, passes
 from ..engine.positions import Converter
 from ..engine.request import Request
 from ..geometry import Plan
 from ..maxima import Conversions
-from ..meaning.missing import FLAGS
 from . import datasets, is_dask
 from .cells import Cells, in_axis_numbers
 from .coordinates import pooled_coordinates

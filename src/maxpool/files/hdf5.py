@@ -11,8 +11,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ..meaning.attributes import text
-from ..meaning.axes import geographic_direction
+from ..conventions.attributes import text
+from ..conventions.axes import geographic_direction
 from .containers.handles import LOCK, Handle
 from .containers.source import open_layered
 from .containers.variables import Container, Variable, reading

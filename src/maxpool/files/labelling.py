@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..conventions import grid_mapping, grids, missing, packing
+from ..conventions.attributes import numbers
+from ..conventions.axes import geographic_direction
+from ..conventions.coordinates import centred
+from ..conventions.georeferencing import Placement
 from ..geometry import AnyAxis
-from ..meaning import grid_mapping, grids, missing, packing
-from ..meaning.attributes import numbers
-from ..meaning.axes import geographic_direction
-from ..meaning.coordinates import centred
-from ..meaning.placement import Placement
 from .metadata import Coordinate, Labels
 from .reporting import Note
 from .source import Box, Result, Source, Write

@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from .. import extras
-from ..meaning.attributes import text
+from ..conventions.attributes import text
 from .metadata import Coordinate
 from .source import Box, Source
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..meaning.attributes import Attributes
+from ..conventions.attributes import Attributes
 
 Tags = Mapping[str | None, Mapping[str, str]]  # by GDAL's metadata domain
 Palette = Mapping[int, tuple[int, ...]]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import dtypes
+from ..conventions.georeferencing import Placement
 from ..geometry import Plan
-from ..meaning.placement import Placement
 from .metadata import Labels, Metadata
 from .reporting import Note
 

@@ -96,7 +96,7 @@ def _search_labelled(
     x: Any, sizes: dict[str, Any], rules: dict[str, Any], nodata: Any, threads: int | None
 ) -> tuple[Peaks, tuple[int, ...]]:
     from ..adapters.cells import Cells
-    from ..meaning.axes import in_array_order
+    from ..conventions.axes import in_array_order
 
     cells = Cells.of(x, nodata)
     query = checked_query(_shape(cells.data), **in_array_order(x.dims, **sizes), **rules)

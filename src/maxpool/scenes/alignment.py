@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import extras
+from ..conventions.georeferencing import Placement, Transform
 from ..files.source import Source
-from ..meaning.placement import Placement, Transform
 
 _TOLERANCE = 0.01  # of a pixel, which coordinates stored as float32 need
 

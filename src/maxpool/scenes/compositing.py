@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arguments import Ints, whole_numbers
+from ..conventions import grid_mapping
 from ..files import samples
 from ..files.labelling import without_limits
 from ..files.layers import layer_names
@@ -18,7 +19,6 @@ from ..files.reporting import Note, Progress
 from ..files.source import Box, Source, box_shape
 from ..files.views import Layers, Physical, View, on_grid_of
 from ..geometry import Block
-from ..meaning import grid_mapping
 from .jobs import Paths, StrPath, bad_usage, ignore, notes, open_input, output_path, path_list
 from .masks import masked
 from .results import POSITION_FORMATS, VALUE_FORMATS, Target, unchanged, write_targets

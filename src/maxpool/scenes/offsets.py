@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
+from ..conventions.georeferencing import ControlPoint, Placement
 from ..files.source import Source
 from ..files.views import View, on_grid_of
 from ..geometry import Axis, Plan
-from ..meaning.placement import ControlPoint, Placement
 
 _VERSION = "1"
 _PREFIX = "MAXPOOL_"

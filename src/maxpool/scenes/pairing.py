@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arguments import Ints, is_sequence, per_axis
+from ..conventions.georeferencing import Placement
 from ..files import samples
 from ..files.reporting import Note
 from ..files.source import Box, Source, box_shape
 from ..files.views import Layers
 from ..geometry import Axis, row_major_steps
-from ..meaning.placement import Placement
 from .alignment import grid_axes, grid_shape, place_difference, spelled
 from .jobs import UsageError, bad_usage
 from .offsets import Record, are_of_different_runs, read_record

@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import extras, limits
 from ..arguments import Ints, whole_number
+from ..conventions.georeferencing import Placement
 from ..files import formats, points
 from ..files.atomic import Outputs
 from ..files.layers import layer_numbers
@@ -20,7 +21,6 @@ from ..files.reporting import Note, Progress, failing_to
 from ..files.source import Source, is_complex
 from ..files.views import Layers, Physical
 from ..geometry import Block
-from ..meaning.placement import Placement
 from ..peaks.query import Query, checked_query
 from ..peaks.ranking import Peaks, joined, no_peaks, ranked, shortlisted
 from ..peaks.search import search_block

@@ -8,11 +8,11 @@ from math import floor, hypot, inf, isclose
 from typing import Any, NamedTuple
 
 from ..arguments import Ints, adaptive_plan, is_sequence, whole_numbers, window_plan
+from ..conventions.axes import in_array_order
 from ..files.reporting import Note
 from ..files.source import Source
 from ..files.views import Layers, Physical
 from ..geometry import AdaptiveAxis, Plan
-from ..meaning.axes import in_array_order
 from .alignment import spelled
 from .jobs import UsageError, bad_usage
 

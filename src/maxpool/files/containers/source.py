@@ -10,10 +10,10 @@ from math import prod
 import numpy as np
 
 from ... import dtypes
-from ...meaning import grid_mapping, grids, missing, packing
-from ...meaning.attributes import Attributes
-from ...meaning.axes import geographic_direction, map_axes
-from ...meaning.missing import Missing
+from ...conventions import grid_mapping, grids, missing, packing
+from ...conventions.attributes import Attributes
+from ...conventions.axes import geographic_direction, map_axes
+from ...conventions.missing import Missing
 from ..layers import layer_numbers
 from ..metadata import Coordinate, Labels
 from ..reporting import Note

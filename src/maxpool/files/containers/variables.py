@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...meaning import grid_mapping
-from ...meaning.attributes import Attributes, text
-from ...meaning.axes import geographic_direction
+from ...conventions import grid_mapping
+from ...conventions.attributes import Attributes, text
+from ...conventions.axes import geographic_direction
 from ..reporting import FileError, failing_to
 from ..source import Box
 

@@ -9,8 +9,8 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from ...meaning import packing
-from ...meaning.attributes import numbers
+from ...conventions import packing
+from ...conventions.attributes import numbers
 from ..containers.handles import Handle
 from ..containers.source import open_layered
 from ..containers.variables import Container, Variable, reading

@@ -13,9 +13,9 @@ import netCDF4
 import numpy as np
 
 from ... import dtypes
-from ...meaning.attributes import Attributes, numbers, text
-from ...meaning.grid_mapping import without_transform
-from ...meaning.missing import LIMITS
+from ...conventions.attributes import Attributes, numbers, text
+from ...conventions.grid_mapping import without_transform
+from ...conventions.missing import LIMITS
 from .. import samples
 from ..atomic import check_room
 from ..containers.handles import LOCK

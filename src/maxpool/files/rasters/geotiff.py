@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...conventions.georeferencing import Placement
 from ...geometry import ceil_div
-from ...meaning.placement import Placement
 from ..atomic import check_room
 from ..metadata import Metadata
 from ..source import MOST_COLOUR_CHANNELS, Box, box_shape

@@ -11,8 +11,8 @@ import numpy as np
 
 from ... import dtypes
 from ...arguments import is_sequence
-from ...meaning.attributes import Attributes, text
-from ...meaning.placement import Placement
+from ...conventions.attributes import Attributes, text
+from ...conventions.georeferencing import Placement
 from ..labelling import pooled_coordinates
 from ..layers import layer_axes, names_along
 from ..metadata import RGB, Band, Labels, Metadata

@@ -12,7 +12,7 @@ from rasterio.crs import CRS
 from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
 
-from ...meaning.placement import WGS84, ControlPoint, Placement
+from ...conventions.georeferencing import WGS84, ControlPoint, Placement
 from . import gdal
 from .metadata import control_points
 

@@ -12,8 +12,8 @@ from rasterio.crs import CRS
 from rasterio.enums import ColorInterp
 from rasterio.rpc import RPC
 
-from ...meaning.axes import geographic_direction
-from ...meaning.placement import WGS84, ControlPoint, Placement
+from ...conventions.axes import geographic_direction
+from ...conventions.georeferencing import WGS84, ControlPoint, Placement
 from ..metadata import Band, Metadata, Tags, without
 
 # These describe the input's storage or its pixels, so they would be false of the output.

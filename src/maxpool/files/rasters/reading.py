@@ -11,7 +11,7 @@ import numpy as np
 from rasterio.enums import Interleaving, MaskFlags
 
 from ... import dtypes
-from ...meaning.placement import Placement
+from ...conventions.georeferencing import Placement
 from ..metadata import Metadata
 from ..reporting import Note, failing_to
 from ..samples import missing

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ...meaning.attributes import Attributes
+from ...conventions.attributes import Attributes
 from ..atomic import Outputs
 from ..kinds import ZARR_METADATA_FILES
 from ..labelling import FileOrder, pooled_labels, with_stated_map

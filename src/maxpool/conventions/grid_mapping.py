@@ -11,7 +11,7 @@ import numpy as np
 
 from ..geometry import AnyAxis
 from .attributes import Attributes, text
-from .placement import ControlPoint, Placement, Transform
+from .georeferencing import ControlPoint, Placement, Transform
 
 USUAL_NAME = "spatial_ref"  # rioxarray's, which it looks for even where no attribute names it
 _WKT_ATTRIBUTES = ("crs_wkt", "spatial_ref")

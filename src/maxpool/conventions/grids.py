@@ -11,7 +11,7 @@ from .. import extras
 from . import grid_mapping
 from .attributes import Attributes, number, text
 from .axes import geographic_direction
-from .placement import WGS84, Placement, Transform
+from .georeferencing import WGS84, Placement, Transform
 
 # In cells. Gaussian latitudes, and coordinates stored as float32, are even enough for a raster.
 _RASTER_UNEVENNESS, _NEGLIGIBLE_UNEVENNESS = 0.05, 1e-6
