@@ -34,7 +34,7 @@ def test_many_threads_compile_and_pool_at_once(fresh_python):
 
         def caller(number):
             together.wait()
-            return sum(check(2 + (number + turn) % 3) for turn in range(20))
+            return sum(check(2 + (number + iteration) % 3) for iteration in range(20))
 
         sys.setswitchinterval(1e-5)
         print(sum(ThreadPoolExecutor(12).map(caller, range(12))))

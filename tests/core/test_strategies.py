@@ -44,7 +44,7 @@ def chosen(monkeypatch):
 
     def spy(*arguments):
         spec = choose(*arguments)
-        seen.extend([type(spec.down), type(spec.along)])
+        seen.extend([type(spec.vertical), type(spec.horizontal)])
         return spec
 
     monkeypatch.setenv("MAXPOOL_BACKEND", "native")
@@ -64,11 +64,11 @@ def force(monkeypatch, forced, vector_bytes):
     """LLVM splits vectors that are wider than the host's, so each width runs anywhere."""
     choose, target = choice.choose, targets.runnable(None)._replace(vector_bytes=vector_bytes)
 
-    alongs = [one for one in strategies.REGISTRY if issubclass(one, strategy.Along)]
+    alongs = [one for one in strategies.REGISTRY if issubclass(one, strategy.Horizontal)]
 
     def only(*arguments):
         spec = choose(*arguments)
-        if forced not in (type(spec.down), type(spec.along)):
+        if forced not in (type(spec.vertical), type(spec.horizontal)):
             raise Refused
         return spec
 
@@ -108,12 +108,12 @@ def test_around_every_vector_and_tile_boundary(
 
 
 def test_a_new_strategy_needs_only_its_entry(rng, monkeypatch, chosen):
-    class Backwards(strategy.Down):
+    class Backwards(strategy.Vertical):
         """Output rows from the last to the first."""
 
         @classmethod
         def offer(cls, spec, layout):
-            return spec._replace(down=cls()) if spec.across.halving else None
+            return spec._replace(vertical=cls()) if spec.across.halving else None
 
         def fold(self, kernel, tile, first, stop):
             with (

@@ -128,11 +128,12 @@ def test_the_cases_above_cover_every_strategy(rng, name):
     target = platforms.target_for(BOARDS[name].linux, BOARDS[name].cpu)
     requests = [request_for(rng, *case) for board, *case in CASES if board == name]
     specs = [variant.spec for one in requests for variant in objects.variants_of(one, target)]
-    used = {type(one) for spec in specs for one in (spec.down, spec.along)}
+    used = {type(one) for spec in specs for one in (spec.vertical, spec.horizontal)}
     assert used == set(REGISTRY) - {Packing}  # which has its planes' sizes compiled in
     assert {(s.across.stride > 1, s.across.halving) for s in specs} == {(0, 0), (1, 0), (1, 1)}
     assert any(
-        spec.down.stages and spec.down.takes_places and spec.rows[-1].looped for spec in specs
+        spec.vertical.stages and spec.vertical.takes_places and spec.rows[-1].looped
+        for spec in specs
     )
 
 

@@ -28,7 +28,7 @@ def kernel_calls(monkeypatch):
 
     monkeypatch.setenv("MAXPOOL_BACKEND", "auto")
     monkeypatch.setattr(Launch, "run", spy)
-    monkeypatch.setattr(policy, "_work_done", caches.Forgetful(9))
+    monkeypatch.setattr(policy, "_work_done", caches.BoundedCache(9))
     caches.PREPARED.clear()
     yield calls
     caches.PREPARED.clear()

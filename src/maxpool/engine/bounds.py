@@ -1,54 +1,47 @@
-"""All the windows of an axis at once, and the step between indices and offsets that they give."""
+"""All the windows of an axis at once, in NumPy arrays."""
 
 from __future__ import annotations
+
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..dtypes import offset_dtype
-from ..geometry import AnyAxis, Plan, row_major_steps
-from ..maxima import unravel
+from ..geometry import AnyAxis, Axis, Plan
+from .offsets import Taps, taps_of, to_indices, to_offsets
 
 
-def _numbers(axis: AnyAxis) -> np.ndarray:
-    # Python's own integers take over where int64 could overflow on the way.
-    return np.arange(axis.length, dtype=np.int64 if max(axis) < 1 << 31 else object)
+def _integers(*axes: AnyAxis, taps: int = 1) -> Any:
+    """int64, or Python's own integers where that could overflow on the way."""
+    reach = (
+        abs(a.before) + a.size + a.span + a.dilation + a.stride * (a.length + 1)
+        if isinstance(a, Axis)
+        else max(a) ** 2
+        for a in axes
+    )
+    return np.int64 if max(taps, *reach) < 1 << 62 else object
 
 
 def window_bounds(axis: AnyAxis) -> tuple[np.ndarray, np.ndarray]:
     """Every window's first and last cell; first > last where it has none."""
-    first, last = axis.bounds(_numbers(axis))
+    first, last = axis.bounds(np.arange(axis.length, dtype=_integers(axis)))
     return np.minimum(first, axis.size).astype(np.int64), np.maximum(last, -1).astype(np.int64)
 
 
-def _along(plan: Plan, at: int, axis: AnyAxis) -> tuple[np.ndarray, ...]:
-    """Every window's first cell, its last, and the first's tap, shaped to lie along axis `at`."""
-    padded_taps = np.maximum(-((_numbers(axis) * axis.stride - axis.before) // axis.dilation), 0)
-    lines = *window_bounds(axis), np.minimum(padded_taps, axis.window - 1).astype(np.uint64)
-    return tuple(line.reshape(-1, *[1] * (len(plan.shape) - at - 1)) for line in lines)
+def _widened(positions: np.ndarray, plan: Plan) -> tuple[np.ndarray, list[Taps]]:
+    dtype = _integers(*plan.windows, taps=plan.taps)
+    return positions.astype(dtype, copy=False), taps_of(plan, partial(np.arange, dtype=dtype))
 
 
 def offsets_of(indices: np.ndarray, plan: Plan) -> np.ndarray:
-    offsets = np.zeros_like(indices, offset_dtype(plan.taps))
-    steps = row_major_steps([axis.window for axis in plan.windows])
-    cells = unravel(indices, plan.pooled_shape)
-    for at, axis, step, cell in zip(plan.axes, plan.windows, steps, cells, strict=True):
-        if axis.window > 1:
-            first, _, first_tap = _along(plan, at, axis)
-            tap = (cell - first) // min(axis.dilation, max(axis.size, 1))
-            offsets += (tap.astype(offsets.dtype) + first_tap.astype(offsets.dtype)) * step
-    offsets[indices < 0] = 0
+    offsets = np.empty_like(indices, offset_dtype(plan.taps))
+    offsets[...] = to_offsets(*_widened(indices, plan))
     return offsets
 
 
 def indices_of(offsets: np.ndarray, plan: Plan) -> np.ndarray:
-    """-1 for a window that is all padding. Only its value tells of one that is empty otherwise."""
-    indices, empty = np.zeros_like(offsets, np.int64), np.zeros((), bool)
-    steps = row_major_steps([axis.window for axis in plan.windows])
-    weights, wide = row_major_steps(plan.pooled_shape), offsets.astype(np.uint64)
-    for at, axis, step, weight in zip(plan.axes, plan.windows, steps, weights, strict=True):
-        first, last, first_tap = _along(plan, at, axis)
-        tap = (wide // step % axis.window - first_tap).view(np.int64)
-        indices += (first + tap * min(axis.dilation, axis.size)) * weight
-        empty = empty | (first > last)
-    np.copyto(indices, -1, where=empty)
+    """A window whose cells were all skipped has offset 0, so only its value shows it is empty."""
+    indices = np.empty_like(offsets, np.int64)
+    indices[...] = to_indices(*_widened(offsets, plan))
     return indices

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from typing import Any
 
 
-class Forgetful(dict[Hashable, Any]):
+class BoundedCache(dict[Hashable, Any]):
     """A dict that starts afresh when it is full, which costs its look-ups nothing."""
 
     def __init__(self, most: int) -> None:
@@ -29,7 +29,7 @@ def exact_key(arguments: tuple[Any, ...]) -> bytes | None:
 
 
 # From a call's arguments to what runs it. Checking and planning cost more than a small call.
-PREPARED = Forgetful(1024)
+PREPARED = BoundedCache(1024)
 
 # From a kernel's key and target to its code. Another thread may be running any of it, so none
 # is ever freed: past the bound, about 70 MB, no more is compiled.

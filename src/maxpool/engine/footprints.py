@@ -12,7 +12,7 @@ from .. import settings
 from ..geometry import Plan, row_major_steps
 from .call import Call, Extreme
 from .policy import Cost, Route
-from .runs import Pass, loads, passes_for
+from .runs import Merge, loads, passes_for
 
 MERGES = {"min": np.minimum, "max": np.maximum}
 
@@ -42,13 +42,13 @@ def prepare(
     return lambda x, out: route(x.reshape(-1), out.reshape(-1)[start : start + count])
 
 
-def _compiled(call: Call, passes: list[Pass], count: int) -> Callable[..., None]:
+def _compiled(call: Call, passes: list[Merge], count: int) -> Callable[..., None]:
     from .cpu import footprints
 
     return footprints.prepare(call, passes, count)
 
 
-def _with_numpy(merge: np.ufunc, passes: list[Pass], x: np.ndarray, out: np.ndarray) -> None:
+def _with_numpy(merge: np.ufunc, passes: list[Merge], x: np.ndarray, out: np.ndarray) -> None:
     most = max(_CACHED_BYTES // x.itemsize, 4 * passes[0].extra)
     with np.errstate(invalid="ignore"):
         for start in range(0, out.size, most):

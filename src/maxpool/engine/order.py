@@ -13,7 +13,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from .cells import Cells
+from .cell_type import CellType
 from .llvm.targets import Traits
 from .llvm.vector import INT, Builder, Number, Type, Value, Variable, maximum, minimum, select
 
@@ -53,7 +53,7 @@ class Held:
 class Order:
     """Integers, compared as they are. The other orders say how they differ."""
 
-    def __init__(self, k: Builder, cells: Cells, traits: Traits, nodata: Value) -> None:
+    def __init__(self, k: Builder, cells: CellType, traits: Traits, nodata: Value) -> None:
         self.k, self.cells, self.traits = k, cells, traits
         self.stored = Type("u" if cells.kind == "u" else "i", cells.bits)
         self.index = Type("i", cells.index_bits) if cells.index_bits else None
@@ -166,7 +166,7 @@ class _PackedIntegers(Order):
     Real cells are never negative.
     """
 
-    def __init__(self, k: Builder, cells: Cells, traits: Traits, nodata: Value) -> None:
+    def __init__(self, k: Builder, cells: CellType, traits: Traits, nodata: Value) -> None:
         super().__init__(k, cells, traits, nodata)
         self._shift = 31 - cells.bits
         # What turns a stored cell into one that is unsigned, and wins by being larger.
@@ -216,7 +216,7 @@ class _GappedIntegers(Order):
 class _Floats(Order):
     """float32 and float64, compared by the processor. NaN wins unless it is skipped."""
 
-    def __init__(self, k: Builder, cells: Cells, traits: Traits, nodata: Value) -> None:
+    def __init__(self, k: Builder, cells: CellType, traits: Traits, nodata: Value) -> None:
         super().__init__(k, cells, traits, nodata)
         self.magnitude = (1 << cells.bits - 1) - 1
         self.fraction = (1 << _FRACTION_BITS[cells.kind, cells.bits]) - 1
@@ -321,12 +321,12 @@ def _choose(mask: Value, a: Best, b: Best) -> Best:
     return Best(value, select(mask, a.index, b.index))
 
 
-def order_for(k: Builder, cells: Cells, traits: Traits, nodata: Value) -> Order:
+def order_for(k: Builder, cells: CellType, traits: Traits, nodata: Value) -> Order:
     """`nodata` is its bits, as an int64."""
     return _order_class(cells, traits)(k, cells, traits, nodata)
 
 
-def _order_class(cells: Cells, traits: Traits) -> type[Order]:
+def _order_class(cells: CellType, traits: Traits) -> type[Order]:
     if cells.packed:
         return _PackedIntegers
     if cells.kind in "iu":

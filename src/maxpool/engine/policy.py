@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from .. import settings
 from ..geometry import Axis
 from . import forking
-from .caches import Forgetful
+from .caches import BoundedCache
 from .call import Call
 
 # Work is counted in cells that the NumPy back end gathers, at about 10 ns each. The rows of
@@ -21,7 +21,7 @@ _CALL_WORK = 10_000  # NumPy's overhead for the smallest call
 _COMPILE_WORK = 1 << 22
 _START_UP_WORK = 1 << 23  # loading LLVM too
 
-_work_done = Forgetful(512)
+_work_done = BoundedCache(512)
 
 
 class Cost(NamedTuple):

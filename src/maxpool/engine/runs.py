@@ -27,20 +27,20 @@ class Tap(NamedTuple):
     offset: int
 
 
-class Pass(NamedTuple):
+class Merge(NamedTuple):
     """Cell `i` of its line is the winner among cells `i + offset` of its taps."""
 
     taps: tuple[Tap, ...]
     extra: int  # cells that later passes need beyond those of the result
 
 
-def passes_for(footprint: np.ndarray, steps: Sequence[int]) -> list[Pass]:
+def passes_for(footprint: np.ndarray, steps: Sequence[int]) -> list[Merge]:
     """The last one's line is the result. Along each axis, cells are `steps` apart in the input."""
     choices = (_passes_along(footprint, steps, axis) for axis in reversed(range(footprint.ndim)))
     return min(choices, key=lambda passes: loads(passes) * (1 + (passes[0].extra > _NEAR)))
 
 
-def loads(passes: Sequence[Pass]) -> int:
+def loads(passes: Sequence[Merge]) -> int:
     """For each cell of the result. A store counts as one."""
     return sum(len(one.taps) + 1 for one in passes)
 
@@ -55,14 +55,14 @@ def _starts_by_length(footprint: np.ndarray, steps: Sequence[int], axis: int) ->
     return starts
 
 
-def _passes_along(footprint: np.ndarray, steps: Sequence[int], axis: int) -> list[Pass]:
+def _passes_along(footprint: np.ndarray, steps: Sequence[int], axis: int) -> list[Merge]:
     starts, step = _starts_by_length(footprint, steps, axis), steps[axis]
-    passes: list[Pass] = []
+    passes: list[Merge] = []
     taps: list[Tap] = []  # each stands for a run of `length` cells
     length = max(starts)
 
     def write_line() -> None:
-        passes.append(Pass(tuple(taps), (length - 1) * step))
+        passes.append(Merge(tuple(taps), (length - 1) * step))
         taps[:] = [Tap(True, 0)]
 
     while True:

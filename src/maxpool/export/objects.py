@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..engine.cells import Cells
+from ..engine.cell_type import CellType
 from ..engine.cpu import choice, tiling
 from ..engine.cpu.kernel import entry
 from ..engine.cpu.layout import Dim, arrange
@@ -73,7 +73,7 @@ def object_file(request: Request, target: Target, assembly: bool = False) -> byt
 def variants_of(request: Request, target: Target) -> list[Variant]:
     """Kernels for ever smaller frames. The last takes any frame, however many its pixels."""
     call = request.call_for()
-    usual, roomy = (Cells.for_call(call, count) for count in (call.plan.taps, _MOST_CELLS))
+    usual, roomy = (CellType.for_call(call, count) for count in (call.plan.taps, _MOST_CELLS))
     if not target.vector_bytes:
         lane_bytes = max(usual.lane_bits, usual.index_bits) // 8
         target = target._replace(vector_bytes=_SCALAR_LANES * lane_bytes)
@@ -87,7 +87,7 @@ def variants_of(request: Request, target: Target) -> list[Variant]:
     return [Variant(*variant) for variant in variants.items()]
 
 
-def _spec(request: Request, cells: Cells, columns: int, target: Target) -> Spec:
+def _spec(request: Request, cells: CellType, columns: int, target: Target) -> Spec:
     """What the library would choose for a tall, cropped frame with this many output columns."""
     down, along = request.call_for(_TALL, columns).plan.windows
     cell, channels = cells.bits // 8, request.channels

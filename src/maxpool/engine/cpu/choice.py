@@ -8,12 +8,12 @@ from math import prod
 from typing import Any
 
 from ...geometry import AnyAxis, Axis
-from ..cells import Cells
+from ..cell_type import CellType
 from ..llvm.targets import Target
 from . import strategies
 from .layout import Layout
-from .spec import MOST_ROWS, Field, Gait, Spec, Transfer, power_of_two, row_axes
-from .strategy import Along, Down, Strategy
+from .spec import MOST_ROWS, Field, Spec, Strides, Transfer, power_of_two, row_axes
+from .strategy import Horizontal, Strategy, Vertical
 
 _CACHE_WAY = 4096  # bytes; rows a multiple of this apart compete for one set of the first cache
 _MOST_ALIGNED_ROWS = 8  # which holds no more of them than this: "radar 4096², 8×8"
@@ -27,17 +27,17 @@ _LONGEST_PREFETCHED = 32 << 10, 2 << 10
 Trace = Callable[[type[Strategy], str], None]
 
 
-def lanes_of(cells: Cells, target: Target) -> int:
+def lanes_of(cells: CellType, target: Target) -> int:
     return target.vector_bytes * 8 // max(cells.lane_bits, cells.index_bits)
 
 
 def folds_once(axis: AnyAxis) -> bool:
     """Whether some strategy takes this row axis at a cost that does not grow with the overlap."""
-    return any(issubclass(one, Down) and one.folds_once(axis) for one in strategies.REGISTRY)
+    return any(issubclass(one, Vertical) and one.folds_once(axis) for one in strategies.REGISTRY)
 
 
 def choose(
-    cells: Cells,
+    cells: CellType,
     layout: Layout,
     target: Target,
     transfer: Transfer = Transfer(),  # noqa: B008
@@ -46,12 +46,12 @@ def choose(
     plain = transfer.carried_bits == 0 and transfer.scale == 1
     narrow, places = _with_places(cells, layout) if plain else (cells, ())
     spec = _chosen(_draft(narrow, layout, target, transfer)._replace(places=places), layout, trace)
-    if places and not (spec.down.takes_places and spec.along.takes_places):
+    if places and not (spec.vertical.takes_places and spec.horizontal.takes_places):
         spec = _chosen(_draft(cells, layout, target, transfer), layout, trace)
     return spec._replace(prefetched=_prefetched(spec, layout))
 
 
-def _draft(cells: Cells, layout: Layout, target: Target, transfer: Transfer) -> Spec:
+def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) -> Spec:
     rows, columns, channels, drift = layout
     order = [dim.precedence for dim in rows if dim.axis.window > 1]
     room = MOST_ROWS if rows[-1].step % _CACHE_WAY else _MOST_ALIGNED_ROWS
@@ -63,11 +63,12 @@ def _draft(cells: Cells, layout: Layout, target: Target, transfer: Transfer) -> 
         cells, (), row_axes(rows, room), order == sorted(order, reverse=True), channels.axis.size,
         adaptive=not isinstance(columns.axis, Axis), drifts=bool(drift),
         lanes=lanes_of(cells, target), row_lanes=0, traits=target.traits, transfer=transfer,
-        gait=Gait.of(columns.step, channel_step, cells.bits // 8, layout),
-        side_gait=Gait.of(columns.side_step, channels.side_step, side_bytes, layout),
-        reversed_by=reverses * channel_step * (channels.axis.size - 1), down=Down(), along=Along(),
+        strides=Strides.of(columns.step, channel_step, cells.bits // 8, layout),
+        side_strides=Strides.of(columns.side_step, channels.side_step, side_bytes, layout),
+        reversed_by=reverses * channel_step * (channels.axis.size - 1),
+        vertical=Vertical(), horizontal=Horizontal(),
     )  # fmt: skip
-    if spec.whole_pixels:  # a turn has a vector for each channel
+    if spec.whole_pixels:  # an iteration has a vector for each channel
         spec = spec._replace(rows=row_axes(rows, max(min(room, 2 * MOST_ROWS // spec.channels), 1)))
     pixels_used = columns.axis.block(0, columns.axis.length)[1].size
     filled = pixels_used * (1 if spec.whole_pixels else spec.channels)
@@ -76,7 +77,7 @@ def _draft(cells: Cells, layout: Layout, target: Target, transfer: Transfer) -> 
 
 def _chosen(spec: Spec, layout: Layout, trace: Trace) -> Spec:
     """Take the first offer that pays along the row, and then the first down the rows."""
-    for kind, field in ((Along, "along"), (Down, "down")):
+    for kind, field in ((Horizontal, "horizontal"), (Vertical, "vertical")):
         for strategy in (one for one in strategies.REGISTRY if issubclass(one, kind)):
             offer = strategy.offer(spec, layout)
             if offer and getattr(offer, field).pays(offer, layout):
@@ -87,7 +88,7 @@ def _chosen(spec: Spec, layout: Layout, trace: Trace) -> Spec:
     return spec
 
 
-def _with_places(cells: Cells, layout: Layout) -> tuple[Cells, tuple[Field, ...]]:
+def _with_places(cells: CellType, layout: Layout) -> tuple[CellType, tuple[Field, ...]]:
     """Narrow places in place of indices, where the type and the windows allow them."""
     dims = (*layout.rows, layout.columns)
     spans = [dim.axis.span for dim in dims if isinstance(dim.axis, Axis)]
@@ -116,8 +117,8 @@ def _prefetched(spec: Spec, layout: Layout) -> int:
     axis, step = layout.rows[-1].axis, layout.rows[-1].step
     row_bytes = layout.columns.axis.size * spec.channels * spec.cells.bits // 8
     if (
-        spec.gait
-        or not spec.down.prefetches
+        spec.strides
+        or not spec.vertical.prefetches
         or row_bytes * prod(d.axis.size for d in layout.rows) < CACHED_BYTES
     ):
         return 0

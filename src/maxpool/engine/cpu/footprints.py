@@ -11,11 +11,11 @@ import numpy as np
 from ... import settings
 from ...geometry import ceil_div
 from ..call import Call
-from ..cells import Cells
+from ..cell_type import CellType
 from ..llvm import targets
 from ..llvm.vector import INT, Module, Value, select
 from ..order import Order, order_for
-from ..runs import MOST_TAPS, Pass, loads
+from ..runs import MOST_TAPS, Merge, loads
 from .choice import lanes_of
 from .runtime import signature
 from .runtime.launch import Launch, Work, address
@@ -37,9 +37,11 @@ class _Sizes(NamedTuple):
 _PASS_FIELDS = 2 + 2 * MOST_TAPS
 
 
-def prepare(call: Call, passes: list[Pass], count: int) -> Callable[[np.ndarray, np.ndarray], None]:
+def prepare(
+    call: Call, passes: list[Merge], count: int
+) -> Callable[[np.ndarray, np.ndarray], None]:
     """A function of the flat input, and of `count` cells for the result."""
-    target, cells = targets.runnable(settings.cpu()), Cells.for_call(call, 1)
+    target, cells = targets.runnable(settings.cpu()), CellType.for_call(call, 1)
     lanes = power_of_two(min(lanes_of(cells, target), count))
     cell_bytes, extra = call.dtype.itemsize, passes[0].extra
     stretch = min(max(_LINE_BYTES // cell_bytes, ceil_div(4 * extra, lanes) * lanes), count)
@@ -61,7 +63,7 @@ def prepare(call: Call, passes: list[Pass], count: int) -> Callable[[np.ndarray,
     return lambda x, out: launch.run(address(x), address(out))
 
 
-def _define(module: Module, name: str, cells: Cells, traits: targets.Traits, lanes: int) -> None:
+def _define(module: Module, name: str, cells: CellType, traits: targets.Traits, lanes: int) -> None:
     with module.function(name, signature.PARAMETERS) as k:
         pointers, first, stop = signature.arguments(k)
         sizes = _Sizes(*signature.fields(pointers.sizes, len(_Sizes._fields)))
@@ -73,7 +75,9 @@ def _define(module: Module, name: str, cells: Cells, traits: targets.Traits, lan
             count = select(left < 2 * sizes.stretch, left, sizes.stretch)
             entry = pointers.sizes + (number * _PASS_FIELDS + len(sizes)) * INT.bytes
             source, result = (at + start * cell_bytes for at in (pointers.source, pointers.values))
-            line, spare = (scratch + (turn & 1) * sizes.pitch for turn in (number, number + 1))
+            line, spare = (
+                scratch + (iteration & 1) * sizes.pitch for iteration in (number, number + 1)
+            )
             written = select(number < sizes.passes - 1, spare, result)
             for tap_count in _TAP_COUNTS:
                 with k.when(entry.load(INT).equals(tap_count)):

@@ -3,39 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 
 import numpy as np
 
 from ... import settings
 from ...dtypes import offset_dtype
+from ...geometry import Axis, ceil_div
 from .. import passes
+from ..bounds import window_bounds
 from ..call import Call
-from ..cells import Cells
+from ..cell_type import CellType
 from ..llvm import targets
+from ..llvm.targets import Target
 from ..memory import dense_strides, memory_order
 from ..passes import Job, Pooled
-from . import choice
+from . import choice, tiling
+from .kernel import entry
 from .layout import Dim, Layout, arrange, dims_of, overlap
-from .numbering import Pass, numbering, position_count
-from .single import KernelJob
-from .spec import Transfer
+from .numbering import PassLink, numbering, position_count
+from .runtime.launch import DATA, Launch, Work, address, pointer_at
+from .spec import AxisSizes, Spec, Transfer
 
 _MOST_NUMBERS = 1 << 61  # of cells in a kernel, which only absurd padding can pass
 _MOST_ROW_AXES = 5
 _MOST_OUTER_OVERLAP = 4  # rows folded more often cost more than a pass of their own: "Volume"
 _LONG_WINDOW = 512  # cells along the row: what is left for a second pass is next to nothing
+_READ_TWICE_BYTES = 128 << 10  # still in the second-level cache for the maxima: "minmax_pool"
 
 
 def prepare(call: Call, trace: choice.Trace = lambda *_: None) -> Job | None:
     """None if no kernel can do it. Every window must hold a cell."""
     try:
-        return _prepare(call, Pass(), trace)
+        return _prepare(call, PassLink(), trace)
     except OverflowError:
         return None
 
 
-def _prepare(call: Call, step: Pass, trace: choice.Trace) -> Job:
+def _prepare(call: Call, step: PassLink, trace: choice.Trace) -> Job:
     target, plan = targets.runnable(settings.cpu()), call.plan
     weights, scale, lead = numbering(call, step.inner)
     transfer, side_strides = Transfer(step.reads_bits, step.writes_bits, scale), call.mask_strides
@@ -43,13 +49,13 @@ def _prepare(call: Call, step: Pass, trace: choice.Trace) -> Job:
         side_strides = tuple(s // call.dtype.itemsize * step.reads_bits // 8 for s in call.strides)
     dims = dims_of(call, weights, side_strides)
 
-    def cells_for(numbered: Sequence[Dim]) -> Cells:
+    def cells_for(numbered: Sequence[Dim]) -> CellType:
         count = sum((dim.axis.size - 1) * dim.weight for dim in numbered) + step.inner * scale
         if call.positions == "offsets":
             count = max(count, plan.taps * step.inner * scale)
         if count > _MOST_NUMBERS:
             raise OverflowError
-        cells = Cells.for_call(call, count)
+        cells = CellType.for_call(call, count)
         if cells.offset_bits:
             cells = cells._replace(offset_bits=8 * offset_dtype(plan.taps * step.inner).itemsize)
         return cells._replace(masked=cells.masked or step.gaps).packed_if_roomy(count)
@@ -80,7 +86,7 @@ def _wants_passes(layout: Layout) -> bool:
     return bool(folding) and columns.size // columns.length >= _LONG_WINDOW
 
 
-def _in_passes(call: Call, step: Pass, trace: choice.Trace) -> Job:
+def _in_passes(call: Call, step: PassLink, trace: choice.Trace) -> Job:
     """The last pooled axes first. Each later pass reads the positions of the one before."""
     plan, order = call.plan, memory_order(call.plan.shape, call.strides)
     first, *later = passes.split(plan, 2 if len(plan.axes) > 2 else 1)
@@ -94,7 +100,7 @@ def _in_passes(call: Call, step: Pass, trace: choice.Trace) -> Job:
         call = call._replace(dtype=call.result_dtype, mask_strides=())
         for part in later:
             strides = dense_strides(part.shape, order, call.dtype.itemsize)
-            own = Pass(inner, bits, step.writes_bits if part is later[-1] else bits, gaps)
+            own = PassLink(inner, bits, step.writes_bits if part is later[-1] else bits, gaps)
             jobs.append(_prepare(call._replace(plan=part, strides=strides), own, trace))
             inner *= position_count(call, part)
         return jobs
@@ -119,3 +125,68 @@ def kernels_of(job: Job | None) -> list[KernelJob]:
     if isinstance(job, _Passes):
         return [kernel for part in (job.head, *job.tails[0]) for kernel in kernels_of(part)]
     return [job] if isinstance(job, KernelJob) else []
+
+
+class KernelJob:
+    """One kernel with its sizes filled in. A call allocates the results and runs it."""
+
+    def __init__(self, call: Call, layout: Layout, spec: Spec, lead: int, target: Target) -> None:
+        self.spec, plan, both = spec, call.plan, call.extreme == "minmax"
+        order = memory_order(plan.shape, call.strides)
+        self._shape = (2,) * both + tuple(plan.out_shape[i] for i in order)
+        self._order = order = (0, *(i + 1 for i in order)) if both else order
+        self._unorder = None if list(order) == sorted(order) else tuple(np.argsort(order).tolist())
+        self._dtype, self._has_positions = call.result_dtype, bool(call.positions)
+        interim = spec.transfer.interim_bits
+        offset_bits = 0 if interim else spec.cells.offset_bits
+        self._position_dtype = np.dtype(
+            f"uint{offset_bits}" if offset_bits else f"int{interim or 64}"
+        )
+
+        dims = (*layout.rows, layout.columns)
+        self._tables = [
+            None if isinstance(d.axis, Axis) else np.stack(window_bounds(d.axis), 1) for d in dims
+        ]
+        sizes = tiling.sizes_for(
+            spec, tuple(map(_axis_sizes, dims, self._tables)), nodata=call.nodata_integer,
+            channel_weight=layout.channels.weight, drift=layout.drift, lead=lead,
+        )  # fmt: skip
+        once = spec.vertical.folds_once(layout.rows[-1].axis)
+        refolds = 1 if once else prod(overlap(dim.axis) for dim in layout.rows)
+        read = int(prod(plan.shape) * spec.cells.scratch_bytes * max(refolds, 1))
+        windows, units = prod(plan.out_shape), sizes.rows * sizes.tiles
+        table, block = sizes.flat(), spec.vertical.block_rows(sizes.axes[-2])
+        if both:
+            table.append(ceil_div(units * _READ_TWICE_BYTES, read * block) * block)
+            table += [windows * self._dtype.itemsize, windows * self._position_dtype.itemsize]
+        work = Work(
+            (spec, both), partial(entry.define_both if both else entry.define, spec=spec),
+            np.array(table, np.int64), units, read + windows * call.result_bytes,
+            tiling.needed_bytes(spec, sizes), block,
+        )  # fmt: skip
+        self.launch = Launch(work, target, call.threads or 1, call.openmp_library)
+
+    def __call__(
+        self, x: np.ndarray, out: np.ndarray | None = None, beside: np.ndarray | None = None
+    ) -> Pooled:
+        """The values are `out` itself if it has their layout and overlaps no input."""
+        values = None if out is None or beside is not None else out.transpose(self._order)
+        if values is None or not values.flags.c_contiguous or np.may_share_memory(values, x):
+            values, out = np.empty(self._shape, self._dtype), None
+        positions = np.empty(self._shape, self._position_dtype) if self._has_positions else None
+        self.launch.run(
+            pointer_at(id(x) + DATA).value,  # `address`, without the time that a call takes
+            pointer_at(id(values) + DATA).value,
+            0 if positions is None else pointer_at(id(positions) + DATA).value,
+            0 if beside is None else address(beside),
+        )
+        if self._unorder:
+            values = values.transpose(self._unorder)
+            positions = None if positions is None else positions.transpose(self._unorder)
+        return values if out is None else out, positions
+
+
+def _axis_sizes(dim: Dim, table: np.ndarray | None) -> AxisSizes:
+    axis = dim.axis
+    windows = axis.size, axis.length, axis.window, axis.stride, axis.dilation, axis.before
+    return AxisSizes(*windows, dim.step, dim.weight, address(table), dim.side_step)

@@ -47,10 +47,10 @@ class _Sweeper:
 
     def write(self) -> None:
         k, down = self.k, self.step > 0
-        with k.do_range(0, self.rows) as turn:
-            row = select(down, turn, self.rows - 1 - turn)
+        with k.do_range(0, self.rows) as iteration:
+            row = select(down, iteration, self.rows - 1 - iteration)
             in_block = (row + self.phase) % self.height
-            fresh = turn.equals(0) | in_block.equals(select(down, 0, self.height - 1))
+            fresh = iteration.equals(0) | in_block.equals(select(down, 0, self.height - 1))
             with k.when(fresh):
                 self.add_row(row, fresh=True)
             # A band that is one whole block is counted on the way down.

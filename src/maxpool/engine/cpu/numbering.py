@@ -13,7 +13,7 @@ from ...geometry import Plan, row_major_steps
 from ..call import Call
 
 
-class Pass(NamedTuple):
+class PassLink(NamedTuple):
     """A kernel's place among those that pool an array a few axes at a time."""
 
     inner: int = 1  # how many different positions the earlier ones can give

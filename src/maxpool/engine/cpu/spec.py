@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...geometry import Axis, ceil_div
-from ..cells import Cells
+from ..cell_type import CellType
 from ..llvm.targets import Traits
 from .layout import Dim, Layout, comes_first
 
 if TYPE_CHECKING:
-    from .strategy import Along, Down
+    from .strategy import Horizontal, Vertical
 
 MOST_ROWS = 12  # unrolled at once, their addresses still fit in registers: "grid 1000², 10×10"
 
@@ -63,20 +63,20 @@ class Field(NamedTuple):
     bits: int
 
 
-class Gait(NamedTuple):
+class Strides(NamedTuple):
     """The bytes from one pixel of a row to the next, and from one channel to the next."""
 
     pixel: int
     channel: int
 
     @classmethod
-    def of(cls, pixel: int, channel: int, cell_bytes: int, layout: Layout) -> Gait | None:
+    def of(cls, pixel: int, channel: int, cell_bytes: int, layout: Layout) -> Strides | None:
         """None for contiguous cells."""
         channels = layout.channels.axis.size
-        gait = cls(pixel, channel if channels > 1 else cell_bytes)
+        strides = cls(pixel, channel if channels > 1 else cell_bytes)
         if layout.columns.axis.size == 1:
-            gait = gait._replace(pixel=channels * cell_bytes)
-        return None if gait == (channels * cell_bytes, cell_bytes) else gait
+            strides = strides._replace(pixel=channels * cell_bytes)
+        return None if strides == (channels * cell_bytes, cell_bytes) else strides
 
 
 class Transfer(NamedTuple):
@@ -86,13 +86,13 @@ class Transfer(NamedTuple):
     interim_bits: int = 0  # of its own, if they are for a later pass
     scale: int = 1  # of offsets; see `numbering`
 
-    def side_bytes(self, cells: Cells) -> int:
+    def side_bytes(self, cells: CellType) -> int:
         """Those of a cell of the array beside the input, if there is one."""
         return self.carried_bits // 8 or int(cells.masked)
 
 
 class Spec(NamedTuple):
-    cells: Cells
+    cells: CellType
     places: tuple[Field, ...]  # for the row axes, then the columns; none if indices are carried
     rows: tuple[RowAxis, ...]
     in_order: bool  # the rows of a window come in row-major order
@@ -103,27 +103,27 @@ class Spec(NamedTuple):
     row_lanes: int  # the most of them that every row fills
     traits: Traits
     transfer: Transfer
-    gait: Gait | None
-    side_gait: Gait | None
+    strides: Strides | None
+    side_strides: Strides | None
     reversed_by: int  # bytes from a pixel's last channel to its first, if they are read that way
-    down: Down
-    along: Along
+    vertical: Vertical
+    horizontal: Horizontal
     across: Across = Across()
     prefetched: int = 0  # rows asked for ahead of time, while one group of rows is folded
 
     @property
     def whole_pixels(self) -> bool:
-        """Whether a turn along an input row has to begin at a pixel's first channel."""
-        return self.channels > 1 and bool(self.gait or self.side_gait)
+        """Whether an iteration along an input row has to begin at a pixel's first channel."""
+        return self.channels > 1 and bool(self.strides or self.side_strides)
 
     @property
     def stores_pixels(self) -> bool:
-        """Whether a turn along an output row takes whole pixels, not just the next cells."""
+        """Whether an iteration along an output row takes whole pixels, not just the next cells."""
         return self.across.stride > 1 or bool(self.reversed_by)
 
     @property
     def most_loads(self) -> int:
-        """In one turn of a loop. It bounds compile time, and a merge with positions is long."""
+        """The limit for one iteration. It bounds compile time, which positions multiply."""
         return 18 if self.cells.index_bits else 64
 
     def rises_along(self, layout: Layout) -> bool:
@@ -133,13 +133,15 @@ class Spec(NamedTuple):
         unpadded = isinstance(axis, Axis) and not axis.before
         return unpadded and comes_first(layout.columns, layout.rows)
 
-    def ending_in(self, along: Along, across: Across, layout: Layout) -> Spec:
+    def ending_in(self, horizontal: Horizontal, across: Across, layout: Layout) -> Spec:
         """With these steps along the row, and the lanes and order of `across` filled in."""
         axis = layout.columns.axis
         outputs = axis.length * (1 if across.stride > 1 or self.reversed_by else self.channels)
         in_order = self.rises_along(layout) and not across.placed
         lanes = power_of_two(min(self.lanes, outputs))
-        return self._replace(along=along, across=across._replace(lanes=lanes, in_order=in_order))
+        return self._replace(
+            horizontal=horizontal, across=across._replace(lanes=lanes, in_order=in_order)
+        )
 
 
 class AxisSizes(NamedTuple):

@@ -15,7 +15,7 @@ from .layout import Layout
 from .spec import AxisSizes, Sizes, Spec
 
 if TYPE_CHECKING:
-    from .kernel.context import Kernel
+    from .kernel import Kernel
     from .kernel.lines import Line
     from .kernel.windows import Tile
 
@@ -53,7 +53,7 @@ class Strategy:
         return 0
 
 
-class Down(Strategy):
+class Vertical(Strategy):
     """Folds the rows of each window into a line, and has that line finished."""
 
     stages: ClassVar[bool] = False  # whether that line is in scratch memory, with its padding
@@ -80,7 +80,7 @@ class Down(Strategy):
         raise NotImplementedError
 
 
-class Along(Strategy):
+class Horizontal(Strategy):
     """Prepares a line for `kernel.across`, which merges a few shifted loads of it."""
 
     whole_lines: ClassVar[bool] = False  # whether its scratch lines hold all of a tile's input
@@ -90,7 +90,7 @@ class Along(Strategy):
         return 0
 
     def input_loads(self, spec: Spec) -> int | None:
-        """The loads in one turn, or None if the line has to be in scratch memory."""
+        """The loads in one iteration, or None if the line has to be in scratch memory."""
         return None
 
     def suits_input(self, spec: Spec, rows: int) -> bool:

@@ -18,7 +18,7 @@ _BATCH_BYTES = 4 << 10
 def sizes_for(spec: Spec, axes: tuple[AxisSizes, ...], **given: Any) -> Sizes:
     """`given` are the fields of `Sizes` that do not follow from the axes."""
     columns, channels, cell_bytes = axes[-1], spec.channels, spec.cells.scratch_bytes
-    budget = spec.down.tile_bytes(axes[-2])
+    budget = spec.vertical.tile_bytes(axes[-2])
     span = (columns.window - 1) * columns.dilation + 1
     pixels = maximum(budget // (cell_bytes * channels), 1)
     fitting = pixels * columns.length // columns.size if spec.adaptive else pixels // columns.stride
@@ -29,8 +29,8 @@ def sizes_for(spec: Spec, axes: tuple[AxisSizes, ...], **given: Any) -> Sizes:
     tiles = maximum(columns.length // least, 1)
     widest = (columns.length + tiles - 1) // tiles
 
-    extent = spec.along.line_cells(widest)
-    if spec.down.stages or spec.along.whole_lines:
+    extent = spec.horizontal.line_cells(widest)
+    if spec.vertical.stages or spec.horizontal.whole_lines:
         extent = maximum(extent, (widest - 1) * columns.stride + span)
     slack = 2 * spec.lanes  # whole vectors may run over a line's end
     pitch = (extent * channels + slack + 15) // 16 * 16
@@ -41,7 +41,7 @@ def sizes_for(spec: Spec, axes: tuple[AxisSizes, ...], **given: Any) -> Sizes:
 
 def needed_bytes(spec: Spec, sizes: Sizes) -> Any:
     """Scratch memory for one thread, with room to align it."""
-    if not spec.down.stages and not spec.along.scratch_lines(sizes):
+    if not spec.vertical.stages and not spec.horizontal.scratch_lines(sizes):
         return 0
-    lines = spec.along.scratch_lines(sizes) + spec.down.scratch_lines(sizes)
+    lines = spec.horizontal.scratch_lines(sizes) + spec.vertical.scratch_lines(sizes)
     return lines * sizes.pitch * spec.cells.scratch_bytes + 64

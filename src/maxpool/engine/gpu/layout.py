@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...geometry import AnyAxis, Axis, row_major_steps
 from ..call import Call
-from ..cells import Cells
+from ..cell_type import CellType
 from ..memory import memory_order
 
 VECTOR_BYTES = 16  # the widest access
@@ -36,7 +36,7 @@ class Pass(NamedTuple):
     """What one launch does."""
 
     dims: tuple[Dim, ...]  # outermost first
-    cells: Cells
+    cells: CellType
     minima: tuple[bool, ...]  # for each set of results, whether it is of minima
     indexed: bool  # positions count the input's cells, not a window's taps
     nodata: int  # its bits
@@ -87,7 +87,7 @@ def whole_pass(call: Call, values: Sequence[int], positions: Sequence[int]) -> P
         strides = source[i], values[i], positions[i]
         dims.append(Dim(axis, strides, weights.get(i, 0) if counts else 0))
     minima = tuple(each.extreme == "min" for each in call.each_extreme)
-    return Pass(merged(dims), Cells.for_call(call, 0), minima, indexed, call.nodata_integer)
+    return Pass(merged(dims), CellType.for_call(call, 0), minima, indexed, call.nodata_integer)
 
 
 def _simplest(axis: AnyAxis, keeps_taps: bool) -> AnyAxis:

@@ -10,7 +10,7 @@ from math import ceil, prod
 from typing import Any, NamedTuple
 
 from ...geometry import Axis, ceil_div
-from ..cells import Cells
+from ..cell_type import CellType
 from .layout import INPUT, Pass
 
 BLOCK = 128  # threads; whole warps, as shuffles need
@@ -25,7 +25,7 @@ class Spec(NamedTuple):
     sides: tuple[Any, ...]  # how the work is laid along each dim, in the kernel's own terms
     lanes: tuple[int, ...]  # cells in one access to each array; 0 for single cells, with gaps
     group: int  # threads that share one piece of work
-    cells: Cells
+    cells: CellType
     minima: tuple[bool, ...]
     indexed: bool
     earlier_bits: int

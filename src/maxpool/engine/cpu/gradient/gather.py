@@ -46,7 +46,7 @@ def offer(plan: Plan, sums: Sums, channels: int) -> Offer | None:
 def _cells(axis: AnyAxis, step: int, sums: Sums) -> np.ndarray:
     """For each cell: the start and stop of the windows that hold it, and two terms of its position.
 
-    Along this axis, window `i` knows it as the first term less `i` times the second.
+    Horizontal this axis, window `i` knows it as the first term less `i` times the second.
     """
     (first, last), cells = window_bounds(axis), np.arange(axis.size)
     before, stride = (axis.before, axis.stride) if sums.by_offsets else (0, 0)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from ...llvm.vector import Number, Value
 from ...order import Best, Order
-from . import keys
-from .context import Kernel
+from . import Kernel, keys
 from .lines import Line
 from .output import OutputRow
 from .positions import moved
@@ -22,7 +21,7 @@ MOST_HALVED = 8  # a tree of this many vectors still fits in registers: "radar 4
 def finish(kernel: Kernel, tile: Tile, line: Line, row: Value) -> None:
     """Make output row `row` of a line of folded rows."""
     spec, lanes = kernel.spec, kernel.spec.across.lanes
-    line, shifts = spec.along.prepare(kernel, tile, line)
+    line, shifts = spec.horizontal.prepare(kernel, tile, line)
     stride, output = spec.across.stride, OutputRow(kernel, tile, row)
     group = spec.channels if spec.stores_pixels else 1
     with kernel.k.cover(tile.pixels * (spec.channels // group), lanes) as offset:
@@ -33,7 +32,7 @@ def finish(kernel: Kernel, tile: Tile, line: Line, row: Value) -> None:
 
 
 def _reduce(kernel: Kernel, line: Line, shifts: Sequence[Number]) -> list[Best]:
-    """One turn: the output vectors whose first window begins where the line does."""
+    """One iteration: the output vectors whose first window begins where the line does."""
     spec, order, channels = kernel.spec, kernel.order, kernel.spec.channels
     _, stride, halving, lanes, in_order, placed = spec.across
 

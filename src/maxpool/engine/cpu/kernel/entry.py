@@ -6,7 +6,7 @@ from ...llvm.vector import INT, Module, maximum, minimum
 from ...order import order_for
 from ..runtime import signature
 from ..spec import Sizes, Spec
-from .context import Kernel
+from . import Kernel
 from .windows import tile_at
 
 
@@ -26,7 +26,7 @@ def define(
         with k.do_range(first // sizes.rows, (stop - 1) // sizes.rows + 1) as number:
             done = number * sizes.rows
             rows = maximum(first - done, 0), minimum(stop - done, sizes.rows)
-            spec.down.fold(kernel, tile_at(kernel, number), *rows)
+            spec.vertical.fold(kernel, tile_at(kernel, number), *rows)
 
 
 def define_both(module: Module, name: str, spec: Spec) -> None:

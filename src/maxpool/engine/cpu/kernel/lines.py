@@ -7,8 +7,7 @@ from typing import NamedTuple, Protocol
 
 from ...llvm.vector import Number, Type, Value
 from ...order import Best
-from . import reading
-from .context import Kernel
+from . import Kernel, reading
 from .positions import along_row
 
 CACHE_LINE = 64
@@ -22,7 +21,7 @@ class Line(Protocol):
         """The line without its first cells. Loads at constant offsets share their arithmetic."""
 
     def prefetch(self, offset: Number, cells: int) -> None:
-        """Told once in each turn of a loop, which takes `cells` cells from `offset` on."""
+        """Told once in each iteration of a loop, which takes `cells` cells from `offset` on."""
 
 
 class Row(NamedTuple):
@@ -44,10 +43,10 @@ class InputRows:
         for at, index, beside in rows:
             if beside is not None:
                 beside = reading.advanced(
-                    beside, start, self._side.bytes, spec.side_gait, spec.channels
+                    beside, start, self._side.bytes, spec.side_strides, spec.channels
                 )
             self._rows.append(
-                Row(reading.advanced(at, start, size, spec.gait, spec.channels), index, beside)
+                Row(reading.advanced(at, start, size, spec.strides, spec.channels), index, beside)
             )
 
     def beyond(self, cells: Number) -> Line:
@@ -71,11 +70,13 @@ class InputRows:
 
     def _read(self, row: Row, offset: Number, lanes: int) -> Best:
         spec, order = self._kernel.spec, self._kernel.order
-        raw = reading.load(row.address, offset, order.stored.times(lanes), spec.gait, spec.channels)
+        raw = reading.load(
+            row.address, offset, order.stored.times(lanes), spec.strides, spec.channels
+        )
         if row.beside is None:
             return order.candidates(raw, row.index)
         side = reading.load(
-            row.beside, offset, self._side.times(lanes), spec.side_gait, spec.channels
+            row.beside, offset, self._side.times(lanes), spec.side_strides, spec.channels
         )
         if not spec.transfer.carried_bits:
             return order.candidates(raw, row.index, side.compare("ne", 0))

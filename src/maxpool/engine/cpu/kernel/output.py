@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...llvm.vector import Number, Type, Value
 from ...order import Best
-from .context import Kernel
+from . import Kernel
 from .positions import along_row, unpacked
 from .windows import Tile, windows_of
 

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 
 from ...llvm.vector import Number, Type, Value
 from ...order import Best
-from .context import Kernel
+from . import Kernel
 
 
 def along_row(kernel: Kernel, type: Type, start: Number, offset: Number, weight: Value) -> Value:
     """What a row's cells from `start + offset` on add to the index, at `weight` for each pixel."""
     k, spec, sizes, *_ = kernel
     channels = spec.channels
-    # A turn begins at a whole pixel, or at any cell.
+    # An iteration begins at a whole pixel, or at any cell.
     if isinstance(offset, int) and (channels == 1 or spec.stores_pixels):
         first, within = start // channels, k.constant(type, range(offset, offset + type.lanes))
     else:  # splitting the scalar first keeps the vector's numbers small

@@ -5,28 +5,32 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...llvm.vector import Number, Type, Value
-from ..spec import Gait
+from ..spec import Strides
 from .shuffles import BLOCK_BITS, joined
 
 _MOST_PIECES = 8  # for one block; cells that lie further apart are loaded one by one
 
 
-def advanced(address: Value, cells: Number, size: int, gait: Gait | None, channels: int) -> Value:
-    """The address so many cells further. With a gait, that is a whole number of pixels."""
-    if gait is None:
+def advanced(
+    address: Value, cells: Number, size: int, strides: Strides | None, channels: int
+) -> Value:
+    """The address so many cells further. With strides, that is a whole number of pixels."""
+    if strides is None:
         return address + cells * size
-    return address + (cells if channels == 1 else cells // channels) * gait.pixel
+    return address + (cells if channels == 1 else cells // channels) * strides.pixel
 
 
-def load(address: Value, offset: Number, type: Type, gait: Gait | None, channels: int) -> Value:
-    """The cells from `offset` on. With a gait and several channels, it has to be a constant."""
-    if gait is None or channels == 1:
-        address, offset = advanced(address, offset, type.bytes, gait, 1), 0
-    if gait is None:
+def load(
+    address: Value, offset: Number, type: Type, strides: Strides | None, channels: int
+) -> Value:
+    """The cells from `offset` on. With strides and several channels, it has to be a constant."""
+    if strides is None or channels == 1:
+        address, offset = advanced(address, offset, type.bytes, strides, 1), 0
+    if strides is None:
         return address.load(type)
     assert isinstance(offset, int)
     cells = range(offset, offset + type.lanes)
-    at = [cell // channels * gait.pixel + cell % channels * gait.channel for cell in cells]
+    at = [cell // channels * strides.pixel + cell % channels * strides.channel for cell in cells]
     return _gathered(address, at, type)
 
 

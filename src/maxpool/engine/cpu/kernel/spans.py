@@ -8,9 +8,9 @@ from ....geometry import AnyAxis
 from ...llvm.vector import Number, Value, Variable
 from ..layout import Layout
 from ..spec import Across, Spec, power_of_two
-from ..strategy import Along
+from ..strategy import Horizontal
+from . import Kernel
 from .across import MOST_THINNED
-from .context import Kernel
 from .lines import Line, ScratchLine
 from .positions import moved
 from .windows import Tile
@@ -24,12 +24,12 @@ def _are_apart(spec: Spec, axis: AnyAxis) -> bool:
     return axis.stride > 1 and max(axis.stride, spec.channels) > MOST_THINNED
 
 
-def ending_in_spans(spec: Spec, layout: Layout, along: Along, shifts: int) -> Spec:
+def ending_in_spans(spec: Spec, layout: Layout, horizontal: Horizontal, shifts: int) -> Spec:
     """`spec` with a strategy that covers a window with so many spans, and then calls `thinned`."""
     axis = layout.columns.axis
     if _are_apart(spec, axis):
-        return spec.ending_in(along, Across(placed=True), layout)
-    return spec.ending_in(along, Across((0,) * shifts, axis.stride), layout)
+        return spec.ending_in(horizontal, Across(placed=True), layout)
+    return spec.ending_in(horizontal, Across((0,) * shifts, axis.stride), layout)
 
 
 def passes_pay(spec: Spec, axis: AnyAxis, passes: int) -> bool:

@@ -8,8 +8,8 @@ from typing import Any
 
 from ...llvm.vector import Number, Value, Variable
 from ..spec import Sizes
+from . import Kernel
 from .across import finish
-from .context import Kernel
 from .lines import Line, ScratchLine
 from .windows import Tile
 
@@ -23,7 +23,7 @@ class Stage:
 
     def __init__(self, kernel: Kernel, tile: Tile, stop: Value) -> None:
         # For what always loses, to begin a fold with. The lines before it serve along the row.
-        self.blank = kernel.spec.along.scratch_lines(kernel.sizes)
+        self.blank = kernel.spec.horizontal.scratch_lines(kernel.sizes)
         self._first = self.blank + 1
         self._kernel, self._tile, self._stop = kernel, tile, stop
         self._filled = Variable(kernel.k.value(0))
@@ -55,8 +55,8 @@ class Stage:
 
 
 @contextmanager
-def turns(kernel: Kernel, tile: Tile) -> Iterator[tuple[Number, Sequence[Number]]]:
-    """Go along a tile's real cells. Each turn has a start, and its vectors' offsets from there."""
+def iterations(kernel: Kernel, tile: Tile) -> Iterator[tuple[Number, Sequence[Number]]]:
+    """Loop over a tile's real cells: yields a start, and the vectors' distances from it."""
     k, lanes, channels = kernel.k, kernel.spec.row_lanes, kernel.spec.channels
     if kernel.spec.whole_pixels:
         with k.cover(tile.width // channels, lanes) as pixel:
@@ -68,7 +68,7 @@ def turns(kernel: Kernel, tile: Tile) -> Iterator[tuple[Number, Sequence[Number]
 
 def merge_lines(kernel: Kernel, tile: Tile, lines: Sequence[Line], into: ScratchLine) -> None:
     lanes = kernel.spec.row_lanes
-    with turns(kernel, tile) as (start, offsets):
+    with iterations(kernel, tile) as (start, offsets):
         if not isinstance(start, int):
             lines = [line.beyond(start) for line in lines]
         for offset in offsets:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...llvm.vector import INT, POINTER, Number, Value, maximum, minimum
 from ..spec import AxisSizes
-from .context import Kernel
+from . import Kernel
 from .lines import Row
 
 

@@ -12,7 +12,7 @@ from ....geometry import ceil_div
 from ...llvm import compiler
 from ...llvm.targets import Target
 from ...llvm.vector import Module
-from . import openmp, threads
+from . import threads
 from .signature import PROTOTYPE
 
 # All in bytes read and written.
@@ -54,7 +54,7 @@ class Launch:
         self._scratch_bytes, self._target = work.scratch_bytes, target
         self.threads, self._band, self._per_call = _schedule(work, most_threads)
         borrows = openmp_library and self.threads > 1
-        self._team = openmp.team(openmp_library, most_threads, target) if borrows else None
+        self._team = threads.openmp_team(openmp_library, most_threads, target) if borrows else None
         self._is_small = self.threads == 1 and self._units <= self._per_call
 
     def run(self, source: int, values: int, positions: int = 0, beside: int = 0) -> None:
@@ -72,7 +72,7 @@ class Launch:
             if self.threads == 1:
                 self._kernel(self._sizes, *arrays, scratch, first, stop)
                 continue
-            (self._team or threads.crew(self._target)).run(
+            (self._team or threads.thread_pool(self._target)).run(
                 self._address, self._sizes, *arrays, scratch, self._scratch_bytes,
                 first, stop, self._band, self.threads,
             )  # fmt: skip

@@ -14,6 +14,7 @@ import threading
 from contextlib import suppress
 from queue import SimpleQueue
 
+from ... import forking
 from ...llvm import compiler
 from ...llvm.targets import Target
 from ...llvm.vector import INT, POINTER, Builder, Module, Value, Variable, minimum
@@ -55,8 +56,8 @@ def _work(k: Builder, board: Value, seat: Value | int) -> None:
     """
     job = {name: _slot(board, i).load(INT) for i, name in enumerate(_JOB)}
     bands = (job["stop"] - job["first"] + job["band"] - 1) // job["band"]
-    with k.do_range(0, job["threads"]) as turn, k.repeat() as go_on_if:
-        stretch = (turn + seat) % job["threads"]
+    with k.do_range(0, job["threads"]) as iteration, k.repeat() as go_on_if:
+        stretch = (iteration + seat) % job["threads"]
         claimed = _slot(board, _CLAIMS + stretch * _LINE).atomic("add", 1)
         band = stretch * bands // job["threads"] + claimed
         go_on_if(band < (stretch + 1) * bands // job["threads"])
@@ -64,7 +65,7 @@ def _work(k: Builder, board: Value, seat: Value | int) -> None:
         _run_band(k, job, seat, first, minimum(first + job["band"], job["stop"]))
 
 
-def define_lead(module: Module, name: str) -> None:
+def _define_lead(module: Module, name: str) -> None:
     with module.function(name, [POINTER] + [INT] * len(_JOB)) as k:
         board, *fields = k.arguments
         job = dict(zip(_JOB, fields, strict=True))
@@ -84,7 +85,7 @@ def define_lead(module: Module, name: str) -> None:
         _slot(board, _TAKEN).atomic("xchg", 0)
 
 
-def define_help(module: Module, name: str) -> None:
+def _define_help(module: Module, name: str) -> None:
     with module.function(name, [POINTER]) as k:
         (board,) = k.arguments
         _slot(board, _AWAKE).atomic("add", 1)
@@ -104,8 +105,8 @@ def define_help(module: Module, name: str) -> None:
         _slot(board, _AWAKE).atomic("add", -1)
 
 
-def define_join(module: Module, name: str) -> None:
-    """What each thread of another library's team runs, on a `private_board`."""
+def _define_join(module: Module, name: str) -> None:
+    """What each thread of another library's team runs, on a `_private_board`."""
     with module.function(name, [POINTER]) as k:
         (board,) = k.arguments
         seat = _slot(board, _SEATS).atomic("add", 1)
@@ -113,12 +114,12 @@ def define_join(module: Module, name: str) -> None:
             _work(k, board, seat)
 
 
-def private_board(job: tuple[int, ...]) -> ctypes.Array[ctypes.c_int64]:
+def _private_board(job: tuple[int, ...]) -> ctypes.Array[ctypes.c_int64]:
     """A board for this job alone, with no seat taken."""
     return (ctypes.c_int64 * (_CLAIMS + job[-1] * _LINE))(*job)
 
 
-class Crew:
+class ThreadPool:
     """The board, and the helper threads that have been started so far."""
 
     def __init__(self, target: Target) -> None:
@@ -131,9 +132,9 @@ class Crew:
         self._board[_YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
         target = target._replace(effort=0)  # this code only waits, and every process compiles it
         lead = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (1 + len(_JOB)))
-        self._lead = lead(compiler.address_of("lead", target, define_lead))
+        self._lead = lead(compiler.address_of("lead", target, _define_lead))
         help = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-        self._help = help(compiler.address_of("help", target, define_help))
+        self._help = help(compiler.address_of("help", target, _define_help))
         self._calls: SimpleQueue[None] = SimpleQueue()
         self._started = 0
 
@@ -154,14 +155,39 @@ class Crew:
             self._help(self._address)
 
 
-_crew: Crew | None = None
+_pool: ThreadPool | None = None
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: globals().update(_crew=None))
+    os.register_at_fork(after_in_child=lambda: globals().update(_pool=None))
 
 
-def crew(target: Target) -> Crew:
-    global _crew
-    if _crew is None:
-        _crew = Crew(target)
-    return _crew
+def thread_pool(target: Target) -> ThreadPool:
+    global _pool
+    if _pool is None:
+        _pool = ThreadPool(target)
+    return _pool
+
+
+class OpenMPTeam:
+    """Another library's threads. They spin after its operations, and would slow our own."""
+
+    def __init__(self, library: str, size: int, target: Target) -> None:
+        self._parallel = ctypes.CDLL(library).GOMP_parallel
+        self._parallel.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_uint] * 2
+        self._parallel.restype = None
+        self._join = compiler.address_of("join", target, _define_join)
+        self._size, self._target = size, target
+
+    def run(self, *job: int) -> None:
+        if forking.in_child:  # it has none of the threads, and GNU OpenMP would wait for ever
+            thread_pool(self._target).run(*job)
+        else:  # always the whole team: OpenMP ends the threads that a smaller one leaves out
+            self._parallel(self._join, _private_board(job), self._size, 0)
+
+
+def openmp_team(library: str, size: int, target: Target) -> OpenMPTeam | None:
+    """`size` threads of the OpenMP that `library` links to, if it does."""
+    try:
+        return OpenMPTeam(library, size, target)
+    except AttributeError:
+        return None

@@ -8,19 +8,19 @@ from __future__ import annotations
 from ....geometry import ceil_div
 from ...llvm.vector import Value, minimum
 from ...order import Held
-from ..kernel.context import Kernel
+from ..kernel import Kernel
 from ..kernel.lines import InputRows
 from ..kernel.output import OutputRow
 from ..kernel.windows import Tile, Window, first_row, inner_window, row_groups, runs
 from ..layout import Layout
 from ..spec import Spec, row_axes
-from ..strategy import Down
+from ..strategy import Vertical
 
 _MOST_HELD = 6  # vectors that fit in registers with their indices: "global 7×7", channels-last
 _SHORT_ROW_BYTES = 1 << 10  # up to here it costs little to jump from row to row: the same
 
 
-class Accumulating(Down):
+class Accumulating(Vertical):
     cells: int  # held at once
 
     @classmethod
@@ -31,7 +31,9 @@ class Accumulating(Down):
             return None
         vectors = ceil_div(layout.columns.axis.size * spec.channels, spec.across.lanes)
         held = ceil_div(vectors, ceil_div(vectors, _MOST_HELD))
-        return spec._replace(rows=row_axes(layout.rows, room=1), down=cls(held * spec.across.lanes))
+        return spec._replace(
+            rows=row_axes(layout.rows, room=1), vertical=cls(held * spec.across.lanes)
+        )
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
         return layout.columns.axis.size * spec.channels * spec.cells.bits // 8 <= _SHORT_ROW_BYTES

@@ -9,21 +9,21 @@ from typing import Any
 from ....geometry import Axis, ceil_div
 from ...llvm.vector import Number, Value, minimum
 from ...order import Best, Held
+from ..kernel import Kernel
 from ..kernel.across import MOST_HALVED, MOST_SHIFTS
-from ..kernel.context import Kernel
 from ..kernel.lines import Line, ScratchLine
 from ..kernel.positions import moved
 from ..kernel.shuffles import joined
 from ..kernel.windows import Tile, table_bounds
 from ..layout import Layout
 from ..spec import Across, Sizes, Spec, power_of_two
-from ..strategy import Along
+from ..strategy import Horizontal
 
-_LOADS_PER_TURN = 4  # "global 7×7"
+_LOADS_PER_ITERATION = 4  # "global 7×7"
 _MOST_ABREAST = 4  # "Sentinel-2 band 5490², 6×6"
 
 
-class Condensing(Along):
+class Condensing(Horizontal):
     lanes: int  # cells in each load
     taps: int  # of a window in each load
     dilation: int
@@ -43,8 +43,8 @@ class Condensing(Along):
         lanes = power_of_two(min(spec.lanes, 2 * ((taps - 1) * unit + spec.channels) - 1))
         keep = min(lanes, MOST_HALVED) if unit == 1 else 1
         span = axis.span if axis.window <= MOST_SHIFTS * taps else 0
-        along = cls(lanes, taps, axis.dilation, keep, span, spec.rises_along(layout))
-        return spec.ending_in(along, Across((0,), keep, halving=keep > 1, placed=True), layout)
+        horizontal = cls(lanes, taps, axis.dilation, keep, span, spec.rises_along(layout))
+        return spec.ending_in(horizontal, Across((0,), keep, halving=keep > 1, placed=True), layout)
 
     def scratch_lines(self, sizes: Sizes) -> Any:
         return 1
@@ -55,7 +55,7 @@ class Condensing(Along):
     def input_loads(self, spec: Spec) -> int | None:
         if spec.channels > 1 or (self.dilation > 1 and self.taps > 1):
             return None  # a load may run over the end of the line
-        return ceil_div(self.span, self.taps * self.dilation) or _LOADS_PER_TURN
+        return ceil_div(self.span, self.taps * self.dilation) or _LOADS_PER_ITERATION
 
     def suits_input(self, spec: Spec, rows: int) -> bool:
         return rows == 1 or self.lanes == spec.lanes
@@ -113,8 +113,8 @@ class Condensing(Along):
             shifts = range(0, self.span - pixels + step, step)
             return order.merge([load(shift) for shift in shifts], self.in_order)
         so_far = Held(order.nothing(self.lanes))
-        with k.do_range(0, span - pixels + step, step * _LOADS_PER_TURN) as shift:
-            line.prefetch(start + shift * channels, self.lanes * _LOADS_PER_TURN)
-            loads = [load(shift + i * step) for i in range(_LOADS_PER_TURN)]
+        with k.do_range(0, span - pixels + step, step * _LOADS_PER_ITERATION) as shift:
+            line.prefetch(start + shift * channels, self.lanes * _LOADS_PER_ITERATION)
+            loads = [load(shift + i * step) for i in range(_LOADS_PER_ITERATION)]
             so_far.set(order.merge([order.merge(loads, self.in_order), so_far.get()]))
         return so_far.get()

@@ -9,19 +9,19 @@ from math import prod
 
 from ....geometry import Axis
 from ...llvm.vector import Value
+from ..kernel import Kernel
 from ..kernel.across import finish
-from ..kernel.context import Kernel
 from ..kernel.lines import InputRows
 from ..kernel.windows import Tile, inner_window, row_groups, runs
 from ..layout import Layout
 from ..spec import Spec
-from ..strategy import Down
+from ..strategy import Vertical
 
 
-class Direct(Down):
+class Direct(Vertical):
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
-        columns, loads = layout.columns.axis, spec.along.input_loads(spec)
+        columns, loads = layout.columns.axis, spec.horizontal.input_loads(spec)
         if spec.whole_pixels and not spec.stores_pixels:
             return None
         if loads is None or any(axis.looped for axis in spec.rows):
@@ -30,10 +30,10 @@ class Direct(Down):
             spec
         ) * loads > spec.most_loads:
             return None
-        return spec._replace(down=cls(), row_lanes=0)
+        return spec._replace(vertical=cls(), row_lanes=0)
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
-        return spec.along.suits_input(spec, _rows(spec))
+        return spec.horizontal.suits_input(spec, _rows(spec))
 
     def fold(self, kernel: Kernel, tile: Tile, first: Value, stop: Value) -> None:
         with (

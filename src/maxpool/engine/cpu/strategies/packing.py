@@ -13,34 +13,34 @@ from typing import Any
 from ....geometry import Axis, ceil_div, row_major_steps
 from ...llvm.vector import Value, minimum
 from ...order import Best
-from ..kernel.context import Kernel
+from ..kernel import Kernel
 from ..kernel.lines import AHEAD, CACHE_LINE
 from ..kernel.shuffles import picked
 from ..kernel.windows import Tile
 from ..layout import Dim, Layout, follows
 from ..spec import AxisSizes, Spec
-from ..strategy import Down
+from ..strategy import Vertical
 
-_MOST_VECTORS = 32  # of input in one turn: "Small planes"
-_MOST_SHUFFLES = 160  # in one turn, which bounds compile time: the same
+_MOST_VECTORS = 32  # of input in one iteration: "Small planes"
+_MOST_SHUFFLES = 160  # in one iteration, which bounds compile time: the same
 _SHUFFLES_A_ROW = 32  # cost as much as another strategy spends on an output row: "Short signals"
-_FEWEST_TURNS = 64  # to be worth a kernel that no other shape can share
+_FEWEST_ITERATIONS = 64  # to be worth a kernel that no other shape can share
 
 # For each vector of a step's results and each tap, the (vector, lane) of every lane's cell.
 Step = list[list[list[tuple[int, int]]]]
 
 
-class Packing(Down):
+class Packing(Vertical):
     takes_places, prefetches, whole_rows = False, False, True
 
-    dims: tuple[Dim, ...]  # of one turn's cells, whose planes lie along the first
+    dims: tuple[Dim, ...]  # of one iteration's cells, whose planes lie along the first
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
         first, axis = layout.rows[0], layout.rows[0].axis
         inner = [*layout.rows[1:], layout.columns, layout.channels]
         rest = [dim for dim in inner if (dim.axis.size, dim.axis.length) != (1, 1)]
-        if spec.gait or spec.reversed_by or spec.drifts or spec.transfer.side_bytes(spec.cells):
+        if spec.strides or spec.reversed_by or spec.drifts or spec.transfer.side_bytes(spec.cells):
             return None
         if not isinstance(axis, Axis) or axis.overhangs or not rest:
             return None
@@ -55,24 +55,24 @@ class Packing(Down):
                 packing._shuffles(spec.lanes) * (2 if spec.cells.index_bits else 1)
                 <= _MOST_SHUFFLES
             ):
-                return spec._replace(down=packing)
+                return spec._replace(vertical=packing)
         return None
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
-        turns = layout.rows[0].axis.length // self.dims[0].axis.length
-        rows = prod(dim.axis.length for dim in layout.rows) // turns
+        iterations = layout.rows[0].axis.length // self.dims[0].axis.length
+        rows = prod(dim.axis.length for dim in layout.rows) // iterations
         is_narrow = layout.columns.axis.length * spec.channels < 2 * spec.lanes
         cheap = self._shuffles(spec.lanes) <= _SHUFFLES_A_ROW * rows
-        return turns >= _FEWEST_TURNS and is_narrow and cheap
+        return iterations >= _FEWEST_ITERATIONS and is_narrow and cheap
 
     def block_rows(self, axis: AxisSizes) -> Any:
-        return _MOST_VECTORS  # only so that few turns are done twice
+        return _MOST_VECTORS  # only so that few iterations are done twice
 
     def fold(self, kernel: Kernel, tile: Tile, first: Value, stop: Value) -> None:
         k, axis, planes = kernel.k, kernel.sizes.axes[0], self.dims[0].axis.length
         rows = kernel.sizes.rows // axis.length  # for each plane
         with k.do_range(first // rows, (stop - 1) // rows + 1, planes) as wanted:
-            plane = minimum(wanted, axis.length - planes)  # the last turn steps back to fit
+            plane = minimum(wanted, axis.length - planes)  # the last iteration steps back to fit
             parts = self._load(kernel, kernel.pointers.source + plane * (axis.stride * axis.step))
             for number, step in enumerate(self._steps(kernel.spec.lanes)):
                 taps = [[picked(parts, lanes) for lanes in vector] for vector in step]

@@ -7,16 +7,16 @@ from typing import Any
 
 from ....geometry import Axis, ceil_div
 from ...llvm.vector import Number, minimum
-from ..kernel.context import Kernel
+from ..kernel import Kernel
 from ..kernel.lines import Line, ScratchLine
 from ..kernel.spans import GROWTH, ending_in_spans, grow, passes_pay, thinned
 from ..kernel.windows import Tile
 from ..layout import Layout
 from ..spec import Sizes, Spec
-from ..strategy import Along
+from ..strategy import Horizontal
 
 
-class Quadrupling(Along):
+class Quadrupling(Horizontal):
     spans: int  # so many of the grown ones cover a window
 
     @classmethod

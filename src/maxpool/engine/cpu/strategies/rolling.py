@@ -11,20 +11,20 @@ from typing import Any, TypeGuard
 from ....geometry import AnyAxis, Axis
 from ...llvm.vector import Number, Value, Variable, minimum, select
 from ...order import Best, Held
-from ..kernel.context import Kernel
+from ..kernel import Kernel
 from ..kernel.lines import InputRows, Row
 from ..kernel.output import OutputRow
 from ..kernel.windows import Run, Tile, nearest_row, row_groups, runs
 from ..layout import Layout, comes_first
 from ..spec import ONE_ROW, Across, AxisSizes, Spec, power_of_two, row_axes
-from ..strategy import Down
+from ..strategy import Vertical
 
 _MOST_ROWS = 7  # that fit in registers: "YOLO SPPF"
 _NARROW_ROW = 5  # vectors; in a wider row, loops along it repay their set-up: "CenterNet heat map"
 _BLOCK_ROWS = 64  # they stay in the first-level cache for the next strip: "YOLO SPPF"
 
 
-class Rolling(Down):
+class Rolling(Vertical):
     takes_places, prefetches, whole_rows = False, False, True
 
     window: int  # rows
@@ -50,7 +50,7 @@ class Rolling(Down):
             return None
         return spec._replace(
             rows=(*row_axes(outer), ONE_ROW), row_lanes=0,
-            down=cls(down.window, comes_first(inner, [layout.columns]), before, after),
+            vertical=cls(down.window, comes_first(inner, [layout.columns]), before, after),
             across=Across(tuple(range(along.window)), lanes=lanes, in_order=True),
         )  # fmt: skip
 
@@ -91,7 +91,7 @@ def _walk(
 ) -> None:
     """Pool the strip at `cell`, whose windows reach so many cells `before` and `after` the row."""
     k, spec, order = kernel.k, kernel.spec, kernel.order
-    rolling = spec.down
+    rolling = spec.vertical
     assert isinstance(rolling, Rolling)
     axis = kernel.sizes.axes[-2]
     top, earlier = run.start - axis.before, rolling.window - 1
@@ -105,7 +105,7 @@ def _walk(
         rows = [*(slot.get() for slot in held), _along(kernel, line, before, after)]
         for slot, best in zip(held, rows[1:], strict=True):
             slot.set(best)
-        below = number - (top + earlier)  # negative while the first turns fill the registers
+        below = number - (top + earlier)  # negative while the first iterations fill the registers
         with k.when(below >= 0):
             output.store(order.merge(rows, rolling.in_order), cell, below=below)
         moves = number.compare("ult", axis.size - 1)  # the padding repeats the edge rows

@@ -12,19 +12,19 @@ from typing import Any
 from ....geometry import Axis
 from ...llvm.vector import Number, Value, minimum
 from ...order import Best, Held
-from ..kernel.context import Kernel
+from ..kernel import Kernel
 from ..kernel.lines import Line, ScratchLine
 from ..kernel.spans import ending_in_spans, passes_pay, thinned
 from ..kernel.windows import Tile
 from ..layout import Layout
 from ..spec import Sizes, Spec
-from ..strategy import Along
+from ..strategy import Horizontal
 
 _LONGEST_QUADRUPLED = 256  # taps; up to here a few passes cost less: "Long window"
 _PASSES = 4  # what the two scans cost, in passes over a line: the same
 
 
-class Scanning(Along):
+class Scanning(Horizontal):
     takes_places, whole_lines = False, True
 
     near: int  # cells from one tap to the next if both fit in a vector, else 0

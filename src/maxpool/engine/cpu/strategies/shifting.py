@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 from ....geometry import Axis
 from ...llvm.vector import Number
+from ..kernel import Kernel
 from ..kernel.across import MOST_HALVED, MOST_SHIFTS, MOST_THINNED
-from ..kernel.context import Kernel
 from ..kernel.lines import Line
 from ..kernel.windows import Tile
 from ..layout import Layout
 from ..spec import Across, Spec, power_of_two
-from ..strategy import Along
+from ..strategy import Horizontal
 
 
-class Shifting(Along):
+class Shifting(Horizontal):
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
         axis = layout.columns.axis
@@ -46,5 +46,5 @@ class Shifting(Along):
 
 
 def _vectors(spec: Spec, stride: int) -> int:
-    """For each shift in one turn."""
+    """For each shift in one iteration."""
     return 1 if stride == 1 and not spec.reversed_by else stride * spec.channels

@@ -13,19 +13,19 @@ from typing import Any
 
 from ....geometry import AnyAxis, Axis
 from ...llvm.vector import Number, Value, Variable, maximum, minimum, select
-from ..kernel.context import Kernel
+from ..kernel import Kernel
 from ..kernel.lines import InputRows, Row, ScratchLine
-from ..kernel.stage import Stage, merge_lines, turns
+from ..kernel.stage import Stage, iterations, merge_lines
 from ..kernel.windows import Tile, every_nth, nearest_row, row_groups, runs
 from ..layout import Layout
 from ..spec import ONE_ROW, AxisSizes, Sizes, Spec, row_axes
-from ..strategy import Down
+from ..strategy import Vertical
 
 _PASSES = 4  # what it costs for each input and output row, in rows folded plainly: "Tall window"
 _BLOCK_BYTES = 1 << 20  # all of a block's lines stay near the second-level cache: "peak search"
 
 
-class Sliding(Down):
+class Sliding(Vertical):
     stages, takes_places = True, False
 
     period: int  # with a dilation, windows this far apart have rows in common; else 0
@@ -42,7 +42,7 @@ class Sliding(Down):
         if any(one.looped for one in outer):
             return None
         period = 0 if axis.dilation == 1 else axis.dilation // gcd(axis.dilation, axis.stride)
-        return spec._replace(rows=(*outer, ONE_ROW), down=cls(period))
+        return spec._replace(rows=(*outer, ONE_ROW), vertical=cls(period))
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
         return self.folds_once(layout.rows[-1].axis)
@@ -134,7 +134,7 @@ def _block(
         parts = (ScratchLine(kernel, below.get()), input_row(bottom))
         upper_line, lower_line = ScratchLine(kernel, upper), ScratchLine(kernel, lower)
         staged, lanes = ScratchLine(kernel, stage.free_line(), tile.lead), kernel.spec.row_lanes
-        with turns(kernel, tile) as (start, offsets):
+        with iterations(kernel, tile) as (start, offsets):
             later = parts if isinstance(start, int) else [part.beyond(start) for part in parts]
             for offset in offsets:
                 best, at = order.merge([part.load(offset, lanes) for part in later]), start + offset

@@ -8,21 +8,21 @@ from __future__ import annotations
 from typing import Any
 
 from ...llvm.vector import Value, Variable
-from ..kernel.context import Kernel
+from ..kernel import Kernel
 from ..kernel.lines import InputRows, Line, ScratchLine
 from ..kernel.stage import Stage, merge_lines
 from ..kernel.windows import Tile, inner_window, row_groups, runs
 from ..layout import Layout
 from ..spec import Sizes, Spec
-from ..strategy import Down
+from ..strategy import Vertical
 
 
-class Staged(Down):
+class Staged(Vertical):
     stages = True
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
-        return spec._replace(down=cls())
+        return spec._replace(vertical=cls())
 
     def scratch_lines(self, sizes: Sizes) -> Any:
         return Stage.scratch_lines(sizes)

@@ -8,7 +8,7 @@ from .. import dtypes
 from .call import Call
 
 
-class Cells(NamedTuple):
+class CellType(NamedTuple):
     """The type of the cells, and what is kept of each winner."""
 
     kind: str  # "i", "u", "f", or "bf" for bfloat16
@@ -23,13 +23,13 @@ class Cells(NamedTuple):
     packed: bool = False  # each value shares one lane with its index
 
     @classmethod
-    def of(cls, kind: str, bits: int, positions: bool, indices: int, skips: str = "") -> Cells:
+    def of(cls, kind: str, bits: int, positions: bool, indices: int, skips: str = "") -> CellType:
         """`indices` is how many different ones there can be."""
         cells = cls(kind, bits, max(bits, 32) if positions else 0, skips)
         return cells._replace(index_bits=64) if positions and indices >= cells.no_index else cells
 
     @classmethod
-    def for_call(cls, call: Call, indices: int) -> Cells:
+    def for_call(cls, call: Call, indices: int) -> CellType:
         """Those of a "minmax" call serve its maxima, and with `minimum` set its minima."""
         dtype, nodata = call.result_dtype, call.nodata
         kind = "bf" if dtypes.is_bfloat16(dtype) else "u" if dtype.kind == "b" else dtype.kind
@@ -44,7 +44,7 @@ class Cells(NamedTuple):
             boolean=dtype.kind == "b",
         )
 
-    def packed_if_roomy(self, indices: int) -> Cells:
+    def packed_if_roomy(self, indices: int) -> CellType:
         fits = self.kind in "iu" and self.index_bits == 32 and indices << self.bits <= 1 << 31
         return self._replace(packed=fits)
 
