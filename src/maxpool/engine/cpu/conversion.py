@@ -15,13 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import settings
 from ...dtypes import offset_dtype
 from ...geometry import Plan, ceil_div, row_major_steps
-from ..llvm import targets
 from ..llvm.vector import INT, POINTER, Module, Type, Value, select
 from .runtime import signature
-from .runtime.launch import Launch, Work, address
+from .runtime.launch import Launch, Work, address, host
 from .spec import power_of_two
 
 _NUMBER_BITS = 31  # a division of such numbers is one product of 32-bit ones, and a shift
@@ -63,13 +61,13 @@ def prepare(
     offset = kinds[0] if wanted == "coords" else offset_dtype(plan.taps)
     kinds = [offset] if wanted == "offsets" else kinds
 
-    target = targets.runnable(settings.cpu())
+    target = host()
     lanes = power_of_two(min(target.vector_bytes // 4, columns))
     spec = _Spec(wanted, len(plan.axes), 8 * offset.itemsize, lanes)
     sizes = np.array([columns, stretches, *chain(*table)], np.int64)
     traffic = rows * columns * (offset.itemsize + 8 * len(kinds))
     work = Work(spec, partial(_define, spec=spec), sizes, rows * stretches, traffic)
-    launch, back = Launch(work, target, threads), np.argsort(order).tolist()
+    launch, back = Launch(work, threads), np.argsort(order).tolist()
 
     def convert(given: np.ndarray) -> tuple[np.ndarray, ...]:
         dense = np.ascontiguousarray(given.transpose(order))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import settings
 from ...geometry import ceil_div
 from ..call import Call
 from ..cell_type import CellType
@@ -18,7 +17,7 @@ from ..order import Order, order_for
 from ..runs import MOST_TAPS, Merge, loads
 from .choice import lanes_of
 from .runtime import signature
-from .runtime.launch import Launch, Work, address
+from .runtime.launch import Launch, Work, address, host
 from .spec import power_of_two
 
 _LINE_BYTES = 4 << 10  # two lines stay in the first-level cache while the input streams past
@@ -41,7 +40,7 @@ def prepare(
     call: Call, passes: list[Merge], count: int
 ) -> Callable[[np.ndarray, np.ndarray], None]:
     """A function of the flat input, and of `count` cells for the result."""
-    target, cells = targets.runnable(settings.cpu()), CellType.for_call(call, 1)
+    target, cells = host(), CellType.for_call(call, 1)
     lanes = power_of_two(min(lanes_of(cells, target), count))
     cell_bytes, extra = call.dtype.itemsize, passes[0].extra
     stretch = min(max(_LINE_BYTES // cell_bytes, ceil_div(4 * extra, lanes) * lanes), count)
@@ -59,7 +58,7 @@ def prepare(
         traffic=count * cell_bytes * max(loads(passes) // 4, 2),
         scratch_bytes=2 * pitch + 64,
     )
-    launch = Launch(work, target, call.threads or 1)
+    launch = Launch(work, call.threads or 1)
     return lambda x, out: launch.run(address(x), address(out))
 
 

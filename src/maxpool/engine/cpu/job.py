@@ -8,22 +8,19 @@ from math import prod
 
 import numpy as np
 
-from ... import settings
 from ...dtypes import offset_dtype
 from ...geometry import Axis, ceil_div
 from .. import passes
 from ..bounds import window_bounds
 from ..call import Call
 from ..cell_type import CellType
-from ..llvm import targets
-from ..llvm.targets import Target
 from ..memory import dense_strides, memory_order
 from ..passes import Job, Pooled
 from . import choice, tiling
 from .kernel import entry
 from .layout import Dim, Layout, arrange, dims_of, overlap
 from .numbering import PassLink, numbering, position_count
-from .runtime.launch import DATA, Launch, Work, address, pointer_at
+from .runtime.launch import DATA, Launch, Work, address, host, pointer_at
 from .spec import AxisSizes, Spec, Transfer
 
 _MOST_NUMBERS = 1 << 61  # of cells in a kernel, which only absurd padding can pass
@@ -42,7 +39,7 @@ def prepare(call: Call, trace: choice.Trace = lambda *_: None) -> Job | None:
 
 
 def _prepare(call: Call, step: PassLink, trace: choice.Trace) -> Job:
-    target, plan = targets.runnable(settings.cpu()), call.plan
+    target, plan = host(), call.plan
     weights, scale, lead = numbering(call, step.inner)
     transfer, side_strides = Transfer(step.reads_bits, step.writes_bits, scale), call.mask_strides
     if step.reads_bits:
@@ -66,9 +63,7 @@ def _prepare(call: Call, step: PassLink, trace: choice.Trace) -> Job:
     if len(plan.axes) > 1 and _wants_passes(layout):
         return _in_passes(call, step, trace)
     cells = cells_for([*layout.rows, layout.columns, layout.channels])
-    return KernelJob(
-        call, layout, choice.choose(cells, layout, target, transfer, trace), lead, target
-    )
+    return KernelJob(call, layout, choice.choose(cells, layout, target, transfer, trace), lead)
 
 
 def _wants_passes(layout: Layout) -> bool:
@@ -130,7 +125,7 @@ def kernels_of(job: Job | None) -> list[KernelJob]:
 class KernelJob:
     """One kernel with its sizes filled in. A call allocates the results and runs it."""
 
-    def __init__(self, call: Call, layout: Layout, spec: Spec, lead: int, target: Target) -> None:
+    def __init__(self, call: Call, layout: Layout, spec: Spec, lead: int) -> None:
         self.spec, plan, both = spec, call.plan, call.extreme == "minmax"
         order = memory_order(plan.shape, call.strides)
         self._shape = (2,) * both + tuple(plan.out_shape[i] for i in order)
@@ -164,7 +159,7 @@ class KernelJob:
             np.array(table, np.int64), units, read + windows * call.result_bytes,
             tiling.needed_bytes(spec, sizes), block,
         )  # fmt: skip
-        self.launch = Launch(work, target, call.threads or 1, call.openmp_library)
+        self.launch = Launch(work, call.threads or 1, call.openmp_library)
 
     def __call__(
         self, x: np.ndarray, out: np.ndarray | None = None, beside: np.ndarray | None = None

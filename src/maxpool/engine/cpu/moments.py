@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import operator
 from collections.abc import Sequence
 from functools import partial
@@ -10,11 +9,11 @@ from math import prod
 
 import numpy as np
 
-from ... import settings
-from ..llvm import compiler, targets
-from ..llvm.vector import INT, POINTER, Builder, Module, Type, Value, Variable, select
+from ..llvm.vector import INT, Builder, Module, Type, Value, Variable, select
 from ..moments import LANES, Moments, Sweep, merged
 from .kernel.lines import CACHE_LINE
+from .runtime import signature
+from .runtime.launch import Launch, Work, address, host
 
 _SUMS = Type("f", 64, LANES)
 _MOST_LANES = 8  # of running sums. Each column has its own, so any number gives the same bits.
@@ -39,15 +38,22 @@ def _store(moments: Moments, at: Value, apart: Value | int = _VECTOR_BYTES) -> N
 
 
 class _Sweeper:
+    """A unit of work is a row. Each builds on the one before, so one thread does them all."""
+
     def __init__(self, k: Builder, bits: int, lanes: int) -> None:
         self.k, self.cell, self.wide = k, Type("f", bits), _SUMS.times(lanes)
-        self.cells, self.places, self.firsts, self.sums, self.running = k.arguments[:5]
-        self.lags, self.columns, self.rows, self.width, self.apart = k.arguments[5:10]
-        self.bands, self.vectors, self.step, self.height, self.phase = k.arguments[10:]
+        pointers, self.first, self.stop = signature.arguments(k)
+        table, self.cells, self.sums, self.places, self.running, _ = pointers
+        sizes = signature.fields(table, 8)
+        self.rows, self.width, self.apart, self.bands, self.vectors = sizes[:5]
+        self.step, self.height, self.phase = sizes[5:]
+        self.lags = table + len(sizes) * INT.bytes
+        self.columns = self.lags + self.bands * INT.bytes
+        self.firsts = self.columns + self.vectors * (2 * INT.bytes)
 
     def write(self) -> None:
         k, down = self.k, self.step > 0
-        with k.do_range(0, self.rows) as iteration:
+        with k.do_range(self.first, self.stop) as iteration:
             row = select(down, iteration, self.rows - 1 - iteration)
             in_block = (row + self.phase) % self.height
             fresh = iteration.equals(0) | in_block.equals(select(down, 0, self.height - 1))
@@ -100,24 +106,20 @@ class _Sweeper:
 
 
 def _define_sweep(module: Module, name: str, bits: int, lanes: int) -> None:
-    with module.function(name, [POINTER] * 7 + [INT] * 8) as k:
+    with module.function(name, signature.PARAMETERS) as k:
         _Sweeper(k, bits, lanes).write()
 
 
 def _define_lane_merge(module: Module, name: str) -> None:
-    with module.function(name, [POINTER, INT, POINTER]) as k:
-        sums, count, result = k.arguments
-        with k.range(0, count) as number:
+    with module.function(name, signature.PARAMETERS) as k:
+        (sizes, sums, result, *_), start, stop = signature.arguments(k)
+        count = sizes.load(INT)
+        with k.do_range(start, stop) as number:
             moments = _load(sums + number * _PLACE_BYTES)
             for picks in ([2, 3, 2, 3], [1, 1, 1, 1]):
                 moments = _merged(moments, Moments(*(field.shuffle(picks) for field in moments)))
             first = Moments(*(field.lane(0) for field in moments))
             _store(first, result + number * _SUMS.bytes, count * _SUMS.bytes)
-
-
-def _call(address: int, *arguments: np.ndarray | int) -> None:
-    kernel = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(arguments))(address)
-    kernel(*(a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments))
 
 
 def _aligned_zeros(*shape: int) -> np.ndarray:
@@ -128,20 +130,19 @@ def _aligned_zeros(*shape: int) -> np.ndarray:
 
 def around(cells: np.ndarray, places: np.ndarray, sweeps: Sequence[Sweep]) -> Moments:
     """`places` must rise, and one vector past the end of `cells` must be readable."""
-    target, (rows, width) = targets.runnable(settings.cpu()), cells.shape
+    target, (rows, width) = host(), cells.shape
     define = partial(
         _define_sweep, bits=8 * cells.itemsize, lanes=max(target.vector_bytes // 8, LANES)
     )
-    sweeper = compiler.address_of((_define_sweep, cells.itemsize), target, define)
     firsts = np.searchsorted(places, np.arange(rows + 1) * width)
     sums = _aligned_zeros(len(places), len(Moments._fields), LANES)
     running = _aligned_zeros(len(Moments._fields), width // _MOST_LANES + 2, _MOST_LANES)
     for step, height, phase, lags, columns in sweeps:
-        _call(
-            sweeper, cells, places, firsts, sums, running, np.array(lags, np.int64), columns,
-            rows, width, running[0].nbytes, len(lags), len(columns), step, height, phase,
-        )  # fmt: skip
-    result = np.empty((len(Moments._fields), len(places)))
-    merger = compiler.address_of(_define_lane_merge, target, _define_lane_merge)
-    _call(merger, sums, len(places), result)
+        sizes = rows, width, running[0].nbytes, len(lags), len(columns), step, height, phase
+        table = np.concatenate([sizes, lags, columns.ravel(), firsts], dtype=np.int64)
+        sweep = Work((_define_sweep, cells.itemsize), define, table, rows, cells.nbytes)
+        Launch(sweep).run(*map(address, (cells, sums, places, running)))
+    result, count = np.empty((len(Moments._fields), len(places))), np.array([len(places)], np.int64)
+    merge = Work(_define_lane_merge, _define_lane_merge, count, len(places), sums.nbytes)
+    Launch(merge).run(address(sums), address(result))
     return Moments(*result)

@@ -16,10 +16,9 @@ import numpy as np
 
 from ... import settings
 from ...geometry import ceil_div
-from ..llvm import targets
 from ..llvm.vector import INT, Builder, Module, Type, Value, Variable, maximum, minimum, select
 from .runtime import signature
-from .runtime.launch import Launch, Work, address
+from .runtime.launch import Launch, Work, address, host
 
 _SHORTEST_SEGMENT, _MOST_SEGMENTS = 2048, 4096  # every band looks at every segment's range
 _BAND_RANGES = 8  # a band is so many times a segment's range, so that few are read twice
@@ -46,7 +45,7 @@ def prepare(
     shape: tuple[int, int, int], cells: int, fill: Any
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray | None]:
     """`unpooling._with_numpy` for dense arrays of `shape`, with int64 indices."""
-    target, threads = targets.runnable(settings.cpu()), settings.default_threads()
+    target, threads = host(), settings.default_threads()
     (planes, pooled, channels), cell_bytes = shape, fill.itemsize
     count, bits = planes * pooled * channels, int.from_bytes(fill.tobytes(), sys.byteorder)
     segment = max(ceil_div(count, _MOST_SEGMENTS), _SHORTEST_SEGMENT)
@@ -56,7 +55,7 @@ def prepare(
     plane_starts = ends // sizes.plane_values * sizes.plane_cells
     survey = Work("index ranges", partial(_define_survey, lanes=2 * target.vector_bytes // 8),
                   table, len(firsts), traffic=8 * count)  # fmt: skip
-    find_ranges = Launch(survey, target, threads)
+    find_ranges = Launch(survey, threads)
     units = planes * sizes.plane_cells
     fills = bits != 0 or units * cell_bytes < _FRESH_BYTES
     spec = _Spec(Type("i", 8 * cell_bytes), target.vector_bytes * fills // cell_bytes, channels > 1)
@@ -71,7 +70,7 @@ def prepare(
         ranges = np.where(ranges[:, 1:], ranges * channels + plane_starts, 0)
         band = _BAND_RANGES * int((ranges[:, 1] - ranges[:, 0]).mean()) + 1
         result = (np.empty if fills else np.zeros)((planes, cells, channels), fill.dtype)
-        launch = Launch(scatter._replace(block=band), target, threads)
+        launch = Launch(scatter._replace(block=band), threads)
         launch.run(address(values), address(result), address(indices), address(ranges))
         return result
 

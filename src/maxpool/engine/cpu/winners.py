@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from ... import settings
-from ..llvm import compiler, targets
-from ..llvm.vector import INT, POINTER, Module, Type, Value, Variable, minimum, select
+from ..llvm.vector import INT, Module, Type, Value, Variable, minimum, select
+from .runtime import signature
+from .runtime.launch import Launch, Work, address
 
 LANES = 16
-
-_PROTOTYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 7)
 
 
 def _define(module: Module, name: str, bits: int) -> None:
     """It has no early exit, whose branch would cost more than the rest of a small window."""
     cell, vector = Type("f", bits), Type("f", bits, LANES)
-    with module.function(name, [POINTER, POINTER, INT, INT, POINTER, INT, POINTER]) as k:
-        cells, lines, line_count, distance, places, count, wins = k.arguments
+    with module.function(name, signature.PARAMETERS) as k:
+        (sizes, cells, wins, places, lines, _), first, stop = signature.arguments(k)
+        line_count, distance = signature.fields(sizes, 2)
         lanes, lane_bits = k.constant(Type("i", 32, LANES), range(LANES)), Type("u", LANES)
 
         def below(limit: Value) -> Value:
             return (lanes < minimum(limit, LANES)).view(lane_bits)
 
-        with k.range(0, count) as number:
+        with k.do_range(first, stop) as number:
             centre = cells + (places + number * INT.bytes).load(INT) * cell.bytes
             own, beaten = centre.load(cell), Variable(k.constant(lane_bits, 0))
             with k.do_range(0 - distance, distance + 1, LANES) as column:
@@ -54,13 +52,9 @@ def winners(cells: np.ndarray, places: np.ndarray, distances: Sequence[int]) -> 
     for distance, stride in zip(distances[:-1], cells.strides, strict=False):
         lines = np.add.outer(lines, np.arange(-distance, distance + 1) * stride).ravel()
     later_lines = lines[len(lines) // 2 + 1 :]
-    define = partial(_define, bits=8 * cells.itemsize)
-    address = compiler.address_of(
-        (_define, cells.itemsize), targets.runnable(settings.cpu()), define
-    )
-    wins = np.empty(len(places), bool)
-    _PROTOTYPE(address)(
-        cells.ctypes.data, later_lines.ctypes.data, len(later_lines), distances[-1],
-        places.ctypes.data, len(places), wins.ctypes.data,
-    )  # fmt: skip
+    sizes = np.array([len(later_lines), distances[-1]], np.int64)
+    define, wins = partial(_define, bits=8 * cells.itemsize), np.empty(len(places), bool)
+    traffic = len(places) * len(lines) * LANES * cells.itemsize
+    work = Work((_define, cells.itemsize), define, sizes, len(places), traffic)
+    Launch(work).run(*map(address, (cells, wins, places, later_lines)))
     return wins

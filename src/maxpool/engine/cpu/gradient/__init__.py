@@ -12,12 +12,11 @@ from math import prod
 
 import numpy as np
 
-from .... import dtypes, settings
+from .... import dtypes
 from ....geometry import Axis, Plan, ceil_div
 from ...call import Call
-from ...llvm import targets
 from ...llvm.vector import Type
-from ..runtime.launch import Launch, Work
+from ..runtime.launch import Launch, Work, host
 from . import gather, scatter
 from .sums import Sums
 
@@ -30,7 +29,7 @@ def prepare(call: Call, channels: int) -> Launch | None:
 
     All are dense, with `channels` interleaved, and the pooled axes come last in the plan.
     """
-    target, plan, dtype = targets.runnable(settings.cpu()), call.plan, call.dtype
+    target, plan, dtype = host(), call.plan, call.dtype
     if dtype == np.float16 and not target.traits.native_half:
         return None
     occupied = all(axis.always_occupied for axis in plan.windows)
@@ -49,7 +48,7 @@ def prepare(call: Call, channels: int) -> Launch | None:
     how = how or scatter.offer(plan, sums, channels, ceil_div(count, images))
     define = partial(how.define, sums, *how.variant)
     work = Work((how.define, sums, how.variant), define, how.sizes, images * how.units, written)
-    return Launch(work, target, most_threads, call.openmp_library)
+    return Launch(work, most_threads, call.openmp_library)
 
 
 def _overlaps(plan: Plan) -> bool:

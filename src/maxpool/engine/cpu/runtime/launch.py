@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .... import settings
 from ....geometry import ceil_div
-from ...llvm import compiler
-from ...llvm.targets import Target
+from ...llvm import compiler, targets
 from ...llvm.vector import Module
 from . import threads
 from .signature import PROTOTYPE
@@ -30,6 +30,11 @@ def address(x: np.ndarray | None) -> int:
     return 0 if x is None else pointer_at(id(x) + DATA).value
 
 
+def host() -> targets.Target:
+    """The processor that kernels for this process are compiled for."""
+    return targets.runnable(settings.cpu())
+
+
 class Work(NamedTuple):
     """A kernel, and all that it needs but its arrays."""
 
@@ -45,9 +50,8 @@ class Work(NamedTuple):
 class Launch:
     """`work`, compiled. `openmp_library` names one whose threads should do it."""
 
-    def __init__(
-        self, work: Work, target: Target, most_threads: int, openmp_library: str = ""
-    ) -> None:
+    def __init__(self, work: Work, most_threads: int = 1, openmp_library: str = "") -> None:
+        target = host()
         self._address = compiler.address_of(work.key, target, work.define)
         self._kernel, self._table = PROTOTYPE(self._address), work.sizes  # it must stay alive
         self._sizes, self._units = address(work.sizes), work.units
@@ -55,7 +59,7 @@ class Launch:
         self.threads, self._band, self._per_call = _schedule(work, most_threads)
         borrows = openmp_library and self.threads > 1
         self._team = threads.openmp_team(openmp_library, most_threads, target) if borrows else None
-        self._is_small = self.threads == 1 and self._units <= self._per_call
+        self._is_small = self.threads == 1 and 0 < self._units <= self._per_call
 
     def run(self, source: int, values: int, positions: int = 0, beside: int = 0) -> None:
         """The `Pointers` between the sizes and the scratch memory."""
@@ -80,7 +84,7 @@ class Launch:
 
 def _schedule(work: Work, most_threads: int) -> tuple[int, int, int]:
     """How many threads, and how many units of work in each band and in each native call."""
-    units, traffic = work.units, work.traffic
+    units, traffic = max(work.units, 1), max(work.traffic, 1)
     count = max(min(most_threads, threads.MOST_THREADS, units, traffic // _PER_THREAD), 1)
     band_bytes = min(max(traffic // (16 * count), _PER_BAND[0]), _PER_BAND[1])
     band = ceil_div(units * band_bytes, traffic)
