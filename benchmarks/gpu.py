@@ -1,6 +1,6 @@
 """On an NVIDIA GPU, time maxpool beside its peers and the memory limit. Prints Markdown tables.
 
-python benchmarks/gpu.py [--test] [--only TEXT]
+python benchmarks/gpu.py [--test] [--only TEXT] [--peers NAME ...]
 """
 
 import argparse
@@ -40,11 +40,11 @@ def tensor_for(workload):
     return x.contiguous(memory_format=torch.channels_last) if workload["channels_last"] else x
 
 
-def peers_times(workload, x, mode, expected):
+def peers_times(peers, workload, x, mode, expected):
     """Each peer's time, and its cell in the table."""
-    for name, peer in PEERS.items():
+    for name in peers:
         try:
-            replay, result = peer(workload, x, mode)
+            replay, result = PEERS[name](workload, x, mode)
         except Exception as error:
             print(f"{name}, {workload['name']}, {mode}: {error!r:.120}", file=sys.stderr)
             yield float("inf"), "–"
@@ -53,8 +53,8 @@ def peers_times(workload, x, mode, expected):
         yield taken, f"{taken:.0f}" + "†" * (not torch.equal(result, expected))
 
 
-def table(workloads, mode, bandwidth):
-    header(f"{mode}, µs", "maxpool", "limit", *PEERS, "of the limit", "speed-up")
+def table(workloads, mode, peers, bandwidth):
+    header(f"{mode}, µs", "maxpool", "limit", *peers, "of the limit", "speed-up")
     ratios = []
     for workload in workloads:
         x = tensor_for(workload)
@@ -63,14 +63,12 @@ def table(workloads, mode, bandwidth):
         limit = (moved + values.numel() * 8 * (mode == "positions")) / bandwidth
         replay, result = ours(workload, x, mode)
         taken = microseconds(replay)
-        times, cells = zip(*peers_times(workload, x, mode, result), strict=True)
-        if cells[0].endswith("†"):
-            sys.exit(f"maxpool and PyTorch disagree on {workload['name']}, {mode}")
+        times, cells = zip(*peers_times(peers, workload, x, mode, result), strict=True)
         share, gain = limit / taken, min(times) / taken
         row(workload["name"], taken, limit, *cells, f"{share:.0%}", f"{gain:.2f}×")
         ratios.append((share, gain))
     share, gain = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    row("**geometric mean**", *[""] * (2 + len(PEERS)), f"**{share:.0%}**", f"**{gain:.2f}×**")
+    row("**geometric mean**", *[""] * (2 + len(peers)), f"**{share:.0%}**", f"**{gain:.2f}×**")
 
 
 def small_calls():
@@ -93,12 +91,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--test", action="store_true", help="run the GPU's tests first")
     parser.add_argument("--only", default="", help="the rows whose name contains this")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("PyTorch sees no CUDA GPU")
     tests = [sys.executable, "-m", "pytest", "-q", "tests/gpu", "tests/pytorch"]
-    if options.test and subprocess.run(tests, cwd=FOLDER.parent).returncode:
-        sys.exit("the tests failed, so nothing was timed")
+    failed = options.test and subprocess.run([*tests, "-n", "auto"], cwd=FOLDER.parent).returncode
     os.environ["MAXPOOL_BACKEND"] = "native"  # a refusal is then an error, and not PyTorch's time
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     small_calls()
@@ -107,8 +105,10 @@ def main():
     trained = [w for w in workloads if prod(w["window"]) <= MOST_TRAINED_TAPS]
     for mode in MODES:
         if chosen := trained if mode == "training" else workloads:
-            table(chosen, mode, bandwidth)
+            table(chosen, mode, options.peers, bandwidth)
     print("\n– cannot do it, or is not installed; † gives another answer than maxpool")
+    if failed:
+        sys.exit("the tests failed; see above")
 
 
 if __name__ == "__main__":

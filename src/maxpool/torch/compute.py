@@ -134,8 +134,15 @@ def _has_the_other_layout(x: Form, rank: int, channels_last: bool) -> bool:
 
 
 def _pytorchs_results(kind: Positions, windows: Windows, x: Tensor) -> tuple[Tensor, Tensor]:
-    values, indices = windows.pytorch_pool(x)
-    return values, portable.offsets_of(indices, x.shape, windows) if kind == "offsets" else indices
+    """PyTorch's own results, with this package's positions for empty windows and those of -inf."""
+    # Its channels-last kernels index a window of nothing but -inf outside that window.
+    values, indices = windows.pytorch_pool(x.contiguous() if kind else x)
+    if kind == "offsets":
+        return values, portable.offsets_of(indices, x.shape, windows)
+    if kind and not all(axis.always_occupied for axis in windows.plan(x.shape).windows):
+        offsets = portable.offsets_of(indices, x.shape, windows).to(torch.int32)
+        indices = portable.indices_of(offsets, x.shape, windows)
+    return values, indices
 
 
 def _copy_results(
