@@ -2,7 +2,9 @@
 
 import copy
 import os
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import pytest
@@ -12,9 +14,11 @@ from torch import nn
 from torch.nn import functional
 
 from maxpool.engine import caches
-from maxpool.torch import compute, disable, enable
+from maxpool.torch import compute, disable, enable, overrides
 
 NAMES = [f"{kind}max_pool{rank}d" for kind in ("", "adaptive_") for rank in (1, 2, 3)]
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.9", reason="enable() needs PyTorch 2.9")
+
 IMAGES = torch.randn(2, 3, 14, 13, generator=torch.Generator().manual_seed(1))
 
 
@@ -40,6 +44,10 @@ def calls(monkeypatch):
     caches.PREPARED.clear()
     yield done
     caches.PREPARED.clear()
+    monkeypatch.undo()
+    with monkeypatch.context() as patch:  # no other thread is pooling, whatever others there are
+        patch.setattr(overrides, "_is_the_only_thread", lambda: True)
+        disable()
 
 
 class Network(nn.Module):
@@ -154,13 +162,16 @@ def test_errors_are_pytorchs_own(name, arguments):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # quantized tensors are deprecated
-def test_what_has_other_rules_stays_with_pytorch(calls):
+@pytest.mark.parametrize("mode", [nullcontext, torch.inference_mode])
+def test_what_has_other_rules_stays_with_pytorch(mode, calls):
     quantized = torch.quantize_per_tensor(IMAGES, 0.1, 0, torch.qint8)
-    with_and_without(lambda: functional.max_pool2d(quantized, 2).dequantize())
-    with_and_without(lambda: functional.max_pool2d(IMAGES[:0], 2))
-    with_and_without(lambda: functional.max_pool2d(IMAGES.to("meta"), 2).shape)
     only_padding = IMAGES[0, :, :, :2], 2, 1, 1, 3
-    with_and_without(lambda: functional.max_pool1d(*only_padding, return_indices=True))
+    with mode():
+        with_and_without(lambda: functional.max_pool2d(quantized, 2).dequantize())
+        with_and_without(lambda: functional.max_pool2d(IMAGES.to_mkldnn(), 2).to_dense())
+        with_and_without(lambda: functional.max_pool2d(IMAGES[:0], 2))
+        with_and_without(lambda: functional.max_pool2d(IMAGES.to("meta"), 2).shape)
+        with_and_without(lambda: functional.max_pool1d(*only_padding, return_indices=True))
     assert not calls
 
 
@@ -190,7 +201,9 @@ def is_enabled(calls):
     return bool(calls)
 
 
-def test_calls_nest_quietly_and_leave_pytorch_as_it_was(calls):
+def test_calls_nest_quietly_and_leave_pytorch_as_it_was(calls, monkeypatch):
+    monkeypatch.setattr(overrides, "_is_the_only_thread", lambda: True)  # xdist has its own
+
     def tables():
         names = [name for name in torch._C._dispatch_get_all_op_names() if "max_pool" in name]
         return [torch._C._dispatch_dump_table(name) for name in sorted(names)]
@@ -205,6 +218,31 @@ def test_calls_nest_quietly_and_leave_pytorch_as_it_was(calls):
             assert is_enabled(calls) and tables() != before
             raise KeyError
     assert not is_enabled(calls) and tables() == before
+
+
+def test_switching_while_other_threads_pool(calls):
+    expected, done = functional.max_pool2d(IMAGES, 2), threading.Event()
+
+    def pool():
+        while not done.is_set():
+            assert torch.equal(functional.max_pool2d(IMAGES, 2), expected)
+
+    with ThreadPoolExecutor(2) as threads:
+        running = [threads.submit(pool) for _ in range(2)]
+        try:
+            for _ in range(100):
+                with enable():
+                    functional.max_pool2d(IMAGES, 2)
+        finally:
+            done.set()
+        for each in running:
+            each.result()
+        assert len(calls) >= 100 and overrides._library  # still registered, but passing calls on
+        calls.clear()
+        values_and_gradient(Network(), IMAGES)
+        with torch.inference_mode():
+            Network()(IMAGES)
+        assert not calls
 
 
 def test_a_pytorch_that_lacks_the_means_is_left_alone(monkeypatch, calls):
@@ -263,12 +301,12 @@ def test_compile(device, calls):
     assert calls.count("gradient") == 5
 
 
-@pytest.mark.parametrize("mode", [nullcontext, torch.no_grad])
+@pytest.mark.parametrize("mode", [nullcontext, torch.no_grad, torch.inference_mode])
 def test_exported_graphs_are_the_same_before_during_and_after(mode, calls):
     def graphs():
         with mode():
             program = torch.export.export(Network(), (IMAGES,))
-        programs = program, program.run_decompositions({})
+            programs = program, program.run_decompositions({}), program.run_decompositions()
         assert_equal(program.module()(IMAGES), Network()(IMAGES))
         return [program.graph_module.code for program in programs]
 

@@ -20,8 +20,8 @@ X = torch.ones(1, 4, 4)
 def library():
     made = torch.library.Library("aten", "IMPL")
     yield made
-    private.withdraw(made)
-    private.forget_routes("max_pool1d")
+    private.unregister(made)
+    private.clear_dispatch_cache("max_pool1d")
 
 
 def test_no_other_file_uses_them():
@@ -130,13 +130,13 @@ def test_hide_from_compiler(library):
     assert compiled == [True, False]
 
 
-def test_withdraw_and_forget_routes(library):
+def test_unregister_and_clear_dispatch_cache(library):
     from torch._dispatch.python import enable_python_dispatcher
 
     library.impl("max_pool1d", lambda x, *_: x.clone(), "AutogradCPU")
-    private.forget_routes("max_pool1d")
+    private.clear_dispatch_cache("max_pool1d")
     with enable_python_dispatcher():
         assert torch.max_pool1d(X, 2).shape == X.shape
-        private.withdraw(library)
-        private.forget_routes("max_pool1d")
+        private.unregister(library)
+        private.clear_dispatch_cache("max_pool1d")
         assert torch.max_pool1d(X, 2).shape == (1, 4, 2)

@@ -5,7 +5,7 @@ They stand below autograd, the transforms and tracing, which all see PyTorch's o
 
 from __future__ import annotations
 
-import threading
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from .. import settings
+from ..engine import forking
 from ..engine.caches import PREPARED
 from ..engine.call import Positions
 from ..engine.policy import Cost, Route, beats_pytorch, takes_over_gradients
@@ -28,8 +29,8 @@ Kernel = Callable[..., Any]  # of the dispatch keys, and then an operator's argu
 # PyTorch pools these too, in its 2-D and 3-D windows on the CPU.
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
-_lock = threading.Lock()
-_libraries: list[torch.library.Library | None] = []  # an entry for each `enable` still in force
+_depth = 0  # calls of `enable` still in force
+_library: torch.library.Library | None = None  # the registered kernels
 
 
 class _Enabled(AbstractContextManager[None]):
@@ -45,20 +46,31 @@ def enable() -> AbstractContextManager[None]:
 
     Calls nest: each needs its own `disable`, or a `with` block, whose end is one.
     """
-    with _lock:
-        _libraries.append(None if any(_libraries) else _override())
+    global _depth, _library
+    with forking.lock:
+        _library = _library or _register()
+        _depth += 1
     return _Enabled()
 
 
 def disable() -> None:
     """Undo one `enable`, if there is one."""
-    with _lock:
-        if _libraries and (library := _libraries.pop()):
-            private.withdraw(library)
-            _forget_routes()
+    global _depth, _library
+    with forking.lock:
+        _depth = max(_depth - 1, 0)
+        # Removing a kernel that another thread is calling crashes the process. So beside other
+        # threads the kernels stay, and pass every call on to PyTorch's.
+        if _library and not _depth and _is_the_only_thread():
+            private.unregister(_library)
+            _library = None
+            _clear_dispatch_caches()
 
 
-def _override() -> torch.library.Library | None:
+def _is_the_only_thread() -> bool:
+    return len(sys._current_frames()) == 1  # unlike `threading`, it counts those started in C
+
+
+def _register() -> torch.library.Library | None:
     try:
         kernels = list(_kernels())
         for _, _, kernel in kernels:
@@ -72,31 +84,33 @@ def _override() -> torch.library.Library | None:
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for name, key, kernel in kernels:
             library.impl(name, kernel, key, with_keyset=True)
-    _forget_routes()
+    _clear_dispatch_caches()
     return library
 
 
-def _forget_routes() -> None:
+def _clear_dispatch_caches() -> None:
     for rank in (1, 2, 3):
-        private.forget_routes(f"max_pool{rank}d")
+        private.clear_dispatch_cache(f"max_pool{rank}d")
 
 
 def _kernels() -> Iterator[tuple[str, str, Kernel]]:
     """Operator, dispatch key and kernel. PyTorch makes its other 1-D operators of the 2-D ones."""
-    for device in ("CPU", "CUDA") if torch.backends.cuda.is_built() else ("CPU",):
-        for rank in (1, 2, 3):
-            plain = f"max_pool{rank}d"
-            indexed, adaptive = f"{plain}_with_indices", f"adaptive_{plain}"
+    devices = ("CPU", "CUDA") if torch.backends.cuda.is_built() else ("CPU",)
+    for rank in (1, 2, 3):
+        plain, values = f"max_pool{rank}d", {}
+        indexed, adaptive = f"{plain}_with_indices", f"adaptive_{plain}"
+        for device in devices:
             theirs = _original(plain, device) if rank == 1 else _values(_original(indexed, device))
-            values = _forward(theirs, rank, device, "")
-            above = f"Autograd{device}"
-            yield plain, above, _unless_learning(values, _original(plain, above))
-            yield plain, device, values  # inference mode comes straight here
+            values[device], above = _forward(theirs, rank, device, ""), f"Autograd{device}"
+            yield plain, above, _unless_learning(values[device], _original(plain, above))
             for name in (indexed, adaptive) if rank > 1 else ():
                 theirs, back = _original(name, device), f"{name}_backward"
                 yield name, device, _forward(theirs, rank, device, "indices", name == adaptive)
                 if takes_over_gradients(device):
                     yield back, device, _backward(_original(back, device), rank, device)
+        # Inference mode skips the autograd keys. A kernel at the device's own key would serve,
+        # but `torch.export` does not decompose an operator that has one.
+        yield plain, "BackendSelect", _by_device(plain, values)
 
 
 def _original(name: str, key: str) -> Kernel:
@@ -118,6 +132,17 @@ def _unless_learning(values: Kernel, theirs: Kernel) -> Kernel:
     return kernel
 
 
+def _by_device(name: str, kernels: dict[str, Kernel]) -> Kernel:
+    """Dense tensors on these devices go to their kernels, and all others on to PyTorch's."""
+    operator = getattr(torch.ops.aten, name).default
+
+    def kernel(keys: Any, *arguments: Any) -> Any:
+        keys = keys.remove(torch.DispatchKey.BackendSelect)
+        return kernels.get(keys.highestPriorityTypeId().name, operator.redispatch)(keys, *arguments)
+
+    return kernel
+
+
 def _forward(
     theirs: Kernel, rank: int, device: str, positions: Positions, adaptive: bool = False
 ) -> Kernel:
@@ -133,7 +158,7 @@ def _forward(
         cells = reads = x.numel()
         if not adaptive and len(options) > 1 and options[1]:  # with a stride, windows may overlap
             reads = cells * prod(options[0]) // (prod(options[1]) or 1)
-        if beats_pytorch(reads, device, may_be_slow and x.stride()[-1:] == (1,)):
+        if _depth and beats_pytorch(reads, device, may_be_slow and x.stride()[-1:] == (1,)):
             results = _route(prepare, (describe(x),), options, cells, reads)(x)
             if results is not NotImplemented:
                 return results
@@ -152,7 +177,7 @@ def _backward(theirs: Kernel, rank: int, device: str) -> Kernel:
 
     def kernel(keys: Any, grad: Tensor, x: Tensor, *rest: Any) -> Any:
         cells = x.numel()
-        if beats_pytorch(cells, device, at_its_slowest=True):
+        if _depth and beats_pytorch(cells, device, at_its_slowest=True):
             forms = describe(grad), describe(rest[-1]), describe(x)
             result = _route(prepare, forms, rest[:-1], cells, cells)(grad, rest[-1])
             if result is not NotImplemented:

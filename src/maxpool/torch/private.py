@@ -37,7 +37,11 @@ _ORDINARY_TENSORS = {
     for device in ("CPU", "CUDA")
     for unless_in_inference_mode in ((), ("ADInplaceOrView", f"Autograd{device}"))
 }
-_ONLY_AUTOGRAD = {_key_set(device, f"Autograd{device}") for device in ("CPU", "CUDA")}
+_ONLY_AUTOGRAD = {
+    _key_set(device, f"Autograd{device}", *if_it_has_a_kernel)
+    for device in ("CPU", "CUDA")
+    for if_it_has_a_kernel in ((), ("BackendSelect",))
+}
 
 
 def unobserved(x: Tensor) -> bool:
@@ -82,11 +86,11 @@ def hide_from_compiler(function: Callable[..., Any]) -> None:
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
 
 
-def withdraw(library: torch.library.Library) -> None:
+def unregister(library: torch.library.Library) -> None:
     """Remove its kernels now, whoever still refers to it."""
     library._destroy()
 
 
-def forget_routes(name: str) -> None:
+def clear_dispatch_cache(name: str) -> None:
     """Tracing remembers which kernels an operator has, and would call one that has gone."""
     getattr(torch.ops.aten, name).default._dispatch_cache.clear()
