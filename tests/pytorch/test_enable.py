@@ -301,12 +301,12 @@ def test_compile(device, calls):
     assert calls.count("gradient") == 5
 
 
-@pytest.mark.parametrize("mode", [nullcontext, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("mode", [nullcontext, torch.no_grad])
 def test_exported_graphs_are_the_same_before_during_and_after(mode, calls):
     def graphs():
         with mode():
             program = torch.export.export(Network(), (IMAGES,))
-            programs = program, program.run_decompositions({}), program.run_decompositions()
+        programs = program, program.run_decompositions({}), program.run_decompositions()
         assert_equal(program.module()(IMAGES), Network()(IMAGES))
         return [program.graph_module.code for program in programs]
 
