@@ -58,15 +58,17 @@ def cupy(stand_in):
 def tensors(stand_in, monkeypatch):
     """CPU tensors pass for CUDA tensors on the stand-in's device 1, whose stream is 77."""
     torch = pytest.importorskip("torch")
-    from maxpool.torch import compute, layout, private
+    from maxpool.torch import compute, metadata, private
 
     monkeypatch.setattr(adapters, "is_cuda", torch.is_tensor)
     monkeypatch.setattr(libraries.Torch, "device_number", lambda *_: 1)
     monkeypatch.setattr(libraries.Torch, "stream", lambda _, device: 76 + device)
     monkeypatch.setattr(private, "current_cuda_stream", lambda device: 76 + device)
-    cuda, empty = torch.device("cuda", 1), layout.Form.empty
-    monkeypatch.setattr(compute, "describe", lambda x: (*layout.describe(x)[:3], cuda))
-    monkeypatch.setattr(layout.Form, "empty", lambda form: empty(form._replace(device="cpu")))
+    cuda, empty = torch.device("cuda", 1), metadata.TensorMeta.empty
+    monkeypatch.setattr(compute, "metadata_of", lambda x: (*metadata.metadata_of(x)[:3], cuda))
+    monkeypatch.setattr(
+        metadata.TensorMeta, "empty", lambda meta: empty(meta._replace(device="cpu"))
+    )
     return gpu_stand_ins.Tensors("cpu")
 
 

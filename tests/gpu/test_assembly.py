@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from maxpool.engine.gpu import launch, ptx, spec
+from maxpool.engine.gpu import ptx, spec
 from maxpool.engine.gpu.driver import OLDEST_GPU
 from maxpool.engine.gpu.job import Backward, Forward
 from maxpool.engine.memory import dense_strides
@@ -47,7 +47,7 @@ def assemble(request, stand_in, monkeypatch, tmp_path):
         if request.positions and request.extreme == "max" and x.dtype.kind in "fV":
             Backward(call, strides, strides, 0)(0, 256, 256, 256)
 
-    monkeypatch.setattr(launch, "_loaded", loaded)
+    monkeypatch.setattr(ptx, "load", loaded)
     monkeypatch.setattr("maxpool.engine.gpu.driver.Device.launch", lambda *_: None)
     return run
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import maxpool
 from maxpool import ndimage
 from maxpool.cli import info
-from maxpool.engine.gpu import driver, layout
+from maxpool.engine.gpu import dims, driver
 from maxpool.engine.gpu.kernels import patches
 
 CELLS = np.arange(64, dtype=np.float32).reshape(8, 8)
@@ -114,7 +114,7 @@ def test_the_reason_for_no_gpu_is_given(cupy, stand_in, monkeypatch, lack, reaso
 
 def test_the_stand_in_notices_a_false_alignment(cupy, monkeypatch):
     offer = patches.offer
-    monkeypatch.setattr(patches, "offer", lambda step, _: offer(step, [layout.VECTOR_BYTES] * 3))
+    monkeypatch.setattr(patches, "offer", lambda step, _: offer(step, [dims.VECTOR_BYTES] * 3))
     x = cupy.place(np.ones(68, np.float32))[1:65].reshape(8, 8)
     with pytest.raises(RuntimeError, match="MISALIGNED"):
         maxpool.max_pool(x, 2)

@@ -8,12 +8,12 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import guards  # noqa: E402
-from tensors import FLOATS, Case, assert_equal, random_case, small_integers, tied  # noqa: E402
+from tensors import FLOATS, Case, arranged, assert_equal, random_case, small_integers, tied  # noqa: E402
 from torch.nn import functional as theirs  # noqa: E402
 
 import maxpool.torch as ours  # noqa: E402
 from maxpool.engine.gpu import spec  # noqa: E402
-from maxpool.torch import layout  # noqa: E402
+from maxpool.torch import metadata  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("tensors")
 
@@ -23,12 +23,12 @@ def guarded_results(tensors, monkeypatch):
     """Each result is as likely to begin at an unreadable page as to end at one."""
     coin = random.Random(0)
 
-    def empty(form):
-        size = torch.Size(form.shape).numel() * form.dtype.itemsize
+    def empty(meta):
+        size = torch.Size(meta.shape).numel() * meta.dtype.itemsize
         memory = torch.from_numpy(guards.guarded_bytes(size, coin.randrange(2)))
-        return memory.view(form.dtype).as_strided(form.shape, form.strides)
+        return memory.view(meta.dtype).as_strided(meta.shape, meta.strides)
 
-    monkeypatch.setattr(layout.Form, "empty", empty)
+    monkeypatch.setattr(metadata.TensorMeta, "empty", empty)
 
 
 def check(case, dtype, seed, stand_in):
@@ -93,3 +93,15 @@ def test_where_the_driver_refuses_pytorch_does_the_work_with_one_warning(name, s
             assert_equal(*results)
             assert_equal(*(torch.autograd.grad(y.sum(), x)[0] for y in results))
     assert (len(caught), stand_in.launches) == (1, 0)
+
+
+@pytest.mark.parametrize("dilation", [1, 3])
+@pytest.mark.parametrize("channels", [1, 4])
+def test_the_fallback_indexes_empty_windows_and_those_of_minus_infinity(
+    channels, dilation, monkeypatch
+):
+    monkeypatch.setenv("MAXPOOL_BACKEND", "numpy")
+    options = {"kernel_size": [2] * 3, "stride": 1, "padding": 1, "dilation": [1, 1, dilation]}
+    case = Case(3, (2, channels, 4, 3, 2), "channels last", options)
+    x = arranged(torch.full(case.shape, -torch.inf), 3, case.layout)
+    assert_equal(case.call(ours, x, return_indices=True)[1], case.oracle(x)[1])

@@ -7,7 +7,7 @@ from torch.nn import functional as theirs
 
 import maxpool.torch as ours
 from maxpool.torch import operators, portable
-from maxpool.torch.windows import Windows
+from maxpool.torch.options import WindowOptions
 
 
 def saved_by(work):
@@ -47,23 +47,23 @@ def test_indices_that_were_asked_for_are_all_that_is_saved(device):
 @pytest.mark.parametrize("seed", [s for s in range(24) if not random_case(s).adaptive])
 def test_pytorchs_operators_convert_both_ways(seed, device):
     case = random_case(seed)
-    x, windows = tied(case, torch.float32, seed, device), Windows.of(*case.options.values())
+    x, windows = tied(case, torch.float32, seed, device), WindowOptions.of(*case.options.values())
     _, offsets = operators.pool_with_offsets(x, False, *windows)
     _, indices = case.oracle(x)
     assert_equal(portable.indices_of(offsets, x.shape, windows), indices)
-    assert_equal(portable.offsets_of(indices, x.shape, windows), offsets.long())
+    assert_equal(portable.pytorchs_results("offsets", windows, x)[1], offsets.long())
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels last"])
 def test_offsets_beyond_the_window_stay_inside_the_result(layout, device, backend):
-    shape, windows = (1, 4, 48, 48), Windows.read(2, 3, 2, 1)
+    shape, windows = (1, 4, 48, 48), WindowOptions.read(2, 3, 2, 1)
     grad = arranged(torch.ones(1, 4, 24, 24, device=device), 2, layout)
     offsets = torch.full_like(grad, 255, dtype=torch.uint8)
     result = operators.pool_backward_offsets(grad, offsets, shape, "last" in layout, *windows)
     assert 0 <= result.sum() <= grad.sum()
 
 
-@pytest.mark.parametrize("windows", [Windows.read(1, 300), Windows((1,))])
+@pytest.mark.parametrize("windows", [WindowOptions.read(1, 300), WindowOptions((1,))])
 def test_offsets_of_another_width_are_refused(windows):
     grad, offsets = torch.ones(1, 1), torch.zeros(1, 1, dtype=torch.uint8)
     with pytest.raises(RuntimeError, match="these windows' offsets"):

@@ -56,13 +56,13 @@ def test_transformed():
     assert seen == [False, True, True]
 
 
-def test_unobserved():
-    assert private.unobserved(X) and not private.unobserved(X._neg_view())
+def test_may_skip_dispatcher():
+    assert private.may_skip_dispatcher(X) and not private.may_skip_dispatcher(X._neg_view())
     with torch.inference_mode():
-        assert private.unobserved(X + 1)
+        assert private.may_skip_dispatcher(X + 1)
     for observer in FlopCounterMode(display=False), torch.device("cpu"), torch.profiler.profile():
         with observer:
-            assert not private.unobserved(X)
+            assert not private.may_skip_dispatcher(X)
 
 
 def test_only_gradients_remain(library):

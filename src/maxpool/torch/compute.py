@@ -1,6 +1,6 @@
 """What the operators do: allocate the results, and hand them to a device's kernels.
 
-A model repeats its calls, so all that follows from the tensors' forms is worked out once.
+A model repeats its calls, so each is prepared once and cached by its tensors' metadata.
 """
 
 from __future__ import annotations
@@ -17,24 +17,24 @@ from ..engine.caches import PREPARED
 from ..engine.call import Positions
 from ..geometry import Plan
 from . import cpu, cuda, portable
-from .layout import FLOATS, Form, describe, keeps_channels_last
-from .windows import Windows
+from .metadata import FLOATS, TensorMeta, keeps_channels_last, metadata_of
+from .options import WindowOptions
 
 # Writes the results: (x, values, positions or None) forward, (grad, positions, result) backward.
 Fill = Callable[..., Any]
 
 
 def decline(*_: object) -> Any:
-    """A fallback for callers that have their own way: they get NotImplemented for a result."""
+    """The fallback for callers that have their own: it makes `run` return NotImplemented."""
     return NotImplemented
 
 
 class Forward(NamedTuple):
-    """Pools tensors of one form."""
+    """A prepared forward pass, for tensors of one shape, layout, type and device."""
 
     channels_last: bool
-    values: Form
-    positions: Form | None
+    values: TensorMeta
+    positions: TensorMeta | None
     fill: Fill
 
     def run(self, x: Tensor) -> Any:
@@ -47,9 +47,9 @@ class Forward(NamedTuple):
 
 
 class Backward(NamedTuple):
-    """Finds gradients of one form."""
+    """A prepared backward pass."""
 
-    result: Form
+    result: TensorMeta
     fill: Fill
 
     def run(self, grad: Tensor, positions: Tensor) -> Any:
@@ -57,38 +57,46 @@ class Backward(NamedTuple):
         return NotImplemented if self.fill(grad, positions, result) is NotImplemented else result
 
 
-def forward(x: Tensor, kind: Positions, channels_last: bool | None, windows: Windows) -> Forward:
+def forward(
+    x: Tensor, kind: Positions, channels_last: bool | None, windows: WindowOptions
+) -> Forward:
     """Without `channels_last`, the results have the layout that PyTorch gives them."""
-    return _prepared(prepare_forward, (describe(x),), kind, channels_last, windows)
+    return _prepared(prepare_forward, (metadata_of(x),), kind, channels_last, windows)
 
 
 def backward(
-    grad: Tensor, positions: Tensor, shape: Sequence[int], channels_last: bool, windows: Windows
+    grad: Tensor,
+    positions: Tensor,
+    shape: Sequence[int],
+    channels_last: bool,
+    windows: WindowOptions,
 ) -> Tensor:
     """The gradient of an input of `shape`, from indices or offsets."""
-    forms = describe(grad), describe(positions)
-    prepared = _prepared(prepare_backward, forms, tuple(shape), channels_last, windows)
+    tensors = metadata_of(grad), metadata_of(positions)
+    prepared = _prepared(prepare_backward, tensors, tuple(shape), channels_last, windows)
     return prepared.run(grad, positions)
 
 
-def _prepared(prepare: Callable[..., Any], forms: tuple[Any, ...], *options: Any) -> Any:
-    key = prepare, forms, options, torch.get_num_threads(), settings.fingerprint()
-    return PREPARED.get(key) or PREPARED.keep(key, prepare(*(Form(*f) for f in forms), *options))
+def _prepared(prepare: Callable[..., Any], tensors: tuple[Any, ...], *options: Any) -> Any:
+    key = prepare, tensors, options, torch.get_num_threads(), settings.fingerprint()
+    return PREPARED.get(key) or PREPARED.keep(
+        key, prepare(*(TensorMeta(*f) for f in tensors), *options)
+    )
 
 
 def prepare_forward(
-    x: Form,
+    x: TensorMeta,
     kind: Positions,
     channels_last: bool | None,
-    windows: Windows,
+    windows: WindowOptions,
     fallback: Fill | None = None,
 ) -> Forward:
-    """`fallback` takes the place of the device's own, where no kernel is compiled."""
+    """`fallback` replaces the device's default one, which runs when no kernel is compiled."""
     rank, plan = len(windows.size), windows.plan(x.shape)
     if channels_last is None:
         channels_last = keeps_channels_last(x, rank, windows.adaptive, bool(kind))
     values = x.resized(plan.out_shape, rank, channels_last)
-    positions = values.of(windows.position_dtype(kind)) if kind else None
+    positions = values.with_dtype(windows.position_dtype(kind)) if kind else None
     fill: Fill
     if 0 in values.shape:
         fill = _nothing
@@ -98,17 +106,19 @@ def prepare_forward(
     elif x.device.type == "cpu":
         fill = cpu.forward(plan, x, values, kind, fallback)
     else:
-        theirs = fallback or partial(_copy_results, partial(_pytorchs_results, kind, windows))
+        theirs = fallback or partial(
+            _copy_results, partial(portable.pytorchs_results, kind, windows)
+        )
         fill = cuda.forward(plan, x, values, positions, theirs)
     return Forward(channels_last, values, positions, fill)
 
 
 def prepare_backward(
-    grad: Form,
-    positions: Form,
+    grad: TensorMeta,
+    positions: TensorMeta,
     shape: Sequence[int],
     channels_last: bool,
-    windows: Windows,
+    windows: WindowOptions,
     fallback: Fill | None = None,
 ) -> Backward:
     plan = windows.plan(shape)
@@ -128,21 +138,9 @@ def _nothing(*_: object) -> None:
     """Fills an empty result."""
 
 
-def _has_the_other_layout(x: Form, rank: int, channels_last: bool) -> bool:
-    """The CPU's kernels keep their input's layout, and PyTorch is the quickest at changing it."""
+def _has_the_other_layout(x: TensorMeta, rank: int, channels_last: bool) -> bool:
+    """CPU kernels write results in their input's layout, so PyTorch must copy them over."""
     return x.is_dense(rank, not channels_last) and not x.is_dense(rank, channels_last)
-
-
-def _pytorchs_results(kind: Positions, windows: Windows, x: Tensor) -> tuple[Tensor, Tensor]:
-    """PyTorch's own results, with this package's positions for empty windows and those of -inf."""
-    # Its channels-last kernels index a window of nothing but -inf outside that window.
-    values, indices = windows.pytorch_pool(x.contiguous() if kind else x)
-    if kind == "offsets":
-        return values, portable.offsets_of(indices, x.shape, windows)
-    if kind and not all(axis.always_occupied for axis in windows.plan(x.shape).windows):
-        offsets = portable.offsets_of(indices, x.shape, windows).to(torch.int32)
-        indices = portable.indices_of(offsets, x.shape, windows)
-    return values, indices
 
 
 def _copy_results(
@@ -157,13 +155,15 @@ def _copy_results(
 
 
 def _copy_portable_gradient(
-    windows: Windows, grad: Tensor, positions: Tensor, result: Tensor
+    windows: WindowOptions, grad: Tensor, positions: Tensor, result: Tensor
 ) -> None:
     result.copy_(portable.backward(grad, positions, result.shape, windows))
 
 
-def _check_backward(grad: Form, positions: Form, plan: Plan, windows: Windows) -> None:
-    """The kernels trust all of this."""
+def _check_backward(
+    grad: TensorMeta, positions: TensorMeta, plan: Plan, windows: WindowOptions
+) -> None:
+    """The kernels check no shapes or types themselves."""
     if not (
         grad.shape == positions.shape == plan.out_shape
         and grad.device == positions.device

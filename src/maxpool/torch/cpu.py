@@ -19,7 +19,7 @@ from ..engine.call import Call, Positions
 from ..engine.memory import memory_order
 from ..engine.policy import Cost, Route
 from ..geometry import Plan
-from .layout import Form
+from .metadata import TensorMeta
 from .private import LIBRARY_PATH
 
 _LARGE_BYTES = 4 << 20  # holds a whole huge page wherever it starts
@@ -27,9 +27,13 @@ _ALL_MEMORY: Any = ctypes.c_char * sys.maxsize
 
 
 def forward(
-    plan: Plan, x: Form, values: Form, kind: Positions, fallback: Callable[..., Any] | None
+    plan: Plan,
+    x: TensorMeta,
+    values: TensorMeta,
+    kind: Positions,
+    fallback: Callable[..., Any] | None,
 ) -> Callable[..., Any]:
-    """A function that fills the values, and any positions, for an input of form `x`."""
+    """A function that fills the values, and any positions, for an input like `x`."""
     call = _call(plan, x, kind)
 
     def through_arrays(x: Tensor, values: Tensor, positions: Tensor | None) -> None:
@@ -39,8 +43,8 @@ def forward(
 
     def compile() -> Callable[..., None]:
         read, written = (
-            [axis for axis in memory_order(form.shape, form.strides) if values.shape[axis] > 1]
-            for form in (x, values)
+            [axis for axis in memory_order(meta.shape, meta.strides) if values.shape[axis] > 1]
+            for meta in (x, values)
         )
         # A kernel's results have their input's layout.
         fits = read == written and all(axis.always_occupied for axis in plan.windows)
@@ -50,27 +54,32 @@ def forward(
 
 
 def _forward_kernel(call: Call) -> Callable[..., None] | None:
-    """One kernel that does it all, if there is one."""
+    """None unless a single kernel does the whole call."""
     from ..engine.cpu import job
 
     if not isinstance(prepared := job.prepare(call), job.KernelJob):
         return None
 
     def fill(x: Tensor, values: Tensor, positions: Tensor | None) -> None:
-        where = 0 if positions is None else _fresh(positions)
-        prepared.launch.run(address(x), _fresh(values), where)  # the job owns tables that it reads
+        where = 0 if positions is None else _with_huge_pages(positions)
+        # This keeps `prepared` alive, which owns tables that the kernel reads.
+        prepared.launch.run(address(x), _with_huge_pages(values), where)
 
     return fill
 
 
 def backward(
-    plan: Plan, grad: Form, positions: Form, channels_last: bool, fallback: Callable[..., Any]
+    plan: Plan,
+    grad: TensorMeta,
+    positions: TensorMeta,
+    channels_last: bool,
+    fallback: Callable[..., Any],
 ) -> Callable[[Tensor, Tensor, Tensor], Any]:
     """A function that fills the input's gradient: a kernel's, or else `fallback`."""
     call = _call(plan, grad, "indices" if positions.dtype == torch.int64 else "offsets")
     layout = len(plan.axes), channels_last
     dense_grad, dense_positions = (
-        None if form.is_dense(*layout) else form.dense(*layout) for form in (grad, positions)
+        None if meta.is_dense(*layout) else meta.dense(*layout) for meta in (grad, positions)
     )
 
     def compile() -> Callable[..., None] | None:
@@ -84,12 +93,12 @@ def backward(
             grad = dense_grad.empty().copy_(grad)
         if dense_positions:
             positions = dense_positions.empty().copy_(positions)
-        run(address(grad), _fresh(result), address(positions))
+        run(address(grad), _with_huge_pages(result), address(positions))
 
     return Route(Cost.of(call), compile, fallback)
 
 
-def _call(plan: Plan, x: Form, positions: Positions) -> Call:
+def _call(plan: Plan, x: TensorMeta, positions: Positions) -> Call:
     dtype = dtypes.from_torch(x.dtype)
     has_openmp = sys.platform == "linux" and torch.backends.openmp.is_available()
     return Call(
@@ -104,7 +113,7 @@ def address(tensor: Tensor) -> int:
     return address
 
 
-def _fresh(result: Tensor) -> int:
+def _with_huge_pages(result: Tensor) -> int:
     """A new result's address. Faulting it in 4 KiB at a time would take longer than filling it."""
     address = result.data_ptr()
     if result.nbytes >= _LARGE_BYTES and sys.platform == "linux":

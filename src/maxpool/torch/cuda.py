@@ -15,16 +15,18 @@ from ..engine.policy import Route
 from ..geometry import Plan
 from . import private
 from .cpu import address, in_bytes
-from .layout import Form
+from .metadata import TensorMeta
 
 Fill = Callable[..., Any]
 
-# Even the smallest call is compiled for: a CUDA graph would keep whichever kernel came first.
+# Even the smallest call is compiled for: a CUDA graph would capture the fallback for good.
 _route = partial(Route, None, instead="PyTorch's own CUDA code")
 
 
-def forward(plan: Plan, x: Form, values: Form, positions: Form | None, fallback: Fill) -> Fill:
-    """A function that fills the values, and any indices or offsets, for an input of form `x`."""
+def forward(
+    plan: Plan, x: TensorMeta, values: TensorMeta, positions: TensorMeta | None, fallback: Fill
+) -> Fill:
+    """A function that fills the values, and any indices or offsets, for an input like `x`."""
 
     def compile() -> Fill:
         from ..engine.gpu import job
@@ -36,15 +38,17 @@ def forward(plan: Plan, x: Form, values: Form, positions: Form | None, fallback:
         def fill(x: Tensor, values: Tensor, positions: Tensor | None) -> None:
             results = values.data_ptr(), 0 if positions is None else positions.data_ptr()
             scratch = torch.empty(size, dtype=torch.uint8, device=x.device) if size else None
-            room = 0 if scratch is None else scratch.data_ptr()
-            run(private.current_cuda_stream(device), address(x), results, room)
+            scratch_address = 0 if scratch is None else scratch.data_ptr()
+            run(private.current_cuda_stream(device), address(x), results, scratch_address)
 
         return fill
 
     return _route(compile, fallback)
 
 
-def backward(plan: Plan, grad: Form, positions: Form, result: Form, fallback: Fill) -> Fill:
+def backward(
+    plan: Plan, grad: TensorMeta, positions: TensorMeta, result: TensorMeta, fallback: Fill
+) -> Fill:
     """A function that fills the input's gradient, from indices or offsets."""
 
     def compile() -> Fill:
@@ -62,7 +66,7 @@ def backward(plan: Plan, grad: Form, positions: Form, result: Form, fallback: Fi
     return _route(compile, fallback)
 
 
-def _call(plan: Plan, x: Form, positions: Form | None) -> Call:
+def _call(plan: Plan, x: TensorMeta, positions: TensorMeta | None) -> Call:
     dtype = dtypes.from_torch(x.dtype)
     call = Call(plan, dtype, in_bytes(x.strides, dtype))
     if positions is None:
@@ -70,7 +74,7 @@ def _call(plan: Plan, x: Form, positions: Form | None) -> Call:
     return call._replace(positions="indices" if positions.dtype == torch.int64 else "offsets")
 
 
-def _device_number(x: Form) -> int:
+def _device_number(x: TensorMeta) -> int:
     from ..adapters.cuda.libraries import Torch  # which loads LLVM
 
     return Torch(torch).device_number(x)

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import operators, private
-from .layout import FLOATS
+from .metadata import FLOATS
+from .options import WindowOptions, ints
 from .private import FakeTensor
-from .windows import Windows, ints
 
 Size = int | Sequence[int]
 OutputSize = int | Sequence[int | None]
@@ -104,7 +104,7 @@ def _max_pool(
     ceil_mode: Any,
     indexed: bool,
 ) -> Any:
-    windows = Windows.read(rank, size, stride, padding, dilation, ceil_mode)
+    windows = WindowOptions.read(rank, size, stride, padding, dilation, ceil_mode)
     if windows is None or not _is_covered(x, rank):
         theirs = _THEIRS[f"max_pool{rank}d"]
         return theirs(x, size, stride, padding, dilation, ceil_mode, indexed)
@@ -123,7 +123,7 @@ def _adaptive_max_pool(rank: int, x: Tensor, size: Any, indexed: bool) -> Any:
             sizes = ints(kept, rank)
     if not sizes or not all(length > 0 for length in sizes):
         return _THEIRS[f"adaptive_max_pool{rank}d"](x, size, indexed)
-    return operators.call(_autocast(x) if rank == 3 else x, Windows(sizes), bool(indexed))
+    return operators.call(_autocast(x) if rank == 3 else x, WindowOptions(sizes), bool(indexed))
 
 
 def _is_covered(x: Any, rank: int) -> bool:

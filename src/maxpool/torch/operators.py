@@ -11,10 +11,10 @@ from torch import Tensor
 
 from ..engine.call import Positions
 from . import compute, portable, private
-from .layout import Form, describe, keeps_channels_last
-from .windows import Windows
+from .metadata import TensorMeta, keeps_channels_last, metadata_of
+from .options import WindowOptions
 
-# The layout of the result, then the fields of `Windows`.
+# The layout of the result, then the fields of `WindowOptions`.
 _OPTIONS = (
     "bool channels_last, SymInt[] size, int[] stride, int[] padding, int[] dilation, bool ceil_mode"
 )
@@ -42,27 +42,29 @@ _FORWARD: dict[Positions, Any] = {
 }
 
 
-def call(x: Tensor, windows: Windows, indexed: bool) -> Any:
+def call(x: Tensor, windows: WindowOptions, indexed: bool) -> Any:
     """The values, or the values and indices. A gradient needs positions either way."""
-    learns = x.requires_grad and torch.is_grad_enabled()
-    kind: Positions = "indices" if indexed else windows.compact if learns else ""
-    if not private.unobserved(x):
-        form, rank = Form(*describe(x)), len(windows.size)
-        last = keeps_channels_last(form, rank, windows.adaptive, indexed or learns)
+    needs_grad = x.requires_grad and torch.is_grad_enabled()
+    kind: Positions = "indices" if indexed else windows.compact if needs_grad else ""
+    if not private.may_skip_dispatcher(x):
+        meta, rank = TensorMeta(*metadata_of(x)), len(windows.size)
+        last = keeps_channels_last(meta, rank, windows.adaptive, indexed or needs_grad)
         results = _FORWARD[kind](x, last, *windows)
-    elif learns:
+    elif needs_grad:
         results = _apply_eagerly(x, kind, windows)
     else:
         results = compute.forward(x, kind, None, windows).run(x)
-    return results[0] if learns and not indexed else results
+    return results[0] if needs_grad and not indexed else results
 
 
 class _Eager(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, kind: Positions, windows: Windows) -> tuple[Tensor, Tensor]:
+    def forward(
+        ctx: Any, x: Tensor, kind: Positions, windows: WindowOptions
+    ) -> tuple[Tensor, Tensor]:
         prepared = compute.forward(x, kind, None, windows)
         results = prepared.run(x)
-        _remember(ctx, x, prepared.channels_last, windows, results)
+        _save(ctx, x, prepared.channels_last, windows, results)
         return results
 
     @staticmethod
@@ -73,8 +75,8 @@ class _Eager(torch.autograd.Function):
 _apply_eagerly = private.plain_apply(_Eager)  # calls under `torch.func` never come here
 
 
-def _remember(ctx: Any, x: Tensor, channels_last: bool, windows: Windows, output: Any) -> None:
-    """Keep the positions if there are any, and else the input, to find them in."""
+def _save(ctx: Any, x: Tensor, channels_last: bool, windows: WindowOptions, output: Any) -> None:
+    """Save the positions, or else the input, from which the backward pass recomputes them."""
     found = isinstance(output, tuple)
     ctx.call = x.shape, channels_last, windows, found
     ctx.save_for_backward(output[1] if found else x)
@@ -87,26 +89,26 @@ def _gradient(ctx: Any, grad: Tensor | None) -> Tensor | None:
     (positions,), (shape, channels_last, windows, found) = ctx.saved_tensors, ctx.call
     if not found:
         _, positions = _FORWARD[windows.compact](positions.detach(), channels_last, *windows)
-    if private.transformed():  # they may have begun after the forward pass
+    if private.transformed():  # a transform may have begun after the forward pass
         return portable.backward(grad, positions, shape, windows)
-    if not torch.is_grad_enabled() and private.unobserved(grad):
+    if not torch.is_grad_enabled() and private.may_skip_dispatcher(grad):
         return compute.backward(grad, positions, shape, channels_last, windows)
     operator = pool_backward if positions.dtype == torch.int64 else pool_backward_offsets
     return operator(grad, positions, shape, channels_last, *windows)
 
 
-def _remember_call(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+def _save_call(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     x, channels_last, *fields = inputs
-    _remember(ctx, x, channels_last, Windows.of(*fields), output)
+    _save(ctx, x, channels_last, WindowOptions.of(*fields), output)
 
 
 def _first_gradient(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
-    return _gradient(ctx, grad), None, *[None] * len(Windows._fields)
+    return _gradient(ctx, grad), None, *[None] * len(WindowOptions._fields)
 
 
-def _remember_winners(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _save_winners(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     _, positions, _, _, *fields = inputs
-    ctx.windows, ctx.count = Windows.of(*fields), len(inputs)
+    ctx.windows, ctx.count = WindowOptions.of(*fields), len(inputs)
     ctx.save_for_backward(positions)
 
 
@@ -116,29 +118,29 @@ def _second_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 
 
 def _forward(kind: Positions, x: Tensor, channels_last: bool, *fields: Any) -> Any:
-    return compute.forward(x, kind, channels_last, Windows.of(*fields)).run(x)
+    return compute.forward(x, kind, channels_last, WindowOptions.of(*fields)).run(x)
 
 
 def _fake_forward(kind: Positions, x: Tensor, channels_last: bool, *fields: Any) -> Any:
-    windows = Windows.of(*fields)
+    windows = WindowOptions.of(*fields)
     # Sizes may be symbols here, which PyTorch's own shape rule can take.
     shape = windows.pytorch_pool(x.new_empty(x.shape, dtype=torch.float32))[0].shape
-    values = Form(*describe(x)).resized(shape, len(windows.size), channels_last)
+    values = TensorMeta(*metadata_of(x)).resized(shape, len(windows.size), channels_last)
     if not kind:
         return values.empty()
-    return values.empty(), values.of(windows.position_dtype(kind)).empty()
+    return values.empty(), values.with_dtype(windows.position_dtype(kind)).empty()
 
 
 def _backward(
     grad: Tensor, positions: Tensor, shape: Sequence[int], channels_last: bool, *fields: Any
 ) -> Tensor:
-    return compute.backward(grad, positions, shape, channels_last, Windows.of(*fields))
+    return compute.backward(grad, positions, shape, channels_last, WindowOptions.of(*fields))
 
 
 def _fake_backward(
     grad: Tensor, positions: Tensor, shape: Sequence[int], channels_last: bool, size: Any, *_: Any
 ) -> Tensor:
-    return Form(*describe(grad)).resized(shape, len(size), channels_last).empty()
+    return TensorMeta(*metadata_of(grad)).resized(shape, len(size), channels_last).empty()
 
 
 def _register(operator: Any, real: Any, fake: Any, remember: Any, gradient: Any) -> None:
@@ -150,6 +152,6 @@ def _register(operator: Any, real: Any, fake: Any, remember: Any, gradient: Any)
 
 for _kind, _operator in _FORWARD.items():
     _real, _fake = partial(_forward, _kind), partial(_fake_forward, _kind)
-    _register(_operator, _real, _fake, _remember_call, _first_gradient)
+    _register(_operator, _real, _fake, _save_call, _first_gradient)
 for _operator in (pool_backward, pool_backward_offsets):
-    _register(_operator, _backward, _fake_backward, _remember_winners, _second_gradient)
+    _register(_operator, _backward, _fake_backward, _save_winners, _second_gradient)

@@ -1,6 +1,6 @@
 """`enable` and `disable`: these kernels in place of PyTorch's, inside its own dispatcher.
 
-They stand below autograd, the transforms and tracing, which all see PyTorch's operators as ever.
+They run below autograd, the transforms and tracing, which all still see PyTorch's operators.
 """
 
 from __future__ import annotations
@@ -21,8 +21,8 @@ from ..engine.caches import PREPARED
 from ..engine.call import Positions
 from ..engine.policy import Cost, Route, beats_pytorch, takes_over_gradients
 from . import compute, private
-from .layout import FLOATS, Form, describe, keeps_channels_last
-from .windows import Windows
+from .metadata import FLOATS, TensorMeta, keeps_channels_last, metadata_of
+from .options import WindowOptions
 
 Kernel = Callable[..., Any]  # of the dispatch keys, and then an operator's arguments
 
@@ -102,7 +102,7 @@ def _kernels() -> Iterator[tuple[str, str, Kernel]]:
         for device in devices:
             theirs = _original(plain, device) if rank == 1 else _values(_original(indexed, device))
             values[device], above = _forward(theirs, rank, device, ""), f"Autograd{device}"
-            yield plain, above, _unless_learning(values[device], _original(plain, above))
+            yield plain, above, _values_unless_training(values[device], _original(plain, above))
             for name in (indexed, adaptive) if rank > 1 else ():
                 theirs, back = _original(name, device), f"{name}_backward"
                 yield name, device, _forward(theirs, rank, device, "indices", name == adaptive)
@@ -121,8 +121,8 @@ def _values(indexed: Kernel) -> Kernel:
     return lambda *arguments: indexed(*arguments)[0]
 
 
-def _unless_learning(values: Kernel, theirs: Kernel) -> Kernel:
-    """PyTorch finds indices and drops them, even where no gradient will need them."""
+def _values_unless_training(values: Kernel, theirs: Kernel) -> Kernel:
+    """Skip the indices where no gradient needs them. PyTorch always computes them."""
 
     def kernel(keys: Any, x: Tensor, *options: Any) -> Any:
         if (x.requires_grad and torch.is_grad_enabled()) or not private.only_gradients_remain(keys):
@@ -146,8 +146,10 @@ def _by_device(name: str, kernels: dict[str, Kernel]) -> Kernel:
 def _forward(
     theirs: Kernel, rank: int, device: str, positions: Positions, adaptive: bool = False
 ) -> Kernel:
-    def prepare(x: Form, options: tuple[Any, ...]) -> Kernel | None:
-        windows = Windows(tuple(options[0])) if adaptive else Windows.read(rank, *options)
+    def prepare(x: TensorMeta, options: tuple[Any, ...]) -> Kernel | None:
+        windows = (
+            WindowOptions(tuple(options[0])) if adaptive else WindowOptions.read(rank, *options)
+        )
         if not (windows and _is_covered(x, rank, windows)):
             return None
         return compute.prepare_forward(x, positions, None, windows, compute.decline).run
@@ -159,7 +161,7 @@ def _forward(
         if not adaptive and len(options) > 1 and options[1]:  # with a stride, windows may overlap
             reads = cells * prod(options[0]) // (prod(options[1]) or 1)
         if _depth and beats_pytorch(reads, device, may_be_slow and x.stride()[-1:] == (1,)):
-            results = _route(prepare, (describe(x),), options, cells, reads)(x)
+            results = _route(prepare, (metadata_of(x),), options, cells, reads)(x)
             if results is not NotImplemented:
                 return results
         return theirs(keys, x, *options)
@@ -168,8 +170,14 @@ def _forward(
 
 
 def _backward(theirs: Kernel, rank: int, device: str) -> Kernel:
-    def prepare(grad: Form, indices: Form, x: Form, options: tuple[Any, ...]) -> Kernel | None:
-        windows = Windows.read(rank, *options) if options else Windows(tuple(grad.shape[-rank:]))
+    def prepare(
+        grad: TensorMeta, indices: TensorMeta, x: TensorMeta, options: tuple[Any, ...]
+    ) -> Kernel | None:
+        windows = (
+            WindowOptions.read(rank, *options)
+            if options
+            else WindowOptions(tuple(grad.shape[-rank:]))
+        )
         if not (windows and _is_covered(x, rank, windows) and x[2:] == grad[2:]):
             return None
         last = keeps_channels_last(x, rank, windows.adaptive, True)
@@ -178,8 +186,8 @@ def _backward(theirs: Kernel, rank: int, device: str) -> Kernel:
     def kernel(keys: Any, grad: Tensor, x: Tensor, *rest: Any) -> Any:
         cells = x.numel()
         if _depth and beats_pytorch(cells, device, at_its_slowest=True):
-            forms = describe(grad), describe(rest[-1]), describe(x)
-            result = _route(prepare, forms, rest[:-1], cells, cells)(grad, rest[-1])
+            tensors = metadata_of(grad), metadata_of(rest[-1]), metadata_of(x)
+            result = _route(prepare, tensors, rest[:-1], cells, cells)(grad, rest[-1])
             if result is not NotImplemented:
                 return result
         return theirs(keys, grad, x, *rest)
@@ -189,26 +197,26 @@ def _backward(theirs: Kernel, rank: int, device: str) -> Kernel:
 
 def _route(
     prepare: Callable[..., Kernel | None],
-    forms: tuple[Any, ...],
+    tensors: tuple[Any, ...],
     options: tuple[Any, ...],
     cells: int,
     reads: int,
 ) -> Kernel:
-    """What runs such a call, or declines it. Even a plan costs too much for a small, lone one."""
-    key = prepare, forms, repr(options), torch.get_num_threads(), settings.fingerprint()
+    """The cached function that runs or declines such a call. It plans only once that pays."""
+    key = prepare, tensors, repr(options), torch.get_num_threads(), settings.fingerprint()
     if route := PREPARED.get(key):
         return route
 
     def planned() -> Kernel | None:
         try:
-            return prepare(*(Form(*fields) for fields in forms), options)
+            return prepare(*(TensorMeta(*fields) for fields in tensors), options)
         except (RuntimeError, IndexError):  # PyTorch says what is wrong, in its own words
             return None
 
     return PREPARED.keep(key, Route(Cost(key, cells, reads), planned, compute.decline))
 
 
-def _is_covered(x: Form, rank: int, windows: Windows) -> bool:
+def _is_covered(x: TensorMeta, rank: int, windows: WindowOptions) -> bool:
     """Whether PyTorch takes this call too, and has the same rules for it."""
     takes_integers = x.device.type == "cpu" and rank > 1 and not windows.adaptive
     return (

@@ -1,17 +1,21 @@
-"""Gradients and positions in PyTorch's own operators, which every device and transform has."""
+"""Gradients and positions in PyTorch's own operators, which work on any device and transform."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import prod
 
 import torch
 from torch import Tensor
 
-from .windows import Windows
+from ..engine.call import Positions
+from ..engine.offsets import Taps, to_indices, to_offsets
+from .options import WindowOptions
 
 
-def backward(grad: Tensor, positions: Tensor, shape: Sequence[int], windows: Windows) -> Tensor:
+def backward(
+    grad: Tensor, positions: Tensor, shape: Sequence[int], windows: WindowOptions
+) -> Tensor:
     """The gradient of an input of `shape`."""
     rank, indices = len(windows.size), indices_of(positions, shape, windows)
     planes, cells = prod(shape[:-rank]), prod(shape[-rank:])
@@ -23,7 +27,7 @@ def backward(grad: Tensor, positions: Tensor, shape: Sequence[int], windows: Win
     return summed.view(shape)
 
 
-def winners(x: Tensor, positions: Tensor, windows: Windows) -> Tensor:
+def winners(x: Tensor, positions: Tensor, windows: WindowOptions) -> Tensor:
     """The cells of `x` at these positions, and 0 for an empty window."""
     indices = indices_of(positions, x.shape, windows)
     planes = (*indices.shape[: -len(windows.size)], -1 if indices.numel() else 0)
@@ -31,32 +35,34 @@ def winners(x: Tensor, positions: Tensor, windows: Windows) -> Tensor:
     return found.reshape(indices.shape).masked_fill(indices < 0, 0)
 
 
-def indices_of(positions: Tensor, shape: Sequence[int], windows: Windows) -> Tensor:
-    """Indices, from either kind of position. The offset of an empty window lies in the padding."""
+def indices_of(positions: Tensor, shape: Sequence[int], windows: WindowOptions) -> Tensor:
+    """Indices, from indices or offsets."""
     if positions.dtype == torch.int64:
         return positions
-    offsets, step = positions.long(), 1
-    indices, lost = torch.zeros_like(offsets), torch.zeros_like(offsets, dtype=torch.bool)
-    for axis, starts in _window_starts(positions, windows):
-        cell = starts + offsets % windows.size[axis] * windows.dilation[axis]
-        indices, lost = indices + cell * step, lost | (cell < 0) | (cell >= shape[axis])
-        offsets, step = offsets // windows.size[axis], step * shape[axis]
-    return indices.masked_fill(lost, -1)
+    return to_indices(positions.long(), _taps(positions, shape, windows))
 
 
-def offsets_of(indices: Tensor, shape: Sequence[int], windows: Windows) -> Tensor:
-    """Offsets, as int64. Whatever index an empty window has, it gets one of its own taps."""
-    offsets, step = torch.zeros_like(indices), 1
-    for axis, starts in _window_starts(indices, windows):
-        tap = (indices % shape[axis] - starts) // windows.dilation[axis]
-        offsets = offsets + tap.clamp(0, windows.size[axis] - 1) * step
-        indices, step = indices // shape[axis], step * windows.size[axis]
-    return offsets
+def pytorchs_results(kind: Positions, windows: WindowOptions, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Values and positions from PyTorch's own pooling, with -1 as the index of an empty window."""
+    # Channels-last kernels index a window of nothing but -inf outside that window. Flattening
+    # avoids them even where `contiguous` would not, for a tensor that fits both formats.
+    values, indices = windows.pytorch_pool(x.flatten().view(x.shape) if kind else x)
+    if not kind or windows.adaptive:
+        return values, indices
+    taps = _taps(indices, x.shape, windows)
+    if kind == "offsets":
+        return values, to_offsets(indices, taps)
+    if max(windows.dilation) > 1:  # only then can a window be empty
+        return values, to_indices(to_offsets(indices, taps), taps)
+    return values, indices
 
 
-def _window_starts(result: Tensor, windows: Windows) -> Iterator[tuple[int, Tensor]]:
-    """From the last axis back: where its windows begin, shaped to broadcast against `result`."""
-    for axis in range(-1, -len(windows.size) - 1, -1):
+def _taps(result: Tensor, shape: Sequence[int], windows: WindowOptions) -> list[Taps]:
+    """Made without a `Plan`, because sizes may be symbolic here."""
+    taps = []
+    for axis in range(-len(windows.size), 0):
         numbers = torch.arange(result.shape[axis], device=result.device)
         starts = numbers * windows.stride[axis] - windows.padding[axis]
-        yield axis, starts.view(result.shape[axis], *[1] * (-1 - axis))
+        starts = starts.view(result.shape[axis], *[1] * (-1 - axis))
+        taps.append(Taps(shape[axis], windows.size[axis], windows.dilation[axis], starts))
+    return taps

@@ -44,8 +44,8 @@ _ONLY_AUTOGRAD = {
 }
 
 
-def unobserved(x: Tensor) -> bool:
-    """Whether nothing could tell if the dispatcher is skipped.
+def may_skip_dispatcher(x: Tensor) -> bool:
+    """Whether the dispatcher may be skipped: no compiler, mode or profiler is watching.
 
     Its round trips through Python take longer than pooling a small tensor.
     """
@@ -92,5 +92,5 @@ def unregister(library: torch.library.Library) -> None:
 
 
 def clear_dispatch_cache(name: str) -> None:
-    """Tracing remembers which kernels an operator has, and would call one that has gone."""
+    """The Python dispatcher caches an operator's kernels, and would call a removed one."""
     getattr(torch.ops.aten, name).default._dispatch_cache.clear()

@@ -1,4 +1,4 @@
-"""PyTorch and CuPy arrays on a CUDA device. Their results stay there, and nothing waits."""
+"""PyTorch and CuPy arrays on a CUDA device. Their results stay there, and no call synchronizes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def pool(x: Any, request: Request, out: Any = None) -> Any:
 def _pool(library: Library, x: Any, request: Request, out: Any) -> Any:
     x = library.checked(x)
     given = exact_key(request[:])
-    key = given, library, library.describe(x)
+    key = given, library, library.metadata_of(x)
     try:
         if (prepared := PREPARED.get(key)) is None:
             prepared = _Prepared(library, x, request)
@@ -48,7 +48,7 @@ class _Prepared:
 
     def __init__(self, library: Library, x: Any, request: Request) -> None:
         self._library, self._call = library, (call := _call_for(library, x, request))
-        each = request._replace(extreme="max")  # its results are made one extreme at a time
+        each = request._replace(extreme="max")  # "minmax" wraps each of its two results
         self._wrap = each.wrapper(call.plan, Converter(call.plan, call.nodata_bits))
         self._shape, self._order = call.plan.out_shape, memory_order(x.shape, call.strides)
         self._strides = dense_strides(self._shape, self._order, 1)
@@ -70,8 +70,8 @@ class _Prepared:
             # Both libraries reuse freed memory only for later work on the same stream.
             size = self._job.scratch_bytes
             scratch = library.empty(x, (size,), (1,), (0,), _BYTES) if size else None
-            room = 0 if scratch is None else library.address(scratch)
-            self._job(library.stream(self._device), library.address(x), results, room)
+            scratch_address = 0 if scratch is None else library.address(scratch)
+            self._job(library.stream(self._device), library.address(x), results, scratch_address)
         return self._wrap(pooled[0]) if self._count == 1 else tuple(map(self._wrap, pooled))
 
     def check_out(self, x: Any, out: Any) -> None:

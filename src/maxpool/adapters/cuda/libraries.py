@@ -1,4 +1,4 @@
-"""The few things that are asked of PyTorch and of CuPy, each through its public interface."""
+"""One interface to PyTorch and CuPy: array metadata, allocation and the current stream."""
 
 from __future__ import annotations
 
@@ -43,12 +43,12 @@ class Torch:
             raise RuntimeError("cannot pool a tensor that has no storage")
         return x.resolve_neg() if x.is_neg() else x
 
-    def describe(self, x: Any) -> Hashable:
+    def metadata_of(self, x: Any) -> Hashable:
         return x.shape, x.stride(), x.dtype, x.device
 
     def call_for(self, x: Any, request: Request) -> Call:
         dtype, shape, nodata = dtypes.from_torch(x.dtype), tuple(x.shape), request.nodata
-        if dtype == dtypes.BFLOAT16_BITS and nodata is not None:  # which only PyTorch can round
+        if dtype == dtypes.BFLOAT16_BITS and nodata is not None:  # NumPy cannot round to bfloat16
             single = dtypes.scalar_of(np.dtype(np.float32), "nodata", nodata).item()
             rounded = self.module.tensor(single, dtype=x.dtype, device="cpu")
             bits = np.int16(rounded.view(self.module.int16).item()).tobytes()
@@ -75,7 +75,7 @@ class Torch:
     def copy(self, values: Any, out: Any) -> None:
         out.copy_(values)
 
-    def beside(self, x: Any) -> Any:
+    def on_device_of(self, x: Any) -> Any:
         """A context in which new arrays are made on `x`'s device."""
         return x.device
 
@@ -96,7 +96,7 @@ class CuPy:
     def checked(self, x: Any) -> Any:
         return x
 
-    def describe(self, x: Any) -> Hashable:
+    def metadata_of(self, x: Any) -> Hashable:
         return x.shape, x.strides, x.dtype, x.device.id
 
     def call_for(self, x: Any, request: Request) -> Call:
@@ -117,15 +117,15 @@ class CuPy:
     def empty(
         self, x: Any, shape: Sequence[int], _: object, order: Sequence[int], dtype: np.dtype
     ) -> Any:
-        with self.beside(x):
+        with self.on_device_of(x):
             in_memory = self.module.empty([shape[axis] for axis in order], dtype)
         return in_memory.transpose([order.index(axis) for axis in range(len(order))])
 
     def copy(self, values: Any, out: Any) -> None:
-        with self.beside(out):
+        with self.on_device_of(out):
             out[...] = values
 
-    def beside(self, x: Any) -> Any:
+    def on_device_of(self, x: Any) -> Any:
         return self.module.cuda.Device(x.device.id)
 
     def cast(self, x: Any, dtype: np.dtype) -> Any:

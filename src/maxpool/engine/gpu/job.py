@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from ..call import Call
-from . import driver, passes
+from . import driver, passes, ptx
+from .dims import VECTOR_BYTES, Pass, whole_pass
 from .kernels import gradient, groups, patches
-from .launch import Launch
-from .layout import Pass, whole_pass
-from .spec import Kernel
+from .spec import BLOCK, Kernel, Pointers
+
+_POINTERS = len(Pointers._fields)
 
 
 def offer(step: Pass, alignments: Sequence[int]) -> Kernel:
@@ -23,10 +26,10 @@ class Forward:
     def __init__(self, call: Call, strides: Sequence[int], device_number: int) -> None:
         device = driver.device(device_number)
         first, *later = passes.split(whole_pass(call, strides, strides))
-        # The first pass reads the input once for minima and maxima. Then each goes its own way.
-        self._first = Launch(device, first, offer)
+        # The first pass reads the input once for minima and maxima. Later ones are separate.
+        self._first = _Launch(device, first, offer)
         self._later = [
-            [Launch(device, step._replace(minima=(low,)), offer) for low in first.minima]
+            [_Launch(device, step._replace(minima=(low,)), offer) for low in first.minima]
             for step in later
         ]
         sizes = [
@@ -56,7 +59,46 @@ class Backward:
         self, call: Call, strides: Sequence[int], position_strides: Sequence[int], device: int
     ) -> None:
         step = whole_pass(call, strides, position_strides)
-        self._launch = Launch(driver.device(device), step, gradient.offer)
+        self._launch = _Launch(driver.device(device), step, gradient.offer)
 
     def __call__(self, stream: int, gradients: int, positions: int, result: int) -> None:
         self._launch(stream, result, 0, gradients, positions, 0, 0)
+
+
+class _Launch:
+    """Launches one pass, with a kernel for each alignment that its arrays turn out to have."""
+
+    def __init__(
+        self, device: driver.Device, step: Pass, offer: Callable[[Pass, Sequence[int]], Kernel]
+    ) -> None:
+        self._device, self._step, self._offer = device, step, offer
+        self._loaded: dict[tuple[int, ...], _Loaded] = {}
+
+    def __call__(self, stream: int, *addresses: int) -> None:
+        """`addresses` are all of `Pointers`."""
+        x, _, values, positions, more_values, more_positions = addresses
+        low = VECTOR_BYTES - 1
+        key = x & low, (values | more_values) & low, (positions | more_positions) & low
+        loaded = self._loaded.get(key) or self._loaded.setdefault(key, self._prepare(key))
+        with loaded.lock:
+            loaded.numbers[:_POINTERS] = list(addresses)
+            self._device.launch(loaded.handle, loaded.blocks, BLOCK, stream, loaded.parameters)
+
+    def _prepare(self, low_bits: Sequence[int]) -> _Loaded:
+        alignments = [bits & -bits or VECTOR_BYTES for bits in low_bits]
+        if any(n < self._step.cell_bytes(array) for array, n in enumerate(alignments)):
+            raise ValueError("a GPU cannot read cells whose address is no multiple of their size")
+        kernel = self._offer(self._step, alignments)
+        return _Loaded(ptx.load(kernel.spec, self._device), kernel)
+
+
+class _Loaded:
+    """A loaded kernel and its parameter buffer, which `lock` guards."""
+
+    def __init__(self, handle: int, kernel: Kernel) -> None:
+        self.handle, self.blocks, self.lock = handle, kernel.blocks, threading.Lock()
+        count = _POINTERS + len(kernel.numbers)
+        self.numbers = (ctypes.c_uint64 * count)(*[0] * _POINTERS, *kernel.numbers)
+        first = ctypes.addressof(self.numbers)
+        self._pointers = (ctypes.c_void_p * count)(*range(first, first + 8 * count, 8))
+        self.parameters = ctypes.addressof(self._pointers)

@@ -11,7 +11,7 @@ from math import isqrt, prod
 
 from ...dtypes import offset_dtype
 from ...geometry import AnyAxis, Axis, ceil_div, row_major_steps
-from .layout import INPUT, VALUES, Dim, Pass, merged
+from .dims import INPUT, VALUES, Dim, Pass, merged
 
 # How often a cell may be read. Up to these a patch shares its reads well enough.
 _MOST_READS = 81

@@ -1,4 +1,4 @@
-"""From a kernel's spec to PTX, which the driver compiles for whatever GPU is there."""
+"""From a kernel's spec to PTX, and through the driver's compiler to a loaded kernel."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+from .. import caches, forking
 from ..llvm import compiler
 from ..llvm.targets import Target
+from . import driver
 from .kernels.thread import define
 from .spec import Spec
 
@@ -18,7 +20,7 @@ def name_of(spec: Spec) -> str:
 
 
 def architecture_for(capability: tuple[int, ...]) -> str:
-    """PTX serves every later GPU. sm_80 brought a maximum in which NaN wins, and bfloat16."""
+    """PTX runs on every later GPU too. sm_80 added bfloat16, and a maximum in which NaN wins."""
     return "sm_80" if capability >= (8, 0) else "sm_75"
 
 
@@ -31,3 +33,17 @@ def _machine(architecture: str) -> llvm.TargetMachine:
 def text_of(spec: Spec, architecture: str) -> bytes:
     source = str(define(spec, name_of(spec))).replace("define void", "define ptx_kernel void")
     return compiler.lower(source, _machine(architecture), assembly=True)
+
+
+def load(spec: Spec, device: driver.Device) -> int:
+    """The kernel's handle. It is never unloaded, since a stream or a CUDA graph may hold it."""
+    if handle := caches.CODE.get((spec, device)):
+        return handle
+    with forking.lock:
+        if (spec, device) not in caches.CODE:
+            device.check_supported()
+            if len(caches.CODE) >= caches.MOST_CODE:
+                raise driver.DriverError(f"{caches.MOST_CODE} kernels are loaded already")
+            text = text_of(spec, architecture_for(device.capability))
+            caches.CODE[spec, device] = device.load(text, name_of(spec))
+        return caches.CODE[spec, device]

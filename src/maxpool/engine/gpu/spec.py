@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ...geometry import Axis, ceil_div
 from ..cell_type import CellType
-from .layout import INPUT, Pass
+from .dims import INPUT, Pass
 
 BLOCK = 128  # threads; whole warps, as shuffles need
 WARP = 32

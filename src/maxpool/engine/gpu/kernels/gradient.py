@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ....geometry import AnyAxis, Axis, ceil_div
 from ...llvm.vector import Number, Type, Value, Variable, maximum, minimum, select
-from ..layout import INPUT, POSITIONS, VALUES, Dim, Pass, with_aligned_rows
+from ..dims import INPUT, POSITIONS, VALUES, Dim, Pass, with_aligned_rows
 from ..spec import Kernel
 from .memory import Shifts, Tile, safe_shifts
 from .thread import Thread

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ....geometry import Axis, ceil_div
 from ...llvm.vector import Value, maximum, minimum
 from ...order import Best, Held, Order
-from ..layout import INPUT, POSITIONS, VALUES, Pass
+from ..dims import INPUT, POSITIONS, VALUES, Pass
 from ..spec import WARP, Kernel, power_of_two
 from . import winners
 from .memory import Shifts

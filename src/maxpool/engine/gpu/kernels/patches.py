@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ....geometry import Axis, ceil_div
 from ...llvm.vector import Number, Value, maximum
 from ...order import Best, Order
-from ..layout import INPUT, POSITIONS, VALUES, Pass, with_aligned_rows
+from ..dims import INPUT, POSITIONS, VALUES, Pass, with_aligned_rows
 from ..spec import Kernel, power_of_two
 from . import winners
 from .memory import Shifts, Tile, safe_shifts

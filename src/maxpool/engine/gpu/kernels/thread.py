@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...llvm.vector import INT, Builder, Module, Number, Type, Value, minimum
-from ..layout import POSITIONS
+from ..dims import POSITIONS
 from ..spec import BLOCK, WARP, Numbers, Pointers, Spec, Totals
 from .memory import WORD, Array
 

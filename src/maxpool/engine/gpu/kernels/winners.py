@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from ...llvm.targets import Traits
 from ...llvm.vector import Number, Value, minimum
 from ...order import Best, Order, order_for
-from ..layout import INPUT, POSITIONS, VALUES
+from ..dims import INPUT, POSITIONS, VALUES
 from .memory import Array, Shifts, Tile
 from .thread import Thread
 

@@ -1,4 +1,4 @@
-"""An operator's arguments: PyTorch's verdict on them, and their plan."""
+"""A pooling function's window arguments: parsed, checked by PyTorch, and made into a plan."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..geometry import Plan
 _OFFSET_TYPES = ((1 << 8, torch.uint8), (1 << 16, torch.uint16), (1 << 32, torch.uint32))
 
 
-class Windows(NamedTuple):
+class WindowOptions(NamedTuple):
     """One entry for each pooled axis. Adaptive windows have `size` alone: the output's."""
 
     size: tuple[int, ...]
@@ -28,7 +28,7 @@ class Windows(NamedTuple):
     ceil_mode: bool = False
 
     @classmethod
-    def of(cls, *fields: Any) -> Windows:
+    def of(cls, *fields: Any) -> WindowOptions:
         """From an operator's arguments, which arrive as lists."""
         frozen: list[Any] = [tuple(f) if isinstance(f, list) else f for f in fields]
         return cls(*frozen)
@@ -42,8 +42,8 @@ class Windows(NamedTuple):
         padding: Any = 0,
         dilation: Any = 1,
         ceil_mode: Any = False,
-    ) -> Windows | None:
-        """From the arguments of `max_pool2d` or its kin; None if they are for PyTorch to judge."""
+    ) -> WindowOptions | None:
+        """From the arguments of `max_pool2d` or the like; None to leave the call to PyTorch."""
         size = ints(size, rank)
         unset = stride is None or (isinstance(stride, (tuple, list)) and len(stride) == 0)
         stride = size if unset else ints(stride, rank)
@@ -79,7 +79,7 @@ class Windows(NamedTuple):
         shape, rank = tuple(shape), len(self.size)
         if not 1 <= rank <= 3 or len(shape) - rank not in (1, 2):
             raise RuntimeError(f"cannot pool {rank} axes of a tensor of shape {shape}")
-        # An empty batch costs nothing, and meets every one of PyTorch's checks.
+        # An empty batch costs nothing, and goes through all of PyTorch's checks.
         self.pytorch_pool(torch.empty((0, *shape[-rank - 1 :]), dtype=torch.float32, device="cpu"))
         axes = range(-rank, 0)
         if self.adaptive:
@@ -88,7 +88,7 @@ class Windows(NamedTuple):
 
 
 def ints(given: Any, rank: int) -> tuple[Any, ...]:
-    """An int for each pooled axis; none if it is for PyTorch to read, or to refuse."""
+    """An int for each pooled axis; an empty tuple for an argument that is left to PyTorch."""
     if type(given) is int:
         return (given,) * rank
     found: tuple[Any, ...] = ()

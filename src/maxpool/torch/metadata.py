@@ -1,4 +1,4 @@
-"""The memory format of results. Models `view` them, so it has to be the one PyTorch gives."""
+"""Tensor metadata, and the memory format of results: PyTorch's, since models `view` them."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _CPU = torch.device("cpu")
 
 
-def describe(x: Tensor) -> tuple[Any, ...]:
-    """The fields of `x`'s `Form`, as a plain tuple, which is quicker to make."""
+def metadata_of(x: Tensor) -> tuple[Any, ...]:
+    """The fields of `x`'s `TensorMeta`, as a plain tuple, which is quicker to make."""
     return x.shape, x.stride(), x.dtype, x.device
 
 
-class Form(NamedTuple):
-    """All of a tensor but its numbers."""
+class TensorMeta(NamedTuple):
+    """A tensor's description, without its data."""
 
     shape: Sequence[int]
     strides: tuple[int, ...]
@@ -29,7 +29,7 @@ class Form(NamedTuple):
     device: torch.device
 
     def allocate(self) -> Tensor:
-        """`empty` for a real result: tracing does not see it."""
+        """A quicker `empty`, for real results only: tracing does not see it."""
         if empty_on_cpu and self.device == _CPU:
             return empty_on_cpu(tuple(self.shape), self.strides, self.dtype)
         return self.empty()
@@ -37,26 +37,26 @@ class Form(NamedTuple):
     def empty(self) -> Tensor:
         return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=self.device)
 
-    def dense(self, rank: int, channels_last: bool) -> Form:
+    def dense(self, rank: int, channels_last: bool) -> TensorMeta:
         """The same without gaps. The last `rank` axes are the pooled ones."""
         strides, step = [0] * len(self.shape), 1
         for axis in _innermost_first(len(self.shape), rank, channels_last):
             strides[axis] = step
             step = step * self.shape[axis]
-        return Form(self.shape, tuple(strides), self.dtype, self.device)
+        return TensorMeta(self.shape, tuple(strides), self.dtype, self.device)
 
     def is_dense(self, rank: int, channels_last: bool) -> bool:
         wanted = self.dense(rank, channels_last).strides
         return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted))  # noqa: B905
 
-    def resized(self, shape: Sequence[int], rank: int, channels_last: bool) -> Form:
+    def resized(self, shape: Sequence[int], rank: int, channels_last: bool) -> TensorMeta:
         return self._replace(shape=shape).dense(rank, channels_last)
 
-    def of(self, dtype: torch.dtype) -> Form:
+    def with_dtype(self, dtype: torch.dtype) -> TensorMeta:
         return self._replace(dtype=dtype)
 
 
-def keeps_channels_last(x: Form, rank: int, adaptive: bool, indexed: bool) -> bool:
+def keeps_channels_last(x: TensorMeta, rank: int, adaptive: bool, indexed: bool) -> bool:
     """Whether PyTorch returns channels-last results when it pools `rank` axes of `x`."""
     if rank == 3 and adaptive:
         return False
@@ -68,7 +68,7 @@ def keeps_channels_last(x: Form, rank: int, adaptive: bool, indexed: bool) -> bo
 
 
 def _looks_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    """PyTorch's guess at a batch's memory format. It takes in crops, and ties go to contiguous."""
+    """PyTorch's guess at a batch's memory format. Crops count, and a tie means contiguous."""
     reached = 0
     for axis in _innermost_first(len(shape), len(shape) - 2, True):
         if shape[axis] == 0 or strides[axis] < reached or (axis == 0 and reached == strides[1]):
