@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from maxpool.cli import main
-from maxpool.scenes import streaming
+from maxpool.scenes.execute import tiling as streaming
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import xarray as xr
 from rasterio.control import GroundControlPoint
 from scenes import UTM, assert_same, noise, opened, save, valid_pixels
 
-from maxpool.scenes import stacks
+from maxpool.files.views import stacks
 
 
 def winners(layers, minimum=False):

@@ -15,7 +15,7 @@ from containers import grid, listed, save_hdf5, save_netcdf
 from scenes import UTM, noise, opened, save
 
 from maxpool import max_pool
-from maxpool.files.formats import open_source
+from maxpool.files.registry import open_source
 from maxpool.files.source import whole_box
 
 

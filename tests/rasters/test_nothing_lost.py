@@ -16,9 +16,9 @@ import rasterio.shutil
 from scenes import UTM, noise, opened, save
 
 from maxpool.cli import progress
-from maxpool.conventions.georeferencing import Placement
+from maxpool.conventions.georeferencing import Georeferencing
+from maxpool.files.formats.rasters import geotiff
 from maxpool.files.metadata import Band, Metadata
-from maxpool.files.rasters import geotiff
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -189,7 +189,7 @@ def test_blocks_without_data_are_stored(run, compress):
 
 
 def test_a_failed_run_does_not_fill_in_the_rest_of_its_file(tmp_path):
-    layout = geotiff.Layout((4000, 4000), "uint8", Metadata((Band(),)), Placement(), 9)
+    layout = geotiff.Layout((4000, 4000), "uint8", Metadata((Band(),)), Georeferencing(), 9)
     with pytest.raises(KeyboardInterrupt), geotiff.create(tmp_path / "out.tif", layout):
         raise KeyboardInterrupt
     assert (tmp_path / "out.tif").stat().st_size < 10_000
@@ -199,7 +199,7 @@ def test_a_failed_run_does_not_fill_in_the_rest_of_its_file(tmp_path):
 HALF_WAY = """
 import signal, sys, time
 from maxpool import cli
-from maxpool.files.rasters.geotiff import GeoTiff
+from maxpool.files.formats.rasters.geotiff import GeoTiff
 
 def write(*args, real=GeoTiff.write):
     real(*args)

@@ -8,9 +8,9 @@ from scenes import UTM, assert_same, noise, opened, save, valid_pixels
 
 from maxpool import argmax_pool, local_peaks
 from maxpool.arguments import window_plan
-from maxpool.files.formats import open_source
+from maxpool.files.registry import open_source
 from maxpool.files.source import ArraySource
-from maxpool.scenes.streaming import tile_shape
+from maxpool.scenes.execute.tiling import tile_shape
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +48,7 @@ def test_npy(run, small_tiles, seed):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_geotiff(run, small_tiles, monkeypatch, seed):
-    monkeypatch.setattr("maxpool.files.rasters.geotiff.BLOCK", 16)
+    monkeypatch.setattr("maxpool.files.formats.rasters.geotiff.BLOCK", 16)
     rng = np.random.default_rng(seed)
     shape = (rng.choice([1, 3, 6]), *rng.integers(20, 60, 2))
     x = rng.integers(0, 6, shape).astype(rng.choice(["uint8", "int16", "float32", "int64"]))

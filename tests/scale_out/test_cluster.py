@@ -19,7 +19,8 @@ distributed = pytest.importorskip("distributed")
 # The command, with tiles small enough that a small file has many.
 PROGRAM = """
 from maxpool.cli import main
-from maxpool.scenes import scheduler, streaming
+from maxpool.scenes.execute import scheduler
+from maxpool.scenes.execute import tiling as streaming
 streaming._TILE_BYTES = 1
 scheduler._MOST_TILES_A_TASK = 4
 main()
@@ -162,7 +163,7 @@ def test_a_worker_without_maxpool(client, scene, tmp_path, capsys):
 
 
 def test_workers_with_another_version(client, scene, capsys, monkeypatch):
-    monkeypatch.setattr("maxpool.scenes.cluster.__version__", "0.0")
+    monkeypatch.setattr("maxpool.scenes.execute.cluster.__version__", "0.0")
     assert "client has 0.0" in run(
         "pool in.zarr out.zarr -k 2", client.scheduler.address, capsys, 1
     )
@@ -178,7 +179,7 @@ def test_minima_under_a_mask_with_offsets(client, scene, capsys):
 
 
 def test_workers_that_cannot_see_the_input(client, scene, capsys, monkeypatch):
-    from maxpool.scenes import cluster
+    from maxpool.scenes.execute import cluster
 
     portable = cluster._portable
     monkeypatch.setattr(cluster, "_portable", lambda j: os.rename("in.zarr", "x") or portable(j))
@@ -187,7 +188,7 @@ def test_workers_that_cannot_see_the_input(client, scene, capsys, monkeypatch):
 
 
 def test_a_scheduler_without_workers(scene, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("maxpool.scenes.scheduler._FIRST_WORKER_SECONDS", 0)
+    monkeypatch.setattr("maxpool.scenes.execute.scheduler._FIRST_WORKER_SECONDS", 0)
     with running_cluster(0) as idle:
         assert "no workers" in run("pool in.zarr out.zarr -k 2", idle.scheduler.address, capsys, 1)
     assert names(tmp_path) == ["in.zarr"]
@@ -195,7 +196,7 @@ def test_a_scheduler_without_workers(scene, tmp_path, capsys, monkeypatch):
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_an_unreachable_scheduler(scene, tmp_path, capsys, monkeypatch, listens):
-    monkeypatch.setattr("maxpool.scenes.scheduler._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("maxpool.scenes.execute.scheduler._CONNECT_SECONDS", 0.5)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         if listens:  # but never answers

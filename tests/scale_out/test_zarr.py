@@ -9,7 +9,7 @@ import pytest
 
 import maxpool
 from maxpool.cli import main
-from maxpool.scenes import streaming
+from maxpool.scenes.execute import tiling as streaming
 
 zarr = pytest.importorskip("zarr")
 xr = pytest.importorskip("xarray")
@@ -24,7 +24,7 @@ def run(tmp_path, monkeypatch, capsys):
     """Run a command line in an empty folder, with tiles small enough that there are several."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(streaming, "_TILE_BYTES", 600)
-    monkeypatch.setattr("maxpool.files.containers.recent._LEAST_CHUNK_BYTES", 50)
+    monkeypatch.setattr("maxpool.files.chunks._LEAST_CHUNK_BYTES", 50)
 
     def run(line, status=0):
         with pytest.raises(SystemExit) as stop:

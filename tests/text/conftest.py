@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from maxpool.cli import main
-from maxpool.files.tables import read_table
+from maxpool.files.formats.tables import read_table
 
 
 class Outcome(NamedTuple):

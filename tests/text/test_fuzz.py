@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from maxpool.files.tables import cells
+from maxpool.files.formats.tables import cells
 
 PIECES = [
     *'0123456789,,;;  \t\t\n\n\n\r""#.-+e_\'[]−\xa0\u2028\ufeff\x1c٣é',

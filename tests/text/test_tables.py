@@ -4,7 +4,7 @@ import itertools
 import numpy as np
 import pytest
 
-from maxpool.files.tables import problems, read_table, write_table
+from maxpool.files.formats.tables import problems, read_table, write_table
 
 FLOATS = [[1.5, -2.0, 1234.25], [0.5, 1000.0, -6.125], [7.0, 8.0, 9.75]]
 INTEGERS = [[15, -2, 1234], [5, 1000, -6], [7, 8, 9]]

@@ -34,6 +34,6 @@ class Grid(NamedTuple):
     def cell_steps(self, coords: xr.Coordinates) -> dict[Hashable, float]:
         """How far each spatial coordinate moves from one cell to the next, by the transform."""
         for coordinate in coords.variables.values():
-            if transform := grid_mapping.placement(coordinate.attrs).transform:
+            if transform := grid_mapping.georeferencing(coordinate.attrs).transform:
                 return dict(zip(self.plane, (transform[4], transform[0]), strict=True))
         return {}

@@ -18,7 +18,7 @@ mask = click.option(
 def run_job(name: str, label: str, *paths: Any, **flags: Any) -> Any:
     """Call the function `name` under a progress bar. Its warnings are shown as notes."""
     from .. import scenes
-    from ..scenes.jobs import NoteWarning, UsageError
+    from ..scenes.arguments import NoteWarning, UsageError
 
     job: Callable[..., Any] = getattr(scenes, name)
     warnings.simplefilter("always", NoteWarning)  # whatever PYTHONWARNINGS says

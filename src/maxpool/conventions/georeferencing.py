@@ -26,7 +26,7 @@ class ControlPoint(NamedTuple):
     info: str | None = None
 
 
-class Placement(NamedTuple):
+class Georeferencing(NamedTuple):
     """`crs`, a WKT or a code, belongs to the transform, the centres, or else the control points."""
 
     crs: str | None = None
@@ -40,7 +40,7 @@ class Placement(NamedTuple):
     def is_empty(self) -> bool:
         return not any(self)
 
-    def pooled(self, rows: AnyAxis, cols: AnyAxis) -> Placement:
+    def pooled(self, rows: AnyAxis, cols: AnyAxis) -> Georeferencing:
         """The same ground under cells that are each centred on their window, as a raster has it."""
         (top, height), (left, width) = footprint(rows), footprint(cols)
         transform, rpcs = self.transform, self.rpcs
@@ -60,7 +60,7 @@ class Placement(NamedTuple):
                 "line_scale": rpcs["line_scale"] / height,
                 "samp_scale": rpcs["samp_scale"] / width,
             }
-        return Placement(self.crs, transform, gcps, rpcs)
+        return Georeferencing(self.crs, transform, gcps, rpcs)
 
     def xy(self, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """The centres of these cells, if the grid is given by its axes or by a transform."""

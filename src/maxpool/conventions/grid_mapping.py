@@ -11,7 +11,7 @@ import numpy as np
 
 from ..geometry import AnyAxis
 from .attributes import Attributes, text
-from .georeferencing import ControlPoint, Placement, Transform
+from .georeferencing import ControlPoint, Georeferencing, Transform
 
 USUAL_NAME = "spatial_ref"  # rioxarray's, which it looks for even where no attribute names it
 _WKT_ATTRIBUTES = ("crs_wkt", "spatial_ref")
@@ -31,16 +31,16 @@ def names(attrs: Attributes) -> dict[str, list[str]]:
     return found
 
 
-def placement(attrs: Attributes) -> Placement:
+def georeferencing(attrs: Attributes) -> Georeferencing:
     """What a grid mapping says without CF's parameters and the coordinates."""
     by_gdal = attrs["_CRS"] if isinstance(attrs.get("_CRS"), dict) else {}  # in Zarr
     texts = (*(text(attrs, key) for key in _WKT_ATTRIBUTES), text(by_gdal, "wkt"))
     crs = next(filter(_CRS.match, texts), None)
-    return Placement(crs, _transform(attrs), _gcps(attrs), _rpcs(attrs))
+    return Georeferencing(crs, _transform(attrs), _gcps(attrs), _rpcs(attrs))
 
 
-def attributes(place: Placement) -> dict[str, str]:
-    """The inverse of `placement`."""
+def attributes(place: Georeferencing) -> dict[str, str]:
+    """The inverse of `georeferencing`."""
     attrs = dict.fromkeys(_WKT_ATTRIBUTES, place.crs) if place.crs else {}
     if place.transform is not None:
         attrs["GeoTransform"] = " ".join(str(float(place.transform[i])) for i in _GDAL_ORDER)
@@ -68,10 +68,10 @@ def moved(attrs: Attributes, rows: AnyAxis, cols: AnyAxis) -> dict[Any, Any]:
     if rows.is_identity and cols.is_identity:
         return dict(attrs)
     result = without_transform(attrs)  # if malformed
-    result |= attributes(placement(attrs)._replace(crs=None).pooled(rows, cols))
+    result |= attributes(georeferencing(attrs)._replace(crs=None).pooled(rows, cols))
     old = attrs.get("transform")  # from xarray's former `open_rasterio`
     if isinstance(old, tuple | list | np.ndarray) and len(old) in (6, 9):
-        new = Placement(transform=tuple(old[:6])).pooled(rows, cols).transform
+        new = Georeferencing(transform=tuple(old[:6])).pooled(rows, cols).transform
         result["transform"] = (*(new or ()), *map(float, old[6:]))
     return result
 

@@ -11,7 +11,7 @@ from .. import extras
 from . import grid_mapping
 from .attributes import Attributes, number, text
 from .axes import geographic_direction
-from .georeferencing import WGS84, Placement, Transform
+from .georeferencing import WGS84, Georeferencing, Transform
 
 # In cells. Gaussian latitudes, and coordinates stored as float32, are even enough for a raster.
 _RASTER_UNEVENNESS, _NEGLIGIBLE_UNEVENNESS = 0.05, 1e-6
@@ -29,9 +29,11 @@ class MapAxis(NamedTuple):
     attrs: Attributes
 
 
-def placement(rows: MapAxis | None, cols: MapAxis | None, mapping: Attributes) -> Placement:
+def georeferencing(
+    rows: MapAxis | None, cols: MapAxis | None, mapping: Attributes
+) -> Georeferencing:
     """Coordinates come before a `GeoTransform`, which is stale after a crop or a flip."""
-    stated = grid_mapping.placement(mapping)
+    stated = grid_mapping.georeferencing(mapping)
     units = text(cols.attrs, "units").lower() if cols else ""
     crs = stated.crs or _crs_of_parameters(mapping, units)
     if rows is None or cols is None or stated.gcps:
@@ -48,7 +50,7 @@ def placement(rows: MapAxis | None, cols: MapAxis | None, mapping: Attributes) -
     is_stated = crs or (units and text(rows.attrs, "units"))
     centres = (ys, xs) if is_stated and not unevenness < _NEGLIGIBLE_UNEVENNESS else None
     even = transform if unevenness < _RASTER_UNEVENNESS else None
-    return Placement(crs, even, (), stated.rpcs, centres)
+    return Georeferencing(crs, even, (), stated.rpcs, centres)
 
 
 def _crs_of_parameters(mapping: Attributes, units: str) -> str | None:
@@ -96,7 +98,7 @@ def _even_axis(centres: np.ndarray, lone_step: float) -> tuple[float, float, Any
     return first - step / 2, step, error / abs(step) if step else np.nan
 
 
-def mapping_attributes(place: Placement) -> dict[str, Any]:
+def mapping_attributes(place: Georeferencing) -> dict[str, Any]:
     """A grid mapping for readers of CF's parameters, of a WKT, and for rioxarray."""
     if not place.crs:
         return dict(grid_mapping.attributes(place))
@@ -108,7 +110,7 @@ def mapping_attributes(place: Placement) -> dict[str, Any]:
     return parameters | grid_mapping.attributes(place._replace(crs=wkt))
 
 
-def axes_of(place: Placement, height: int, width: int) -> tuple[MapAxis, ...]:
+def axes_of(place: Georeferencing, height: int, width: int) -> tuple[MapAxis, ...]:
     """The coordinates of the rows and of the columns; none if the grid is rotated, or has none."""
     transform = place.transform
     if place.centres is not None:

@@ -94,7 +94,7 @@ def _changed(load: Callable[[], np.ndarray], change: Callable[..., np.ndarray]) 
     return change(load())
 
 
-class Labels(NamedTuple):
+class CFMetadata(NamedTuple):
     """As CF has it. The source, not the attributes, says what value marks missing cells."""
 
     variable: str

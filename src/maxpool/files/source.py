@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import dtypes
-from ..conventions.georeferencing import Placement
+from ..conventions.georeferencing import Georeferencing
 from ..geometry import Plan
-from .metadata import Labels, Metadata
+from .metadata import CFMetadata, Metadata
 from .reporting import Note
 
 MOST_COLOUR_CHANNELS = 4
@@ -61,13 +61,13 @@ class Source:
     # Axes. Those that are neither rows nor columns hold layers, which count in row-major order.
     dims: tuple[str, ...] = ()  # their names, if they have any
     map_axes: tuple[int, int] | None = None  # the rows and the columns, if the file says which
-    placement: Placement | None = None  # of the `map_axes`
+    placement: Georeferencing | None = None  # of the `map_axes`
     band_numbers: Sequence[int] = ()  # of the layers, where they are not simply 1, 2, 3, ...
     layer_shape: tuple[int, ...] | None = None  # of the layers in a .npy file, if not their own
 
     # What an output of the same kind keeps
     metadata: Metadata | None = None
-    labels: Labels | None = None
+    labels: CFMetadata | None = None
     storage: Storage = Storage()
 
     def __init__(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:

@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ..files import formats
+from ..files import registry as formats
 from ..files.reporting import FileError, Note, Progress, failing_to
-from .jobs import StrPath, UsageError, output_path
+from .arguments import StrPath, UsageError, output_path
 
 Failures = dict[str, Exception]  # by input
 

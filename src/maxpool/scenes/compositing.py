@@ -12,17 +12,17 @@ import numpy as np
 from ..arguments import Ints, whole_numbers
 from ..conventions import grid_mapping
 from ..files import samples
-from ..files.labelling import without_limits
+from ..files.cf import without_limits
 from ..files.layers import layer_names
-from ..files.metadata import Band, Labels, Metadata
+from ..files.metadata import Band, CFMetadata, Metadata
 from ..files.reporting import Note, Progress
 from ..files.source import Box, Source, box_shape
-from ..files.views import Layers, Physical, View, on_grid_of
+from ..files.views.bands import Layers, Physical, View, on_grid_of
+from ..files.views.masks import masked
+from ..files.views.stacks import open_stack
 from ..geometry import Block
-from .jobs import Paths, StrPath, bad_usage, ignore, notes, open_input, output_path, path_list
-from .masks import masked
-from .results import POSITION_FORMATS, VALUE_FORMATS, Target, unchanged, write_targets
-from .stacks import open_stack
+from .arguments import Paths, StrPath, bad_usage, ignore, notes, open_input, output_path, path_list
+from .execute.writing import POSITION_FORMATS, VALUE_FORMATS, Target, unchanged, write_targets
 
 _NO_LAYER = -1
 _LAYER_TYPE = np.dtype(np.int32)
@@ -198,7 +198,7 @@ def _agreed_metadata(first: Source, parts: Sequence[Source]) -> Metadata | None:
     return Metadata(tuple(bands), {None: tags} if tags else {}, first.metadata.palette)
 
 
-def _of_no_layer(labels: Labels, plane: Sequence[str]) -> Labels:
+def _of_no_layer(labels: CFMetadata, plane: Sequence[str]) -> CFMetadata:
     """Without the coordinates, such as a time, that are true of one layer only."""
     mappings = {grid_mapping.USUAL_NAME, *grid_mapping.names(labels.attrs)}
     coordinates = {

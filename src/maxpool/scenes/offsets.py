@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
-from ..conventions.georeferencing import ControlPoint, Placement
+from ..conventions.georeferencing import ControlPoint, Georeferencing
 from ..files.source import Source
-from ..files.views import View, on_grid_of
+from ..files.views.bands import View, on_grid_of
 from ..geometry import Axis, Plan
 
 _VERSION = "1"
@@ -29,7 +29,7 @@ class Record(NamedTuple):
     """The windows along the rows and the columns of a source, and where it lay."""
 
     windows: tuple[Axis, ...]
-    placement: Placement
+    placement: Georeferencing
 
     def tags(self) -> dict[str, str]:
         place = self.placement
@@ -73,9 +73,9 @@ def read_record(source: Source) -> Record | None:
         raise ValueError(f"the {_PREFIX} tags of {source.name} are damaged: {error!r}") from None
 
 
-def _placement(grid: dict) -> Placement:
+def _placement(grid: dict) -> Georeferencing:
     transform, centres = grid.get("transform"), grid.get("centres")
-    return Placement(
+    return Georeferencing(
         grid.get("crs"),
         transform and tuple(np.array(transform, float).reshape(6).tolist()),
         tuple(ControlPoint(*point) for point in grid.get("gcps", ())),
@@ -90,7 +90,7 @@ def describe(source: Source, plan: Plan, minimum: bool, *, records: bool) -> tup
     tags = dict(mark)
     if records:
         windows: Any = tuple(plan.every_axis[at] for at in source.map_axes or plan.axes)
-        tags |= Record(windows, source.placement or Placement()).tags()
+        tags |= Record(windows, source.placement or Georeferencing()).tags()
     dtype = dtypes.offset_dtype(plan.taps)
     return retagged(source, mark), on_grid_of(source, "offsets", dtype, None, tags)
 

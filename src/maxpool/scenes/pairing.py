@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arguments import Ints, is_sequence, per_axis
-from ..conventions.georeferencing import Placement
+from ..conventions.georeferencing import Georeferencing
 from ..files import samples
+from ..files.alignment import grid_axes, grid_shape, place_difference, spelled
 from ..files.reporting import Note
 from ..files.source import Box, Source, box_shape
-from ..files.views import Layers
+from ..files.views.bands import Layers
 from ..geometry import Axis, row_major_steps
-from .alignment import grid_axes, grid_shape, place_difference, spelled
-from .jobs import UsageError, bad_usage
+from .arguments import UsageError, bad_usage
 from .offsets import Record, are_of_different_runs, read_record
 
 
@@ -23,7 +23,7 @@ class Pair(NamedTuple):
     values: Source
     offsets: Source  # of the same shape
     windows: dict[int, Axis]  # by the number of each pooled axis
-    placement: Placement  # of the source
+    placement: Georeferencing  # of the source
 
     def mismatch(self, cause: str) -> ValueError:
         return _mismatch(self.values, self.offsets, cause)
@@ -181,12 +181,12 @@ def _as_given(
     )
 
 
-def _placement(values: Source, like: Source | None, windows: dict[int, Axis]) -> Placement:
+def _placement(values: Source, like: Source | None, windows: dict[int, Axis]) -> Georeferencing:
     """That of `like`, else the one that pooling has turned into that of the values."""
     if len(windows) != 2:
-        return Placement()
+        return Georeferencing()
     if like is None or like.placement is None:
-        return (values.placement or Placement()).pooled(*map(_inverse, windows.values()))
+        return (values.placement or Georeferencing()).pooled(*map(_inverse, windows.values()))
     pooled = like.placement.pooled(*windows.values())
     if difference := place_difference(values.placement, pooled, grid_shape(values)):
         raise ValueError(f"{values.name} was not pooled so from {like.name}: {difference}")

@@ -13,19 +13,20 @@ import numpy as np
 
 from .. import extras, limits
 from ..arguments import Ints, whole_number
-from ..conventions.georeferencing import Placement
-from ..files import formats, points
+from ..conventions.georeferencing import Georeferencing
+from ..files import registry as formats
 from ..files.atomic import Outputs
+from ..files.formats import points
 from ..files.layers import layer_numbers
 from ..files.reporting import Note, Progress, failing_to
 from ..files.source import Source, is_complex
-from ..files.views import Layers, Physical
+from ..files.views.bands import Layers, Physical
+from ..files.views.masks import masked
 from ..geometry import Block
 from ..peaks.query import Query, checked_query
 from ..peaks.ranking import Peaks, joined, no_peaks, ranked, shortlisted
 from ..peaks.search import search_block
-from .batches import attempt_each, report
-from .jobs import (
+from .arguments import (
     Paths,
     StrPath,
     UsageError,
@@ -36,11 +37,11 @@ from .jobs import (
     output_path,
     path_list,
 )
-from .masks import masked
-from .streaming import stream
+from .batches import attempt_each, report
+from .execute.tiling import stream
 
 if TYPE_CHECKING:
-    from .preview import Canvas
+    from .preview.canvas import Canvas
 
 _COLUMNS = ("row", "col", "value", "x", "y", "lon", "lat", "background", "contrast", "file")
 _TOPS_BYTES = 12  # what `flats="tops"` holds for each cell, beside two copies of the band
@@ -163,18 +164,18 @@ def _check_on_earth(plane: Source) -> None:
         )
 
 
-def _located(place: Placement | None, rows: np.ndarray, cols: np.ndarray) -> Columns:
+def _located(place: Georeferencing | None, rows: np.ndarray, cols: np.ndarray) -> Columns:
     if place is None:
         return {}
     extras.require("rasterio", "placing peaks on the map")
-    from ..files.rasters.locating import locate
+    from ..files.formats.rasters.locating import locate
 
     return locate(place, rows, cols)
 
 
 def _canvas(plane: Source) -> Canvas:
     extras.require("rasterio", "--preview")
-    from .preview import Canvas
+    from .preview.canvas import Canvas
 
     return Canvas(1, plane.shape, plane.metadata and plane.metadata.palette)
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from ..arguments import Ints, adaptive_plan, is_sequence, whole_numbers, window_plan
 from ..conventions.axes import in_array_order
+from ..files.alignment import spelled
 from ..files.reporting import Note
 from ..files.source import Source
-from ..files.views import Layers, Physical
+from ..files.views.bands import Layers, Physical
 from ..geometry import AdaptiveAxis, Plan
-from .alignment import spelled
-from .jobs import UsageError, bad_usage
+from .arguments import UsageError, bad_usage
 
 Axes = int | str | Sequence[int | str]
 Resolution = float | Sequence[float]

@@ -11,16 +11,16 @@ import numpy as np
 
 from .. import extras
 from ..arguments import Ints
-from ..files import formats
+from ..files import registry as formats
 from ..files.reporting import Note, Progress
 from ..files.source import Result, Source
+from ..files.views.masks import masked
 from ..geometry import Block, Plan
 from . import batches
-from .jobs import Paths, StrPath, UsageError, ignore, notes, open_input, output_path, path_list
-from .masks import masked
+from .arguments import Paths, StrPath, UsageError, ignore, notes, open_input, output_path, path_list
+from .execute.writing import POSITION_FORMATS, VALUE_FORMATS, Target, write_targets
 from .offsets import describe
 from .planning import Axes, Resolution, Windows
-from .results import POSITION_FORMATS, VALUE_FORMATS, Target, write_targets
 from .winners import pool_block
 
 
@@ -99,7 +99,7 @@ def pool(
         write, mask_path = write_targets, mask
         if scheduler is not None:
             _check_for_cluster(path, output, others)
-            from .cluster import write_on_cluster
+            from .execute.cluster import write_on_cluster
 
             write = partial(write_on_cluster, scheduler)
             path, mask_path = _absolute(path), mask and _absolute(os.fsdecode(mask))
@@ -144,7 +144,7 @@ def _targets(
         targets.append(Target(others.offsets, Result(places, plan)))
     if others.preview:
         extras.require("rasterio", "--preview")
-        from .preview import preview_writer
+        from .preview.canvas import preview_writer
 
         writer = partial(preview_writer, minimum=minimum)
         targets.append(Target(others.preview, Result(source, plan), writer))

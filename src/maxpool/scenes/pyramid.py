@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from .. import extras
-from ..files import formats
+from ..files import registry as formats
 from ..files.reporting import Note, Progress
 from . import batches
-from .jobs import Paths, StrPath, ignore, notes, open_input, path_list
+from .arguments import Paths, StrPath, ignore, notes, open_input, path_list
 
 
 def overviews(
@@ -32,7 +32,7 @@ def overviews(
 
     def write(path: str, output: str, note: Note, progress: Progress) -> None:
         extras.require("rasterio", "writing overviews")
-        from .cog import write_overviews
+        from ..files.formats.rasters.cog import write_overviews
 
         with open_input(path, note, nodata=nodata, variable=variable) as source:
             write_overviews(source, output, overwrite=overwrite, note=note, progress=progress)

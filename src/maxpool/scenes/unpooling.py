@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from ..arguments import Ints
-from ..files import formats, samples
-from ..files.labelling import pooled_labels
-from ..files.metadata import Labels
+from ..files import registry as formats
+from ..files import samples
+from ..files.cf import pooled_labels
+from ..files.metadata import CFMetadata
 from ..files.reporting import Note, Progress
 from ..files.source import Box, Source, Storage, box_shape
-from ..files.views import View
+from ..files.views.bands import View
 from ..geometry import Block
-from .jobs import StrPath, ignore, notes, open_input, output_path, path_list
+from .arguments import StrPath, ignore, notes, open_input, output_path, path_list
+from .execute.tiling import stream
+from .execute.writing import VALUE_FORMATS, Target, unchanged, write_targets
 from .offsets import retagged
 from .pairing import Pair, matched
-from .results import VALUE_FORMATS, Target, unchanged, write_targets
-from .streaming import stream
 
 
 def unpool(
@@ -121,7 +122,7 @@ class _Unpooled(View):
         if self.labels and self.labels.dims:
             self.labels = self._labels(self.labels)
 
-    def _labels(self, pooled: Labels) -> Labels:
+    def _labels(self, pooled: CFMetadata) -> CFMetadata:
         """Those of the layers stay, and those of the grid are made from its placement."""
         self.labels = None
         grid, changed = pooled_labels(unchanged(self), ignore), set(self.dims[-2:])

@@ -1,0 +1,88 @@
+"""Read NetCDF files, classic and NetCDF-4, with netCDF4."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from ....conventions import packing
+from ....conventions.attributes import numbers
+from ...handles import Handle
+from ...reporting import Note
+from ...source import Box, Source
+from ..containers.source import open_layered
+from ..containers.variables import Container, Variable, reading
+from .classic import check_complete
+
+_CHUNK_CACHE_BYTES = 16 << 20  # for the chunks that are too small for `RecentChunks`
+
+
+def open_netcdf(name: str, variable: str | None, note: Note) -> Source:
+    handle = Handle(partial(_opened, os.path.abspath(name)))
+    with reading(name):
+        check_complete(name)
+        with handle.use() as file:
+            groups = {group.path.strip("/"): group for group in _groups(file)}
+            variables = {
+                f"{at}/{key}".lstrip("/"): found
+                for at, group in groups.items()
+                for key, found in group.variables.items()
+            }
+            container = Container(
+                {path: _variable(handle, path, found) for path, found in variables.items()},
+                {at: _attributes(group) for at, group in groups.items()},
+                handle.close,
+            )
+    return open_layered(name, container, variable, note, north_up=True)
+
+
+def default_fill(dtype: np.dtype) -> Any:
+    """What a cell that was never written holds, in a variable without a `_FillValue`."""
+    return netCDF4.default_fillvals.get(dtype.str[1:]) if dtype.kind in "iuf" else None
+
+
+def _opened(path: str) -> Any:
+    file = netCDF4.Dataset(path, auto_complex=True)
+    file.set_auto_maskandscale(False)
+    file.set_auto_chartostring(False)
+    return file
+
+
+def _groups(group: Any) -> list[Any]:
+    return [group, *(inner for child in group.groups.values() for inner in _groups(child))]
+
+
+def _attributes(owner: Any) -> dict[str, Any]:
+    attrs = {}
+    for key in owner.ncattrs():
+        try:
+            attrs[key] = owner.getncattr(key)
+        except (KeyError, AttributeError):
+            continue  # of a type that the library does not read, so none of CF's
+    return attrs
+
+
+def _variable(handle: Handle, path: str, found: Any) -> Variable:
+    is_ragged = isinstance(found.datatype, netCDF4.VLType)
+    dtype, attrs = np.dtype(object if is_ragged else found.dtype), _attributes(found)
+    # As netCDF4 has it: bytes have no value to spare, unless their file was filled with one.
+    is_exempt = dtype.itemsize == 1 and found.get_fill_value() is None
+    is_exempt |= packing.meant_type(dtype, attrs) != dtype
+    if "_FillValue" not in attrs and not is_exempt and (fill := default_fill(dtype)) is not None:
+        attrs["missing_value"] = [*numbers(attrs, "missing_value"), fill]
+    chunking, filters = found.chunking(), found.filters() or {}
+    chunks = tuple(chunking) if isinstance(chunking, list) else None
+    if chunks:
+        found.set_var_chunk_cache(_CHUNK_CACHE_BYTES)
+    read = partial(_read, handle, path)
+    compressed = bool(filters.get("complevel"))
+    return Variable(found.shape, dtype, read, found.dimensions, attrs, chunks, compressed)
+
+
+def _read(handle: Handle, path: str, box: Box) -> np.ndarray:
+    with handle.use() as file:
+        return file[path][box or ...]

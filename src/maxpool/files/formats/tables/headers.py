@@ -1,0 +1,198 @@
+"""Tell titles, column names and row labels from the numbers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import islice, takewhile
+
+from ...reporting import Note
+from . import problems
+from .cells import Body
+from .lines import Lines
+from .problems import MalformedError, quoted
+from .separators import filled_width, is_bare, is_white, sample, split
+from .spellings import Kind, kind
+
+_JUDGED_CELLS = 32  # of each row: enough to tell a header, and quick on any width
+_HEADER_ROWS = 3  # groups, names and units
+_INDEX_NAMES = ("", "unnamed: 0")
+_SUMMARY_NAMES = ("total", "totals", "grand total", "sum", "mean", "average", "all")
+
+
+def find_body(lines: Lines, separator: str, note: Note) -> Body:
+    """The rows of numbers, with a note on whatever is skipped."""
+    rows = _Rows(lines, separator)
+    start = rows.count_titles()
+    if start == len(lines):
+        raise _no_numbers(rows)
+    if rows.is_numeric_header(start):
+        start, has_labels = start + 1, True
+    else:
+        has_labels = rows.has_labels(start) or rows.has_index(start)
+        if has_labels:
+            start = rows.first_labelled(start)
+    header = rows.cells(start - 1) if start else []
+    while is_bare(lines.texts[start]):
+        start += 1
+    named_width = filled_width(header) if filled_width(header) == len(rows.cells(start)) else 0
+    body = Body(lines[start:], separator, has_labels, named_width)
+    _explain(rows, start, body, note)
+    _note_summaries(body, header[:named_width], note)
+    return body
+
+
+class _Rows:
+    """Questions about the rows of a table whose numbers have not been found yet."""
+
+    def __init__(self, lines: Lines, separator: str) -> None:
+        self.lines = lines
+        self.separator = separator
+
+    def cells(self, row: int) -> list[str]:
+        return split(self.lines.texts[row], self.separator)
+
+    def kinds(self, text: str) -> list[Kind]:
+        """The kinds of a line's first cell, and of the first few others that are not empty."""
+        first, *others = split(text, self.separator) or [""]
+        return [kind(first), *map(kind, islice(filter(str.strip, others), _JUDGED_CELLS))]
+
+    def count_titles(self) -> int:
+        sampled = [self.kinds(text) for text in sample(self.lines.texts)]
+        fullest = max(reversed(sampled), key=lambda kinds: kinds.count(Kind.NUMBER))
+        width, labelled = fullest.count(Kind.NUMBER), fullest[0] is Kind.WORDS
+        length = len(self.cells(-1))
+        for row, text in enumerate(self.lines.texts):
+            if row > problems.MOST_TITLE_LINES:
+                raise ValueError(
+                    f"the input has no row of numbers up to line {self.lines.numbers[row - 1]}, "
+                    f"past the limit of {problems.MOST_TITLE_LINES:,} lines of titles"
+                )
+            fits = len(self.cells(row)) == length
+            if not is_bare(text) and not _is_title(self.kinds(text), width, labelled, fits):
+                return row
+        return len(self.lines)
+
+    def has_labels(self, start: int) -> bool:
+        """Whether the first column holds words and no number."""
+        firsts = {self.kinds(text)[0] for text in sample(self.lines.texts[start:])}
+        return Kind.WORDS in firsts and firsts <= {Kind.WORDS, Kind.MISSING}
+
+    def has_index(self, start: int) -> bool:
+        """Whether the header leaves the first column unnamed, as pandas and R do for an index."""
+        length = len(self.cells(start))
+        numbers = self.lines.numbers
+        top = max(start - (1 if is_white(self.separator) else _HEADER_ROWS), 0)
+        while top < start - 1 and numbers[start - 1] - numbers[top] != start - 1 - top:
+            top += 1  # a blank line sets a title apart from the header
+        above = [self.cells(row) for row in range(top, start)]
+        headers = [cells for cells in above if len(cells) == length and filled_width(cells) > 1]
+        if headers and all(cells[0].strip().lower() in _INDEX_NAMES for cells in headers):
+            return True
+        # With no cell above the index, only an indent or quotes tell the header from a title.
+        return (
+            bool(above)
+            and len(above[-1]) == length - 1
+            and self.lines.texts[start - 1][0] in ' "'
+            and self.counts_rows(start, least=1)
+        )
+
+    def is_numeric_header(self, row: int) -> bool:
+        """Whether a row of numbers names the columns: its corner is empty, above labels."""
+        below = [text for text in self.lines.texts[row + 1 : row + 2] if not is_bare(text)]
+        if not below:
+            return False
+        names, length = self.cells(row), len(self.cells(row + 1))
+        above = self.cells(row - 1) if row and not is_white(self.separator) else []
+        if len(above) == length and all(map(str.strip, above)):
+            return False  # the line above has named them all
+        if len(names) == length and not names[0].strip():
+            names = names[1:]
+        elif len(names) != length - 1 or not is_white(self.separator):
+            return False
+        if not all(map(str.strip, names[: max(filled_width(names), 1)])):
+            return False
+        if self.has_labels(row + 1):
+            return Kind.WORDS not in map(kind, names[:1])
+        if _counts(names[: filled_width(names)], 0):  # pandas's own column names
+            has_corner = not is_white(self.separator)
+            return self.counts_rows(row + 1, least=1) or (has_corner and len(names) > 2)
+        return not is_white(self.separator) and self.counts_rows(row + 1, least=3, firsts=(0,))
+
+    def counts_rows(self, start: int, least: int, firsts: tuple[int, ...] = (0, 1)) -> bool:
+        """Whether the first column begins 0, 1, 2, ... or 1, 2, 3, ..."""
+        rows = range(start, min(start + _JUDGED_CELLS, len(self.lines)))
+        column = ["".join(self.cells(row)[:1]) for row in rows]
+        return len(column) >= least and any(_counts(column, first) for first in firsts)
+
+    def first_labelled(self, start: int) -> int:
+        """Rows with a label and no values look like titles, but titles do not follow a header."""
+        length = len(self.cells(start))
+        above = (self.cells(row) for row in reversed(range(start)))
+        lone = sum(1 for _ in takewhile(lambda c: (len(c), filled_width(c)) == (length, 1), above))
+        follows_header = lone < start and filled_width(self.cells(start - lone - 1)) == length
+        return start - lone if follows_header else start
+
+
+def _is_title(kinds: list[Kind], width: int, labelled: bool, fits: bool) -> bool:
+    """Whether a line above the data is one to skip, rather than a row with a bad cell.
+
+    Rows have `width` numbers, after a label if `labelled`. `fits` says that the line has as many
+    cells as they do.
+    """
+    count = Counter(kinds)
+    words, numbers = count[Kind.WORDS], count[Kind.NUMBER] + count[Kind.GARBLED]
+    if not words or not numbers:
+        return bool(words)
+    if fits and kinds[0] is not Kind.WORDS:
+        return False
+    if labelled and fits:
+        return words - 1 > numbers
+    if labelled:
+        return 2 * numbers < width or (words >= max(numbers, 2) and numbers != width)
+    return (2 * numbers if fits else numbers) < max(width, 2) or words >= max(numbers, 2)
+
+
+def _counts(cells: list[str], first: int) -> bool:
+    return all(cell.strip() == str(number) for number, cell in enumerate(cells, first))
+
+
+def _no_numbers(rows: _Rows) -> MalformedError:
+    cells = rows.cells(-1)
+    column = next((i for i, cell in enumerate(cells) if kind(cell) is Kind.WORDS), 0)
+    return MalformedError(
+        rows.lines.numbers[-1],
+        column + 1,
+        f"{quoted(cells[column])} is not a number, and no line above it is a row of numbers",
+    )
+
+
+def _explain(rows: _Rows, start: int, body: Body, note: Note) -> None:
+    """Say what was skipped, and what was kept although it may be a header or an index."""
+    line = body.lines.numbers[0]
+    if start:
+        top = quoted(rows.lines.texts[0])
+        note(f"skipped the title or header above line {line}, which begins {top}")
+    first = body.cells(body.lines.texts[0])
+    if body.has_labels:
+        note(f"skipped the row labels in column 1, which begin {quoted(first[0])}")
+    elif start and rows.counts_rows(start, least=3):
+        note("column 1 counts the rows, and is read as data; remove it if it is an index")
+    names = first[body.has_labels : filled_width(first)]
+    start_name = names[0].strip() if names else ""
+    # Beside a label they may be years, or any count if no line above has named the columns.
+    may_be_names = body.has_labels and len(start_name) in ((4,) if start else range(5))
+    first_name = int(start_name) if may_be_names and start_name.isdecimal() else 0
+    if len(names) > 1 and _counts(names, first_name):
+        note(
+            f"line {line} counts the columns, and is read as data; if it is a header, "
+            f"remove it or give `maxpool pool` --skip-rows {line}"
+        )
+
+
+def _note_summaries(body: Body, names: list[str], note: Note) -> None:
+    """A last row or column of totals would win every window that it is in."""
+    labels = body.cells(body.lines.texts[-1])[: body.has_labels]
+    ends = {f"line {body.lines.numbers[-1]}": labels, f"column {len(names)}": names[-1:]}
+    for where, label in ends.items():
+        if label and label[0].strip(": ").lower() in _SUMMARY_NAMES:
+            note(f"{where}, {quoted(label[0])}, is read as data; remove it if it is a summary")

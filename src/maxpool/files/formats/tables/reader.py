@@ -1,0 +1,61 @@
+"""From a file to an array."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...reporting import Note
+from .cells import Read, to_array
+from .headers import find_body
+from .lines import Lines, Source, read_lines
+from .problems import MalformedError
+from .remarks import without_remarks
+from .separators import find_separator
+
+
+def read_table(path: Source, *, skip_rows: int = 0, note: Note) -> np.ndarray:
+    """The numbers in a file, or on standard input for `-`: two axes, at least one cell.
+
+    They are int64 (or uint64) if all are written as integers, else float64. Missing cells are NaN
+    among floats, and masked among integers. `skip_rows` counts lines of any kind.
+    """
+    if skip_rows < 0:
+        raise ValueError(f"skip_rows must be at least 0, not {skip_rows}")
+    lines = read_lines(path, note)
+    if 0 < len(lines) <= skip_rows:
+        raise ValueError(f"--skip-rows {skip_rows} leaves nothing: the last line is {len(lines)}")
+    return parse_table(lines[skip_rows:].without_comments(), Read.WITH_GAPS, note)
+
+
+def parse_table(lines: Lines, read: Read, note: Note) -> np.ndarray:
+    """The numbers among lines that may include titles, a header and row labels."""
+    notes: list[str] = []  # held back, so that a failure is one message
+    separator, lines = find_separator(lines, notes.append)
+    if not lines:
+        raise ValueError("the input is empty: it has no rows of numbers")
+    about_separator = len(notes)
+    try:
+        values = _numbers(lines, separator, read, notes.append)
+    except ValueError as error:
+        # Only now, so that a table of nothing but numbers is never cut into cells by Python.
+        del notes[about_separator:]
+        cut = without_remarks(lines, separator, notes.append) if read is Read.WITH_GAPS else None
+        if cut is None:
+            raise
+        try:
+            values = _numbers(cut, separator, read, notes.append)
+        except MalformedError as later:  # the reading that gets further knows better what is wrong
+            raise later if later.line > getattr(error, "line", 0) else error from None
+    for message in notes:
+        note(message)
+    return values
+
+
+def _numbers(lines: Lines, separator: str, read: Read, note: Note) -> np.ndarray:
+    body = find_body(lines, separator, note)
+    try:
+        return to_array(body, read, note)
+    except MalformedError as error:
+        if read is Read.WITH_GAPS and error.line in body.lines.numbers[:2]:
+            error.args = (f"{error} (if the file begins with titles, give --skip-rows)",)
+        raise

@@ -1,0 +1,60 @@
+"""Columns of words to the right of the numbers, such as remarks or the names of places."""
+
+from __future__ import annotations
+
+import re
+from itertools import takewhile
+
+from ...reporting import Note
+from .lines import Lines
+from .problems import quoted
+from .separators import is_white, sample, split
+from .spellings import Kind, is_missing, kind
+
+# What tells a column of words from one of numbers that are spelled wrongly, such as 5% or 0x10.
+_WORD_OR_DATE = re.compile(r"\s*[(\['<]?[^\W\d_]|\s*\d+[-/.:]\d+[-/.:]\d|\s*\d\d?:\d\d")
+
+
+def without_remarks(lines: Lines, separator: str, note: Note) -> Lines | None:
+    """The lines up to their last column of numbers; None unless only words stand after it."""
+    sampled = sample(lines.texts)
+    width = max(_end(split(text, separator)) for text in sampled[len(sampled) // 2 :])
+    if not width:
+        return None
+    length = len(split(lines.texts[-1], separator))
+    texts, first = [], None
+    for text in lines.texts:
+        cells = split(text, separator)
+        end, keep = _end(cells), width
+        if is_white(separator) and end:  # labels and remarks may both be several words
+            keep = end + sum(1 for _ in takewhile(is_missing, cells[end:width]))
+        elif not end and len(cells) == length - 1 and text[0] in ' "':  # no name above an index
+            keep = width - 1
+        rest = [cell for cell in cells[keep:] if not is_missing(cell)]
+        if end and rest:
+            if not is_white(separator) and Kind.NUMBER in map(kind, rest):
+                return None
+            if first is None and _WORD_OR_DATE.match(rest[0]):
+                first = rest[0]
+        joined = separator.join(_spelled(cell, separator) for cell in cells[:keep])
+        indent = " " if is_white(separator) and text[0] == " " else ""
+        texts.append(indent + joined if cells[keep:] else text)
+    if first is None:
+        return None
+    note(f"skipped the words to the right of column {width}, which begin {quoted(first)}")
+    return Lines(lines.numbers, texts)
+
+
+def _end(cells: list[str]) -> int:
+    """How many cells there are up to the last of the first run of numbers."""
+    end = 0
+    for column, found in enumerate(map(kind, cells), 1):
+        if found is Kind.WORDS and end:
+            break
+        if found in (Kind.NUMBER, Kind.GARBLED):
+            end = column
+    return end
+
+
+def _spelled(cell: str, separator: str) -> str:
+    return f'"{cell}"' if separator in cell else cell

@@ -1,0 +1,117 @@
+"""The inputs of the three text tasks."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+import numpy as np
+
+from ...reporting import Note
+from .cells import Body, Read, to_array
+from .lines import Lines, Source, read_lines
+from .problems import MalformedError, check_cells, quoted
+from .reader import parse_table
+from .separators import (
+    declared_separator,
+    filled_width,
+    find_separator,
+    is_bare,
+    split,
+    without_bare_ends,
+)
+from .spellings import Kind, kind
+
+_JSON_START = re.compile(r'\s*(\{|\[\s*($|[-\d\[\]{"]))')  # and not a title such as [Survey]
+
+
+def read_sum_input(path: Source, note: Note) -> tuple[Lines, Lines]:
+    """The lines of the matrix, and the line with the window size, if there is one."""
+    every_line = read_lines(path, note)
+    lines = every_line.without_comments()
+    filled = (row for row in reversed(range(len(lines))) if not is_bare(lines.texts[row]))
+    last, previous = next(filled, None), next(filled, None)
+    if last is None:
+        return lines[:0], lines[:0]
+    above = 0 if previous is None else lines.numbers[previous]
+    follows_blank = any(map(is_bare, every_line.texts[above : lines.numbers[last] - 1]))
+    if follows_blank and len(_cells(lines[last : last + 1])) == 1:
+        return lines[:last], lines[last : last + 1]
+    return lines, lines[:0]
+
+
+def _cells(line: Lines) -> list[str]:
+    """The cells of a line that stands alone, whatever separates those of the others."""
+    cells = split(line.texts[0], find_separator(line, _ignore)[0])
+    return cells[: filled_width(cells)]
+
+
+def whole_numbers(lines: Lines, note: Note) -> np.ndarray:
+    """The matrix of `sum`, which may be empty."""
+    return _numbers(lines, Read.WHOLE, note)
+
+
+def window_size(line: Lines) -> int:
+    """The window size of `sum`. Only a number that is not whole is a `MalformedError`."""
+    if kind(_cells(line)[0]) is not Kind.NUMBER:
+        raise ValueError(
+            f"line {line.numbers[0]}: the window size {quoted(line.texts[0])} is not a number"
+        )
+    return int(_numbers(line, Read.WHOLE, _ignore)[0, 0])
+
+
+def read_grid_input(path: Source, note: Note) -> tuple[np.ndarray, int]:
+    """The N×N floats, and F."""
+    lines = without_bare_ends(read_lines(path, note).without_comments())
+    if lines and declared_separator(lines.texts[0]):
+        lines = lines[1:]
+    if not lines:
+        raise ValueError("the input is empty; it must begin with a line 'N F', such as '4 2'")
+    size, window = _grid_header(lines[:1])
+    if size == 1 and len(lines) == 2:  # a lone cell cannot show what separates; the header does
+        values = to_array(Body(lines[1:], find_separator(lines[:1], note)[0]), Read.FLOATS, note)
+    else:
+        values = _numbers(lines[1:], Read.FLOATS, note)
+    if values.shape != (size, size):
+        raise ValueError(
+            f"line {lines.numbers[0]} announces {size} rows of {size} numbers, "
+            f"but {len(values)} rows of {values.shape[1]} follow"
+        )
+    return values, window
+
+
+def _grid_header(line: Lines) -> tuple[int, int]:
+    where = f"line {line.numbers[0]}"
+    numbers: list[int] = []
+    with suppress(MalformedError):
+        numbers = _numbers(line, Read.WHOLE, _ignore).ravel().tolist()
+    if len(numbers) != 2 or min(numbers) < 1:
+        raise ValueError(
+            f"{where}: expected 'N F', the sides of the grid and the window as whole numbers "
+            f"from 1 up, not {quoted(line.texts[0])}"
+        )
+    size, window = numbers
+    check_cells(f"{where}: a grid with N = {size}", size * size)
+    if size % window:
+        raise ValueError(f"{where}: F = {window} does not divide N = {size}")
+    return size, window
+
+
+def read_argmax_input(path: Source, note: Note) -> np.ndarray:
+    """The grid, from a JSON list of rows or a table."""
+    lines = read_lines(path, note).without_comments()
+    if lines and (_JSON_START.match(lines.texts[0]) or lines.texts[-1].rstrip().endswith("]")):
+        from .json_rows import parse_json
+
+        return parse_json(lines)
+    return parse_table(lines, Read.EXACT, note)
+
+
+def _numbers(lines: Lines, read: Read, note: Note) -> np.ndarray:
+    """Lines that hold numbers alone: here a word is a bad cell, never a header or a label."""
+    separator, lines = find_separator(lines, note)
+    return to_array(Body(lines, separator), read, note) if lines else np.empty((0, 0), np.int64)
+
+
+def _ignore(message: str) -> None:
+    pass

@@ -1,0 +1,177 @@
+"""A picture of a scene or a result: contrast stretched, missing data clear, peaks ringed."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from ...arguments import window_plan
+from ...engine import dispatch
+from ...engine.call import Call
+from ...files.formats.rasters import gdal
+from ...files.formats.rasters.profile import layout_of, plane_of
+from ...files.formats.rasters.writing import copy_to_png, scratch_folder
+from ...files.layers import as_layers
+from ...files.metadata import Palette
+from ...files.reporting import Note
+from ...files.samples import physical
+from ...files.source import Box, Result, Source, Write
+from ...geometry import ceil_div
+from ...peaks import local_peaks
+from . import marks
+
+_LONGEST_SIDE = 2048  # a larger result is max-pooled again
+_SHORTEST_LONG_SIDE = 512  # a smaller one is enlarged
+_STRETCH_PERCENTILES = (2, 98)
+_DARKEST_QUARTILE = 0.15  # on the way from black to white
+# Dark blue through purple and orange to pale yellow: lightness rises all the way.
+_RAMP = np.array([(8, 8, 40), (72, 24, 112), (168, 48, 104), (240, 120, 48), (255, 244, 176)])
+_RINGS = 10
+
+
+class Canvas:
+    """One band or three of a scene, gathered box by box, and pooled if they are large."""
+
+    def __init__(
+        self, bands: int, shape: Sequence[int], palette: Palette | None, minimum: bool = False
+    ) -> None:
+        self._minimum = minimum
+        self._step, self._palette = ceil_div(max(shape), _LONGEST_SIDE), palette
+        self._cells = np.full((bands, *(ceil_div(size, self._step) for size in shape)), np.nan)
+        self._zoom = ceil_div(_SHORTEST_LONG_SIDE, max(self._cells.shape[1:]))
+        self._lock = threading.Lock()
+
+    def paint(self, source: Source, box: Box, stored: np.ndarray) -> None:
+        """Add a box of (layers, rows, columns), from any thread. Further layers are left out."""
+        first, step = box[0].start, self._step
+        if first >= len(self._cells):
+            return
+        shown = stored[: len(self._cells) - first]
+        bands = physical(source, (slice(first, first + len(shown)), *box[1:]), shown)
+        padding = [(side.start % step, 0) for side in box[1:]]
+        shrink = window_plan(bands.shape, step, padding=padding, ceil_mode=True, axes=(1, 2))
+        call = Call.of(bands, shrink, nodata=np.nan, extreme="min" if self._minimum else "max")
+        small, _ = dispatch.run(bands, call)
+        corner = first, *(side.start // step for side in box[1:])
+        sides = zip(corner, small.shape, strict=True)
+        area = self._cells[tuple(slice(start, start + size) for start, size in sides)]
+        with self._lock:
+            (np.fmin if self._minimum else np.fmax)(area, small, out=area)
+
+    def save(self, path: Path, listed: tuple[np.ndarray, np.ndarray] | None = None) -> None:
+        """Ring and number the `listed` rows and columns; without any, ring the strongest spots."""
+        picture, zoom = np.empty((4, *self._cells.shape[1:]), np.uint8), self._zoom
+        spots = [] if listed is None else [at // self._step for at in listed]
+        picture[:3] = self._colours(spots)
+        picture[3] = np.uint8(255) * ~np.isnan(self._cells).all(0)
+        picture = picture.repeat(zoom, axis=1).repeat(zoom, axis=2)
+        if listed is None:
+            apart = ceil_div(2 * marks.RING_RADIUS, zoom)
+            strength = np.fmax.reduce(-self._cells if self._minimum else self._cells)
+            strongest = local_peaks(strength, apart, top=_RINGS).coords
+            marks.draw_rings(picture[:3], _centres(strongest, zoom))
+        else:
+            centres = _centres(spots, zoom)
+            marks.draw_numbers(picture, centres)
+            marks.draw_rings(picture, centres)
+        _write_png(picture, path)
+
+    def _colours(self, spots: Sequence[np.ndarray]) -> np.ndarray:
+        cells, palette = self._cells, self._palette
+        if palette:
+            table = np.array([palette[index][:3] for index in range(len(palette))], np.uint8)
+            return table.T.take(np.nan_to_num(cells[0]).astype(int), axis=1, mode="clip")
+        if len(cells) == 3:
+            return np.stack([_bytes(_stretched(band)) for band in cells])
+        levels = _lifted(_stretched(cells[0]))
+        _stretch_around(levels, cells[0], spots, marks.RING_RADIUS // self._zoom)
+        if self._zoom == 1:  # a single pixel is too small to see
+            for row, col in zip(*spots, strict=True):
+                levels[max(row - 1, 0) : row + 2, max(col - 1, 0) : col + 2] = levels[row, col]
+        stops, shades = np.linspace(0, 255, len(_RAMP)), _bytes(levels)
+        tables = (np.rint(np.interp(range(256), stops, channel)) for channel in _RAMP.T)
+        return np.stack([table.astype(np.uint8)[shades] for table in tables])
+
+
+@contextmanager
+def preview_writer(
+    path: Path, result: Result, note: Note, minimum: bool = False
+) -> Iterator[Write]:
+    layout = layout_of(result)
+    bands = 3 if layout.metadata.is_rgb else 1
+    canvas = Canvas(bands, layout.shape, layout.metadata.palette, minimum)
+
+    def write(box: Box, values: np.ndarray) -> None:
+        for layers, cells in as_layers(result.plan.out_shape, plane_of(result), box, values):
+            canvas.paint(result.source, layers, cells)
+
+    yield write
+    canvas.save(path)
+
+
+def _centres(cells: Sequence[np.ndarray], zoom: int) -> list[tuple[int, int]]:
+    rows, cols = ((at * zoom + zoom // 2).tolist() for at in cells)
+    return list(zip(rows, cols, strict=True))
+
+
+def _write_png(picture: np.ndarray, path: Path) -> None:
+    with scratch_folder(path) as folder:
+        count, height, width = picture.shape
+        options = {"count": count, "height": height, "width": width, "dtype": "uint8"}
+        with gdal.writing(), gdal.open_raster(folder / "picture.tif", "w", **options) as file:
+            file.write(picture)
+        copy_to_png(folder / "picture.tif", folder / "picture.png")
+        (folder / "picture.png").replace(path)  # a picture needs no sidecar
+
+
+def _stretched(band: np.ndarray) -> np.ndarray:
+    """From 0 to 1 between two percentiles, or between the extremes where those are equal."""
+    finite = band[np.isfinite(band)]
+    if not finite.size:
+        return (band > 0).astype(np.float32)
+    finite /= 2  # so that no difference overflows
+    low, high = np.percentile(finite, _STRETCH_PERCENTILES, overwrite_input=True)
+    if low == high:
+        low, high = finite.min(), finite.max()
+    del finite
+    return _between(band, low, high) if low < high else np.full(band.shape, 0.5, np.float32)
+
+
+def _between(cells: np.ndarray, half_low: float, half_high: float) -> np.ndarray:
+    levels = cells / 2
+    np.fmin(np.fmax(levels, half_low, out=levels), half_high, out=levels)  # NaN is lowest
+    levels -= half_low
+    levels /= half_high - half_low
+    return levels.astype(np.float32)
+
+
+def _lifted(levels: np.ndarray) -> np.ndarray:
+    """Brighten the shadows of a scene whose dark parts, such as water, would all be black."""
+    lit = levels[levels > 0]
+    dark = np.percentile(lit, 25, overwrite_input=True) if lit.size else 1
+    if dark < _DARKEST_QUARTILE:
+        levels **= np.log(_DARKEST_QUARTILE) / np.log(dark)
+    return levels
+
+
+def _bytes(levels: np.ndarray) -> np.ndarray:
+    return (255 * levels + 0.5).astype(np.uint8)
+
+
+def _stretch_around(
+    levels: np.ndarray, band: np.ndarray, spots: Sequence[np.ndarray], radius: int
+) -> None:
+    """Give each spot's disc the whole range of colours, so that it shows on sea and land alike."""
+    around = np.indices((2 * radius + 1,) * 2).reshape(2, -1) - radius
+    around = around[:, np.hypot(*around) <= radius]
+    for spot in np.transpose(spots)[::-1]:
+        disc = around + spot[:, None]
+        rows, cols = disc[:, ((disc >= 0) & (disc < np.reshape(band.shape, (2, 1)))).all(0)]
+        cells = band[rows, cols]
+        low, high = np.fmin.reduce(cells) / 2, band[tuple(spot)] / 2
+        if -np.inf < low < high < np.inf:
+            levels[rows, cols] = _between(cells, low, high) ** 2
