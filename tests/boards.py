@@ -1,4 +1,4 @@
-"""The processors that objects are tested on, and the tools that build and run programs for them."""
+"""The processors that exported kernels are tested on, their tools, and cases to give them."""
 
 import platform
 import shutil
@@ -6,9 +6,15 @@ import subprocess
 import sys
 from typing import NamedTuple
 
+import awkward
+import numpy as np
+import oracle
 import pytest
 
 from maxpool.cli import main
+from maxpool.export.function import Function
+
+DTYPES = {dtype.name: dtype for dtype in awkward.DTYPES}
 
 
 class Board(NamedTuple):
@@ -27,7 +33,7 @@ class Board(NamedTuple):
         return self.cpu is None and self.linux.startswith(platform.machine() + "-")
 
     def tool(self, name):
-        return _installed(name if self.is_native else f"{self.debian}-{name}")
+        return installed(name if self.is_native else f"{self.debian}-{name}")
 
     def build(self, program, *inputs):
         flags = ["-std=c99", "-Wall", "-Werror", "-Wl,--fatal-warnings", f"-I{program.parent}"]
@@ -36,7 +42,7 @@ class Board(NamedTuple):
 
     def run(self, *command, given=b""):
         name, *options = self.emulator.split()
-        runner = [] if self.is_native else [_installed(name), *options]
+        runner = [] if self.is_native else [installed(name), *options]
         return subprocess.run([*runner, *command], input=given, capture_output=True)
 
 
@@ -77,7 +83,7 @@ KERNELS = [
 ]
 
 
-def _installed(program):
+def installed(program):
     if sys.platform != "linux" or not shutil.which(program):
         pytest.skip(f"needs Linux with {program}")
     return program
@@ -88,3 +94,49 @@ def export(*arguments):
     with pytest.raises(SystemExit) as stop:
         main(["export", *map(str, arguments)])
     return stop.value.code
+
+
+def function_for(rng, kernel, options):
+    flags, specials = options.split(), awkward.special_values(DTYPES[kernel[0]])
+    positions = "indices" if "argmax" in flags else "offsets" if "offsets" in flags else ""
+    nodata = awkward.one_of(rng, specials).item() * 1 if "nodata" in flags else None
+    nodata = nodata if nodata == nodata else np.nan  # a command line gives NaN no sign
+    return Function("pool", *kernel, positions, "min" in flags, nodata, "partial" in flags)
+
+
+def flags_for(function):
+    window, stride = ("x".join(map(str, pair)) for pair in (function.window, function.stride))
+    flags = ["--dtype", function.type_name, "-k", window, "-s", stride]
+    flags += ["--channels", function.channels, *["--min"] * function.minimum]
+    flags += {"": [], "indices": ["--argmax"], "offsets": ["--offsets"]}[function.positions]
+    flags += ["--partial"] * function.partial
+    return flags + ([] if function.nodata is None else [f"--nodata={function.nodata}"])
+
+
+def frames(rng, function, most_columns=70):
+    """From no whole window to several vectors of them, with and without a gap between rows."""
+    dtype = DTYPES[function.type_name]
+    sizes = [(0, 3), (2, 0), (1, 1), (3, 2), (2, 5), (15, 9), (3, 17)]
+    for rows, columns in [*sizes, (2, most_columns)]:
+        height, width = (
+            max((n - 1) * s + k + int(rng.integers(s)), 1) if n else int(rng.integers(1, k + 1))
+            for n, k, s in zip((rows, columns), function.window, function.stride, strict=True)
+        )
+        buffer = awkward.cells(
+            rng, (height, width * function.channels + rng.integers(3) * 5), dtype
+        )
+        if function.nodata is not None:
+            buffer[rng.random(buffer.shape) < awkward.one_of(rng, [0.1, 0.9, 1])] = function.nodata
+        yield buffer, width
+
+
+def expected(frame, function):
+    """The values, and the positions if there are any."""
+    options = {"window": function.window, "stride": function.stride, "axes": (0, 1)}
+    values, positions = oracle.argmax_pool(
+        frame, **options, ceil_mode=function.partial, nodata=function.nodata,
+        minimum=function.minimum, by_ranks=True,
+    )  # fmt: skip
+    if function.positions == "offsets":
+        positions = oracle.offsets(frame, positions, **options)
+    return [values, positions] if function.positions else [values]

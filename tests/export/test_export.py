@@ -11,15 +11,15 @@ import pytest
 from boards import BOARDS, KERNELS, export
 
 from maxpool.export import objects, platforms
-from maxpool.export.request import Request
+from maxpool.export.function import Function
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def first_kernel(request, triple, cpu=None):
+def first_kernel(function, triple, cpu=None):
     """The listing of the kernel for the usual frames."""
     listing = objects.object_file(
-        request, platforms.target_for(triple, cpu), assembly=True
+        function, platforms.target_for(triple, cpu), assembly=True
     ).decode()
     return listing[listing.index("pool.0:") :].split(".Lfunc_end")[0]
 
@@ -27,7 +27,7 @@ def first_kernel(request, triple, cpu=None):
 @pytest.mark.parametrize("positions", ["", "indices"])
 @pytest.mark.parametrize("kernel", [k for k in KERNELS if k[1] != (1, 1)], ids=str)
 def test_aarch64_compares_in_neon_registers(kernel, positions):
-    listing = first_kernel(Request("pool", *kernel, positions), "aarch64-none-elf")
+    listing = first_kernel(Function("pool", *kernel, positions), "aarch64-none-elf")
     assert re.search(r"\t([fsu]max|f?cm(gt|hi|ge))\tv\d+\.(16b|8h|4s|2d)", listing)
     assert not re.search(r"\t(fcmp|fmax\t[sd]\d|ldr[bh]\tw|umov)", listing)
 
@@ -43,13 +43,13 @@ def test_aarch64_compares_in_neon_registers(kernel, positions):
     ],
 )
 def test_vectors_are_used_where_there_are_any(triple, cpu, wanted, unwanted, type_name, positions):
-    listing = first_kernel(Request("pool", type_name, (4, 4), (4, 4), 1, positions), triple, cpu)
+    listing = first_kernel(Function("pool", type_name, (4, 4), (4, 4), 1, positions), triple, cpu)
     assert re.search(rf"\t({wanted})", listing)
     assert not re.search(rf"\t({unwanted})", listing)
 
 
 def test_riscv_loads_whole_cells():
-    assert "\tlbu" not in first_kernel(Request("pool", "uint32", (4, 4), (4, 4)), "riscv64-linux")
+    assert "\tlbu" not in first_kernel(Function("pool", "uint32", (4, 4), (4, 4)), "riscv64-linux")
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,13 @@ from pathlib import Path
 
 import awkward
 import numpy as np
-import oracle
 import pytest
-from boards import BOARDS, KERNELS, export
+from boards import BOARDS, DTYPES, KERNELS, expected, export, flags_for, frames, function_for
 
 from maxpool.engine.cpu.strategies import REGISTRY, Packing
 from maxpool.export import objects, platforms
-from maxpool.export.request import C_TYPES, Request
+from maxpool.export.function import C_TYPES
 
-DTYPES = {dtype.name: dtype for dtype in awkward.DTYPES}
 # The compiler's support library: 64-bit division on a 32-bit processor.
 SUPPORT = {"armv7": {"__aeabi_uldivmod"}}
 
@@ -31,71 +29,28 @@ CASES = [
 ]
 
 
-def request_for(rng, kernel, options):
-    flags, specials = options.split(), awkward.special_values(DTYPES[kernel[0]])
-    positions = "indices" if "argmax" in flags else "offsets" if "offsets" in flags else ""
-    nodata = awkward.one_of(rng, specials).item() * 1 if "nodata" in flags else None
-    nodata = nodata if nodata == nodata else np.nan  # a command line gives NaN no sign
-    return Request("pool", *kernel, positions, "min" in flags, nodata, "partial" in flags)
-
-
-def flags_for(request):
-    window, stride = ("x".join(map(str, pair)) for pair in (request.window, request.stride))
-    flags = ["--dtype", request.type_name, "-k", window, "-s", stride]
-    flags += ["--channels", request.channels, *["--min"] * request.minimum]
-    flags += {"": [], "indices": ["--argmax"], "offsets": ["--offsets"]}[request.positions]
-    flags += ["--partial"] * request.partial
-    return flags + ([] if request.nodata is None else [f"--nodata={request.nodata}"])
-
-
-def frames(rng, request):
-    """From no whole window to several vectors of them, with and without a gap between rows."""
-    dtype = DTYPES[request.type_name]
-    for rows, columns in [(0, 3), (2, 0), (1, 1), (3, 2), (2, 5), (15, 9), (3, 17), (2, 70)]:
-        height, width = (
-            max((n - 1) * s + k + int(rng.integers(s)), 1) if n else int(rng.integers(1, k + 1))
-            for n, k, s in zip((rows, columns), request.window, request.stride, strict=True)
-        )
-        buffer = awkward.cells(rng, (height, width * request.channels + rng.integers(3) * 5), dtype)
-        if request.nodata is not None:
-            buffer[rng.random(buffer.shape) < awkward.one_of(rng, [0.1, 0.9, 1])] = request.nodata
-        yield buffer, width
-
-
-def expected(frame, request):
-    """The values, and the positions if there are any."""
-    options = {"window": request.window, "stride": request.stride, "axes": (0, 1)}
-    values, positions = oracle.argmax_pool(
-        frame, **options, ceil_mode=request.partial, nodata=request.nodata,
-        minimum=request.minimum, by_ranks=True,
-    )  # fmt: skip
-    if request.positions == "offsets":
-        positions = oracle.offsets(frame, positions, **options)
-    return [values, positions] if request.positions else [values]
-
-
-def check(folder, name, request, buffers, bare_metal=False):
+def check(folder, name, function, buffers, bare_metal=False):
     """`buffers` are pairs: rows of cells, and how many pixels of each are the frame's."""
-    board, path, channels = BOARDS[name], folder / "pool.o", request.channels
-    assert export(path, *board.flags(bare_metal), *flags_for(request)) == 0
+    board, path, channels = BOARDS[name], folder / "pool.o", function.channels
+    assert export(path, *board.flags(bare_metal), *flags_for(function)) == 0
     undefined = subprocess.check_output([board.tool("nm"), "-u", path], text=True)
     assert set(undefined.split()) <= {"U", "memcpy", "memset", *SUPPORT.get(name, ())}
 
     given, wanted = b"", []
     for buffer, width in buffers:
         height, row_stride = buffer.shape
-        results = expected(buffer[:, : width * channels].reshape(height, width, channels), request)
+        results = expected(buffer[:, : width * channels].reshape(height, width, channels), function)
         cells = buffer.ravel()[: (height - 1) * row_stride + width * channels].tobytes()
         for flush_with_end in (0, 1):
             given += np.int64([height, width, row_stride, flush_with_end]).tobytes() + cells
             wanted += results
-    defines = [f"-DCELL={C_TYPES[request.type_name]}"]
-    defines += [f"-DPOSITION={wanted[1].dtype}_t"] if request.positions else []
+    defines = [f"-DCELL={C_TYPES[function.type_name]}"]
+    defines += [f"-DPOSITION={wanted[1].dtype}_t"] if function.positions else []
     driver = board.build(folder / "driver", *defines, Path(__file__).with_name("driver.c"), path)
     done = board.run(driver, given=given)
     assert done.returncode == 0, done.stderr
 
-    same = awkward.assert_same_bits if request.positions else awkward.assert_same_values
+    same = awkward.assert_same_bits if function.positions else awkward.assert_same_values
     output = done.stdout
     for result in wanted:
         part, output = output[: result.nbytes], output[result.nbytes :]
@@ -105,8 +60,8 @@ def check(folder, name, request, buffers, bare_metal=False):
 
 @pytest.mark.parametrize(("name", "kernel", "options"), CASES, ids=str)
 def test_equals_the_oracle(tmp_path, rng, name, kernel, options):
-    request = request_for(rng, kernel, options)
-    check(tmp_path, name, request, frames(rng, request), bare_metal=rng.integers(2))
+    function = function_for(rng, kernel, options)
+    check(tmp_path, name, function, frames(rng, function), bare_metal=rng.integers(2))
 
 
 @pytest.mark.parametrize(
@@ -119,15 +74,15 @@ def test_equals_the_oracle(tmp_path, rng, name, kernel, options):
     ids=str,
 )
 def test_unusual_kernels(tmp_path, rng, name, kernel, options):
-    request = request_for(rng, kernel, options)
-    check(tmp_path, name, request, frames(rng, request))
+    function = function_for(rng, kernel, options)
+    check(tmp_path, name, function, frames(rng, function))
 
 
 @pytest.mark.parametrize("name", ["x86_64", "aarch64", "armv7", "riscv64v"])
 def test_the_cases_above_cover_every_strategy(rng, name):
     target = platforms.target_for(BOARDS[name].linux, BOARDS[name].cpu)
-    requests = [request_for(rng, *case) for board, *case in CASES if board == name]
-    specs = [variant.spec for one in requests for variant in objects.variants_of(one, target)]
+    functions = [function_for(rng, *case) for board, *case in CASES if board == name]
+    specs = [variant.spec for one in functions for variant in objects.variants_of(one, target)]
     used = {type(one) for spec in specs for one in (spec.vertical, spec.horizontal)}
     assert used == set(REGISTRY) - {Packing}  # which has its planes' sizes compiled in
     assert {(s.across.stride > 1, s.across.halving) for s in specs} == {(0, 0), (1, 0), (1, 1)}
@@ -144,6 +99,6 @@ def test_armv7_tells_subnormals_apart(tmp_path, rng, type_name, options):
     dtype = DTYPES[type_name]
     bits = rng.integers(0, 5, (12, 80)) | rng.integers(2, size=(12, 80)) << dtype.itemsize * 8 - 1
     frame = bits.astype(f"u{dtype.itemsize}").view(dtype)
-    request = request_for(rng, (type_name, (2, 2), (2, 2), 1), options)
-    request = request._replace(nodata=0.0) if "nodata" in options else request
-    check(tmp_path, "armv7", request, [(frame, 80)])
+    function = function_for(rng, (type_name, (2, 2), (2, 2), 1), options)
+    function = function._replace(nodata=0.0) if "nodata" in options else function
+    check(tmp_path, "armv7", function, [(frame, 80)])

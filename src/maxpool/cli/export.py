@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from ..export import header, objects, platforms
-from ..export.request import C_TYPES, Request
+from ..export import header, platforms, source
+from ..export.function import C_TYPES, Function
 from ..files.atomic import Outputs
 from . import notes, options
 from .file_options import Number
@@ -18,13 +18,12 @@ _MOST = 1 << 24  # for a window, a stride or the channels; their products must n
 
 
 @click.command("export")
-@click.argument("output", metavar="OUTPUT.o", type=click.Path(path_type=Path))
+@click.argument("output", metavar="OUTPUT", type=click.Path(path_type=Path))
 @click.option(
     "--target",
     "triple",
-    required=True,
     metavar="TRIPLE",
-    help=", ".join(platforms.TRIPLES) + ".",
+    help=f"For an object: {', '.join(platforms.TRIPLES)}.",
 )
 @click.option("--cpu", metavar="NAME", help="An LLVM processor.  [default: the target's baseline]")
 @click.option(
@@ -46,15 +45,15 @@ _MOST = 1 << 24  # for a window, a stride or the channels; their products must n
 @click.option("--min", "minimum", is_flag=True, help="Keep each window's smallest cell.")
 @click.option("--nodata", type=Number(), metavar="V", help="Skip this value, and NaN.")
 @click.option("--partial", is_flag=True, help="Keep the partial windows at the edges.")
-@click.option("--argmax", is_flag=True, help="Return each winner's place in the frame, in 8 bytes.")
+@click.option("--argmax", is_flag=True, help="Return each winner's index in the frame, in 8 bytes.")
 @click.option(
-    "--offsets", is_flag=True, help="Return its place in its window: 1 byte, up to 16x16."
+    "--offsets", is_flag=True, help="Return its offset in its window: 1 byte, up to 16x16."
 )
 @options.overwrite
 @options.quiet
 def command(
     output: Path,
-    triple: str,
+    triple: str | None,
     cpu: str | None,
     dtype: str,
     window: int | tuple[int, ...],
@@ -67,12 +66,13 @@ def command(
     offsets: bool,
     overwrite: bool,
 ) -> None:
-    """Write a kernel as an object file and a C header.
+    """Write a kernel as portable C source (OUTPUT.c) or an object file, with a C header.
 
     The function takes its name from the file. No compiler is needed to export.
 
     \b
     Examples:
+      maxpool export pool.c --dtype uint16 -k 8 --offsets
       maxpool export pool.o --target aarch64-linux-gnu --dtype uint16 -k 4 --argmax
       maxpool export pool.o --target armv7-none-eabihf --dtype uint16 -k 16 --partial --offsets
       maxpool export rgb.o --target x86_64-linux-gnu --cpu haswell --dtype uint8 -k 2 --channels 3
@@ -81,22 +81,38 @@ def command(
         header.check_name(output.stem)
         if output.suffix.lower() == ".h":
             raise ValueError(
-                f"{output} is the header's name; name the object, as in {output.stem}.o"
+                f"{output} is the header's name; give {output.stem}.c or {output.stem}.o"
             )
         if argmax and offsets:
             raise ValueError("--argmax and --offsets are two forms of the positions; give one")
-        request = Request(
+        function = Function(
             output.stem, dtype, _pair("-k", window), _pair("-s", stride or window), channels,
             "indices" if argmax else "offsets" if offsets else "", minimum, nodata, partial,
         )  # fmt: skip
-        request.call_for()  # refuses a nodata that the type cannot hold
-        target = platforms.target_for(triple, cpu)
+        function.call_for()  # refuses a nodata that the type cannot hold
+        if output.suffix.lower() == ".c":
+            target = None
+        elif triple is None:
+            raise ValueError(
+                f"an object needs --target, one of {', '.join(platforms.TRIPLES)}; "
+                f"for any other processor, write {output.stem}.c"
+            )
+        else:
+            target = platforms.target_for(triple, cpu)
     header_path = output.with_suffix(".h")
     with Outputs([], overwrite) as outputs:
-        object_draft, header_draft = outputs.stage(output), outputs.stage(header_path)
-        object_draft.write_bytes(objects.object_file(request, target))
-        header_draft.write_text(header.text(request, target), encoding="ascii")
-    notes.note(f"wrote {output} and {header_path} for {target.triple} ({target.cpu})")
+        draft, header_draft = outputs.stage(output), outputs.stage(header_path)
+        if target is None:
+            draft.write_text(source.text(function), encoding="ascii")
+        else:
+            from ..export.objects import object_file  # needs LLVM
+
+            draft.write_bytes(object_file(function, target))
+        header_draft.write_text(header.text(function), encoding="ascii")
+    if target is None and (triple or cpu):
+        notes.note("--target and --cpu are ignored: C source suits any processor")
+    made_for = "" if target is None else f" for {target.triple} ({target.cpu})"
+    notes.note(f"wrote {output} and {header_path}{made_for}")
 
 
 @contextmanager

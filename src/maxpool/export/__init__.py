@@ -1,1 +1,1 @@
-"""Kernels as C objects and headers, for computers without Python."""
+"""Kernels as C source or objects, with headers, for computers without Python."""

@@ -5,15 +5,14 @@ from __future__ import annotations
 import re
 
 from .. import dtypes
-from ..engine.llvm.targets import Target
-from .request import C_TYPES, Request
+from .function import C_TYPES, Function
 
 # The keywords of C and C++, and names that every program has already.
 _TAKEN = """
-alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
-co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype
-default delete do double dynamic_cast else enum explicit export extern false float for friend goto
-if inline int linux long main memcpy memset mutable namespace new noexcept not not_eq nullptr
+alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return
+co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
+delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline
+int linux long main memcpy memset mutable namespace new noexcept not not_eq NULL nullptr offsetof
 operator or or_eq private protected public register reinterpret_cast requires restrict return short
 signed sizeof static static_assert static_cast std struct switch template this thread_local throw
 true try typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void
@@ -24,7 +23,9 @@ volatile while xor xor_eq
 def check_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         problem = "is not a C identifier"
-    elif name in _TAKEN.split() or re.fullmatch(r"_[A-Z_].*|(u?int|char|wchar|size)\w*_t", name):
+    elif name in _TAKEN.split() or re.fullmatch(
+        r"_[A-Z_].*|(u?int|char|wchar|size|ptrdiff)\w*_t", name
+    ):
         problem = "is reserved in C or C++"
     else:
         return
@@ -34,36 +35,21 @@ def check_name(name: str) -> None:
     )
 
 
-def text(request: Request, target: Target) -> str:
-    name, macro, cell = request.name, request.name.upper(), C_TYPES[request.type_name]
-    pooling, extreme = ("Min", "smallest") if request.minimum else ("Max", "largest")
+def size_macros(function: Function) -> str:
+    """The C source repeats these, so that it needs no header."""
+    macro = function.name.upper()
     least_height, least_width = (
-        request.least_frame
-        if request.partial
+        function.least_frame
+        if function.partial
         else (f"{macro}_WINDOW_HEIGHT", f"{macro}_WINDOW_WIDTH")
     )
-    edges = "kept" if request.partial else "dropped"
-    parameter, positions = _positions(request)
-    too_large = (
-        "the frame has 2^56 cells or more"
-        if target.address_bits == 64
-        else "any of these would take 2^31 bytes or more"
-    )
+    edges = "kept" if function.partial else "dropped"
     return f"""\
-/* {pooling} pooling for {target.triple} ({target.cpu}), written by `maxpool export`.
- * {_cells(request)}
- * The code allocates nothing, keeps no state and starts no thread. */
-#ifndef MAXPOOL_{name}_H
-#define MAXPOOL_{name}_H
-
-{"#include <stdbool.h>" * (cell == "bool")}
-#include <stdint.h>
-
-#define {macro}_WINDOW_HEIGHT {request.window[0]}
-#define {macro}_WINDOW_WIDTH {request.window[1]}
-#define {macro}_STRIDE_HEIGHT {request.stride[0]}
-#define {macro}_STRIDE_WIDTH {request.stride[1]}
-#define {macro}_CHANNELS {request.channels}
+#define {macro}_WINDOW_HEIGHT {function.window[0]}
+#define {macro}_WINDOW_WIDTH {function.window[1]}
+#define {macro}_STRIDE_HEIGHT {function.stride[0]}
+#define {macro}_STRIDE_WIDTH {function.stride[1]}
+#define {macro}_CHANNELS {function.channels}
 
 /* The output's rows and columns. There is no padding, and partial windows are {edges}. */
 #define {macro}_OUT_HEIGHT(height) \\
@@ -71,7 +57,24 @@ def text(request: Request, target: Target) -> str:
         : ((height) - {least_height}) / {macro}_STRIDE_HEIGHT + 1)
 #define {macro}_OUT_WIDTH(width) \\
     ((width) < {least_width} ? 0 \\
-        : ((width) - {least_width}) / {macro}_STRIDE_WIDTH + 1)
+        : ((width) - {least_width}) / {macro}_STRIDE_WIDTH + 1)"""
+
+
+def text(function: Function) -> str:
+    name, cell = function.name, C_TYPES[function.type_name]
+    pooling, extreme = ("Min", "smallest") if function.minimum else ("Max", "largest")
+    parameter, positions = _positions(function)
+    return f"""\
+/* {pooling} pooling, written by `maxpool export`.
+ * {_cells(function)}
+ * The code allocates nothing, keeps no state and starts no thread. */
+#ifndef MAXPOOL_{name}_H
+#define MAXPOOL_{name}_H
+
+{"#include <stdbool.h>" * (cell == "bool")}
+#include <stdint.h>
+
+{size_macros(function)}
 
 #ifdef __cplusplus
 extern "C" {{
@@ -87,7 +90,7 @@ extern "C" {{
  *
  * No two of these may overlap. Returns 0; where no window fits, there is nothing to write.
  * Returns 1, without touching memory, if height or width is below 1, row_stride is too
- * small, or {too_large}. */
+ * small, the frame has over 2^56 cells, or an array would exceed PTRDIFF_MAX bytes. */
 int {name}(const {cell} *src, int64_t height, int64_t width, int64_t row_stride,
     {cell} *values, {parameter}void *scratch);
 
@@ -101,30 +104,30 @@ int64_t {name}_scratch_bytes(int64_t height, int64_t width);
 """.replace("\n\n\n", "\n\n")
 
 
-def _cells(request: Request) -> str:
-    is_float, skips = dtypes.is_float(request.dtype), bool(request.nodata_bits)
-    as_bits = is_float and request.dtype.itemsize == 2
-    sentence = f"Cells are {request.type_name}" + ", passed as their 16 bits" * as_bits
+def _cells(function: Function) -> str:
+    is_float, skips = dtypes.is_float(function.dtype), bool(function.nodata_bits)
+    as_bits = is_float and function.dtype.itemsize == 2
+    sentence = f"Cells are {function.type_name}" + ", passed as their 16 bits" * as_bits
     if not skips:
         return sentence + "; NaN wins" * is_float + "."
-    skipped = f"{request.nodata}" + " or NaN" * (is_float and request.nodata == request.nodata)
+    skipped = f"{function.nodata}" + " or NaN" * (is_float and function.nodata == function.nodata)
     return (
         f"{sentence}. Those that are {skipped} are skipped,\n"
-        f" * and a window with no other gets the value {request.nodata}."
+        f" * and a window with no other gets the value {function.nodata}."
     )
 
 
-def _positions(request: Request) -> tuple[str, str]:
+def _positions(function: Function) -> tuple[str, str]:
     """The parameter after `values`, and its lines in the function's comment."""
-    if not request.positions:
+    if not function.positions:
         return "", ""
-    name = request.positions
+    name = function.positions
     if name == "indices":
         c_type, meaning, empty = "int64_t", "row * width + column", -1
     else:
-        c_type, empty = C_TYPES[request.call_for().position_dtype.name], 0
-        meaning = f"row * {request.window[1]} + column within its window"
+        c_type, empty = C_TYPES[function.offset_dtype.name], 0
+        meaning = f"row * {function.window[1]} + column within its window"
     lines = f"""
  * {name}     laid out like values: each winner's {meaning}.
  *             Of equal cells the first in row-major order wins."""
-    return f"{c_type} *{name}, ", lines + f" With no winner: {empty}." * bool(request.nodata_bits)
+    return f"{c_type} *{name}, ", lines + f" With no winner: {empty}." * bool(function.nodata_bits)

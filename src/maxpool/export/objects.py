@@ -16,7 +16,7 @@ from ..engine.llvm import compiler
 from ..engine.llvm.targets import Target
 from ..engine.llvm.vector import INT, POINTER, Builder, Module, Type, Value, maximum
 from ..geometry import Axis, window_count
-from .request import Request
+from .function import Function
 
 _MOST_CELLS = 1 << 56  # so that no offset in bytes overflows
 _MOST_BYTES_32 = (1 << 31) - 1  # in one C array, where addresses have 32 bits
@@ -37,18 +37,18 @@ class _Frame(NamedTuple):
     row_stride: Value
 
 
-def object_file(request: Request, target: Target, assembly: bool = False) -> bytes:
-    module, name = Module(aligned=True), request.name
-    variants = variants_of(request, target)
+def object_file(function: Function, target: Target, assembly: bool = False) -> bytes:
+    module, name = Module(aligned=True), function.name
+    variants = variants_of(function, target)
 
     with module.function(f"{name}_scratch_bytes", [INT, INT], INT) as k:
         height, width = k.arguments
-        frame = _Frame(height, width, width * request.channels)
-        for _, spec, sizes in _cases(k, request, target, variants, frame, k.value(0)):
+        frame = _Frame(height, width, width * function.channels)
+        for _, spec, sizes in _cases(k, function, target, variants, frame, k.value(0)):
             k.leave(k.value(tiling.needed_bytes(spec, sizes)))
         k.leave(k.value(0))
 
-    buffers = [POINTER] * (3 if request.positions else 2)
+    buffers = [POINTER] * (3 if function.positions else 2)
     with module.function(name, [POINTER, INT, INT, INT, *buffers], _STATUS) as k:
         source, height, width, row_stride, values, *positions, scratch = k.arguments
         done, refused = k.constant(_STATUS, 0), k.constant(_STATUS, 1)
@@ -59,7 +59,7 @@ def object_file(request: Request, target: Target, assembly: bool = False) -> byt
             positions=positions[0] if positions else unused,
         )  # fmt: skip
         frame = _Frame(height, width, row_stride)
-        for number, spec, sizes in _cases(k, request, target, variants, frame, refused):
+        for number, spec, sizes in _cases(k, function, target, variants, frame, refused):
             entry.define(module, f"{name}.{number}", spec, private=True, known=sizes)
             for i, field in enumerate(sizes.flat()):
                 if isinstance(field, Value):
@@ -70,31 +70,31 @@ def object_file(request: Request, target: Target, assembly: bool = False) -> byt
     return compiler.lower(module, target.machine("pic", "small"), assembly)
 
 
-def variants_of(request: Request, target: Target) -> list[Variant]:
+def variants_of(function: Function, target: Target) -> list[Variant]:
     """Kernels for ever smaller frames. The last takes any frame, however many its pixels."""
-    call = request.call_for()
+    call = function.call_for()
     usual, roomy = (CellType.for_call(call, count) for count in (call.plan.taps, _MOST_CELLS))
     if not target.vector_bytes:
         lane_bytes = max(usual.lane_bits, usual.index_bits) // 8
         target = target._replace(vector_bytes=_SCALAR_LANES * lane_bytes)
     first = _spec(
-        request, usual, max(_USUAL_WIDTH // request.stride[1], target.vector_bytes), target
+        function, usual, max(_USUAL_WIDTH // function.stride[1], target.vector_bytes), target
     )
     lanes = first.lanes
     variants = {first: lanes, first._replace(prefetched=0): lanes}
     for cells, columns in ((usual, max(lanes // 4, 1)), (roomy, 1)):
-        variants[_spec(request, cells, columns, target)._replace(prefetched=0)] = columns
+        variants[_spec(function, cells, columns, target)._replace(prefetched=0)] = columns
     return [Variant(*variant) for variant in variants.items()]
 
 
-def _spec(request: Request, cells: CellType, columns: int, target: Target) -> Spec:
+def _spec(function: Function, cells: CellType, columns: int, target: Target) -> Spec:
     """What the library would choose for a tall, cropped frame with this many output columns."""
-    down, along = request.call_for(_TALL, columns).plan.windows
-    cell, channels = cells.bits // 8, request.channels
+    down, along = function.call_for(_TALL, columns).plan.windows
+    cell, channels = cells.bits // 8, function.channels
     # One kernel serves many frames, so it must not profit from what is special to this one: rows
     # that are close together or weigh no more than columns, and pixels that join end to end.
     row_stride = max(along.size, _USUAL_WIDTH) * channels + 1
-    row_weight = _weights(request, max(along.size, 2))[0]
+    row_weight = _weights(function, max(along.size, 2))[0]
     dims = [Dim(down, row_stride * cell, row_weight), Dim(along, channels * cell, 1)]
     if channels > 1:
         dims.append(Dim(Axis(channels, channels), cell))
@@ -103,24 +103,24 @@ def _spec(request: Request, cells: CellType, columns: int, target: Target) -> Sp
     return choice.choose(cells, layout, target)
 
 
-def _weights(request: Request, width: Any) -> tuple[Any, ...]:
+def _weights(function: Function, width: Any) -> tuple[Any, ...]:
     """How far a step down, and one along the row, move the number that a kernel gives a cell."""
-    if request.positions == "offsets":
-        return numbering(request.call_for(_TALL, _TALL), 1).weights
+    if function.positions == "offsets":
+        return numbering(function.call_for(_TALL, _TALL), 1).weights
     return width, 1
 
 
-def _makes_sense(request: Request, target: Target, frame: _Frame) -> Value:
+def _makes_sense(function: Function, target: Target, frame: _Frame) -> Value:
     height, width, row_stride = frame
-    most = _MOST_CELLS if target.address_bits == 64 else _MOST_BYTES_32 // request.dtype.itemsize
-    fits = (width > 0) & (width <= most // request.channels)
-    fits &= (row_stride >= width * request.channels) & (height > 0)
+    most = _MOST_CELLS if target.address_bits == 64 else _MOST_BYTES_32 // function.dtype.itemsize
+    fits = (width > 0) & (width <= most // function.channels)
+    fits &= (row_stride >= width * function.channels) & (height > 0)
     return fits & (height <= most // maximum(row_stride, 1))
 
 
 def _cases(
     k: Builder,
-    request: Request,
+    function: Function,
     target: Target,
     variants: list[Variant],
     frame: _Frame,
@@ -130,7 +130,7 @@ def _cases(
 
     Sizes that make no sense return `refusal`.
     """
-    with k.when(~_makes_sense(request, target, frame)):
+    with k.when(~_makes_sense(function, target, frame)):
         k.leave(refusal)
 
     def refuse_unless_addressable(size: Value | int) -> None:
@@ -138,18 +138,18 @@ def _cases(
             with k.when(k.value(size) > _MOST_BYTES_32):
                 k.leave(refusal)
 
-    (height, width, row_stride), call = frame, request.call_for()
-    cell, channels = request.dtype.itemsize, request.channels
-    steps, weights = (row_stride * cell, channels * cell), _weights(request, width)
+    (height, width, row_stride), call = frame, function.call_for()
+    cell, channels = function.dtype.itemsize, function.channels
+    steps, weights = (row_stride * cell, channels * cell), _weights(function, width)
     down, along = (
         AxisSizes(size, window_count(size, least, stride), window, stride, 1, 0, step, weight, 0)
         for size, least, window, stride, step, weight in zip(
-            (height, width), request.least_frame, request.window, request.stride, steps, weights,
+            (height, width), function.least_frame, function.window, function.stride, steps, weights,
             strict=True,
         )
     )  # fmt: skip
     axes = (down, along, AxisSizes(channels, channels, 1, 1, 1, 0, cell, 0, 0))
-    least_height, least_width = request.least_frame
+    least_height, least_width = function.least_frame
     with k.when((height >= least_height) & (width >= least_width)):
         position_bytes = call.result_bytes - cell
         refuse_unless_addressable(down.length * along.length * (channels * position_bytes))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..engine.llvm import targets
-from ..engine.llvm.targets import Target
+if TYPE_CHECKING:
+    from ..engine.llvm.targets import Target
 
 
 class _Architecture(NamedTuple):
@@ -33,6 +33,8 @@ TRIPLES = [
 
 def target_for(triple: str, cpu: str | None) -> Target:
     """The ELF target that `triple` spells, for `cpu` or else the architecture's baseline."""
+    from ..engine.llvm import targets  # C source is exported without LLVM
+
     spelt, _, system = triple.partition("-")
     system = re.sub(r"^(unknown|pc|none)-(?=linux|none|elf)", "", system).replace("-musl", "-gnu")
     system = _SHORT_FORMS.get(system, system)

@@ -20,7 +20,7 @@ C_TYPES = {
 }
 
 
-class Request(NamedTuple):
+class Function(NamedTuple):
     name: str
     type_name: str
     window: tuple[int, int]
@@ -34,6 +34,10 @@ class Request(NamedTuple):
     @property
     def dtype(self) -> np.dtype:
         return dtypes.BFLOAT16_BITS if self.type_name == "bfloat16" else np.dtype(self.type_name)
+
+    @property
+    def offset_dtype(self) -> np.dtype:
+        return dtypes.offset_dtype(self.window[0] * self.window[1])
 
     @property
     def least_frame(self) -> tuple[int, ...]:

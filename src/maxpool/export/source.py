@@ -1,0 +1,112 @@
+"""A kernel as portable C99 source, from the template `kernel.c.in`. It needs no LLVM.
+
+Every cell is mapped to an unsigned integer, its rank, so that one comparison serves all types and
+options. In the template, `@if FEATURES`, `@else` and `@end` choose blocks, a trailing `@FEATURE`
+chooses one line, and `!` negates. Names that begin with `pool_` or `POOL_` take the function's.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from importlib import resources
+from string import Template
+
+from .. import dtypes
+from . import header
+from .function import C_TYPES, Function
+
+_BLOCK_BYTES = 1024  # of each input row; twice or half as many time the same
+_MOST_STACK_BYTES = 4096
+_SMALL_WINDOW = 4  # on each side; compilers vectorise a plain loop over these, unless they overlap
+
+
+def text(function: Function) -> str:
+    name, is_float = function.name, dtypes.is_float(function.dtype)
+    block, copied = _block(function), is_float and function.positions
+    features = {
+        "float": is_float, "min": function.minimum, "nodata": function.nodata_bits,
+        "partial": function.partial, "positions": function.positions,
+        "indices": function.positions == "indices", "offsets": function.positions == "offsets",
+        "copied": copied, "located": function.positions == "indices" or (copied and block),
+        "two_pass": block,
+    }  # fmt: skip
+    template = resources.files(__package__).joinpath("kernel.c.in").read_text("ascii")
+    code = "".join(_chosen_lines(template, features))
+    prefixes = {"pool": name, "POOL": name.upper()}
+    code = re.sub(r"\b(pool|POOL)(?=_)", lambda match: prefixes[match[0]], code)
+    return Template(code).substitute(
+        _bit_patterns(function),
+        name=name,
+        pooling="Min" if function.minimum else "Max",
+        sizes=header.size_macros(function),
+        block=block,
+        span=_span(function, block),
+        cell_type=C_TYPES[function.type_name].replace("bool", "_Bool"),
+        rank_type=f"uint{8 * function.dtype.itemsize}_t",
+        offset_type=C_TYPES[function.offset_dtype.name],
+        rows="rows" if function.partial else f"{name.upper()}_WINDOW_HEIGHT",
+        positions=function.positions,
+    )
+
+
+def _chosen_lines(template: str, features: dict[str, object]) -> Iterator[str]:
+    def holds(words: list[str]) -> bool:
+        return all(bool(features[word.lstrip("!")]) != word.startswith("!") for word in words)
+
+    branches: list[bool] = []
+    for line in template.splitlines():
+        if line.startswith("@if "):
+            branches.append(holds(line.split()[1:]))
+        elif line == "@else":
+            branches[-1] = not branches[-1]
+        elif line == "@end":
+            branches.pop()
+        else:
+            code, *words = line.split(" @")
+            if all(branches) and holds(words):
+                yield code + "\n"
+
+
+def _span(function: Function, windows: int) -> int:
+    return (windows - 1) * function.stride[1] + function.window[1]
+
+
+def _block(function: Function) -> int:
+    """How many windows to pool at once, in two passes. 0 where one plain loop is used instead."""
+    is_small = all(
+        k <= min(s, _SMALL_WINDOW) for k, s in zip(function.window, function.stride, strict=True)
+    )
+    if is_small and function.channels == 1 and not function.partial:
+        return 0
+    cell_bytes = function.dtype.itemsize
+    fitting = _BLOCK_BYTES // (function.stride[1] * function.channels * cell_bytes)
+    block = 1 << max(fitting.bit_length() - 1, 0)  # a power of two fills whole vectors
+    cell_bytes += function.offset_dtype.itemsize * bool(function.positions)
+    fits = _span(function, block) * function.channels * cell_bytes <= _MOST_STACK_BYTES
+    return block if fits else 0
+
+
+def _bit_patterns(function: Function) -> dict[str, str]:
+    """The constants with which cells become ranks, as C."""
+    width = 8 * function.dtype.itemsize
+    sign, ones = 1 << width - 1, (1 << width) - 1
+    nodata = int.from_bytes(function.nodata_bits, sys.byteorder)
+
+    def literal(bits: int) -> str:
+        return f"0x{bits:0{width // 4}X}u"
+
+    if dtypes.is_float(function.dtype):
+        flip, magnitude = sign * function.minimum, nodata & ~sign
+        infinity = int.from_bytes(dtypes.highest(function.dtype).tobytes(), sys.byteorder)
+        test = f" || word.bits == {literal(nodata)}" if magnitude else " || magnitude == 0"
+        own = {"infinity": literal(infinity), "or_nodata": test if magnitude <= infinity else ""}
+    else:
+        flip = (sign if function.dtype.kind == "i" else 0) ^ (ones if function.minimum else 0)
+        own = {"nodata_order": literal(nodata ^ flip)}
+    return own | {
+        "sign": literal(sign), "sign_shift": str(width - 1), "magnitude": literal(sign - 1),
+        "ones": literal(ones), "nodata": literal(nodata),
+        "flip": f" ^ {literal(flip)}" if flip else "",
+    }  # fmt: skip
