@@ -1,25 +1,27 @@
 """Time PyTorch's own calls with and without maxpool.torch.enable(). Prints Markdown tables.
 
-python benchmarks/enabled.py [--only sizes|models] [--every-row]
+python benchmarks/enabled.py [--only sizes|models] [--device cuda] [--every-row]
 """
 
 import argparse
 import copy
 from contextlib import nullcontext
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import torch
-from layers import FORMATS, compared, header, race, row, steady_the_heap, vgg
+from layers import FORMATS, compared, header, race, row, seconds, steady_the_heap
 from timing import median_seconds
 from torch import nn
 from torch.nn import functional
 
 import maxpool.torch
 
-# Channels and side: from 16 cells to 1.3 million.
-SIZES = [(1, 4), (8, 16), (16, 32), (32, 48), (64, 64), (80, 128)]
+SHAPES = {
+    "cpu": [(1, 1, 4, 4), (1, 16, 32, 32), (1, 64, 64, 64), (1, 80, 128, 128)],
+    "cuda": [(batch, 64, 64, 64) for batch in (1, 8, 32, 128)],
+}
 POOLS = {
     "2×2": lambda x: functional.max_pool2d(x, 2),
     "3×3/1": lambda x: functional.max_pool2d(x, 3, 1, 1),
@@ -30,68 +32,139 @@ POOLS = {
 }
 
 
-def trial(work, context=nullcontext):
-    with context():
-        for _ in range(10):  # until it has its kernel
+def wait(device):
+    if device == "cuda":
+        torch.cuda.synchronize()
+
+
+def trial(work, device, context=nullcontext):
+    def calls():  # on a GPU they overlap the kernels of those before, as a model's do
+        for _ in range(10):
             work()
-        return median_seconds(work, 0.002, 0)
+        wait(device)
+
+    with context():
+        return median_seconds(calls, 0.001, 0) / 10  # the first ten give it a kernel
 
 
-def off_and_on(work):
+def off_and_on(work, device):
     """Microseconds, from neighbouring turns, since a machine's speed drifts."""
-    off, on = np.transpose([[trial(work), trial(work, maxpool.torch.enable)] for _ in range(15)])
+    turns = [[trial(work, device), trial(work, device, maxpool.torch.enable)] for _ in range(3)]
+    off, on = np.transpose(turns)
     return 1e6 * np.median(off), 1e6 * (np.median(off) + np.median(on - off))
 
 
-def sizes(every_row):
+def sizes(device, every_row):
     header("Input", "Pass", "Worst of the calls", "PyTorch, µs", "enabled", "Gain", "Best gain")
-    for channels, side in SIZES:
+    for shape in SHAPES[device]:
         times = {}
         for (name, pool), (layout, memory_format) in product(POOLS.items(), FORMATS.items()):
-            x = torch.randn(1, channels, side, side).to(memory_format=memory_format)
+            x = torch.randn(shape, device=device).to(memory_format=memory_format)
             for step, given in ("inference", x), ("for a gradient", x.clone().requires_grad_()):
-                work = partial(pool, given)
-                times.setdefault(step, []).append((f"{name}, {layout}", *off_and_on(work)))
+                taken = off_and_on(partial(pool, given), device)
+                times.setdefault(step, []).append((f"{name}, {layout}", *taken))
         for step, calls in times.items():
             calls.sort(key=lambda call: call[1] - call[2])
             best = f"{max(off / on for _, off, on in calls):.1f}×"
             for name, off, on in calls if every_row else calls[:1]:
-                row(f"1×{channels}×{side}×{side}", step, name, *compared(off, on), best)
+                row("×".join(map(str, shape)), step, name, *compared(off, on), best)
 
 
-class Functional(nn.Module):
-    """A pooling layer that `convert` cannot see."""
+def convolution(inputs, outputs, size=3, stride=1):
+    conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        stride = outputs // inputs
+        self.main = convolution(inputs, outputs, 3, stride) + convolution(outputs, outputs)[:2]
+        self.skip = convolution(inputs, outputs, 1, stride)[:2] if stride > 1 else nn.Identity()
 
     def forward(self, x):
-        return functional.max_pool2d(x, 2)
+        return (self.main(x) + self.skip(x)).relu_()
 
 
-def models():
-    header("Small CNN, inference", "Unmodified, ms", "Converted", "Enabled", "Enabled / converted")
-    for layout, memory_format in FORMATS.items():
-        model = vgg([32, 0, 64, 0], 32).to(memory_format=memory_format).requires_grad_(False)
-        x = torch.randn(64, 3, 32, 32).to(memory_format=memory_format)
-        plain = nn.Sequential(*(Functional() if type(m) is nn.MaxPool2d else m for m in model))
+def resnet18():
+    blocks = (Residual(*pair) for pair in pairwise([64, 64, 64, 128, 128, 256, 256, 512, 512]))
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)
+    return nn.Sequential(convolution(3, 64, 7, 2), nn.MaxPool2d(3, 2, 1), *blocks, *head)
+
+
+class UNet(nn.Module):
+    """One level, with `depth` more below it, each twice as wide as the last."""
+
+    def __init__(self, inputs, width, depth):
+        super().__init__()
+        self.down, self.below = convolution(inputs, width) + convolution(width, width), None
+        if depth:
+            upsample = nn.ConvTranspose2d(2 * width, width, 2, 2)
+            self.below = nn.Sequential(nn.MaxPool2d(2), UNet(width, 2 * width, depth - 1), upsample)
+            self.up = convolution(2 * width, width) + convolution(width, width)
+
+    def forward(self, x):
+        x = self.down(x)
+        return self.up(torch.cat([x, self.below(x)], 1)) if self.below else x
+
+
+def small_cnn():
+    first = nn.Conv2d(3, 32, 3, padding=1), nn.ReLU(inplace=True), nn.MaxPool2d(2)
+    second = nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(inplace=True), nn.MaxPool2d(2)
+    return nn.Sequential(*first, *second, nn.Flatten(), nn.Linear(64 * 8 * 8, 10))
+
+
+# Each with its batch on a CPU, and its images' side. A GPU gets 32 times the batch.
+MODELS = {
+    "ResNet-18": (resnet18, 2, 224),
+    "U-Net, 16 to 256 channels": (partial(UNet, 3, 16, 4), 1, 256),
+    "CNN of two convolutions": (small_cnn, 64, 32),
+}
+
+
+def time_model(model, context, x, training):
+    def step():
+        output = model(x)
+        if training:
+            output.sum().backward()
+        wait(x.device.type)
+
+    model.train(training).zero_grad()
+    with context(), torch.set_grad_enabled(training):
+        return seconds(step)
+
+
+def models(device):
+    columns = "Inference: PyTorch, ms", "enabled", "converted", "Training: PyTorch, ms"
+    header("Model", "Input", "Layout", *columns, "enabled", "converted")
+    for (name, (build, batch, side)), layout in product(MODELS.items(), FORMATS):
+        placed = {"device": device, "memory_format": FORMATS[layout]}
+        model = build().to(**placed)
+        x = torch.randn(batch * (32 if device == "cuda" else 1), 3, side, side).to(**placed)
+        # The two share their weights, or luck in where those lie would outweigh the pooling.
         shared = {id(weight): weight for weight in model.parameters()}
         converted = maxpool.torch.convert(copy.deepcopy(model, shared))
-        runs = (plain, nullcontext), (converted, nullcontext), (plain, maxpool.torch.enable)
-        times = race([partial(trial, partial(net, x), context) for net, context in runs], 10)
-        row(layout, *times, f"{times[2] / times[1]:.2f}×")
+        runs = (model, nullcontext), (model, maxpool.torch.enable), (converted, nullcontext)
+        cells = []
+        for training in (False, True):
+            trials = [partial(time_model, *run, x, training) for run in runs]
+            theirs, *ours = race(trials, 3 if device == "cpu" else 0.3)
+            cells += [theirs, *(f"{theirs / taken:.2f}×" for taken in ours)]
+        row(name, "×".join(map(str, x.shape)), layout, *cells)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=["sizes", "models"])
+    parser.add_argument("--device", choices=SHAPES, default="cpu")
     parser.add_argument("--every-row", action="store_true", help="not only each size's worst")
     options = parser.parse_args()
     torch.manual_seed(0)
     steady_the_heap()
-    off, on = off_and_on(partial(POOLS["3×3/1"], torch.randn(1, 80, 128, 128)))
-    print(f"3×3/1 on 1×80×128×128: {off:.0f} µs, enabled {on:.0f}, a gain of {off / on:.1f}×")
     if options.only != "models":
-        sizes(options.every_row)
+        sizes(options.device, options.every_row)
     if options.only != "sizes":
-        models()
+        models(options.device)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,15 @@
-"""Time maxpool.torch beside PyTorch: single layers, then whole models. Prints Markdown tables.
+"""Time maxpool.torch's functions beside PyTorch's, layer by layer. Prints a Markdown table.
 
-python benchmarks/layers.py [--only layers|models]
+python benchmarks/layers.py [--workloads FILE]
 """
 
 import argparse
-import copy
 import ctypes
 import json
 import platform
 import statistics
 import time
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -108,64 +106,8 @@ def layers(workloads):
         row("**geometric mean**", layout, "", "", "", means[0], "", "", means[1])
 
 
-def vgg(widths, side):
-    """3×3 convolutions of these widths, with a 2×2 pool for each 0."""
-    parts, channels = [], 3
-    for width in widths:
-        if width:
-            parts += [nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(inplace=True)]
-            channels = width
-        else:
-            parts.append(nn.MaxPool2d(2))
-            side //= 2
-    return nn.Sequential(*parts, nn.Flatten(), nn.Linear(channels * side * side, 10))
-
-
-def networks():
-    yield "Small CNN, 64×3×32×32", vgg([32, 0, 64, 0], 32), (64, 3, 32, 32)
-    vgg11 = [64, 0, 128, 0, 256, 256, 0, 512, 512, 0, 512, 512, 0]
-    yield "VGG-11, one linear layer, 1×3×224×224", vgg(vgg11, 224), (1, 3, 224, 224)
-    if find_spec("transformers"):
-        from transformers import ResNetConfig, ResNetForImageClassification
-
-        yield (
-            "ResNet-50, 1×3×224×224",
-            ResNetForImageClassification(ResNetConfig()),
-            (1, 3, 224, 224),
-        )
-
-
-def time_model(model, x, learning):
-    def step():
-        with torch.set_grad_enabled(learning):
-            output = model.train(learning)(x)
-        if learning:
-            model.zero_grad()
-            getattr(output, "logits", output).sum().backward()
-
-    return seconds(step)
-
-
-def models():
-    header("Model", "Layout", "Inference: original", "converted", "Gain",
-           "Forward + backward: original", "converted", "Gain")  # fmt: skip
-    for name, model, shape in networks():
-        for layout, memory_format in FORMATS.items():
-            model.to(memory_format=memory_format)
-            x = torch.randn(shape).to(memory_format=memory_format)
-            # The twins share their weights, or luck in where those lie would outweigh the pooling.
-            shared = {id(weight): weight for weight in model.parameters()}
-            twins = model, maxpool.torch.convert(copy.deepcopy(model, shared))
-            inference, training = (
-                race([partial(time_model, twin, x, learning) for twin in twins], 5)
-                for learning in (False, True)
-            )
-            row(name, layout, *compared(*inference), *compared(*training))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=["layers", "models"])
     parser.add_argument(
         "--workloads", type=Path, default=Path(__file__).with_name("workloads.json")
     )
@@ -173,10 +115,7 @@ def main():
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads; medians in ms")
     torch.manual_seed(0)
     steady_the_heap()
-    if arguments.only != "models":
-        layers(json.loads(arguments.workloads.read_text(encoding="utf-8")))
-    if arguments.only != "layers":
-        models()
+    layers(json.loads(arguments.workloads.read_text(encoding="utf-8")))
 
 
 if __name__ == "__main__":

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import oracle
+import pytest
 import torch
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.int8, torch.int16, torch.int32, torch.int64]
 INTEGERS += [torch.uint8, torch.uint16, torch.uint32, torch.uint64]
+
+needs_enable = pytest.mark.skipif(torch.__version__ < "2.9", reason="enable() needs PyTorch 2.9")
 
 
 class Case(NamedTuple):

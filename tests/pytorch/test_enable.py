@@ -9,7 +9,16 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from tensors import FLOATS, arranged, assert_equal, layout_of, random_case, small_integers, tied
+from tensors import (
+    FLOATS,
+    arranged,
+    assert_equal,
+    layout_of,
+    needs_enable,
+    random_case,
+    small_integers,
+    tied,
+)
 from torch import nn
 from torch.nn import functional
 
@@ -17,7 +26,7 @@ from maxpool.engine import caches
 from maxpool.torch import compute, disable, enable, overrides
 
 NAMES = [f"{kind}max_pool{rank}d" for kind in ("", "adaptive_") for rank in (1, 2, 3)]
-pytestmark = pytest.mark.skipif(torch.__version__ < "2.9", reason="enable() needs PyTorch 2.9")
+pytestmark = needs_enable
 
 IMAGES = torch.randn(2, 3, 14, 13, generator=torch.Generator().manual_seed(1))
 

@@ -13,6 +13,7 @@ from tensors import (
     arranged,
     assert_equal,
     layout_of,
+    needs_enable,
     random_case,
     small_integers,
     tied,
@@ -221,7 +222,7 @@ def test_errors_are_of_pytorchs_types(name, arguments):
         ("max_pool2d", (IMAGES[:0], 2)),
         ("max_pool2d", (IMAGES, (2,), [])),
         ("max_pool2d", (IMAGES, np.int64(3), [np.int32(1), 2])),
-        ("max_pool2d", (IMAGES, torch.tensor(2))),
+        ("max_pool2d", (IMAGES, (torch.tensor(2), 2))),
         ("max_pool2d", (IMAGES, IMAGES.shape[2:])),
         ("max_pool2d", (IMAGES, 5, 2, 0, 1, True)),
         ("max_pool2d", (IMAGES[:1, :1].expand(2, 3, 4, 4), 2)),
@@ -339,6 +340,7 @@ def test_a_missing_pytorch_names_the_extra():
     assert "maxpool[torch]" in run_python(code).stderr
 
 
+@needs_enable
 def test_a_small_tensor_does_not_load_llvm(monkeypatch):
     monkeypatch.delenv("MAXPOOL_BACKEND", raising=False)
     code = """if True:

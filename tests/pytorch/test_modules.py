@@ -151,7 +151,7 @@ def test_an_exported_program_takes_other_sizes_after_saving(original, converted,
     file = io.BytesIO()
     torch.export.save(torch.export.export(converted[1], (images,), dynamic_shapes=(free,)), file)
     file.seek(0)
-    x = torch.randn(5, 3, 21, 9)
+    x = torch.randn(5, 3, 22, 9)  # with `ceil_mode`, PyTorch 2.9 fixes whether a size is even
     assert_equal(torch.export.load(file).module()(x), original[1](x))
 
 

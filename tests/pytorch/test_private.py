@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from tensors import needs_enable
 from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
@@ -44,7 +45,7 @@ def test_export_traces_with_fake_tensors():
     seen = []
     model = torch.nn.ReLU()
     model.register_forward_hook(lambda _, __, y: seen.append(type(y)))
-    torch.export.export(model, (X,))
+    torch.export.export(model, (X,), strict=False)
     assert seen == [private.FakeTensor]
 
 
@@ -108,6 +109,7 @@ def test_script_as():
     assert torch.jit.script(pool)(X).shape == (1, 2, 2)
 
 
+@needs_enable
 def test_hide_from_compiler(library):
     compiled = []
 

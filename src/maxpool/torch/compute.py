@@ -94,7 +94,7 @@ def prepare_forward(
     """`fallback` replaces the device's default one, which runs when no kernel is compiled."""
     rank, plan = len(windows.size), windows.plan(x.shape)
     if channels_last is None:
-        channels_last = keeps_channels_last(x, rank, windows.adaptive, bool(kind))
+        channels_last = keeps_channels_last(x, rank, windows.is_adaptive(), bool(kind))
     values = x.resized(plan.out_shape, rank, channels_last)
     positions = values.with_dtype(windows.position_dtype(kind)) if kind else None
     fill: Fill
@@ -168,7 +168,7 @@ def _check_backward(
         grad.shape == positions.shape == plan.out_shape
         and grad.device == positions.device
         and grad.dtype in FLOATS
-        and positions.dtype in (torch.int64, windows.position_dtype(windows.compact))
+        and positions.dtype in (torch.int64, windows.position_dtype(windows.narrowest_positions()))
     ):
         given = (f"{t.dtype} {tuple(t.shape)} on {t.device}" for t in (grad, positions))
         raise RuntimeError(

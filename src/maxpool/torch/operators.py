@@ -45,10 +45,10 @@ _FORWARD: dict[Positions, Any] = {
 def call(x: Tensor, windows: WindowOptions, indexed: bool) -> Any:
     """The values, or the values and indices. A gradient needs positions either way."""
     needs_grad = x.requires_grad and torch.is_grad_enabled()
-    kind: Positions = "indices" if indexed else windows.compact if needs_grad else ""
+    kind: Positions = "indices" if indexed else windows.narrowest_positions() if needs_grad else ""
     if not private.may_skip_dispatcher(x):
         meta, rank = TensorMeta(*metadata_of(x)), len(windows.size)
-        last = keeps_channels_last(meta, rank, windows.adaptive, indexed or needs_grad)
+        last = keeps_channels_last(meta, rank, windows.is_adaptive(), indexed or needs_grad)
         results = _FORWARD[kind](x, last, *windows)
     elif needs_grad:
         results = _apply_eagerly(x, kind, windows)
@@ -88,7 +88,9 @@ def _gradient(ctx: Any, grad: Tensor | None) -> Tensor | None:
         return None
     (positions,), (shape, channels_last, windows, found) = ctx.saved_tensors, ctx.call
     if not found:
-        _, positions = _FORWARD[windows.compact](positions.detach(), channels_last, *windows)
+        _, positions = _FORWARD[windows.narrowest_positions()](
+            positions.detach(), channels_last, *windows
+        )
     if private.transformed():  # a transform may have begun after the forward pass
         return portable.backward(grad, positions, shape, windows)
     if not torch.is_grad_enabled() and private.may_skip_dispatcher(grad):

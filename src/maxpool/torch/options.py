@@ -50,19 +50,17 @@ class WindowOptions(NamedTuple):
         fields = size, stride, ints(padding, rank), ints(dilation, rank)
         return cls(*fields, ceil_mode) if all(fields) and isinstance(ceil_mode, bool) else None
 
-    @property
-    def adaptive(self) -> bool:
+    # Not properties, which `torch.compile` cannot read from a named tuple in PyTorch 2.9.
+    def is_adaptive(self) -> bool:
         return len(self.stride) == 0
 
-    @property
-    def compact(self) -> Positions:
-        """The smallest kind of position that these windows have."""
-        return "indices" if self.adaptive else "offsets"
+    def narrowest_positions(self) -> Positions:
+        return "indices" if self.is_adaptive() else "offsets"
 
     def position_dtype(self, kind: Positions) -> torch.dtype:
         if kind == "indices":
             return torch.int64
-        if self.adaptive:
+        if self.is_adaptive():
             raise RuntimeError("adaptive windows have no offsets")
         taps = prod(self.size)
         return next((dtype for most, dtype in _OFFSET_TYPES if taps <= most), torch.uint64)
@@ -70,7 +68,7 @@ class WindowOptions(NamedTuple):
     def pytorch_pool(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Values and indices from PyTorch's own operator."""
         name = f"max_pool{len(self.size)}d_with_indices"
-        if self.adaptive:
+        if self.is_adaptive():
             return getattr(functional, f"adaptive_{name}")(x, self.size)
         return getattr(functional, name)(x, *self)
 
@@ -82,7 +80,7 @@ class WindowOptions(NamedTuple):
         # An empty batch costs nothing, and goes through all of PyTorch's checks.
         self.pytorch_pool(torch.empty((0, *shape[-rank - 1 :]), dtype=torch.float32, device="cpu"))
         axes = range(-rank, 0)
-        if self.adaptive:
+        if self.is_adaptive():
             return adaptive_plan(shape, self.size, axes)
         return window_plan(shape, *self, axes=axes)
 

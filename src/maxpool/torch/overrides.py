@@ -180,7 +180,7 @@ def _backward(theirs: Kernel, rank: int, device: str) -> Kernel:
         )
         if not (windows and _is_covered(x, rank, windows) and x[2:] == grad[2:]):
             return None
-        last = keeps_channels_last(x, rank, windows.adaptive, True)
+        last = keeps_channels_last(x, rank, windows.is_adaptive(), True)
         return compute.prepare_backward(grad, indices, x.shape, last, windows, compute.decline).run
 
     def kernel(keys: Any, grad: Tensor, x: Tensor, *rest: Any) -> Any:
@@ -218,7 +218,7 @@ def _route(
 
 def _is_covered(x: TensorMeta, rank: int, windows: WindowOptions) -> bool:
     """Whether PyTorch takes this call too, and has the same rules for it."""
-    takes_integers = x.device.type == "cpu" and rank > 1 and not windows.adaptive
+    takes_integers = x.device.type == "cpu" and rank > 1 and not windows.is_adaptive()
     return (
         (x.dtype in FLOATS or (takes_integers and x.dtype in _INTEGERS))
         and len(windows.size) == rank

@@ -47,7 +47,7 @@ def pytorchs_results(kind: Positions, windows: WindowOptions, x: Tensor) -> tupl
     # Channels-last kernels index a window of nothing but -inf outside that window. Flattening
     # avoids them even where `contiguous` would not, for a tensor that fits both formats.
     values, indices = windows.pytorch_pool(x.flatten().view(x.shape) if kind else x)
-    if not kind or windows.adaptive:
+    if not kind or windows.is_adaptive():
         return values, indices
     taps = _taps(indices, x.shape, windows)
     if kind == "offsets":
