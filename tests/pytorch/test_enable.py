@@ -196,12 +196,13 @@ def test_small_calls_stay_with_pytorch(monkeypatch, calls):
 def test_a_middling_call_gets_a_kernel_once_it_is_repeated(monkeypatch, calls):
     monkeypatch.setenv("MAXPOOL_BACKEND", "auto")
     x = arranged(torch.randn(1, 16, 70, 70), 2, "channels last")
-    with enable():
-        functional.max_pool2d(x, 2)
-        assert not calls
-        for _ in range(9):
+    monkeypatch.setattr(overrides, "_is_the_only_thread", lambda: True)
+    taken_over = []
+    for _ in range(10):  # each block registers the kernels anew, and the count goes on
+        with enable():
             functional.max_pool2d(x, 2)
-    assert calls
+        taken_over.append(bool(calls))
+    assert (taken_over[0], taken_over[-1]) == (False, True)
 
 
 def is_enabled(calls):

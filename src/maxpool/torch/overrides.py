@@ -135,10 +135,12 @@ def _values_unless_training(values: Kernel, theirs: Kernel) -> Kernel:
 def _by_device(name: str, kernels: dict[str, Kernel]) -> Kernel:
     """Dense tensors on these devices go to their kernels, and all others on to PyTorch's."""
     operator = getattr(torch.ops.aten, name).default
+    by_keys = {private.key_set(device, "BackendSelect"): each for device, each in kernels.items()}
 
     def kernel(keys: Any, *arguments: Any) -> Any:
-        keys = keys.remove(torch.DispatchKey.BackendSelect)
-        return kernels.get(keys.highestPriorityTypeId().name, operator.redispatch)(keys, *arguments)
+        if ours := by_keys.get(keys.raw_repr()):
+            return ours(keys, *arguments)
+        return operator.redispatch(keys.remove(torch.DispatchKey.BackendSelect), *arguments)
 
     return kernel
 
@@ -146,22 +148,15 @@ def _by_device(name: str, kernels: dict[str, Kernel]) -> Kernel:
 def _forward(
     theirs: Kernel, rank: int, device: str, positions: Positions, adaptive: bool = False
 ) -> Kernel:
-    def prepare(x: TensorMeta, options: tuple[Any, ...]) -> Kernel | None:
-        windows = (
-            WindowOptions(tuple(options[0])) if adaptive else WindowOptions.read(rank, *options)
-        )
-        if not (windows and _is_covered(x, rank, windows)):
-            return None
-        return compute.prepare_forward(x, positions, None, windows, compute.decline).run
-
-    may_be_slow = rank > 1 and not adaptive  # PyTorch has no vector code for planes
+    operator = _prepare_forward, rank, positions, adaptive
+    may_be_slow = rank > 1 and not adaptive  # PyTorch has no vector code for contiguous planes
 
     def kernel(keys: Any, x: Tensor, *options: Any) -> Any:
         cells = reads = x.numel()
         if not adaptive and len(options) > 1 and options[1]:  # with a stride, windows may overlap
             reads = cells * prod(options[0]) // (prod(options[1]) or 1)
         if _depth and beats_pytorch(reads, device, may_be_slow and x.stride()[-1:] == (1,)):
-            results = _route(prepare, (metadata_of(x),), options, cells, reads)(x)
+            results = _route(operator, (metadata_of(x),), options, cells, reads)(x)
             if results is not NotImplemented:
                 return results
         return theirs(keys, x, *options)
@@ -169,47 +164,54 @@ def _forward(
     return kernel
 
 
-def _backward(theirs: Kernel, rank: int, device: str) -> Kernel:
-    def prepare(
-        grad: TensorMeta, indices: TensorMeta, x: TensorMeta, options: tuple[Any, ...]
-    ) -> Kernel | None:
-        windows = (
-            WindowOptions.read(rank, *options)
-            if options
-            else WindowOptions(tuple(grad.shape[-rank:]))
-        )
-        if not (windows and _is_covered(x, rank, windows) and x[2:] == grad[2:]):
-            return None
-        last = keeps_channels_last(x, rank, windows.is_adaptive(), True)
-        return compute.prepare_backward(grad, indices, x.shape, last, windows, compute.decline).run
+def _prepare_forward(
+    rank: int, positions: Positions, adaptive: bool, x: TensorMeta, options: Any
+) -> Kernel | None:
+    windows = WindowOptions(tuple(options[0])) if adaptive else WindowOptions.read(rank, *options)
+    if not (windows and _is_covered(x, rank, windows)):
+        return None
+    return compute.prepare_forward(x, positions, None, windows, compute.decline).run
 
+
+def _backward(theirs: Kernel, rank: int, device: str) -> Kernel:
     def kernel(keys: Any, grad: Tensor, x: Tensor, *rest: Any) -> Any:
         cells = x.numel()
         if _depth and beats_pytorch(cells, device, at_its_slowest=True):
             tensors = metadata_of(grad), metadata_of(rest[-1]), metadata_of(x)
-            result = _route(prepare, tensors, rest[:-1], cells, cells)(grad, rest[-1])
-            if result is not NotImplemented:
+            route = _route((_prepare_backward, rank), tensors, rest[:-1], cells, cells)
+            if (result := route(grad, rest[-1])) is not NotImplemented:
                 return result
         return theirs(keys, grad, x, *rest)
 
     return kernel
 
 
+def _prepare_backward(
+    rank: int, grad: TensorMeta, indices: TensorMeta, x: TensorMeta, options: Any
+) -> Kernel | None:
+    adaptive = WindowOptions(tuple(grad.shape[-rank:]))
+    windows = WindowOptions.read(rank, *options) if options else adaptive
+    if not (windows and _is_covered(x, rank, windows) and x[2:] == grad[2:]):
+        return None
+    last = keeps_channels_last(x, rank, not options, True)
+    return compute.prepare_backward(grad, indices, x.shape, last, windows, compute.decline).run
+
+
 def _route(
-    prepare: Callable[..., Kernel | None],
-    tensors: tuple[Any, ...],
-    options: tuple[Any, ...],
-    cells: int,
-    reads: int,
+    operator: tuple[Any, ...], tensors: tuple[Any, ...], options: Any, cells: int, reads: int
 ) -> Kernel:
-    """The cached function that runs or declines such a call. It plans only once that pays."""
-    key = prepare, tensors, repr(options), torch.get_num_threads(), settings.fingerprint()
+    """The cached function that runs or declines such a call. It plans only once that pays.
+
+    `operator` is a `_prepare` function and its first arguments, so the key outlives `disable`.
+    """
+    key = operator, tensors, repr(options), torch.get_num_threads(), settings.fingerprint()
     if route := PREPARED.get(key):
         return route
 
     def planned() -> Kernel | None:
+        prepare, *arguments = operator
         try:
-            return prepare(*(TensorMeta(*fields) for fields in tensors), options)
+            return prepare(*arguments, *map(TensorMeta._make, tensors), options)
         except (RuntimeError, IndexError):  # PyTorch says what is wrong, in its own words
             return None
 

@@ -27,18 +27,19 @@ def transformed() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
-def _key_set(*names: str) -> int:
+def key_set(*names: str) -> int:
+    """The bits of these dispatch keys, which are far quicker to compare than the keys."""
     keys = (torch.DispatchKeySet(getattr(torch.DispatchKey, name)) for name in names)
     return reduce(or_, keys).raw_repr()
 
 
 _ORDINARY_TENSORS = {
-    _key_set(device, f"Autocast{device}", *unless_in_inference_mode)
+    key_set(device, f"Autocast{device}", *unless_in_inference_mode)
     for device in ("CPU", "CUDA")
     for unless_in_inference_mode in ((), ("ADInplaceOrView", f"Autograd{device}"))
 }
 _ONLY_AUTOGRAD = {
-    _key_set(device, f"Autograd{device}", *if_it_has_a_kernel)
+    key_set(device, f"Autograd{device}", *if_it_has_a_kernel)
     for device in ("CPU", "CUDA")
     for if_it_has_a_kernel in ((), ("BackendSelect",))
 }
