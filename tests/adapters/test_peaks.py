@@ -30,6 +30,9 @@ def test_any_chunking_gives_the_same_list(rng, flats):
         )
         options = {"axes": axes, "flats": flats, "background": 4, "nodata": 2}
         options["top"] = awkward.one_of(rng, [None, 5])
+        options["guard"] = awkward.one_of(rng, [None, 0, 2])
+        long = [axis for axis in axes or range(len(shape)) if shape[axis] >= 9]
+        options["wrap"] = [axis for axis in long if rng.random() < 0.7]
         lazy = da.from_array(x, chunks, asarray=False)
         assert listed(local_peaks(lazy, 1, **options)) == listed(local_peaks(x, 1, **options))
 
@@ -70,6 +73,23 @@ def test_names_labels_and_missing_cells(chunks):
     assert listed(found) == listed(local_peaks(x, (0, 1), background=(1, 2), threshold=1))
     with pytest.raises(ValueError, match="must name dimensions"):
         local_peaks(x, axes="time")
+
+
+@pytest.mark.parametrize("chunks", [None, 4])
+def test_a_storm_on_the_seam_is_listed_once(rng, chunks):
+    cells = rng.random((9, 36))
+    cells[4, [-1, 0]] = 50
+    x = xr.DataArray(cells, {"lon": np.arange(0, 360, 10)}, ("lat", "lon"))
+    x = x.chunk(chunks) if chunks else x
+    assert local_peaks(x, 1, threshold=2).labels["lon"].tolist() == [0, 350]
+    found = local_peaks(
+        x, 1, threshold=2, axes=("lon", "lat"), wrap="lon", background=(6, 3), guard=(4, 1)
+    )
+    assert found.labels["lon"].tolist() == [0]
+    wanted = local_peaks(cells, 1, threshold=2, wrap=1, background=(3, 6), guard=(1, 4))
+    assert listed(found) == listed(wanted)
+    with pytest.raises(ValueError, match="wrap='x' must name dimensions"):
+        local_peaks(x, wrap="x")
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])

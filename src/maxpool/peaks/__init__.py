@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from .. import dtypes, limits
 from ..adapters import is_dask, is_data_array
-from ..arguments import Ints, whole_number
+from ..arguments import Axes, Ints, is_sequence, whole_number
 from ..maxima import Maxima
 from .query import Query, checked_query
 from .ranking import Peaks, ranked
@@ -25,10 +26,12 @@ def local_peaks(
     top: int | None = None,
     nodata: float | None = None,
     threads: int | None = None,
-    axes: int | str | Sequence[Hashable] | None = None,
+    axes: Axes | None = None,
     flats: str = "first",
     background: Ints | None = None,
     min_contrast: float | None = None,
+    guard: Ints | None = None,
+    wrap: Axes | None = None,
 ) -> Maxima:
     """The cells that win the window of side `2·min_distance + 1` around them, strongest first.
 
@@ -54,12 +57,15 @@ def local_peaks(
         background: The radius of a ring around each window. Peaks then come by falling
             `contrast`: the value less the ring's mean, in standard deviations of the ring.
         min_contrast: The least contrast to list.
+        guard: The ring begins beyond this radius; by default beyond `min_distance`.
+        wrap: The searched axes that are circles, such as longitude.
     """
     if threads is not None:
         threads = whole_number("threads", threads, 1)
-    sizes: dict[str, Any] = {"axes": axes, "min_distance": min_distance, "background": background}
+    sizes: dict[str, Any] = {"axes": axes, "min_distance": min_distance}
+    sizes |= {"background": background, "guard": guard}
     rules: dict[str, Any] = {"threshold": threshold, "min_contrast": min_contrast}
-    rules |= {"top": top, "flats": flats}
+    rules |= {"top": top, "flats": flats, "wrap": wrap}
     labeller = None
     if is_data_array(x):
         peaks, shape = _search_labelled(x, sizes, rules, nodata, threads)
@@ -99,8 +105,9 @@ def _search_labelled(
     from ..conventions.axes import in_array_order
 
     cells = Cells.of(x, nodata)
+    rules = rules | {"wrap": _axis_numbers(x.dims, rules["wrap"])}
     query = checked_query(_shape(cells.data), **in_array_order(x.dims, **sizes), **rules)
-    # Under a negative scale the cells are searched as `mirror` less the stored ones.
+    # A negative scale reverses the order, so the search sees `mirror` minus each stored value.
     dtype = dtypes.result_dtype(cells.data.dtype)
     mirror = 0 if dtypes.is_float(dtype) else int(~dtype.type(0))
     if cells.is_reversed and query.threshold is not None:
@@ -109,6 +116,18 @@ def _search_labelled(
     if cells.is_reversed and peaks.background is not None:
         peaks = peaks._replace(background=mirror - peaks.background)
     return peaks._replace(values=cells.restored(peaks.values)), query.reach.shape
+
+
+def _axis_numbers(dims: tuple[Hashable, ...], wrap: Any) -> Any:
+    if wrap is None:
+        return None
+    names = list(wrap) if is_sequence(wrap) else [wrap]
+    if any(isinstance(name, str) and name not in dims for name in names):
+        raise ValueError(f"wrap={wrap!r} must name dimensions of x, which has {dims}")
+    return [
+        name if isinstance(name, Integral) or name not in dims else dims.index(name)
+        for name in names
+    ]
 
 
 def _labels(

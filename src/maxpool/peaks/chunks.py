@@ -20,12 +20,13 @@ def search_chunks(x: da.Array, query: Query, nodata: Any, threads: int | None) -
     if not x.size:
         return no_peaks(dtypes.result_dtype(x.dtype), query.has_rings)
     reach = radii(query.reach)
-    # A halo comes from the next chunk alone.
+    # Dask takes a halo from the next chunk alone, so no chunk may be shorter than one.
     chunks = tuple(
         ensure_minimum_chunksize(max(radius, 1), [int(size) for size in sizes if size])
         for radius, sizes in zip(reach, x.chunks, strict=True)
     )
-    with_halos = da.overlap.overlap(x.rechunk(chunks), dict(enumerate(reach)), "none")
+    borders = {axis: "periodic" if axis in query.wrap else "none" for axis in range(x.ndim)}
+    with_halos = da.overlap.overlap(x.rechunk(chunks), dict(enumerate(reach)), borders)
     runs = ([slice(*ends) for ends in pairwise([0, *accumulate(sizes)])] for sizes in chunks)
     # Dask already gives each core a chunk.
     search = dask.delayed(partial(_search_chunk, query, nodata, threads or 1))
@@ -33,5 +34,5 @@ def search_chunks(x: da.Array, query: Query, nodata: Any, threads: int | None) -
 
 
 def _search_chunk(query: Query, nodata: Any, threads: int, x: Any, target: Any) -> Peaks:
-    block = query.reach.block(target)
+    block = query.with_halo(query.reach, target)
     return search_block(dtypes.as_numbers(x), block, query, nodata=nodata, threads=threads)

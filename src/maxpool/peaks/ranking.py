@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
+from .query import Query
 
 
 class Peaks(NamedTuple):
@@ -22,8 +23,8 @@ class Peaks(NamedTuple):
         return Peaks._make([*columns, self.found])
 
     @property
-    def weakness(self) -> np.ndarray:
-        """What the list rises by."""
+    def sort_key(self) -> np.ndarray:
+        """It is lowest for the strongest peak."""
         if self.contrast is not None:
             return -self.contrast
         return -self.values.astype(float) if dtypes.is_float(self.values.dtype) else ~self.values
@@ -43,18 +44,23 @@ def joined(lists: Iterable[Peaks]) -> Peaks:
 def ranked(peaks: Peaks, top: int | None) -> Peaks:
     """The first `top`, by falling contrast or value, and then by index. NaN comes last."""
     if top is not None and top < len(peaks.values):
-        weakness = peaks.weakness
-        peaks = peaks.take(np.flatnonzero(~(weakness > np.partition(weakness, top)[top])))
-    weakness = peaks.weakness
-    order = np.argsort(weakness)  # many times sooner than `lexsort`, which only ties need
+        sort_key = peaks.sort_key
+        peaks = peaks.take(np.flatnonzero(~(sort_key > np.partition(sort_key, top)[top])))
+    sort_key = peaks.sort_key
+    order = np.argsort(sort_key)  # much faster than `lexsort`, which only ties need
     tied = np.zeros(len(order), bool)
-    tied[1:] = ~(weakness[order[:-1]] < weakness[order[1:]])
+    tied[1:] = ~(sort_key[order[:-1]] < sort_key[order[1:]])
     tied[:-1] |= tied[1:]
     ties = order[tied]
-    order[tied] = ties[np.lexsort((peaks.indices[ties], weakness[ties]))]
+    order[tied] = ties[np.lexsort((peaks.indices[ties], sort_key[ties]))]
     return peaks.take(order[:top])
 
 
 def shortlisted(peaks: Peaks, top: int | None) -> Peaks:
-    """The first `top` and perhaps more, in any order: all that a part passes on."""
+    """Cut a partial list to its first `top`. A list that is short enough is not sorted."""
     return peaks if top is None or len(peaks.values) <= top else ranked(peaks, top)
+
+
+def floor_of(peaks: Peaks, query: Query) -> Any:
+    """The value that a peak needs to join this shortlist, or None while any peak may."""
+    return peaks.values.min() if query.can_prune and len(peaks.values) == query.top else None

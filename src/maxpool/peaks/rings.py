@@ -1,4 +1,4 @@
-"""The ring around a peak: the bands that it is made of, and its figures."""
+"""The ring around a peak: the rectangles that it is made of, its mean, and the contrast."""
 
 from __future__ import annotations
 
@@ -12,22 +12,22 @@ from ..geometry import row_major_steps
 Sizes = tuple[int, ...]
 
 
-def sweeps(shape: Sizes, distances: Sizes, radii: Sizes, origin: int) -> list[moments.Sweep]:
-    """A ring is a band above the window, one below it, and a tall one on both sides."""
-    distance, radius = distances[0], radii[0]
-    middle, sides = _columns(shape, distances[1:], radii[1:])
+def sweeps(shape: Sizes, inner: Sizes, outer: Sizes, origin: int) -> list[moments.Sweep]:
+    """A ring is a rectangle above its hole, one below it, and a tall one on either side."""
+    guard, radius = inner[0], outer[0]
+    middle, sides = _columns(shape, inner[1:], outer[1:])
     return [
-        *moments.sweeps_for([-radius, distance + 1], radius - distance, middle, origin),
+        *moments.sweeps_for([-radius, guard + 1], radius - guard, middle, origin),
         *moments.sweeps_for([-radius], 2 * radius + 1, sides, origin),
     ]
 
 
 @lru_cache(16)
-def _columns(shape: Sizes, distances: Sizes, radii: Sizes) -> tuple[np.ndarray, np.ndarray]:
-    """Those of the window, and those beside it."""
-    margins = [(radius - distance,) * 2 for radius, distance in zip(radii, distances, strict=True)]
-    window = np.pad(np.ones([1, *(2 * d + 1 for d in distances)], bool), [(0, 0), *margins])
-    return _vectors(window, shape), _vectors(~window, shape)
+def _columns(shape: Sizes, inner: Sizes, outer: Sizes) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that pass through the ring's hole, and those beside it."""
+    margins = [(radius - guard,) * 2 for radius, guard in zip(outer, inner, strict=True)]
+    hole = np.pad(np.ones([1, *(2 * guard + 1 for guard in inner)], bool), [(0, 0), *margins])
+    return _vectors(hole, shape), _vectors(~hole, shape)
 
 
 def _vectors(footprint: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

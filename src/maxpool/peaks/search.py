@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise, product
 from math import prod
@@ -14,14 +15,14 @@ from ..engine.policy import Cost, Route
 from ..geometry import Block, ceil_div, row_major_steps
 from . import tops
 from .query import Query, least_passing, radii
-from .ranking import Peaks, joined, no_peaks, shortlisted
-from .tile import Box, Cells, Tile, marked, within
+from .ranking import Peaks, floor_of, joined, no_peaks, shortlisted
+from .tile import Box, Coords, Tile, marked, within
 
 # Smaller tiles spend their time in Python. NumPy's rings take about 100 bytes a cell.
 _TILE_CELLS = {"compiled": 1 << 21, "numpy": 1 << 17}
 _PEAKS_AT_ONCE = 1 << 17  # a ring's sums take about 250 bytes, and every cell may be a peak
-_TILE_RADII = 8  # a tile is at least this long, so that little of the work is its margin
-_RING_WORK = 16  # for each cell, in the policy's units
+_TILE_RADII = 8  # a tile is at least this long, so that little of the work is its halo
+_RING_WORK = 16  # for each cell, in the units of `policy.Cost`
 
 
 def search_block(
@@ -32,12 +33,18 @@ def search_block(
     nodata: Any,
     threads: int | None,
     one_off: bool = False,
+    floor: Any = None,
+    read: Callable[[Box], np.ndarray] | None = None,
 ) -> Peaks:
     """The peaks in `block.target`, in no order. `x` is the source of this block of `query.reach`.
 
-    For `flats="tops"` the block must be the whole array.
+    For `flats="tops"` the block must be the whole array. `floor` is `floor_of` the list so far,
+    and lower peaks are left out. `read` gives any box of the array: with `query.wrap`, a block at
+    one end of a circle needs cells from the other.
     """
-    search = _Search(x, block, query, nodata, threads or settings.default_threads(), one_off)
+    threads = threads or settings.default_threads()
+    search = _Search(x, block, query, nodata, threads, one_off, read)
+    search.raise_floor(floor)
     if search.least is None or not x.size:
         return no_peaks(search.dtype, query.has_rings)
     work = x.size * (2 * max(radii(query.window)) + 2 + _RING_WORK * query.has_rings)
@@ -47,22 +54,27 @@ def search_block(
 
 class _Search:
     def __init__(
-        self, x: np.ndarray, block: Block, query: Query, nodata: Any, threads: int, one_off: bool
-    ) -> None:
-        self.x, self.block, self.query = x, block, query
+        self, x: np.ndarray, block: Block, query: Query, nodata: Any, threads: int, one_off: bool,
+        read: Callable[[Box], np.ndarray] | None,
+    ) -> None:  # fmt: skip
+        self.x, self.block, self.query, self.read = x, block, query, read
         self.dtype = dtypes.result_dtype(x.dtype)
         self.nodata = dtypes.checked_nodata(self.dtype, nodata)
         self.threads, self.one_off = threads, one_off
         self.least = least_passing(self.dtype, query.threshold)
 
+    def raise_floor(self, floor: Any) -> None:
+        if floor is not None:
+            self.least = max(self.least, floor)
+
     def run(self, back_end: str) -> Peaks:
         query, summits = self.query, None
         if query.flats == "tops":
             whole = self.tile(self.block.target, self.threads)
-            summits = tops.first_cells(
-                whole.values, whole.valid(), whole.highest(), query.reach.axes
-            )
-        targets = _tiles(self.block.target, query, _TILE_CELLS[back_end])
+            with np.errstate(invalid="ignore"):
+                summits = tops.first_cells(whole.values, whole.valid(), whole.highest(), query)
+        parts = _split_at_seams(self.block.target, query)
+        targets = [tile for part in parts for tile in _tiles(part, query, _TILE_CELLS[back_end])]
         workers = min(self.threads, len(targets))
         one = partial(self.search_tile, back_end == "compiled", self.threads // workers, summits)
         if workers == 1:
@@ -73,52 +85,107 @@ class _Search:
             return shortlisted(joined(executor.map(one, targets)), query.top)
 
     def tile(self, target: Box, threads: int) -> Tile:
-        part = self.query.reach.block(target)
-        x = self.x[within(part.source, self.block.source)]
+        part = self.query.with_halo(self.query.reach, target)
+        x = self.cells(part.source)
         return Tile(x, part, self.query, self.nodata, threads=threads, one_off=self.one_off)
 
+    def cells(self, box: Box) -> np.ndarray:
+        """Along a circle, `box` may run past the array's ends."""
+        pairs = zip(box, self.block.source, strict=True)
+        if all(held.start <= part.start and part.stop <= held.stop for part, held in pairs):
+            return self.x[within(box, self.block.source)]
+        for axis in self.query.wrap:
+            start, stop, size = box[axis].start, box[axis].stop, self.query.reach.shape[axis]
+            if start < 0 or stop > size:
+                ends = (size + start, size), (max(start, 0), min(stop, size)), (0, stop - size)
+                boxes = [(*box[:axis], slice(a, b), *box[axis + 1 :]) for a, b in ends if a < b]
+                pieces = list(map(self.cells, boxes))
+                masked = any(map(dtypes.is_masked, pieces))
+                return (np.ma.concatenate if masked else np.concatenate)(pieces, axis)
+        assert self.read is not None
+        return self.read(box)
+
+    def strong_part(self, target: Box) -> Box | None:
+        """The bounding box of the cells in `target` that are high enough to list, if any is."""
+        if self.least == dtypes.lowest(self.dtype):
+            return target
+        x = np.asarray(self.cells(target))
+        strong = x >= self.least
+        if self.nodata is not None and self.nodata >= self.least:
+            strong &= x != self.nodata
+        box = []
+        for part in target:
+            found = np.flatnonzero(strong.any(tuple(range(1, strong.ndim))))
+            if not len(found):
+                return None
+            first, stop = int(found[0]), int(found[-1]) + 1
+            box.append(slice(part.start + first, part.start + stop))
+            strong = strong[first:stop].any(0)
+        return tuple(box)
+
     def search_tile(
-        self, compiled: bool, threads: int, summits: np.ndarray | None, target: Box
+        self, compiled: bool, threads: int, summits: np.ndarray | None, whole: Box
     ) -> Peaks:
-        tile = self.tile(target, threads)
+        lists = [no_peaks(self.dtype, self.query.has_rings)]
         with np.errstate(all="ignore"):
+            if (target := self.strong_part(whole)) is None:
+                return lists[0]
+            tile = self.tile(target, threads)
             if summits is not None:
-                cells = marked(summits[target])
+                coords = marked(summits[target])
             elif self.query.flats == "all":
-                cells = marked(tile.highest())
+                coords = marked(tile.highest())
+            elif _crosses_seam(target, self.query):
+                coords = tile.winners_across_seam()
             else:
-                cells = tile.winners_compiled(self.least) if compiled else tile.winners()
-            lists = [no_peaks(self.dtype, self.query.has_rings)]
-            for start in range(0, len(cells[0]), _PEAKS_AT_ONCE):
-                some = tuple(at[start : start + _PEAKS_AT_ONCE] for at in cells)
-                lists.append(self.kept(self.described(tile, some, target, compiled)))
+                coords = tile.winners_compiled(self.least) if compiled else tile.winners()
+            for start in range(0, len(coords[0]), _PEAKS_AT_ONCE):
+                some = tuple(at[start : start + _PEAKS_AT_ONCE] for at in coords)
+                lists.append(self.filtered(self.measured(tile, some, target, compiled)))
         return joined(lists)
 
-    def described(self, tile: Tile, cells: Cells, target: Box, compiled: bool) -> Peaks:
-        values = tile.values[cells].astype(self.dtype, copy=False)
+    def measured(self, tile: Tile, coords: Coords, target: Box, compiled: bool) -> Peaks:
+        """The peaks at `coords` that are high enough, with their indices and rings."""
+        values = tile.values[coords].astype(self.dtype, copy=False)
         if not (strong := values >= self.least).all():
-            values, cells = values[strong], tuple(at[strong] for at in cells)
+            values, coords = values[strong], tuple(at[strong] for at in coords)
         if not len(values):
             return no_peaks(self.dtype, self.query.has_rings)
-        terms = zip(cells, target, row_major_steps(self.query.reach.shape), strict=True)
+        terms = zip(coords, target, row_major_steps(self.query.reach.shape), strict=True)
         indices = np.asarray(sum((at + part.start) * step for at, part, step in terms), np.int64)
-        means, contrasts = tile.rings(cells, compiled) if self.query.has_rings else (None, None)
+        means, contrasts = tile.rings(coords, compiled) if self.query.has_rings else (None, None)
         return Peaks(values, indices, means, contrasts, len(values))
 
-    def kept(self, peaks: Peaks) -> Peaks:
+    def filtered(self, peaks: Peaks) -> Peaks:
+        """Apply `min_contrast` and `top`."""
         query = self.query
         if peaks.contrast is not None and query.min_contrast is not None:
             passed = peaks.contrast >= least_passing(peaks.contrast.dtype, query.min_contrast)
             peaks = peaks.take(passed)._replace(found=int(passed.sum()))
         peaks = shortlisted(peaks, query.top)
-        # Nothing weaker can make the list any more. Under a threshold it still has to be counted.
-        if len(peaks.values) == query.top != 0 and query.threshold is None and not query.has_rings:
-            self.least = max(self.least, peaks.values.min())
+        self.raise_floor(floor_of(peaks, query))
         return peaks
 
 
+def _crosses_seam(target: Box, query: Query) -> bool:
+    """Whether a window of `target` runs past the end of a circle."""
+    source = query.with_halo(query.window, target).source
+    return any(source[i].start < 0 or source[i].stop > query.window.shape[i] for i in query.wrap)
+
+
+def _split_at_seams(target: Box, query: Query) -> list[Box]:
+    """Cut off the strips whose windows cross a circle's seam: only they need the slow tie rule."""
+    parts = [target]
+    for axis in query.wrap if query.flats == "first" else ():
+        distance, (start, stop) = radii(query.window)[axis], (target[axis].start, target[axis].stop)
+        cuts = {at for at in (distance, query.window.shape[axis] - distance) if start < at < stop}
+        runs = [slice(*ends) for ends in pairwise([start, *sorted(cuts), stop])]
+        parts = [(*part[:axis], run, *part[axis + 1 :]) for part in parts for run in runs]
+    return parts
+
+
 def _tiles(target: Box, query: Query, most_cells: int) -> list[Box]:
-    """Halve the tiles until they are small enough: across a batch first, which needs no margin."""
+    """Halve the tiles until they are small enough: across a batch first, which needs no halo."""
     sizes, searched = [part.stop - part.start for part in target], query.reach.axes
     counts = [1] * len(sizes)
     least = [max(2 * _TILE_RADII * radius, 2) for radius in radii(query.reach)]
@@ -128,7 +195,7 @@ def _tiles(target: Box, query: Query, most_cells: int) -> list[Box]:
             break
         # A batch on the last axes, such as a photo's colours, is interleaved with the rest.
         batch = [axis for axis in choices if axis not in searched and axis < searched[-1]]
-        # Of equal sides the last: a narrow row of ring sums stays in the first cache.
+        # Prefer the last of equal sides: a narrow row of ring sums stays in the L1 cache.
         axis = batch[0] if batch else max(choices[::-1], key=sides.__getitem__)
         counts[axis] = min(2 * counts[axis], sizes[axis])
     edges = (

@@ -19,12 +19,13 @@ from . import rings
 from .query import Query, radii
 
 Box = tuple[slice, ...]
-Cells = tuple[np.ndarray, ...]  # coordinates within a tile's target
+Coords = tuple[np.ndarray, ...]  # within a tile's target
 
 _EXACT_IN_FLOAT64 = 1 << 53
-_LOW_BITS = 0x7FF  # those of a 64-bit integer that a float64 may have no room for
-_MOST_GROWTH = 3  # by padding; beyond it, pooling every window takes less memory
+_LOW_BITS = 0x7FF  # the bits of a 64-bit integer that a float64 may lose
+_MOST_GROWTH = 3  # of a tile by padding; beyond it, pooling every window takes less memory
 _SPARE_CELLS = 16  # kernels read whole vectors
+_BLOCKS_PER_PEAK = 16  # in noise, about one block's winner in three is a peak
 
 
 def within(box: Sequence[slice], outer: Sequence[slice]) -> Box:
@@ -34,7 +35,7 @@ def within(box: Sequence[slice], outer: Sequence[slice]) -> Box:
 
 
 class Tile:
-    """`x` is the source of `block`, a block of `query.reach`. `nodata` is of its type, or None."""
+    """`x` holds `block.source`: the target and its halo. `nodata` is of its type, or None."""
 
     def __init__(
         self, x: np.ndarray, block: Block, query: Query, nodata: Any, **engine: Any
@@ -57,16 +58,18 @@ class Tile:
         return tuple(for_each_axis[axis] for axis in self._order)
 
     def valid(self) -> np.ndarray:
-        x = self._x[self._inside]
-        valid = dtypes.has_data(self.values, np.nan if self._nodata is None else self._nodata)
-        return valid & ~x.mask if dtypes.is_masked(x) else valid  # type: ignore[attr-defined]
+        return self._valid(self._x[self._inside])
+
+    def _valid(self, x: Any) -> np.ndarray:
+        valid = dtypes.has_data(np.asarray(x), np.nan if self._nodata is None else self._nodata)
+        return valid & ~x.mask if dtypes.is_masked(x) else valid
 
     def highest(self) -> np.ndarray:
         """Which cells equal their window's maximum."""
         (maxima, _), _ = self._pooled(positions="")
         return self.valid() & (self.values == np.asarray(maxima))
 
-    def winners(self) -> Cells:
+    def winners(self) -> Coords:
         """The cells that win their window, found by pooling every window."""
         (_, winners), block = self._pooled(positions="indices")
         # Take each cell's own index away, in place: zero is left where it won.
@@ -76,15 +79,32 @@ class Tile:
             np.moveaxis(winners, axis, -1)[...] -= np.arange(own[axis].start, own[axis].stop) * step
         return marked(winners == 0)
 
+    def winners_across_seam(self) -> Coords:
+        """The cells that win their window, where a circle's ends meet in it.
+
+        The first of equal cells in such a window need not have the lowest index. So all cells are
+        ranked, by value and then by index, and the ranks are pooled.
+        """
+        block = self._query.with_halo(self._query.window, self._block.target)
+        x, shape = self._x[within(block.source, self._block.source)], self._query.window.shape
+        lines = np.ix_(*(np.arange(part.start, part.stop) for part in block.source))
+        indices = np.ravel_multi_index(lines, shape, mode="wrap")
+        values = np.asarray(x, np.float64 if dtypes.is_float(x.dtype) else None)
+        ranks = np.empty(x.shape, np.int64)
+        ranks.put(np.lexsort((-indices.ravel(), values.ravel())), np.arange(x.size))
+        ranks[~self._valid(x)] = -1
+        maxima, _ = dispatch.run(ranks, Call.of(ranks, block.plan, **self._engine))
+        return marked((maxima == ranks[within(block.target, block.source)]) & self.valid())
+
     def _pooled(self, positions: Positions) -> tuple[Any, Block]:
-        block = self._query.window.block(self._block.target)
+        block = self._query.with_halo(self._query.window, self._block.target)
         x = self._x[within(block.source, self._block.source)]
         nodata = np.nan if self._nodata is None else self._nodata
         call = Call.of(x, block.plan, positions=positions, nodata=nodata, **self._engine)
         return dispatch.run(x, call), block
 
-    def winners_compiled(self, least: Any) -> Cells:
-        """The same, sooner, and perhaps without those below `least`.
+    def winners_compiled(self, least: Any) -> Coords:
+        """A faster `winners`, which may leave out those below `least` or outside the query's top.
 
         A peak also wins any block of side `min_distance + 1` that holds it, so only the winners
         of such blocks are checked.
@@ -100,28 +120,33 @@ class Tile:
         call = Call.of(padded[box], plan, positions="indices", nodata=np.nan, **self._engine)
         maxima, best = dispatch.run(padded[box], call)
         assert best is not None
-        strong = best[maxima >= padded.dtype.type(least)]
-        places = whole_indices(strong, Block(box, box, plan, padded.shape))
-        places = places.compress(winners(padded, places, self._distances))
-        cells = _unravelled(places, padded.shape)
-        return tuple(cells[at] - self._radii[at] for at in np.argsort(self._order))
+        top = self._query.top if self._query.can_prune else None
+        for limit in _limits(maxima, padded.dtype.type(least), top):
+            indices = whole_indices(best[maxima >= limit], Block(box, box, plan, padded.shape))
+            indices = indices.compress(winners(padded, indices, self._distances))
+            if top and len(indices) >= top:
+                break
+        coords = _unravelled(indices, padded.shape)
+        return tuple(coords[at] - self._radii[at] for at in np.argsort(self._order))
 
-    def rings(self, cells: Cells, compiled: bool) -> tuple[np.ndarray, np.ndarray]:
+    def rings(self, coords: Coords, compiled: bool) -> tuple[np.ndarray, np.ndarray]:
         """The mean of each cell's ring, and the cell's contrast with it."""
+        assert self._query.ring is not None
+        inner, outer = map(self._ordered, self._query.ring)
         padded, around = self._padded, moments.around
         if compiled and padded.dtype.kind != "c":
             from ..engine.cpu.moments import around
-        terms = zip(self._ordered(cells), self._radii, row_major_steps(padded.shape), strict=True)
-        places = np.asarray(sum((at + radius) * step for at, radius, step in terms))
-        order = np.argsort(places)
-        places, figures = places[order], np.empty((2, len(places)))
-        rows, radius = padded.reshape(len(padded), -1), self._radii[0]
+        terms = zip(self._ordered(coords), self._radii, row_major_steps(padded.shape), strict=True)
+        indices = np.asarray(sum((at + radius) * step for at, radius, step in terms))
+        order = np.argsort(indices)
+        indices, figures = indices[order], np.empty((2, len(indices)))
+        rows, radius = padded.reshape(len(padded), -1), outer[0]
         width = rows.shape[1]
-        first, stop = int(places[0]) // width - radius, int(places[-1]) // width + radius + 1
-        origin = self._block.target[self._order[0]].start - radius + first
-        sweeps = rings.sweeps(padded.shape, self._distances, self._radii, origin)
-        sums = around(rows[first:stop], places - first * width, sweeps)
-        figures[0, order], figures[1, order] = rings.mean_and_contrast(padded.take(places), sums)
+        first, stop = int(indices[0]) // width - radius, int(indices[-1]) // width + radius + 1
+        origin = self._block.target[self._order[0]].start - self._radii[0] + first
+        sweeps = rings.sweeps(padded.shape, inner, outer, origin)
+        sums = around(rows[first:stop], indices - first * width, sweeps)
+        figures[0, order], figures[1, order] = rings.mean_and_contrast(padded.take(indices), sums)
         return figures[0], figures[1]
 
     @cached_property
@@ -158,14 +183,21 @@ class Tile:
         return padded, cells
 
 
-def marked(mask: np.ndarray) -> Cells:
-    """`np.nonzero`, several times sooner."""
+def _limits(maxima: np.ndarray, least: Any, top: int | None) -> list[Any]:
+    """The lower limits to try in turn: one that should leave `top` peaks, and then `least`."""
+    sample = maxima.ravel()[::_BLOCKS_PER_PEAK]
+    sample = sample[sample > least]
+    return [np.partition(sample, -top)[-top], least] if top and len(sample) > top else [least]
+
+
+def marked(mask: np.ndarray) -> Coords:
+    """`np.nonzero`, several times faster."""
     return _unravelled(np.flatnonzero(mask), mask.shape)
 
 
-def _unravelled(indices: np.ndarray, shape: tuple[int, ...]) -> Cells:
-    cells = []
+def _unravelled(indices: np.ndarray, shape: tuple[int, ...]) -> Coords:
+    coords = []
     for step in row_major_steps(shape)[:-1]:
-        cells.append(indices // step)
-        indices = indices - cells[-1] * step
-    return (*cells, indices)
+        coords.append(indices // step)
+        indices = indices - coords[-1] * step
+    return (*coords, indices)

@@ -1,22 +1,30 @@
-"""True summits: flats that no higher ground comes near."""
+"""True summits: flats in which every cell equals its window's maximum.
+
+Flats are the connected components of a graph. Its nodes are runs of equal cells along the last
+searched axis, numbered in row-major order. Node 0 stands for every cell that is below its window's
+maximum, so a flat that is joined to node 0 is no summit.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
+from .query import Query, radii
 
-def first_cells(
-    x: np.ndarray, valid: np.ndarray, highest: np.ndarray, axes: tuple[int, ...]
-) -> np.ndarray:
-    """Mark the first cell of each flat that lies wholly in `highest`, and is not all of `valid`.
+Edges = Iterator[tuple[np.ndarray, np.ndarray]]  # pairs of nodes
 
-    The nodes of the graph are runs of equal cells along the last of `axes`, numbered in row-major
-    order of their first cells. Node 0 stands for every cell outside `highest`.
-    """
-    last = axes[-1]
-    left, right = _neighbours(x.ndim, {last: 1})
+_FEW_AXES = 3  # with more, a cell has too many neighbours to visit them all
+
+
+def first_cells(x: np.ndarray, valid: np.ndarray, highest: np.ndarray, query: Query) -> np.ndarray:
+    """Mark the first cell of each flat that lies wholly in `highest`, and is not all of `valid`."""
+    axes = tuple(axis for axis in query.window.axes if x.shape[axis] > 1)
+    if not axes:
+        return np.zeros(x.shape, bool)
+    left, right = _neighbours(x.ndim, {axes[-1]: 1})
     starts = np.ones(x.shape, bool)
     starts[right] = (
         (x[left] != x[right]) | (valid[left] != valid[right]) | (highest[left] != highest[right])
@@ -25,21 +33,53 @@ def first_cells(
     count = np.count_nonzero(firsts)
     nodes = np.zeros(x.shape, np.min_scalar_type(count))
     nodes[firsts] = np.arange(1, count + 1, dtype=nodes.dtype)
-    np.maximum.accumulate(nodes, last, out=nodes)
+    np.maximum.accumulate(nodes, axes[-1], out=nodes)
     nodes *= highest
 
+    grids = [x, valid, nodes, starts]
+    for axis in set(query.wrap) & set(axes):  # close each circle with a copy of its first cells
+        grids = [np.concatenate([grid, grid.take([0], axis)], axis) for grid in grids]
+    if len(axes) > _FEW_AXES and all(radii(query.window)[axis] for axis in axes):
+        edges = _edges_by_axis(axes, *grids[:3])
+    else:
+        edges = _edges_by_neighbour(axes, *grids)
     roots = np.arange(count + 1, dtype=nodes.dtype)
+    for a, b in edges:
+        roots = _united(roots, a, b)
+    firsts[firsts] = (roots == np.arange(count + 1))[1:]
+    alone = firsts.sum(axes, keepdims=True) == 1
+    rest = valid & (roots[nodes] == 0) if alone.any() else valid
+    return firsts & (~alone | rest.any(axes, keepdims=True))
+
+
+def _edges_by_neighbour(
+    axes: tuple[int, ...], x: np.ndarray, valid: np.ndarray, nodes: np.ndarray, starts: np.ndarray
+) -> Edges:
+    """One pass for each direction in which a cell has a neighbour."""
+    highest = nodes > 0
     for steps in product((-1, 0, 1), repeat=len(axes)):
         if steps > (0,) * len(axes):
             a, b = _neighbours(x.ndim, dict(zip(axes, steps, strict=True)))
             # Two runs that touch do so at the start of one of them.
             touch = (starts[a] | starts[b]) & (highest[a] | highest[b])
             touch &= (x[a] == x[b]) & valid[a] & valid[b]
-            roots = _united(roots, nodes[a][touch], nodes[b][touch])
-    firsts[firsts] = (roots == np.arange(count + 1))[1:]
-    alone = firsts.sum(axes, keepdims=True) == 1
-    rest = valid & (roots[nodes] == 0) if alone.any() else valid
-    return firsts & (~alone | rest.any(axes, keepdims=True))
+            yield nodes[a][touch], nodes[b][touch]
+
+
+def _edges_by_axis(
+    axes: tuple[int, ...], x: np.ndarray, valid: np.ndarray, nodes: np.ndarray
+) -> Edges:
+    """One pass for each axis, for windows that hold all of a cell's neighbours.
+
+    Any two neighbours share a box of side 2, and a summit's cell is that box's maximum. So it is
+    enough to pool such boxes, axis by axis, and to join the equal cells that meet on the way.
+    """
+    for axis in axes:
+        a, b = _neighbours(x.ndim, {axis: 1})
+        touch = (x[a] == x[b]) & valid[a] & valid[b] & (nodes[a] != nodes[b])
+        yield nodes[a][touch], nodes[b][touch]
+        b_wins = valid[b] & ~(valid[a] & (x[a] >= x[b]))
+        x, valid, nodes = (np.where(b_wins, grid[b], grid[a]) for grid in (x, valid, nodes))
 
 
 def _neighbours(ndim: int, steps: dict[int, int]) -> list[tuple[slice, ...]]:
