@@ -1,6 +1,6 @@
-"""Time exported kernels beside the library and a plain C loop: one x86-64 thread, one processor.
+"""Time exported objects beside the library, the C source and a plain C loop, on one x86-64 thread.
 
-python benchmarks/exported.py [--cpu haswell] [--only TEXT]        needs gcc
+python benchmarks/exported.py [--cpu haswell] [--only TEXT]        needs gcc and clang
 """
 
 import argparse
@@ -38,10 +38,10 @@ class Job(NamedTuple):
         stride = f"/{self.stride}" * (self.stride != k)
         return f"{self.dtype}{' RGB' * (channels == 3)} {size}, {k}×{k}{stride}"
 
-    def export(self, folder, *target):
+    def export(self, folder, output, *target):
         flags = ["--dtype", self.dtype, "-k", self.window, "-s", self.stride]
         flags += ["--channels", self.shape[2], *self.options.split(), "--overwrite", "-q"]
-        command = [sys.executable, "-m", "maxpool", "export", "pool.o", "--target", *target, *flags]
+        command = [sys.executable, "-m", "maxpool", "export", output, *target, *flags]
         subprocess.run(list(map(str, command)), cwd=folder, check=True)
 
 
@@ -56,19 +56,18 @@ FRAMES = [
 ]
 JOBS = [
     *FRAMES,
-    *(job._replace(options="--argmax") for job in FRAMES),
-    *(Job("uint16", (2048, 2048, 1), k, k, "--offsets") for k in (4, 5, 8, 16, 32)),
-    Job("uint8", (2048, 2048, 1), 4, 4, "--offsets"),
+    *(FRAMES[i]._replace(options="--argmax") for i in (0, 3, 4, 6)),
+    *(Job("uint16", (2048, 2048, 1), k, k, "--offsets") for k in (4, 5, 16)),
     Job("uint8", (1080, 1920, 3), 4, 4, "--offsets"),
-    *(Job("float32", (2048, 2048, 1), k, k, "--offsets") for k in (4, 5, 16)),
-    *(Job("uint16", (2001, 2001, 1), k, k, DOWNLINK) for k in (4, 8, 16)),
+    Job("float32", (2048, 2048, 1), 4, 4, "--offsets"),
+    Job("uint16", (2001, 2001, 1), 16, 16, DOWNLINK),
 ]
+COMPILERS = ("gcc", "clang")
 
-# It is built twice: with the window, stride and channels as variables, and as constants.
-# It is spared the rule that NaN wins.
+# What one would write by hand, with the sizes as constants. It is spared the rule that NaN wins.
 PLAIN_LOOP = """
 #include "pool.h"
-SIZE int window = POOL_WINDOW_WIDTH, stride = POOL_STRIDE_WIDTH, channels = POOL_CHANNELS;
+static const int window = POOL_WINDOW_WIDTH, stride = POOL_STRIDE_WIDTH, channels = POOL_CHANNELS;
 
 static inline __attribute__((always_inline)) CELL largest(
     const CELL *corner, int64_t row_stride, int rows, int columns, AT per_row, AT *where) {
@@ -83,7 +82,7 @@ static inline __attribute__((always_inline)) CELL largest(
     return SKIPS && best < 0 ? STUCK : best;
 }
 
-int NAME(const CELL *restrict src, int64_t height, int64_t width, int64_t row_stride,
+int plain(const CELL *restrict src, int64_t height, int64_t width, int64_t row_stride,
           CELL *restrict values, POSITION *restrict positions) {
     for (int64_t top = 0; top <= height - (PARTIAL ? 1 : window); top += stride) {
         const CELL *row = src + top * row_stride;
@@ -117,11 +116,12 @@ def link(folder, job, results, cpu):
         "INDICES": int(indices), "PARTIAL": int(downlink), "SKIPS": int(downlink),
     }  # fmt: skip
     defines = [f"-D{name}={value}" for name, value in macros.items()]
-    gcc = partial(subprocess.run, cwd=folder, check=True)
-    for name, size in (("general", ""), ("fixed", "static const")):
-        flags = "-O3", f"-march={cpu}", "-fPIC", *defines, f"-DNAME={name}", f"-DSIZE={size}"
-        gcc(["gcc", *flags, "-c", "plain.c", "-o", f"{name}.o"])
-    gcc(["gcc", "-shared", "general.o", "fixed.o", "pool.o", "-o", "all.so"])
+    run, flags = partial(subprocess.run, cwd=folder, check=True), ["-O3", f"-march={cpu}", "-fPIC"]
+    run(["gcc", *flags, *defines, "-c", "plain.c"])
+    for compiler in COMPILERS:
+        job.export(folder, f"{compiler}.c")
+        run([compiler, *flags, "-c", f"{compiler}.c"])
+    run(["gcc", "-shared", "plain.o", "gcc.o", "clang.o", "pool.o", "-o", "all.so"])
     return ctypes.CDLL(str(folder / "all.so"))
 
 
@@ -144,7 +144,7 @@ def row(folder, job, cpu):
     x = Case(job.name, list(job.shape), job.dtype, [], [], 0, None).array()
     library = in_the_library(job, x)
     wanted = library()
-    job.export(folder, "x86_64-linux-gnu", "--cpu", cpu)
+    job.export(folder, "pool.o", "--target", "x86_64-linux-gnu", "--cpu", cpu)
     linked = link(folder, job, wanted, cpu)
     sizes = [ctypes.c_int64(n) for n in (*x.shape[:2], x[0].size)]
     scratch = np.empty(linked.pool_scratch_bytes(*sizes[:2]), np.uint8)
@@ -156,7 +156,8 @@ def row(folder, job, cpu):
         assert all(map(np.array_equal, results, wanted))
         return call
 
-    times = in_turns([in_c(linked.pool), library, in_c(linked.general), in_c(linked.fixed)]).T
+    others = map(in_c, [linked.gcc, linked.clang, linked.plain])
+    times = in_turns([in_c(linked.pool), library, *others]).T
     cells = [f"{np.median(times[0]) * 1e3:.3f}"]
     cells += [f"{np.median(other / times[0]):.2f}×" for other in times[1:]]
     return " | ".join([job.name, f"`{job.options}`" if job.options else "", *cells])
@@ -168,8 +169,8 @@ def main():
     parser.add_argument("--only", default="", help="text in the frame or options, such as offsets")
     args = parser.parse_args()
     os.environ["MAXPOOL_CPU"] = args.cpu
-    print("| Frame | Options | ms | Library | General C | Fixed C |")
-    print("| --- | --- " + "| ---: " * 4 + "|")
+    print("| Frame | Options | Object, ms | Library | Source, gcc | Source, clang | Plain loop |")
+    print("| --- | --- " + "| ---: " * 5 + "|")
     for job in JOBS:
         if args.only in f"{job.name} {job.options}":
             with tempfile.TemporaryDirectory() as folder:

@@ -62,7 +62,7 @@ def measure(folder, job, target, tools, emulator):
     def output(*command):
         return subprocess.check_output(command, cwd=folder, text=True)
 
-    job.export(folder, *target.split())
+    job.export(folder, "pool.o", "--target", *target.split())
     (folder / "main.c").write_text(PROGRAM)
     defines = [
         f"-DCELL={C_TYPES[job.dtype]}",
@@ -75,12 +75,23 @@ def measure(folder, job, target, tools, emulator):
     return map(int, [code, *output(*emulator.split(), "./main").split()])
 
 
+def measure_source(folder, job):
+    """The same for C source on a Cortex-M7, as the compiler reports them. It has no scratch."""
+    job.export(folder, "pool.c")
+    flags = ["-mcpu=cortex-m7", "-mthumb", "-O2", "-ffreestanding", "-fstack-usage"]
+    subprocess.run(["arm-none-eabi-gcc", *flags, "-c", "pool.c"], cwd=folder, check=True)
+    listing = subprocess.check_output(["arm-none-eabi-size", folder / "pool.o"], text=True)
+    frames = [int(line.split()[1]) for line in (folder / "pool.su").read_text().splitlines()]
+    return int(listing.splitlines()[1].split()[0]), 0, sum(frames)
+
+
 def main():
-    print(f"| Frame | Options | {' | '.join(name for name, *_ in PROCESSORS)} |")
-    print("| --- | --- " + "| ---: " * len(PROCESSORS) + "|")
+    print(f"| Frame | Options | {' | '.join(name for name, *_ in PROCESSORS)} | Cortex-M7 |")
+    print("| --- | --- " + "| ---: " * (len(PROCESSORS) + 1) + "|")
     for job in JOBS:
         with tempfile.TemporaryDirectory() as folder:
             sizes = [measure(Path(folder), job, *processor) for _, *processor in PROCESSORS]
+            sizes.append(measure_source(Path(folder), job))
         cells = [" / ".join(f"{n / 1000:.1f}" for n in three) for three in sizes]
         options = f"`{job.options}`" if job.options else ""
         print(f"| {' | '.join([job.name, options, *cells])} |", flush=True)

@@ -36,6 +36,7 @@ def on_an_array(rounds):
             f"`top={TOP}, background={radius}`": partial(peaks, top=TOP, background=radius)
             for radius in (15, 60)
         },
+        f"`top={TOP}, wrap=1`": partial(peaks, top=TOP, wrap=1),
         **{
             f'`top={TOP}, flats="{flats}"`': partial(peaks, top=TOP, flats=flats)
             for flats in ("all", "tops")
