@@ -116,6 +116,18 @@ def adaptive(rng, ndim, longest=90):
     return shape, {"size": size, "axes": options["axes"]}
 
 
+def edges(rng, size):
+    """Those of empty, short and long segments. They need not reach the ends of the axis."""
+    count = one_of(rng, [1, 2, size // 40, size // 9, size // 2, 2 * size]) + 1
+    drawn = rng.integers(0, size + 1, count + 1)
+    drawn[:2] = one_of(rng, [(0, size), drawn[:2]])
+    return np.sort(drawn.repeat(rng.choice([1, 1, 1, 2], count + 1)))
+
+
+def prefix_for(options):
+    return "adaptive_" if "size" in options else "segment_" if "edges" in options else ""
+
+
 def assert_same_bits(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     bits = f"u{expected.itemsize}"
@@ -130,13 +142,13 @@ def assert_same_values(actual, expected):
 
 
 def expected(x, by_ranks=False, **options):
-    pool = oracle.adaptive_argmax_pool if "size" in options else oracle.argmax_pool
+    pool = getattr(oracle, f"{prefix_for(options)}argmax_pool")
     return pool(x, **options, by_ranks=by_ranks)
 
 
 def check(x, threads=None, wanted=None, minimum=False, compact=False, **options):
-    """Compare the pooling functions with the oracle; the adaptive ones if given a `size`."""
-    prefix, extreme = "adaptive_" * ("size" in options), "min" if minimum else "max"
+    """Compare the pooling functions with the oracle; `size` or `edges` picks their kind."""
+    prefix, extreme = prefix_for(options), "min" if minimum else "max"
     values, indices = wanted or expected(x, minimum=minimum, **options)
     asked = options | {"threads": threads}
     try:

@@ -74,6 +74,11 @@ def adaptive_argmax_pool(x, size, *, axes=None, nodata=None, by_ranks=False, min
     return (pool_ranks if by_ranks else pool_cells)(x, axes, cells, nodata, minimum)
 
 
+def segment_argmax_pool(x, edges, *, axis=0, nodata=None, by_ranks=False, minimum=False):
+    cells = [[range(start, stop) for start, stop in itertools.pairwise(map(int, edges))]]
+    return (pool_ranks if by_ranks else pool_cells)(x, [axis % x.ndim], cells, nodata, minimum)
+
+
 def type_rules(x, nodata, minimum=False):
     """The result's type, `nodata` in it, and the value of an empty window."""
     dtype = x.dtype.newbyteorder("=") if not x.dtype.isnative else x.dtype

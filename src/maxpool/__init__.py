@@ -19,6 +19,10 @@ from .pooling import (
     max_pool,
     min_pool,
     minmax_pool,
+    segment_argmax_pool,
+    segment_argmin_pool,
+    segment_max_pool,
+    segment_min_pool,
 )
 from .tasks import max_pool_with_argmax, pooled_sum
 from .unpooling import max_unpool
@@ -43,6 +47,10 @@ __all__ = [
     "min_pool",
     "minmax_pool",
     "pooled_sum",
+    "segment_argmax_pool",
+    "segment_argmin_pool",
+    "segment_max_pool",
+    "segment_min_pool",
 ]
 
 

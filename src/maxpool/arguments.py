@@ -8,7 +8,9 @@ import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from .geometry import Axis, Plan, adaptive_axis
+import numpy as np
+
+from .geometry import Axis, Plan, SegmentAxis, adaptive_axis
 
 Ints = int | Sequence[int]
 Axes = int | str | Sequence[Hashable]
@@ -161,3 +163,42 @@ def adaptive_plan(shape: tuple[int, ...], size: Ints, axes: Ints | None = None) 
     lengths = per_axis("size", size, len(pooled), least=1)
     laid = (adaptive_axis(shape[i], length) for i, length in zip(pooled, lengths, strict=True))
     return _warned_of_colours(Plan(shape, pooled, tuple(laid)), axes)
+
+
+def one_axis(axis: Any, shape: tuple[int, ...]) -> int:
+    """The argument `axis`, counted from 0."""
+    (last,) = pooled_axes(shape, -1, "axis", axis)
+    if not -last - 1 <= whole_number("axis", axis) <= last:
+        raise ValueError(
+            f"axis={axis!r} does not fit a {last + 1}-D array; give one from {-last - 1} to {last}"
+        )
+    return operator.index(axis) % len(shape)
+
+
+def segment_plan(shape: tuple[int, ...], edges: Any, axis: Any) -> Plan:
+    """The plan for `segment_max_pool`'s arguments."""
+    at = one_axis(axis, shape)
+    return Plan(shape, (at,), (SegmentAxis(shape[at], _checked_edges(edges, shape[at])),))
+
+
+def _checked_edges(edges: Any, size: int) -> np.ndarray:
+    """A copy, since kernels trust it and the caller may change the original."""
+    if isinstance(edges, str):
+        raise TypeError(f"edges={edges!r} is a frequency, which needs x to be an xarray DataArray")
+    try:
+        given = np.asarray(edges).copy()
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"edges must be a list or array of ints on the host: {error}") from None
+    if given.ndim != 1 or not given.size:
+        raise ValueError(f"edges has shape {given.shape}; give a flat list of one or more ints")
+    if given.dtype.kind not in "iu":
+        raise TypeError(f"edges has type {given.dtype}; give ints from 0 to {size}")
+    if (falls := given[1:] < given[:-1]).any():
+        i = int(falls.argmax())
+        raise ValueError(
+            f"edges must never fall, but edges[{i}:{i + 2}] is {given[i : i + 2].tolist()}"
+        )
+    for edge in (int(given[0]), int(given[-1])):
+        if not 0 <= edge <= size:
+            raise ValueError(f"edges holds {edge}; accepted are 0 to {size}, the axis's length")
+    return given.astype(np.int64, copy=False)

@@ -12,7 +12,7 @@ def ceil_div(a: int, b: int) -> int:
 
 
 def row_major_steps(shape: Sequence[int]) -> tuple[int, ...]:
-    """How far a row-major offset moves for one step along each axis."""
+    """How far a flat, row-major index moves for one step along each axis."""
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
@@ -187,7 +187,47 @@ class AdaptiveAxis(NamedTuple):
         return self
 
 
-AnyAxis = Axis | AdaptiveAxis
+class SegmentAxis:
+    """Window `i` holds the cells `edges[i]:edges[i + 1]`, which may be none.
+
+    `edges` is a contiguous int64 array that never falls, with values from 0 to `size`.
+    """
+
+    dilation, before, narrowest = 1, 0, 0
+    is_identity = always_occupied = False
+
+    def __init__(self, size: int, edges: Any) -> None:
+        self.size, self.edges, self.length = size, edges, len(edges) - 1
+        self.covered = int(edges[-1] - edges[0])  # cells that lie in a segment
+        # The mean width, which guides the choice of a kernel. Any segment may be wider.
+        self.window = self.stride = self.span = ceil_div(self.covered, self.length or 1) or 1
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SegmentAxis) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[int, bytes]:
+        return self.size, self.edges.tobytes()
+
+    def bounds(self, i: Any) -> tuple[Any, Any]:
+        """The first and last cell of window `i` (an int or an array); first > last if none."""
+        return self.edges[i], self.edges[i + 1] - 1
+
+    def occupied(self) -> slice:
+        return slice(0, self.length if self.covered else 0)
+
+    def block(self, start: int, stop: int) -> tuple[slice, SegmentAxis]:
+        edges = self.edges[start : stop + 1]
+        low, high = int(edges[0]), int(edges[-1])
+        return slice(low, high), SegmentAxis(high - low, edges - low if low else edges)
+
+    def tightened(self) -> SegmentAxis:
+        return self
+
+
+AnyAxis = Axis | AdaptiveAxis | SegmentAxis
 
 
 def adaptive_axis(size: int, length: int) -> AnyAxis:
@@ -204,6 +244,11 @@ class Plan(NamedTuple):
     shape: tuple[int, ...]
     axes: tuple[int, ...]
     windows: tuple[AnyAxis, ...]
+
+    @property
+    def segments(self) -> SegmentAxis | None:
+        """Segments are always a plan's only windows."""
+        return next((axis for axis in self.windows if isinstance(axis, SegmentAxis)), None)
 
     @property
     def pooled_shape(self) -> tuple[int, ...]:

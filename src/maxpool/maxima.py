@@ -27,7 +27,7 @@ class Maxima:
     Only maxpool's functions make these objects.
     """
 
-    # What older pickles lack.
+    # Defaults for pickles from 0.1.
     _converter: Conversions | None = None
     _has_offsets = False
 
@@ -56,7 +56,7 @@ class Maxima:
 
     @cached_property
     def indices(self) -> Any:
-        """int64 row-major offsets within the input's pooled axes; -1 where a window was empty."""
+        """Flat, row-major int64 indices into the pooled axes; -1 where a window was empty."""
         assert self._converter is not None
         return self._converter.indices(self.values, self.offsets)
 
@@ -65,16 +65,18 @@ class Maxima:
         """Each winner's row-major place in its own window, padding counted; 0 if there is none."""
         if self._converter is None or not self._has_offsets:
             raise AttributeError(
-                "adaptive results and peaks have no offsets; use indices or coords"
+                "adaptive results, segments and peaks have no offsets; use indices or coords"
             )
         return self._converter.offsets(self.indices)
 
     @cached_property
     def coords(self) -> tuple[Any, ...]:
         """The winners' positions, one int64 array for each pooled axis; -1 where there is none."""
-        if self._converter is None:
-            return unravel(self.indices, self._pooled_shape)
-        return self._converter.coords(self.indices)
+        if self._converter is not None:
+            return self._converter.coords(self.indices)
+        if len(self._pooled_shape) == 1:
+            return (self.indices.copy(),)
+        return unravel(self.indices, self._pooled_shape)
 
     @cached_property
     def background(self) -> Any:
@@ -101,7 +103,7 @@ class Maxima:
 
 
 def unravel(indices: Any, shape: Sequence[int]) -> tuple[Any, ...]:
-    """Offsets as coordinates, keeping -1. Operators only, so that lazy arrays stay lazy."""
+    """Flat indices as coordinates, keeping -1. Operators only, so that lazy arrays stay lazy."""
     sizes = [max(size, 1) for size in shape]
     none = indices >> 63  # all ones where the index is -1
     steps = row_major_steps(sizes)

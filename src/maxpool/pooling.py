@@ -9,7 +9,7 @@ import numpy as np
 from .arguments import Axes, Ints, Padding, flag
 from .engine.request import Request
 from .maxima import Maxima
-from .routing import pool
+from .routing import pool, pool_segments
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -266,3 +266,72 @@ def adaptive_argmin_pool(
     [0, 2]
     """
     return pool(x, Request.adaptively("min", "indices", size, axes, nodata, threads))
+
+
+def segment_max_pool(
+    x: Any,
+    edges: ArrayLike | str,
+    *,
+    axis: int | str = 0,
+    nodata: float | None = None,
+    threads: int | None = None,
+) -> Any:
+    """The largest value of each segment: cell i covers [edges[i], edges[i + 1]) along `axis`.
+
+    >>> segment_max_pool([1, 5, 2, 4, 3], [0, 2, 2, 5], nodata=-9).tolist()
+    [5, -9, 4]
+
+    `edges` never fall, and lie between 0 and the axis's length. For a DataArray, `axis` may be a
+    name, and `edges` a frequency that `resample` takes, such as "MS". The rest are `max_pool`'s.
+    """
+    return pool_segments(x, "max", "", edges, axis, nodata, threads)
+
+
+def segment_min_pool(
+    x: Any,
+    edges: ArrayLike | str,
+    *,
+    axis: int | str = 0,
+    nodata: float | None = None,
+    threads: int | None = None,
+) -> Any:
+    """`segment_max_pool` for the smallest values.
+
+    >>> segment_min_pool([1, 5, 2, 4, 3], [0, 2, 5]).tolist()
+    [1, 2]
+    """
+    return pool_segments(x, "min", "", edges, axis, nodata, threads)
+
+
+def segment_argmax_pool(
+    x: Any,
+    edges: ArrayLike | str,
+    *,
+    axis: int | str = 0,
+    nodata: float | None = None,
+    threads: int | None = None,
+) -> Maxima:
+    """`segment_max_pool` with each maximum's index along `axis`, or -1 for an empty segment.
+
+    >>> segment_argmax_pool([1, 5, 2, 4, 3], [0, 2, 2, 5]).indices.tolist()
+    [1, -1, 3]
+
+    For a DataArray, the result's `labels` hold the winners' dates.
+    """
+    return pool_segments(x, "max", "indices", edges, axis, nodata, threads)
+
+
+def segment_argmin_pool(
+    x: Any,
+    edges: ArrayLike | str,
+    *,
+    axis: int | str = 0,
+    nodata: float | None = None,
+    threads: int | None = None,
+) -> Maxima:
+    """`segment_min_pool` with each minimum's index along `axis`, or -1 for an empty segment.
+
+    >>> segment_argmin_pool([1, 5, 2, 4, 3], [0, 2, 5]).indices.tolist()
+    [0, 2]
+    """
+    return pool_segments(x, "min", "indices", edges, axis, nodata, threads)

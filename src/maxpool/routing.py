@@ -9,9 +9,10 @@ import numpy as np
 from . import settings
 from .adapters import adapter_for
 from .arguments import ends_in_colours
-from .dtypes import as_numbers
+from .dtypes import as_numbers, is_cuda
 from .engine import dispatch
 from .engine.caches import PREPARED, exact_key
+from .engine.call import Extreme, Positions
 from .engine.positions import Converter
 from .engine.request import Request
 
@@ -33,3 +34,18 @@ def pool(x: Any, fields: tuple[Any, ...], out: np.ndarray | None = None) -> Any:
             PREPARED.keep(key, prepared)
     call, job, wrap = prepared
     return wrap(job(x, None) if out is None else dispatch.run_into(out, job, x, call))
+
+
+def pool_segments(
+    x: Any, extreme: Extreme, positions: Positions, edges: Any, axis: Any, nodata: Any, threads: Any
+) -> Any:
+    """`pool` without its cache of requests, whose keys would hold every edge."""
+    if is_cuda(x):
+        name = f"segment_{'arg' * bool(positions)}{extreme}_pool"
+        raise TypeError(f"x is on a CUDA device, where {name} does not run; copy it to the host")
+    request = Request(extreme, positions, edges, axes=axis, nodata=nodata, threads=threads)
+    request = request._replace(segmented=True)
+    if adapter := adapter_for(x):
+        return adapter(x, request, None)
+    call = request.call_for(x := as_numbers(x))
+    return request.wrapper(call.plan, Converter.of(call))(dispatch.prepare(x, call)(x, None))

@@ -29,7 +29,7 @@ def with_gaps(rng, shape):
 
 def for_xarray(rng):
     xr = pytest.importorskip("xarray")
-    days = np.datetime64("2024-07-01", "ns") + np.arange(9) * np.timedelta64(1, "D")
+    days = np.datetime64("2024-06-27", "ns") + np.arange(9) * np.timedelta64(1, "D")
     heat = xr.DataArray(with_gaps(rng, (9, 40, 60)), {"time": days}, ("time", "y", "x"))
     return {"heat": heat}
 
@@ -89,7 +89,9 @@ def test_both_sides_give_the_same_numbers(rng, monkeypatch, tmp_path, library, t
         "rgb": rng.integers(0, 256, (40, 60, 3), np.uint8),
         "disk": (rows**2 + columns**2 <= 16).astype(np.uint8),
     }
-    theirs = np.asarray(eval(there, names))
-    ours = output_of(here) if here.startswith("maxpool ") else np.asarray(eval(here, names))
-    assert theirs.size > 1
-    np.testing.assert_array_equal(ours, theirs, strict=True)
+    theirs = eval(there, names)
+    ours = output_of(here) if here.startswith("maxpool ") else eval(here, names)
+    assert np.asarray(theirs).size > 1
+    np.testing.assert_array_equal(np.asarray(ours), np.asarray(theirs), strict=True)
+    for name, labels in getattr(theirs, "indexes", {}).items():
+        assert ours.indexes[name].equals(labels)

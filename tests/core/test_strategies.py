@@ -34,6 +34,7 @@ PROBLEMS = [
     ((0, 4, 4), {"window": (2, 2)}),
     ((0, 5), {"window": (3,), "stride": 2, "padding": 1}),
     ((0, 2, 3), {"window": (2, 2), "stride": (1, 2), "ceil_mode": True}),
+    ((2, 0), {"edges": None, "axis": 1}),
 ]
 
 
@@ -64,7 +65,8 @@ def force(monkeypatch, forced, vector_bytes):
     """LLVM splits vectors that are wider than the host's, so each width runs anywhere."""
     choose, target = choice.choose, targets.runnable(None)._replace(vector_bytes=vector_bytes)
 
-    alongs = [one for one in strategies.REGISTRY if issubclass(one, strategy.Horizontal)]
+    others = [one for one in strategies.REGISTRY if issubclass(one, strategy.Horizontal)]
+    others.append(strategies.Staged)
 
     def only(*arguments):
         spec = choose(*arguments)
@@ -73,7 +75,7 @@ def force(monkeypatch, forced, vector_bytes):
         return spec
 
     monkeypatch.setattr(targets, "runnable", lambda _: target)
-    monkeypatch.setattr(strategies, "REGISTRY", [forced, *alongs, strategies.REGISTRY[-1]])
+    monkeypatch.setattr(strategies, "REGISTRY", [forced, *others, strategies.Direct])
     monkeypatch.setattr(forced, "pays", lambda *_: True)
     monkeypatch.setattr(choice, "choose", only)
 
@@ -97,6 +99,8 @@ def test_around_every_vector_and_tile_boundary(
             sizes = [size or length for size in shape]
             few = rng.choice(awkward.special_values(dtype), 3)  # so that most windows hold ties
             x = awkward.cells(rng, sizes, dtype) if length % 2 else rng.choice(few, sizes)
+            if "edges" in options:
+                options = options | {"edges": awkward.edges(rng, length)}
             try:
                 check_between_guards(x, [1, 1], True, compact, **options, minimum=minimum)
             except Refused:

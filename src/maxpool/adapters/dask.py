@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, pairwise, product
 from operator import getitem, gt
@@ -21,7 +21,7 @@ from ..engine.passes import Pooled
 from ..engine.positions import Converter
 from ..engine.request import Request
 from ..geometry import Axis, Block, Plan, ceil_div
-from . import adaptive
+from . import adaptive, segments
 from .pieces import Piece, pool_block, split
 
 Region = tuple[slice, ...]
@@ -66,7 +66,7 @@ def _convert_chunk(converter: Converter, wanted: str, *given: Any, block_info: A
     plan, shape, own = converter.plan, list(given[0].shape), []
     for at, axis in zip(plan.axes, plan.windows, strict=True):
         before = axis.before - int(block_info[0]["array-location"][at][0]) * axis.stride
-        own.append(Axis(*axis)._replace(length=shape[at], before=before))
+        own.append(Axis(axis.size, shape[at], axis.window, axis.stride, axis.dilation, before))
         shape[at] = axis.size
     part = converter._replace(plan=Plan(tuple(shape), plan.axes, tuple(own)))
     return getattr(part, wanted)(*given)
@@ -100,20 +100,15 @@ def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
     """`dispatch.run`, lazily. For both extremes, the values and the positions are each a pair."""
     if out is not None:
         raise ValueError("out must be None when x is lazy; pass the result to dask.array.store")
-    call, plan = _for_workers(call), call.plan
-    runs = [_runs(axis, sizes) for axis, sizes in zip(plan.every_axis, x.chunks, strict=True)]
-    chunks = [[run.target.stop - run.target.start for run in along] for along in runs]
-    largest = tuple(map(max, chunks))
-    if any(map(gt, largest, x.chunksize)):  # otherwise the workers' memory is the caller's affair
-        limits.check_fits(largest, call.result_bytes, "check the padding")
+    call = _for_workers(call)
     token = tokenize(x, call)
     name = f"{'arg' * bool(call.positions)}{call.extreme}_pool-{token}"
-    keys = product([name], *(range(len(along)) for along in runs))
-    blocks = dict(zip(keys, product(*runs), strict=True))
-    # Several results already take three tasks a chunk, and a fourth would burden the scheduler.
     is_single = not call.positions and call.extreme != "minmax"
-    halos_name = f"halos-{token}" if is_single else None
-    tasks = _tasks(partial(_pool_pieces, call), plan, blocks, x.name, halos_name)
+    if call.plan.segments:
+        tasks, chunks = segments.tasks(x, call, name)
+    else:
+        # Several results already take three tasks a chunk. A fourth would burden the scheduler.
+        tasks, chunks = _tasks(x, call, name, f"halos-{token}" if is_single else None)
 
     empty = np.empty((0,) * x.ndim, call.result_dtype)
     meta = np.ma.MaskedArray(empty) if dtypes.is_masked(x._meta) else empty
@@ -137,20 +132,23 @@ def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
 
 
 def _tasks(
-    pool_block: Callable[..., Any],
-    plan: Plan,
-    blocks: dict[Key, tuple[_Run, ...]],
-    source_name: str,
-    halos_name: str | None,
-) -> dict[Any, Task]:
-    """A task for each block, which takes a piece of its own chunk and of each neighbour.
+    x: Any, call: Call, name: str, halos_name: str | None
+) -> tuple[dict[Any, Task], list[Sequence[int]]]:
+    """A task for each block, reading its own chunk and its neighbours; and the blocks' sizes.
 
     With `halos_name`, one more task a chunk cuts out what its neighbours need, so that only
     those cells travel between workers.
     """
-    tasks = {}
+    plan, tasks = call.plan, {}
+    grid = [_runs(axis, sizes) for axis, sizes in zip(plan.every_axis, x.chunks, strict=True)]
+    chunks = [[run.target.stop - run.target.start for run in along] for along in grid]
+    largest = tuple(map(max, chunks))
+    if any(map(gt, largest, x.chunksize)):  # otherwise it fits wherever the input's chunks do
+        limits.check_fits(largest, call.result_bytes, "check the padding")
+    keys = product([name], *(range(len(along)) for along in grid))
+    pool_pieces = partial(_pool_pieces, call)
     halos: dict[Key, list[Region]] = defaultdict(list)
-    for key, runs in blocks.items():
+    for key, runs in zip(keys, product(*grid), strict=True):
         inputs: list[TaskRef] = []
         picks: list[Region | int] = []
         places = []
@@ -161,15 +159,15 @@ def _tasks(
                 picks.append(len(halos[chunk]))
                 halos[chunk].append(cut)
             else:
-                inputs.append(TaskRef((source_name, *chunk)))
+                inputs.append(TaskRef((x.name, *chunk)))
                 picks.append(cut)
             places.append(place)
         block = plan.block([run.target for run in runs])
-        tasks[key] = Task(key, pool_block, block, picks, places, *inputs)
+        tasks[key] = Task(key, pool_pieces, block, picks, places, *inputs)
     for chunk, cuts in halos.items():
         key = (halos_name, *chunk)
-        tasks[key] = Task(key, _cut_out, cuts, TaskRef((source_name, *chunk)))
-    return tasks
+        tasks[key] = Task(key, _cut_out, cuts, TaskRef((x.name, *chunk)))
+    return tasks, [*chunks]
 
 
 def _runs(axis: Any, sizes: Sequence[Any]) -> list[_Run]:

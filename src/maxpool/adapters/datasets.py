@@ -19,7 +19,7 @@ _CALLER = 5  # frames up: this adapter, xarray's, the routing, the public functi
 
 
 def pool(x: xr.Dataset, request: Request, out: Any, pool_array: Callable[..., Any]) -> xr.Dataset:
-    if request.positions or request.adaptive or request.extreme == "minmax":
+    if request.positions or request.adaptive or request.segmented or request.extreme == "minmax":
         raise TypeError("x is a Dataset, which only max_pool and min_pool take; give a variable")
     if out is not None:
         raise ValueError("out must be None when x is a Dataset")

@@ -15,7 +15,7 @@ from ..engine.positions import Converter
 from ..engine.request import Request
 from ..geometry import Plan
 from ..maxima import Conversions
-from . import datasets, is_dask
+from . import datasets, is_dask, periods
 from .cells import Cells, in_axis_numbers
 from .coordinates import pooled_coordinates
 from .grid_mapping import Grid
@@ -42,14 +42,19 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
     declared = (
         None if request.nodata is None or cells.nodata is None else cells.restored(cells.nodata)
     )
-    request = in_axis_numbers(x.dims, request)._replace(nodata=cells.nodata)
+    if request.segmented:
+        request, coords, attrs = periods.resolved(x, request)
+    else:
+        request = in_axis_numbers(x.dims, request)
+    request = request._replace(nodata=cells.nodata)
     plan, parts, converter = _pool_cells(cells, request, out)
     single = request._replace(extreme="max")  # each part is a result of its own
     if request.adaptive:
         return single.wrapper(plan, converter)(parts[0])
 
-    grid = Grid.of(x, plan)
-    coords, attrs = pooled_coordinates(x.coords, grid), grid.moved(x.attrs)
+    if not request.segmented:
+        grid = Grid.of(x, plan)
+        coords, attrs = pooled_coordinates(x.coords, grid), grid.moved(x.attrs)
     attrs |= {key: declared for key in FLAGS if key in attrs and declared is not None}
     labeller = partial(_labels, x.coords, x.dims, plan, cells.nodata is not None)
     converter = _Labelled(converter, cells._replace(data=None))

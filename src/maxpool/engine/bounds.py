@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import offset_dtype
-from ..geometry import AnyAxis, Axis, Plan
+from ..geometry import AdaptiveAxis, AnyAxis, Plan
 from .offsets import Taps, taps_of, to_indices, to_offsets
 
 
+def _reach(axis: AnyAxis) -> int:
+    """No number that is met on the way to a window's bounds is larger."""
+    if isinstance(axis, AdaptiveAxis):
+        return axis.whole_size * (axis.whole_length + 1)
+    return abs(axis.before) + axis.size + axis.span + axis.dilation + axis.stride * axis.length
+
+
 def _integers(*axes: AnyAxis, taps: int = 1) -> Any:
-    """int64, or Python's own integers where that could overflow on the way."""
-    reach = (
-        abs(a.before) + a.size + a.span + a.dilation + a.stride * (a.length + 1)
-        if isinstance(a, Axis)
-        else max(a) ** 2
-        for a in axes
-    )
-    return np.int64 if max(taps, *reach) < 1 << 62 else object
+    """int64, or Python's own integers where that could overflow."""
+    return np.int64 if max(taps, *map(_reach, axes)) < 1 << 61 else object
 
 
 def window_bounds(axis: AnyAxis) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,8 @@ from .call import Call
 from .passes import Job, Pooled
 from .policy import Cost, Route
 
+_MOST_CACHED_SEGMENTS = 2048  # a cached call keeps its edges alive
+
 
 def run(x: np.ndarray, call: Call, out: np.ndarray | None = None) -> Pooled:
     """Pool a plain or masked array of `call.plan.shape`. The results keep its memory order."""
@@ -32,6 +34,8 @@ def prepare(x: np.ndarray, call: Call) -> Job:
 
 
 def _remembered(call: Call) -> Job:
+    if (segments := call.plan.segments) and segments.length > _MOST_CACHED_SEGMENTS:
+        return _prepare(call)
     key = call, settings.fingerprint()
     return PREPARED.get(key) or PREPARED.keep(key, _prepare(call))
 
@@ -42,10 +46,25 @@ def _prepare(call: Call) -> Job:
     settings.backend()  # a wrong setting is an error even where nothing is left to pool
     if prod(plan.out_shape) > cells or cells == 0 or 0 in call.strides:
         limits.check_fits(plan.out_shape, call.result_bytes, "check the padding or size")
-    if cells == 0 or 0 in plan.out_shape or not all(a.always_occupied for a in plan.windows):
+    segments = plan.segments
+    ready = segments.covered if segments else all(axis.always_occupied for axis in plan.windows)
+    if cells == 0 or 0 in plan.out_shape or not ready:
         return partial(_pool_with_empty_windows, call)
     # A bound method is quicker to call than its object.
-    return Route(Cost.of(call), partial(_compiled, call), partial(_on_numpy, call)).__call__
+    job = Route(Cost.of(call), partial(_compiled, call), partial(_on_numpy, call)).__call__
+    if segments and (empty := np.flatnonzero(segments.edges[1:] == segments.edges[:-1])).size:
+        return partial(_pool_with_empty_segments, call, empty, job)
+    return job
+
+
+def _pool_with_empty_segments(call: Call, numbers: np.ndarray, job: Job, *arrays: Any) -> Pooled:
+    """The back ends write something arbitrary for an empty segment."""
+    values, indices = job(*arrays)
+    empty = (slice(None),) * call.plan.axes[0] + (numbers,)
+    values[empty] = call.empty_value
+    if indices is not None:
+        indices[empty] = -1
+    return values, indices
 
 
 def _compiled(call: Call) -> Job | None:

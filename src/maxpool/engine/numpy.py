@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..dtypes import BFLOAT16_BITS, has_data
-from ..geometry import Plan
+from ..geometry import Plan, SegmentAxis
 from . import passes
 from .bounds import offsets_of, window_bounds
 from .call import Call
@@ -18,7 +18,7 @@ _GATHERED_CELLS = 1 << 20  # bounds the memory that overlapping windows take
 
 
 def pool(x: np.ndarray, call: Call, mask: np.ndarray | None = None) -> Pooled:
-    """Pool a non-empty array. Windows that step over every cell are left for the caller to fill."""
+    """Pool a non-empty array. Windows that hold no cell are left for the caller to fill."""
     if call.extreme == "minmax":
         return passes.together([pool(x, each, mask) for each in call.each_extreme])
     if x.dtype == BFLOAT16_BITS:
@@ -37,6 +37,8 @@ def pool(x: np.ndarray, call: Call, mask: np.ndarray | None = None) -> Pooled:
 
 
 def _pool_all(x: np.ndarray, call: Call) -> Pooled:
+    if segments := call.plan.segments:
+        return _pool_segments(x, call, segments)
     return passes.run(x, passes.split(call.plan, 1), partial(_pool_axis, call))
 
 
@@ -56,7 +58,7 @@ def _pool_axis(call: Call, x: np.ndarray, plan: Plan) -> Pooled:
     first, last = window_bounds(axis)
     dilation = min(axis.dilation, axis.size)
     taps = max(int((last - first).max()) // dilation + 1, 1)
-    offsets = np.arange(taps)[:, None] * dilation
+    reach = np.arange(taps)[:, None] * dilation
     lines = np.ascontiguousarray(x).reshape(-1, axis.size, int(np.prod(x.shape[at + 1 :])))
     values = np.empty((len(lines), axis.length, lines.shape[2]), x.dtype)
     indices = np.empty(values.shape, np.int64) if call.positions else None
@@ -64,7 +66,7 @@ def _pool_axis(call: Call, x: np.ndarray, plan: Plan) -> Pooled:
     for start in range(0, axis.length, batch):
         part = slice(start, start + batch)
         # A short window repeats its last cell, which changes neither its maximum nor its winner.
-        cells = lines.take(np.minimum(first[part] + offsets, last[part]), axis=1, mode="clip")
+        cells = lines.take(np.minimum(first[part] + reach, last[part]), axis=1, mode="clip")
         if indices is None:
             reduce = cells.min if call.extreme == "min" else cells.max
             reduce(axis=1, out=values[:, part], initial=call.worst)
@@ -72,6 +74,22 @@ def _pool_axis(call: Call, x: np.ndarray, plan: Plan) -> Pooled:
             tap = cells.argmin(axis=1) if call.extreme == "min" else cells.argmax(axis=1)
             values[:, part] = passes.pick(cells, tap[:, None], 1)[:, 0]
             indices[:, part] = np.minimum(first[part, None] + tap * dilation, axis.size - 1)
-    return values.reshape(plan.out_shape), indices if indices is None else indices.reshape(
-        plan.out_shape
-    )
+    shape = plan.out_shape
+    return values.reshape(shape), None if indices is None else indices.reshape(shape)
+
+
+def _pool_segments(x: np.ndarray, call: Call, segments: SegmentAxis) -> Pooled:
+    (at,), edges = call.plan.axes, segments.edges
+    widths = np.diff(edges)
+    starts, widths, occupied = edges[:-1][widths > 0] - edges[0], widths[widths > 0], widths > 0
+    cells = np.moveaxis(x, at, -1)[..., edges[0] : edges[-1]]
+    values = (np.minimum if call.extreme == "min" else np.maximum).reduceat(cells, starts, -1)
+    # An empty segment takes a neighbour's result.
+    source = np.maximum(occupied.cumsum() - 1, 0)
+    if not call.positions:
+        return np.moveaxis(values, -1, at).take(source, at), None
+    wins = (cells == values.repeat(widths, -1)) | (cells != cells)
+    numbers = np.arange(segments.covered, dtype=np.min_scalar_type(segments.covered))
+    firsts = np.minimum.reduceat(np.where(wins, numbers, numbers[-1]), starts, -1)
+    indices = np.moveaxis(firsts, -1, at).take(source, at).astype(np.int64) + edges[0]
+    return np.take_along_axis(x, indices, at), indices

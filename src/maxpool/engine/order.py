@@ -106,7 +106,11 @@ class Order:
         best = self._paired(raw, index)
         if self.cells.skips:
             hidden = self.skipped(raw) if hidden is None else hidden | self.skipped(raw)
-        return best if hidden is None else _choose(hidden, self.nothing(lanes), best)
+        return best if hidden is None else self.without(best, hidden)
+
+    def without(self, best: Best, hidden: Value) -> Best:
+        """`best` with the `hidden` lanes made to lose."""
+        return _choose(hidden, self.nothing(best.lanes), best)
 
     def _paired(self, raw: Value, index: Value | None) -> Best:
         return Best(self.encode(raw), index)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ..arguments import adaptive_plan, window_plan
+from ..arguments import adaptive_plan, segment_plan, window_plan
 from ..geometry import Plan
 from ..maxima import Conversions, Maxima
 from .call import Call, Extreme, Positions
@@ -16,7 +16,7 @@ from .passes import parts
 class Request(NamedTuple):
     extreme: Extreme
     positions: Positions
-    window: Any  # the result's size, if it is adaptive
+    window: Any  # or the size of an adaptive result, or the edges of segments
     stride: Any = None
     padding: Any = 0
     dilation: Any = 1
@@ -25,6 +25,7 @@ class Request(NamedTuple):
     nodata: Any = None
     threads: Any = None
     adaptive: bool = False
+    segmented: bool = False
 
     @classmethod
     def adaptively(
@@ -33,6 +34,8 @@ class Request(NamedTuple):
         return cls(extreme, positions, size, None, 0, 1, False, axes, nodata, threads, True)
 
     def plan_for(self, shape: tuple[int, ...]) -> Plan:
+        if self.segmented:
+            return segment_plan(shape, self.window, self.axes)
         if self.adaptive:
             return adaptive_plan(shape, self.window, self.axes)
         geometry = self.window, self.stride, self.padding, self.dilation, self.ceil_mode
@@ -52,12 +55,12 @@ class Request(NamedTuple):
     ) -> Callable[[tuple[Any, Any]], Any]:
         """From values and positions to the values or `Maxima`; for both extremes, two of those."""
         shape, has_offsets = plan.pooled_shape, not self.adaptive
-        is_compact = self.positions == "offsets"
+        is_compact, conversions = self.positions == "offsets", None if self.segmented else converter
 
         def maxima(pooled: tuple[Any, Any]) -> Maxima:
             values, positions = pooled
             offsets = positions if is_compact else None
-            return Maxima(values, positions, shape, labeller, converter, has_offsets, offsets)
+            return Maxima(values, positions, shape, labeller, conversions, has_offsets, offsets)
 
         one = maxima if self.positions else itemgetter(0)
         return (

@@ -61,7 +61,7 @@ def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) 
     channel_step = -channels.step if reverses else channels.step
     spec = Spec(
         cells, (), row_axes(rows, room), order == sorted(order, reverse=True), channels.axis.size,
-        adaptive=not isinstance(columns.axis, Axis), drifts=bool(drift),
+        uneven=not isinstance(columns.axis, Axis), drifts=bool(drift),
         lanes=lanes_of(cells, target), row_lanes=0, traits=target.traits, transfer=transfer,
         strides=Strides.of(columns.step, channel_step, cells.bits // 8, layout),
         side_strides=Strides.of(columns.side_step, channels.side_step, side_bytes, layout),

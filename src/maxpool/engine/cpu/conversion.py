@@ -86,7 +86,7 @@ def _can_convert(wanted: str, plan: Plan) -> bool:
         return False
     # In a window wider than its axis, one index could stand for two places.
     return wanted == "coords" or all(
-        axis.always_occupied and axis.span <= axis.size and max(axis) < 1 << _NUMBER_BITS
+        axis.always_occupied and axis.span <= axis.size and axis.stride < 1 << _NUMBER_BITS
         for axis in plan.windows
     )
 

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from ...dtypes import offset_dtype
-from ...geometry import Axis, ceil_div
+from ...geometry import AnyAxis, Axis, SegmentAxis, ceil_div
 from .. import passes
 from ..bounds import window_bounds
 from ..call import Call
@@ -139,9 +139,7 @@ class KernelJob:
         )
 
         dims = (*layout.rows, layout.columns)
-        self._tables = [
-            None if isinstance(d.axis, Axis) else np.stack(window_bounds(d.axis), 1) for d in dims
-        ]
+        self._tables = [_tables(dim.axis) for dim in dims]  # they must stay alive
         sizes = tiling.sizes_for(
             spec, tuple(map(_axis_sizes, dims, self._tables)), nodata=call.nodata_integer,
             channel_weight=layout.channels.weight, drift=layout.drift, lead=lead,
@@ -181,7 +179,17 @@ class KernelJob:
         return values if out is None else out, positions
 
 
-def _axis_sizes(dim: Dim, table: np.ndarray | None) -> AxisSizes:
-    axis = dim.axis
+def _tables(axis: AnyAxis) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Where uneven windows start and stop."""
+    if isinstance(axis, Axis):
+        return None, None
+    if isinstance(axis, SegmentAxis):
+        return axis.edges, axis.edges[1:]
+    first, last = window_bounds(axis)
+    return first, last + 1
+
+
+def _axis_sizes(dim: Dim, tables: Sequence[np.ndarray | None]) -> AxisSizes:
+    axis, (starts, stops) = dim.axis, map(address, tables)
     windows = axis.size, axis.length, axis.window, axis.stride, axis.dilation, axis.before
-    return AxisSizes(*windows, dim.step, dim.weight, address(table), dim.side_step)
+    return AxisSizes(*windows, dim.step, dim.weight, starts, dim.side_step, stops)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from ...geometry import AnyAxis, Axis
+from ...geometry import AnyAxis, Axis, SegmentAxis
 from ..call import Call
 from ..memory import memory_order
 
@@ -93,7 +93,7 @@ def arrange(
 ) -> Layout:
     """Say which dims are rows, columns and channels. `relative` positions are offsets."""
     *rows, columns = dims
-    if rows and columns.axis.is_identity:
+    if rows and columns.axis.is_identity and not isinstance(rows[-1].axis, SegmentAxis):
         count = columns.axis.size
         # Many channels fill vectors on their own, as a row with a window of one. They are kept
         # together only so that windows which overlap on two axes can share their work.

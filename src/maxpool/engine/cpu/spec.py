@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...geometry import Axis, ceil_div
+from ...geometry import Axis, SegmentAxis, ceil_div
 from ..cell_type import CellType
 from ..llvm.targets import Traits
 from .layout import Dim, Layout, comes_first
@@ -38,7 +38,8 @@ def row_axes(dims: Sequence[Dim], room: int = MOST_ROWS) -> tuple[RowAxis, ...]:
         unrolled = ceil_div(axis.window, ceil_div(axis.window, room))
         room //= unrolled
         bounds = "table" if not isinstance(axis, Axis) else "clipped" if axis.overhangs else "whole"
-        result.append(RowAxis(unrolled, unrolled < axis.window, axis.dilation, bounds))
+        looped = unrolled < axis.window or isinstance(axis, SegmentAxis)
+        result.append(RowAxis(unrolled, looped, axis.dilation, bounds))
     return tuple(reversed(result))
 
 
@@ -97,7 +98,7 @@ class Spec(NamedTuple):
     rows: tuple[RowAxis, ...]
     in_order: bool  # the rows of a window come in row-major order
     channels: int
-    adaptive: bool  # the windows along the row are read from a table
+    uneven: bool  # the windows along the row are read from a table
     drifts: bool  # several rows of the input were laid end to end, and indices must undo it
     lanes: int  # cells in a whole vector
     row_lanes: int  # the most of them that every row fills
@@ -155,8 +156,9 @@ class AxisSizes(NamedTuple):
     before: Any
     step: Any  # bytes from one input cell to the next
     weight: Any  # how far the index moves with it
-    table: Any  # the address of each window's first and last cell, for an adaptive axis
+    starts: Any  # for uneven windows, the address of a table of their first cells
     side_step: Any = 0
+    stops: Any = 0  # and of the cells after their last
 
 
 class Sizes(NamedTuple):

@@ -21,7 +21,9 @@ def sizes_for(spec: Spec, axes: tuple[AxisSizes, ...], **given: Any) -> Sizes:
     budget = spec.vertical.tile_bytes(axes[-2])
     span = (columns.window - 1) * columns.dilation + 1
     pixels = maximum(budget // (cell_bytes * channels), 1)
-    fitting = pixels * columns.length // columns.size if spec.adaptive else pixels // columns.stride
+    fitting = pixels // columns.stride
+    if spec.uneven:
+        fitting = minimum(pixels * columns.length // columns.size, pixels)
     # A tile is never narrower than a vector, nor mostly halo.
     lanes = max(spec.lanes, spec.across.lanes)
     whole_vector = lanes if spec.stores_pixels or spec.whole_pixels else lanes // channels + 2

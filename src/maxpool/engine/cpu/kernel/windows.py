@@ -13,9 +13,9 @@ from .lines import Row
 
 
 def table_bounds(axis: AxisSizes, i: Number) -> tuple[Value, Value]:
-    """The first and last cell of an adaptive axis's window `i`."""
-    entry = axis.table.view(POINTER) + i * 16
-    return entry.load(INT), (entry + 8).load(INT)
+    """The first and last cell of window `i` of an uneven axis."""
+    start, stop = ((table.view(POINTER) + i * 8).load(INT) for table in (axis.starts, axis.stops))
+    return start, stop - 1
 
 
 class Window:
@@ -28,7 +28,9 @@ class Window:
         self.kind, self.axis = kind, axis = kernel.spec.rows[at], kernel.sizes.axes[at]
         self._field = kernel.spec.places[at] if kernel.spec.places else None
         if kind.bounds == "table":
-            self.first, self.last = table_bounds(axis, i)
+            first, last = table_bounds(axis, i)
+            self.first = minimum(first, axis.size - 1)  # an empty segment reads one real row
+            self.last = maximum(last, self.first)
             return
         d = kind.dilation
         self.first = i * axis.stride
@@ -129,7 +131,7 @@ def tile_at(kernel: Kernel, number: Value) -> Tile:
     columns = sizes.axes[-1]
     share, extra = columns.length // sizes.tiles, columns.length % sizes.tiles
     first, stop = (n * share + minimum(n, extra) for n in (number, number + 1))
-    if spec.adaptive:
+    if spec.uneven:
         origin, last = table_bounds(columns, first)[0], table_bounds(columns, stop - 1)[1]
     else:
         origin = first * columns.stride - columns.before

@@ -8,12 +8,14 @@ from .packing import Packing
 from .quadrupling import Quadrupling
 from .rolling import Rolling
 from .scanning import Scanning
+from .segmenting import Segmenting
 from .shifting import Shifting
 from .sliding import Sliding
 from .staged import Staged
 
 REGISTRY: list[type[Strategy]] = [
     # Along the row. The last can do anything.
+    Segmenting,
     Shifting,
     Scanning,
     Quadrupling,

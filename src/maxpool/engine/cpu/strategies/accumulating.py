@@ -5,6 +5,8 @@ For large windows of short rows that are not pooled themselves: a pixel's channe
 
 from __future__ import annotations
 
+from math import prod
+
 from ....geometry import ceil_div
 from ...llvm.vector import Value, minimum
 from ...order import Held
@@ -18,6 +20,7 @@ from ..strategy import Vertical
 
 _MOST_HELD = 6  # vectors that fit in registers with their indices: "global 7×7", channels-last
 _SHORT_ROW_BYTES = 1 << 10  # up to here it costs little to jump from row to row: the same
+_REREAD_BYTES = 64 << 10  # of a window that is walked again for each group of vectors
 
 
 class Accumulating(Vertical):
@@ -36,7 +39,10 @@ class Accumulating(Vertical):
         )
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
-        return layout.columns.axis.size * spec.channels * spec.cells.bits // 8 <= _SHORT_ROW_BYTES
+        cells = layout.columns.axis.size * spec.channels
+        row_bytes, rows = cells * spec.cells.bits // 8, prod(dim.axis.window for dim in layout.rows)
+        stays_cached = cells <= self.cells or rows * row_bytes <= _REREAD_BYTES
+        return row_bytes <= _SHORT_ROW_BYTES and stays_cached
 
     def fold(self, kernel: Kernel, tile: Tile, first: Value, stop: Value) -> None:
         k, spec, order = kernel.k, kernel.spec, kernel.order

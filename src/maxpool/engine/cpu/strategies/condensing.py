@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from ....geometry import Axis, ceil_div
+from ....geometry import Axis, SegmentAxis, ceil_div
 from ...llvm.vector import Number, Value, minimum
 from ...order import Best, Held
 from ..kernel import Kernel
@@ -34,6 +34,8 @@ class Condensing(Horizontal):
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
         axis, unit = layout.columns.axis, layout.columns.axis.dilation * spec.channels
+        if isinstance(axis, SegmentAxis):
+            return None
         narrowest = axis.window if isinstance(axis, Axis) else axis.narrowest
         if unit == 1:
             taps = power_of_two(min(spec.lanes, narrowest))
@@ -65,7 +67,7 @@ class Condensing(Horizontal):
         channels, spare = spec.channels, ScratchLine(kernel, 0)
 
         def window_at(pixel: Value) -> tuple[Value, Number]:
-            if spec.adaptive:
+            if spec.uneven:
                 first, last = table_bounds(columns, tile.first + pixel)
                 return first * channels - tile.origin, last + 1 - first
             span = self.span or (columns.window - 1) * columns.dilation + 1

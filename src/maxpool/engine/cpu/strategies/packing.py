@@ -10,7 +10,7 @@ from itertools import product
 from math import gcd, prod
 from typing import Any
 
-from ....geometry import Axis, ceil_div, row_major_steps
+from ....geometry import Axis, SegmentAxis, ceil_div, row_major_steps
 from ...llvm.vector import Value, minimum
 from ...order import Best
 from ..kernel import Kernel
@@ -43,6 +43,8 @@ class Packing(Vertical):
         if spec.strides or spec.reversed_by or spec.drifts or spec.transfer.side_bytes(spec.cells):
             return None
         if not isinstance(axis, Axis) or axis.overhangs or not rest:
+            return None
+        if any(isinstance(dim.axis, SegmentAxis) for dim in rest):
             return None
         if not all(map(follows, [first, *rest], rest)) or rest[-1].step != spec.cells.bits // 8:
             return None

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ....geometry import SegmentAxis
 from ...llvm.vector import Value, Variable
 from ..kernel import Kernel
 from ..kernel.lines import InputRows, Line, ScratchLine
@@ -22,7 +23,9 @@ class Staged(Vertical):
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
-        return spec._replace(vertical=cls())
+        # Segments along the row give no bound on the length of a line. `Direct` takes them.
+        segmented = isinstance(layout.columns.axis, SegmentAxis)
+        return None if segmented else spec._replace(vertical=cls())
 
     def scratch_lines(self, sizes: Sizes) -> Any:
         return Stage.scratch_lines(sizes)

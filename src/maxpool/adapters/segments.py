@@ -1,0 +1,104 @@
+"""Dask tasks for segments. No task reads more than one chunk, however many a segment spans.
+
+A segment belongs to the chunk that it begins in. Each later chunk pools its own part of it, and
+those results are merged in a tree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise, product
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.task_spec import Task, TaskRef
+
+from .. import dtypes
+from ..engine import dispatch
+from ..engine.call import Call
+from ..geometry import Plan, SegmentAxis
+from .pieces import Piece, split
+
+_FAN_IN = 8  # partial results that one task merges
+
+
+class _Group(NamedTuple):
+    """The segments that begin in one chunk."""
+
+    edges: np.ndarray  # in that chunk, so the last segment may be cut short
+    chunk: int
+    rest: list[Piece]  # of the last segment, in later chunks
+
+
+def tasks(x: Any, call: Call, name: str) -> tuple[dict[Any, Task], list[Sequence[int]]]:
+    """The graph whose keys under `name` are the result's chunks, and the sizes of those."""
+    (at,), (axis,) = call.plan.axes, call.plan.windows
+    assert isinstance(axis, SegmentAxis)
+    borders = [0, *accumulate(map(int, x.chunks[at]))]
+    groups, graph = _groups(axis.edges, borders), {}
+    call = call._replace(plan=Plan((), (at,), ()))  # or every task would carry all the edges
+
+    def add(key: tuple[Any, ...], *arguments: Any) -> TaskRef:
+        graph[key] = Task(key, *arguments)
+        return TaskRef(key)
+
+    def pooled(key: tuple[Any, ...], place: Sequence[int], chunk: int, edges: Any) -> TaskRef:
+        source = TaskRef((x.name, *place[:at], chunk, *place[at + 1 :]))
+        return add(key, _pool_chunk, call, source, edges, borders[chunk])
+
+    counts = [len(groups) if i == at else count for i, count in enumerate(x.numblocks)]
+    for place in product(*map(range, counts)):
+        edges, chunk, rest = groups[place[at]]
+        if not rest:
+            pooled((name, *place), place, chunk, edges)
+            continue
+        parts = [
+            pooled((f"part-{name}", *place, later), place, later, np.array([0, cut.stop]))
+            for later, cut, _ in rest
+        ]
+        while len(parts) > _FAN_IN:
+            parts = [
+                add((f"merge-{name}", *place, len(parts), i), _merge, call, *parts[i : i + _FAN_IN])
+                for i in range(0, len(parts), _FAN_IN)
+            ]
+        own = pooled((f"part-{name}", *place, chunk), place, chunk, edges)
+        add((name, *place), _merge, call, own, *parts)
+    sizes = [len(group.edges) - 1 for group in groups]
+    return graph, [sizes if i == at else along for i, along in enumerate(x.chunks)]
+
+
+def _groups(edges: np.ndarray, borders: list[int]) -> list[_Group]:
+    """`borders` are the edges of the chunks."""
+    firsts = [*np.searchsorted(edges[:-1], borders[:-1]).tolist(), len(edges) - 1]
+    groups = []
+    for chunk, (first, stop) in enumerate(pairwise(firsts)):
+        if first < stop:
+            low, high, end = borders[chunk], borders[chunk + 1], int(edges[stop])
+            rest = split(slice(high, end), borders) if end > high else []
+            own = np.minimum(edges[first : stop + 1], high) - low
+            groups.append(_Group(own, chunk, [piece for piece in rest if piece.cut.stop]))
+    return groups or [_Group(np.zeros(1, np.int64), 0, [])]
+
+
+def _pool_chunk(call: Call, chunk: Any, edges: np.ndarray, origin: int) -> Any:
+    """Runs on a worker. The values, with their indices if those are wanted."""
+    cells, (at,) = dtypes.as_numbers(chunk), call.plan.axes
+    plan = Plan(cells.shape, (at,), (SegmentAxis(cells.shape[at], edges),))
+    values, indices = dispatch.run(cells, call.on(cells, plan))
+    if indices is None:
+        return values
+    return values, np.add(indices, origin, out=indices, where=indices >= 0)
+
+
+def _merge(call: Call, *parts: Any) -> Any:
+    """Runs on a worker. The later parts each hold one more piece of the first's last segment."""
+    (at,) = call.plan.axes
+    values, indices = zip(*parts, strict=True) if call.positions else (parts, None)
+    join = np.ma.concatenate if any(map(dtypes.is_masked, values)) else np.concatenate
+    cells = join(values, at)
+    edges = np.append(np.arange(values[0].shape[at]), cells.shape[at])
+    if indices is None:
+        return _pool_chunk(call, cells, edges, 0)
+    winners, which = _pool_chunk(call, cells, edges, 0)
+    # A segment without cells had the worst value and index -1, and keeps both.
+    return winners, np.take_along_axis(np.concatenate(indices, at), which, at) | which >> 63
