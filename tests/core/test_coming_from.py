@@ -37,7 +37,8 @@ def for_xarray(rng):
 def for_pytorch(rng):
     torch = pytest.importorskip("torch")
     import_module("maxpool.torch")
-    return {"F": torch.nn.functional, "t": torch.tensor(rng.standard_normal((2, 3, 20, 30)))}
+    t = torch.tensor(rng.standard_normal((2, 3, 20, 30)))
+    return {"torch": torch, "F": torch.nn.functional, "t": t}
 
 
 def for_gdal(rng):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from boards import BOARDS, DTYPES, KERNELS, expected, export, flags_for, frames, function_for
 
-from maxpool.engine.cpu.strategies import REGISTRY, Packing
+from maxpool.engine.cpu.strategies import REGISTRY, Packing, Segmenting
 from maxpool.export import objects, platforms
 from maxpool.export.function import C_TYPES
 
@@ -84,7 +84,7 @@ def test_the_cases_above_cover_every_strategy(rng, name):
     functions = [function_for(rng, *case) for board, *case in CASES if board == name]
     specs = [variant.spec for one in functions for variant in objects.variants_of(one, target)]
     used = {type(one) for spec in specs for one in (spec.vertical, spec.horizontal)}
-    assert used == set(REGISTRY) - {Packing}  # which has its planes' sizes compiled in
+    assert used == set(REGISTRY) - {Packing, Segmenting}  # which need sizes or edges in advance
     assert {(s.across.stride > 1, s.across.halving) for s in specs} == {(0, 0), (1, 0), (1, 1)}
     assert any(
         spec.vertical.stages and spec.vertical.takes_places and spec.rows[-1].looped
