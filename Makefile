@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test bench
+.PHONY: demo test test-arm bench
 
 demo: .venv/demo-ready
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,10 @@ test: .venv/test-ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8
+
+# The engine's tests on AArch64, under QEMU. ARGS are pytest's.
+test-arm: .venv/ready
+	PYTHON=$(BIN)/python .ci/aarch64 tests/core $(or $(ARGS),--numprocesses auto)
 
 bench: .venv/bench-ready
 	$(BIN)/python benchmarks/compare.py $(ARGS)
