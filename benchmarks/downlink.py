@@ -62,7 +62,7 @@ def jpeg_2000(x, budget, nodata, folder):
             break
         quality *= 1.01
     with rasterio.open(path) as file:
-        seen = np.where(x == nodata, x, file.read(1))  # it is told the missing pixels for nothing
+        seen = np.where(x == nodata, x, file.read(1))  # the missing pixels cost it no bytes
     return path.stat().st_size, seen, strongest(seen, nodata)
 
 

@@ -1,16 +1,12 @@
-"""Time `local_peaks` beside its own maximum filter and scikit-image; or `maxpool peaks` on files.
+"""Time `local_peaks` beside its own maximum filter and scikit-image.
 
 python benchmarks/peak_search.py [--threads 2] [--rounds 15]
-python benchmarks/peak_search.py --sides 6528 13056 26112      needs what large_files.py needs
 """
 
 import argparse
 import os
-import subprocess
 import sys
-import tempfile
 from functools import partial
-from statistics import median
 
 import numpy as np
 from timing import race
@@ -20,7 +16,7 @@ import maxpool
 SIDE, DISTANCE, TOP = 4096, 5, 100
 
 
-def on_an_array(rounds):
+def compare(rounds):
     from skimage.feature import peak_local_max
 
     x = np.random.default_rng(0).random((SIDE, SIDE))
@@ -53,32 +49,13 @@ def on_an_array(rounds):
         print(f"| {name} | {taken:.1f} | {taken / times[0]:.1f}× |")
 
 
-def on_files(sides, rounds):
-    from large_files import LAUNCHER, make_scene
-
-    command = [sys.executable, "-m", "maxpool", "peaks", "scene.tif", "out.csv", "--overwrite"]
-    launch = [sys.executable, "-S", "-c", LAUNCHER, *command, "--background", "10"]
-    print("| Pixels | Seconds | ns a pixel | Peak MB |\n| --- | --- | --- | --- |")
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        for side in sides:
-            make_scene(side)
-            runs = [subprocess.check_output(launch).split() for _ in range(rounds)]
-            seconds, memory = median(float(run[0]) for run in runs), max(float(r[1]) for r in runs)
-            print(f"| {side}² | {seconds:.2f} | {seconds / side**2 * 1e9:.1f} | {memory:.0f} |")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sides", type=int, nargs="+", help="of uint16 GeoTIFFs")
-    parser.add_argument("--rounds", type=int)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
     os.environ["MAXPOOL_NUM_THREADS"] = str(args.threads)
-    if args.sides:
-        on_files(args.sides, args.rounds or 3)
-    else:
-        on_an_array(args.rounds or 15)
+    compare(args.rounds)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@
 #include "pool.h"
 
 #if POOL_STRIDE_HEIGHT != POOL_WINDOW_HEIGHT || POOL_CHANNELS != 1
-#error "this example is for one channel, and windows that share out the rows"
+#error "this example is for one channel, and windows that neither overlap nor skip rows"
 #endif
 
 #define MOST_WIDTH 4096
@@ -32,7 +32,7 @@ int main(int argc, char **argv) {
     int64_t width = argc == 2 ? atoll(argv[1]) : 0, rows;
     if (width < 1 || width > MOST_WIDTH) return fail("give the frame's width, up to 4096 pixels");
 
-    /* The last strip may be lower. Offsets count within a window, so no strip needs another. */
+    /* The last strip may have fewer rows. Offsets count within a window, so no strip needs another. */
     while ((rows = (int64_t)fread(strip, (size_t)width * sizeof *strip, POOL_WINDOW_HEIGHT, stdin))) {
         if (pool_scratch_bytes(rows, width) > (int64_t)sizeof scratch)
             return fail("the scratch buffer is too small for this kernel");

@@ -56,7 +56,7 @@ int main(int argc, char **argv) {
         memmove(strip, strip + used * width, (size_t)rows * row_bytes);
     }
     if (ferror(stdin)) return fail("cannot read");
-    if (hottest < 0) return fail("the frame is lower than one window");
+    if (hottest < 0) return fail("the frame has fewer rows than one window");
     fprintf(stderr, "hottest: %" PRId64 " at row %" PRId64 ", column %" PRId64 "\n", hottest,
             hottest_at / width, hottest_at % width);
     return 0;

@@ -102,7 +102,7 @@ def for_every_axis(x, axes, sizes):
 
 @pytest.mark.parametrize("flats", ["first", "all", "tops"])
 @pytest.mark.parametrize("dtype", awkward.DTYPES, ids=str)
-def test_peaks_equal_plain_loops(rng, backend, dtype, flats):
+def test_peaks_equal_plain_loops(rng, monkeypatch, backend, dtype, flats):
     for ndim, wraps in product((1, 2, 3), (False, True)):
         x, distances, options = random_case(rng, ndim, dtype)
         axes = options["axes"]
@@ -113,6 +113,12 @@ def test_peaks_equal_plain_loops(rng, backend, dtype, flats):
         found = local_peaks(x, distances, flats=flats, **options)
         assert list(zip(*found.coords, strict=True)) == sorted(wanted, key=lambda at: -cells[at])
         awkward.assert_same_bits(found.values, np.ma.getdata(x).astype(dtype)[found.coords])
+        if wanted:  # under a threshold the search may gather windows instead of pooling
+            monkeypatch.setattr(search, "_GATHER_COST", awkward.one_of(rng, [0, 0, 10**9]))
+            least = cells[awkward.one_of(rng, wanted)]
+            strong = local_peaks(x, distances, flats=flats, threshold=least, **options)
+            count = sum(cells[at] >= least for at in wanted)
+            assert strong.indices.tolist() == found.indices[:count].tolist()
 
 
 @pytest.mark.parametrize("dtype", awkward.DTYPES, ids=str)

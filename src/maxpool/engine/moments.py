@@ -1,9 +1,9 @@
-"""The count, mean and spread of the cells around given places, by sweeps down and up the rows.
+"""The count, mean and spread of rectangles of cells, by sweeps down and up the rows.
 
-Rows are grouped in blocks as high as a band, so every band is the end of one block and the start
-of the next (after van Herk, Gil and Werman). A sweep keeps each column's sums since its block
-began. So a band costs its width, not its area, and nothing is ever subtracted from a sum: no cell
-outside a band can spoil it.
+Rows are grouped in blocks as high as a rectangle, so every rectangle is the end of one block and
+the start of the next (after van Herk, Gil and Werman). A sweep keeps each column's sums since its
+block began. So a rectangle costs its width, not its area. Nothing is ever subtracted from a sum,
+so no cell outside a rectangle can spoil it.
 
 This is the NumPy back end. `cpu/moments.py` adds in the same order, and gives the same bits.
 """
@@ -28,17 +28,17 @@ class Moments(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """One pass over the rows, which adds one part of each of some bands to every place's sums."""
+    """One pass over the rows. Going down it sums the rectangles' lower parts; up, their upper."""
 
     step: int  # 1 for down, -1 for up
     height: int
     phase: int  # a block starts at each row for which (row + phase) % height is 0
-    lags: Sequence[int]  # how many rows below a place each band is read, in the order met
-    columns: np.ndarray  # for each vector: its offset from the place, and how many lanes count
+    lags: Sequence[int]  # how many rows below a centre each rectangle is read, in sweep order
+    columns: np.ndarray  # for each vector: its distance from the centre, and how many lanes count
 
 
 def sweeps_for(tops: Sequence[int], height: int, columns: np.ndarray, origin: int) -> list[Sweep]:
-    """For bands that start `tops` rows below each place.
+    """The sweeps for rectangles that start `tops` rows below each centre.
 
     `origin` is the first row's number in the whole array, so that any tiling has the same blocks.
     """
@@ -59,7 +59,7 @@ def difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def merged(
     a: Moments, b: Moments, where: Callable[..., Any] = np.where, minus: Any = difference
 ) -> Moments:
-    """The moments of both sets of cells. It serves arrays, and the vectors of a kernel."""
+    """The moments of both sets of cells. It works on arrays and on a kernel's vectors."""
     base = where(a.size > 0, a.base, b.base)
     shift = where(b.size > 0, minus(b.base, base), 0)
     moved = b.total + b.size * shift
@@ -67,14 +67,14 @@ def merged(
     return Moments(a.size + b.size, base, a.total + moved, a.squares + squares)
 
 
-def around(cells: np.ndarray, places: np.ndarray, sweeps: Sequence[Sweep]) -> Moments:
-    """The moments of the finite ones among 2-D `cells` that `sweeps` cover around each place."""
+def around(cells: np.ndarray, centres: np.ndarray, sweeps: Sequence[Sweep]) -> Moments:
+    """The moments of the finite 2-D `cells` that `sweeps` cover around each centre."""
     width, lanes = cells.shape[1], np.arange(LANES)
-    sums = Moments(*np.zeros((4, len(places), LANES)))
+    sums = Moments(*np.zeros((4, len(centres), LANES)))
     for sweep in sweeps:
         running = _running(cells, sweep)
         for lag in sweep.lags:
-            start = places[:, None] + (lag + sweep.phase) * width + lanes
+            start = centres[:, None] + (lag + sweep.phase) * width + lanes
             for offset, count in sweep.columns:
                 part = Moments(*(field.take(start + offset, mode="clip") for field in running))
                 part.size[:, count:] = part.total[:, count:] = part.squares[:, count:] = 0
@@ -84,7 +84,7 @@ def around(cells: np.ndarray, places: np.ndarray, sweeps: Sequence[Sweep]) -> Mo
 
 
 def _running(cells: np.ndarray, sweep: Sweep) -> Moments:
-    """What the sweep holds at each cell. The rows start `sweep.phase` early, with a whole block."""
+    """The running sums at each cell, after `sweep.phase` rows of padding that align the blocks."""
     before, after = sweep.phase, -(sweep.phase + len(cells)) % sweep.height
     wide = cells.astype(np.promote_types(cells.dtype, float), copy=False)
     blocks = np.pad(wide, [(before, after), (0, 0)], constant_values=np.nan)
@@ -93,7 +93,7 @@ def _running(cells: np.ndarray, sweep: Sweep) -> Moments:
     base = np.take_along_axis(blocks, counts.argmax(1)[:, None], 1)
     apart = np.where(counts, difference(blocks, base), 0)
     size, total, squares = (f.cumsum(1, float) for f in (counts, apart, apart * apart))
-    if sweep.step < 0:  # a band that is one whole block has been counted on the way down
+    if sweep.step < 0:  # a rectangle that is one whole block has been counted on the way down
         size[:, -1] = total[:, -1] = squares[:, -1] = 0
     fields = size, np.broadcast_to(base, blocks.shape), total, squares
     return Moments(*(field[:, :: sweep.step].ravel() for field in fields))

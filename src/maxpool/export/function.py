@@ -1,4 +1,4 @@
-"""What an exported function is asked to do."""
+"""The exported C function: its name, its type and its options."""
 
 from __future__ import annotations
 
@@ -41,12 +41,12 @@ class Function(NamedTuple):
 
     @property
     def least_frame(self) -> tuple[int, ...]:
-        """The height and width of the smallest frame with a window. Each stride more adds one."""
+        """The height and width of the smallest frame that has any output."""
         pairs = zip(self.window, self.stride, strict=True)
         return tuple(max(k - stride + 1, 1) for k, stride in pairs) if self.partial else self.window
 
     def call_for(self, rows: int = 1, columns: int = 1) -> Call:
-        """The library's call on the smallest frame with so many rows and columns of output."""
+        """The library's call on the smallest frame with this many rows and columns of output."""
         per_axis = zip(self.least_frame, (rows, columns), self.window, self.stride, strict=True)
         down, along = (Axis(least + (n - 1) * s, n, k, s) for least, n, k, s in per_axis)
         plan = Plan((down.size, along.size, self.channels), (0, 1), (down, along))
@@ -57,7 +57,7 @@ class Function(NamedTuple):
 
     @property
     def nodata_bits(self) -> bytes:
-        """Empty where no cell is skipped. ValueError if the type cannot hold the number."""
+        """Nodata as one cell's bytes; empty without it. ValueError if the type cannot hold it."""
         is_bfloat16 = dtypes.is_bfloat16(self.dtype)
         skipped = dtypes.checked_nodata(np.dtype("f4") if is_bfloat16 else self.dtype, self.nodata)
         if skipped is None:

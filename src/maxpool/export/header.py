@@ -7,7 +7,7 @@ import re
 from .. import dtypes
 from .function import C_TYPES, Function
 
-# The keywords of C and C++, and names that every program has already.
+# The keywords of C and C++, and names that compilers or the standard headers define.
 _TAKEN = """
 alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return
 co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
@@ -66,7 +66,7 @@ def text(function: Function) -> str:
     parameter, positions = _positions(function)
     return f"""\
 /* {pooling} pooling, written by `maxpool export`.
- * {_cells(function)}
+ * {_cell_comment(function)}
  * The code allocates nothing, keeps no state and starts no thread. */
 #ifndef MAXPOOL_{name}_H
 #define MAXPOOL_{name}_H
@@ -104,7 +104,7 @@ int64_t {name}_scratch_bytes(int64_t height, int64_t width);
 """.replace("\n\n\n", "\n\n")
 
 
-def _cells(function: Function) -> str:
+def _cell_comment(function: Function) -> str:
     is_float, skips = dtypes.is_float(function.dtype), bool(function.nodata_bits)
     as_bits = is_float and function.dtype.itemsize == 2
     sentence = f"Cells are {function.type_name}" + ", passed as their 16 bits" * as_bits
@@ -113,7 +113,7 @@ def _cells(function: Function) -> str:
     skipped = f"{function.nodata}" + " or NaN" * (is_float and function.nodata == function.nodata)
     return (
         f"{sentence}. Those that are {skipped} are skipped,\n"
-        f" * and a window with no other gets the value {function.nodata}."
+        f" * and a window of only such cells gets the value {function.nodata}."
     )
 
 

@@ -1,4 +1,4 @@
-"""The library's kernels as an object file, behind a C function that sizes the work itself."""
+"""The library's kernels as an object file, behind a C function that picks one for each frame."""
 
 from __future__ import annotations
 
@@ -22,11 +22,13 @@ _MOST_CELLS = 1 << 56  # so that no offset in bytes overflows
 _MOST_BYTES_32 = (1 << 31) - 1  # in one C array, where addresses have 32 bits
 _USUAL_WIDTH = 2048  # pixels; the first kernel is chosen for frames like this
 _TALL = 1 << 20  # rows of output
-_SCALAR_LANES = 2  # without vectors, each lane is code of its own and takes registers
+_SCALAR_LANES = 2  # without vectors, every further lane adds code and takes registers
 _STATUS = Type("i", 32)
 
 
 class Variant(NamedTuple):
+    """One of an object's kernels."""
+
     spec: Spec
     least_columns: int  # of output
 
@@ -44,7 +46,7 @@ def object_file(function: Function, target: Target, assembly: bool = False) -> b
     with module.function(f"{name}_scratch_bytes", [INT, INT], INT) as k:
         height, width = k.arguments
         frame = _Frame(height, width, width * function.channels)
-        for _, spec, sizes in _cases(k, function, target, variants, frame, k.value(0)):
+        for _, spec, sizes in _branches(k, function, target, variants, frame, k.value(0)):
             k.leave(k.value(tiling.needed_bytes(spec, sizes)))
         k.leave(k.value(0))
 
@@ -59,7 +61,7 @@ def object_file(function: Function, target: Target, assembly: bool = False) -> b
             positions=positions[0] if positions else unused,
         )  # fmt: skip
         frame = _Frame(height, width, row_stride)
-        for number, spec, sizes in _cases(k, function, target, variants, frame, refused):
+        for number, spec, sizes in _branches(k, function, target, variants, frame, refused):
             entry.define(module, f"{name}.{number}", spec, private=True, known=sizes)
             for i, field in enumerate(sizes.flat()):
                 if isinstance(field, Value):
@@ -71,9 +73,9 @@ def object_file(function: Function, target: Target, assembly: bool = False) -> b
 
 
 def variants_of(function: Function, target: Target) -> list[Variant]:
-    """Kernels for ever smaller frames. The last takes any frame, however many its pixels."""
+    """The kernels, from the one for the widest frames down. The last one takes any frame."""
     call = function.call_for()
-    usual, roomy = (CellType.for_call(call, count) for count in (call.plan.taps, _MOST_CELLS))
+    usual, widest = (CellType.for_call(call, count) for count in (call.plan.taps, _MOST_CELLS))
     if not target.vector_bytes:
         lane_bytes = max(usual.lane_bits, usual.index_bits) // 8
         target = target._replace(vector_bytes=_SCALAR_LANES * lane_bytes)
@@ -82,35 +84,35 @@ def variants_of(function: Function, target: Target) -> list[Variant]:
     )
     lanes = first.lanes
     variants = {first: lanes, first._replace(prefetched=0): lanes}
-    for cells, columns in ((usual, max(lanes // 4, 1)), (roomy, 1)):
-        variants[_spec(function, cells, columns, target)._replace(prefetched=0)] = columns
+    for cell_type, columns in ((usual, max(lanes // 4, 1)), (widest, 1)):
+        variants[_spec(function, cell_type, columns, target)._replace(prefetched=0)] = columns
     return [Variant(*variant) for variant in variants.items()]
 
 
-def _spec(function: Function, cells: CellType, columns: int, target: Target) -> Spec:
+def _spec(function: Function, cell_type: CellType, columns: int, target: Target) -> Spec:
     """What the library would choose for a tall, cropped frame with this many output columns."""
     down, along = function.call_for(_TALL, columns).plan.windows
-    cell, channels = cells.bits // 8, function.channels
-    # One kernel serves many frames, so it must not profit from what is special to this one: rows
-    # that are close together or weigh no more than columns, and pixels that join end to end.
+    cell, channels = cell_type.bits // 8, function.channels
+    # The kernel must suit other frames too. So leave a gap after each row, and make a step down
+    # change the index more than a step along: otherwise `arrange` would merge or swap the axes.
     row_stride = max(along.size, _USUAL_WIDTH) * channels + 1
     row_weight = _weights(function, max(along.size, 2))[0]
     dims = [Dim(down, row_stride * cell, row_weight), Dim(along, channels * cell, 1)]
     if channels > 1:
         dims.append(Dim(Axis(channels, channels), cell))
-    layout = arrange(dims, cell, choice.lanes_of(cells, target))
+    layout = arrange(dims, cell, choice.lanes_of(cell_type, target))
     assert [*layout.rows, layout.columns, layout.channels][: len(dims)] == dims
-    return choice.choose(cells, layout, target)
+    return choice.choose(cell_type, layout, target)
 
 
 def _weights(function: Function, width: Any) -> tuple[Any, ...]:
-    """How far a step down, and one along the row, move the number that a kernel gives a cell."""
+    """How much a cell's index, or its offset, grows with one step down and one along the row."""
     if function.positions == "offsets":
         return numbering(function.call_for(_TALL, _TALL), 1).weights
     return width, 1
 
 
-def _makes_sense(function: Function, target: Target, frame: _Frame) -> Value:
+def _is_valid(function: Function, target: Target, frame: _Frame) -> Value:
     height, width, row_stride = frame
     most = _MOST_CELLS if target.address_bits == 64 else _MOST_BYTES_32 // function.dtype.itemsize
     fits = (width > 0) & (width <= most // function.channels)
@@ -118,7 +120,7 @@ def _makes_sense(function: Function, target: Target, frame: _Frame) -> Value:
     return fits & (height <= most // maximum(row_stride, 1))
 
 
-def _cases(
+def _branches(
     k: Builder,
     function: Function,
     target: Target,
@@ -126,11 +128,11 @@ def _cases(
     frame: _Frame,
     refusal: Value,
 ) -> Iterator[tuple[int, Spec, Sizes]]:
-    """A branch for each variant, taken if it suits the frame. None suits an empty result.
+    """Emit a branch for each variant, taken if it suits the frame. The caller fills it in.
 
-    Sizes that make no sense return `refusal`.
+    An empty result takes no branch. For invalid sizes the C function returns `refusal`.
     """
-    with k.when(~_makes_sense(function, target, frame)):
+    with k.when(~_is_valid(function, target, frame)):
         k.leave(refusal)
 
     def refuse_unless_addressable(size: Value | int) -> None:

@@ -17,9 +17,10 @@ from .. import dtypes
 from . import header
 from .function import C_TYPES, Function
 
-_BLOCK_BYTES = 1024  # of each input row; twice or half as many time the same
+_BLOCK_BYTES = 1024  # of each input row; half or twice this is about as fast
 _MOST_STACK_BYTES = 4096
-_SMALL_WINDOW = 4  # on each side; compilers vectorise a plain loop over these, unless they overlap
+# Up to these sides, and without overlap, one plain loop is faster than two passes.
+_SMALL_WINDOW, _SMALL_FLOAT_WINDOW = 4, 2
 
 
 def text(function: Function) -> str:
@@ -75,8 +76,9 @@ def _span(function: Function, windows: int) -> int:
 
 def _block(function: Function) -> int:
     """How many windows to pool at once, in two passes. 0 where one plain loop is used instead."""
+    small = _SMALL_FLOAT_WINDOW if dtypes.is_float(function.dtype) else _SMALL_WINDOW
     is_small = all(
-        k <= min(s, _SMALL_WINDOW) for k, s in zip(function.window, function.stride, strict=True)
+        k <= min(s, small) for k, s in zip(function.window, function.stride, strict=True)
     )
     if is_small and function.channels == 1 and not function.partial:
         return 0

@@ -31,15 +31,15 @@ def _columns(shape: Sizes, inner: Sizes, outer: Sizes) -> tuple[np.ndarray, np.n
 
 
 def _vectors(footprint: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Cover a centred footprint in an array of `shape`: each vector's offset, and its length."""
+    """Cover a footprint with vectors: each one's distance from the centre, and its length."""
     cells = np.nonzero(footprint)
     terms = zip(cells, footprint.shape, row_major_steps(shape), strict=True)
-    offsets = np.asarray(sum((at - size // 2) * step for at, size, step in terms), np.int64)
-    numbers = np.arange(len(offsets))
-    # Runs end with the footprint's rows, or the order of additions would depend on `shape`.
+    distances = np.asarray(sum((at - size // 2) * step for at, size, step in terms), np.int64)
+    numbers = np.arange(len(distances))
+    # A vector ends with its row of the footprint, or else sums would depend on `shape`.
     begins = np.diff(cells[-1], prepend=-2) != 1
     firsts = numbers[(numbers - np.maximum.accumulate(numbers * begins)) % moments.LANES == 0]
-    return np.stack([offsets[firsts], np.diff(firsts, append=len(offsets))], 1)
+    return np.stack([distances[firsts], np.diff(firsts, append=len(distances))], 1)
 
 
 def mean_and_contrast(values: np.ndarray, ring: moments.Moments) -> tuple[np.ndarray, np.ndarray]:

@@ -22,6 +22,7 @@ from .tile import Box, Coords, Tile, marked, within
 _TILE_CELLS = {"compiled": 1 << 21, "numpy": 1 << 17}
 _PEAKS_AT_ONCE = 1 << 17  # a ring's sums take about 250 bytes, and every cell may be a peak
 _TILE_RADII = 8  # a tile is at least this long, so that little of the work is its halo
+_GATHER_COST = 24  # of gathering one cell of a window, in cells pooled by a kernel
 _RING_WORK = 16  # for each cell, in the units of `policy.Cost`
 
 
@@ -105,30 +106,23 @@ class _Search:
         assert self.read is not None
         return self.read(box)
 
-    def strong_part(self, target: Box) -> Box | None:
-        """The bounding box of the cells in `target` that are high enough to list, if any is."""
+    def strong_cells(self, target: Box) -> np.ndarray | None:
+        """Mark the cells that are high enough to list. None if there is no such limit."""
         if self.least == dtypes.lowest(self.dtype):
-            return target
+            return None
         x = np.asarray(self.cells(target))
         strong = x >= self.least
         if self.nodata is not None and self.nodata >= self.least:
             strong &= x != self.nodata
-        box = []
-        for part in target:
-            found = np.flatnonzero(strong.any(tuple(range(1, strong.ndim))))
-            if not len(found):
-                return None
-            first, stop = int(found[0]), int(found[-1]) + 1
-            box.append(slice(part.start + first, part.start + stop))
-            strong = strong[first:stop].any(0)
-        return tuple(box)
+        return strong
 
     def search_tile(
-        self, compiled: bool, threads: int, summits: np.ndarray | None, whole: Box
+        self, compiled: bool, threads: int, summits: np.ndarray | None, target: Box
     ) -> Peaks:
         lists = [no_peaks(self.dtype, self.query.has_rings)]
         with np.errstate(all="ignore"):
-            if (target := self.strong_part(whole)) is None:
+            strong = self.strong_cells(target)
+            if strong is not None and not strong.any():
                 return lists[0]
             tile = self.tile(target, threads)
             if summits is not None:
@@ -137,6 +131,8 @@ class _Search:
                 coords = marked(tile.highest())
             elif _crosses_seam(target, self.query):
                 coords = tile.winners_across_seam()
+            elif strong is not None and _are_few(strong, self.query):
+                coords = tile.winners_among(marked(strong))
             else:
                 coords = tile.winners_compiled(self.least) if compiled else tile.winners()
             for start in range(0, len(coords[0]), _PEAKS_AT_ONCE):
@@ -165,6 +161,11 @@ class _Search:
         peaks = shortlisted(peaks, query.top)
         self.raise_floor(floor_of(peaks, query))
         return peaks
+
+
+def _are_few(strong: np.ndarray, query: Query) -> bool:
+    """Whether it is faster to look at each marked cell's window than to pool the whole tile."""
+    return int(np.count_nonzero(strong)) * query.window.taps * _GATHER_COST <= strong.size
 
 
 def _crosses_seam(target: Box, query: Query) -> bool:

@@ -55,6 +55,7 @@ class Tile:
         self._shape = tuple(side + 2 * radius for side, radius in sides)
 
     def _ordered(self, for_each_axis: Sequence[Any]) -> tuple[Any, ...]:
+        """In the order of the padded copy's axes."""
         return tuple(for_each_axis[axis] for axis in self._order)
 
     def valid(self) -> np.ndarray:
@@ -72,12 +73,29 @@ class Tile:
     def winners(self) -> Coords:
         """The cells that win their window, found by pooling every window."""
         (_, winners), block = self._pooled(positions="indices")
-        # Take each cell's own index away, in place: zero is left where it won.
+        # Subtract each cell's own index, in place, which leaves zero where it won.
         own = within(block.target, block.source)
         steps = row_major_steps(block.plan.pooled_shape)
         for axis, step in zip(block.plan.axes, steps, strict=True):
             np.moveaxis(winners, axis, -1)[...] -= np.arange(own[axis].start, own[axis].stop) * step
         return marked(winners == 0)
+
+    def winners_among(self, coords: Coords) -> Coords:
+        """Which of a few cells win their window, found by looking at each window."""
+        distances, taps = radii(self._query.window), self._query.window.taps
+        steps = np.indices([2 * distance + 1 for distance in distances]).reshape(-1, taps)
+        near, inside = [], np.True_
+        terms = zip(coords, self._inside, distances, steps, self._x.shape, strict=True)
+        for at, part, distance, step, size in terms:
+            line = at[:, None] + (step + part.start - distance)
+            near.append(line.clip(0, size - 1))
+            inside = inside & (line == near[-1])
+        windows = self._x[tuple(near)]
+        valid, values, centre = inside & self._valid(windows), np.asarray(windows), taps // 2
+        beats = values > values[:, centre, None]
+        beats[:, :centre] |= values[:, :centre] == values[:, centre, None]
+        wins = valid[:, centre] & ~(beats & valid).any(1)
+        return tuple(at[wins] for at in coords)
 
     def winners_across_seam(self) -> Coords:
         """The cells that win their window, where a circle's ends meet in it.
@@ -156,6 +174,7 @@ class Tile:
         narrow = x.itemsize <= (4 if dtypes.is_float(x.dtype) else 2)
         padded, cells = self._copied(np.float32 if narrow else np.float64)
         wide = x.dtype.kind in "iu" and x.itemsize == 8
+        # Integers that no float holds exactly are split over the two parts of a complex number.
         if wide and (abs(cells) >= _EXACT_IN_FLOAT64).any():
             padded, cells = self._copied(np.complex128)
             low = x & x.dtype.type(_LOW_BITS)

@@ -43,12 +43,12 @@ class _Sweeper:
     def __init__(self, k: Builder, bits: int, lanes: int) -> None:
         self.k, self.cell, self.wide = k, Type("f", bits), _SUMS.times(lanes)
         pointers, self.first, self.stop = signature.arguments(k)
-        table, self.cells, self.sums, self.places, self.running, _ = pointers
+        table, self.cells, self.sums, self.centres, self.running, _ = pointers
         sizes = signature.fields(table, 8)
-        self.rows, self.width, self.apart, self.bands, self.vectors = sizes[:5]
+        self.rows, self.width, self.apart, self.rectangles, self.vectors = sizes[:5]
         self.step, self.height, self.phase = sizes[5:]
         self.lags = table + len(sizes) * INT.bytes
-        self.columns = self.lags + self.bands * INT.bytes
+        self.columns = self.lags + self.rectangles * INT.bytes
         self.firsts = self.columns + self.vectors * (2 * INT.bytes)
 
     def write(self) -> None:
@@ -59,12 +59,12 @@ class _Sweeper:
             fresh = iteration.equals(0) | in_block.equals(select(down, 0, self.height - 1))
             with k.when(fresh):
                 self.add_row(row, fresh=True)
-            # A band that is one whole block is counted on the way down.
+            # A rectangle that is one whole block is counted on the way down.
             with k.when(down | (in_block > 0)):
                 with k.when(~fresh):
                     self.add_row(row, fresh=False)
-                with k.do_range(0, self.bands) as band:
-                    self.serve(row - _item(self.lags, band))
+                with k.do_range(0, self.rectangles) as rectangle:
+                    self.serve(row - _item(self.lags, rectangle))
 
     def add_row(self, row: Value, fresh: bool) -> None:
         """If the row is `fresh`, the running sums begin with it."""
@@ -83,13 +83,13 @@ class _Sweeper:
             _store(Moments(size, base, total + apart, squares + apart * apart), at, self.apart)
 
     def serve(self, row: Value) -> None:
-        """Add the running sums of their columns to the places in this row."""
+        """Add the running sums of their columns to the centres in this row."""
         k = self.k
         with (
             k.when(row.compare("ult", self.rows)),
             k.range(_item(self.firsts, row), _item(self.firsts, row + 1)) as number,
         ):
-            column = _item(self.places, number) - row * self.width
+            column = _item(self.centres, number) - row * self.width
             sums = self.sums + number * _PLACE_BYTES
             for line in range(0, _PLACE_BYTES, CACHE_LINE):
                 (sums + (self.step * _PLACES_AHEAD * _PLACE_BYTES + line)).prefetch()
@@ -128,21 +128,22 @@ def _aligned_zeros(*shape: int) -> np.ndarray:
     return memory[start : start + prod(shape)].reshape(shape)
 
 
-def around(cells: np.ndarray, places: np.ndarray, sweeps: Sequence[Sweep]) -> Moments:
-    """`places` must rise, and one vector past the end of `cells` must be readable."""
+def around(cells: np.ndarray, centres: np.ndarray, sweeps: Sequence[Sweep]) -> Moments:
+    """`centres` must rise, and one vector past the end of `cells` must be readable."""
     target, (rows, width) = host(), cells.shape
     define = partial(
         _define_sweep, bits=8 * cells.itemsize, lanes=max(target.vector_bytes // 8, LANES)
     )
-    firsts = np.searchsorted(places, np.arange(rows + 1) * width)
-    sums = _aligned_zeros(len(places), len(Moments._fields), LANES)
+    firsts = np.searchsorted(centres, np.arange(rows + 1) * width)
+    sums = _aligned_zeros(len(centres), len(Moments._fields), LANES)
     running = _aligned_zeros(len(Moments._fields), width // _MOST_LANES + 2, _MOST_LANES)
     for step, height, phase, lags, columns in sweeps:
         sizes = rows, width, running[0].nbytes, len(lags), len(columns), step, height, phase
         table = np.concatenate([sizes, lags, columns.ravel(), firsts], dtype=np.int64)
         sweep = Work((_define_sweep, cells.itemsize), define, table, rows, cells.nbytes)
-        Launch(sweep).run(*map(address, (cells, sums, places, running)))
-    result, count = np.empty((len(Moments._fields), len(places))), np.array([len(places)], np.int64)
-    merge = Work(_define_lane_merge, _define_lane_merge, count, len(places), sums.nbytes)
+        Launch(sweep).run(*map(address, (cells, sums, centres, running)))
+    result = np.empty((len(Moments._fields), len(centres)))
+    count = np.array([len(centres)], np.int64)
+    merge = Work(_define_lane_merge, _define_lane_merge, count, len(centres), sums.nbytes)
     Launch(merge).run(address(sums), address(result))
     return Moments(*result)
