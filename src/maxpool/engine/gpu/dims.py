@@ -1,4 +1,4 @@
-"""A call as the kernels see it: as few axes as can be, in the order of memory."""
+"""A call as the kernels see it: its axes in memory order, and merged where possible."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..memory import memory_order
 
 VECTOR_BYTES = 16  # the widest access
 
-# The three arrays. In the backward pass, the gradients stand in for the input and the values.
+# A kernel's three arrays. In the backward pass the first two are their gradients.
 INPUT, VALUES, POSITIONS = range(3)
 
 
@@ -22,7 +22,7 @@ class Dim(NamedTuple):
 
     axis: AnyAxis
     strides: tuple[int, ...]  # in cells, for each of the three arrays
-    weight: int = 0  # what a step along it adds to a position: a cell to an index, else a tap
+    weight: int = 0  # what one cell along it adds to an index, or one tap to an offset
 
     def extent(self, array: int) -> int:
         return self.axis.size if array == INPUT else self.axis.length
@@ -38,9 +38,9 @@ class Pass(NamedTuple):
     dims: tuple[Dim, ...]  # outermost first
     cells: CellType
     minima: tuple[bool, ...]  # for each set of results, whether it is of minima
-    indexed: bool  # positions count the input's cells, not a window's taps
+    indexed: bool  # positions are indices, not offsets
     nodata: int  # its bits
-    earlier_bits: int = 0  # of the positions that an earlier pass left beside the input
+    earlier_bits: int = 0  # width of the previous pass's positions; 0 if there are none
 
     def cell_bytes(self, array: int) -> int:
         return (self.cells.offset_bits or 64 if array == POSITIONS else self.cells.bits) // 8
@@ -52,7 +52,7 @@ class Pass(NamedTuple):
         return tuple(sorted(pooled, key=lambda i: -self.dims[i].weight))
 
     def lanes(self, array: int, alignment: int) -> int:
-        """The most cells that every row can be cut into aligned vectors of; 0 if it has gaps."""
+        """The widest vector, in cells, that is aligned in every row; 0 for strided rows."""
         *outer, last = self.dims
         if last.strides[array] != 1:
             return 0
@@ -61,7 +61,7 @@ class Pass(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """Above every number that a kernel has to hold."""
+        """An upper bound on the integers that a kernel computes."""
         spans = (sum(d.extent(a) * abs(d.strides[a]) for d in self.dims) for a in range(3))
         axes = [dim.axis for dim in self.dims]
         along = (
@@ -91,7 +91,7 @@ def whole_pass(call: Call, values: Sequence[int], positions: Sequence[int]) -> P
 
 
 def _simplest(axis: AnyAxis, keeps_taps: bool) -> AnyAxis:
-    """The same windows, without numbers that say nothing."""
+    """The same windows in a canonical form, so that more calls share a kernel."""
     if not isinstance(axis, Axis):
         return axis
     if axis.window > axis.size and axis.always_occupied and not keeps_taps:
@@ -102,7 +102,7 @@ def _simplest(axis: AnyAxis, keeps_taps: bool) -> AnyAxis:
 
 
 def merged(dims: Sequence[Dim]) -> tuple[Dim, ...]:
-    """Fewer dims cost a thread fewer divisions, and longer ones allow wider accesses."""
+    """Join contiguous dims: fewer need fewer divisions, and longer ones allow wider accesses."""
     result: list[Dim] = []
     for dim in dims:
         if dim.axis.size == 1 and dim.axis.is_identity:
@@ -116,16 +116,16 @@ def merged(dims: Sequence[Dim]) -> tuple[Dim, ...]:
     return tuple(result) or (Dim(Axis(1, 1), (0, 0, 0)),)
 
 
-def _runs_on(outer: Dim, inner: Dim, array: int) -> bool:
+def _is_contiguous(outer: Dim, inner: Dim, array: int) -> bool:
     return outer.strides[array] == inner.strides[array] * inner.extent(array)
 
 
 def _joined(outer: Dim, inner: Dim) -> Dim | None:
     a, b, n = outer.axis, inner.axis, inner.axis.size
-    if outer.weight != inner.weight * n or not _runs_on(outer, inner, INPUT):
+    if outer.weight != inner.weight * n or not _is_contiguous(outer, inner, INPUT):
         return None
     if a.is_identity and b.is_identity:
-        fits = _runs_on(outer, inner, VALUES) and _runs_on(outer, inner, POSITIONS)
+        fits = _is_contiguous(outer, inner, VALUES) and _is_contiguous(outer, inner, POSITIONS)
         return inner._replace(axis=Axis(a.size * n, a.size * n)) if fits else None
     if b == Axis(n, 1, n, n) and isinstance(a, Axis) and a.window > 1 == a.dilation:
         whole_rows = Axis(a.size * n, a.length, a.window * n, a.stride * n, 1, a.before * n)
@@ -134,7 +134,7 @@ def _joined(outer: Dim, inner: Dim) -> Dim | None:
 
 
 def with_aligned_rows(step: Pass) -> Pass:
-    """Lay a few rows of an odd length end to end, where their windows then run on unbroken."""
+    """Join a few rows into one whose length allows wide accesses, if windows tile the rows."""
     if len(step.dims) < 2 or (step.indexed and step.dims[-1].weight):
         return step
     *others, batch, row = step.dims
@@ -144,7 +144,7 @@ def with_aligned_rows(step: Pass) -> Pass:
         return step
     if axis.before or axis.span > axis.stride or axis.size != axis.length * axis.stride:
         return step
-    if not all(row.extent(a) == 1 or _runs_on(batch, row, a) for a in range(3)):
+    if not all(row.extent(a) == 1 or _is_contiguous(batch, row, a) for a in range(3)):
         return step
     strides = ((row if row.extent(a) > 1 else batch).strides[a] for a in range(3))
     longer = axis._replace(size=axis.size * rows, length=axis.length * rows)

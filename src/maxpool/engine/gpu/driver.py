@@ -1,4 +1,4 @@
-"""NVIDIA's driver, through ctypes. Nothing here allocates arrays, copies them or waits."""
+"""NVIDIA's driver, through ctypes. Nothing here allocates arrays, copies them or synchronizes."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _CAPTURE_MODE_RELAXED = 2
 
 
 class DriverError(OSError):
-    """There is no driver or no suitable GPU, or the driver has refused."""
+    """There is no driver or no suitable GPU, or a call to the driver failed."""
 
 
 @cache
@@ -65,7 +65,7 @@ def _call(name: str, *arguments: Any) -> None:
 
 
 def _ask(kind: Any, name: str, *arguments: Any) -> Any:
-    """The answer of a function that gives it through its first argument."""
+    """Call a function that writes its result through its first argument, and return that."""
     answer = kind()
     _call(name, byref(answer), *arguments)
     return answer.value
@@ -102,7 +102,7 @@ class Device:
 
     @contextmanager
     def _current(self) -> Iterator[None]:
-        """A thread may have no context, as autograd's may, or that of another device."""
+        """Make this device's context current. A thread may have none, or another device's."""
         if self._context is None:  # never released, since loaded kernels live in it
             self._context = _ask(c_void_p, "cuDevicePrimaryCtxRetain", self._handle)
         _call("cuCtxPushCurrent_v2", self._context)
@@ -113,12 +113,12 @@ class Device:
 
     def load(self, ptx: bytes, name: str) -> int:
         """Have the driver compile a kernel, and give its handle."""
-        with _beside_any_capture(), self._current():
+        with _relaxed_capture_mode(), self._current():
             module = _ask(c_void_p, "cuModuleLoadData", ptx)
             return _ask(c_void_p, "cuModuleGetFunction", module, name.encode())
 
     def launch(self, kernel: int, blocks: int, threads: int, stream: int, parameters: int) -> None:
-        """`parameters` is the address of pointers to them. They are copied before it returns."""
+        """`parameters` is the address of an array of pointers. The driver copies their values."""
         arguments = kernel, blocks, 1, 1, threads, 1, 1, 0, stream, parameters, None
         if _ask(c_void_p, "cuCtxGetCurrent") == self._context:
             _call("cuLaunchKernel", *arguments)
@@ -128,8 +128,8 @@ class Device:
 
 
 @contextmanager
-def _beside_any_capture() -> Iterator[None]:
-    """While a CUDA graph is captured, a call that might allocate would otherwise spoil it."""
+def _relaxed_capture_mode() -> Iterator[None]:
+    """Loading a kernel may allocate, which would otherwise abort a CUDA graph's capture."""
     mode = c_int(_CAPTURE_MODE_RELAXED)
     _call("cuThreadExchangeStreamCaptureMode", byref(mode))
     try:

@@ -40,7 +40,7 @@ class Forward:
         *self._starts, self.scratch_bytes = accumulate(sizes, initial=0)
 
     def __call__(self, stream: int, x: int, results: Sequence[int], scratch: int = 0) -> None:
-        """`results` are the values and positions (or 0): first of the minima, if both are asked."""
+        """`results` are addresses: values, then positions or 0. "minmax" has minima first."""
         if not self._later:
             self._first(stream, x, 0, *(*results, 0, 0)[:4])
             return

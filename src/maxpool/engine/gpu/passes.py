@@ -1,7 +1,7 @@
 """Cut a call into passes, where one would repeat too much work or leave the GPU idle.
 
-A pass leaves its values and positions in scratch memory, and the next adds the position of its
-winner to its own. Taking the last axes first keeps the tie rule.
+A pass leaves its values and positions in scratch memory. The next adds its winner's earlier
+position to its own. Taking the last axes first keeps the tie rule.
 """
 
 from __future__ import annotations
@@ -13,13 +13,14 @@ from ...dtypes import offset_dtype
 from ...geometry import AnyAxis, Axis, ceil_div, row_major_steps
 from .dims import INPUT, VALUES, Dim, Pass, merged
 
-# How often a cell may be read. Up to these a patch shares its reads well enough.
+# The most windows over one cell that a single pass takes: in all, and along one axis.
 _MOST_READS = 81
-_MOST_READS_IN_LINE = 48
+_MOST_READS_ALONG_AXIS = 48
 
-# Fewer windows than this, if they are large, make too few threads to keep memory busy.
+# Few, long windows make too few threads to saturate memory. "Across rows" is along any dim but
+# the innermost, where threads do not share a window.
 _FEW_WINDOWS = 1 << 12
-_FEW_WINDOWS_ACROSS_ROWS = 1 << 18  # no group shares these, and a thread takes several
+_FEW_WINDOWS_ACROSS_ROWS = 1 << 18
 _LONG = 1 << 12
 _LONG_ACROSS_ROWS = 1 << 6
 _WORTH_A_LAUNCH = 1 << 18  # cells
@@ -33,19 +34,19 @@ def split(whole: Pass) -> list[Pass]:
         return [whole]
     reads = prod(dims[i].axis.window / dims[i].axis.stride for i in order)
     taps, windows = prod(d.axis.window for d in dims), prod(d.axis.length for d in dims)
-    in_turn = reads > _MOST_READS or _idles(whole, max(order), taps, windows)
+    by_axis = reads > _MOST_READS or _has_too_few_threads(whole, max(order), taps, windows)
     moves = [move for i in reversed(order) for move in _along(whole, i, dims[i].axis)]
-    return list(_passes(whole, moves)) if in_turn or len(moves) > len(order) else [whole]
+    return list(_passes(whole, moves)) if by_axis or len(moves) > len(order) else [whole]
 
 
-def _idles(whole: Pass, at: int, window: int, windows: int) -> bool:
+def _has_too_few_threads(whole: Pass, at: int, window: int, windows: int) -> bool:
     in_rows = at == len(whole.dims) - 1
     few, long = (_FEW_WINDOWS, _LONG) if in_rows else (_FEW_WINDOWS_ACROSS_ROWS, _LONG_ACROSS_ROWS)
     return windows < few and window > long and windows * window >= _WORTH_A_LAUNCH
 
 
 def _along(whole: Pass, at: int, axis: AnyAxis, weight: int | None = None) -> Iterator[_Move]:
-    """A long window is a few short ones, `gap` apart, which may overlap."""
+    """The moves that pool one dim. A long window is the maximum of short ones, `gap` apart."""
     weight = whole.dims[at].weight if weight is None else weight
     if not (gap := _gap(whole, at, axis)):
         yield at, axis, weight
@@ -64,17 +65,17 @@ def _along(whole: Pass, at: int, axis: AnyAxis, weight: int | None = None) -> It
 
 
 def _gap(whole: Pass, at: int, axis: AnyAxis) -> int:
-    """0 for a window that is to stay whole."""
+    """The distance between the parts of a long window; 0 if it is not split."""
     if not isinstance(axis, Axis) or axis.dilation > 1:
         return 0
     if axis.length == 1:
         others = prod(dim.axis.length for i, dim in enumerate(whole.dims) if i != at)
         part = (_LONG if at == len(whole.dims) - 1 else _LONG_ACROSS_ROWS) // 2
-        return part if _idles(whole, at, axis.window, others) else 0
+        return part if _has_too_few_threads(whole, at, axis.window, others) else 0
     reads = axis.window // axis.stride
-    if reads <= _MOST_READS_IN_LINE or axis.length <= _MOST_READS_IN_LINE:
+    if reads <= _MOST_READS_ALONG_AXIS or axis.length <= _MOST_READS_ALONG_AXIS:
         return 0
-    # The second pass shares no reads, so it gets the smaller part. Whole vectors apart is best.
+    # The second pass cannot share loads, so it gets few taps. A multiple of 4 keeps them aligned.
     parts = min(isqrt(reads) // 2 + 1, 8)
     return reads // parts // 4 * 4 * axis.stride
 
@@ -85,7 +86,7 @@ def _passes(whole: Pass, moves: Sequence[_Move]) -> Iterator[Pass]:
     earlier_bits, highest = 0, 0
     for number, (at, windows, weight) in enumerate(moves):
         laid: list[tuple[AnyAxis, int]] = [(Axis(size, size), 0) for size in sizes]
-        if number == 0:  # which also takes the axes that only pick cells
+        if number == 0:  # the first pass also subsamples the axes whose window is 1
             picks = ((i, dim) for i, dim in enumerate(whole.dims) if dim.axis.window == 1)
             for i, dim in picks:
                 laid[i] = dim.axis, dim.weight

@@ -1,6 +1,6 @@
-"""What a kernel is compiled for, and what it is told at each launch.
+"""What a kernel is compiled for, and its parameters at each launch.
 
-Sizes and strides are told, so most new shapes need no new kernel.
+Sizes and strides are parameters, so most new shapes need no new kernel.
 """
 
 from __future__ import annotations
@@ -15,16 +15,16 @@ from .dims import INPUT, Pass
 
 BLOCK = 128  # threads; whole warps, as shuffles need
 WARP = 32
-_NARROW_LIMIT = 1 << 30  # below it 32-bit numbers do, with room for sums and for "no index"
+_NARROW_LIMIT = 1 << 30  # below it, 32-bit integers have room for sums and for "no index"
 
 
 class Spec(NamedTuple):
     """All that a kernel's code depends on."""
 
     write: Callable[[Any], None]  # writes one thread's work, given its `Thread`
-    sides: tuple[Any, ...]  # how the work is laid along each dim, in the kernel's own terms
-    lanes: tuple[int, ...]  # cells in one access to each array; 0 for single cells, with gaps
-    group: int  # threads that share one piece of work
+    sides: tuple[Any, ...]  # for each dim, the kernel's own record of how it is tiled
+    lanes: tuple[int, ...]  # cells in one access to each array; 0 for strided rows
+    group: int  # threads that share one tile
     cells: CellType
     minima: tuple[bool, ...]
     indexed: bool
@@ -41,25 +41,25 @@ class Pointers(NamedTuple):
     earlier: Any
     values: Any
     positions: Any
-    more_values: Any  # the maxima, where minima came first
+    more_values: Any  # the maxima of "minmax"
     more_positions: Any
 
 
 class Totals(NamedTuple):
-    """The next."""
+    """The parameters after the pointers."""
 
-    pieces: Any
+    tiles: Any
     nodata: Any
     last_cell: Any  # of a dense input
 
 
 class Numbers(NamedTuple):
-    """The rest: these for each dim."""
+    """The last parameters, repeated for each dim. A reciprocal is a multiplier and a shift."""
 
-    pieces: Any
-    pieces_multiplier: Any
-    pieces_shift: Any
-    divisor_multiplier: Any  # of what the kernel divides by to find its windows or cells
+    tiles: Any
+    tiles_multiplier: Any
+    tiles_shift: Any
+    divisor_multiplier: Any  # see `Thread.divided`
     divisor_shift: Any
     size: Any
     length: Any
@@ -87,17 +87,17 @@ class Kernel(NamedTuple):
         group: int = 1,
         backward: bool = False,
     ) -> Kernel:
-        """Each side's `tile` is how many windows a piece has; backward, how many cells."""
+        """Each side's `tile` is a thread's windows along that dim; in the backward pass, cells."""
         axes = [dim.axis for dim in step.dims]
         extents = [axis.size if backward else axis.length for axis in axes]
-        pieces = [ceil_div(n, side.tile) for n, side in zip(extents, sides, strict=True)]
-        threads = prod(pieces) * group
+        tiles = [ceil_div(n, side.tile) for n, side in zip(extents, sides, strict=True)]
+        threads = prod(tiles) * group
         reach = max(step.reach, threads)
         if reach >= 1 << 62 or threads >= BLOCK << 31:
             raise ValueError("the window, stride, dilation or padding is too large for a GPU")
         bits = 32 if reach < _NARROW_LIMIT else 64
-        numbers = [*Totals(prod(pieces), step.nodata, prod(d.extent(INPUT) for d in step.dims) - 1)]
-        for dim, a, count, extent in zip(step.dims, axes, pieces, extents, strict=True):
+        numbers = [*Totals(prod(tiles), step.nodata, prod(d.extent(INPUT) for d in step.dims) - 1)]
+        for dim, a, count, extent in zip(step.dims, axes, tiles, extents, strict=True):
             divisor = a.stride if isinstance(a, Axis) else extent
             numbers += Numbers._make((
                 count, *_reciprocal(count, bits), *_reciprocal(divisor, bits),

@@ -1,1 +1,1 @@
-"""The kinds of kernel. Each chooses how to share out a pass, and writes what one thread does."""
+"""The kinds of kernel. In each, `offer` tiles a pass, and `write` emits one thread's code."""

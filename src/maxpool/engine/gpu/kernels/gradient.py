@@ -19,13 +19,17 @@ from .memory import Shifts, Tile, safe_shifts
 from .thread import Thread
 
 _MOST_CELLS = 64  # that a thread owns
-_MOST_PAIRS = 400  # of a cell and a window over it, in straight code
+_MOST_PAIRS = 400  # of a cell and a window over it, in unrolled code
 _MOST_WINDOWS = 96  # whose gradients and positions that code loads
 _ENOUGH_BYTES = 64  # for a thread to write
 
 
 class Side(NamedTuple):
-    """Windows lie alike over every tile (`fixed`); or a few are found at run time; or a loop."""
+    """A thread's work along one dim.
+
+    The windows over its cells are the same for every thread (`_fixed`), or a few that are found
+    at run time (`_found`), or visited in a loop (`_looped`).
+    """
 
     tile: int  # cells
     safe_cells: int
@@ -108,7 +112,7 @@ class _Pair(NamedTuple):
 
     window: int  # from the first
     cell: int
-    named: Number  # this dim's part of the position that names the cell
+    named: Number  # this dim's term of the position that such a window has if the cell wins
 
 
 def write(thread: Thread) -> None:
@@ -132,7 +136,7 @@ def write(thread: Thread) -> None:
                 share = _widened(gradients.read(window, nothing), spec.cells.kind)
                 shares[window] = share, positions.read(window).to(thread.type)
             share, position = shares[window]
-            if isinstance(named[-1], Value) and not spec.indexed:  # each side serves many pairs
+            if isinstance(named[-1], Value) and not spec.indexed:  # both operands are reused
                 won = (position - sum(named[:-1])).equals(named[-1])
             else:
                 won = position.equals(sum(named))
@@ -170,7 +174,7 @@ def _over(thread: Thread, at: int, corner: Value, loops: ExitStack) -> tuple[Val
     def named_by_tap(window: int, cell: int) -> Value:
         into = corner + dim.before - (first + window) * dim.stride + cell
         is_tap = into.compare("ule", last_tap) & (into % side.dilation).equals(0)
-        # No sum of up to three of these, and of real parts, is a position.
+        # Not a tap: so negative that no sum over three dims equals a position.
         return select(is_tap, into // side.dilation * dim.weight, -1 << thread.type.bits - 2)
 
     return first, [

@@ -1,4 +1,4 @@
-"""Any windows at all, by loops: large, global, adaptive or empty ones.
+"""The general kernel, which loops over windows: large, global, adaptive or empty ones.
 
 A group of neighbouring threads reads each window together, and merges through warp shuffles.
 """
@@ -20,19 +20,21 @@ from . import winners
 from .memory import Shifts
 from .thread import Thread
 
-_LOADS = 8  # that a thread has on their way at once
+_LOADS = 8  # in flight in each thread
 _MOST_CELLS = 64  # in those loads
-_SECTOR_BYTES = 32  # memory moves no less
+_SECTOR_BYTES = 32  # the smallest transfer from memory
 
 
 class Side(NamedTuple):
+    """A thread's work along one dim."""
+
     tile: int  # windows: several only for channels
     dilation: int
     adaptive: bool
     overhangs: bool
-    loads: int  # in each turn of its loop
+    loads: int  # in each iteration of its loop
     run: int  # taps in one load
-    shared: bool  # the members of a group take its loads in turn
+    shared: bool  # its loads are interleaved among a group's threads
 
 
 def offer(step: Pass, alignments: Sequence[int]) -> Kernel:
@@ -123,20 +125,20 @@ def _window(thread: Thread, at: int, number: Value) -> _Window:
 
 
 def _taps(thread: Thread, at: int, window: _Window, loops: ExitStack) -> list[Value]:
-    """Open the loop along a dim, and give one turn's taps. Spare loads repeat the last."""
+    """Open the loop along a dim, and give one iteration's taps. Spare loads repeat the last."""
     side = thread.spec.sides[at]
     if at not in thread.spec.tie_order:
         return [window.low]
     apart = side.run * (thread.spec.group if side.shared else 1)
-    turn = loops.enter_context(thread.k.do_range(window.low, window.high, apart * side.loads))
-    own, last = turn + thread.member * side.run if side.shared else turn, window.high - side.run
+    first = loops.enter_context(thread.k.do_range(window.low, window.high, apart * side.loads))
+    own, last = first + thread.member * side.run if side.shared else first, window.high - side.run
     return [minimum(own + load * apart, last) for load in range(side.loads)]
 
 
 def _load(
     thread: Thread, windows: Sequence[_Window], taps: Sequence[list[Value]], steps: Sequence
 ) -> list[list[tuple[Value, Value]]]:
-    """For each channel, one turn's cells with their taps' numbers, which rise."""
+    """For each channel, one iteration's cells and their taps' numbers, in tie order."""
     source, sides, order = thread.array(INPUT), thread.spec.sides, thread.spec.tie_order
     origin = sum(w.start * stride for w, stride in zip(windows, source.strides, strict=True))
     found = []

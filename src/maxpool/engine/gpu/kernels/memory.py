@@ -1,4 +1,4 @@
-"""Loads and stores. Each declares its alignment, and a false one would ruin the whole process."""
+"""Loads and stores. Each declares its alignment: a misaligned one ends the CUDA context."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ class Tile:
         self._padded_words = cache(self._padded)
 
     def _located(self, shifts: Shifts) -> tuple[Value, int, Value | None]:
-        """An offset in two parts, and whether it is inside, if that is in doubt."""
+        """A cell's offset, as run-time and constant parts, and its bounds test if one is needed."""
         if not shifts:
             assert isinstance(self._origin, Value)
             return self._origin, 0, None
@@ -95,7 +95,7 @@ class Tile:
         offset, further, inside = self._locate(shifts)
         if inside is None:
             return self._array.load(offset, further)
-        # No branch, so that all of a thread's loads can be on their way at once.
+        # No branch, so that all of a thread's loads are in flight at once.
         return self._array.load(select(inside, offset + further, 0))
 
     def _padded(self, shifts: Shifts, padding: Value | None) -> list[Value]:
@@ -106,7 +106,7 @@ class Tile:
         return [select(inside, word, filled) for word in words]
 
     def read(self, shifts: Shifts, padding: Value | None = None) -> Value:
-        """Outside the array it is `padding`, or else any cell."""
+        """One cell. Outside the array it is `padding`, or arbitrary if there is none."""
         lane = shifts[-1] % self._array.lanes
         words = self._padded_words((*shifts[:-1], shifts[-1] - lane), padding)
         return self._array.cell(words, lane)
@@ -123,10 +123,11 @@ class Tile:
                 self._array.store(convert(vector) if convert else vector, offset, further)
 
 
-def safe_shifts(extent: int, step: int, pieces: int, needed: int, usual_excess: int = 0) -> int:
-    """A `Tile`'s `safe`, where corners are `step` apart and shifts stop short of `needed`.
+def safe_shifts(extent: int, step: int, tiles: int, needed: int, usual_excess: int = 0) -> int:
+    """A `Tile`'s `safe`, for tiles that are `step` apart and use the shifts below `needed`.
 
-    It is exact only for an excess that every size has, so that few sizes need their own kernel.
+    It is exact if the last tile overhangs by at most `usual_excess`. Otherwise every shift but 0
+    is tested, so that all such sizes share one kernel.
     """
-    left = extent - (pieces - 1) * step
+    left = extent - (tiles - 1) * step
     return min(left, needed) if needed - left <= usual_excess else int(left > 0)

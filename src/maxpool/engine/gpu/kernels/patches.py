@@ -1,6 +1,6 @@
 """Small windows: each thread pools a patch of them, in registers.
 
-There is no shared memory. The first cache serves the cells that neighbouring patches both need.
+There is no shared memory. The L1 cache serves the cells that neighbouring patches both need.
 """
 
 from __future__ import annotations
@@ -22,11 +22,13 @@ from .thread import Thread
 
 _MOST_CELLS = 200  # in a patch; this bounds its registers and its compile time
 _MOST_STEP_BYTES = 64  # from one thread's cells to the next's; beyond it a group reads better
-_ENOUGH_BYTES = 64  # of input that a thread has on its way, to keep memory busy
+_ENOUGH_BYTES = 64  # of loads in flight in each thread, to saturate memory
 _ENOUGH_WINDOWS = 16
 
 
 class Side(NamedTuple):
+    """A patch along one dim. `Tile` explains the last two."""
+
     tile: int  # windows
     window: int
     stride: int
@@ -49,10 +51,10 @@ def offer(step: Pass, alignments: Sequence[int]) -> Kernel | None:
         return None
     sides = []
     for dim, tile in zip(step.dims, tiles, strict=True):
-        a, pieces = dim.axis, ceil_div(dim.axis.length, tile)
+        a, count = dim.axis, ceil_div(dim.axis.length, tile)
         needed = (tile - 1) * a.stride + a.span - a.before
-        cells = safe_shifts(a.size, tile * a.stride, pieces, needed, a.before)
-        windows = safe_shifts(a.length, tile, pieces, tile)
+        cells = safe_shifts(a.size, tile * a.stride, count, needed, a.before)
+        windows = safe_shifts(a.length, tile, count, tile)
         sides.append(Side(tile, a.window, a.stride, a.dilation, a.before, cells, windows))
     for array, run in ((INPUT, row.stride), (VALUES, 1), (POSITIONS, 1)):
         lanes[array] = lanes[array] and gcd(lanes[array], tiles[-1] * run)
@@ -60,7 +62,7 @@ def offer(step: Pass, alignments: Sequence[int]) -> Kernel | None:
 
 
 def _tiles(step: Pass, lanes: int) -> list[int] | None:
-    """A patch is one vector wide, so that a warp's accesses join up, and a few rows high."""
+    """A patch is one vector wide, so that a warp's accesses coalesce, and a few rows high."""
     axes, cell_bytes = [dim.axis for dim in step.dims], step.cell_bytes(INPUT)
     row, tiles = axes[-1], [1] * len(axes)
     most_cells = _MOST_CELLS // len(step.minima) // ceil_div(cell_bytes, 4)
@@ -79,7 +81,7 @@ def _tiles(step: Pass, lanes: int) -> list[int] | None:
     tiles[-1] = max(lanes // gcd(lanes, row.stride), 4 if row.window > 4 * row.stride else 1)
     window_bytes = prod(min(a.stride, a.window) for a in axes) * cell_bytes
     if step.cells.index_bits and window_bytes < _ENOUGH_BYTES:
-        # Two stores to one row would each fill only a part of every sector.
+        # One store a row: two would each write only a part of every 32-byte sector.
         tiles[-1] = min(tiles[-1], 16 // step.cell_bytes(POSITIONS))
     while not fits():
         if tiles[-1] == 1:
@@ -111,7 +113,7 @@ def write(thread: Thread) -> None:
 
 
 class _Patch:
-    """Candidates carry constants: their taps, counted as if the first window went on and on."""
+    """A patch's winners. Taps are numbered from its first window, so each is a constant."""
 
     def __init__(self, thread: Thread, source: Tile, corner: Sequence[Value], order: Order) -> None:
         self._thread, self._source, self._corner, self._order = thread, source, corner, order
@@ -131,11 +133,11 @@ class _Patch:
             shifts = tuple(cells.start for cells in box)
             raw = self._source.read(shifts, self._padding).view(self._order.stored)
             return self._order.candidates(raw, self._tap(shifts))
-        # With a fence every `window` taps, each window is the end of one run and the start of the
-        # next (van Herk, Gil and Werman). Those are built a tap at a time, and shared.
+        # Cut into blocks of `window` taps, each window is a suffix of one block and a prefix of
+        # the next (van Herk, Gil and Werman). The cache shares those among windows.
         cells, side = box[at], self._sides[at]
-        to_fence = side.window - (cells.start + side.before) // side.dilation % side.window
-        cut = to_fence if to_fence < len(cells) else 1 if to_fence == len(cells) else -1
+        to_block_end = side.window - (cells.start + side.before) // side.dilation % side.window
+        cut = to_block_end if to_block_end < len(cells) else 1 if to_block_end == len(cells) else -1
         halves = ((*box[:at], part, *box[at + 1 :]) for part in (cells[:cut], cells[cut:]))
         return self._order.merge([self._best(half) for half in halves], in_order=True)
 
@@ -148,7 +150,7 @@ class _Patch:
             return self._order.result(best, None)
         starts = [corner + shift for corner, shift in zip(self._corner, shifts, strict=True)]
         tap, first_real = best.index - self._tap(shifts), 0
-        # Padding wins only a tie with a window of the worst values, whose first cell should.
+        # Leading padding wins a tie in a window of the worst value: name its first real cell.
         for shift, start, side, step in zip(shifts, starts, sides, self._steps, strict=True):
             if shift < 0:
                 padded: Number = maximum(side.dilation - 1 - start, 0) // side.dilation

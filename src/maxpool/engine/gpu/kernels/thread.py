@@ -1,4 +1,4 @@
-"""What every kernel starts from: its parameters, and the piece of work that falls to a thread."""
+"""What every kernel starts from: its parameters, and the tile that a thread works on."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ def define(spec: Spec, name: str) -> Module:
     module = Module()
     with module.function(name, [INT] * count) as k:
         thread = Thread(k, spec)
-        if spec.group > 1:  # a shuffle needs its whole warp, so spare threads repeat the last piece
+        if spec.group > 1:  # a shuffle needs its whole warp, so spare threads repeat the last tile
             spec.write(thread)
         else:
             with k.when(thread.has_work):
@@ -34,15 +34,15 @@ class Thread:
             k.intrinsic(f"llvm.nvvm.read.ptx.sreg.{name}.x", WORD).to(self.type)
             for name in ("ctaid", "tid")
         )
-        number, pieces = block * BLOCK + within, self.totals.pieces.to(self.type)
-        self.member, piece = number % spec.group, number // spec.group
-        self.has_work = piece < pieces
-        # Neighbouring threads take neighbouring pieces, so that a warp's accesses join up.
-        rest = minimum(piece, pieces - 1) if spec.group > 1 else piece
+        number, tiles = block * BLOCK + within, self.totals.tiles.to(self.type)
+        self.member, tile = number % spec.group, number // spec.group
+        self.has_work = tile < tiles
+        # Neighbouring threads take neighbouring tiles, so that a warp's accesses coalesce.
+        rest = minimum(tile, tiles - 1) if spec.group > 1 else tile
         self.place: list[Value] = []
         for dim in reversed(self.dims[1:]):
-            quotient = _divided(rest, dim.pieces_multiplier, dim.pieces_shift)
-            self.place.insert(0, rest - quotient * dim.pieces)
+            quotient = _divided(rest, dim.tiles_multiplier, dim.tiles_shift)
+            self.place.insert(0, rest - quotient * dim.tiles)
             rest = quotient
         self.place.insert(0, rest)
 
@@ -50,7 +50,7 @@ class Thread:
         return self.k.constant(self.type, number) if isinstance(number, int) else number
 
     def divided(self, number: Value, at: int) -> Value:
-        """By a dim's stride; if it is adaptive, by the extent that is shared among threads."""
+        """Divide by a dim's stride, or for adaptive windows by the extent that is tiled."""
         return _divided(number, self.dims[at].divisor_multiplier, self.dims[at].divisor_shift)
 
     def array(self, which: int, more: bool = False) -> Array:
@@ -66,7 +66,7 @@ class Thread:
         return Array(address, bits, max(lanes, 1), strides, extents)
 
     def from_partner(self, value: Value, distance: int) -> Value:
-        """What the thread whose number differs in the bit `distance` holds as `value`."""
+        """A butterfly shuffle: `value` in the thread whose lane is this one's xor `distance`."""
         k, bits = self.k, value.view(value.type.of("u"))
 
         def word(part: Value) -> Value:
@@ -79,7 +79,7 @@ class Thread:
 
 
 def _divided(number: Value, multiplier: Value, shift: Value) -> Value:
-    """A GPU has no instruction for dividing integers."""
+    """Multiply by a reciprocal: a GPU has no instruction for dividing integers."""
     unsigned = number.type.of("u")
     double = unsigned.of("u", 2 * unsigned.bits)
     a, b, by = (part.view(unsigned).to(double) for part in (number, multiplier, shift))

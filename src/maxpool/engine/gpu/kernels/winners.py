@@ -1,4 +1,4 @@
-"""What the forward kernels share: their orders, and the step from a winning tap to a position."""
+"""What the forward kernels share: comparing, and storing winners and their positions."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def tap_steps(thread: Thread, windows: Sequence[Number]) -> list[Number]:
 
 
 def position(thread: Thread, tap: Value, starts: Sequence[Value], steps: Sequence[Number]) -> Value:
-    """That of `tap`, in the window whose first tap lies at the cell `starts`."""
+    """The index or offset of `tap`, in the window whose first tap is the cell `starts`."""
     spec = thread.spec
     if not spec.indexed and not spec.earlier_bits:
         return tap
@@ -45,7 +45,7 @@ def position(thread: Thread, tap: Value, starts: Sequence[Value], steps: Sequenc
         return found
     strides = thread.array(INPUT).strides
     offset = thread.number(sum(cell * step for cell, step in zip(cells, strides, strict=True)))
-    # An empty window, or one past the edge, points anywhere.
+    # Clamp the load: an empty window, or one past the edge, may point outside the array.
     unsigned = offset.type.of("u")
     offset = minimum(offset.view(unsigned), thread.totals.last_cell.to(unsigned))
     earlier = Array(thread.pointers.earlier, spec.earlier_bits, 1)
