@@ -1,4 +1,4 @@
-"""The cells of a DataArray as they are to be compared, by what its attributes say of them."""
+"""The cells of a DataArray, made ready for comparing: missing cells, sign and negative scale."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
-from ..conventions import missing, packing
+from ..conventions import missing, odim, packing
 from ..conventions.axes import in_array_order
 from ..conventions.missing import Missing
 from ..engine.request import Request
@@ -19,20 +19,14 @@ class Cells(NamedTuple):
     data: Any  # NumPy or Dask, in which a larger cell is a larger physical value
     nodata: Any  # what every missing cell of `data` holds, unless it is NaN; None if none can be
     stored: np.dtype
-    meant: np.dtype  # the type of `data`, whose sign may be another
+    meant: np.dtype  # the type of `data`: `stored` with `_Unsigned` applied
     is_reversed: bool  # by a negative scale
 
     @classmethod
     def of(cls, x: Any, nodata: Any = None) -> Cells:
         """A given `nodata` replaces the declared flags, but not the valid range."""
-        stored, attrs = dtypes.result_dtype(x.dtype), dict(x.attrs)
-        if packing.is_packed(x.encoding):  # xarray has unpacked the cells, but not their limits
-            attrs = {key: value for key, value in attrs.items() if key not in missing.LIMITS}
-        elif x.encoding.get("_Unsigned"):  # likewise their sign
-            signed = {**attrs, "_Unsigned": x.encoding["_Unsigned"]}
-            attrs = missing.with_stored_limits(signed, np.dtype(x.encoding.get("dtype", stored)))
-            del attrs["_Unsigned"]
-        dtype, rule = packing.meant_type(stored, attrs), Missing.of(attrs, stored)
+        stored, attrs = dtypes.result_dtype(x.dtype), odim.with_cf_packing(x.attrs)
+        dtype, rule = packing.meant_type(stored, attrs), missing_cells(x, stored)
         if nodata is not None:
             given = missing.with_meant_sign(dtypes.real_number("nodata", nodata), stored, dtype)
             rule, nodata = rule._replace(flags=()), dtypes.checked_nodata(dtype, given)
@@ -57,6 +51,32 @@ class Cells(NamedTuple):
         return _reversed(values) if self.is_reversed else values
 
 
+def missing_cells(x: Any, dtype: np.dtype) -> Missing:
+    """The rule for a DataArray or Variable whose cells have `dtype`.
+
+    xarray decodes the cells and moves `_FillValue` and the packing into `encoding`, but leaves the
+    limits and the other flags in `attrs` as they are in the file.
+    """
+    attrs, encoding = x.attrs, x.encoding
+    if "nodata" not in missing.flag_names({**encoding, **attrs}):
+        attrs = {key: value for key, value in attrs.items() if key != "nodata"}
+    is_unpacked = packing.is_packed(encoding) and dtypes.is_float(dtype)
+    if not is_unpacked and not encoding.get("_Unsigned"):
+        return Missing.of(attrs, dtype)
+    in_file = {
+        key: attrs[key]
+        for key in (*missing.LIMITS, *missing.OTHER_FLAGS, "actual_range")
+        if key in attrs
+    }
+    in_file |= {key: encoding[key] for key in packing.ATTRIBUTES if key in encoding}
+    rule = Missing.of(in_file, np.dtype(encoding.get("dtype", dtype)))
+    if is_unpacked:
+        rule = rule.unpacked(in_file, dtype)
+        rule = rule._replace(flags=(np.nan, *rule.flags))  # which empty windows then hold
+    decoded = Missing.of({key: attrs[key] for key in missing.FLAGS if key in attrs}, dtype)
+    return rule._replace(flags=(*decoded.flags, *map(dtype.type, rule.flags)))
+
+
 def in_axis_numbers(dims: Sequence[Hashable], request: Request) -> Request:
     """`request` with numbers for the names of dimensions."""
     per_axis = {
@@ -66,5 +86,5 @@ def in_axis_numbers(dims: Sequence[Hashable], request: Request) -> Request:
 
 
 def _reversed(x: Any) -> Any:
-    """Exact, its own inverse, and in the opposite order."""
+    """Reverse the order of values, exactly. Doing it twice restores them."""
     return -x if dtypes.is_float(x.dtype) else ~x

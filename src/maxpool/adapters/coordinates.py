@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..conventions.axes import geographic_direction
-from ..conventions.coordinates import centred
+from ..conventions import coordinates, grid_attributes, packing
+from ..geometry import Axis
+from .cells import missing_cells
 from .grid_mapping import Grid
 
 
@@ -16,19 +18,30 @@ def pooled_coordinates(coords: xr.Coordinates, grid: Grid) -> xr.Coordinates:
     windows, steps = grid.windows, grid.cell_steps(coords)
     kept = coords.to_dataset().drop_dims(list(windows), errors="ignore").copy(deep=False)
     for variable in kept.variables.values():
-        variable.attrs = grid.moved(variable.attrs)
+        if not variable.dims:  # such as a grid mapping
+            variable.attrs = grid.moved(variable.attrs)
     for name, coordinate in coords.variables.items():
         if name not in kept.variables and (data := _numbers_or_times(coordinate)) is not None:
-            wraps = geographic_direction(name, coordinate.attrs) == "x"
-            for at, dim in enumerate(coordinate.dims):
-                if dim in windows:
-                    data = centred(data, at, windows[dim], wraps=wraps, lone_step=steps.get(name))
-            kept.coords[name] = xr.Variable(coordinate.dims, data, dict(coordinate.attrs))
+            along = [windows.get(dim, Axis(1, 1)) for dim in coordinate.dims]
+            attrs = grid_attributes.of_pooled_coordinate(coordinate.attrs, along)
+            if isinstance(data.dtype, np.dtype) and data.dtype.kind in "iuf":
+                data, attrs = _decoded(name, coordinate), coordinates.decoded_attributes(attrs)
+            data = coordinates.pooled(name, coordinate.dims, attrs, windows, steps.get(name), data)
+            kept.coords[name] = xr.Variable(coordinate.dims, data, attrs)
     return kept.coords
 
 
+def _decoded(name: Hashable, coordinate: xr.Variable) -> Any:
+    data, attrs = coordinate.data, coordinate.attrs
+    if packing.is_packed(coordinate.encoding) and data.dtype.kind == "f":
+        if data.ndim > 1:
+            data = missing_cells(coordinate, data.dtype).unified(data, None)
+        attrs = coordinates.decoded_attributes(attrs)
+    return coordinates.decoded(name, data, attrs)
+
+
 def _numbers_or_times(coordinate: xr.Variable) -> Any:
-    """The coordinate's data if there are values between its values, else None."""
+    """The coordinate's data; None for text and the like, which cannot be interpolated."""
     if isinstance(coordinate, xr.IndexVariable) and getattr(coordinate.to_index(), "tz", None):
         return coordinate.to_index().array  # NumPy's times would lose the zone
     data = coordinate.data

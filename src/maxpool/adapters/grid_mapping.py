@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from ..conventions import grid_mapping
+from ..arguments import is_sequence
+from ..conventions import grid_attributes, grid_mapping
 from ..conventions.axes import map_axes
 from ..geometry import AnyAxis, Axis, Plan
 
@@ -17,6 +18,7 @@ class Grid(NamedTuple):
 
     windows: dict[Hashable, AnyAxis]
     plane: tuple[Hashable, ...]
+    sizes: Mapping[Hashable, int]
 
     @classmethod
     def of(cls, x: xr.DataArray, plan: Plan) -> Grid:
@@ -25,11 +27,17 @@ class Grid(NamedTuple):
         found = map_axes(x.dims, attrs, is_map=True)
         plane = tuple(None if axis is None else x.dims[axis] for axis in found)
         windows = {x.dims[i]: axis for i, axis in zip(plan.axes, plan.windows, strict=True)}
-        return cls(windows, (None, None, *x.dims)[-2:] if found == (None, None) else plane)
+        last_two = (None, None, *x.dims)[-2:]
+        return cls(windows, last_two if found == (None, None) else plane, x.sizes)
 
     def moved(self, attrs: Mapping[Any, Any]) -> dict[Any, Any]:
-        """A copy of `attrs` whose transform, GCPs and RPCs describe the pooled array."""
-        return grid_mapping.moved(attrs, *(self.windows.get(d, Axis(1, 1)) for d in self.plane))
+        """A copy of `attrs` in which whatever describes the grid is updated or dropped."""
+        if all(axis.is_identity for axis in self.windows.values()):
+            return dict(attrs)
+        named: Any = attrs.get("spatial:dimensions")
+        plane = named if is_sequence(named) and len(named) == 2 else self.plane
+        windows = (self.windows.get(d, Axis(n := self.sizes.get(d, 1), n)) for d in plane)
+        return grid_attributes.pooled(grid_attributes.without_shape(attrs), *windows)
 
     def cell_steps(self, coords: xr.Coordinates) -> dict[Hashable, float]:
         """How far each spatial coordinate moves from one cell to the next, by the transform."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..conventions.missing import FLAGS
+from ..conventions.missing import flag_names
 from ..engine import dispatch, passes
 from ..engine.positions import Converter
 from ..engine.request import Request
@@ -55,7 +55,8 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
     if not request.segmented:
         grid = Grid.of(x, plan)
         coords, attrs = pooled_coordinates(x.coords, grid), grid.moved(x.attrs)
-    attrs |= {key: declared for key in FLAGS if key in attrs and declared is not None}
+    if declared is not None:
+        attrs |= dict.fromkeys(flag_names(attrs), declared)
     labeller = partial(_labels, x.coords, x.dims, plan, cells.nodata is not None)
     converter = _Labelled(converter, cells._replace(data=None))
     results = []

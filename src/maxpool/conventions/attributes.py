@@ -10,6 +10,10 @@ import numpy as np
 Attributes = Mapping[Any, Any]
 
 
+class NotUnderstood(ValueError):
+    """Metadata that cannot be used. The message completes a note that begins "NAME has"."""
+
+
 def numbers(attrs: Attributes, key: str) -> list[Any]:
     """The attribute as Python's ints and floats; empty if it is absent or holds anything else."""
     items = np.ravel(np.asarray(attrs.get(key, ()), object)).tolist()

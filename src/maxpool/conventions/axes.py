@@ -1,18 +1,16 @@
-"""Which axes are which: those of a map, and those that a caller names."""
+"""Find the axes of a map, and the axes that a caller names."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 from ..arguments import is_sequence
+from . import units
 from .attributes import Attributes, text
 
-# CF allows degrees_north, degree_north, degrees_N, degree_N, degreesN and degreeN.
-_DEGREES = {"y": re.compile("degrees?[_ ]?n(orth)?"), "x": re.compile("degrees?[_ ]?e(ast)?")}
-_GEOGRAPHIC_NAMES = {"lat": "y", "latitude": "y", "lon": "x", "longitude": "x"}
+_GEOGRAPHIC_NAMES = {"lat": "y", "latitude": "y", "lon": "x", "long": "x", "longitude": "x"}
 _PROJECTED_NAMES = {
     "grid_latitude": "y",
     "grid_longitude": "x",
@@ -21,36 +19,39 @@ _PROJECTED_NAMES = {
 
 
 def geographic_direction(name: Hashable, attrs: Attributes) -> str | None:
-    """Of a latitude "y", of a longitude "x". Its name counts where nothing else is said."""
-    units, standard_name = text(attrs, "units").lower(), text(attrs, "standard_name").lower()
+    """Gives "y" for a latitude and "x" for a longitude, by units, standard name or own name."""
+    standard_name, unit = text(attrs, "standard_name").lower(), units.of(attrs)
     if standard_name in _PROJECTED_NAMES:
         return None
-    for way, spelling in _DEGREES.items():
-        if spelling.fullmatch(units):
-            return way
-    if units and not units.startswith("deg"):
+    if text(attrs, "units") and not (unit and unit.is_angle):
         return None
-    return _GEOGRAPHIC_NAMES.get(standard_name) or _GEOGRAPHIC_NAMES.get(str(name).lower())
+    named = _GEOGRAPHIC_NAMES.get(standard_name) or _GEOGRAPHIC_NAMES.get(str(name).lower())
+    return (unit and unit.direction) or named
 
 
-def direction(name: Hashable, attrs: Attributes) -> str | None:
-    """Of a coordinate that runs north and south "y", of one that runs east and west "x"."""
+def claimed_direction(name: Hashable, attrs: Attributes) -> str | None:
+    """Gives "y" or "x" for a coordinate that says it is a map axis, whatever its units."""
     axis = text(attrs, "axis").lower()
     return (
         geographic_direction(name, attrs)
-        or _PROJECTED_NAMES.get(text(attrs, "standard_name").lower())
-        or (axis if axis in _DEGREES else None)
+        or (_PROJECTED_NAMES | _GEOGRAPHIC_NAMES).get(text(attrs, "standard_name").lower())
+        or (axis if axis in ("x", "y") else None)
     )
+
+
+def has_map_units(attrs: Attributes) -> bool:
+    """Whether a coordinate is a length or an angle, or has no units at all."""
+    return not text(attrs, "units") or units.of(attrs) is not None
 
 
 def map_axes(
     dims: Sequence[Hashable], coordinates: Mapping[Any, Attributes], *, is_map: bool
 ) -> tuple[int | None, int | None]:
-    """The north-south and the east-west axis, by the attributes of each dimension's coordinate.
+    """The axes that claim to run north-south and east-west, by their coordinates' attributes.
 
-    A picture has dimensions named y and x too, so names suffice only in what `is_map`.
+    A picture has dimensions named y and x too, so those names count only if `is_map`.
     """
-    ways = [direction(dim, coordinates[dim]) if dim in coordinates else None for dim in dims]
+    ways = [claimed_direction(d, coordinates[d]) if d in coordinates else None for d in dims]
     named = [_GEOGRAPHIC_NAMES.get(name, name) for name in (str(dim).lower() for dim in dims)]
 
     def find(way: str) -> int | None:

@@ -2,11 +2,68 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..geometry import AnyAxis, Axis
+from . import missing, packing, units
+from .attributes import Attributes
+from .axes import geographic_direction
+from .missing import Missing
+
+_ENCODING = (*missing.FLAGS, *missing.OTHER_FLAGS, *missing.LIMITS, *packing.ATTRIBUTES)
+_LARGEST_DEGREES = {"y": 90.001, "x": 720}
+
+
+def decoded(name: Hashable, data: Any, attrs: Attributes) -> Any:
+    """A coordinate's stored numbers (NumPy or Dask) unpacked, with NaN for the missing ones.
+
+    An axis keeps cells beyond its valid range, which is often -180 to 180 for 0 to 360.
+    """
+    if data.dtype.kind not in "iuf":
+        return data
+    stored = data.dtype.newbyteorder("=")
+    rule, data = Missing.of(attrs, stored), data.astype(packing.meant_type(stored, attrs))
+    rule = rule if data.ndim > 1 else Missing(rule.flags)
+    hidden = np.isin(data, rule.flags)
+    hidden = hidden if rule.low is None else hidden | (data < rule.low)
+    hidden = hidden if rule.high is None else hidden | (data > rule.high)
+    if packing.is_packed(attrs):
+        scale, offset = packing.scale_and_offset(attrs)
+        data = data.astype(float) * scale + offset
+    if data.ndim > 1 and (way := geographic_direction(name, attrs)):  # undeclared, such as -999
+        hidden = hidden | (abs(data * units.in_degrees(attrs)) > _LARGEST_DEGREES[way])
+    is_lazy = not isinstance(hidden, np.ndarray | np.generic)
+    if (rule != Missing() or data.dtype.kind == "f") if is_lazy else hidden.any():
+        return np.where(hidden, np.nan, data)
+    return data
+
+
+def decoded_attributes(attrs: Attributes) -> dict[Any, Any]:
+    """The attributes that still hold for the result of `decoded`."""
+    return {key: value for key, value in attrs.items() if key not in _ENCODING}
+
+
+def pooled(
+    name: Hashable,
+    dims: Sequence[Hashable],
+    attrs: Attributes,
+    windows: Mapping[Any, AnyAxis],
+    lone_step: float | None,
+    data: Any,
+) -> Any:
+    """A decoded coordinate at the centres of the `windows`. One beside a missing cell is missing.
+
+    `lone_step` is the cell size to use along an axis of one cell.
+    """
+    is_longitude = geographic_direction(name, attrs) == "x"
+    period = 360 / abs(units.in_degrees(attrs)) if is_longitude else None
+    for at, dim in enumerate(dims):
+        if dim in windows and not windows[dim].is_identity:
+            data = centred(data, at, windows[dim], period=period, lone_step=lone_step)
+    return data
 
 
 def footprint(axis: AnyAxis) -> tuple[float, float]:
@@ -17,12 +74,16 @@ def footprint(axis: AnyAxis) -> tuple[float, float]:
 
 
 def centred(
-    data: Any, at: int, axis: AnyAxis, *, wraps: bool = False, lone_step: float | None = None
+    data: Any,
+    at: int,
+    axis: AnyAxis,
+    *,
+    wraps: bool = False,
+    period: float | None = None,
+    lone_step: float | None = None,
 ) -> Any:
-    """`data` interpolated along its axis `at`, and extrapolated for windows that overhang.
-
-    Longitudes `wraps`. A single cell has no neighbour to measure a step by, and takes `lone_step`.
-    """
+    """`data` interpolated along its axis `at`, and extrapolated for windows that overhang."""
+    period = 360 if wraps else period
     start, length = footprint(axis)
     centres = start + (np.arange(axis.length) + 0.5) * length - 0.5
     if axis.size == 0:
@@ -37,15 +98,15 @@ def centred(
     dtype = data.dtype
     if dtype.kind in "iuf":
         data = data.astype(np.float64)
-    elif isinstance(dtype, np.dtype) and dtype.kind in "mM":  # room for half a second
+    elif isinstance(dtype, np.dtype) and dtype.kind in "mM":  # a centre may fall on half a second
         data = data.astype(np.promote_types(dtype, f"{dtype.kind}8[us]"))
 
     upper = np.minimum(cells + 1, axis.size - 1)
     step = take(upper) - take(np.maximum(upper - 1, 0))
     if axis.size == 1 and lone_step and dtype.kind in "iuf":
         step = step + lone_step
-    if wraps and dtype.kind in "iuf":  # the short way across the antimeridian
-        step = step - 360 * np.round(step / 360)
+    if period and dtype.kind in "iuf":  # the short way across the antimeridian
+        step = step - period * np.round(step / period)
     halves = 2 * (centres - cells).reshape(-1, *[1] * (data.ndim - at - 1))
     if isinstance(axis, Axis):  # a centre is on a cell or between two, so times can stay exact
         halves = halves.astype(np.int64)

@@ -27,7 +27,7 @@ class ControlPoint(NamedTuple):
 
 
 class Georeferencing(NamedTuple):
-    """`crs`, a WKT or a code, belongs to the transform, the centres, or else the control points."""
+    """`crs` is a WKT or a code. It applies to the transform or centres, else to the GCPs."""
 
     crs: str | None = None
     transform: Transform | None = None
@@ -41,7 +41,7 @@ class Georeferencing(NamedTuple):
         return not any(self)
 
     def pooled(self, rows: AnyAxis, cols: AnyAxis) -> Georeferencing:
-        """The same ground under cells that are each centred on their window, as a raster has it."""
+        """For the pooled raster, whose cells are each centred on their window."""
         (top, height), (left, width) = footprint(rows), footprint(cols)
         transform, rpcs = self.transform, self.rpcs
         if transform is not None:

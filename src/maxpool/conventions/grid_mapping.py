@@ -1,22 +1,23 @@
-"""A placement as attributes: CF's grid mappings, and what GDAL and rioxarray add to them."""
+"""Georeferencing as attributes: CF's grid mappings, and what GDAL and rioxarray add to them."""
 
 from __future__ import annotations
 
 import json
 import re
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from ..geometry import AnyAxis
-from .attributes import Attributes, text
+from .attributes import Attributes, numbers, text
 from .georeferencing import ControlPoint, Georeferencing, Transform
 
 USUAL_NAME = "spatial_ref"  # rioxarray's, which it looks for even where no attribute names it
 _WKT_ATTRIBUTES = ("crs_wkt", "spatial_ref")
 _CRS = re.compile(r"\w+ ?\[|\w+:\w+|\+\w+=")  # a WKT, a code or PROJ's parameters
-_GDAL_ORDER = [2, 0, 1, 5, 3, 4]  # its six numbers, as places in a transform
+_GDAL_ORDER = [2, 0, 1, 5, 3, 4]  # where a transform has each of GDAL's six numbers
 _MALFORMED = (KeyError, TypeError, ValueError)  # or somebody else's attribute of the same name
 
 
@@ -32,11 +33,12 @@ def names(attrs: Attributes) -> dict[str, list[str]]:
 
 
 def georeferencing(attrs: Attributes) -> Georeferencing:
-    """What a grid mapping says without CF's parameters and the coordinates."""
+    """The WKT, transform, GCPs and RPCs in a grid mapping. `projections` reads CF's parameters."""
     by_gdal = attrs["_CRS"] if isinstance(attrs.get("_CRS"), dict) else {}  # in Zarr
-    texts = (*(text(attrs, key) for key in _WKT_ATTRIBUTES), text(by_gdal, "wkt"))
-    crs = next(filter(_CRS.match, texts), None)
-    return Georeferencing(crs, _transform(attrs), _gcps(attrs), _rpcs(attrs))
+    texts = [text(attrs, key) for key in (*_WKT_ATTRIBUTES, "proj:wkt2", "proj:code")]
+    crs = next(filter(_CRS.match, [*texts, text(by_gdal, "wkt")]), None)
+    transform = _transform(attrs) or zarr_transform(attrs)
+    return Georeferencing(crs, transform, _gcps(attrs), _rpcs(attrs))
 
 
 def attributes(place: Georeferencing) -> dict[str, str]:
@@ -64,16 +66,25 @@ def without_transform(attrs: Attributes) -> dict[Any, Any]:
 
 
 def moved(attrs: Attributes, rows: AnyAxis, cols: AnyAxis) -> dict[Any, Any]:
-    """A copy of `attrs` whose transform, GCPs and RPCs describe the pooled grid."""
-    if rows.is_identity and cols.is_identity:
-        return dict(attrs)
-    result = without_transform(attrs)  # if malformed
-    result |= attributes(georeferencing(attrs)._replace(crs=None).pooled(rows, cols))
-    old = attrs.get("transform")  # from xarray's former `open_rasterio`
-    if isinstance(old, tuple | list | np.ndarray) and len(old) in (6, 9):
-        new = Georeferencing(transform=tuple(old[:6])).pooled(rows, cols).transform
-        result["transform"] = (*(new or ()), *map(float, old[6:]))
-    return result
+    return import_module(f"{__package__}.grid_attributes").pooled(attrs, rows, cols)
+
+
+def affine(attrs: Attributes, key: str) -> Transform | None:
+    """An attribute that holds a transform in rasterio's order, with or without its last row."""
+    given: Any = attrs.get(key)
+    found = list(given) if hasattr(given, "to_gdal") else numbers(attrs, key)  # an Affine
+    return tuple(map(float, found[:6])) if len(found) in (6, 9) else None
+
+
+def zarr_transform(attrs: Attributes) -> Transform | None:
+    """Zarr's `spatial:transform`, counted from the first cell's corner like every other."""
+    transform = affine(attrs, "spatial:transform")
+    if transform is None or attrs.get("spatial:transform_type", "affine") != "affine":
+        return None
+    if attrs.get("spatial:registration") != "node":
+        return transform
+    a, b, c, d, e, f = transform
+    return a, b, c - (a + b) / 2, d, e, f - (d + e) / 2
 
 
 def _transform(attrs: Attributes) -> Transform | None:

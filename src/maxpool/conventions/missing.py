@@ -1,8 +1,9 @@
-"""Which cells are missing: CF's `_FillValue`, `missing_value` and valid range."""
+"""Which cells are missing: CF's flags and valid range, `nodata`, and ODIM's `undetect`."""
 
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from . import packing
 from .attributes import Attributes, numbers
 
 FLAGS = ("_FillValue", "missing_value")
+# Open Data Cube's and ODIM's, then xradar's name for ODIM's. xarray does not mask these.
+OTHER_FLAGS = ("nodata", "undetect", "_Undetect")
 LIMITS = ("valid_range", "valid_min", "valid_max")
 
 
@@ -25,14 +28,14 @@ class Missing(NamedTuple):
 
     @classmethod
     def of(cls, attrs: Attributes, stored: np.dtype) -> Missing:
-        """For cells of `packing.meant_type(stored, attrs)`. What none can hold marks none."""
+        """For cells of `packing.meant_type(stored, attrs)`. A flag that does not fit is ignored."""
         dtype = np.empty(0, packing.meant_type(stored, attrs)).real.dtype
 
         def meant(key: str) -> list[Any]:
             return [with_meant_sign(value, stored, dtype) for value in numbers(attrs, key)]
 
         flags = []
-        for value in (value for key in FLAGS for value in meant(key)):
+        for value in (value for key in flag_names(attrs) for value in meant(key)):
             with suppress(ValueError):
                 flags.append(dtypes.scalar_of(dtype, "nodata", value))
         limits = meant("valid_range")
@@ -43,6 +46,20 @@ class Missing(NamedTuple):
         if dtype.kind in "iu" and _are_physical(limits, dtype, attrs):
             limits = _packed(limits, attrs)
         return cls(tuple(dict.fromkeys(flags)), *_in_type(limits, dtype))
+
+    def unpacked(self, attrs: Attributes, dtype: np.dtype) -> Missing:
+        """The same rule for cells that xarray has unpacked to `dtype`, as `attrs` say."""
+
+        def physical(limit: Any, outwards: float) -> Any:
+            if limit is None:
+                return None
+            margin = outwards if limit.dtype.kind in "iu" else 0  # half a step absorbs rounding
+            return packing.unpacked(float(limit) + margin, attrs, dtype)[()]
+
+        low, high = physical(self.low, -0.5), physical(self.high, 0.5)
+        if packing.scale_and_offset(attrs)[0] < 0:
+            low, high = high, low
+        return Missing(tuple(packing.unpacked(self.flags, attrs, dtype)), low, high)
 
     def nodata(self, dtype: np.dtype) -> Any:
         """One value that can stand for all missing cells; None if none can be missing."""
@@ -67,8 +84,41 @@ class Missing(NamedTuple):
         return np.where(hidden, x.dtype.type(np.nan if nodata is None else nodata), x)
 
 
+def flag_names(attrs: Attributes) -> list[str]:
+    """The attributes that mark missing cells, the main one first.
+
+    A `_FillValue` overrides `nodata`, unless it is the NaN that xarray gives every float array.
+    """
+    is_overridden = any(fill == fill for fill in numbers(attrs, "_FillValue"))
+    is_overridden &= "undetect" not in attrs  # ODIM's pair always holds
+    names = (*FLAGS, *OTHER_FLAGS)
+    return [name for name in names if name in attrs and not (name == "nodata" and is_overridden)]
+
+
+def gdal_nodata_range(nodata: float, dtype: np.dtype) -> tuple[Any, Any] | None:
+    """The lowest and highest float that GDAL's mask takes for `nodata`; None if only itself."""
+    if dtype.kind != "f" or not nodata or not math.isfinite(nodata):
+        return None
+    size, bits = dtype.type(abs(nodata)), np.dtype(f"i{dtype.itemsize}")
+    epsilon = dtype.type(np.finfo(np.float32).eps)  # for float64 too
+
+    def cell(pattern: int) -> Any:
+        return bits.type(pattern).view(dtype)
+
+    def is_equal(pattern: int) -> bool:
+        x = cell(pattern)
+        with np.errstate(over="ignore"):  # GDAL's sum overflows too
+            return bool(x == size or abs(x - size) < epsilon * (x + size) * dtype.type(2))
+
+    # Positive floats rise with their bit patterns.
+    own, infinity = int(size.view(bits)), int(dtype.type(np.inf).view(bits))
+    first = bisect_left(range(own), True, key=is_equal)
+    last = own + bisect_left(range(own, infinity), True, key=lambda n: not is_equal(n)) - 1
+    return (cell(first), cell(last)) if nodata > 0 else (-cell(last), -cell(first))
+
+
 def with_stored_limits(attrs: Attributes, stored: np.dtype) -> dict[Any, Any]:
-    """`attrs` with its limits as plain values of the meant type, which is how CF wants them."""
+    """`attrs` with its limits as CF wants them: packed, and of the cells' own type."""
     rule, dtype = Missing.of(attrs, stored), packing.meant_type(stored, attrs)
     result = {key: value for key, value in attrs.items() if key not in LIMITS}
     if dtype.kind not in "iuf":
@@ -81,6 +131,7 @@ def with_stored_limits(attrs: Attributes, stored: np.dtype) -> dict[Any, Any]:
 
 
 def with_meant_sign(value: Any, stored: np.dtype, meant: np.dtype) -> Any:
+    """A flag or limit with `_Unsigned` applied: int8's -1 is 255."""
     if {stored.kind, meant.kind} == {"i", "u"}:
         with suppress(ValueError):
             return dtypes.scalar_of(stored, "nodata", value).astype(meant).item()

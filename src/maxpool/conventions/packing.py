@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .attributes import Attributes, number, text
@@ -17,7 +19,19 @@ def is_packed(attrs: Attributes) -> bool:
     return "scale_factor" in attrs or "add_offset" in attrs
 
 
+def unpacked(values: Any, attrs: Attributes, dtype: np.dtype) -> np.ndarray:
+    """Physical values in the float type `dtype`, rounded step by step as xarray rounds them."""
+    result = np.array(values, dtype)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for key, apply in (("scale_factor", np.multiply), ("add_offset", np.add)):
+            if number(attrs, key) is not None:
+                given = np.asarray(attrs[key])  # its own type decides the rounding
+                factor = given.flat[0] if given.dtype.kind == "f" else number(attrs, key)
+                apply(result, attrs[key] if type(attrs[key]) is float else factor, out=result)
+    return result
+
+
 def meant_type(stored: np.dtype, attrs: Attributes) -> np.dtype:
-    """The type that the bits are meant as. Classic NetCDF has signed integers only."""
+    """The type with `_Unsigned` applied. Classic NetCDF can only store signed integers."""
     kind = {"true": "u", "false": "i"}.get(text(attrs, "_Unsigned").lower())
     return np.dtype(f"{kind}{stored.itemsize}") if kind and stored.kind in "iu" else stored

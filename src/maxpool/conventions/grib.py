@@ -1,0 +1,170 @@
+"""GRIB: the grid of each field, which GDAL does not tell, and names from the tags that it gives."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import IO, NamedTuple
+
+import numpy as np
+
+TIME_UNITS = "seconds since 1970-01-01"
+_SEARCHED_BYTES = 4096  # for the next message, behind a bulletin's heading or padding
+_LON_LAT, _GAUSSIAN = "longitude-latitude", "Gaussian"
+_MOST_GAUSSIAN_ROWS = 16_000  # of the finest grid that ECMWF defines
+# By edition, then by the number of the grid's template.
+_KINDS = {
+    1: {0: _LON_LAT, 4: _GAUSSIAN, 10: "rotated", 14: "rotated Gaussian", 90: "space view"}
+    | {1: "Mercator", 3: "Lambert", 5: "polar stereographic"}
+    | dict.fromkeys([50, 60, 70, 80], "spherical harmonic"),
+    2: {0: _LON_LAT, 40: _GAUSSIAN, 1: "rotated", 41: "rotated Gaussian", 90: "space view"}
+    | {10: "Mercator", 12: "transverse Mercator", 20: "polar stereographic", 30: "Lambert"}
+    | {31: "Albers", 140: "Lambert azimuthal"}
+    | {100: "icosahedral", 101: "unstructured", 150: "HEALPix", 204: "curvilinear"}
+    | dict.fromkeys([50, 51, 52, 53], "spherical harmonic"),
+}
+# Where the grid's section has its scanning mode, by edition and template.
+_SCANNING_AT = {
+    1: dict.fromkeys([0, 1, 3, 4, 5, 10, 14, 90], 27),
+    2: {0: 71, 1: 71, 40: 71, 41: 71, 10: 59, 12: 59, 20: 64, 30: 64, 31: 64, 90: 63, 140: 63},
+}
+
+
+class Grid(NamedTuple):
+    """A field's grid definition section."""
+
+    edition: int
+    section: bytes
+
+    @property
+    def template(self) -> int:
+        return self._at((5, 1), (12, 2))
+
+    @property
+    def is_reduced(self) -> bool:
+        """Whether its rows differ in length."""
+        has_rows = self.template in _SCANNING_AT[self.edition]
+        return has_rows and self._at((6, 2), (30, 4)) == (0xFFFF, 0xFFFFFFFF)[self.edition - 1]
+
+    @property
+    def kind(self) -> str:
+        name = _KINDS[self.edition].get(self.template, f"template {self.template}")
+        return f"reduced {name}" if self.is_reduced else name
+
+    @property
+    def is_raster(self) -> bool:
+        return self.template in _SCANNING_AT[self.edition] and not self.is_reduced
+
+    @property
+    def scanning(self) -> int:
+        """The bits are 128 for east to west, 64 for south to north, and 32 for column by column."""
+        return self.section[_SCANNING_AT[self.edition][self.template]]
+
+    @property
+    def corners(self) -> tuple[float, ...] | None:
+        """The first latitude and longitude, then the last, of a grid along parallels."""
+        if self.kind not in (_LON_LAT, _GAUSSIAN):
+            return None
+        if self.edition == 1:
+            return tuple(_signed(self.section[at : at + 3]) / 1e3 for at in (10, 13, 17, 20))
+        angle, parts = _unsigned(self.section[38:42]), _unsigned(self.section[42:46])
+        unit = angle / parts if 0 < angle < 0xFFFFFFFF and parts else 1e-6
+        return tuple(_signed(self.section[at : at + 4]) * unit for at in (46, 50, 55, 59))
+
+    @property
+    def identity(self) -> bytes:
+        """Equal for equal grids. Edition 1 appends the vertical levels, and flags the winds."""
+        if self.edition == 1:
+            end = self.section[4] - 1 if self.section[3] else 42
+            return (self.section[5:16] + self.section[17:end]).rstrip(b"\0")
+        # The byte before the flags of the winds ends the first point, in all usual templates.
+        at = 54 if self.template in (0, 1, 40, 41) else 46
+        return self.section[12:at] + self.section[at + 1 :]
+
+    def latitudes(self, count: int) -> np.ndarray | None:
+        """Of the `count` rows, from the north; None if the section contradicts itself."""
+        first, _, last, _ = self.corners or (np.nan,) * 4
+        north, south = max(first, last), min(first, last)
+        if self.kind != _GAUSSIAN:
+            return np.linspace(north, south, count)
+        half = self._at((25, 2), (67, 4))
+        if not 0 < half <= _MOST_GAUSSIAN_ROWS // 2:
+            return None
+        every, slack = gaussian_latitudes(2 * half), 20 / half  # under a quarter of a row
+        rows = every[(south - slack < every) & (every < north + slack)]
+        return rows if len(rows) == count else None
+
+    def _at(self, *places: tuple[int, int]) -> int:
+        """The number at a place, given as its start and length in each edition."""
+        start, length = places[self.edition - 1]
+        return _unsigned(self.section[start : start + length])
+
+
+def gaussian_latitudes(count: int) -> np.ndarray:
+    """From the north: the roots of a Legendre polynomial, by Newton's method.
+
+    NumPy's `leggauss` solves a dense eigenproblem, which takes seconds for a modern grid.
+    """
+    polynomial = np.polynomial.Legendre.basis(count)
+    slope = polynomial.deriv()
+    sines = np.cos(np.pi * (np.arange(count) + 0.75) / (count + 0.5))
+    for _ in range(3):
+        sines -= polynomial(sines) / slope(sines)
+    return np.degrees(np.arcsin(sines))
+
+
+def grids(file: IO[bytes]) -> Iterator[Grid | None]:
+    """The grid of each field in a file; None for one that only gives its grid's number."""
+    start = 0
+    while True:
+        file.seek(start)
+        head = file.read(_SEARCHED_BYTES)
+        if not (found := re.search(rb"GRIB...[\1\2].{8}", head, re.DOTALL)):
+            return
+        start, head = start + found.start(), found[0]
+        length = _unsigned(head[4:7] if head[7] == 1 else head[8:16])
+        if head[7] == 1:
+            file.seek(start + 8 + _unsigned(head[8:11]))
+            section = file.read(42)
+            yield Grid(1, section[: _unsigned(section[:3])]) if head[15] & 128 else None
+        else:
+            yield from _grids_of_message(file, start + 16, start + length - 4)
+        start += max(length, len(head))
+
+
+def _grids_of_message(file: IO[bytes], start: int, end: int) -> Iterator[Grid | None]:
+    grid = None
+    while start < end:
+        file.seek(start)
+        head = file.read(128)
+        if len(head) < 5 or (length := _unsigned(head[:4])) < 5:
+            return
+        if head[4] == 3:
+            grid = Grid(2, head[:length])
+        elif head[4] == 7:
+            yield grid
+        start += length
+
+
+def valid_time(tags: Mapping[str, str]) -> int | None:
+    """In `TIME_UNITS`."""
+    found = re.match(r" *(-?\d+)", tags.get("GRIB_VALID_TIME", ""))
+    return int(found[1]) if found else None
+
+
+def layer_name(tags: Mapping[str, str]) -> str:
+    """Its time, level and parameter, such as "2020-07-01T12:00:00 85000-ISBL TMP"."""
+    seconds = valid_time(tags)
+    date = "" if seconds is None else (datetime(1970, 1, 1) + timedelta(0, seconds)).isoformat()
+    return " ".join(filter(None, [date, tags.get("GRIB_SHORT_NAME"), tags.get("GRIB_ELEMENT")]))
+
+
+def _unsigned(data: bytes) -> int:
+    return int.from_bytes(data, "big")
+
+
+def _signed(data: bytes) -> int:
+    """GRIB's first bit is the sign, and the rest the magnitude."""
+    sign = 1 << 8 * len(data) - 1
+    return sign - _unsigned(data) if _unsigned(data) & sign else _unsigned(data)

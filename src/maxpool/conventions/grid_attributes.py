@@ -1,0 +1,124 @@
+"""The one list of attributes that describe a grid. An output updates each of them, or drops it.
+
+Every other attribute is the user's, and is kept.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ..geometry import AnyAxis
+from . import grid_mapping
+from .attributes import Attributes, number, numbers
+from .coordinates import footprint
+from .georeferencing import Georeferencing, Transform
+
+_OF_THE_MAP = re.compile(
+    r"""
+    # GDAL, rioxarray, STAC and Zarr's conventions
+      geo_?transform(_\w+)? | affine(_transform)? | gcps | rpcs | bbox | extent | gsd | geobox
+    | spatial:(?!dimensions$|registration$|transform_type$).*
+    | proj:(bbox|centroid|geometry|shape|transform)
+    # Pixel sizes
+    | (\w+_)?(spatial|horizontal|grid|pixel|[xy]|lat(itude)?|lon(gitude)?)
+        _?(res(olution)?|spacing|step)
+    | res(olution)?_?[xy] | d[xy] | (cell|pixel|voxel)_?(size|width|height)\w* | element_size_um
+    | physicalsize[xy](unit)? | tifftag_([xy]resolution|resolutionunit)
+    # Extents: ACDD's, and those of NASA's and GDAL's NetCDF files
+    | geospatial_(l(at|on)_(min|max)|bounds) | (north|south|east|west)(ern)?_?most_\w+
+    | (north|south|east|west)_?bounding_?coordinate | (sw|ne)_point_l\w+ | number_of_(lines|columns)
+    | [xy]llc(orner|enter) | ncols | nrows | structmetadata.* | \w*gridheader
+    # WRF, ODIM and cfgrib
+    | (west-east|south-north)_(grid_dimension|patch_\w+) | grid_(d[xy]|n[xy]|[xy]0[01])
+    | [xy](scale|size) | (ll|ul|ur|lr)_(lat|lon|x|y) | rscale | rstart | nbins | nrays
+    | grib_(n[xyij]?|d[xy]in\w+|numberofpoints|pl|[ij](direction|scans)\w+|\w+gridpoint\w*)
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+# These also have other meanings, as in transform="log", so they count only if they hold a number.
+_OF_THE_MAP_IF_NUMERIC = ("transform", "res", "resolution", "bounds", "spec", "shape", "spacing")
+_OF_EVERY_AXIS = ("multiscales", "ome", "_ChunkSizes")
+_OF_A_COORDINATE = ("actual_range", "bounds", "climatology", "edges")
+_STEPS = ("resolution", "res", "step", "spacing")
+_AFFINES = ("transform", "proj:transform", "spatial:transform")
+
+
+def describes_the_map(key: Any, value: Any) -> bool:
+    if key in _OF_THE_MAP_IF_NUMERIC:
+        return not isinstance(value, str) or re.search(r"(?<![a-zA-Z\d])\d", value) is not None
+    if key == "area":  # Satpy's is an object
+        return hasattr(value, "get_lonlats")
+    return isinstance(key, str) and _OF_THE_MAP.fullmatch(key) is not None
+
+
+def without_grid(attrs: Attributes) -> dict[Any, Any]:
+    """For an array whose rows or columns have changed in a way that is not known."""
+    return {k: v for k, v in without_shape(attrs).items() if not describes_the_map(k, v)}
+
+
+def without_shape(attrs: Attributes) -> dict[Any, Any]:
+    """For an array that has changed along any axis."""
+    return {key: value for key, value in attrs.items() if key not in _OF_EVERY_AXIS}
+
+
+def restated(attrs: Attributes, place: Georeferencing, shape: tuple[int, int]) -> dict[Any, Any]:
+    """For a grid that is known to lie at `place`. It gains no attribute that it did not have."""
+    new = grid_mapping.attributes(place._replace(crs=None)) | _of_shape(shape)
+    if (transform := place.transform) is not None:
+        new |= {
+            key: _like(attrs[key], transform) for key in _AFFINES if grid_mapping.affine(attrs, key)
+        }
+        if transform[1] == transform[3] == 0 and len(old := numbers(attrs, "res")) == 2:
+            sizes = (abs(transform[0]), abs(transform[4]))
+            new["res"] = tuple(
+                size if was > 0 else -size for size, was in zip(sizes, old, strict=True)
+            )
+    return _updated(attrs, new)
+
+
+def pooled(attrs: Attributes, rows: AnyAxis, cols: AnyAxis) -> dict[Any, Any]:
+    """For the pooled grid, where only the attributes themselves say where it lay."""
+    if rows.is_identity and cols.is_identity:
+        return dict(attrs)
+    place = grid_mapping.georeferencing(attrs)._replace(crs=None).pooled(rows, cols)
+    new = grid_mapping.attributes(place) | _of_shape((rows.length, cols.length))
+    transforms = {key: grid_mapping.affine(attrs, key) for key in _AFFINES}
+    for key, old in (
+        transforms | {"spatial:transform": grid_mapping.zarr_transform(attrs)}
+    ).items():
+        if moved := Georeferencing(transform=old).pooled(rows, cols).transform:
+            new[key] = _like(attrs[key], moved)
+    if len(sizes := numbers(attrs, "res")) == 2:
+        new["res"] = (sizes[0] * footprint(cols)[1], sizes[1] * footprint(rows)[1])
+    return _updated(attrs, new)
+
+
+def of_pooled_coordinate(attrs: Attributes, windows: list[AnyAxis]) -> dict[Any, Any]:
+    """For a coordinate that has these `windows` along its dimensions."""
+    if all(axis.is_identity for axis in windows):
+        return dict(attrs)
+    result = {k: v for k, v in without_grid(attrs).items() if k not in (*_OF_A_COORDINATE, *_STEPS)}
+    for key in _STEPS:
+        if len(windows) == 1 and (step := number(attrs, key)) is not None:
+            result[key] = step * footprint(windows[0])[1]
+    return result
+
+
+def _updated(attrs: Attributes, new: dict[str, Any]) -> dict[Any, Any]:
+    if "spatial:transform" in new:
+        new = new | {"spatial:registration": "pixel"}
+    kept = without_grid(attrs) | new
+    return {key: kept[key] for key in attrs if key in kept}
+
+
+def _of_shape(shape: tuple[int, int]) -> dict[str, Any]:
+    return {"spatial:shape": list(shape), "proj:shape": list(shape)}
+
+
+def _like(old: Any, transform: Transform) -> Any:
+    """`transform` with as many numbers as `old`, and in a list, or an Affine, if that is one."""
+    if hasattr(old, "to_gdal"):
+        return type(old)(*transform)
+    numbers = (*transform, 0.0, 0.0, 1.0)[: len(old)]
+    return list(numbers) if isinstance(old, list) else numbers

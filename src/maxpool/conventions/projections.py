@@ -1,0 +1,128 @@
+"""Map projections, through pyproj: from CF's parameters and back, and the unit of their axes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import extras
+from . import units
+from .attributes import Attributes, NotUnderstood, number, numbers, text
+from .georeferencing import WGS84
+from .units import Unit
+
+_EQUATOR_METRES = 40_075_000
+_LATITUDE = "latitude_of_projection_origin"
+# Files mix up the names in each group. pyproj reads one of them, and takes 0 or 1 if it is absent.
+_LONGITUDES = (
+    "longitude_of_projection_origin",
+    "longitude_of_central_meridian",
+    "straight_vertical_longitude_from_pole",
+)
+_SCALES = ("scale_factor_at_projection_origin", "scale_factor_at_central_meridian")
+_CONES = ("lambert_conformal_conic", "albers_conical_equal_area")
+_AZIMUTHAL = (
+    "azimuthal_equidistant",
+    "lambert_azimuthal_equal_area",
+    "orthographic",
+    "stereographic",
+)
+_EARTH = ("semi_major_axis", "earth_radius", "longitude_of_prime_meridian")
+_FLATTENING = {"semi_minor_axis", "inverse_flattening", "earth_radius"}
+_ROTATED = "rotated_latitude_longitude"
+_WKT = ("crs_wkt", "spatial_ref")  # malformed ones, or they would have been used
+
+
+def parsed(crs: str) -> Any:
+    pyproj = extras.require("pyproj", "a grid mapping")
+    try:
+        return pyproj.CRS(crs)
+    except pyproj.exceptions.CRSError:
+        raise NotUnderstood(f"a CRS that PROJ does not know ({crs[:60]})") from None
+
+
+def is_projected(crs: str) -> bool:
+    return not crs.startswith(("GEOGC", WGS84)) and parsed(crs).is_projected
+
+
+def geographic_from_parameters(mapping: Attributes) -> str | None:
+    """The CRS for axes in degrees. Any projection in the mapping belongs to other coordinates."""
+    is_geographic = text(mapping, "grid_mapping_name") in ("latitude_longitude", _ROTATED)
+    return from_parameters(mapping, None) if is_geographic else None
+
+
+def from_parameters(mapping: Attributes, axis_unit: Unit | None) -> str | None:
+    """The WKT of a grid mapping that has CF's parameters; None if it names no projection."""
+    kind = text(mapping, "grid_mapping_name")
+    if not kind:
+        return None
+    if kind == "latitude_longitude" and not any(key in mapping for key in _EARTH):
+        return WGS84
+    pyproj = extras.require("pyproj", "a grid mapping")
+    try:
+        parameters = {key: np.asarray(value).tolist() for key, value in mapping.items()}
+        if kind not in ("latitude_longitude", _ROTATED):
+            parameters |= _implied(kind, mapping) | _false_origin(mapping, axis_unit)
+        if "semi_major_axis" in mapping and not mapping.keys() & _FLATTENING:
+            parameters["earth_radius"] = parameters.pop("semi_major_axis")
+        known = {key: value for key, value in parameters.items() if key not in _WKT}
+        return pyproj.CRS.from_cf(known).to_wkt()
+    except (pyproj.exceptions.CRSError, KeyError, TypeError, ValueError) as error:
+        cause = f"it lacks {error.args[0]}" if isinstance(error, KeyError) else str(error)[:200]
+        raise NotUnderstood(f"a grid mapping, {kind}, that is not understood ({cause})") from None
+
+
+def _implied(kind: str, mapping: Attributes) -> dict[str, Any]:
+    """The parameters that pyproj would replace by a default, though the mapping implies them."""
+    implied: dict[str, Any] = {}
+    for names in (_LONGITUDES, _SCALES):
+        given = [value for name in names for value in numbers(mapping, name)]
+        implied |= {name: given[0] for name in names if given and name not in mapping}
+    if not any(name in mapping for name in _LONGITUDES):
+        raise KeyError("a central longitude")
+    parallels, origin = numbers(mapping, "standard_parallel"), number(mapping, _LATITUDE)
+    if kind in _CONES and len(parallels) == 1:  # a tangent cone is a secant one, twice the same
+        implied["standard_parallel"] = parallels * 2
+        implied[_LATITUDE] = parallels[0] if origin is None else origin
+    elif origin is None and kind in (*_CONES, *_AZIMUTHAL):
+        raise KeyError(_LATITUDE)
+    if kind in _CONES and any(number(mapping, name, 1) != 1 for name in _SCALES):
+        raise ValueError("CF's cones have no scale factor")
+    if kind == "polar_stereographic" and len(parallels) == 1 and origin:
+        implied["standard_parallel"] = math.copysign(parallels[0], origin)
+    return implied
+
+
+def _false_origin(mapping: Attributes, axis_unit: Unit | None) -> dict[str, float]:
+    """In metres. CF has it in the axes' unit, but many files with axes in km give metres."""
+    metres = axis_unit.size if axis_unit and not axis_unit.is_angle else 1
+    origin = {key: number(mapping, key, 0) * metres for key in ("false_easting", "false_northing")}
+    return origin if max(map(abs, origin.values())) < _EQUATOR_METRES else {}
+
+
+def to_parameters(crs: str) -> dict[str, Any]:
+    """CF's parameters, but none for an oblique Mercator, whose skew CF has no name for."""
+    found = parsed(crs)
+    return {} if "Oblique Mercator" in found.to_wkt() else found.to_cf()
+
+
+def unit(crs: str) -> Unit:
+    """The unit of the CRS's own axes."""
+    found = parsed(crs)
+    size = found.axis_info[0].unit_conversion_factor
+    return Unit(round(math.degrees(size), 12), True) if found.is_geographic else Unit(size)
+
+
+def factor(crs: str, name: str, attrs: Attributes) -> float:
+    """What turns the values of the axis `name` into the unit of the `crs`."""
+    given, own = units.of(attrs), unit(crs)
+    if given is None:
+        return 1
+    if given.is_angle == own.is_angle:
+        return 1 if math.isclose(given.size, own.size, rel_tol=1e-12) else given.size / own.size
+    if given.is_angle and (height := to_parameters(crs).get("perspective_point_height")):
+        return math.radians(given.size) * height  # a geostationary satellite's scan angle
+    wanted = "an angle" if own.is_angle else "a length"
+    raise NotUnderstood(f"{name} in {text(attrs, 'units')!r}, where its CRS needs {wanted}")
