@@ -57,22 +57,23 @@ def prepare(
     cut = 0 if wanted == "coords" else cut
     rows, columns = prod(shape[:cut]), prod(shape[cut:])
     stretches, table = columns // _STRETCH or 1, _digits(wanted, plan)
-    kinds = [np.dtype(np.int64)] * (len(plan.axes) if wanted == "coords" else 1)
-    offset = kinds[0] if wanted == "coords" else offset_dtype(plan.taps)
-    kinds = [offset] if wanted == "offsets" else kinds
+    count = len(plan.axes) if wanted == "coords" else 1
+    offset = np.dtype(np.int64) if wanted == "coords" else offset_dtype(plan.taps)
+    dtype = offset if wanted == "offsets" else np.int64
 
     target = host()
     lanes = power_of_two(min(target.vector_bytes // 4, columns))
     spec = _Spec(wanted, len(plan.axes), 8 * offset.itemsize, lanes)
-    sizes = np.array([columns, stretches, *chain(*table)], np.int64)
-    traffic = rows * columns * (offset.itemsize + 8 * len(kinds))
+    sizes = np.array([columns, stretches, rows * columns, *chain(*table)], np.int64)
+    traffic = rows * columns * (offset.itemsize + 8 * count)
     work = Work(spec, partial(_define, spec=spec), sizes, rows * stretches, traffic)
     launch, back = Launch(work, threads), np.argsort(order).tolist()
 
     def convert(given: np.ndarray) -> tuple[np.ndarray, ...]:
         dense = np.ascontiguousarray(given.transpose(order))
-        results = [np.empty(shape, kind) for kind in kinds]
-        arrays = [dense, np.array([address(result) for result in results], np.uint64)]
+        # One block: malloc gives several back to the system after each call, and faults them anew.
+        results = np.empty((count, *shape), dtype)
+        arrays = [dense, results]
         if wanted != "coords":
             arrays += [_corners(plan, order[:cut]), _corners(plan, order[cut:])]
         launch.run(*map(address, arrays))
@@ -115,15 +116,13 @@ def _corners(plan: Plan, axes: Sequence[int]) -> np.ndarray:
 
 
 def _define(module: Module, name: str, spec: _Spec) -> None:
-    """`values` lists the results' addresses. The corners are `positions` and `beside`."""
+    """The results lie end to end in `values`. The corner tables are `positions` and `beside`."""
     wide, narrow = INT.times(spec.lanes), Type("u", spec.offset_bits, spec.lanes)
     with module.function(name, signature.PARAMETERS) as k:
         pointers, first, stop = signature.arguments(k)
         each = len(_Digit._fields)
-        columns, stretches, *fields = signature.fields(pointers.sizes, 2 + each * spec.axes)
+        columns, stretches, total, *fields = signature.fields(pointers.sizes, 3 + each * spec.axes)
         digits = [_Digit(*fields[i : i + each]) for i in range(0, len(fields), each)]
-        count = spec.axes if spec.wanted == "coords" else 1
-        results = [at.view(POINTER) for at in signature.fields(pointers.values, count)]
         with k.do_range(first, stop) as unit:
             row, start = unit // stretches, unit % stretches * _STRETCH
             left, row_start = columns - start, row * columns
@@ -138,8 +137,8 @@ def _define(module: Module, name: str, spec: _Spec) -> None:
                 else:
                     corner = (pointers.beside + column * 8).load(wide)
                     found = [_recounted(spec, given, corner + row_corner, digits)]
-                for result, value in zip(results, found, strict=True):
-                    (result + at * value.type.bytes).store(value)
+                for i, value in enumerate(found):
+                    (pointers.values + (total * i + at) * value.type.bytes).store(value)
 
 
 def _recounted(spec: _Spec, given: Value, corner: Value, digits: Sequence[_Digit]) -> Value:

@@ -85,19 +85,25 @@ def _in_passes(call: Call, step: PassLink, trace: choice.Trace) -> Job:
     """The last pooled axes first. Each later pass reads the positions of the one before."""
     plan, order = call.plan, memory_order(call.plan.shape, call.strides)
     first, *later = passes.split(plan, 2 if len(plan.axes) > 2 else 1)
-    wide = position_count(call, plan) * step.inner >= 1 << 31
-    bits = 0 if not call.positions else 64 if wide else 32
-    head = _prepare(call._replace(plan=first), step._replace(writes_bits=bits), trace)
+
+    def interim_bits(count: int) -> int:
+        """Passes are bound by memory, so `count` positions take the narrowest signed type."""
+        return 0 if not call.positions else 16 if count < 1 << 15 else 32 if count < 1 << 31 else 64
+
+    head_count = step.inner * position_count(call, first)
+    head_link = step._replace(writes_bits=interim_bits(head_count))
+    head = _prepare(call._replace(plan=first), head_link, trace)
 
     def tail(call: Call) -> list[Job]:
-        jobs, inner = [], step.inner * position_count(call, first)
-        gaps = bool(bits and call.mask_strides)
+        jobs, inner, gaps = [], head_count, bool(call.positions and call.mask_strides)
         call = call._replace(dtype=call.result_dtype, mask_strides=())
         for part in later:
             strides = dense_strides(part.shape, order, call.dtype.itemsize)
-            own = PassLink(inner, bits, step.writes_bits if part is later[-1] else bits, gaps)
-            jobs.append(_prepare(call._replace(plan=part, strides=strides), own, trace))
-            inner *= position_count(call, part)
+            count = inner * position_count(call, part)
+            writes = step.writes_bits if part is later[-1] else interim_bits(count)
+            link = PassLink(inner, interim_bits(inner), writes, gaps)
+            jobs.append(_prepare(call._replace(plan=part, strides=strides), link, trace))
+            inner = count
         return jobs
 
     return _Passes(head, [tail(each) for each in call.each_extreme])

@@ -22,9 +22,9 @@ class Stage:
         return 1 + sizes.batch
 
     def __init__(self, kernel: Kernel, tile: Tile, stop: Value) -> None:
-        # For what always loses, to begin a fold with. The lines before it serve along the row.
-        self.blank = kernel.spec.horizontal.scratch_lines(kernel.sizes)
-        self._first = self.blank + 1
+        # A line that folds start from. Those before it are the horizontal strategy's.
+        self.seed = kernel.spec.horizontal.scratch_lines(kernel.sizes)
+        self._first = self.seed + 1
         self._kernel, self._tile, self._stop = kernel, tile, stop
         self._filled = Variable(kernel.k.value(0))
         with kernel.k.do_range(0, kernel.sizes.batch) as number:
@@ -66,7 +66,9 @@ def iterations(kernel: Kernel, tile: Tile) -> Iterator[tuple[Number, Sequence[Nu
             yield 0, [offset]
 
 
-def merge_lines(kernel: Kernel, tile: Tile, lines: Sequence[Line], into: ScratchLine) -> None:
+def merge_lines(
+    kernel: Kernel, tile: Tile, lines: Sequence[Line], into: ScratchLine, in_order: bool = False
+) -> None:
     lanes = kernel.spec.row_lanes
     with iterations(kernel, tile) as (start, offsets):
         if not isinstance(start, int):
@@ -74,5 +76,5 @@ def merge_lines(kernel: Kernel, tile: Tile, lines: Sequence[Line], into: Scratch
         for offset in offsets:
             for line in lines:
                 line.prefetch(offset, lanes)
-            merged = kernel.order.merge([line.load(offset, lanes) for line in lines])
+            merged = kernel.order.merge([line.load(offset, lanes) for line in lines], in_order)
             into.store(start + offset, merged)

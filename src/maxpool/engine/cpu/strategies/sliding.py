@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from math import gcd
 from typing import Any
 
 from ....geometry import AnyAxis, Axis
 from ...llvm.vector import Number, Value, Variable, maximum, minimum, select
 from ..kernel import Kernel
-from ..kernel.lines import InputRows, Row, ScratchLine
+from ..kernel.lines import InputRows, Line, Row, ScratchLine
 from ..kernel.stage import Stage, iterations, merge_lines
 from ..kernel.windows import Tile, every_nth, nearest_row, row_groups, runs
-from ..layout import Layout
+from ..layout import Layout, comes_first
 from ..spec import ONE_ROW, AxisSizes, Sizes, Spec, row_axes
 from ..strategy import Vertical
 
@@ -29,6 +30,7 @@ class Sliding(Vertical):
     stages, takes_places = True, False
 
     period: int  # with a dilation, windows this far apart have rows in common; else 0
+    in_order: bool  # indices rise from each row to the next
 
     @classmethod
     def folds_once(cls, axis: AnyAxis) -> bool:
@@ -42,7 +44,8 @@ class Sliding(Vertical):
         if any(one.looped for one in outer):
             return None
         period = 0 if axis.dilation == 1 else axis.dilation // gcd(axis.dilation, axis.stride)
-        return spec._replace(rows=(*outer, ONE_ROW), vertical=cls(period))
+        in_order = comes_first(layout.rows[-1], layout.rows[:-1])
+        return spec._replace(rows=(*outer, ONE_ROW), vertical=cls(period, in_order))
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
         return self.folds_once(layout.rows[-1].axis)
@@ -67,7 +70,6 @@ class Sliding(Vertical):
 
     def fold(self, kernel: Kernel, tile: Tile, first: Value, stop: Value) -> None:
         k, axis, stage = kernel.k, kernel.sizes.axes[-2], Stage(kernel, tile, stop)
-        ScratchLine(kernel, stage.blank).clear(0, tile.width)
         block, period = self.block_rows(axis), self.period
         with (
             runs(kernel, first, stop) as run,
@@ -104,7 +106,9 @@ def _block(
     stop: Value,
 ) -> Iterator[Value]:
     """Loop over the windows `first:stop`, with each one folded into the stage's free line."""
-    k, order = kernel.k, kernel.order
+    k, order, sliding = kernel.k, kernel.order, kernel.spec.vertical
+    assert isinstance(sliding, Sliding)
+    merge = partial(order.merge, in_order=sliding.in_order)
     lower = stage.following_line()
     uppers = lower + 1  # a line for each window but the last
     top = first * axis.stride - axis.before
@@ -113,23 +117,26 @@ def _block(
     def input_row(row: Value) -> InputRows:
         return InputRows(kernel, nearest_row(axis, row, outer), tile.origin + tile.lead)
 
-    def extend(so_far: Variable, row: Value, target: Number) -> None:
-        lines = (ScratchLine(kernel, so_far.get()), input_row(row))
-        merge_lines(kernel, tile, lines, ScratchLine(kernel, target))
+    def extend(so_far: Variable, row: Value, target: Number, upwards: bool) -> None:
+        lines: list[Line] = [ScratchLine(kernel, so_far.get()), input_row(row)]
+        into = ScratchLine(kernel, target)
+        merge_lines(kernel, tile, lines[::-1] if upwards else lines, into, sliding.in_order)
         so_far.set(target)
 
-    above = Variable(k.value(stage.blank))
+    # Both folds start from the shared row. A blank line could win a tie in an ordered merge.
+    merge_lines(kernel, tile, [input_row(shared)], ScratchLine(kernel, stage.seed))
+    above = Variable(k.value(stage.seed))
     with k.range(0, shared - top) as step:
         row = shared - 1 - step
-        extend(above, row, uppers + (row - top) // axis.stride)
+        extend(above, row, uppers + (row - top) // axis.stride, upwards=True)
 
-    below, unread = Variable(k.value(stage.blank)), Variable(maximum(shared, 0))
+    below, unread = Variable(k.value(stage.seed)), Variable(maximum(shared, 0) + 1)
     with k.do_range(first, stop) as i:
         bottom = i * axis.stride - axis.before + axis.window - 1
         with k.range(unread.get(), minimum(bottom, axis.size)) as row:
-            extend(below, row, lower)
+            extend(below, row, lower, upwards=False)
         unread.set(bottom + 1)
-        upper = select(i + 1 < stop, uppers + i - first, stage.blank)
+        upper = select(i + 1 < stop, uppers + i - first, stage.seed)
         # The bottom row is folded in on the way to the stage, which saves a pass.
         parts = (ScratchLine(kernel, below.get()), input_row(bottom))
         upper_line, lower_line = ScratchLine(kernel, upper), ScratchLine(kernel, lower)
@@ -137,8 +144,8 @@ def _block(
         with iterations(kernel, tile) as (start, offsets):
             later = parts if isinstance(start, int) else [part.beyond(start) for part in parts]
             for offset in offsets:
-                best, at = order.merge([part.load(offset, lanes) for part in later]), start + offset
+                best, at = merge([part.load(offset, lanes) for part in later]), start + offset
                 lower_line.store(at, best)
-                staged.store(at, order.merge([upper_line.load(at, lanes), best]))
+                staged.store(at, merge([upper_line.load(at, lanes), best]))
         below.set(lower)
         yield i

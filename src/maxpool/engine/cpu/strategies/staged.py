@@ -34,9 +34,9 @@ class Staged(Vertical):
         k, looped = kernel.k, any(axis.looped for axis in kernel.spec.rows)
         stage = Stage(kernel, tile, stop)
         if looped:
-            ScratchLine(kernel, stage.blank, tile.lead).clear(0, tile.width)
+            ScratchLine(kernel, stage.seed, tile.lead).clear(0, tile.width)
         with runs(kernel, first, stop) as run, k.do_range(run.start, run.stop) as i:
-            target, so_far = stage.free_line(), Variable(k.value(stage.blank))
+            target, so_far = stage.free_line(), Variable(k.value(stage.seed))
             with row_groups(kernel, [*run.outer, inner_window(kernel, i)]) as rows:
                 lines: list[Line] = [InputRows(kernel, rows, tile.origin + tile.lead)]
                 if looped:
