@@ -49,6 +49,11 @@ def small(*shape, window):
     return [partial(max_pool, one, window) for one in (x, flat)]
 
 
+def volume(dtype="float32"):
+    x = noise(160, 160, 160, dtype=dtype)
+    return [partial(pool, x, (15, 15, 15), 1) for pool in (argmax_pool, max_pool)]
+
+
 def bottleneck():
     from bottleneck import move_argmax
 
@@ -90,9 +95,10 @@ ROWS = {
     "Tall window: 2048² by 200 rows, dilation 3 | no dilation": lambda: [
         partial(max_pool, noise(2048, 2048), 200, 1, dilation=d, axes=0) for d in (3, 1)
     ],
-    "Volume: 160³ by 15³, stride 1, positions | values alone": lambda: [
-        partial(pool, noise(160, 160, 160), (15, 15, 15), 1) for pool in (argmax_pool, max_pool)
-    ],
+    "Volume: 160³ by 15³, stride 1, positions | values alone": volume,
+    "Volume, the same in float16 | values alone": partial(volume, "float16"),
+    "Volume, the same in uint16 | values alone": partial(volume, "uint16"),
+    "Volume, the same in uint8 | values alone": partial(volume, "uint8"),
     "Small planes: 262,144 of 4×4 by 2 | one plane": lambda: small(262_144, 4, 4, window=(2, 2)),
     "Small planes: 65,536 of 8×8 by 2 | one plane": lambda: small(65_536, 8, 8, window=(2, 2)),
     "Short signals: 163,840 of 26 by 5 | one signal": lambda: small(163_840, 26, window=(5,)),

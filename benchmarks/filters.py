@@ -44,8 +44,8 @@ def against_pooling(size, dtype, mode="reflect"):
     return partial(maximum_filter, x, size, mode=mode), pool
 
 
-def against_indices(form, compact=False):
-    x = noise((4096, 4096))
+def against_indices(form, compact=False, dtype="float32", side=4096):
+    x = noise((side, side), dtype)
     return (
         lambda: getattr(maxpool.argmax_pool(x, 2, compact=compact), form),
         partial(maxpool.argmax_pool, x, 2),
@@ -83,6 +83,10 @@ ROWS = [
     ("Size 3, 16²", SCIPY, partial(against_scipy, (16, 16), size=3)),
     ("Disk of radius 1, 16²", SCIPY, partial(against_scipy, (16, 16), footprint=disk(1))),
     ("`argmax_pool(x, 2).coords`", INDICES, against_indices, "coords"),
+    ("The same `coords`, uint16", INDICES, against_indices, "coords", False, "uint16"),
+    ("The same `coords`, uint8", INDICES, against_indices, "coords", False, "uint8"),
+    ("The same `coords`, uint16 2048²", INDICES, against_indices, "coords", False, "uint16", 2048),
+    ("The same `coords`, uint8 2048²", INDICES, against_indices, "coords", False, "uint8", 2048),
     ("`argmax_pool(x, 2).offsets`", INDICES, against_indices, "offsets"),
     ("`argmax_pool(x, 2, compact=True).indices`", INDICES, against_indices, "indices", True),
     ("`max_unpool` of that", "`zeros`, then indexed assignment", against_assignment),

@@ -44,7 +44,7 @@ def from_torch(dtype: Any) -> np.dtype:
 
 
 def is_instance(x: object, module: str, name: str) -> bool:
-    """Without importing the module: if the caller has not, `x` is none of its arrays."""
+    """`isinstance` without importing `module`: if it is not loaded, `x` cannot be from it."""
     return isinstance(x, getattr(sys.modules.get(module), name, ()))
 
 
@@ -95,7 +95,7 @@ def highest(dtype: np.dtype) -> Any:
 
 
 def offset_dtype(taps: int) -> np.dtype:
-    """The narrowest unsigned type that holds the last of a window's places."""
+    """The narrowest unsigned type that holds every offset in a window of `taps` cells."""
     if taps > 1 << 64:
         raise ValueError(f"a window of {taps:,} cells has too many for offsets; use indices")
     return np.min_scalar_type(taps - 1)

@@ -1,4 +1,4 @@
-"""Windows, padding, output sizes and halos. Integers only, and the only place that knows them."""
+"""Windows, padding, output sizes and halos. All their arithmetic is here, in integers."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def row_major_steps(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def window_count(size: Any, span: int, stride: int) -> Any:
-    """How many whole windows fit. It serves ints, and the values of an exported kernel."""
+    """How many whole windows fit. `size` is an int, or a value in an exported kernel."""
     return (size - span) // stride + 1
 
 
@@ -140,12 +140,12 @@ class AdaptiveAxis(NamedTuple):
 
     @property
     def narrowest(self) -> int:
-        """No window has fewer cells."""
+        """A lower bound on the windows' widths."""
         return ceil_div(self.whole_size, self.whole_length)
 
     @property
     def stride(self) -> int:
-        """No window begins further from the one before."""
+        """An upper bound on the distance between the starts of windows."""
         return self.narrowest
 
     @property
@@ -158,7 +158,7 @@ class AdaptiveAxis(NamedTuple):
 
     @property
     def window(self) -> int:
-        """No window has more cells."""
+        """An upper bound on the windows' widths."""
         return min(self.narrowest + 1, self.size)
 
     @property

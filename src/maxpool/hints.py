@@ -16,7 +16,7 @@ class _Collection(Protocol):
 
 
 class Tensor(Protocol):
-    """One on a GPU gives a tensor, and one on the CPU a NumPy array."""
+    """A PyTorch tensor. Pooling it gives a tensor on a GPU, and a NumPy array on the CPU."""
 
     def data_ptr(self) -> int: ...
 

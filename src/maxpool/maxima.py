@@ -116,7 +116,7 @@ def whole_indices(indices: np.ndarray, block: Block) -> np.ndarray:
     steps, whole_steps = row_major_steps([max(size, 1) for size in shape]), row_major_steps(whole)
     result = indices + sum(at * step for at, step in zip(block.origin, whole_steps, strict=True))
     for axis in range(1, len(shape)):
-        # Each finished run along this axis has passed over the cells outside the block.
+        # Each step along the axis before this one also skips the cells outside the block.
         if outside := (whole[axis] - shape[axis]) * whole_steps[axis]:
             result += indices // steps[axis - 1] * outside
     result |= indices >> 63

@@ -1,4 +1,4 @@
-"""A request on any kind of array: to its library's adapter, or straight to the engine."""
+"""Send a request to the adapter for its array's library, or straight to the engine."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def pool(x: Any, fields: tuple[Any, ...], out: np.ndarray | None = None) -> Any:
         request = Request(*fields)
         call = request.call_for(x)
         prepared = call, dispatch.prepare(x, call), request.wrapper(call.plan, Converter.of(call))
-        may_warn = request.axes is None and ends_in_colours(x.shape)  # then it has to, every time
+        may_warn = request.axes is None and ends_in_colours(x.shape)  # a cached call would not warn
         if given is not None and not may_warn:
             PREPARED.keep(key, prepared)
     call, job, wrap = prepared

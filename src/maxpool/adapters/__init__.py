@@ -14,7 +14,7 @@ from ..engine.request import Request
 
 
 def adapter_for(x: object) -> Callable[[Any, Request, Any], Any] | None:
-    """What pools `x`, given it, a request and `out`. None for anything that NumPy should read."""
+    """The adapter's `pool(x, request, out)`, or None if NumPy should read `x`."""
     for name, takes in (("dask", is_dask), ("xarray", _is_labelled), ("cuda", is_cuda)):
         if takes(x):
             return _adapter(name).pool

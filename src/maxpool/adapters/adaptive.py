@@ -50,7 +50,7 @@ def run(x: Any, call: Call) -> Pooled:
 
 
 def _shares(axis: AnyAxis, low: int, high: int) -> Iterator[_Share]:
-    """Those of the chunk with cells `low:high`. At most one window lies across an edge."""
+    """The shares of the chunk that holds cells `low:high`."""
 
     def share(source: slice, start: int, part: AnyAxis, is_begun: bool = False) -> _Share:
         cut = slice(source.start - low, source.stop - low)
@@ -71,7 +71,7 @@ def _shares(axis: AnyAxis, low: int, high: int) -> Iterator[_Share]:
 
 
 def _pool_chunk(call: Call, chunk: Any, block_info: Any = None) -> np.ndarray:
-    """Runs on a worker. One cell, which holds a list of the chunk's results and their places."""
+    """Runs on a worker. A one-cell object array, holding the chunk's results and targets."""
     cells, plan, parts = dtypes.as_numbers(chunk), call.plan, []
     ends = zip(plan.every_axis, block_info[0]["array-location"], strict=True)
     for along in product(*(_shares(axis, int(low), int(high)) for axis, (low, high) in ends)):
@@ -85,7 +85,7 @@ def _pool_chunk(call: Call, chunk: Any, block_info: Any = None) -> np.ndarray:
 
 
 def _merged(call: Call, a: Pooled, b: Pooled) -> Pooled:
-    """The winners of two results for the same windows. The engine judges, so its rules hold."""
+    """Merge two results for the same windows, through the engine so that its rules hold."""
     stack = np.ma.stack if dtypes.is_masked(a[0]) else np.stack
     values, indices = stack([a[0], b[0]]), None
     if a[1] is not None and b[1] is not None:

@@ -62,7 +62,7 @@ class LazyConverter(NamedTuple):
 
 
 def _convert_chunk(converter: Converter, wanted: str, *given: Any, block_info: Any = None) -> Any:
-    """Runs on a worker. The chunk's own windows, still laid over the whole of the pooled axes."""
+    """Runs on a worker. Converts one chunk, whose indices count in the whole array."""
     plan, shape, own = converter.plan, list(given[0].shape), []
     for at, axis in zip(plan.axes, plan.windows, strict=True):
         before = axis.before - int(block_info[0]["array-location"][at][0]) * axis.stride
@@ -201,7 +201,7 @@ def _pool_pieces(call: Call, block: Block, *pieces: Any) -> Any:
 
 
 def _pool_block(block: Block, *pieces: Any, positions: bool, **options: Any) -> Any:
-    """The task that results pickled by version 0.1 name."""
+    """Kept because the graphs of lazy results pickled by version 0.1 refer to it."""
     cells = _cells(block, *pieces)
     call = Call.of(cells, block.plan, positions="indices" if positions else "", **options)
     pooled = pool_block(cells, call, block)

@@ -25,7 +25,7 @@ def pool(x: xr.Dataset, request: Request, out: Any, pool_array: Callable[..., An
         raise ValueError("out must be None when x is a Dataset")
     dims = _pooled_dims(x, request)
     request = request._replace(axes=dims)
-    # The edges of a window are not the maxima, or the centres, of those of its cells.
+    # Cell bounds can be neither pooled nor interpolated, so they are dropped.
     along = [v for v in x.variables.values() if set(dims) & set(v.dims)]
     bounds = {about.get("bounds") for v in along for about in (v.attrs, v.encoding)} & {
         *x.variables

@@ -27,7 +27,7 @@ class Piece(NamedTuple):
 
 
 def split(cells: slice, edges: Sequence[int]) -> list[Piece]:
-    """`cells`, split at the chunks' `edges`. No cells are one empty piece."""
+    """`cells`, split at the chunks' `edges`. An empty slice gives one empty piece."""
     if cells.start == cells.stop:
         return [Piece(0, slice(0, 0), slice(0, 0))]
     pieces = []

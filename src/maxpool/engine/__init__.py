@@ -1,1 +1,1 @@
-"""From the record of a call to its result: on compiled kernels, or on NumPy."""
+"""Runs a checked `Call`, on compiled kernels or on NumPy."""

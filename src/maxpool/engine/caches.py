@@ -1,4 +1,4 @@
-"""The two things that are remembered: prepared calls, and compiled code."""
+"""The two caches: prepared calls, and compiled code."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 
 class BoundedCache(dict[Hashable, Any]):
-    """A dict that starts afresh when it is full, which costs its look-ups nothing."""
+    """A dict that is cleared when full. Unlike an LRU cache, it adds nothing to a look-up."""
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -21,10 +21,10 @@ class BoundedCache(dict[Hashable, Any]):
 
 
 def exact_key(arguments: tuple[Any, ...]) -> bytes | None:
-    """Unlike a tuple, a pickle can hold lists, and tells 2.0 from 2 and -0.0 from 0.0."""
+    """A cache key. Unlike a tuple, a pickle holds lists, and tells 2.0 from 2 and -0.0 from 0.0."""
     try:
         return pickle.dumps(arguments)
-    except Exception:  # left to the checks, which name the argument
+    except Exception:  # the argument checks will give a better message
         return None
 
 

@@ -1,4 +1,4 @@
-"""The record of a call: all that its result, and the way to it, depend on."""
+"""A checked call: everything that its result and its choice of kernel depend on."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ class Call(NamedTuple):
     mask_strides: tuple[int, ...] = ()  # none without a mask
     extreme: Extreme = "max"
     positions: Positions = ""
-    nodata_bits: bytes = b""  # unlike numbers, these tell -0.0 from 0.0, and equal NaN's
+    nodata_bits: bytes = b""  # as bytes, so that in a cache key NaN equals NaN and -0.0 is not 0.0
     threads: int | None = None  # the most to use
-    one_off: bool = False  # the process will end without another call like this one
-    openmp_library: str = ""  # one whose threads should do the work
+    one_off: bool = False  # no similar call will follow, so a compile must pay off at once
+    openmp_library: str = ""  # the path of a library whose OpenMP threads should do the work
 
     @classmethod
     def of(
@@ -58,7 +58,7 @@ class Call(NamedTuple):
 
     @property
     def nodata_integer(self) -> int:
-        """Its bits, as a kernel is told them."""
+        """The bits of nodata as a signed integer, which is how kernels take it."""
         return int.from_bytes(self.nodata_bits, sys.byteorder, signed=True)
 
     @property
@@ -70,12 +70,12 @@ class Call(NamedTuple):
 
     @property
     def worst(self) -> Any:
-        """The value that beats no other."""
+        """The type's lowest value, or its highest for minima."""
         return (dtypes.highest if self.extreme == "min" else dtypes.lowest)(self.result_dtype)
 
     @property
     def empty_value(self) -> Any:
-        """That of a window with no cell to compare."""
+        """The result for a window with no cell to compare."""
         return self.nodata if self.nodata_bits else self.worst
 
     @property
@@ -85,6 +85,6 @@ class Call(NamedTuple):
 
     @property
     def result_bytes(self) -> int:
-        """For each window."""
+        """The bytes of output for each window."""
         each = self.dtype.itemsize + bool(self.positions) * self.position_dtype.itemsize
         return each * len(self.each_extreme)

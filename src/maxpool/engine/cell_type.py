@@ -1,4 +1,4 @@
-"""What a kernel is told of a call's cells and positions."""
+"""The part of a kernel's key that describes its cells and positions."""
 
 from __future__ import annotations
 
@@ -17,20 +17,20 @@ class CellType(NamedTuple):
     skips: str  # "" for nothing, "nan", or "nodata" for that value and NaN
     minimum: bool = False
     offset_bits: int = 0  # of the offsets that are stored; 0 for int64 indices
-    masked: bool = False  # some cells come with word that they are to be skipped
+    masked: bool = False  # the input has a mask
     swapped: bool = False  # the input has the other byte order
     boolean: bool = False
     packed: bool = False  # each value shares one lane with its index
 
     @classmethod
     def of(cls, kind: str, bits: int, positions: bool, indices: int, skips: str = "") -> CellType:
-        """`indices` is how many different ones there can be."""
+        """`indices` is the number of distinct indices, which sets their width."""
         cells = cls(kind, bits, max(bits, 32) if positions else 0, skips)
         return cells._replace(index_bits=64) if positions and indices >= cells.no_index else cells
 
     @classmethod
     def for_call(cls, call: Call, indices: int) -> CellType:
-        """Those of a "minmax" call serve its maxima, and with `minimum` set its minima."""
+        """For a "minmax" call this describes the maxima; set `minimum` for the minima."""
         dtype, nodata = call.result_dtype, call.nodata
         kind = "bf" if dtypes.is_bfloat16(dtype) else "u" if dtype.kind == "b" else dtype.kind
         loses = kind in "iu" and all(nodata == each.worst for each in call.each_extreme)
@@ -55,7 +55,7 @@ class CellType(NamedTuple):
 
     @property
     def no_index(self) -> int:
-        """Above every real index, with room left to add one."""
+        """The index of padding and skipped cells: above all real ones, and safe to add to."""
         return 1 << self.index_bits - 2
 
     @property

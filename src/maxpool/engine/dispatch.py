@@ -1,4 +1,4 @@
-"""A call and an array in; values and positions out."""
+"""Run a call on a NumPy array: pick the back end, and handle masks, `out` and empty windows."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ def run(x: np.ndarray, call: Call, out: np.ndarray | None = None) -> Pooled:
 
 
 def prepare(x: np.ndarray, call: Call) -> Job:
-    """What `run` runs. It serves any array of the class, type, shape and strides of `x`."""
-    return partial(_pool_masked, call) if dtypes.is_masked(x) else _remembered(call)
+    """A reusable job for any array of the class, type, shape and strides of `x`."""
+    return partial(_pool_masked, call) if dtypes.is_masked(x) else _cached(call)
 
 
-def _remembered(call: Call) -> Job:
+def _cached(call: Call) -> Job:
     if (segments := call.plan.segments) and segments.length > _MOST_CACHED_SEGMENTS:
         return _prepare(call)
     key = call, settings.fingerprint()
@@ -104,7 +104,7 @@ def _check_out(out: Any, call: Call) -> None:
 
 def _pool_masked(call: Call, x: Any, _: object) -> Pooled:
     data, mask = np.asarray(x), x._mask if x._mask.ndim else None
-    values, positions = _remembered(call.on(data, call.plan, mask))(data, None, mask)
+    values, positions = _cached(call.on(data, call.plan, mask))(data, None, mask)
     result = np.ma.MaskedArray(values, _emptiness(call, values, positions, x))
     if x._fill_value is not None:  # reading `fill_value` would set it
         with np.errstate(over="ignore"):  # NumPy's own default does not fit float16
@@ -114,10 +114,10 @@ def _pool_masked(call: Call, x: Any, _: object) -> Pooled:
 
 def _emptiness(call: Call, values: np.ndarray, positions: Any, x: np.ndarray) -> np.ndarray:
     """Which windows of a masked array had no cell to compare."""
-    # By their bits, because NumPy is slow to compare 16-bit floats.
+    # Compare bits, because NumPy is slow to compare 16-bit floats.
     bits, marker = f"u{values.itemsize}", np.array(call.each_extreme[-1].empty_value, values.dtype)
     empty = positions < 0 if call.positions == "indices" else values.view(bits) == marker.view(bits)
-    # Real cells may have the worst value too. As a rule none has, and the mask need not be pooled.
+    # A real cell may equal the marker. Pooling the mask settles it, but is seldom needed.
     if not (call.nodata_bits or call.positions == "indices") and empty.any():
         only_mask = call._replace(extreme="min", positions="")
         empty[...] = run(np.ma.getmaskarray(x), only_mask)[0]
@@ -125,7 +125,7 @@ def _emptiness(call: Call, values: np.ndarray, positions: Any, x: np.ndarray) ->
 
 
 def _pool_with_empty_windows(call: Call, x: np.ndarray, _: object, mask: Any = None) -> Pooled:
-    """Fill in the windows that hold no cell, so that the back ends never meet one."""
+    """Fill in the windows that lie wholly in the padding, and pool only the others."""
     if call.extreme == "minmax":
         each = [_pool_with_empty_windows(one, x, None, mask) for one in call.each_extreme]
         return passes.together(each)
@@ -140,7 +140,7 @@ def _pool_with_empty_windows(call: Call, x: np.ndarray, _: object, mask: Any = N
     part, mask, stepped_over = x[block.source], None if mask is None else mask[block.source], []
     inner = call.on(part, block.plan, mask)
     if all(axis.always_occupied for axis in block.plan.windows):
-        values[block.target], found = _remembered(inner)(part, None, mask)
+        values[block.target], found = _cached(inner)(part, None, mask)
     else:  # a dilation longer than its axis, so that a window holds one cell or none
         values[block.target], found = numpy_backend.pool(part, inner, mask)
         for at, axis in zip(plan.axes, block.plan.windows, strict=True):

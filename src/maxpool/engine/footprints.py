@@ -1,4 +1,4 @@
-"""Filter an array with a footprint of any shape, as if the array were one long row."""
+"""Filter with a footprint of any shape, by treating the array as one long row."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def prepare(
     extreme: Extreme,
     centre: tuple[int, ...],
 ) -> Callable[[np.ndarray, np.ndarray], None]:
-    """A function of an input and an output, both dense, of this shape and type, and apart.
+    """A function of an input and an output: contiguous, not overlapping, of this shape and type.
 
     It lays the footprint wherever that fits, and writes its winner to the cell under `centre`.
     It may overwrite the other cells of the output.

@@ -1,6 +1,6 @@
-"""A fork waits for any compile, or import on first use, to end.
+"""A lock that makes a fork wait for any compile or lazy import to end.
 
-Its child would inherit their locks held, by a thread that it does not have.
+Otherwise the child inherits locks that are held by a thread it does not have, and hangs.
 """
 
 from __future__ import annotations

@@ -10,25 +10,25 @@ from ..geometry import row_major_steps
 
 
 def memory_order(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...]:
-    """The axes from outermost to innermost. Those whose stride says nothing stay in place."""
+    """The axes from outermost to innermost. Length-1 and broadcast axes stay in place."""
     telling = [i for i, size in enumerate(shape) if size > 1 and strides[i]]
     moved = dict(zip(telling, sorted(telling, key=lambda i: -abs(strides[i])), strict=True))
     return tuple(moved.get(i, i) for i in range(len(shape)))
 
 
 def packed(x: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
-    """`x` without gaps, its axes lying in memory in `order`. It is copied only if need be."""
+    """`x` contiguous, with its axes lying in memory in `order`. It is copied only if need be."""
     return np.ascontiguousarray(x.transpose(order)).transpose(np.argsort(order))
 
 
 def dense_strides(shape: Sequence[int], order: Sequence[int], cell_bytes: int) -> tuple[int, ...]:
-    """Those of an array without gaps, whose axes lie in memory in `order`."""
+    """The strides of a contiguous array whose axes lie in memory in `order`."""
     steps = dict(zip(order, row_major_steps([shape[i] for i in order]), strict=True))
     return tuple(steps[i] * cell_bytes for i in range(len(shape)))
 
 
 def stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Equal arrays along a new first axis, each still dense and in its own memory order."""
+    """Like `np.stack`, but each array stays contiguous and keeps its memory order."""
     order = memory_order(arrays[0].shape, arrays[0].strides)
     both = np.array([array.transpose(order) for array in arrays])
     return both.transpose(0, *(np.argsort(order) + 1))

@@ -36,7 +36,7 @@ class Best(NamedTuple):
 
 
 class Held:
-    """Candidates that change inside a loop."""
+    """A `Best` in variables, so that a loop can update it."""
 
     def __init__(self, initial: Best) -> None:
         self._parts = [Variable(part) for part in initial if part is not None]
@@ -51,7 +51,7 @@ class Held:
 
 
 class Order:
-    """Integers, compared as they are. The other orders say how they differ."""
+    """Compares plain integers. Each subclass overrides what differs for its types."""
 
     def __init__(self, k: Builder, cells: CellType, traits: Traits, nodata: Value) -> None:
         self.k, self.cells, self.traits = k, cells, traits
@@ -84,7 +84,7 @@ class Order:
         return minimum(*values) if self.cells.minimum else maximum(*values)
 
     def nothing(self, lanes: int) -> Best:
-        """What loses to every real cell."""
+        """Candidates that lose to every real cell."""
         if self.index is None:
             return Best(self.worst(lanes))
         return Best(
@@ -96,7 +96,7 @@ class Order:
         return self.candidates(address.load(self.stored.times(lanes)), position)
 
     def candidates(self, raw: Value, position: Number, hidden: Value | None = None) -> Best:
-        """Cells as they are stored. `position` is one index, or one a lane; `hidden` is a mask."""
+        """Candidates from stored cells. `position` is one index, or one a lane."""
         lanes = raw.type.lanes
         if self.cells.swapped:
             raw = self.k.intrinsic(f"llvm.bswap.v{lanes}i{raw.type.bits}", raw.type, raw)
@@ -165,15 +165,15 @@ class Order:
 
 
 class _PackedIntegers(Order):
-    """Narrow integers above their reversed indices, so that one maximum finds value and place.
+    """A narrow value in the high bits of a lane, and its inverted index in the low bits.
 
-    Real cells are never negative.
+    One integer maximum then finds both, ties included. Only `nothing` is negative.
     """
 
     def __init__(self, k: Builder, cells: CellType, traits: Traits, nodata: Value) -> None:
         super().__init__(k, cells, traits, nodata)
         self._shift = 31 - cells.bits
-        # What turns a stored cell into one that is unsigned, and wins by being larger.
+        # XOR with this makes a stored cell unsigned, and the winner the largest.
         self._flips = (cells.kind == "i") << cells.bits - 1 ^ (
             (1 << cells.bits) - 1
         ) * cells.minimum
@@ -201,7 +201,7 @@ class _PackedIntegers(Order):
 
 
 class _GappedIntegers(Order):
-    """Values alone, with nodata: those that it beats move up by one, freeing the worst for it."""
+    """Values alone, with nodata. Values worse than nodata move up by one, so the worst is free."""
 
     def encode(self, raw: Value) -> Value:
         if self.cells.minimum:
@@ -252,7 +252,7 @@ class _Floats(Order):
     def extreme(self, values: Sequence[Value]) -> Value:
         if self.traits.native_nan:
             return super().extreme(values)
-        # x86's maximum passes on the last operand's NaN alone. One test finds those of two others.
+        # x86's maximum keeps only its last operand's NaN. Each "uno" test finds two more.
         top = reduce(lambda a, b: select(Order.beats(self, a, b), a, b), values)
         pairs = zip(values[:-1:2], values[1::2], strict=True)
         any_nan = reduce(or_, (a.compare("uno", b) for a, b in pairs))
@@ -265,7 +265,7 @@ class _FloatBits(_Floats):
 
     @property
     def _wrap(self) -> int:
-        """NaNs sort beyond both infinities. Unless skipped, the worst wrap round to be the best."""
+        """NaNs sort beyond both infinities. Adding this wraps the losing ones round to win."""
         return 0 if self.cells.skips else self.fraction if self.cells.minimum else -self.fraction
 
     def _flip(self, bits: Value) -> Value:
@@ -304,7 +304,7 @@ class _WidenedHalves(_Floats):
 
 
 class _RankedFloats(_Floats):
-    """With positions, where the processor takes subnormal floats for zero: it compares no float."""
+    """With positions, on a processor that flushes subnormals to zero: compares integer ranks."""
 
     encode = Order.encode
 

@@ -12,7 +12,7 @@ from .memory import stacked
 
 # Values, and positions if they were asked for.
 Pooled = tuple[np.ndarray, np.ndarray | None]
-# A prepared call: of an array, `out` or None, and the array's mask or None.
+# A prepared call. It takes the array, `out` or None, and optionally the array's mask.
 Job = Callable[..., Pooled]
 
 

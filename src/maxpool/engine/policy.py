@@ -92,7 +92,7 @@ class Route:
         kind, _, work, one_off = self._cost
         if one_off:
             return work + _CALL_WORK >= _START_UP_WORK
-        # An exact repeat is likely to be in a loop, so each counts for four times the last.
+        # A repeated call is probably in a loop, so each repeat weighs four times the last.
         total = _work_done.get(kind, 0) + (work + _CALL_WORK) * 4**self._calls
         self._calls += 1
         _work_done.keep(kind, total)
@@ -105,7 +105,7 @@ def _warn_once(instead: str, reason: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-_FEWEST_SCATTERED = 4096  # values; NumPy places fewer before two kernels are under way
+_FEWEST_SCATTERED = 4096  # values; below this, NumPy is done before two kernels could start
 
 
 def too_few_to_scatter(values: int) -> bool:

@@ -1,4 +1,4 @@
-"""A result's positions in the forms that its kernel did not write."""
+"""Convert a result's positions between indices, offsets and coordinates, on demand."""
 
 from __future__ import annotations
 
@@ -65,6 +65,6 @@ class Converter(NamedTuple):
 
         written = dtypes.offset_dtype(self.plan.taps) if wanted == "indices" else np.int64
         if (kind, shape, dtype) != (np.ndarray, self.plan.out_shape, written):
-            return None  # the caller has put other positions in the result
+            return None  # the user has replaced the result's array, so NumPy converts it
         threads = self.threads or settings.default_threads()
         return conversion.prepare(wanted, self.plan, memory_order(shape, strides), threads)

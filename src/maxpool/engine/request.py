@@ -1,4 +1,4 @@
-"""A public function's arguments as they were given, and its results as they are returned."""
+"""A public function's unchecked arguments, and the wrapping of its results."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Request(NamedTuple):
         converter: Conversions,
         labeller: Callable[[tuple[Any, ...]], dict[Hashable, Any]] | None = None,
     ) -> Callable[[tuple[Any, Any]], Any]:
-        """From values and positions to the values or `Maxima`; for both extremes, two of those."""
+        """A function from (values, positions) to what the public function returns."""
         shape, has_offsets = plan.pooled_shape, not self.adaptive
         is_compact, conversions = self.positions == "offsets", None if self.segmented else converter
 

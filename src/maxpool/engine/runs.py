@@ -1,8 +1,8 @@
 """Split a footprint into runs of cells, and those into a few passes over a flat array.
 
-The longest runs are merged first, into a line. Merging that line with itself, shifted, makes up
-for what they have over the next longest, which then join in, and so on down to single cells. So
-a run costs one load, and each different length two more: a disk costs as much as it is high.
+The starts of the longest runs are merged first, into a line. Merging that line with shifts of
+itself covers their extra length over the next longest runs, whose starts then join in, and so on
+down to length 1. A run costs one load, and each distinct length two more: a disk costs its height.
 """
 
 from __future__ import annotations
@@ -28,20 +28,20 @@ class Tap(NamedTuple):
 
 
 class Merge(NamedTuple):
-    """Cell `i` of its line is the winner among cells `i + offset` of its taps."""
+    """One pass: cell `i` of its line is the winner among cells `i + offset` of its taps."""
 
     taps: tuple[Tap, ...]
     extra: int  # cells that later passes need beyond those of the result
 
 
 def passes_for(footprint: np.ndarray, steps: Sequence[int]) -> list[Merge]:
-    """The last one's line is the result. Along each axis, cells are `steps` apart in the input."""
+    """The cheapest passes; the last writes the result. `steps` are the input's strides in cells."""
     choices = (_passes_along(footprint, steps, axis) for axis in reversed(range(footprint.ndim)))
     return min(choices, key=lambda passes: loads(passes) * (1 + (passes[0].extra > _NEAR)))
 
 
 def loads(passes: Sequence[Merge]) -> int:
-    """For each cell of the result. A store counts as one."""
+    """The loads and stores for each cell of the result."""
     return sum(len(one.taps) + 1 for one in passes)
 
 

@@ -1,4 +1,4 @@
-"""Check a filter's arguments. The types of the errors are SciPy's, the words are maxpool's."""
+"""Check a filter's arguments. The errors have SciPy's types, and our own messages."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def window(ndim: int, size: Any, footprint: Any, mode: Any, origin: Any, axes: A
         raise RuntimeError(f"footprint.ndim ({footprint.ndim}) must match len(axes) ({len(axes)})")
     if _is_sequence(mode):
         raise RuntimeError("A sequence of modes is not supported for a footprint with gaps")
-    # As in SciPy, the order of `axes` turns no footprint, and its origins only for a subset.
+    # As in SciPy, `axes` never transposes the footprint, and orders origins only if it omits some.
     footprint = np.expand_dims(footprint, [axis for axis in range(ndim) if axis not in axes])
     placed = zip(axes if len(axes) < ndim else range(ndim), origins, strict=True)
     return Window({axis: _reach(footprint.shape[axis], at, mode) for axis, at in placed}, footprint)
@@ -98,7 +98,7 @@ def _checked_axis(axis: Any, ndim: int) -> int:
 
 
 def _checked_axes(axes: Any, ndim: int) -> list[int]:
-    """In the order given."""
+    """`axes` counted from 0, in the order given."""
     if axes is None:
         return list(range(ndim))
     if not np.isscalar(axes) and not isinstance(axes, Iterable):
@@ -125,7 +125,7 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _reach(size: Any, origin: Any, mode: Any) -> Reach:
-    """That of a window of `size` cells along one axis."""
+    """The reach of a window of `size` cells along one axis."""
     if size < 1:
         raise RuntimeError(f"incorrect filter size {size!r}; give at least 1")
     size = _index("size", size)

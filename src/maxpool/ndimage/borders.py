@@ -1,4 +1,4 @@
-"""What lies beyond an array's edges, and which cells can see it."""
+"""Boundary modes: which cells' windows cross an edge, and padded copies for those cells."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ import numpy as np
 
 Region = tuple[slice, ...]
 
-_PATCH_BYTES = 2 << 20  # of an extended copy: it stays in a cache, and still occupies threads
+_PATCH_BYTES = 2 << 20  # of an extended copy: small enough for a cache, large enough for threads
 
 
 class Reach(NamedTuple):
-    """Along one axis: how far a window reaches from its own cell, and how the axis goes on."""
+    """Along one axis: how far a window reaches from its own cell, and the boundary mode."""
 
     before: int = 0
     after: int = 0
@@ -27,14 +27,14 @@ class Reach(NamedTuple):
 
     @property
     def can_be_clipped(self) -> bool:
-        """Whether a solid window finds nothing beyond the edges that it lacks within, but cval."""
+        """Whether clipping a solid window at the edges loses no value, other than cval."""
         lopsided = abs(self.before - self.after)
         if self.mode == "wrap":
             return not self.halo
         return lopsided <= {"reflect": 1, "mirror": 0}.get(self.mode, lopsided)
 
     def shortened(self, size: int) -> Reach:
-        """For a solid window, a reach that sees the same of `size` cells, and is not far longer."""
+        """An equivalent reach for a solid window on `size` cells, at most about twice `size`."""
         period = {"wrap": size, "reflect": 2 * size, "mirror": 2 * size}.get(self.mode)
         if period is None:
             return Reach(min(self.before, size), min(self.after, size), self.mode)
@@ -46,7 +46,7 @@ def whole(shape: Sequence[int]) -> Region:
 
 
 def edges(shape: Sequence[int], reaches: Sequence[Reach]) -> list[Region]:
-    """The cells whose windows reach outside, each in one region."""
+    """Disjoint regions that hold every cell whose window crosses an edge."""
     regions, rest = [], list(whole(shape))
     for axis, (size, reach) in enumerate(zip(shape, reaches, strict=True)):
         low = min(reach.before, size)
@@ -65,7 +65,7 @@ def extended_shape(region: Region, reaches: Sequence[Reach]) -> tuple[int, ...]:
 
 
 class Patch(NamedTuple):
-    """A region, and how to make a dense copy of all that its windows see."""
+    """A region, and how to build a padded copy of the cells that its windows cover."""
 
     region: Region
     shape: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""Filter the input where it lies, then mend the edges from small extended copies."""
+"""Filter the input without copying it, then redo the edges from small padded copies."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .borders import Reach
 
 _FEWEST_IN_PLACE = 1 << 15  # cells; copying fewer costs less than mending each edge
 
-# Of the input, and optionally a dense array of the result's type, apart from it, to write to.
+# Takes the input, and None or a contiguous output of the result's type that does not overlap it.
 Job = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
 
 
@@ -29,7 +29,7 @@ class Filter(NamedTuple):
 
 
 def prepare(x: np.ndarray, filter: Filter) -> Job:
-    """It serves any array of the type, shape and strides of `x`, which is not empty."""
+    """A job for any array of the type, shape and strides of `x`, which is not empty."""
     order = memory_order(x.shape, x.strides)
     if list(order) == sorted(order):
         return (_solid if filter.footprint is None else _with_gaps)(x, filter)
@@ -40,15 +40,20 @@ def prepare(x: np.ndarray, filter: Filter) -> Job:
 
 
 def _solid(x: np.ndarray, filter: Filter) -> Job:
-    """Pooling with padding that never wins is right for most modes, and inside for them all."""
+    """Pool with clipped windows, then redo the edges where the mode gives another result."""
     extreme, given, _, cval = filter
     reaches = list(map(Reach.shortened, given, x.shape))
     axes = tuple(i for i, reach in enumerate(given) if reach.halo)
 
-    def call_on(shape: tuple[int, ...], lost: bool) -> Call:
-        """If the halo is `lost`, only whole windows count."""
+    def call_on(shape: tuple[int, ...], padded: bool) -> Call:
+        """With `padded`, the input includes its halo, so only whole windows are pooled."""
         windows = tuple(
-            Axis(size, size - lost * reach.halo, reach.halo + 1, before=0 if lost else reach.before)
+            Axis(
+                size,
+                size - padded * reach.halo,
+                reach.halo + 1,
+                before=0 if padded else reach.before,
+            )
             for size, reach in ((shape[i], reaches[i]) for i in axes)
         )
         return Call(Plan(shape, axes, windows), x.dtype, x.strides, extreme=extreme)

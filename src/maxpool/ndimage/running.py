@@ -1,4 +1,4 @@
-"""Run a filter, as it was prepared for these arguments, into the output that is asked for."""
+"""Prepare and cache a filter for its arguments, and run it into the requested output."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _prepare(extreme: Extreme, x: np.ndarray, window: Window, cval: Any, wanted:
     if reaches and wanted is not None:
         whole = arguments.number_type("output", wanted).kind in "iu"
         if whole and not np.can_cast(x.dtype, wanted) and footprint is None and len(reaches) > 1:
-            # SciPy casts after the first axis, which shows where a value overflows.
+            # SciPy casts after the first axis, which changes the result if a value overflows.
             first, *rest = reaches.items()
             job = _prepare(extreme, x, Window(dict([first])), cval, None)
 

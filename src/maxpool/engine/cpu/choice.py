@@ -16,14 +16,14 @@ from .spec import MOST_ROWS, Field, Spec, Strides, Transfer, power_of_two, row_a
 from .strategy import Horizontal, Strategy, Vertical
 
 _CACHE_WAY = 4096  # bytes; rows a multiple of this apart compete for one set of the first cache
-_MOST_ALIGNED_ROWS = 8  # which holds no more of them than this: "radar 4096², 8×8"
-_FEWEST_TAPS = 256  # for an output row, to repay finding its first window: "ResNet stem NHWC, int8"
+_MOST_ALIGNED_ROWS = 8  # the most such rows that a set holds: "radar 4096², 8×8"
+_FEWEST_TAPS = 256  # in an output row, for places to pay off: "ResNet stem NHWC, int8"
 CACHED_BYTES = 8 << 20  # less is likely to be in a cache, where prefetches only cost: "grid 1000²"
 # The processor follows longer rows well on its own: "VGG block 1". With more than three rows
 # at once it does so sooner: "Sentinel-2 band".
 _LONGEST_PREFETCHED = 32 << 10, 2 << 10
 
-# Told each strategy that is considered, and the verdict on it.
+# Called with each strategy that is considered, and the verdict on it.
 Trace = Callable[[type[Strategy], str], None]
 
 
@@ -56,7 +56,7 @@ def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) 
     order = [dim.precedence for dim in rows if dim.axis.window > 1]
     room = MOST_ROWS if rows[-1].step % _CACHE_WAY else _MOST_ALIGNED_ROWS
     side_bytes = transfer.side_bytes(cells)
-    # Reversed colours are pooled as they lie, and turned round on their way to the result.
+    # Reversed channels (BGR seen as RGB) are pooled in memory order, and swapped at the store.
     reverses = channels.step < 0 and not (channels.weight or side_bytes)
     channel_step = -channels.step if reverses else channels.step
     spec = Spec(
@@ -76,7 +76,7 @@ def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) 
 
 
 def _chosen(spec: Spec, layout: Layout, trace: Trace) -> Spec:
-    """Take the first offer that pays along the row, and then the first down the rows."""
+    """Take the first horizontal strategy that applies and pays, then the first vertical one."""
     for kind, field in ((Horizontal, "horizontal"), (Vertical, "vertical")):
         for strategy in (one for one in strategies.REGISTRY if issubclass(one, kind)):
             offer = strategy.offer(spec, layout)
@@ -89,7 +89,7 @@ def _chosen(spec: Spec, layout: Layout, trace: Trace) -> Spec:
 
 
 def _with_places(cells: CellType, layout: Layout) -> tuple[CellType, tuple[Field, ...]]:
-    """Narrow places in place of indices, where the type and the windows allow them."""
+    """Use narrow places instead of indices, where the type and the windows allow them."""
     dims = (*layout.rows, layout.columns)
     spans = [dim.axis.span for dim in dims if isinstance(dim.axis, Axis)]
     if cells.kind not in "iu" or cells.index_bits != 32 or len(spans) < len(dims) or layout.drift:

@@ -1,7 +1,7 @@
 """The kernel that turns one form of positions into another.
 
-Indices and offsets are both numbers with a digit for each pooled axis. The kernel takes one apart
-by its `steps`, and either stores the digits, which are coordinates, or adds them up by `weights`.
+Indices and offsets are both mixed-radix numbers, with a digit for each pooled axis. The kernel
+splits one into digits, and either stores those as coordinates or recombines them by new weights.
 Offsets count from their window's corner, which comes from a table by row and one by column.
 """
 
@@ -17,14 +17,14 @@ import numpy as np
 
 from ...dtypes import offset_dtype
 from ...geometry import Plan, ceil_div, row_major_steps
-from ..llvm.vector import INT, POINTER, Module, Type, Value, select
+from ..llvm.vector import INT, Module, Type, Value, select
 from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 from .spec import power_of_two
 
-_NUMBER_BITS = 31  # a division of such numbers is one product of 32-bit ones, and a shift
+_NUMBER_BITS = 31  # below this width, a division is one 32-bit multiplication and a shift
 _STRETCH = 2048  # positions in a unit of work; a row's last takes the rest too
-_SHORTEST_ROW = 256  # repays finding its corner
+_SHORTEST_ROW = 256  # positions; a shorter row does not repay looking up its corner
 
 
 class _Spec(NamedTuple):
@@ -49,7 +49,7 @@ class _Digit(NamedTuple):
 def prepare(
     wanted: str, plan: Plan, order: tuple[int, ...], threads: int
 ) -> Callable[[np.ndarray], tuple[np.ndarray, ...]] | None:
-    """A function of positions whose axes lie in memory in `order`; None if it would be wrong."""
+    """A function of positions whose axes lie in memory in `order`; None if no kernel applies."""
     if not _can_convert(wanted, plan):
         return None
     shape = [plan.out_shape[i] for i in order]
@@ -160,5 +160,5 @@ def _taken_apart(number: Value, digits: Sequence[_Digit], ends_in_ones: bool) ->
 
 
 def _product(vector: Value, factor: Value) -> Value:
-    """Of the low halves, which is a single instruction."""
+    """Multiply the low 32 bits of each lane, which is a single instruction."""
     return (vector & 0xFFFF_FFFF) * (vector.like(factor) & 0xFFFF_FFFF)

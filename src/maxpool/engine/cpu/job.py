@@ -26,8 +26,8 @@ from .spec import AxisSizes, Spec, Transfer
 _MOST_NUMBERS = 1 << 61  # of cells in a kernel, which only absurd padding can pass
 _MOST_ROW_AXES = 5
 _MOST_OUTER_OVERLAP = 4  # rows folded more often cost more than a pass of their own: "Volume"
-_LONG_WINDOW = 512  # cells along the row: what is left for a second pass is next to nothing
-_READ_TWICE_BYTES = 128 << 10  # still in the second-level cache for the maxima: "minmax_pool"
+_LONG_WINDOW = 512  # cells along the row; such windows leave a second pass almost no work
+_READ_TWICE_BYTES = 128 << 10  # read for minima, and still cached for maxima: "minmax_pool"
 
 
 def prepare(call: Call, trace: choice.Trace = lambda *_: None) -> Job | None:

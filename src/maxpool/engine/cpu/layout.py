@@ -12,7 +12,7 @@ from ..memory import memory_order
 
 _MOST_MERGED_WINDOW = 1 << 18  # cells; a larger window is better shared among threads by rows
 _COLOURS = 4  # so many channels stay together whatever their strides: "4K frame, colours reversed"
-_MOST_GAPPED_CHANNELS = 16  # or fewer than fill a vector, each of which adds code: the sweep
+_MOST_GAPPED_CHANNELS = 16  # each adds code: benchmarks/sweep.py
 _MOST_PIXEL_STEP = 64  # cells; pixels that are further apart are rows
 
 
@@ -22,11 +22,11 @@ class Dim(NamedTuple):
     axis: AnyAxis
     step: int = 0
     weight: int = 0
-    side_step: int = 0  # in the array beside the input: its mask, or earlier positions
+    side_step: int = 0  # in the side array: the mask, or an earlier pass's positions
 
     @property
     def precedence(self) -> int:
-        """Of a window's axes, the one with more comes first in row-major order."""
+        """Sort key: the axis with the larger one comes first in row-major order."""
         return self.weight * self.axis.dilation
 
 
@@ -37,7 +37,7 @@ class Layout(NamedTuple):
     rows: tuple[Dim, ...]
     columns: Dim
     channels: Dim = SINGLE
-    drift: int = 0  # what each output column adds to the index by mistake
+    drift: int = 0  # with rows joined end to end, what each output column wrongly adds to the index
 
 
 def dims_of(call: Call, weights: Sequence[int], side_strides: Sequence[int]) -> list[Dim]:
@@ -57,7 +57,7 @@ def dims_of(call: Call, weights: Sequence[int], side_strides: Sequence[int]) -> 
 
 
 def follows(outer: Dim, inner: Dim) -> bool:
-    """Whether a step along `outer` goes on in memory where `inner` ends."""
+    """Whether `outer` and `inner` are contiguous in memory, as one axis would be."""
     count = inner.axis.size
     return (outer.step, outer.side_step) == (inner.step * count, inner.side_step * count)
 
@@ -122,7 +122,7 @@ def _stacked(rows: Sequence[Dim]) -> tuple[Dim, ...]:
 
 
 def _end_to_end(rows: Dim, columns: Dim, relative: bool) -> Layout | None:
-    """Short rows that are pooled apart, as one long row whose outputs fill vectors."""
+    """Join short, independent rows into one long row, whose outputs fill vectors."""
     axis = columns.axis
     if not (rows.axis.is_identity and isinstance(axis, Axis) and not axis.overhangs):
         return None

@@ -14,12 +14,12 @@ from ..call import Call
 
 
 class PassLink(NamedTuple):
-    """A kernel's place among those that pool an array a few axes at a time."""
+    """How one pass is linked to those before and after it."""
 
-    inner: int = 1  # how many different positions the earlier ones can give
+    inner: int = 1  # how many distinct positions the earlier passes can give
     reads_bits: int = 0  # of those positions
     writes_bits: int = 0  # of its own, if a later pass reads them
-    gaps: bool = False  # some that it reads may be -1, for a window that was wholly masked
+    gaps: bool = False  # the positions that it reads may be -1, for a window that was wholly masked
 
 
 class Numbering(NamedTuple):

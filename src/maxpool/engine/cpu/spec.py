@@ -25,7 +25,7 @@ def power_of_two(at_most: int) -> int:
 
 
 class RowAxis(NamedTuple):
-    unrolled: int  # how many of a window's rows the code names
+    unrolled: int  # how many of a window's rows are folded in straight-line code
     looped: bool  # whether a window takes several such groups
     dilation: int
     bounds: str  # "whole", "clipped" by the edges, or read from a "table"
@@ -54,7 +54,7 @@ class Across(NamedTuple):
     halving: bool = False  # the pixels in between are merged in, not dropped
     lanes: int = 1  # cells in each store
     in_order: bool = False  # indices rise along the line
-    placed: bool = False  # the pixels that are halved know their places already
+    placed: bool = False  # the candidates' places already include their position in the window
 
 
 class Field(NamedTuple):
@@ -72,7 +72,7 @@ class Strides(NamedTuple):
 
     @classmethod
     def of(cls, pixel: int, channel: int, cell_bytes: int, layout: Layout) -> Strides | None:
-        """None for contiguous cells."""
+        """None if the cells are contiguous."""
         channels = layout.channels.axis.size
         strides = cls(pixel, channel if channels > 1 else cell_bytes)
         if layout.columns.axis.size == 1:
@@ -81,14 +81,14 @@ class Strides(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    """What a kernel reads beside its input, and writes beside its values."""
+    """The positions that a kernel takes from an earlier pass, or hands to a later one."""
 
     carried_bits: int = 0  # of an earlier pass's positions, which it reads
     interim_bits: int = 0  # of its own, if they are for a later pass
     scale: int = 1  # of offsets; see `numbering`
 
     def side_bytes(self, cells: CellType) -> int:
-        """Those of a cell of the array beside the input, if there is one."""
+        """The bytes of a cell of the side array, or 0 if there is none."""
         return self.carried_bits // 8 or int(cells.masked)
 
 
@@ -101,7 +101,7 @@ class Spec(NamedTuple):
     uneven: bool  # the windows along the row are read from a table
     drifts: bool  # several rows of the input were laid end to end, and indices must undo it
     lanes: int  # cells in a whole vector
-    row_lanes: int  # the most of them that every row fills
+    row_lanes: int  # fewer, if a row is shorter than a vector
     traits: Traits
     transfer: Transfer
     strides: Strides | None
@@ -135,7 +135,7 @@ class Spec(NamedTuple):
         return unpadded and comes_first(layout.columns, layout.rows)
 
     def ending_in(self, horizontal: Horizontal, across: Across, layout: Layout) -> Spec:
-        """With these steps along the row, and the lanes and order of `across` filled in."""
+        """With this horizontal strategy, and `across` given its lanes and order."""
         axis = layout.columns.axis
         outputs = axis.length * (1 if across.stride > 1 or self.reversed_by else self.channels)
         in_order = self.rises_along(layout) and not across.placed

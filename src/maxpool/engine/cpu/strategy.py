@@ -1,4 +1,4 @@
-"""What a strategy is. A kernel has two: one down a window's rows, and one along the row.
+"""The base classes of strategies. A kernel has a vertical pass and a horizontal one.
 
 An instance is part of a kernel's key, so its fields are all that its code is specialised on.
 The formulas take ints, or the values of an exported function that works them out for itself.
@@ -26,7 +26,9 @@ _UNSTAGED_TILE_BYTES = 64 << 10  # only so that threads can share one long row: 
 class Strategy:
     """Its fields are its class's annotations. As dataclasses, they would add 5% to start-up."""
 
-    takes_places: ClassVar[bool] = True  # in place of indices; see `kernel.positions`
+    takes_places: ClassVar[bool] = (
+        True  # whether places can stand in for indices; see `kernel.positions`
+    )
 
     def __init__(self, *fields: Any) -> None:
         vars(self).update(zip(type(self).__annotations__, fields, strict=False))
@@ -54,7 +56,7 @@ class Strategy:
 
 
 class Vertical(Strategy):
-    """Folds the rows of each window into a line, and has that line finished."""
+    """The vertical pass: folds each window's rows into a line, and hands that to `finish`."""
 
     stages: ClassVar[bool] = False  # whether that line is in scratch memory, with its padding
     prefetches: ClassVar[bool] = True
@@ -70,7 +72,7 @@ class Vertical(Strategy):
         return 1
 
     def tile_bytes(self, axis: AxisSizes) -> Any:
-        """The length of a line of input."""
+        """The bytes of each input row that a tile covers."""
         if self.whole_rows:
             return 1 << 40
         return _STAGED_TILE_BYTES if self.stages else _UNSTAGED_TILE_BYTES
@@ -81,7 +83,7 @@ class Vertical(Strategy):
 
 
 class Horizontal(Strategy):
-    """Prepares a line for `kernel.across`, which merges a few shifted loads of it."""
+    """The horizontal pass: prepares a line, of which `finish` merges a few shifted loads."""
 
     whole_lines: ClassVar[bool] = False  # whether its scratch lines hold all of a tile's input
 
@@ -94,7 +96,7 @@ class Horizontal(Strategy):
         return None
 
     def suits_input(self, spec: Spec, rows: int) -> bool:
-        """Whether to read so many input rows at each load, sooner than stage them."""
+        """Whether folding `rows` input rows at each load beats staging them in scratch memory."""
         return False
 
     def prepare(self, kernel: Kernel, tile: Tile, line: Line) -> tuple[Line, Sequence[Number]]:

@@ -11,7 +11,7 @@ from typing import Any
 from ..llvm.vector import maximum, minimum
 from .spec import AxisSizes, Sizes, Spec
 
-# Loads of what has only just been stored are slow, so short lines wait: "ResNet stem NCHW".
+# A load just after a store stalls, so short lines are staged in batches: "ResNet stem NCHW".
 _BATCH_BYTES = 4 << 10
 
 

@@ -1,8 +1,8 @@
 """The kernels of `max_unpool`.
 
 Threads share out the result, not the values, so the last of equal indices wins whichever thread
-is faster. A first kernel finds the range of the indices in each segment, which lets the second
-pass over the segments that cannot touch its band.
+is faster. A first kernel finds the range of the indices in each stretch, which lets the second
+pass over the stretches that cannot touch its band.
 """
 
 from __future__ import annotations
@@ -20,9 +20,9 @@ from ..llvm.vector import INT, Builder, Module, Type, Value, Variable, maximum, 
 from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 
-_SHORTEST_SEGMENT, _MOST_SEGMENTS = 2048, 4096  # every band looks at every segment's range
-_BAND_RANGES = 8  # a band is so many times a segment's range, so that few are read twice
-_FRESH_BYTES = 32 << 20  # so much memory comes straight from the system, as zeros
+_SHORTEST_STRETCH, _MOST_STRETCHES = 2048, 4096  # every band looks at every stretch's range
+_BAND_RANGES = 8  # a band is so many times a stretch's range, so that few are read twice
+_FRESH_BYTES = 32 << 20  # a larger block comes from the system already zeroed
 _UNSIGNED = Type("u", 64)
 
 
@@ -34,7 +34,7 @@ class _Spec(NamedTuple):
 
 class _Sizes(NamedTuple):
     count: Any  # values in all
-    segment: Any  # values in each segment
+    stretch: Any  # values in each stretch
     plane_values: Any
     plane_cells: Any  # of the result
     channels: Any
@@ -48,12 +48,12 @@ def prepare(
     target, threads = host(), settings.default_threads()
     (planes, pooled, channels), cell_bytes = shape, fill.itemsize
     count, bits = planes * pooled * channels, int.from_bytes(fill.tobytes(), sys.byteorder)
-    segment = max(ceil_div(count, _MOST_SEGMENTS), _SHORTEST_SEGMENT)
-    sizes = _Sizes(count, segment, pooled * channels, cells * channels, channels, bits)
-    table, firsts = np.array(sizes, np.uint64), np.arange(0, count, segment)
-    ends = np.stack([firsts, np.minimum(firsts + segment, count) - 1], axis=1)
+    stretch = max(ceil_div(count, _MOST_STRETCHES), _SHORTEST_STRETCH)
+    sizes = _Sizes(count, stretch, pooled * channels, cells * channels, channels, bits)
+    table, firsts = np.array(sizes, np.uint64), np.arange(0, count, stretch)
+    ends = np.stack([firsts, np.minimum(firsts + stretch, count) - 1], axis=1)
     plane_starts = ends // sizes.plane_values * sizes.plane_cells
-    survey = Work("index ranges", partial(_define_survey, lanes=2 * target.vector_bytes // 8),
+    survey = Work("index ranges", partial(_define_ranges, lanes=2 * target.vector_bytes // 8),
                   table, len(firsts), traffic=8 * count)  # fmt: skip
     find_ranges = Launch(survey, threads)
     units = planes * sizes.plane_cells
@@ -82,13 +82,13 @@ def _arguments(k: Builder) -> tuple[signature.Pointers, _Sizes, Value, Value]:
     return pointers, _Sizes(*signature.fields(pointers.sizes, len(_Sizes._fields))), first, stop
 
 
-def _define_survey(module: Module, name: str, lanes: int) -> None:
-    """Each segment's least index, and its greatest plus one. As unsigned, -1 changes neither."""
+def _define_ranges(module: Module, name: str, lanes: int) -> None:
+    """Each stretch's least index, and its greatest plus one. As unsigned, -1 changes neither."""
     with module.function(name, signature.PARAMETERS) as k:
         pointers, sizes, first, stop = _arguments(k)
         with k.do_range(first, stop) as number:
-            start = number * sizes.segment
-            end = minimum(start + sizes.segment, sizes.count)
+            start = number * sizes.stretch
+            end = minimum(start + sizes.stretch, sizes.count)
             middle = end - (end - start) % lanes
             low, high = (Variable(k.constant(_UNSIGNED.times(lanes), n)) for n in (-1, 0))
             for begin, until, step in ((start, middle, lanes), (middle, end, 1)):
@@ -133,9 +133,9 @@ def _define_scatter(module: Module, name: str, spec: _Spec) -> None:
                     value = (pointers.source + at * cell.bytes).load(cell)
                     (cells + place * cell.bytes).store(value)
 
-        with k.do_range(0, sizes.count, sizes.segment) as start:
-            low, high = signature.fields(pointers.beside + start // sizes.segment * 16, 2)
-            end, each = minimum(start + sizes.segment, sizes.count), sizes.plane_values
+        with k.do_range(0, sizes.count, sizes.stretch) as start:
+            low, high = signature.fields(pointers.beside + start // sizes.stretch * 16, 2)
+            end, each = minimum(start + sizes.stretch, sizes.count), sizes.plane_values
             with (
                 k.when((low < stop) & (high > first)),
                 k.do_range(start // each, (end - 1) // each + 1) as plane,

@@ -15,7 +15,7 @@ LANES = 16
 
 
 def _define(module: Module, name: str, bits: int) -> None:
-    """It has no early exit, whose branch would cost more than the rest of a small window."""
+    """There is no early exit: its branch would cost more than finishing a small window."""
     cell, vector = Type("f", bits), Type("f", bits, LANES)
     with module.function(name, signature.PARAMETERS) as k:
         (sizes, cells, wins, places, lines, _), first, stop = signature.arguments(k)

@@ -39,7 +39,7 @@ class Traits(NamedTuple):
 
     native_nan: bool  # one instruction takes a maximum in which NaN wins
     native_half: bool  # one instruction converts float16
-    flushes_subnormals: bool = False  # its vectors take them for zero
+    flushes_subnormals: bool = False  # its vector instructions treat them as zero
     compares_halves: bool = False  # one instruction compares float16s, as on a GPU
 
 
@@ -84,7 +84,7 @@ def named(triple: str, cpu: str) -> Target:
     if target.architecture == "riscv64":
         return _riscv(target, _listing(target, triple))
     if target.architecture == "armv7":
-        # "armv7" would lend NEON to any processor.
+        # The "armv7" triple implies NEON, so ask with plain "arm".
         own = triple if cpu == "generic" else triple.replace("armv7", "arm")
         if not re.search(r"\.fpu\s+\S*neon", _listing(target, own)):
             raise _unfit(target, "has no NEON, which is needed")

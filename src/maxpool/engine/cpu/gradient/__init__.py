@@ -25,9 +25,9 @@ _MOST_TAPS = 1 << 16  # for offsets, which the kernels look up in a table or hol
 
 
 def prepare(call: Call, channels: int) -> Launch | None:
-    """Its source is the windows' gradients, and its values are the result. None if there is no way.
+    """A kernel from the windows' gradients (`source`) to the input's (`values`), or None.
 
-    All are dense, with `channels` interleaved, and the pooled axes come last in the plan.
+    All arrays are contiguous, with `channels` interleaved, and the plan's last axes pooled.
     """
     target, plan, dtype = host(), call.plan, call.dtype
     if dtype == np.float16 and not target.traits.native_half:

@@ -1,4 +1,4 @@
-"""The gradient for interleaved channels: each pixel asks the windows over it whether it won."""
+"""The gradient for interleaved channels: each pixel sums those of the windows that it won."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ..kernel.lines import CACHE_LINE
 from ..runtime import signature
 from .sums import Offer, Sums, fields
 
-# Each costs a few vector operations. Past this, scattering is quicker.
+# Each window over a pixel costs a few vector operations. Past these limits, scattering wins.
 _MOST_TAPS = 9  # of a window, with indices: "ResNet stem" and "YOLO SPPF", channels-last
 _MOST_WINDOWS = 25  # over a cell, with offsets: "YOLO SPPF", channels-last
 _LANES = (32, 8)  # several registers' worth pays for the loops over windows
@@ -44,9 +44,9 @@ def offer(plan: Plan, sums: Sums, channels: int) -> Offer | None:
 
 
 def _cells(axis: AnyAxis, step: int, sums: Sums) -> np.ndarray:
-    """For each cell: the start and stop of the windows that hold it, and two terms of its position.
+    """A row for each cell: the start and stop of the windows that hold it, then `a` and `b`.
 
-    Horizontal this axis, window `i` knows it as the first term less `i` times the second.
+    If the cell wins window `i`, this axis adds `a - i * b` to that window's position.
     """
     (first, last), cells = window_bounds(axis), np.arange(axis.size)
     before, stride = (axis.before, axis.stride) if sums.by_offsets else (0, 0)
@@ -96,7 +96,7 @@ def _stream(k: Builder, address: Value, vector: Value) -> None:
 def _windows_over(
     k: Builder, image: Value, axes: list[list[Value]], lengths: list[Value]
 ) -> Iterator[tuple[Value, Value]]:
-    """Loop over a pixel's windows: each one's number, and the position that it knows it by."""
+    """Loop over a pixel's windows: yields each one's number, and the pixel's position in it."""
     window, position = image, k.value(0)
     with ExitStack() as loops:
         for (start, stop, place, shift), length in zip(axes, lengths, strict=True):

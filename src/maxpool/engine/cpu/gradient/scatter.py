@@ -1,4 +1,4 @@
-"""The gradient for any layout: each window adds to its winner, just after that is cleared."""
+"""The gradient for any layout: each window adds to its winner, zeroed just ahead of use."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _strips(plan: Plan, count: int) -> Iterator[tuple[int, int, int, int]]:
 
 
 def _offset_tables(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
-    """In indices: how far each tap is from its window's first, and where each row of windows is."""
+    """Each tap's index relative to its window's corner, and that of each row's first corner."""
 
     def grid(coordinates: Sequence[np.ndarray]) -> np.ndarray:
         terms = map(np.multiply, coordinates, row_major_steps(plan.pooled_shape))
@@ -173,7 +173,7 @@ class _Scatter:
             go_on_if(at <= last)
             pixels = self.winners(run, at, _GROUP)
             gradients = (given + at * self.stored.bytes).load(self.stored.times(_GROUP))
-            if self.cut:  # near a cut, a branch on whose winner it is would be a coin toss
+            if self.cut:  # add zero for other strips' winners: a branch would mispredict
                 own = pixels.compare("ult", strip.pixels)
                 pixels, gradients = select(own, pixels, 0), select(own, gradients, 0)
             go_on_if(pixels.compare("uge", ready).view(Type("u", _GROUP)).equals(0))

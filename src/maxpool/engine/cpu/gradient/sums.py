@@ -1,4 +1,4 @@
-"""What both gradient kernels are made of."""
+"""The types that both gradient kernels share."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...llvm.vector import INT, Type, Value, select
 
 
 class Sums(NamedTuple):
-    """What is added up, and how its place is given."""
+    """The types of the gradients and of the positions."""
 
     stored: Type  # a gradient's bits
     bfloat16: bool
@@ -39,7 +39,7 @@ def _add_floats(a: Value, b: Value) -> Value:
 class Offer(NamedTuple):
     """A kernel for a plan."""
 
-    define: Callable[..., None]  # of the sums, the variant, a module and a name
+    define: Callable[..., None]  # takes the sums, the variant, a module and a name
     variant: tuple[int, ...]
     sizes: np.ndarray  # int64, in rows of four at first
     units: int  # in each image

@@ -60,7 +60,7 @@ def _reduce(kernel: Kernel, line: Line, shifts: Sequence[Number]) -> list[Best]:
 
 
 def _halve(order: Order, parts: list[Best], stride: int, in_order: bool) -> Best:
-    """Merge each run of `stride` cells, two vectors at a time, so that no lane is ever idle."""
+    """Reduce each run of `stride` cells to one, pairing vectors so that no lane is idle."""
     width = parts[0].lanes
     block = BLOCK_BITS // parts[0].value.type.bits
     owners = [[(i * width + lane) // stride for lane in range(width)] for i in range(len(parts))]

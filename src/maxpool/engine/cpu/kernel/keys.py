@@ -1,7 +1,7 @@
 """Merge neighbouring lanes as *keys*: a narrow value above its place, in twice the bits.
 
-The smallest key wins, ties included, so two merge in one instruction. Apart they take seven, and
-twice the shuffles: "uint16 2048², 4×4" with offsets.
+The smallest key wins, ties included, so a merge is one instruction instead of seven, with half
+the shuffles: "uint16 2048², 4×4" with offsets.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ def halve(order: Order, parts: Sequence[Best]) -> Best:
     """One vector of winners from `len(parts)` vectors with places, of windows as wide as that."""
     stride, type, width = len(parts), parts[0].value.type, parts[0].lanes
     narrow, wide = type.of("i"), Type("i", 2 * type.bits, width // 2)
-    # What makes the winning value the smallest signed one, and turns it back.
+    # XOR with `flip` makes the winner the smallest signed value. A second XOR undoes it.
     sign = -(1 << type.bits - 1) if type.kind == "u" else 0
     flip = sign if order.cells.minimum else ~sign
     size = min(BLOCK_BITS // wide.bits, wide.lanes)  # keys in a block, which no shuffle leaves

@@ -21,7 +21,7 @@ class Line(Protocol):
         """The line without its first cells. Loads at constant offsets share their arithmetic."""
 
     def prefetch(self, offset: Number, cells: int) -> None:
-        """Told once in each iteration of a loop, which takes `cells` cells from `offset` on."""
+        """Called once in each iteration, which reads `cells` cells from `offset` on."""
 
 
 class Row(NamedTuple):
@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
     address: Value
     index: Number  # type: ignore[assignment]  # hides tuple.index
-    beside: Value | None = None  # its address in the array beside the input, if there is one
+    beside: Value | None = None  # its address in the side array, if there is one
 
 
 class InputRows:
@@ -85,7 +85,7 @@ class InputRows:
         return order.candidates(raw, index, side < 0 if spec.cells.masked else None)
 
     def located(self, best: Best, offset: Number) -> Best:
-        """Add each lane's place along the row to its index."""
+        """Add each lane's column to its index."""
         kernel, order = self._kernel, self._kernel.order
         if order.index is None or kernel.spec.places:
             return best

@@ -1,6 +1,6 @@
 """What a candidate's index holds on its way through a kernel.
 
-As a rule it is the final index. Beside 8- and 16-bit integers that would leave most of a vector
+Usually it is the final index. With 8- and 16-bit integers that would leave most of a vector
 idle, so there it is a *place* as narrow as they are: where the cell is in its window, a field of
 bits for each axis. Places order as indices do, and are resolved once, at the store.
 """
@@ -29,7 +29,7 @@ def along_row(kernel: Kernel, type: Type, start: Number, offset: Number, weight:
 
 
 def moved(kernel: Kernel, best: Best, pixels: Number, each: Sequence[int] = ()) -> Best:
-    """Candidates that lie so many pixels into their windows, and each lane `each` further."""
+    """Add `pixels` to the column of every place, and `each[lane]` more."""
     if not kernel.spec.places or best.index is None:
         return best
     unit = 1 << kernel.spec.places[-1].shift
@@ -38,7 +38,7 @@ def moved(kernel: Kernel, best: Best, pixels: Number, each: Sequence[int] = ()) 
 
 
 def unpacked(kernel: Kernel, places: Value, bits: int) -> Value:
-    """How much further than its window's first cell each of these places is, in `bits` bits."""
+    """Places as `bits`-bit indices, relative to their windows' first cells."""
     places = places.view(places.type.of("u")).to(places.type.of("i", bits))
     total = kernel.k.constant(places.type, 0)
     for (shift, width), axis in zip(kernel.spec.places, kernel.sizes.axes, strict=True):

@@ -1,4 +1,4 @@
-"""Load a row's cells in the order in which they are seen, wherever they lie in memory."""
+"""Load a row's cells in logical order, whatever their strides."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _MOST_PIECES = 8  # for one block; cells that lie further apart are loaded one b
 def advanced(
     address: Value, cells: Number, size: int, strides: Strides | None, channels: int
 ) -> Value:
-    """The address so many cells further. With strides, that is a whole number of pixels."""
+    """The address `cells` further on. With `strides`, that must be a whole number of pixels."""
     if strides is None:
         return address + cells * size
     return address + (cells if channels == 1 else cells // channels) * strides.pixel
@@ -23,7 +23,7 @@ def advanced(
 def load(
     address: Value, offset: Number, type: Type, strides: Strides | None, channels: int
 ) -> Value:
-    """The cells from `offset` on. With strides and several channels, it has to be a constant."""
+    """The cells from `offset` on. With strides and several channels, `offset` must be an int."""
     if strides is None or channels == 1:
         address, offset = advanced(address, offset, type.bytes, strides, 1), 0
     if strides is None:

@@ -1,4 +1,4 @@
-"""Lines in which each cell stands for a span of taps from it on, for wide windows."""
+"""For wide windows: lines in which each cell holds the winner of a span that starts there."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PASS_LOADS = 6  # what a pass costs for each vector, stores counted: "Long wind
 
 
 def _are_apart(spec: Spec, axis: AnyAxis) -> bool:
-    """Whether the windows have to be picked out one by one, sooner than shuffled together."""
+    """Whether the windows are too far apart for shuffles, and must be picked one by one."""
     return axis.stride > 1 and max(axis.stride, spec.channels) > MOST_THINNED
 
 

@@ -33,7 +33,7 @@ class Stage:
             line.clear(tile.lead + tile.width, tile.extent)
 
     def following_line(self) -> Value:
-        """The first that is not the stage's."""
+        """The number of the first scratch line after the stage's own."""
         return self._first + self._kernel.sizes.batch
 
     def free_line(self) -> Value:

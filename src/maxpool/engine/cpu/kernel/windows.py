@@ -36,7 +36,7 @@ class Window:
         self.first = i * axis.stride
         if kind.bounds == "clipped":
             self.first -= axis.before
-        self.start = self.first  # padding or not
+        self.start = self.first  # before clipping, so it may lie in the padding
         self.last = self.first + ((axis.window if kind.looped else kind.unrolled) - 1) * d
         if kind.bounds == "clipped" and d == 1:
             self.first, self.last = maximum(self.first, 0), minimum(self.last, axis.size - 1)
@@ -149,7 +149,7 @@ class Run(NamedTuple):
     outer: list[Window]  # on the other row axes
     start: Value
     stop: Value
-    base: Value  # plus a position on the last row axis, an output row's number
+    base: Value  # add a position on the last row axis to get an output row's number
 
 
 @contextmanager

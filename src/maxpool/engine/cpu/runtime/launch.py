@@ -18,7 +18,7 @@ from .signature import PROTOTYPE
 # All in bytes read and written.
 _PER_THREAD = 128 << 10  # less is over before a helper can join in: "grid 100², 3×3/1, int64"
 _PER_BAND = 32 << 10, 512 << 10  # repays a band's set-up, and still shares evenly: "YOLO SPPF"
-_PER_CALL = 256 << 20  # for each thread, before Python gets a chance to see Ctrl-C
+_PER_CALL = 256 << 20  # for each thread, in one native call, between which Ctrl-C is seen
 
 # NumPy's ABI puts the data pointer first after the object header. `x.ctypes.data` takes as long
 # as a whole small call.
@@ -36,7 +36,7 @@ def host() -> targets.Target:
 
 
 class Work(NamedTuple):
-    """A kernel, and all that it needs but its arrays."""
+    """A kernel, and everything that it needs except its arrays."""
 
     key: Hashable  # equal keys have equal code
     define: Callable[[Module, str], None]
@@ -48,7 +48,7 @@ class Work(NamedTuple):
 
 
 class Launch:
-    """`work`, compiled. `openmp_library` names one whose threads should do it."""
+    """`work`, compiled and scheduled. With `openmp_library`, that library's threads run it."""
 
     def __init__(self, work: Work, most_threads: int = 1, openmp_library: str = "") -> None:
         target = host()
@@ -62,7 +62,7 @@ class Launch:
         self._is_small = self.threads == 1 and 0 < self._units <= self._per_call
 
     def run(self, source: int, values: int, positions: int = 0, beside: int = 0) -> None:
-        """The `Pointers` between the sizes and the scratch memory."""
+        """The arguments are the arrays' addresses; see `Pointers`."""
         scratch = 0
         if self._scratch_bytes:
             memory = np.empty(self._scratch_bytes * self.threads, np.uint8)

@@ -15,7 +15,7 @@ class Pointers(NamedTuple):
     source: Any = 0
     values: Any = 0
     positions: Any = 0
-    beside: Any = 0  # laid over the source: its mask, or an earlier pass's positions
+    beside: Any = 0  # the side array: the mask, or an earlier pass's positions
     scratch: Any = 0  # the calling thread's own
 
 

@@ -1,8 +1,9 @@
 """Share a kernel's units of work among threads.
 
-The caller posts a job on a board and starts on it at once; helpers that are awake join in. It
-never waits for a helper that has not started, and it returns only when none is left working.
-All of that is one native call, so neither Ctrl-C nor a freed array can catch a helper out.
+The caller writes a job to the *board*, a shared table of int64, and starts on it at once. Workers
+that are awake join in, each taking a *seat*: a number that picks its scratch memory. The caller
+never waits for a worker that has not started, and returns only when none is still working. All of
+that is one native call, so Ctrl-C cannot free an array while a worker uses it.
 """
 
 from __future__ import annotations
@@ -28,16 +29,16 @@ _JOB = ("kernel", *Pointers._fields, "scratch_bytes", "first", "stop", "band", "
 _YIELD, _TAKEN, _SEATS, _WORKING, _AWAKE, _CLAIMS = 15, 16, 24, 25, 32, 40
 _LINE = 8
 
-# How often a helper looks for another job before it sleeps: about 0.1 ms, which spans the gap
+# How often a worker looks for another job before it sleeps: about 0.1 ms, which spans the gap
 # between calls in a loop. Waking it takes longer than many a whole job.
-_PATIENCE = 300
+_POLLS = 300
 
 
 def _slot(board: Value, number: Value | int) -> Value:
     return board + number * INT.bytes
 
 
-def _give_way(k: Builder, board: Value) -> None:
+def _yield_core(k: Builder, board: Value) -> None:
     k.call(_slot(board, _YIELD).load(POINTER), None)
 
 
@@ -81,7 +82,7 @@ def _define_lead(module: Module, name: str) -> None:
         _slot(board, _SEATS).atomic("xchg", 0)
         with k.repeat() as go_on_if:
             go_on_if(_slot(board, _WORKING).atomic_load() > 0)
-            _give_way(k, board)
+            _yield_core(k, board)
         _slot(board, _TAKEN).atomic("xchg", 0)
 
 
@@ -100,13 +101,13 @@ def _define_help(module: Module, name: str) -> None:
                     idle.set(0)
                 _slot(board, _WORKING).atomic("add", -1)
             idle.set(idle.get() + 1)
-            go_on_if(idle.get() < _PATIENCE)
-            _give_way(k, board)
+            go_on_if(idle.get() < _POLLS)
+            _yield_core(k, board)
         _slot(board, _AWAKE).atomic("add", -1)
 
 
 def _define_join(module: Module, name: str) -> None:
-    """What each thread of another library's team runs, on a `_private_board`."""
+    """The function that each thread of an OpenMP team runs, given a `_private_board`."""
     with module.function(name, [POINTER]) as k:
         (board,) = k.arguments
         seat = _slot(board, _SEATS).atomic("add", 1)
@@ -120,17 +121,17 @@ def _private_board(job: tuple[int, ...]) -> ctypes.Array[ctypes.c_int64]:
 
 
 class ThreadPool:
-    """The board, and the helper threads that have been started so far."""
+    """The board, and the worker threads that have been started so far."""
 
     def __init__(self, target: Target) -> None:
         self._board = (ctypes.c_int64 * (_CLAIMS + MOST_THREADS * _LINE))()
         self._address = ctypes.addressof(self._board)
         if sys.platform == "win32":
-            give_way = ctypes.windll.kernel32.SwitchToThread
+            yield_core = ctypes.windll.kernel32.SwitchToThread
         else:
-            give_way = ctypes.CDLL(None).sched_yield
-        self._board[_YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
-        target = target._replace(effort=0)  # this code only waits, and every process compiles it
+            yield_core = ctypes.CDLL(None).sched_yield
+        self._board[_YIELD] = ctypes.cast(yield_core, ctypes.c_void_p).value or 0
+        target = target._replace(effort=0)  # every process compiles this, and it mostly waits
         lead = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (1 + len(_JOB)))
         self._lead = lead(compiler.address_of("lead", target, _define_lead))
         help = ctypes.CFUNCTYPE(None, ctypes.c_void_p)

@@ -1,4 +1,4 @@
-"""The ways to fold windows. Of each kind, the first here that can do a job and pays gets it."""
+"""The strategies. Of each kind, the first that applies to a call and pays off is used."""
 
 from ..strategy import Strategy
 from .accumulating import Accumulating
@@ -14,13 +14,13 @@ from .sliding import Sliding
 from .staged import Staged
 
 REGISTRY: list[type[Strategy]] = [
-    # Along the row. The last can do anything.
+    # Horizontal. The last takes whatever the others leave.
     Segmenting,
     Shifting,
     Scanning,
     Quadrupling,
     Condensing,
-    # Down the rows, and likewise.
+    # Vertical, likewise.
     Packing,
     Rolling,
     Sliding,

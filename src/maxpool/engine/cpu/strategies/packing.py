@@ -23,7 +23,7 @@ from ..strategy import Vertical
 
 _MOST_VECTORS = 32  # of input in one iteration: "Small planes"
 _MOST_SHUFFLES = 160  # in one iteration, which bounds compile time: the same
-_SHUFFLES_A_ROW = 32  # cost as much as another strategy spends on an output row: "Short signals"
+_SHUFFLES_A_ROW = 32  # equal another strategy's overhead for an output row: "Short signals"
 _FEWEST_ITERATIONS = 64  # to be worth a kernel that no other shape can share
 
 # For each vector of a step's results and each tap, the (vector, lane) of every lane's cell.
@@ -68,7 +68,7 @@ class Packing(Vertical):
         return iterations >= _FEWEST_ITERATIONS and is_narrow and cheap
 
     def block_rows(self, axis: AxisSizes) -> Any:
-        return _MOST_VECTORS  # only so that few iterations are done twice
+        return _MOST_VECTORS  # bands that cut an iteration repeat it, so keep them long
 
     def fold(self, kernel: Kernel, tile: Tile, first: Value, stop: Value) -> None:
         k, axis, planes = kernel.k, kernel.sizes.axes[0], self.dims[0].axis.length

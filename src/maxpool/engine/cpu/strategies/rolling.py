@@ -42,7 +42,7 @@ class Rolling(Vertical):
             return None
         if any(dim.axis.window > 1 for dim in outer):
             return None
-        # One strip at each end takes in all the padding there, and none of the other end's.
+        # The strip at each end must cover all of that end's padding, and none of the other's.
         before, after = along.before * channels, max(along.after, 0) * channels
         room = along.length * channels - max(before, after)
         lanes = power_of_two(max(min(spec.lanes, room), 1))
@@ -56,7 +56,7 @@ class Rolling(Vertical):
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
         is_narrow = layout.columns.axis.size * spec.channels <= _NARROW_ROW * spec.lanes
-        return is_narrow and not spec.places  # which fill the vectors of other strategies better
+        return is_narrow and not spec.places  # with places, the other strategies are faster
 
     def block_rows(self, axis: AxisSizes) -> Any:
         return minimum(_BLOCK_ROWS, axis.length)

@@ -70,7 +70,7 @@ class Scanning(Horizontal):
     def _scanner(
         self, kernel: Kernel, tap: Value, block: Value, backwards: bool
     ) -> Callable[[Best, Value], Best]:
-        """Given each vector of a block in turn, and its offset, it gives each tap's best so far."""
+        """A running maximum: call it with each vector of a block in order, and its offset."""
         order, lanes, near = kernel.order, kernel.spec.lanes, self.near
         if not near:
             scanned, zero = ScratchLine(kernel, 1), kernel.k.value(0)
