@@ -9,7 +9,7 @@ from types import ModuleType
 _H5PY = ("h5py",) if sys.version_info < (3, 15) else ()  # as in pyproject.toml
 
 EXTRAS = {
-    "raster": ("rasterio", "cftime", "netCDF4", "pyproj", "tifffile", *_H5PY),
+    "raster": ("rasterio", "cftime", "imagecodecs", "netCDF4", "pyproj", "tifffile", *_H5PY),
     "dask": ("dask", "distributed", "xarray", "zarr"),
     "torch": ("torch",),
 }

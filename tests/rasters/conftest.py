@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from maxpool.cli import main
-from maxpool.scenes.execute import tiling as streaming
+from maxpool.scenes.execute import tiling
 
 
 @pytest.fixture
@@ -28,5 +28,5 @@ def run(capfd, tmp_path, monkeypatch):
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Cut even a small file into many tiles."""
-    monkeypatch.setattr(streaming, "_TILE_BYTES", 600)
+    monkeypatch.setattr(tiling, "_TILE_BYTES", 600)
     monkeypatch.setattr("maxpool.files.source._SHORTEST_READ_BYTES", 16)

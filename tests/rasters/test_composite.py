@@ -8,8 +8,6 @@ import xarray as xr
 from rasterio.control import GroundControlPoint
 from scenes import UTM, assert_same, noise, opened, save, valid_pixels
 
-from maxpool.files.views import stacks
-
 
 def winners(layers, minimum=False):
     """Of masked layers: the extreme values, and the first layer that has each, or -1."""
@@ -46,9 +44,6 @@ def test_files_are_layers(run, small_tiles, rng, kinds, bands, flag):
         x = rng.integers(0, 4, (bands, 20, 35)).astype(dtype) + (2**62 if dtype == "uint64" else 0)
         x[:, 0, 0] = x[:, 0, 0] if nodata is None else nodata
         save(name, x, nodata=nodata, tiled=True, blockxsize=16, blockysize=16, **UTM)
-    if bands == 3 and kinds[0] == ("int16", 2):  # the bands would have to share a mask
-        assert "is also data" in run("composite", *names, "-o out.tif", flag, status=1).err
-        return
     run("composite", *names, "-o out.tif --which which.tif", flag)
     best, which = winners(np.ma.stack(list(map(valid_pixels, names))), bool(flag))
     assert_same(valid_pixels("out.tif"), best)
@@ -212,11 +207,10 @@ def test_no_layer_is_replaced_by_the_output(run):
     assert "is the input" in run("composite a.tif b.tif -o b.tif --overwrite", status=1).err
 
 
-def test_more_layers_than_a_process_may_have_files_open(run, monkeypatch):
+def test_more_layers_than_a_process_may_have_files_open(run):
     resource = pytest.importorskip("resource")
     x = noise((90, 4, 4))
     names = [save(f"{i}.tif", layer) for i, layer in enumerate(x)]
-    monkeypatch.setattr(stacks, "_MOST_HANDLES", 16)
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(
         resource.RLIMIT_NOFILE, (len(list(Path("/dev/fd").iterdir())) + 40, limits[1])

@@ -3,7 +3,6 @@
 import json
 import pickle
 import struct
-from contextlib import closing
 from pathlib import Path
 
 import netCDF4
@@ -15,8 +14,8 @@ from containers import grid, listed, save_hdf5, save_netcdf
 from scenes import UTM, noise, opened, save
 
 from maxpool import max_pool
+from maxpool.files.boxes import whole_box
 from maxpool.files.registry import open_source
-from maxpool.files.source import whole_box
 
 
 @pytest.fixture(autouse=True)
@@ -205,8 +204,7 @@ def test_every_source_can_be_sent_to_a_worker(run):
     ):
         with open_source(name, pytest.fail) as source:
             sent = pickle.dumps(source)
-        with closing(pickle.loads(sent)) as source:
-            np.testing.assert_array_equal(source.read(whole_box(x.shape)), x)
+        np.testing.assert_array_equal(pickle.loads(sent).read(whole_box(x.shape)), x)
 
 
 def test_axes_of_a_raster(run):

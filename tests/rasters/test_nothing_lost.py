@@ -4,8 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -189,8 +187,8 @@ def test_blocks_without_data_are_stored(run, compress):
 
 
 def test_a_failed_run_does_not_fill_in_the_rest_of_its_file(tmp_path):
-    layout = geotiff.Layout((4000, 4000), "uint8", Metadata((Band(),)), Georeferencing(), 9)
-    with pytest.raises(KeyboardInterrupt), geotiff.create(tmp_path / "out.tif", layout):
+    layout = geotiff.Profile((4000, 4000), "uint8", Metadata((Band(),)), Georeferencing(), 9)
+    with pytest.raises(KeyboardInterrupt), geotiff.create(tmp_path / "out.tif", [layout]):
         raise KeyboardInterrupt
     assert (tmp_path / "out.tif").stat().st_size < 10_000
 
@@ -199,26 +197,27 @@ def test_a_failed_run_does_not_fill_in_the_rest_of_its_file(tmp_path):
 HALF_WAY = """
 import signal, sys, time
 from maxpool import cli
-from maxpool.files.formats.rasters.geotiff import GeoTiff
+from maxpool.files.formats.rasters.geotiff import Level
 
-def write(*args, real=GeoTiff.write):
+def write(*args, real=Level.write):
     real(*args)
     print("writing", flush=True)
     time.sleep(60)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-GeoTiff.write = write
+Level.write = write
 cli.main(sys.argv[1:])
 """
 
 
 @posix
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
-def test_a_stopped_run_leaves_the_old_output(run, name):
+@pytest.mark.parametrize("words", ["pool in.tif out.tif -k 2", "overviews in.tif out.tif"])
+def test_a_stopped_run_leaves_the_old_output(run, name, words):
     save("in.tif", noise((40, 40)))
     Path("out.tif").write_text("old")
-    words = "pool in.tif out.tif -k 2 --overwrite"
-    package = str(Path(geotiff.__file__).parents[3])
+    words += " --overwrite -q"
+    package = str(Path(geotiff.__file__).parents[4])
     with subprocess.Popen(
         [sys.executable, "-c", HALF_WAY, *words.split()],
         stdout=subprocess.PIPE,
@@ -240,21 +239,14 @@ def test_a_stopped_run_leaves_the_old_output(run, name):
 
 
 @posix
-def test_ctrl_c_ends_the_compression_of_overviews(run, monkeypatch):
-    finished = []
-
-    def copy(full, path, real=rasterio.shutil.copy, **options):
-        with opened(full) as file:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
-            deadline = time.monotonic() + 30
-            while full.stat().st_size and time.monotonic() < deadline:
-                time.sleep(0.01)
-            finished.append(real(file, path, **options))
-
-    save("in.tif", noise((600, 600)))
-    monkeypatch.setattr(rasterio.shutil, "copy", copy)
-    assert "interrupted" in run("overviews in.tif out.tif", status=1).err
-    assert not finished
+def test_sigterm_ends_a_program_as_ever_but_leaves_no_draft(run):
+    save("in.tif", noise((40, 40)))
+    program = HALF_WAY.replace("cli.main(sys.argv[1:])", 'scenes.pool("in.tif", "o.tif", window=2)')
+    command = [sys.executable, "-c", f"from maxpool import scenes\n{program}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "writing\n"
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM
     assert set(contents()) == {"in.tif"}
 
 

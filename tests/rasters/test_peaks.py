@@ -135,10 +135,10 @@ def test_many_inputs_make_one_list(run):
     listed = list(csv.DictReader(Path("all.csv").read_text().splitlines()))
     assert list(listed[0]) == ["row", "col", "value", "x", "y", "lon", "lat", "file"]
     assert [(row["value"], row["x"], row["file"]) for row in listed] == [
-        ("30.0", "500015.0", "map.tif"),
+        ("30", "500015.0", "map.tif"),
         ("25.5", "", 'a,"b".npy'),
-        ("20.0", "", "'=1+1.npy"),
-        ("20.0", "500165.0", "map.tif"),
+        ("20", "", "'=1+1.npy"),
+        ("20", "500165.0", "map.tif"),
     ]
     assert maxpool.scenes.peaks(names, top=3)["file"].tolist() == names[::-1]
     assert rows(run("peaks map.tif -o -"))[0]["file"] == "map.tif"

@@ -158,7 +158,8 @@ def test_bands_with_their_own_nodata_and_type(run, second):
 
 def test_one_bands_nodata_never_hides_anothers_data(run):
     stack([("Byte", 9), ("Byte", 5)])
-    assert "differently" in run("pool in.vrt out.tif -k 2", status=1).err
+    run("pool in.vrt out.tif -k 2")
+    assert_same(valid_pixels("out.tif"), block_maxima(valid_pixels("in.vrt"), 2)[0])
 
 
 def test_a_fourth_band_of_data_does_not_become_alpha(run):

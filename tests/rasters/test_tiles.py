@@ -9,8 +9,9 @@ from scenes import UTM, assert_same, noise, opened, save, valid_pixels
 from maxpool import argmax_pool, local_peaks
 from maxpool.arguments import window_plan
 from maxpool.files.registry import open_source
-from maxpool.files.source import ArraySource
-from maxpool.scenes.execute.tiling import tile_shape
+from maxpool.files.source import Source
+from maxpool.scenes.execute import Job
+from maxpool.scenes.execute.tiling import tiling_of
 
 
 @pytest.fixture(autouse=True)
@@ -81,9 +82,9 @@ def test_peaks(run, small_tiles, seed):
 
 @pytest.mark.parametrize("k", [2, 3, 8])
 def test_tiles_of_a_huge_file_are_small_and_begin_at_blocks(k):
-    source = ArraySource("huge", np.broadcast_to(noise(()), (10**5, 10**5)))
-    source.chunks = (512, 512)
-    rows, cols = (k * size for size in tile_shape(source, window_plan(source.shape, k), 0))
+    source = Source("huge", (10**5, 10**5), np.dtype("uint16"), None, chunks=(512, 512))
+    tiling = tiling_of(Job(source, window_plan(source.shape, k), None), shares_halos=True)
+    rows, cols = (k * size for size in tiling.shape)
     assert rows % 512 == cols % 512 == 0
     assert rows * cols * 2 <= 8 << 20
 

@@ -20,8 +20,8 @@ distributed = pytest.importorskip("distributed")
 PROGRAM = """
 from maxpool.cli import main
 from maxpool.scenes.execute import scheduler
-from maxpool.scenes.execute import tiling as streaming
-streaming._TILE_BYTES = 1
+from maxpool.scenes.execute import tiling
+tiling._TILE_BYTES = 1
 scheduler._MOST_TILES_A_TASK = 4
 main()
 """
@@ -104,8 +104,7 @@ def test_the_client_reads_and_writes_no_cell(client, scene, kind, capsys, monkey
     xr = pytest.importorskip("xarray")
     np.save("in.npy", scene)
     xr.Dataset({"heat": (("y", "x"), scene)}, {"x": np.arange(480)}).to_zarr("in.dataset.zarr")
-    for source in ("npy.NpySource", "containers.source.VariableSource"):
-        monkeypatch.delattr(f"maxpool.files.{source}.read")
+    monkeypatch.delattr("maxpool.scenes.execute.job.Job.read")
     run(f"pool in.{kind} out.zarr -k 8", client.scheduler.address, capsys)
     got = zarr.open("out.zarr", mode="r")[...] if kind == "npy" else xr.open_zarr("out.zarr").heat
     np.testing.assert_array_equal(got, maxpool.max_pool(scene, 8))
@@ -182,7 +181,7 @@ def test_workers_that_cannot_see_the_input(client, scene, capsys, monkeypatch):
     from maxpool.scenes.execute import cluster
 
     portable = cluster._portable
-    monkeypatch.setattr(cluster, "_portable", lambda j: os.rename("in.zarr", "x") or portable(j))
+    monkeypatch.setattr(cluster, "_portable", lambda *a: os.rename("in.zarr", "x") or portable(*a))
     message = run("pool in.zarr out.zarr -k 2", client.scheduler.address, capsys, 1)
     assert "must share the file system" in message
 

@@ -9,7 +9,7 @@ import pytest
 
 import maxpool
 from maxpool.cli import main
-from maxpool.scenes.execute import tiling as streaming
+from maxpool.scenes.execute import tiling
 
 zarr = pytest.importorskip("zarr")
 xr = pytest.importorskip("xarray")
@@ -23,8 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 def run(tmp_path, monkeypatch, capsys):
     """Run a command line in an empty folder, with tiles small enough that there are several."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(streaming, "_TILE_BYTES", 600)
-    monkeypatch.setattr("maxpool.files.chunks._LEAST_CHUNK_BYTES", 50)
+    monkeypatch.setattr(tiling, "_TILE_BYTES", 600)
 
     def run(line, status=0):
         with pytest.raises(SystemExit) as stop:
@@ -75,6 +74,9 @@ def test_a_bare_array_pools_as_in_memory(run, seed):
     values, indices = oracle.argmax_pool(
         x, k, s + 1, padding=padding - 1, ceil_mode=True, nodata=np.nan
     )
+    if x.dtype.kind != "f" and (indices < 0).any():  # empty windows need a value of their own
+        wide = np.dtype(f"i{min(2 * x.itemsize, 8)}")
+        values = np.where(indices < 0, np.iinfo(wide).min, values.astype(wide)).astype(wide)
     np.testing.assert_array_equal(load("out.zarr"), values, strict=True)
     np.testing.assert_array_equal(load("at.zarr"), np.where(indices < 0, -1, divmod(indices, 26)))
 
@@ -243,7 +245,7 @@ def test_text_is_refused_by_its_type(run):
 )
 def test_a_raster_comes_through_zarr_unchanged(run, shared, monkeypatch, name):
     rasterio = pytest.importorskip("rasterio")
-    monkeypatch.setattr(streaming, "_TILE_BYTES", 1 << 20)
+    monkeypatch.setattr(tiling, "_TILE_BYTES", 1 << 20)
     shutil.copy(shared(f"rasters/{name}"), name)
     run(f"pool {name} direct.tif -k 3x4 -s 2")
     run(f"pool {name} out.zarr -k 3x4 -s 2")
@@ -264,7 +266,7 @@ def test_a_raster_comes_through_zarr_unchanged(run, shared, monkeypatch, name):
 
 def test_rioxarray_reads_the_map_of_a_pooled_store(run, shared, monkeypatch):
     rioxarray = pytest.importorskip("rioxarray")
-    monkeypatch.setattr(streaming, "_TILE_BYTES", 1 << 20)
+    monkeypatch.setattr(tiling, "_TILE_BYTES", 1 << 20)
     with rioxarray.open_rasterio(shared("rasters/landsat7_rgb_nodata0.tif")) as x:
         x.to_dataset(name="rgb").to_zarr("in.zarr")
         want = maxpool.max_pool(x, 8, ceil_mode=True)

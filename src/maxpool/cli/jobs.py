@@ -18,7 +18,8 @@ mask = click.option(
 def run_job(name: str, label: str, *paths: Any, **flags: Any) -> Any:
     """Call the function `name` under a progress bar. Its warnings are shown as notes."""
     from .. import scenes
-    from ..scenes.arguments import NoteWarning, UsageError
+    from ..files.reporting import UsageError
+    from ..scenes.arguments import NoteWarning
 
     job: Callable[..., Any] = getattr(scenes, name)
     warnings.simplefilter("always", NoteWarning)  # whatever PYTHONWARNINGS says

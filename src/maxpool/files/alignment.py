@@ -14,30 +14,16 @@ from .source import Source
 _TOLERANCE = 0.01  # of a pixel, which coordinates stored as float32 need
 
 
-def grid_axes(source: Source) -> tuple[int, ...]:
-    """The rows and columns. For an array that does not say which they are, its last two axes."""
-    ndim = len(source.shape)
-    return source.plane if source.map_axes or ndim == 3 else tuple(range(ndim))[-2:]
-
-
-def grid_shape(source: Source) -> tuple[int, ...]:
-    return tuple(source.shape[axis] for axis in grid_axes(source))
-
-
-def is_placed(source: Source) -> bool:
-    return source.placement is not None and any(source.placement._replace(crs=None))
-
-
 def spelled(sizes: tuple[int, ...]) -> str:
     return " x ".join(map(str, sizes))
 
 
 def grid_difference(one: Source, other: Source) -> str | None:
     """What keeps `one` off the grid of `other`. What only one of them says is no difference."""
-    shapes = grid_shape(one), grid_shape(other)
+    shapes = one.grid_shape, other.grid_shape
     if shapes[0] != shapes[1]:
         return "its size is {} pixels, not {}".format(*map(spelled, shapes))
-    return place_difference(one.placement, other.placement, shapes[0])
+    return place_difference(one.georeferencing, other.georeferencing, shapes[0])
 
 
 def place_difference(

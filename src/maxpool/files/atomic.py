@@ -14,9 +14,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from .reporting import FileError, failing_to
+
+Name = TypeVar("Name", str, Path)
 
 _FOLDER_PREFIX = ".maxpool-partial-"
 _MOST_LINKS = 40  # in a chain, as on Linux
@@ -57,10 +59,11 @@ class Outputs:
         paths = list(map(Path, inputs))
         self._inputs += paths
         for staged in self._staged:
-            if _overlaps(staged.place, paths):
+            if first_overlap([staged.place], paths):
                 raise _is_input(staged.name)
 
     def __enter__(self) -> Outputs:
+        self._cleanup.enter_context(_termination_unwinds())
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
@@ -78,7 +81,7 @@ class Outputs:
                 undo.pop_all()
 
     def _check(self, name: str | Path, place: Path, folder: bool) -> None:
-        if _overlaps(place, self._inputs):
+        if first_overlap([place], self._inputs):
             raise _is_input(name)
         if any(
             s.place in (place, *place.parents) or place in s.place.parents for s in self._staged
@@ -113,7 +116,7 @@ class Outputs:
             if not self._overwrite:
                 raise _exists(name)
             shutil.copymode(place, draft)
-        stale = [p for p in stale if os.path.lexists(p) and not _overlaps(p, self._inputs)]
+        stale = [p for p in stale if os.path.lexists(p) and not first_overlap([p], self._inputs)]
         sidecars = self._sidecar_moves(staged)
         if self._overwrite and not (sidecars or stale or draft.is_dir()):
             os.replace(draft, place)
@@ -164,18 +167,24 @@ def _is_input(name: str | Path) -> FileError:
     return FileError(f"{name} is the input, or a part of it; give the output another name")
 
 
-def _overlaps(path: Path, others: Iterable[Path]) -> bool:
-    return any(_within(path, other) or _within(other, path) for other in others)
+def first_overlap(outputs: Iterable[Name], inputs: Iterable[Name]) -> tuple[Name, Name] | None:
+    """An output and an input of which one is the other, under any name, or lies inside it."""
+    outputs, inputs = list(outputs), list(inputs)
+    for inner, outer, order in ((outputs, inputs, 1), (inputs, outputs, -1)):
+        known = {identity: path for path in outer if (identity := _identity(path))}
+        for path in inner if known else ():
+            real: Path = Path(os.path.realpath(path))
+            for identity in map(_identity, (real, *real.parents)):
+                if identity in known:
+                    return (path, known[identity]) if order == 1 else (known[identity], path)
+    return None
 
 
-def _within(path: Path, other: Path) -> bool:
-    """Whether `path` is `other`, under any name, or lies inside it."""
-    real = Path(os.path.realpath(path))
-    for candidate in (real, *real.parents):
-        with suppress(OSError):
-            if candidate.samefile(other):
-                return True
-    return False
+def _identity(path: str | Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        found = os.stat(path)
+        return found.st_dev, found.st_ino
+    return None
 
 
 def _flush(draft: Path) -> None:
@@ -213,6 +222,31 @@ def _rename_new(source: Path, target: Path) -> None:
         os.replace(source, target)
     else:
         source.unlink()
+
+
+@contextmanager
+def _termination_unwinds() -> Iterator[None]:
+    """Let a SIGTERM that would end the process at once remove the drafts first."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    received, owner = [], os.getpid()
+
+    def unwind(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        received.append(number)
+        if os.getpid() != owner:  # a forked child has inherited this handler
+            signal.raise_signal(number)
+        raise SystemExit(128 + number)
+
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
 
 
 @contextmanager

@@ -14,37 +14,40 @@ from ..conventions.axes import geographic_direction
 from ..conventions.coordinates import centred
 from ..conventions.georeferencing import Georeferencing
 from ..geometry import AnyAxis
+from .boxes import Box
 from .metadata import CFMetadata, Coordinate
 from .reporting import Note
-from .source import Box, Result, Source, Write
+from .source import Result, Source, Write
 
 USUAL_VARIABLE = "band_data"  # rioxarray's name for a raster's cells
 
 
-def pooled_labels(result: Result, note: Note) -> CFMetadata:
+def pooled_cf(result: Result, note: Note) -> CFMetadata:
     """An array that has neither names nor a place gets no `variable` and no `dims`."""
     source = result.source
-    labels = source.labels or _of_raster(source)
-    coordinates = pooled_coordinates(result, labels)
-    attrs = {key: value for key, value in labels.attrs.items() if key not in packing.ATTRIBUTES}
-    attrs |= _packing(source, labels, note)
+    cf = source.cf or _of_raster(source)
+    coordinates = pooled_coordinates(result, cf)
+    attrs = {key: value for key, value in cf.attrs.items() if key not in packing.ATTRIBUTES}
+    attrs |= _packing(source, cf, note)
     if numbers(attrs, "actual_range"):
         del attrs["actual_range"]
     if source.map_axes:
         windows = [result.plan.every_axis[axis] for axis in source.map_axes]
         attrs = grid_mapping.moved(attrs, *windows)
-    if others := [name for name in coordinates if name not in labels.dims]:
+    if others := [name for name in coordinates if name not in cf.dims]:
         attrs["coordinates"] = " ".join(others)
-    return labels._replace(attrs=attrs, coordinates=coordinates)
+    return cf._replace(attrs=attrs, coordinates=coordinates)
 
 
-def with_stated_map(result: Result, labels: CFMetadata) -> CFMetadata:
+def with_stated_map(result: Result, cf: CFMetadata) -> CFMetadata:
     """With all that was only implied of the map spelled out, as GDAL needs it."""
     source = result.source
-    if source.placement is None or source.map_axes is None or not labels.dims:
-        return labels
-    attrs, coordinates = dict(labels.attrs), dict(labels.coordinates)
-    place = source.placement.pooled(*(result.plan.every_axis[axis] for axis in source.map_axes))
+    if source.georeferencing is None or source.map_axes is None or not cf.dims:
+        return cf
+    attrs, coordinates = dict(cf.attrs), dict(cf.coordinates)
+    place = source.georeferencing.pooled(
+        *(result.plan.every_axis[axis] for axis in source.map_axes)
+    )
     for axis, way in zip(source.map_axes, "yx", strict=True):
         if (own := coordinates.get(dim := source.dims[axis])) is not None:
             about, factor = grids.stated_axis(dim, own.attrs, way, place.crs)
@@ -57,21 +60,21 @@ def with_stated_map(result: Result, labels: CFMetadata) -> CFMetadata:
             given = coordinates[name].attrs if name in coordinates else {}
             stated = {**given, **grids.mapping_attributes(place)}
             coordinates[name] = Coordinate.of((), 0, stated)
-            attrs["coordinates"] = " ".join(n for n in coordinates if n not in labels.dims)
-    return labels._replace(attrs=attrs, coordinates=coordinates)
+            attrs["coordinates"] = " ".join(n for n in coordinates if n not in cf.dims)
+    return cf._replace(attrs=attrs, coordinates=coordinates)
 
 
-def pooled_coordinates(result: Result, labels: CFMetadata) -> dict[str, Coordinate]:
+def pooled_coordinates(result: Result, cf: CFMetadata) -> dict[str, Coordinate]:
     source, plan = result.source, result.plan
     windows = dict(zip(source.dims, plan.every_axis, strict=False))
     plane = source.map_dims
-    transform = source.placement.transform if source.placement else None
+    transform = source.georeferencing.transform if source.georeferencing else None
     lone_steps = dict(zip(plane, (transform[4], transform[0]), strict=False)) if transform else {}
     pooled = {}
-    for name, coordinate in labels.coordinates.items():
+    for name, coordinate in cf.coordinates.items():
         changed = [dim for dim in coordinate.dims if not windows[dim].is_identity]
         if changed and coordinate.load().dtype.kind not in "iufmM":
-            continue  # there is nothing between two words
+            continue  # text coordinates cannot be interpolated, so they are dropped
         wraps = geographic_direction(name, coordinate.attrs) == "x"
         for dim in changed:
             at, step = coordinate.dims.index(dim), lone_steps.get(name)
@@ -93,27 +96,27 @@ def _moved(mapping: Coordinate, transform: Any, rows: AnyAxis, cols: AnyAxis) ->
     return grid_mapping.moved(attrs, rows, cols)
 
 
-def _packing(source: Source, labels: CFMetadata, note: Note) -> dict[str, Any]:
-    scales, offsets = source.scales, source.offsets
-    if len(set(scales)) > 1 or len(set(offsets)) > 1:
+def _packing(source: Source, cf: CFMetadata, note: Note) -> dict[str, Any]:
+    scales, offsets = zip(*source.packing, strict=True)
+    if source.scales_differ:
         note("the bands' scales and offsets differ; they are kept as attributes that CF ignores")
         return {"scales": list(scales), "offsets": list(offsets)}
-    own = {key: labels.attrs[key] for key in packing.ATTRIBUTES if key in labels.attrs}
+    own = {key: cf.attrs[key] for key in packing.ATTRIBUTES if key in cf.attrs}
     own = {key: value for key, value in own.items() if not isinstance(value, str)}
     if packing.scale_and_offset(own) == (scales[0], offsets[0]):
         return own  # their type is that of the unpacked values
     return {"scale_factor": scales[0], "add_offset": offsets[0]} if source.is_scaled else {}
 
 
-def without_limits(labels: CFMetadata) -> CFMetadata:
+def without_limits(cf: CFMetadata) -> CFMetadata:
     """For other values than the stored ones."""
     stale = (*missing.LIMITS, *packing.ATTRIBUTES)
-    return labels._replace(attrs={k: v for k, v in labels.attrs.items() if k not in stale})
+    return cf._replace(attrs={k: v for k, v in cf.attrs.items() if k not in stale})
 
 
 def _of_raster(source: Source) -> CFMetadata:
     """With the coordinates that rioxarray would give it."""
-    place, metadata, dims = source.placement, source.metadata, source.dims
+    place, metadata, dims = source.georeferencing, source.metadata, source.dims
     tags = metadata.tags.get(None, {}) if metadata else {}
     group_attrs = {key: item for key, item in tags.items() if key.isidentifier()}
     if source.map_axes is None or not dims:
@@ -153,7 +156,7 @@ class FileOrder(NamedTuple):
     @classmethod
     def of(cls, result: Result) -> FileOrder:
         source, plan = result.source, result.plan
-        dims = source.labels.dims if source.labels else ()
+        dims = source.cf.dims if source.cf else ()
         axes = tuple(map(source.dims.index, dims)) or tuple(range(len(plan.shape)))
         if not result.is_coords:
             return cls(axes, None)

@@ -1,58 +1,109 @@
-"""Keep the chunks that were read last, because a box that cuts one shares it with the next box."""
+"""Decode each chunk once: one that a box cuts is kept until other boxes have read the rest."""
 
 from __future__ import annotations
 
+import os
 import threading
-from functools import lru_cache
-from itertools import product
+from collections import OrderedDict
+from collections.abc import Sequence
+from itertools import pairwise, product
 from math import prod
 
 import numpy as np
 
-from ..adapters.pieces import split
-from .formats.containers.variables import Variable
-from .source import Box, box_shape
+from .boxes import Box, assembled, box_shape, overlap, within
+from .source import Read
 
-# A tile holds enough smaller chunks that few of them are cut, and those are read faster at once.
-_LEAST_CHUNK_BYTES = 1 << 20
-_KEPT_BYTES = 96 << 20
-
-
-class _Chunk:
-    """Read by the first thread that asks for it, while the others wait."""
-
-    def __init__(self, number: tuple[int, ...]) -> None:
-        self._number = number
-        self._lock = threading.Lock()
-        self._cells: np.ndarray | None = None
-
-    def cells(self, variable: Variable) -> np.ndarray:
-        with self._lock:
-            if self._cells is None:
-                sides = zip(self._number, variable.chunks or (), variable.shape, strict=True)
-                box = tuple(slice(i * size, min((i + 1) * size, end)) for i, size, end in sides)
-                self._cells = variable.read(box)
-            return self._cells
+# For all sources together. Beyond it the oldest chunks go, and are decoded again if need be. No
+# tile is smaller than a chunk, so that happens at most twice along each axis.
+BUDGET = 128 << 20
 
 
-class RecentChunks:
-    def __init__(self, variable: Variable) -> None:
-        self._variable = variable
-        chunk_bytes = prod(variable.chunks or (0,)) * variable.dtype.itemsize
-        self._keeps = _LEAST_CHUNK_BYTES <= chunk_bytes <= _KEPT_BYTES
-        self._chunk = lru_cache(_KEPT_BYTES // max(chunk_bytes, 1))(_Chunk)
+class _Entry:
+    def __init__(self, unread: int) -> None:
+        self.unread = unread  # cells
+        self.decoding = threading.Lock()
+        self.cells: np.ndarray | None = None
 
-    def __reduce__(self) -> tuple[type, tuple[Variable]]:
-        return RecentChunks, (self._variable,)
 
-    def read(self, box: Box) -> np.ndarray:
-        variable = self._variable
-        axes = list(zip(box, variable.chunks or (), variable.shape, strict=False))
-        cuts = any(s.start % size or (s.stop % size and s.stop < end) for s, size, end in axes)
-        if not (cuts and self._keeps):
-            return variable.read(box)
-        cells = np.empty(box_shape(box), variable.dtype)
-        for pieces in product(*(split(s, range(0, end + size, size)) for s, size, end in axes)):
-            number, cut, place = zip(*pieces, strict=True)
-            cells[place] = self._chunk(number).cells(variable)[cut]
-        return cells
+class _Cache:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.entries: OrderedDict[tuple[object, ...], _Entry] = OrderedDict()
+        self.sizes: dict[tuple[object, ...], int] = {}
+        self.bytes = 0
+
+    def claim(self, key: tuple[object, ...], cells: int, reading: int) -> _Entry:
+        """The entry for so many `cells`, of which the caller is `reading` some."""
+        with self.lock:
+            entry = self.entries.setdefault(key, _Entry(cells))
+            self.entries.move_to_end(key)
+            entry.unread -= reading
+            if entry.unread <= 0:
+                self.drop(key)
+            return entry
+
+    def count(self, key: tuple[object, ...], size: int) -> None:
+        with self.lock:
+            if key in self.entries and key not in self.sizes:
+                self.sizes[key] = size
+                self.bytes += size
+            while self.bytes > BUDGET:
+                self.drop(next(iter(self.entries)))
+
+    def drop(self, key: tuple[object, ...]) -> None:
+        with self.lock:
+            self.entries.pop(key, None)
+            self.bytes -= self.sizes.pop(key, 0)
+
+
+_cache = _Cache()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_cache.__init__)  # type: ignore[misc]
+
+
+class SharedChunks:
+    """A `Read` that calls `read` only for boxes of whole `chunks`.
+
+    It expects each cell to be asked for `repeats` times. Being wrong costs only time or memory.
+    """
+
+    def __init__(
+        self, read: Read, shape: Sequence[int], chunks: Sequence[int], repeats: int = 1
+    ) -> None:
+        self._read, self._shape, self._chunks, self._repeats = read, shape, chunks, repeats
+        self._owner = object()
+
+    def __call__(self, box: Box, repeats: int = 1) -> np.ndarray:
+        # The last parts first: the thread of the tile before is busy with the others.
+        parts = product(*(sides[::-1] for sides in map(_split, box, self._chunks, self._shape)))
+        return assembled(box, (self._part(part, overlap(part, box), repeats) for part in parts))
+
+    def _part(self, part: Box, wanted: Box, repeats: int) -> tuple[Box, np.ndarray]:
+        cells, reading = prod(box_shape(part)) * self._repeats, prod(box_shape(wanted)) * repeats
+        if reading == cells:
+            return wanted, self._read(part)[within(wanted, part)]
+        key = (self._owner, *((side.start, side.stop) for side in part))
+        entry = _cache.claim(key, cells, reading)
+        with entry.decoding:
+            if entry.cells is None:
+                entry.cells = self._read(part)
+                _cache.count(key, entry.cells.nbytes)
+        return wanted, entry.cells[within(wanted, part)]
+
+    def close(self) -> None:
+        for key in list(_cache.entries):
+            if key[0] is self._owner:
+                _cache.drop(key)
+
+    __del__ = close
+
+
+def _split(cells: slice, chunk: int, size: int) -> list[slice]:
+    """The chunk that `cells` begin inside, the run that they cover, and the one they end inside.
+
+    Tiles form a grid, so a neighbour that shares a cut chunk has the same run along other axes.
+    """
+    down = (at if at == size else at - at % chunk for at in (cells.start, cells.stop))
+    up = (min(at + -at % chunk, size) for at in (cells.start, cells.stop))
+    return [slice(*ends) for ends in pairwise(sorted({*down, *up}))]

@@ -11,8 +11,9 @@ import numpy as np
 
 from .. import extras
 from ..conventions.attributes import text
+from .boxes import Box
 from .metadata import Coordinate
-from .source import Box, Source
+from .source import Source
 
 
 def layer_axes(ndim: int, plane: Sequence[int]) -> list[int]:
@@ -29,10 +30,10 @@ def layer_names(source: Source) -> list[str | None]:
     """For each layer its date or other coordinates, else its description, else None."""
     if source.metadata is not None:
         return [band.description for band in source.metadata.layers]
-    if source.labels is None or not source.dims or len(source.shape) < 3:
+    if source.cf is None or not source.dims or len(source.shape) < 3:
         return [None] * len(layer_numbers(source))
     axes = layer_axes(len(source.shape), source.plane)
-    return names_along({source.dims[a]: source.shape[a] for a in axes}, source.labels.coordinates)
+    return names_along({source.dims[a]: source.shape[a] for a in axes}, source.cf.coordinates)
 
 
 def names_along(

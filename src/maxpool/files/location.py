@@ -1,60 +1,94 @@
-"""What kind of file this is, by its first bytes, where its name need not say."""
+"""A name that the user gave, parsed once. Nothing else asks whether it is local or remote."""
 
 from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import quote
 
-ZARR_METADATA_FILES = ("zarr.json", ".zarray", ".zgroup")
-_HDF5 = b"\x89HDF\r\n\x1a\n"
-_HDF5_STARTS = (0, 512, 1024, 2048)  # a block of the writer's own may come first
-_UNREAD = {
-    rb"SIMPLE  =": ("a FITS image", "save its array as .npy, with astropy.io.fits"),
-    rb"\x0e\x03\x13\x01": ("an HDF4 file", "convert it with h4toh5 or gdal_translate"),
-    rb".{128}DICM": ("a DICOM image", "save its pixels as .npy, with pydicom"),
-    rb".{344}n[+i]1\0": ("a NIfTI image", "save its array as .npy, with nibabel"),
-    rb"MATLAB": ("a MATLAB file before version 7.3", "save it with -v7.3, or as .npy"),
-    rb"v/1\x01": ("an OpenEXR image", "convert it to TIFF"),
-    rb".{4}ftyp": ("a HEIF or AVIF photo, or a video", "convert it to TIFF or PNG"),
-    rb"PAR1|ARROW1": ("a Parquet or Arrow table", "save it as .csv"),
-    rb"PK\x03\x04": ("a workbook or a zip archive", "save it as .csv, or unpack it"),
-    rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd": ("a compressed file", "unpack it"),
-    rb"\x93NUMPY": ("a NumPy array under another extension", "give it the extension .npy"),
-}
-_READ_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".nc", ".h5", ".hdf5")
+from .reporting import UsageError
+
+STANDARD_STREAM = "-"
+_HEAD_BYTES = 2056  # HDF5's signature may begin at 2048
+_REMOTE = re.compile(r"[\w+]+://|/vsi")
+_GDAL_SYNTAX = re.compile(r"\w\w+:")  # such as GTIFF_DIR:2:stack.tif; one letter is a drive
+_NETCDF_VARIABLE = re.compile('NETCDF:"?(.+?)"?:([^:]+)')
 
 
-def is_classic_netcdf(path: str) -> bool:
-    return _head(path)[:4] in (b"CDF\1", b"CDF\2", b"CDF\5")
+class Location(NamedTuple):
+    name: str  # for messages
+    path: str  # absolute if local, since workers start in other folders
+    kind: Literal["local", "stream", "remote", "gdal"]
+    variable: str | None = None  # if the name holds one
+
+    @classmethod
+    def parse(cls, name: str) -> Location:
+        if name == STANDARD_STREAM:
+            return cls(name, name, "stream")
+        if not os.path.lexists(name):
+            if (named := _NETCDF_VARIABLE.fullmatch(name)) and os.path.isfile(named[1]):
+                return cls.parse(named[1])._replace(variable=named[2])
+            if _REMOTE.match(name):
+                return cls(name, name, "remote")
+            if _GDAL_SYNTAX.match(name):
+                return cls(name, name, "gdal")
+        return cls(name, str(Path(name).absolute()), "local")
+
+    @property
+    def suffix(self) -> str:
+        return self.name if self.kind == "stream" else Path(self.name).suffix.lower()
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """What reading it needs on this machine, as far as the name tells."""
+        return (self.path,) if self.kind == "local" else ()
+
+    @property
+    def is_file(self) -> bool:
+        """Whether it can be opened here, more than once. A pipe cannot."""
+        return self.kind == "local" and os.path.isfile(self.path)
+
+    def choose(self, argument: str, kinds: Sequence[Sequence[str]]) -> int:
+        """Which of these `kinds` of output, each a list of suffixes, the `argument` names."""
+        for number, suffixes in enumerate(kinds):
+            if self.suffix in suffixes:
+                return number
+        choices = ", ".join(s for suffixes in kinds for s in suffixes if s != STANDARD_STREAM)
+        raise UsageError(
+            f"the extension of {argument} picks the format, and {self.name!r} has none of {choices}"
+        )
+
+    def holds(self, member: str) -> bool:
+        """Whether it is a folder with a `member` of this name."""
+        return self.kind == "local" and os.path.exists(os.path.join(self.path, member))
+
+    def head(self) -> bytes:
+        """The first bytes of a file, which tell its format; none if they cannot be had."""
+        if self.is_file:
+            with suppress(OSError), open(self.path, "rb") as file:
+                return file.read(_HEAD_BYTES)
+        return b""
+
+    def utf8_path(self, cleanup: ExitStack) -> str:
+        """A path for GDAL, which takes only UTF-8: if need be, a link beside links to sidecars."""
+        if self.kind != "local" or printable(self.path) == self.path:
+            return self.path
+        path, folder = Path(self.path), Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        for sibling in path.parent.iterdir():
+            if sibling.name.startswith(path.stem) or printable(path.name) == path.name:
+                (folder / _utf8_name(sibling)).symlink_to(sibling)
+        return str(folder / _utf8_name(path))
 
 
-def is_hdf5(path: str) -> bool:
-    head = _head(path)
-    return any(head.startswith(_HDF5, start) for start in _HDF5_STARTS)
+def printable(name: str) -> str:
+    """`name` as text for a file or a header, with escapes for bytes that are not UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def is_zarr(path: str) -> bool:
-    return any(os.path.exists(os.path.join(path, name)) for name in ZARR_METADATA_FILES)
-
-
-def refusal(path: str) -> str:
-    """Why a file that no reader has recognised is not read, and what to do."""
-    head = _head(path)
-    for signature, (kind, advice) in _UNREAD.items():
-        if re.match(signature, head, re.DOTALL):
-            return f"it is {kind}, a format that maxpool does not read; {advice}"
-    if (suffix := Path(path).suffix.lower()) in _READ_SUFFIXES:
-        return f"it is damaged, or not a {suffix} file"
-    return (
-        "it is in no format that maxpool or GDAL reads; convert it to .tif, .nc or .npy, or, if it "
-        "is a table, let its name end in .txt, .csv or .tsv"
-    )
-
-
-def _head(path: str) -> bytes:
-    if os.path.isfile(path):  # a pipe could be read only once
-        with suppress(OSError), open(path, "rb") as file:
-            return file.read(_HDF5_STARTS[-1] + len(_HDF5))
-    return b""
+def _utf8_name(path: Path) -> str:
+    return path.name if printable(path.name) == path.name else quote(os.fsencode(path.name))

@@ -1,47 +1,184 @@
-"""Which reader and which writer a file name asks for."""
+"""One row for each format: how it is recognised, opened and created, and what it can hold."""
 
 from __future__ import annotations
 
-import os
-import re
-import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
+from numbers import Real
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import extras, limits
-from . import location as kinds
-from . import samples
+from .. import dtypes, extras
 from .atomic import Outputs
-from .formats import tables
-from .formats.npy import NpySource, npy_writer
-from .reporting import FileError, Note, failing_to
-from .source import ArraySource, Box, Result, Source, Write, Writer, check_cells, is_complex
-from .views.bands import Upright
-
-STANDARD_STREAM = "-"
-TABLES = (STANDARD_STREAM, *tables.SUFFIXES)
-ZARR = ".zarr"
-NETCDF = ".nc"
-ARRAYS = (".npy", ZARR, NETCDF)
-GEOTIFFS = (".tif", ".tiff")
-PNGS = (".png",)
-_HDF5S = (".h5", ".hdf5", ".he5", ".hdf")
-_GDAL_NETCDF_NAME = re.compile('NETCDF:"?(.+?)"?:([^:]+)')
+from .formats import signatures
+from .handles import library_call
+from .location import STANDARD_STREAM, Location
+from .nodata import Holds
+from .reporting import FileError, Note, UsageError
+from .source import Opening, Source, Write, Writer, check_cells, is_complex
+from .views.bands import upright
 
 
-def suffix(path: str) -> str:
-    return path if path == STANDARD_STREAM else Path(path).suffix.lower()
+def _lazy(module: str, function: str, *needs: str) -> Callable[..., Any]:
+    """A function in `formats`, imported when it is called. It `needs` a package, for a purpose."""
+
+    def call(*arguments: Any) -> Any:
+        with library_call():  # a fork in mid-import would leave the child half a module
+            if needs:
+                extras.require(*needs)
+            found = getattr(import_module(f"{__package__}.formats.{module}"), function)
+        return found(*arguments)
+
+    return call
+
+
+def _stage_file(location: Location, outputs: Outputs) -> Path:
+    return outputs.stage(location.name)
+
+
+class Format(NamedTuple):
+    suffixes: tuple[str, ...]
+    open: Callable[[Opening], Source] | None = None
+    recognises: Callable[[Location], bool] | None = None  # by default, by the suffix
+    options: tuple[str, ...] = ("variable",)  # those of `Opening` that it heeds, besides nodata
+
+    create: Writer | None = None
+    # As `create`, for a list of results, one for each level. It gives a `Write` for each.
+    create_pyramid: Callable[..., AbstractContextManager[list[Write]]] | None = None
+    stage: Callable[[Location, Outputs], Path] = _stage_file
+    check_published: Callable[[Location, Source, Note], None] | None = None
+    holds: Holds = Holds()
+    holds_positions: bool = False  # whether it serves for --coords, --offsets and --which
+    is_raster: bool = False  # whether it has rows, columns and bands only
+    is_text: bool = False  # then it spells a missing cell, and is read into memory
+    is_chunked: bool = False  # whether its `Write` works on any thread, and on a Dask worker
+
+
+def _is_zarr(location: Location) -> bool:
+    """Without the zarr package, a store of another name is left to GDAL."""
+    return location.suffix == ".zarr" or bool(signatures.is_zarr(location) and find_spec("zarr"))
+
+
+def _hdf5_dialect(location: Location) -> str | None:
+    """None for what is not HDF5, or is a product that GDAL knows better."""
+    if not signatures.is_hdf5(location):
+        return None
+    if location.suffix.startswith(".nc"):
+        return "netcdf"
+    return _lazy("hdf5", "dialect", "h5py", f"reading {location.name}")(location)
+
+
+def _is_netcdf(location: Location) -> bool:
+    return signatures.is_classic_netcdf(location) or _hdf5_dialect(location) == "netcdf"
+
+
+def _is_plain_hdf5(location: Location) -> bool:
+    return _hdf5_dialect(location) == "hdf5"
+
+
+def _is_anything(location: Location) -> bool:
+    return True
+
+
+def _table(suffix: str) -> Format:
+    create = partial(_lazy("tables.files", "table_writer"), suffix)
+    opener = _lazy("tables.files", "open_table")
+    return Format((suffix,), opener, options=("skip_rows",), create=create, is_text=True)
+
+
+def _raster(module: str, function: str) -> Callable[..., Any]:
+    return _lazy(f"rasters.{module}", function, "rasterio", "a raster")
+
+
+_RASTER_HOLDS = Holds(True, True, True, largest_nodata=2**53 - 1)  # rasterio passes it as a float
+_RASTER: dict[str, Any] = {
+    "stage": _raster("sidecars", "stage_raster"),
+    "check_published": _raster("sidecars", "note_world_file"),
+    "is_raster": True,
+}
+PNG = Format(
+    (".png",),
+    create=_raster("writing", "png_writer"),
+    holds=_RASTER_HOLDS._replace(widest_integer=2),
+    **_RASTER,
+)
+
+# An input has the first format that recognises it.
+FORMATS = [
+    *map(_table, (STANDARD_STREAM, ".txt", ".csv", ".tsv")),
+    Format(
+        (".npy",),
+        _lazy("npy", "open_npy"),
+        options=(),
+        create=_lazy("npy", "npy_writer"),
+        holds_positions=True,
+    ),
+    Format((".npz",), _lazy("npy", "open_npz")),
+    Format(
+        (".zarr",),
+        _lazy("zarr.reading", "open_zarr", "zarr", "a Zarr store"),
+        _is_zarr,
+        create=_lazy("zarr.writing", "zarr_writer", "zarr", "a Zarr store"),
+        stage=_lazy("zarr.writing", "stage_store", "zarr", "a Zarr store"),
+        holds=Holds(nodata=True, packing=True),
+        holds_positions=True,
+        is_chunked=True,
+    ),
+    Format(
+        (".nc",),
+        _lazy("netcdf.reading", "open_netcdf", "netCDF4", "a NetCDF file"),
+        _is_netcdf,
+        create=_lazy("netcdf.writing", "netcdf_writer", "netCDF4", "a NetCDF file"),
+        stage=_RASTER["stage"],
+        holds=Holds(
+            nodata=True,
+            packing=True,
+            default_fill=_lazy("netcdf.writing", "hidden_value", "netCDF4", "a NetCDF file"),
+        ),
+        holds_positions=True,
+    ),
+    Format((), _lazy("hdf5", "open_hdf5", "h5py", "an HDF5 file"), _is_plain_hdf5),
+    Format(
+        (".tif", ".tiff"),
+        create=_raster("writing", "geotiff_writer"),
+        create_pyramid=_raster("writing", "cog_writer"),
+        holds=_RASTER_HOLDS,
+        holds_positions=True,
+        **_RASTER,
+    ),
+    PNG,
+    Format((), _raster("opening", "open_raster"), _is_anything),
+]
+
+
+def input_format(location: Location) -> Format:
+    return next(
+        row
+        for row in FORMATS
+        if row.open
+        and (row.recognises(location) if row.recognises else location.suffix in row.suffixes)
+    )
+
+
+def format_named(location: Location, serves: Callable[[Format], object]) -> Format | None:
+    """The format that the extension names, if it is among those that `serves` accepts."""
+    return next((row for row in filter(serves, FORMATS) if location.suffix in row.suffixes), None)
+
+
+def output_format(argument: str, location: Location, serves: Callable[[Format], object]) -> Format:
+    """The same, or an error that names the `argument` and the extensions that it may have."""
+    rows = list(filter(serves, FORMATS))
+    return rows[location.choose(argument, [row.suffixes for row in rows])]
 
 
 @contextmanager
 def open_source(
-    path: str,
+    name: str,
     note: Note,
     *,
     nodata: float | None = None,
@@ -51,131 +188,35 @@ def open_source(
     own_axes: bool = False,
 ) -> Iterator[Source]:
     """A map's rows and columns come last, unless the file's `own_axes` are wanted."""
-    with closing(_source(path, note, variable, skip_rows)) as source:
+    location = Location.parse(name)
+    row = input_format(location)
+    if nodata is not None and not isinstance(nodata, Real):
+        raise UsageError(f"nodata must be a number, not {nodata!r}")
+    if variable is not None and "variable" not in row.options:
+        raise UsageError(f"--variable does not apply to {name}, which holds one array")
+    if skip_rows and "skip_rows" not in row.options:
+        raise UsageError(f"--skip-rows applies to tables, and {name} is not one")
+    with ExitStack() as cleanup:
+        assert row.open
+        opening = Opening(location, note, cleanup, location.variable or variable, nodata, skip_rows)
+        try:
+            source = row.open(opening)
+        except TypeError as error:  # of the cells, which for a file is bad data
+            raise ValueError(str(error)) from None
         if not any_size:
-            check_cells(f"{path} claims", source.shape)
+            check_cells(f"{name} claims", source.shape)
         if not source.shape or 0 in source.shape:
-            raise FileError(f"{path} has shape {source.shape}, so there is nothing to pool")
-        if nodata is not None:
-            source.replace_nodata(nodata)
+            raise FileError(f"{name} has shape {source.shape}, so there is nothing to pool")
+        real = np.dtype(float) if is_complex(source.dtype) else source.dtype
+        if dtypes.checked_nodata(real, nodata) is not None:
+            source = source._replace(nodata=nodata)
         if is_complex(source.dtype):
-            note(f"{path} holds complex samples, which are compared by magnitude")
+            note(f"{name} holds complex samples, which are compared by magnitude")
+        source = source._replace(files=source.files or location.files)
         ndim = len(source.shape)
         if own_axes:
-            source.layer_shape = None
+            source = source._replace(layer_shape=None)
         elif source.map_axes not in (None, (ndim - 2, ndim - 1)):
-            stored, source = ", ".join(source.dims), Upright(source)
-            note(f"{path} has the axes ({stored}), which are seen as ({', '.join(source.dims)})")
+            stored, source = ", ".join(source.dims), upright(source)
+            note(f"{name} has the axes ({stored}), which are seen as ({', '.join(source.dims)})")
         yield source
-
-
-def _source(path: str, note: Note, variable: str | None, skip_rows: int) -> Source:
-    if suffix(path) in TABLES:
-        table = ArraySource(path, tables.read_table(path, skip_rows=skip_rows, note=note))
-        table.files = () if path == STANDARD_STREAM else (path,)
-        return table
-    if suffix(path) == ".npy":
-        return NpySource(path)
-    if suffix(path) == ".npz":
-        from .formats.npz import NpzSource
-
-        return NpzSource(path, variable)
-    if suffix(path) == ZARR or (kinds.is_zarr(path) and find_spec("zarr")):
-        extras.require("zarr", f"reading {path}")
-        from .formats.zarr.reading import open_zarr
-
-        return open_zarr(path, variable, note)
-    if (named := _GDAL_NETCDF_NAME.fullmatch(path)) and os.path.isfile(named[1]):
-        path, variable = named.groups()
-    is_hdf5, is_product = kinds.is_hdf5(path), False
-    is_netcdf = kinds.is_classic_netcdf(path) or (is_hdf5 and suffix(path).startswith(NETCDF))
-    if is_hdf5 and not is_netcdf:
-        extras.require("h5py", f"reading {path}")
-        from .formats import hdf5
-
-        is_netcdf, is_product = hdf5.marks(path)
-        if not is_product and (not is_netcdf or suffix(path) in _HDF5S):
-            return hdf5.open_hdf5(path, variable, note)
-    if is_netcdf and not is_product:
-        extras.require("netCDF4", f"reading {path}")
-        from .formats.netcdf.reading import open_netcdf
-
-        return open_netcdf(path, variable, note)
-    extras.require("rasterio", f"reading {path} as a raster")
-    from .formats.rasters.opening import open_raster
-
-    return open_raster(path, variable, note)
-
-
-@contextmanager
-def open_output(
-    path: str, result: Result, outputs: Outputs, note: Note, writer: Writer | None = None
-) -> Iterator[Write]:
-    """Stage `path` among `outputs`, for `writer` or else the one that its extension names."""
-    check_cells("the result would have", result.shape)
-    if path == STANDARD_STREAM:
-        with _table_writer(sys.stdout.buffer, ".txt", result) as write:
-            yield write
-        return
-    draft = stage(path, outputs)
-    with failing_to("write", path), (writer or _writer(path))(draft, result, note) as write:
-        yield failing_to("write", path)(write)
-
-
-def stage(path: str, outputs: Outputs) -> Path:
-    if suffix(path) == ZARR:
-        extras.require("zarr", f"writing {path}")
-        from .formats.zarr.writing import stage_store
-
-        return stage_store(path, outputs)
-    if suffix(path) in (*TABLES, ".npy"):
-        return outputs.stage(path)
-    extras.require("rasterio", f"writing {path}")
-    from .formats.rasters.sidecars import sidecars
-
-    return outputs.stage(path, stale=sidecars(Path(path)))
-
-
-def _writer(path: str) -> Writer:
-    if suffix(path) in TABLES:
-        return partial(_table_file_writer, suffix(path))
-    if suffix(path) == ".npy":
-        return npy_writer
-    if suffix(path) == ZARR:
-        from .formats.zarr.writing import zarr_writer
-
-        return zarr_writer
-    if suffix(path) == NETCDF:
-        extras.require("netCDF4", f"writing {path}")
-        from .formats.netcdf.writing import netcdf_writer
-
-        return netcdf_writer
-    from .formats.rasters.writing import geotiff_writer, png_writer
-
-    return png_writer if suffix(path) in PNGS else geotiff_writer
-
-
-@contextmanager
-def _table_file_writer(kind: str, path: Path, result: Result, note: Note) -> Iterator[Write]:
-    with open(path, "wb") as file, _table_writer(file, kind, result) as write:
-        yield write
-
-
-@contextmanager
-def _table_writer(stream: BinaryIO, kind: str, result: Result) -> Iterator[Write]:
-    """Nothing is written before the end, so that a failed run prints no half of a table."""
-    shape = result.shape
-    if any(size > 1 for size in shape[:-2]):
-        raise ValueError(
-            f"a table has two axes, and the result has shape {shape}; "
-            "name a .npy, .tif, .nc or .zarr file as the output"
-        )
-    dtype = np.dtype(float) if is_complex(result.dtype) else result.dtype
-    limits.check_fits(shape, dtype.itemsize + 1, "name a .npy or .tif file as the output")
-    table, absent = np.empty(shape, dtype), np.empty(shape, bool)
-
-    def write(box: Box, values: np.ndarray) -> None:
-        table[box], absent[box] = samples.magnitudes(values), samples.missing(values, result.nodata)
-
-    yield write
-    tables.write_table(np.ma.MaskedArray(table, absent).reshape(shape[-2:]), stream, kind)

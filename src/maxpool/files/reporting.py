@@ -10,6 +10,14 @@ Note = Callable[[str], None]
 Progress = Callable[[float], None]  # takes the share of the whole job that has just been done
 
 
+def ignore(_: object) -> None:
+    """For notes or progress that nobody wants."""
+
+
+class UsageError(ValueError):
+    """The arguments are at fault, not the data. The command's status is then 2."""
+
+
 class FileError(OSError):
     """A failed read or write, whose message already names the file."""
 

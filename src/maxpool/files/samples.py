@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import dtypes
-from .source import Box, Source, is_complex
+from .boxes import Box
+from .source import Source, is_complex
 
 
 def magnitudes(x: np.ndarray) -> np.ndarray:
@@ -41,14 +42,10 @@ def physical(source: Source, box: Box, x: np.ndarray) -> np.ndarray:
     """The values that the samples `x` stand for, as float64, with NaN for missing ones."""
     values = magnitudes(x).astype(np.float64)
     if source.is_scaled:
+        packing = source.packing[box[-3]] if source.scales_differ else source.packing[:1]
+        scales, offsets = np.transpose(packing).reshape(2, -1, *[1] * min(x.ndim - 1, 2))
         with np.errstate(invalid="ignore", over="ignore"):
-            values *= _per_band(source.scales, box)
-            values += _per_band(source.offsets, box)
+            values *= scales
+            values += offsets
     values[missing(x, source.nodata)] = np.nan
     return values
-
-
-def _per_band(numbers: tuple[float, ...], box: Box) -> Any:
-    if len(numbers) == 1:
-        return numbers[0]
-    return np.reshape(numbers[box[0]], (-1,) + (1,) * (len(box) - 1))

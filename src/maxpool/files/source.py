@@ -1,9 +1,9 @@
-"""The two ends of the streaming path: a source to read boxes from, and a result to write."""
+"""The two ends of a job: a source to read boxes from, and a result to write."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from math import prod
 from pathlib import Path
 from typing import NamedTuple
@@ -11,87 +11,85 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import dtypes
+from ..arguments import window_plan
 from ..conventions.georeferencing import Georeferencing
 from ..geometry import Plan
+from .boxes import Box
+from .location import Location
 from .metadata import CFMetadata, Metadata
 from .reporting import Note
 
 MOST_COLOUR_CHANNELS = 4
+LARGEST_INTERLEAVED_PIXEL = 128  # in bytes; a Cloud Optimized GeoTIFF stores more band by band
 # A header that claims more is taken to be corrupt: the whole Earth at 30 m has 0.9e12 pixels.
 _MOST_CELLS = 10**12 - 1
 _SHORTEST_READ_BYTES = 4096
 _LARGEST_BLOCK_BYTES = 2 << 30  # GDAL cannot count further
 
-Box = tuple[slice, ...]  # a start and a stop for every axis
+# Gives the stored cells of a non-empty box. Several threads call it at once, and it is pickled.
+Read = Callable[[Box], np.ndarray]
+
+
+class Opening(NamedTuple):
+    """What a format is given to open a source."""
+
+    location: Location
+    note: Note
+    cleanup: ExitStack  # runs when the source is no longer needed
+    variable: str | None = None
+    nodata: float | None = None  # if given, the declared value is to be ignored
+    skip_rows: int = 0
+
+
+class Packing(NamedTuple):
+    """The physical value is the stored one times `scale`, plus `offset`."""
+
+    scale: float = 1.0
+    offset: float = 0.0
 
 
 class Storage(NamedTuple):
-    """How a file holds its cells."""
+    """How a file holds its cells. Outputs follow it where they can."""
 
     type_name: str | None = None  # rasterio's, which has a complex integer
     compressed: bool = False
     has_mask: bool = False  # one for all bands, apart from alpha
-    masks_differ: bool = False  # whether the bands mark their missing cells in different ways
-    band_nodatas: tuple[float, ...] = ()  # the values that they use for it
+    masks_differ: bool = False  # whether each band has its own mask or nodata value
+    spare_values: tuple[int, ...] = ()  # the first to try, if an output needs a new nodata value
     zarr_format: int | None = None
 
 
-class Source:
-    """An array in a file, and all that is known of it. Jobs and writers need nothing else.
-
-    A subclass reads it, and sets whichever attributes it knows better.
-    """
+class Source(NamedTuple):
+    """An array in a file, and all that is known of it. A view is a changed copy of another."""
 
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype
+    read: Read
 
     # Reading
     chunks: tuple[int, ...] | None = None  # the box that is read as cheaply as one of its cells
     fortran: bool = False  # whether the first axis, not the last, is contiguous
     sequential: bool = False  # whether reading has to go from start to end, on one thread
-    files: tuple[str | Path, ...] = ()  # what no output may replace
+    files: tuple[str, ...] = ()  # what no output may replace
 
     # Values
     nodata: float | None = None  # a stored value
     masked: bool = False  # whether `read` may return a masked array
-    scales: tuple[float, ...] = (1.0,)  # one for all cells, or one per index of the first axis
-    offsets: tuple[float, ...] = (0.0,)
+    read_alpha: Read | None = None  # takes a box of rows and columns
+    packing: tuple[Packing, ...] = (Packing(),)  # one in all, or one for each band before the rows
 
     # Axes. Those that are neither rows nor columns hold layers, which count in row-major order.
     dims: tuple[str, ...] = ()  # their names, if they have any
     map_axes: tuple[int, int] | None = None  # the rows and the columns, if the file says which
-    placement: Georeferencing | None = None  # of the `map_axes`
+    georeferencing: Georeferencing | None = None  # of the `map_axes`
     band_numbers: Sequence[int] = ()  # of the layers, where they are not simply 1, 2, 3, ...
     layer_shape: tuple[int, ...] | None = None  # of the layers in a .npy file, if not their own
 
     # What an output of the same kind keeps
     metadata: Metadata | None = None
-    labels: CFMetadata | None = None
+    cf: CFMetadata | None = None
     storage: Storage = Storage()
-
-    def __init__(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self.name = name
-        self.shape = shape
-        self.dtype = (
-            dtype.newbyteorder("=") if is_complex(dtype) else dtypes.result_dtype(dtype, name)
-        )
-
-    def read(self, box: Box) -> np.ndarray:
-        """The stored cells in a non-empty box. Several threads call it at once."""
-        raise NotImplementedError
-
-    def read_alpha(self, box: Box) -> np.ndarray | None:
-        """The alpha band in the box's rows and columns, if there is one."""
-        return None
-
-    def close(self) -> None:
-        """Release whatever reading holds."""
-
-    def replace_nodata(self, value: float) -> None:
-        """Skip `value` instead of the declared one."""
-        dtypes.checked_nodata(np.dtype(float) if is_complex(self.dtype) else self.dtype, value)
-        self.nodata = None if value != value and self.dtype.kind in "biu" else value
 
     @property
     def plane(self) -> tuple[int, int]:
@@ -108,25 +106,31 @@ class Source:
         return (0, 1) if is_photo else (ndim - 2, ndim - 1)
 
     @property
+    def grid_axes(self) -> tuple[int, ...]:
+        """Like `plane`, but for any array: the last two axes, or the only one."""
+        ndim = len(self.shape)
+        return self.plane if self.map_axes or ndim == 3 else tuple(range(ndim))[-2:]
+
+    @property
+    def grid_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.grid_axes)
+
+    @property
     def map_dims(self) -> tuple[str, ...]:
         """The names of the `map_axes`, if there are such."""
         return tuple(self.dims[axis] for axis in self.map_axes or ()) if self.dims else ()
 
     @property
+    def is_georeferenced(self) -> bool:
+        return self.georeferencing is not None and any(self.georeferencing._replace(crs=None))
+
+    @property
     def is_scaled(self) -> bool:
-        return any(scale != 1 for scale in self.scales) or any(self.offsets)
+        return set(self.packing) != {Packing()}
 
-
-class ArraySource(Source):
-    """An array that is already in memory, such as a table."""
-
-    def __init__(self, name: str, array: np.ndarray) -> None:
-        super().__init__(name, array.shape, array.dtype)
-        self.masked = dtypes.is_masked(array)
-        self._array = array
-
-    def read(self, box: Box) -> np.ndarray:
-        return self._array[box]
+    @property
+    def scales_differ(self) -> bool:
+        return len(set(self.packing)) > 1
 
 
 class Result(NamedTuple):
@@ -136,6 +140,12 @@ class Result(NamedTuple):
     plan: Plan
     is_coords: bool = False
     minimum: bool = False  # whether they are minima instead
+
+    @classmethod
+    def unchanged(cls, source: Source, minimum: bool = False) -> Result:
+        """The cells of `source` themselves."""
+        plan = window_plan(source.shape, 1, axes=sorted(source.grid_axes))
+        return cls(source, plan, minimum=minimum)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -150,18 +160,17 @@ class Result(NamedTuple):
     def nodata(self) -> float | None:
         return -1 if self.is_coords else self.source.nodata
 
-    @property
-    def may_be_masked(self) -> bool:
-        """Whether only a mask can tell some windows to be empty."""
-        is_exposed = self.nodata is None and self.dtype.kind in "biu"
-        return is_exposed and (self.source.masked or has_empty_windows(self.plan))
 
-
-# Takes each box of a result once, always on the same thread. Cells without data already hold
-# their fill value, and may be masked as well.
+# Takes each box of a result once. Missing cells hold their fill value, and may be masked as well.
 Write = Callable[[Box, np.ndarray], None]
-# Creates a file for a result; the file is complete when the context ends without an error.
-Writer = Callable[[Path, Result, Note], AbstractContextManager[Write]]
+# Creates a file for a result that comes in boxes of the given shape. The file is complete when
+# the context ends without an error.
+Writer = Callable[[Path, Result, Sequence[int], Note], AbstractContextManager[Write]]
+
+
+def native_type(stored: np.dtype, name: str) -> np.dtype:
+    """`stored` in this machine's byte order; TypeError if the file `name` cannot be pooled."""
+    return stored.newbyteorder("=") if is_complex(stored) else dtypes.result_dtype(stored, name)
 
 
 def check_cells(what: str, shape: tuple[int, ...]) -> None:
@@ -181,10 +190,14 @@ def check_block(shape: Sequence[int], dtype: np.dtype) -> None:
         )
 
 
-def contiguous_chunks(source: Source) -> tuple[int, ...]:
-    """For a source that is stored in one piece: a run of cells that is worth a read."""
-    run = _SHORTEST_READ_BYTES // source.dtype.itemsize
-    return (*(1 for _ in source.shape[1:]), run)[:: -1 if source.fortran else 1]
+def contiguous_chunks(ndim: int, dtype: np.dtype) -> tuple[int, ...]:
+    """For a row-major array that is stored in one piece: a run of cells that is worth a read."""
+    return (*[1] * (ndim - 1), _SHORTEST_READ_BYTES // dtype.itemsize)
+
+
+def common_chunks(sources: Sequence[tuple[int, ...] | None]) -> tuple[int, ...]:
+    """For files that are read together: a box that is as large as any of their chunks."""
+    return tuple(map(max, zip(*filter(None, sources), strict=True)))
 
 
 def storable(dtype: np.dtype) -> np.dtype:
@@ -200,11 +213,3 @@ def is_complex(dtype: np.dtype) -> bool:
 def has_empty_windows(plan: Plan) -> bool:
     """Whether some window lies wholly in the padding."""
     return any(axis.occupied() != slice(0, axis.length) for axis in plan.windows)
-
-
-def box_shape(box: Box) -> tuple[int, ...]:
-    return tuple(part.stop - part.start for part in box)
-
-
-def whole_box(shape: Sequence[int]) -> Box:
-    return tuple(slice(0, size) for size in shape)

@@ -1,27 +1,22 @@
-"""What every public job does alike: check its arguments, open an input, and give notes."""
+"""What every public job does alike: check its arguments, and give notes."""
 
 from __future__ import annotations
 
 import inspect
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from numbers import Real
-from typing import Any, overload
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from ..files import registry as formats
-from ..files.reporting import Note
-from ..files.source import Source
+from ..files.location import Location
+from ..files.registry import PNG, Format, output_format
+from ..files.reporting import Note, UsageError, ignore
 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath]
 
 _PACKAGE = __name__.partition(".")[0]
-
-
-class UsageError(ValueError):
-    """The arguments are at fault, not the data. The command's status is then 2."""
 
 
 class NoteWarning(UserWarning):
@@ -30,10 +25,6 @@ class NoteWarning(UserWarning):
 
 def notes(quiet: bool) -> Note:
     return ignore if quiet else _warn
-
-
-def ignore(_: object) -> None:
-    """For notes or progress that nobody wants."""
 
 
 def _warn(message: str) -> None:
@@ -64,48 +55,30 @@ def path_list(paths: Paths) -> list[str]:
     return found
 
 
-@overload
-def output_path(name: str, path: StrPath, accepted: Sequence[str]) -> str: ...
-@overload
-def output_path(name: str, path: None, accepted: Sequence[str]) -> None: ...
-def output_path(name: str, path: StrPath | None, accepted: Sequence[str]) -> str | None:
-    """`path`, the argument `name`, as text. It has to have one of the `accepted` extensions."""
-    if path is None:
-        return None
-    with bad_usage():
-        text = os.fsdecode(path)
-    if formats.suffix(text) not in accepted:
-        choices = ", ".join(choice for choice in accepted if choice.startswith("."))
-        raise UsageError(
-            f"the extension of {name} picks the format, and {text!r} has none of {choices}"
-        )
-    return text
+def optional_path(path: StrPath | None) -> str | None:
+    return None if path is None else path_list(path)[0]
 
 
-@contextmanager
-def open_input(
-    path: str,
-    note: Note,
-    *,
-    nodata: float | None = None,
-    variable: str | None = None,
-    skip_rows: int = 0,
-    **options: Any,
-) -> Iterator[Source]:
-    """`formats.open_source`, after checking that the options suit the file."""
-    kind = formats.suffix(path)
-    if nodata is not None and not isinstance(nodata, Real):
-        raise UsageError(f"nodata must be a number, not {nodata!r}")
-    if variable is not None and kind in (*formats.TABLES, ".npy"):
-        raise UsageError(f"--variable does not apply to {path}, which holds one array")
-    if skip_rows and kind not in formats.TABLES:
-        raise UsageError(f"--skip-rows applies to tables, and {path} is not one")
-    reading = formats.open_source(
-        path, note, nodata=nodata, variable=variable, skip_rows=skip_rows, **options
-    )
-    with ExitStack() as stack:
-        try:
-            source = stack.enter_context(reading)
-        except TypeError as error:  # of the cells, which for a file is bad data
-            raise ValueError(str(error)) from None
-        yield source
+class Output(NamedTuple):
+    location: Location
+    format: Format
+
+
+def holds_values(row: Format) -> bool:
+    return row.create is not None
+
+
+def checked_output(
+    argument: str, path: StrPath, serves: Callable[[Format], object] = holds_values
+) -> Output:
+    """Its extension has to name a format that `serves` accepts."""
+    location = Location.parse(path_list([path])[0])
+    return Output(location, output_format(argument, location, serves))
+
+
+def positions_output(argument: str, path: StrPath | None) -> Output | None:
+    return None if path is None else checked_output(argument, path, lambda f: f.holds_positions)
+
+
+def preview_output(path: StrPath | None) -> Output | None:
+    return None if path is None else checked_output("--preview", path, lambda row: row is PNG)

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from ..files import registry as formats
-from ..files.reporting import FileError, Note, Progress, failing_to
-from .arguments import StrPath, UsageError, output_path
+from ..files.atomic import first_overlap
+from ..files.location import Location
+from ..files.registry import Format, format_named
+from ..files.reporting import FileError, Note, UsageError, failing_to, ignore
+from ..files.source import Source
+from .arguments import Output, StrPath, checked_output
+from .execute import Run
 
 Failures = dict[str, Exception]  # by input
+Opener = Callable[[str, Note], AbstractContextManager[Source]]
 
 
 class BatchError(OSError, ValueError):
@@ -23,31 +29,30 @@ def write_each(
     paths: Sequence[str],
     output: StrPath | None,
     into: StrPath | None,
-    writable: Sequence[str],
-    job: Callable[[str, str, Note, Progress], None],
-    note: Note,
-    progress: Progress,
+    serves: Callable[[Format], object],
+    opened: Opener,
+    job: Callable[[str, Output, Run], None],
+    run: Run,
 ) -> None:
-    """Call `job(path, output, note, progress)` for one input, or for each one `into` a folder."""
+    """Call `job(path, output, run)` for one input, or for each one `into` a folder."""
     if into is not None and output is None:
-        outputs = _outputs_in(into, paths, writable)
-        failures = attempt_each(
-            paths, lambda path, *rest: job(path, outputs[path], *rest), note, progress
-        )
-        report(failures, len(paths))
+        names = _outputs_in(into, paths, serves)
+        _check_no_input_is_replaced(names, opened if run.overwrite else None)
+        with failing_to("make the folder", into):
+            os.makedirs(into, exist_ok=True)
+
+        def one(path: str, run: Run) -> None:
+            job(path, checked_output("OUTPUT", names[path], serves), run)
+
+        report(attempt_each(paths, one, run), len(paths))
     elif into is None and output is not None and len(paths) == 1:
-        job(paths[0], output_path("OUTPUT", output, writable), note, progress)
+        job(paths[0], checked_output("OUTPUT", output, serves), run)
     else:
         raise UsageError("give one INPUT and one OUTPUT, or any number of inputs with --into")
 
 
-def attempt_each(
-    paths: Sequence[str],
-    job: Callable[[str, Note, Progress], object],
-    note: Note,
-    progress: Progress,
-) -> Failures:
-    """Call `job(path, note, progress)` for each path, with its share of the progress."""
+def attempt_each(paths: Sequence[str], job: Callable[[str, Run], object], run: Run) -> Failures:
+    """Call `job(path, run)` for each path, with its share of the progress."""
     failures: Failures = {}
     for path in paths:
         left = 1.0
@@ -55,13 +60,13 @@ def attempt_each(
         def advance(share: float) -> None:
             nonlocal left
             left -= share
-            progress(share / len(paths))
+            run.progress(share / len(paths))
 
         def named_note(message: str, path: str = path) -> None:
-            note(_naming(path, message))
+            run.note(_naming(path, message))
 
         try:
-            job(path, named_note, advance)
+            job(path, run._replace(note=named_note, progress=advance))
         except Exception as error:  # libraries report a damaged file with errors of any type
             if len(paths) == 1 or isinstance(error, Warning):
                 raise
@@ -86,26 +91,38 @@ def _naming(path: str, message: str) -> str:
     return message if path in message else f"{path}: {message}"
 
 
-def _outputs_in(folder: StrPath, paths: Sequence[str], writable: Sequence[str]) -> dict[str, str]:
-    """Make `folder`, and name each input's output in it: its stem, and a `writable` extension."""
+def _outputs_in(
+    folder: StrPath, paths: Sequence[str], serves: Callable[[Format], object]
+) -> dict[str, str]:
+    """Each input's output: its own name if that format `serves`, and else a GeoTIFF."""
     outputs: dict[str, str] = {}
     taken: dict[str, str] = {}
-    inputs = {_identity(path): path for path in paths}
     for path in paths:
-        if path == formats.STANDARD_STREAM:
+        location = Location.parse(path)
+        if location.kind == "stream":
             raise UsageError("--into names each output after its input, so it cannot read -")
-        name = Path(path) if formats.suffix(path) in writable else Path(f"{Path(path).stem}.tif")
-        outputs[path] = output = os.path.join(folder, name.name)
-        identity = _identity(output)
+        name = Path(path).name if format_named(location, serves) else f"{Path(path).stem}.tif"
+        outputs[path] = output = os.path.join(folder, name)
+        identity = os.path.normcase(os.path.realpath(output))
         if identity in taken:
             raise UsageError(f"{taken[identity]} and {path} would share the output {output}")
-        if identity in inputs:
-            raise FileError(f"{output} is the input {inputs[identity]}; give another folder")
         taken[identity] = path
-    with failing_to("make the folder", folder):
-        os.makedirs(folder, exist_ok=True)
     return outputs
 
 
-def _identity(path: str) -> str:
-    return os.path.normcase(os.path.realpath(path))
+def _check_no_input_is_replaced(outputs: Mapping[str, str], opened: Opener | None) -> None:
+    """Before anything is written. Only an open input knows its files, as a VRT does its sources."""
+    existing = [name for name in outputs.values() if os.path.exists(name)]
+    readers = {file: path for path in outputs for file in Location.parse(path).files}
+    if existing and opened:
+        for path in outputs:
+            with (
+                suppress(Exception),
+                opened(path, ignore) as source,
+            ):  # its own job reports a bad one
+                readers |= {file: path for file in source.files if file not in readers}
+    if found := first_overlap(existing, readers):
+        output, file = found
+        raise FileError(
+            f"{output} is the input {readers[file]}, or a part of it; give another folder"
+        )

@@ -1,6 +1,6 @@
 """What a file of offsets records, so that the maxima can be put back.
 
-Users keep these files, so any change to the tags needs a new version. docs/downlink.md lists them.
+Users keep these files, so any change to the tags needs a new version. docs/export.md lists them.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 from .. import dtypes
 from ..conventions.georeferencing import ControlPoint, Georeferencing
 from ..files.source import Source
-from ..files.views.bands import View, on_grid_of
+from ..files.views.values import on_grid_of
 from ..geometry import Axis, Plan
 
 _VERSION = "1"
@@ -29,10 +29,10 @@ class Record(NamedTuple):
     """The windows along the rows and the columns of a source, and where it lay."""
 
     windows: tuple[Axis, ...]
-    placement: Georeferencing
+    georeferencing: Georeferencing
 
     def tags(self) -> dict[str, str]:
-        place = self.placement
+        place = self.georeferencing
         grid = {name: getattr(place, name) for name in ("crs", "transform", "gcps", "rpcs")}
         grid["centres"] = place.centres and [centres.tolist() for centres in place.centres]
         sizes, lengths, windows, strides, _, paddings = zip(*self.windows, strict=True)
@@ -68,12 +68,12 @@ def read_record(source: Source) -> Record | None:
     try:
         sizes = [pair(name, 1) for name in ("SOURCE_SIZE", "POOLED_SIZE", "WINDOW", "STRIDE")]
         windows = tuple(map(Axis, *sizes, (1, 1), pair("PADDING", 0)))
-        return Record(windows, _placement(json.loads(tags["SOURCE_GRID"])))
+        return Record(windows, _georeferencing(json.loads(tags["SOURCE_GRID"])))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"the {_PREFIX} tags of {source.name} are damaged: {error!r}") from None
 
 
-def _placement(grid: dict) -> Georeferencing:
+def _georeferencing(grid: dict) -> Georeferencing:
     transform, centres = grid.get("transform"), grid.get("centres")
     return Georeferencing(
         grid.get("crs"),
@@ -90,7 +90,7 @@ def describe(source: Source, plan: Plan, minimum: bool, *, records: bool) -> tup
     tags = dict(mark)
     if records:
         windows: Any = tuple(plan.every_axis[at] for at in source.map_axes or plan.axes)
-        tags |= Record(windows, source.placement or Georeferencing()).tags()
+        tags |= Record(windows, source.georeferencing or Georeferencing()).tags()
     dtype = dtypes.offset_dtype(plan.taps)
     return retagged(source, mark), on_grid_of(source, "offsets", dtype, None, tags)
 
@@ -102,7 +102,7 @@ def _digest(source: Source, plan: Plan, minimum: bool) -> str:
         (os.path.basename(path), stat and (stat.st_size, stat.st_mtime_ns))
         for path, stat in zip(source.files, stats, strict=True)
     ]
-    variable = source.labels and source.labels.variable
+    variable = source.cf and source.cf.variable
     run = files, variable, list(source.band_numbers), source.nodata, plan, minimum
     return hashlib.sha256(repr(run).encode()).hexdigest()[:16]
 
@@ -113,7 +113,7 @@ def are_of_different_runs(values: Source, offsets: Source) -> bool:
 
 
 def _own_tags(source: Source) -> dict[str, str]:
-    tags = dict(source.labels.group_attrs) if source.labels else {}
+    tags = dict(source.cf.group_attrs) if source.cf else {}
     tags |= source.metadata.tags.get(None, {}) if source.metadata else {}
     return {n.removeprefix(_FROM_ATTRIBUTES): str(text) for n, text in tags.items() if _is_own(n)}
 
@@ -128,10 +128,10 @@ def retagged(source: Source, tags: Mapping[str, str]) -> Source:
     def replaced(old: Mapping[str, str]) -> dict[str, str]:
         return {name: item for name, item in old.items() if not _is_own(name)} | dict(tags)
 
-    view, metadata, labels = View(source), source.metadata, source.labels
+    metadata, cf = source.metadata, source.cf
     if metadata:
         domains = {**metadata.tags, None: replaced(metadata.tags.get(None, {}))}
-        view.metadata = metadata._replace(tags=domains)
-    if labels:
-        view.labels = labels._replace(group_attrs=replaced(labels.group_attrs))
-    return view
+        metadata = metadata._replace(tags=domains)
+    if cf:
+        cf = cf._replace(group_attrs=replaced(cf.group_attrs))
+    return source._replace(metadata=metadata, cf=cf)

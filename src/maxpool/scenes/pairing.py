@@ -10,12 +10,13 @@ import numpy as np
 from ..arguments import Ints, is_sequence, per_axis
 from ..conventions.georeferencing import Georeferencing
 from ..files import samples
-from ..files.alignment import grid_axes, grid_shape, place_difference, spelled
-from ..files.reporting import Note
-from ..files.source import Box, Source, box_shape
-from ..files.views.bands import Layers
+from ..files.alignment import place_difference, spelled
+from ..files.boxes import Box, box_shape
+from ..files.reporting import Note, UsageError
+from ..files.source import Source
+from ..files.views.bands import bands
 from ..geometry import Axis, row_major_steps
-from .arguments import UsageError, bad_usage
+from .arguments import bad_usage
 from .offsets import Record, are_of_different_runs, read_record
 
 
@@ -23,7 +24,7 @@ class Pair(NamedTuple):
     values: Source
     offsets: Source  # of the same shape
     windows: dict[int, Axis]  # by the number of each pooled axis
-    placement: Georeferencing  # of the source
+    georeferencing: Georeferencing  # of the source
 
     def mismatch(self, cause: str) -> ValueError:
         return _mismatch(self.values, self.offsets, cause)
@@ -87,12 +88,14 @@ def matched(
         raise ValueError(f"{offsets.name} holds {offsets.dtype}, and offsets are whole numbers")
     if values.shape != offsets.shape:
         shapes = f"their shapes are {values.shape} and {offsets.shape}"
-        if grid_shape(values) != grid_shape(offsets):
+        if values.grid_shape != offsets.grid_shape:
             raise _mismatch(values, offsets, shapes)
-        values, offsets = Layers(values), Layers(offsets)  # formats arrange layers differently
+        values, offsets = bands(values), bands(offsets)  # formats arrange layers differently
         if values.shape != offsets.shape:
             raise _mismatch(values, offsets, shapes)
-    if difference := place_difference(offsets.placement, values.placement, grid_shape(values)):
+    if difference := place_difference(
+        offsets.georeferencing, values.georeferencing, values.grid_shape
+    ):
         raise _mismatch(values, offsets, f"the second is on another grid: {difference}")
     if are_of_different_runs(values, offsets):
         raise _mismatch(values, offsets, "they were pooled from different inputs, or differently")
@@ -102,7 +105,7 @@ def matched(
     windows = _as_given(values, like, window, window if stride is None else stride, padding or 0)
     if like is None and list(windows) == [0, 1] and len(values.shape) == 3:
         note(f"{values.name} has shape {values.shape}, and is taken as rows, columns and channels")
-    return Pair(values, offsets, windows, _placement(values, like, windows))
+    return Pair(values, offsets, windows, _georeferencing(values, like, windows))
 
 
 def _mismatch(values: Source, offsets: Source, cause: str) -> ValueError:
@@ -115,7 +118,7 @@ def _planes(values: Source, count: int) -> list[tuple[int, ...]]:
     last = tuple(range(ndim))[-count:]
     if count != 2 or values.map_axes or ndim != 3:
         return [last]
-    return [grid_axes(values), last, (0, 1)]
+    return [values.grid_axes, last, (0, 1)]
 
 
 def _check_given(record: Record, name: str, **given: Ints | None) -> None:
@@ -135,16 +138,18 @@ def _as_recorded(values: Source, offsets: Source, record: Record, like: Source |
             f"{offsets.name} records {spelled(lengths)} windows, and has shape {offsets.shape}; "
             "it was cut or resampled"
         )
-    place = record.placement
-    if difference := place_difference(values.placement, place.pooled(*record.windows), lengths):
+    place = record.georeferencing
+    if difference := place_difference(
+        values.georeferencing, place.pooled(*record.windows), lengths
+    ):
         raise _mismatch(values, offsets, f"the first is not on the recorded grid: {difference}")
     if like is not None:
-        difference = place_difference(like.placement, place, size)
-        if grid_shape(like) != size:
-            difference = f"its size is {spelled(grid_shape(like))} pixels, not {spelled(size)}"
+        difference = place_difference(like.georeferencing, place, size)
+        if like.grid_shape != size:
+            difference = f"its size is {spelled(like.grid_shape)} pixels, not {spelled(size)}"
         if difference:
             raise ValueError(f"{like.name} is not on the grid of {offsets.name}: {difference}")
-        place = like.placement or place
+        place = like.georeferencing or place
     return Pair(values, offsets, dict(zip(fitting[0], record.windows, strict=True)), place)
 
 
@@ -165,7 +170,7 @@ def _as_given(
         lengths = [values.shape[at] for at in planes[0]]
         sizes = [(n - 1) * s + k - 2 * p for n, (k, s, p) in zip(lengths, options, strict=True)]
     else:
-        sizes = list(grid_shape(like) if count == 2 else like.shape[-count:])
+        sizes = list(like.grid_shape if count == 2 else like.shape[-count:])
     for keeps_partial in (True, False) if min(sizes) > 0 and len(sizes) == count else ():
         axes = [
             Axis.padded(size, k, s, 1, (p, p), keeps_partial)
@@ -181,16 +186,18 @@ def _as_given(
     )
 
 
-def _placement(values: Source, like: Source | None, windows: dict[int, Axis]) -> Georeferencing:
+def _georeferencing(
+    values: Source, like: Source | None, windows: dict[int, Axis]
+) -> Georeferencing:
     """That of `like`, else the one that pooling has turned into that of the values."""
     if len(windows) != 2:
         return Georeferencing()
-    if like is None or like.placement is None:
-        return (values.placement or Georeferencing()).pooled(*map(_inverse, windows.values()))
-    pooled = like.placement.pooled(*windows.values())
-    if difference := place_difference(values.placement, pooled, grid_shape(values)):
+    if like is None or like.georeferencing is None:
+        return (values.georeferencing or Georeferencing()).pooled(*map(_inverse, windows.values()))
+    pooled = like.georeferencing.pooled(*windows.values())
+    if difference := place_difference(values.georeferencing, pooled, values.grid_shape):
         raise ValueError(f"{values.name} was not pooled so from {like.name}: {difference}")
-    return like.placement
+    return like.georeferencing
 
 
 def _inverse(axis: Axis) -> Axis:

@@ -6,52 +6,37 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .. import extras, limits
+from .. import limits
 from ..arguments import Ints, whole_number
-from ..conventions.georeferencing import Georeferencing
-from ..files import registry as formats
 from ..files.atomic import Outputs
 from ..files.formats import points
 from ..files.layers import layer_numbers
-from ..files.reporting import Note, Progress, failing_to
+from ..files.location import Location
+from ..files.registry import open_source
+from ..files.reporting import Note, Progress, UsageError, failing_to, ignore
 from ..files.source import Source, is_complex
-from ..files.views.bands import Layers, Physical
+from ..files.views.bands import bands
 from ..files.views.masks import masked
+from ..files.views.values import physical
 from ..geometry import Block
 from ..peaks.query import Query, checked_query
-from ..peaks.ranking import Peaks, joined, no_peaks, ranked, shortlisted
+from ..peaks.ranking import Peaks, floor_of, joined, no_peaks, ranked, shortlisted
 from ..peaks.search import search_block
-from .arguments import (
-    Paths,
-    StrPath,
-    UsageError,
-    bad_usage,
-    ignore,
-    notes,
-    open_input,
-    output_path,
-    path_list,
-)
+from . import execute
+from .arguments import Paths, StrPath, bad_usage, notes, optional_path, path_list, preview_output
 from .batches import attempt_each, report
-from .execute.tiling import stream
+from .execute import Job, Run
+from .peak_table import Listing, check_on_earth, listing, merged, with_one_value_type
 
 if TYPE_CHECKING:
-    from .preview.canvas import Canvas
+    from .preview.canvas import Canvas, Patch, Shrinking
 
-_COLUMNS = ("row", "col", "value", "x", "y", "lon", "lat", "background", "contrast", "file")
 _TOPS_BYTES = 12  # what `flats="tops"` holds for each cell, beside two copies of the band
-
-Columns = dict[str, np.ndarray]
-
-
-class _Listing(NamedTuple):
-    peaks: Peaks
-    columns: Columns
 
 
 def peaks(
@@ -96,8 +81,8 @@ def peaks(
         variable: Which array of a file that holds several.
     """
     paths, note = path_list(inputs), notes(quiet)
-    output = output_path("OUTPUT", output, (*points.CSVS, *points.GEOJSONS))
-    preview = output_path("--preview", preview, formats.PNGS)
+    location = None if output is None else Location.parse(path_list([output])[0])
+    kind, picture = location and points.kind_of(location), preview_output(preview)
     if preview and len(paths) > 1:
         raise UsageError(f"--preview draws one input, and {len(paths)} were given")
     limit = None if top == "all" else top
@@ -106,124 +91,102 @@ def peaks(
     with bad_usage():
         checked_query((1, 1), **rules)
         band = None if band is None else whole_number("band", band, 1)
-    listings: list[_Listing] = []
-    read: list[str | Path] = [*paths, *([] if mask is None else path_list([mask]))]
+    listings: list[Listing] = []
+    mask_path = optional_path(mask)
+    read = [*paths, *filter(None, [mask_path])]
 
-    def search_file(path: str, note: Note, progress: Progress) -> None:
-        with _open_band(path, note, band, mask, nodata=nodata, variable=variable) as plane:
+    def search_file(path: str, run: Run) -> None:
+        with _open_band(path, run.note, band, mask_path, nodata=nodata, variable=variable) as plane:
             read.extend(plane.files)
-            if output and formats.suffix(output) in points.GEOJSONS:
-                _check_on_earth(plane)
-            canvas = _canvas(plane) if preview else None
-            found = _search(plane, checked_query(plane.shape, **rules), canvas, progress)
-            columns = _columns(found, plane)
-        if preview and canvas:
-            with failing_to("write", preview):
-                canvas.save(drafts[preview], (columns["row"], columns["col"]))
-        if not isinstance(inputs, str | os.PathLike):
-            columns["file"] = np.full(len(found.values), path)
-        listings.append(_Listing(found, columns))
+            if kind == "geojson":
+                check_on_earth(plane)
+            canvas = _canvas(plane) if picture else None
+            found = _search(plane, checked_query(plane.shape, **rules), canvas, run)
+            listed = listing(found, plane, None if isinstance(inputs, str | os.PathLike) else path)
+        if picture and canvas:
+            with failing_to("write", picture.location.name):
+                canvas.save(
+                    drafts[picture.location], (listed.columns["row"], listed.columns["col"])
+                )
+        listings.append(listed)
 
     with Outputs(read, overwrite) as outputs:
-        named = [path for path in (output, preview) if path not in (None, formats.STANDARD_STREAM)]
-        drafts = {path: outputs.stage(path) for path in named if path}
-        failures = attempt_each(paths, search_file, note, progress)
+        named = filter(None, (location, picture and picture.location))
+        drafts = {each: outputs.stage(each.name) for each in named if each.kind != "stream"}
+        failures = attempt_each(paths, search_file, Run(overwrite, note, progress))
         outputs.protect(read)
         if not listings:
             report(failures, len(paths))
-        table, found = _merged(listings, limit)
-        if output == formats.STANDARD_STREAM:
-            sys.stdout.buffer.writelines(points.encoded(table, output))
-        elif output:
-            with failing_to("write", output), drafts[output].open("wb") as file:
-                file.writelines(points.encoded(table, output))
+        table = merged(listings, limit)
+        if location in drafts and kind:
+            with failing_to("write", location.name), drafts[location].open("wb") as file:
+                file.writelines(points.encoded(table, kind))
+        elif kind:
+            sys.stdout.buffer.writelines(points.encoded(table, kind))
+    found = sum(each.peaks.found for each in listings)
     if found > len(table) and (threshold is not None or min_contrast is not None):
         note(f"listed {len(table):,} of the {found:,} peaks that passed; --top all lists them all")
     report(failures, len(paths))
-    return table
+    return with_one_value_type(table, listings)
 
 
 @contextmanager
 def _open_band(
-    path: str, note: Note, band: int | None, mask: StrPath | None, **options: Any
+    path: str, note: Note, band: int | None, mask: str | None, **options: Any
 ) -> Iterator[Source]:
     """As rows and columns of physical values."""
-    with open_input(path, note, **options) as whole, masked(whole, mask, note) as shown:
-        plane = Layers(shown, [band or 1])
+    with open_source(path, note, **options) as whole, masked(whole, mask, note) as shown:
+        plane = bands(shown, [band or 1])
         if band is None and (count := len(layer_numbers(whole))) > 1:
             note(f"{whole.name} has {count} bands, and only the first is searched; see --band")
-        yield Physical(plane) if plane.is_scaled or is_complex(plane.dtype) else plane
-
-
-def _check_on_earth(plane: Source) -> None:
-    nowhere = np.empty(0, np.int64)
-    if "lon" not in _located(plane.placement, nowhere, nowhere):
-        raise ValueError(
-            f"GeoJSON needs longitudes and latitudes, and {plane.name} is not georeferenced "
-            "on the Earth; write a .csv file"
-        )
-
-
-def _located(place: Georeferencing | None, rows: np.ndarray, cols: np.ndarray) -> Columns:
-    if place is None:
-        return {}
-    extras.require("rasterio", "placing peaks on the map")
-    from ..files.formats.rasters.locating import locate
-
-    return locate(place, rows, cols)
+        yield physical(plane) if plane.is_scaled or is_complex(plane.dtype) else plane
 
 
 def _canvas(plane: Source) -> Canvas:
-    extras.require("rasterio", "--preview")
     from .preview.canvas import Canvas
 
     return Canvas(1, plane.shape, plane.metadata and plane.metadata.palette)
 
 
-def _search(plane: Source, query: Query, canvas: Canvas | None, progress: Progress) -> Peaks:
-    lists = [no_peaks(plane.dtype, query.has_rings)]
+class _Shortlist:
+    """The strongest so far. Threads skip what is below its `floor`; a Dask worker's has none."""
 
-    def work(block: Block, **engine: Any) -> Peaks:
-        x = plane.read(block.source)
-        if canvas is not None:  # halos are painted twice, which changes no maximum
-            canvas.paint(plane, (slice(0, 1), *block.source), x[None])
-        return search_block(x, block, query, nodata=plane.nodata, **engine)
+    def __init__(self, plane: Source, query: Query) -> None:
+        self.query, self.lists = query, [no_peaks(plane.dtype, query.has_rings)]
+        self.floor: Any = None
 
-    def take(_: Block, found: Peaks) -> None:
-        lists.append(found)
-        if query.top is not None:
-            lists[:] = [shortlisted(joined(lists), query.top)]
+    def add(self, found: Peaks) -> None:
+        self.lists.append(found)
+        if self.query.top is not None:
+            self.lists = [shortlisted(joined(self.lists), self.query.top)]
+            self.floor = floor_of(self.lists[0], self.query)
 
+
+def _search(plane: Source, query: Query, canvas: Canvas | None, run: Run) -> Peaks:
+    shortlist, tile = _Shortlist(plane, query), None
     if query.flats == "tops":
-        advice = "--flats tops needs the whole band in memory"
+        advice, tile = "--flats tops needs the whole band in memory", plane.shape
         limits.check_fits(plane.shape, 2 * plane.dtype.itemsize + _TOPS_BYTES, advice)
-        lists.append(work(query.whole, threads=None, one_off=True))
-    else:
-        stream(plane, query.reach, work, take, progress)
-    return ranked(joined(lists), query.top)
+
+    def take(_: Block, result: tuple[Peaks, Patch | None]) -> None:
+        shortlist.add(result[0])
+        if canvas and result[1]:
+            canvas.add(result[1])
+
+    work = partial(_search_tile, plane, shortlist, canvas.shrinking if canvas else None)
+    execute.gather(Job(plane, query.reach, work, tile=tile), take, run)
+    return ranked(joined(shortlist.lists), query.top)
 
 
-def _columns(found: Peaks, plane: Source) -> Columns:
-    rows, cols = np.divmod(found.indices, plane.shape[1])
-    values = found.values.astype(np.uint8) if found.values.dtype == bool else found.values
-    columns = {"row": rows, "col": cols, "value": values} | _located(plane.placement, rows, cols)
-    if found.background is not None and found.contrast is not None:
-        columns |= {"background": found.background, "contrast": found.contrast}
-    return columns
-
-
-def _merged(listings: list[_Listing], top: int | None) -> tuple[np.ndarray, int]:
-    """One table, in which the earlier file wins a tie; and how many peaks there were in all."""
-    every = joined(listing.peaks for listing in listings)
-    order = ranked(every._replace(indices=np.arange(len(every.values))), top).indices
-    columns = {
-        name: np.concatenate(
-            [held.get(name, np.full(len(held["row"]), np.nan)) for _, held in listings]
-        )
-        for name in _COLUMNS
-        if any(name in held for _, held in listings)
-    }
-    table = np.empty(len(order), [(name, column.dtype) for name, column in columns.items()])
-    for name, column in columns.items():
-        table[name] = column[order]
-    return table, every.found
+def _search_tile(
+    plane: Source,
+    shortlist: _Shortlist,
+    shrinking: Shrinking | None,
+    x: np.ndarray,
+    block: Block,
+    **engine: Any,
+) -> tuple[Peaks, Patch | None]:
+    query, floor = shortlist.query, shortlist.floor
+    found = search_block(x, block, query, nodata=plane.nodata, floor=floor, **engine)
+    # Halos are drawn twice, which changes no maximum.
+    return found, shrinking(plane, (slice(0, 1), *block.source), x[None]) if shrinking else None

@@ -10,20 +10,22 @@ from typing import Any, NamedTuple
 from ..arguments import Ints, adaptive_plan, is_sequence, whole_numbers, window_plan
 from ..conventions.axes import in_array_order
 from ..files.alignment import spelled
-from ..files.reporting import Note
+from ..files.reporting import Note, UsageError
 from ..files.source import Source
-from ..files.views.bands import Layers, Physical
+from ..files.views.bands import bands
+from ..files.views.values import physical
 from ..geometry import AdaptiveAxis, Plan
-from .arguments import UsageError, bad_usage
+from .arguments import bad_usage
 
 Axes = int | str | Sequence[int | str]
 Resolution = float | Sequence[float]
 
+_LARGEST_WINDOW = 2**53  # beyond it, floats cannot count pixels
 _SAME_LENGTH = 1e-5  # relative; a pixel's size may come from coordinates stored as float32
 _MOST_PIXELS_TO_A_SQUARE = 100
 
 
-class Windows(NamedTuple):
+class PoolOptions(NamedTuple):
     """The options that say how to pool. One of the first three is given."""
 
     window: Ints | None
@@ -56,7 +58,7 @@ class Windows(NamedTuple):
         if self.band is None:
             plan = self._plan(source)
             return _comparable(source, plan, note), plan
-        layers, windows = Layers(source, whole_numbers("band", self.band)), self._plan_bands(source)
+        layers, windows = bands(source, whole_numbers("band", self.band)), self._plan_bands(source)
         return layers, Plan(layers.shape, layers.plane, windows)
 
     def _plan_bands(self, source: Source) -> tuple[Any, ...]:
@@ -112,9 +114,9 @@ def _stretched(plan: Plan) -> Plan:
 
 def _comparable(source: Source, plan: Plan, note: Note) -> Source:
     """`source`, unpacked if the plan compares bands whose stored values mean different things."""
-    if 0 in plan.axes and len(set(zip(source.scales, source.offsets, strict=False))) > 1:
+    if 0 in plan.axes and source.scales_differ:
         note(f"the bands of {source.name} differ in scale, so physical values are written")
-        return Physical(source)
+        return physical(source)
     return source
 
 
@@ -129,7 +131,7 @@ def _lengths(resolution: Any) -> list[float]:
 
 def _window_of(resolution: Resolution, source: Source) -> tuple[int, ...]:
     """The rows and columns that make a pixel of this size."""
-    transform = source.placement.transform if source.placement else None
+    transform = source.georeferencing.transform if source.georeferencing else None
     pixel = (hypot(*transform[1::3]), hypot(*transform[0::3])) if transform else (0, 0)
     if not all(pixel):
         raise ValueError(
@@ -138,6 +140,11 @@ def _window_of(resolution: Resolution, source: Source) -> tuple[int, ...]:
         )
     wanted = _lengths(resolution)
     counts = [length / side for length, side in zip(wanted, pixel, strict=True)]
+    if max(counts) >= _LARGEST_WINDOW:
+        raise UsageError(
+            f"--resolution {_length_text(wanted)} is too large for the pixel of {source.name}, "
+            f"{_length_text(pixel)}; it is in the units of the map"
+        )
     if all(isclose(count, round(count), rel_tol=_SAME_LENGTH) for count in counts):
         return tuple(map(round, counts))
     raise ValueError(

@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import extras
 from ..arguments import Ints
-from ..files import registry as formats
-from ..files.reporting import Note, Progress
+from ..files.location import Location
+from ..files.registry import input_format, open_source
+from ..files.reporting import Note, Progress, UsageError, ignore
 from ..files.source import Result, Source
 from ..files.views.masks import masked
-from ..geometry import Block, Plan
-from . import batches
-from .arguments import Paths, StrPath, UsageError, ignore, notes, open_input, output_path, path_list
-from .execute.writing import POSITION_FORMATS, VALUE_FORMATS, Target, write_targets
+from ..geometry import Block
+from . import batches, execute
+from .arguments import (
+    Output,
+    Paths,
+    StrPath,
+    holds_values,
+    notes,
+    optional_path,
+    path_list,
+    positions_output,
+    preview_output,
+)
+from .execute import Destination, Job, Run
 from .offsets import describe
-from .planning import Axes, Resolution, Windows
-from .winners import pool_block
+from .planning import Axes, PoolOptions, Resolution
+from .winners import pool_tile
 
 
 class _Companions(NamedTuple):
-    """The paths of what is written besides the values."""
+    """What is written besides the values."""
 
-    coords: str | None
-    offsets: str | None
-    preview: str | None
+    coords: Output | None
+    offsets: Output | None
+    preview: Output | None
 
 
 def pool(
@@ -83,27 +93,23 @@ def pool(
         scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
     paths = path_list(inputs)
-    windows = Windows(window, size, resolution, stride, padding, trim, axes, band)
-    windows.check()
+    options = PoolOptions(window, size, resolution, stride, padding, trim, axes, band)
+    options.check()
     others = _Companions(
-        output_path("--coords", coords, POSITION_FORMATS),
-        output_path("--offsets", offsets, POSITION_FORMATS),
-        output_path("--preview", preview, formats.PNGS),
+        positions_output("--coords", coords),
+        positions_output("--offsets", offsets),
+        preview_output(preview),
     )
     if size is not None and offsets is not None:
         raise UsageError("the windows of --size differ in size, so they have no --offsets")
     if len(paths) > 1 and any(others):
         raise UsageError("--coords, --offsets and --preview name one file, so they take one input")
 
-    def pool_file(path: str, output: str, note: Note, progress: Progress) -> None:
-        write, mask_path = write_targets, mask
-        if scheduler is not None:
-            _check_for_cluster(path, output, others)
-            from .execute.cluster import write_on_cluster
-
-            write = partial(write_on_cluster, scheduler)
-            path, mask_path = _absolute(path), mask and _absolute(os.fsdecode(mask))
-        reading = open_input(
+    @contextmanager
+    def opened(path: str, note: Note) -> Iterator[Source]:
+        if scheduler is not None and input_format(Location.parse(path)).is_text:
+            raise UsageError("with --scheduler the workers read the input, which cannot be a table")
+        reading = open_source(
             path,
             note,
             nodata=nodata,
@@ -112,68 +118,48 @@ def pool(
             any_size=scheduler is not None,
             own_axes=axes is not None,
         )
-        with ExitStack() as stack:
-            whole = stack.enter_context(masked(stack.enter_context(reading), mask_path, note))
-            source, plan = windows.lay_over(whole, note)
-            targets = _targets(source, plan, output, others, min)
-            index_arrays = 1 + len(plan.axes) if others.coords else 0
-            write(
-                targets,
-                partial(_pool_tile, source, others, min),
-                index_arrays=index_arrays,
-                overwrite=overwrite,
-                note=note,
-                progress=progress,
-            )
+        with reading as whole, masked(whole, optional_path(mask), note) as shown:
+            yield shown
 
-    batches.write_each(paths, output, into, VALUE_FORMATS, pool_file, notes(quiet), progress)
+    def pool_file(path: str, output: Output, run: Run) -> None:
+        with opened(path, run.note) as whole:
+            source, plan = options.lay_over(whole, run.note)
+            work = partial(_parts, source, min, [bool(other) for other in others])
+            job = Job(source, plan, work, 8 * (1 + len(plan.axes)) if others.coords else 0)
+            values = Result(source, plan, minimum=min)
+            execute.write(job, _destinations(values, output, others), run)
+
+    run = Run(overwrite, notes(quiet), progress, scheduler)
+    batches.write_each(paths, output, into, holds_values, opened, pool_file, run)
 
 
-def _targets(
-    source: Source, plan: Plan, output: str, others: _Companions, minimum: bool
-) -> list[Target]:
-    targets = []
+def _destinations(values: Result, output: Output, others: _Companions) -> list[Destination]:
+    source, plan, _, minimum = values
+    found = []
     if others.coords:
-        targets.append(Target(others.coords, Result(source, plan, is_coords=True)))
+        found.append(Destination(*others.coords, values._replace(is_coords=True)))
     if others.offsets:
         plane = source.map_axes or plan.axes
         is_planar = len(plane) == 2 and set(plan.axes) <= set(plane)
-        if not is_planar and formats.suffix(others.offsets) in formats.GEOTIFFS:
+        if others.offsets.format.is_raster and not is_planar:
             raise UsageError("a GeoTIFF of --offsets is for rows and columns; write a .npy file")
         source, places = describe(source, plan, minimum, records=is_planar)
-        targets.append(Target(others.offsets, Result(places, plan)))
+        found.append(Destination(*others.offsets, Result(places, plan)))
     if others.preview:
-        extras.require("rasterio", "--preview")
-        from .preview.canvas import preview_writer
+        from .preview.canvas import PREVIEW
 
-        writer = partial(preview_writer, minimum=minimum)
-        targets.append(Target(others.preview, Result(source, plan), writer))
-    return [Target(output, Result(source, plan, minimum=minimum)), *targets]
+        found.append(Destination(others.preview.location, PREVIEW, values))
+    return [Destination(*output, values._replace(source=source)), *found]
 
 
-def _pool_tile(
-    source: Source, others: _Companions, minimum: bool, block: Block, **engine: Any
+def _parts(
+    source: Source,
+    minimum: bool,
+    wanted: list[bool],  # of the `_Companions`
+    x: np.ndarray,
+    block: Block,
+    **engine: Any,
 ) -> list[np.ndarray]:
-    wanted = {"coords": bool(others.coords), "offsets": bool(others.offsets)}
-    found = pool_block(source, block, extreme="min" if minimum else "max", **wanted, **engine)
-    parts = zip(others, (found.coords, found.offsets, found.values), strict=True)
-    return [found.values, *(cells for path, cells in parts if path)]
-
-
-def _check_for_cluster(path: str, output: str, others: _Companions) -> None:
-    arrays = filter(None, (output, others.coords, others.offsets))
-    if any(formats.suffix(name) != formats.ZARR for name in arrays):
-        raise UsageError(
-            "with --scheduler each worker writes its own chunks, "
-            "so OUTPUT, --coords and --offsets must end in .zarr"
-        )
-    if others.preview or formats.suffix(path) in formats.TABLES:
-        raise UsageError(
-            "with --scheduler no data passes through this program, "
-            "so it can neither read a table nor draw --preview"
-        )
-
-
-def _absolute(path: str) -> str:
-    """Workers start in other folders."""
-    return os.path.abspath(path) if os.path.exists(path) else path
+    found = pool_tile(source, x, block, minimum, coords=wanted[0], offsets=wanted[1], **engine)
+    parts = zip(wanted, (found.coords, found.offsets, found.values), strict=True)
+    return [found.values, *(cells for is_wanted, cells in parts if is_wanted)]

@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
-from .. import extras
-from ..files import registry as formats
-from ..files.reporting import Note, Progress
-from . import batches
-from .arguments import Paths, StrPath, ignore, notes, open_input, path_list
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..arguments import adaptive_plan
+from ..files.boxes import Box, within
+from ..files.registry import open_source
+from ..files.reporting import Progress, ignore
+from ..files.source import LARGEST_INTERLEAVED_PIXEL, Result, Source, common_chunks
+from ..geometry import AnyAxis, Axis, Block, Plan, ceil_div
+from . import batches, execute
+from .arguments import Output, Paths, StrPath, notes, path_list
+from .execute import Destination, Job, Run
+from .winners import pool_tile
+
+_SMALLEST_LEVEL = 256  # pixels along the longer side
 
 
 def overviews(
@@ -29,13 +44,65 @@ def overviews(
         variable: Which array to read, of a file that has several.
         into: Instead of `output`, a folder for one GeoTIFF for each input, of the same stem.
     """
+    opened = partial(open_source, nodata=nodata, variable=variable)
 
-    def write(path: str, output: str, note: Note, progress: Progress) -> None:
-        extras.require("rasterio", "writing overviews")
-        from ..files.formats.rasters.cog import write_overviews
+    def write(path: str, output: Output, run: Run) -> None:
+        with opened(path, run.note) as source:
+            if len(source.shape) < 2:
+                raise ValueError(f"{path} has shape {source.shape}; a raster has two or three axes")
+            levels = _levels(source)
+            if not levels:
+                run.note(
+                    f"{path} already fits {_SMALLEST_LEVEL} pixels, so it needs no smaller level"
+                )
+            destination = Destination(*output, Result.unchanged(source), levels)
+            execute.write(_job(source, levels), [destination], run)
 
-        with open_input(path, note, nodata=nodata, variable=variable) as source:
-            write_overviews(source, output, overwrite=overwrite, note=note, progress=progress)
+    run = Run(overwrite, notes(quiet), progress)
+    batches.write_each(
+        path_list(inputs), output, into, lambda f: f.create_pyramid, opened, write, run
+    )
 
-    paths = path_list(inputs)
-    batches.write_each(paths, output, into, formats.GEOTIFFS, write, notes(quiet), progress)
+
+def _levels(source: Source) -> list[Plan]:
+    """GDAL stretches each over the whole extent, so its windows nest only where sizes halve."""
+    axes = sorted(source.plane)
+    levels, shape = [], [source.shape[axis] for axis in axes]
+    while max(shape) > _SMALLEST_LEVEL:
+        shape = [ceil_div(size, 2) for size in shape]
+        levels.append(adaptive_plan(source.shape, shape, axes))
+    return levels
+
+
+def _job(source: Source, levels: Sequence[Plan]) -> Job:
+    """One pass. A tile makes the windows that end in it, so its halo is the largest, less one."""
+    plan = Result.unchanged(source).plan
+    if levels:
+        windows = (Axis(a.size, a.size, a.span, before=a.span - 1) for a in levels[-1].windows)
+        plan = plan._replace(windows=tuple(windows))
+    # A block of the output holds every band, and is held in memory until they have all come.
+    layers = [1 if axis in plan.axes else size for axis, size in enumerate(source.shape)]
+    is_interleaved = prod(layers) * source.dtype.itemsize <= LARGEST_INTERLEAVED_PIXEL
+    chunks = common_chunks([source.chunks, tuple(layers)]) if is_interleaved else source.chunks
+    return Job(source._replace(chunks=chunks), plan, partial(_all_levels, source, levels))
+
+
+def _all_levels(
+    source: Source, levels: Sequence[Plan], x: np.ndarray, tile: Block, **engine: Any
+) -> list[tuple[Box, np.ndarray]]:
+    parts = [(tile.target, x[within(tile.target, tile.source)])]
+    for plan in levels:
+        target = tuple(map(_ending_in, plan.every_axis, tile.target))
+        if any(side.start == side.stop for side in target):
+            parts.append((target, x[:0]))
+            continue
+        block = plan.block(target)
+        cells = x[within(block.source, tile.source)]
+        parts.append((target, pool_tile(source, cells, block, **engine).values))
+    return parts
+
+
+def _ending_in(axis: AnyAxis, cells: slice) -> slice:
+    """The windows whose last cell is one of `cells`."""
+    first_from = partial(bisect_left, range(axis.length), key=lambda i: axis.bounds(i)[1])
+    return slice(first_from(cells.start), first_from(cells.stop))

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from ..arguments import Ints
-from ..files import registry as formats
 from ..files import samples
-from ..files.cf import pooled_labels
+from ..files.boxes import Box, box_shape
+from ..files.cf import pooled_cf
 from ..files.metadata import CFMetadata
-from ..files.reporting import Note, Progress
-from ..files.source import Box, Source, Storage, box_shape
-from ..files.views.bands import View
+from ..files.registry import open_source
+from ..files.reporting import Note, Progress, ignore
+from ..files.source import Result, Source, Storage
 from ..geometry import Block
-from .arguments import StrPath, ignore, notes, open_input, output_path, path_list
-from .execute.tiling import stream
-from .execute.writing import VALUE_FORMATS, Target, unchanged, write_targets
+from . import execute
+from .arguments import StrPath, checked_output, notes, path_list
+from .execute import Destination, Job, Run
 from .offsets import retagged
 from .pairing import Pair, matched
 
@@ -53,132 +54,96 @@ def unpool(
         variable: Which array of `like` to read, if it has several.
     """
     note = notes(quiet)
-    path = output_path("OUTPUT", output, VALUE_FORMATS)
+    target = checked_output("OUTPUT", output)
     values_path, offsets_path = path_list([values, offsets])
     with ExitStack() as stack:
-        maxima = stack.enter_context(open_input(values_path, note, nodata=nodata))
-        places = stack.enter_context(open_input(offsets_path, note))
+        maxima = stack.enter_context(open_source(values_path, note, nodata=nodata))
+        places = stack.enter_context(open_source(offsets_path, note))
         model = None
         if like is not None:
-            model = stack.enter_context(open_input(path_list(like)[0], note, variable=variable))
+            model = stack.enter_context(open_source(path_list(like)[0], note, variable=variable))
         pair = matched(maxima, places, model, window, stride, padding, note)
         if model is not None:
-            pair = pair._replace(values=_meaning_of(model, pair.values, note))
-        grid = _Unpooled(pair, (*maxima.files, *places.files, *(model.files if model else ())))
-        grid.mark_missing_cells(path, note)
-
-        def work(block: Block, **_: Any) -> list[np.ndarray]:
-            return [grid.read(block.target)]
-
-        windows_a_cell = 1 / prod(axis.stride for axis in pair.windows.values())
-        write_targets(
-            [Target(path, unchanged(grid))],
-            work,
-            index_arrays=int(windows_a_cell * 2 * (1 + len(grid.shape))),
-            overwrite=overwrite,
-            note=note,
-            progress=progress,
-        )
+            pair = pair._replace(values=_described_like(model, pair.values, note))
+        grid = _unpooled(pair, (*maxima.files, *places.files, *(model.files if model else ())))
+        result = Result.unchanged(grid)
+        index_bytes = 16 * (1 + len(grid.shape)) // prod(a.stride for a in pair.windows.values())
+        job = Job(grid, result.plan, _as_read, index_bytes)
+        execute.write(job, [Destination(*target, result)], Run(overwrite, note, progress))
 
 
-def _meaning_of(model: Source, values: Source, note: Note) -> Source:
+def _as_read(x: np.ndarray, block: Block, **_: Any) -> list[np.ndarray]:
+    return [x]
+
+
+def _described_like(model: Source, values: Source, note: Note) -> Source:
     """A bare array of the model's type is taken to hold its samples, nodata and scale included."""
-    if values.metadata or values.labels or values.dtype != model.dtype:
+    if values.metadata or values.cf or values.dtype != model.dtype:
         return values
-    view, taken = View(values), []
+    taken = []
     if values.nodata is None and model.nodata is not None:
-        view.nodata = model.nodata
+        values = values._replace(nodata=model.nodata)
         taken.append(f"nodata value, {model.nodata},")
-    if model.is_scaled and len(set(zip(model.scales, model.offsets, strict=True))) == 1:
-        view.scales, view.offsets = model.scales[:1], model.offsets[:1]
-        taken.append("scale")
-    elif model.is_scaled:
+    if model.scales_differ:
         note(f"the bands of {model.name} differ in scale, and the output has none")
+    elif model.is_scaled:
+        values = values._replace(packing=model.packing[:1])
+        taken.append("scale")
     if taken:
         note(f"{values.name} is given the {' and the '.join(taken)} of {model.name}")
-    return view
+    return values
 
 
-class _Unpooled(View):
-    def __init__(self, pair: Pair, files: tuple[Any, ...]) -> None:
-        values = pair.values
-        super().__init__(retagged(values, {}))
-        self._pair, self.files = pair, files
-        sizes = {at: axis.size for at, axis in pair.windows.items()}
-        self.shape = tuple(sizes.get(at, size) for at, size in enumerate(values.shape))
-        self.chunks, self.fortran = None, False
-        self.sequential = values.sequential or pair.offsets.sequential
-        self.storage = Storage(
-            values.storage.type_name, True, zarr_format=values.storage.zarr_format
-        )
-        self.placement = None if pair.placement.is_empty else pair.placement
-        if self.metadata:
-            self.metadata = self.metadata._replace(bands=tuple(self.metadata.layers))
-        if len(sizes) == 2:
-            rows, cols = self.map_axes = tuple(sizes)  # type: ignore[assignment]
-            if self.placement and not self.dims and len(self.shape) <= 3:
-                names = {rows: "y", cols: "x"}
-                self.dims = tuple(names.get(at, "band") for at in range(len(self.shape)))
-        if self.labels and self.labels.dims:
-            self.labels = self._labels(self.labels)
-
-    def _labels(self, pooled: CFMetadata) -> CFMetadata:
-        """Those of the layers stay, and those of the grid are made from its placement."""
-        self.labels = None
-        grid, changed = pooled_labels(unchanged(self), ignore), set(self.dims[-2:])
-        kept = {
-            name: coordinate
-            for name, coordinate in pooled.coordinates.items()
-            if coordinate.dims and changed.isdisjoint(coordinate.dims)
-        }
-        attrs = {key: item for key, item in pooled.attrs.items() if key != "grid_mapping"}
-        attrs |= {key: item for key, item in grid.attrs.items() if key == "grid_mapping"}
-        return pooled._replace(attrs=attrs, coordinates={**grid.coordinates, **kept})
-
-    def mark_missing_cells(self, output: str, note: Note) -> None:
-        """Choose how the output tells the cells between the maxima from data."""
-        self.masked = False
-        if self.nodata is not None:
-            return
-        kind = formats.suffix(output)
-        has_mask = kind in (*formats.GEOTIFFS, *formats.PNGS) and len(self.shape) == 2
-        if self.dtype.kind not in "biu":
-            self.nodata = np.nan
-        elif has_mask or kind in (*formats.TABLES, ".npy"):
-            self.masked = True
-        elif (spare := _unused_value(self._pair.values)) is not None:
-            self.nodata = spare
-        elif self.dtype.itemsize < 8:
-            kind = "i" if self.dtype.kind == "i" else "u"
-            self.dtype = np.dtype(f"{kind}{2 * self.dtype.itemsize}")
-            self.nodata = int(np.iinfo(self.dtype).max)
-            self.storage = self.storage._replace(type_name=None)
-            note(f"the maxima leave no value free for nodata, so they are written as {self.dtype}")
-        else:
-            raise ValueError(f"{self.name} leaves no value free for nodata; give --nodata")
-
-    def read(self, box: Box) -> np.ndarray:
-        cells = np.full(box_shape(box), samples.fill_value(self.dtype, self.nodata), self.dtype)
-        hidden = np.ones(cells.shape, bool)
-        where, maxima = self._pair.located(box)
-        cells[where], hidden[where] = maxima, False
-        if (cells[where] != maxima).any():
-            raise self._pair.mismatch("overlapping windows give one pixel two values")
-        return np.ma.MaskedArray(cells, hidden) if self.masked else cells
+def _unpooled(pair: Pair, files: tuple[str, ...]) -> Source:
+    values = retagged(pair.values, {})
+    sizes = {at: axis.size for at, axis in pair.windows.items()}
+    shape = tuple(sizes.get(at, size) for at, size in enumerate(values.shape))
+    dtype, place = values.dtype, None if pair.georeferencing.is_empty else pair.georeferencing
+    nodata = np.nan if values.nodata is None and dtype.kind not in "biu" else values.nodata
+    # Nearly every cell is missing, so the type is kept if either of its ends is free to mark them.
+    ends = (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)) if dtype.kind in "iu" else (255,)
+    kept = values.storage
+    grid = values._replace(
+        shape=shape,
+        read=partial(_read, pair, nodata),
+        chunks=None,
+        fortran=False,
+        sequential=values.sequential or pair.offsets.sequential,
+        files=files,
+        nodata=nodata,
+        masked=nodata is None,
+        read_alpha=None,
+        georeferencing=place,
+        metadata=values.metadata and values.metadata._replace(bands=tuple(values.metadata.layers)),
+        storage=Storage(kept.type_name, True, False, len(shape) > 2, ends, kept.zarr_format),
+    )
+    if len(sizes) == 2:
+        rows, cols = sizes
+        names = tuple({rows: "y", cols: "x"}.get(at, "band") for at in range(len(shape)))
+        is_unnamed_map = place and not grid.dims and len(shape) <= 3
+        grid = grid._replace(map_axes=(rows, cols), dims=names if is_unnamed_map else grid.dims)
+    return grid._replace(cf=_unpooled_cf(grid, grid.cf)) if grid.cf and grid.cf.dims else grid
 
 
-def _unused_value(source: Source) -> int | None:
-    """The lowest or else the highest integer of its type, if no cell with data holds it."""
-    if source.dtype.kind == "b":
-        return None
-    limits = np.iinfo(source.dtype)
-    free = {int(limits.min), int(limits.max)}
+def _unpooled_cf(grid: Source, pooled: CFMetadata) -> CFMetadata:
+    """The layers' coordinates stay, and those of the grid are made from its georeferencing."""
+    fresh = pooled_cf(Result.unchanged(grid._replace(cf=None)), ignore)
+    kept = {
+        name: coordinate
+        for name, coordinate in pooled.coordinates.items()
+        if coordinate.dims and set(grid.dims[-2:]).isdisjoint(coordinate.dims)
+    }
+    attrs = {key: item for key, item in pooled.attrs.items() if key != "grid_mapping"}
+    attrs |= {key: item for key, item in fresh.attrs.items() if key == "grid_mapping"}
+    return pooled._replace(attrs=attrs, coordinates={**fresh.coordinates, **kept})
 
-    def work(block: Block, **_: Any) -> set[int]:
-        x = source.read(block.source)
-        held = np.asarray(x)[~samples.missing(x, None)]
-        return {int(held.min()), int(held.max())} if held.size else set()
 
-    plan = unchanged(source).plan
-    stream(source, plan, work, lambda _, ends: free.difference_update(ends), ignore)
-    return min(free, default=None)
+def _read(pair: Pair, nodata: float | None, box: Box) -> np.ndarray:
+    dtype = pair.values.dtype
+    cells = np.full(box_shape(box), samples.fill_value(dtype, nodata), dtype)
+    hidden = np.ones(cells.shape, bool)
+    where, maxima = pair.located(box)
+    cells[where], hidden[where] = maxima, False
+    if (cells[where] != maxima).any():
+        raise pair.mismatch("overlapping windows give one pixel two values")
+    return np.ma.MaskedArray(cells, hidden) if nodata is None else cells

@@ -1,4 +1,4 @@
-"""Read and pool one block of a source, by the order of its physical values."""
+"""Pool one tile of a source, by the order of its physical values."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from ..engine import dispatch
 from ..engine.bounds import offsets_of
-from ..engine.call import Call, Extreme, Positions
+from ..engine.call import Call, Positions
 from ..files.samples import fill_value, physical
-from ..files.source import Source, box_shape, has_empty_windows, is_complex
+from ..files.source import Source, has_empty_windows, is_complex
 from ..geometry import Block, Plan
 from ..maxima import unravel, whole_indices
 
@@ -21,22 +21,25 @@ class Winners(NamedTuple):
     offsets: Any  # likewise
 
 
-def pool_block(
+def pool_tile(
     source: Source,
+    x: np.ndarray,
     block: Block,
+    minimum: bool = False,
     *,
-    extreme: Extreme = "max",
     coords: bool = False,
     offsets: bool = False,
     **engine: Any,
 ) -> Winners:
-    """`engine` holds further fields of the `Call`, such as `threads`."""
-    plan, shape = block.plan, box_shape(block.source)
-    # The windows of a block without cells lie wholly in the padding.
-    x = source.read(block.source) if all(shape) else np.empty(shape, source.dtype)
-    is_in_order = not is_complex(x.dtype) and min(source.scales) >= 0
+    """`x` is the block's part of `source`. `engine` holds more of the `Call`, such as `threads`."""
+    plan = block.plan
+    is_in_order = not is_complex(x.dtype) and min(source.packing).scale >= 0
     positions: Positions = "indices" if coords or not is_in_order else "offsets" if offsets else ""
-    options = {"extreme": extreme, "positions": positions, **engine}
+    options: dict[str, Any] = {
+        "extreme": "min" if minimum else "max",
+        "positions": positions,
+        **engine,
+    }
     found: Any
     if is_in_order:
         if source.nodata is None and has_empty_windows(plan):
@@ -46,7 +49,7 @@ def pool_block(
     else:
         ranks = physical(source, block.source, x)
         _, found = dispatch.run(ranks, Call.of(ranks, plan, nodata=np.nan, **options))
-        values = _samples_at(found, x, plan, fill_value(x.dtype, source.nodata, extreme == "min"))
+        values = _samples_at(found, x, plan, fill_value(x.dtype, source.nodata, minimum))
     if positions != "indices":
         return Winners(values, None, found)
     where = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 from contextlib import suppress
 from functools import partial
@@ -13,29 +12,36 @@ import numpy as np
 
 from ...conventions.attributes import text
 from ...conventions.axes import geographic_direction
-from ..handles import LOCK, Handle
-from ..reporting import Note
-from ..source import Box, Source
+from ..boxes import Box
+from ..handles import Handle, guard_forks, library_call
+from ..location import Location
+from ..source import Opening, Source
 from .containers.source import open_layered
 from .containers.variables import Container, Variable, reading
 
+guard_forks()
+
+_SUFFIXES = (".h5", ".hdf5", ".he5", ".hdf")
 _BOOKKEEPING = ("CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST", "_N")
 _BARE_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 # HDF-EOS, bathymetry, KEA, S-100 and COSMO-SkyMed have their own ways to place a grid.
 _PRODUCT_MARKS = ("HDFEOS INFORMATION", "BAG_root", "BAND1", "productSpecification", "Mission ID")
 
 
-def marks(name: str) -> tuple[bool, bool]:
-    """Whether the file was written as NetCDF-4, and whether it is a product that GDAL knows."""
-    with reading(name), LOCK, h5py.File(name) as file:
+def dialect(location: Location) -> str | None:
+    """Which reader the file is for: "netcdf", "hdf5", or None for GDAL."""
+    with reading(location.name), library_call(serial=True), h5py.File(location.path) as file:
         is_product = any(mark in file or mark in file.attrs for mark in _PRODUCT_MARKS)
-        is_radar = text(_attributes(file), "Conventions").startswith("ODIM")
-        return "_NCProperties" in file.attrs, is_product or is_radar
+        if is_product or text(_attributes(file), "Conventions").startswith("ODIM"):
+            return None
+        is_netcdf = "_NCProperties" in file.attrs and location.suffix not in _SUFFIXES
+        return "netcdf" if is_netcdf else "hdf5"
 
 
-def open_hdf5(name: str, variable: str | None, note: Note) -> Source:
-    handle = Handle(partial(h5py.File, os.path.abspath(name)))
-    with reading(name), handle.use() as file:
+def open_hdf5(opening: Opening) -> Source:
+    handle = Handle(partial(h5py.File, opening.location.path, rdcc_nbytes=1 << 20), serial=True)
+    opening.cleanup.callback(handle.close)
+    with reading(opening.location.name), handle.use() as file:
         variables, groups = {}, {"": _attributes(file)}
 
         def visit(path: str, item: Any) -> None:
@@ -46,7 +52,7 @@ def open_hdf5(name: str, variable: str | None, note: Note) -> Source:
 
         file.visititems(visit)
     variables |= _named_by_size(variables)
-    return open_layered(name, Container(variables, groups, handle.close), variable, note)
+    return open_layered(opening, Container(variables, groups))
 
 
 def _named_by_size(variables: dict[str, Variable]) -> dict[str, Variable]:

@@ -1,11 +1,16 @@
-"""NumPy's `.npy` files, a box at a time. Mapping them would count whole files as resident."""
+"""NumPy's `.npy` and `.npz` files, a box at a time. Mapping would count them whole as resident."""
 
 from __future__ import annotations
 
 import os
+import shutil
+import struct
+import tempfile
 import tokenize
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,39 +20,74 @@ from numpy.lib import format as npy_format
 
 from ...geometry import row_major_steps
 from ..atomic import check_room
+from ..boxes import Box, box_shape
+from ..handles import Handle
 from ..reporting import FileError, Note, failing_to
-from ..source import Box, Result, Source, Write, box_shape, contiguous_chunks
+from ..source import Opening, Result, Source, Write, contiguous_chunks, native_type
+from .containers.variables import chosen, reading
+
+_ZIP_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of a name and of an extra field
 
 
-class NpySource(Source):
-    """An array that takes up the file at `path`, or `length` bytes of it from `start`."""
+def open_npy(opening: Opening) -> Source:
+    return _source(opening.location.name, partial(open, opening.location.path, "rb"))
 
-    def __init__(self, path: str, start: int = 0, length: int | None = None) -> None:
-        self.name = path
-        with self._opened() as file:
-            file.seek(start)
-            shape, self.fortran, self._stored = _read_header(file, path)
-            self._start = file.tell()
-            held = (os.path.getsize(path) if length is None else start + length) - self._start
-        super().__init__(path, shape, self._stored)
-        if held < (needed := prod(shape) * self._stored.itemsize):
-            raise FileError(
-                f"{path} is truncated: shape {shape} needs {needed:,} bytes, and it has {held:,}"
-            )
-        self.files = (path,)
-        self.chunks = contiguous_chunks(self)
 
-    @contextmanager
-    def _opened(self) -> Iterator[BinaryIO]:
-        with failing_to("read", self.name), open(self.name, "rb") as file:
-            yield file
+def open_npz(opening: Opening) -> Source:
+    name, path = opening.location.name, opening.location.path
+    with reading(name, "it is damaged, or no .npz file"), zipfile.ZipFile(path) as archive:
+        members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
+        member = members[chosen(name, opening.variable, list(members), [])]
+        with open(path, "rb") as file:
+            file.seek(member.header_offset)
+            start = sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))) + file.tell()
+    if member.compress_type == zipfile.ZIP_STORED:
+        return _source(name, partial(open, path, "rb"), start, member.file_size)
+    handle = opening.cleanup.enter_context(closing(Handle(partial(_unpacked, path, member), True)))
+    with reading(name):
+        return _source(name, handle.use, 0, member.file_size)
 
-    def read(self, box: Box) -> np.ndarray:
-        order = slice(None, None, -1 if self.fortran else 1)
-        cells = np.empty(box_shape(box[order]), self._stored)
-        with self._opened() as file:
-            read_box(file, self._start, self.shape[order], box[order], cells)
-        return (cells.T if self.fortran else cells).astype(self.dtype, copy=False)
+
+def _unpacked(path: str, member: zipfile.ZipInfo) -> BinaryIO:
+    """A compressed array in a temporary file, to seek in it."""
+    check_room(Path(tempfile.gettempdir(), "unpacked"), member.file_size)
+    file = tempfile.TemporaryFile()  # noqa: SIM115 - its handle closes it
+    with zipfile.ZipFile(path) as archive, archive.open(member) as packed:
+        shutil.copyfileobj(packed, file, 1 << 20)
+    return file
+
+
+def _source(name: str, opened: Callable, start: int = 0, length: int | None = None) -> Source:
+    """The array that takes up the file that is `opened`, or `length` bytes of it from `start`."""
+    with failing_to("read", name), opened() as file:
+        file.seek(start)
+        shape, fortran, stored = _read_header(file, name)
+        first = file.tell()
+        held = (file.seek(0, os.SEEK_END) if length is None else start + length) - first
+    dtype = native_type(stored, name)
+    if held < (needed := prod(shape) * stored.itemsize):
+        raise FileError(
+            f"{name} is truncated: shape {shape} needs {needed:,} bytes, and it has {held:,}"
+        )
+    chunks = contiguous_chunks(len(shape), dtype)[:: -1 if fortran else 1]
+    read = partial(_read, name, opened, first, shape, fortran, stored)
+    return Source(name, shape, dtype, read, chunks, fortran)
+
+
+def _read(
+    name: str,
+    opened: Callable,
+    start: int,
+    shape: tuple[int, ...],
+    fortran: bool,
+    stored: np.dtype,
+    box: Box,
+) -> np.ndarray:
+    order = slice(None, None, -1 if fortran else 1)
+    cells = np.empty(box_shape(box[order]), stored)
+    with failing_to("read", name), opened() as file:
+        read_box(file, start, shape[order], box[order], cells)
+    return (cells.T if fortran else cells).astype(stored.newbyteorder("="), copy=False)
 
 
 def read_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.ndarray) -> None:
@@ -73,7 +113,7 @@ def _read_header(file: BinaryIO, path: str) -> tuple[tuple[int, ...], bool, np.d
 
 
 @contextmanager
-def npy_writer(path: Path, result: Result, note: Note) -> Iterator[Write]:
+def npy_writer(path: Path, result: Result, chunks: Sequence[int], note: Note) -> Iterator[Write]:
     """The result keeps its source's memory order, so that a tile is a few long writes."""
     layers, shape = result.source.layer_shape, result.shape
     fortran = result.source.fortran and layers is None

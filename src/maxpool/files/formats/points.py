@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import math
 from collections.abc import Iterator
@@ -11,37 +9,44 @@ from typing import Any
 
 import numpy as np
 
-from .. import registry as formats
+from ..location import STANDARD_STREAM, Location, printable
 
-GEOJSONS = (".geojson", ".json")
-CSVS = (formats.STANDARD_STREAM, ".csv", ".txt")
-
+_KINDS = {"csv": (STANDARD_STREAM, ".csv", ".txt"), "geojson": (".geojson", ".json")}
 _ROWS_AT_ONCE = 1 << 14
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def encoded(points: np.ndarray, path: str) -> Iterator[bytes]:
-    """The file's bytes, in pieces. Its extension picks the format."""
+def kind_of(location: Location) -> str:
+    """Whether the extension asks for "csv" or "geojson"."""
+    return list(_KINDS)[location.choose("OUTPUT", list(_KINDS.values()))]
+
+
+def encoded(points: np.ndarray, kind: str) -> Iterator[bytes]:
+    """The file's bytes, in pieces."""
     names = points.dtype.names or ()
     parts = (points[at : at + _ROWS_AT_ONCE] for at in range(0, len(points), _ROWS_AT_ONCE))
-    texts = (_geojson if formats.suffix(path) in GEOJSONS else _csv)(names, parts)
-    return (text.encode(errors="backslashreplace") for text in texts)
+    texts = (_geojson if kind == "geojson" else _csv)(names, parts)
+    return (printable(text).encode() for text in texts)
 
 
 def _csv(names: tuple[str, ...], parts: Iterator[np.ndarray]) -> Iterator[str]:
     yield ",".join(names) + "\n"
     for part in parts:
-        text = io.StringIO()
         rows = zip(*(_csv_cells(part[name]) for name in names), strict=True)
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        yield text.getvalue()
+        yield "".join(",".join(row) + "\n" for row in rows)
 
 
 def _csv_cells(column: np.ndarray) -> list[str]:
-    """A cell is empty where a number is unknown. An apostrophe keeps text from being a formula."""
+    """A cell is empty where a number is unknown."""
     if column.dtype.kind == "U":
-        return ["'" * text.startswith(_FORMULA_STARTS) + text for text in column.tolist()]
+        return list(map(_csv_text, column.tolist()))
     return ["" if text == "nan" else text for text in map(str, column)]
+
+
+def _csv_text(text: str) -> str:
+    """An apostrophe keeps it from being a formula. Python's `csv` would not quote a lone CR."""
+    text = "'" * text.startswith(_FORMULA_STARTS) + text
+    return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',"\r\n') else text
 
 
 def _geojson(names: tuple[str, ...], parts: Iterator[np.ndarray]) -> Iterator[str]:
@@ -61,6 +66,7 @@ def _feature(properties: dict[str, Any]) -> str:
 
 def _json_cells(column: np.ndarray) -> list[Any]:
     """With the digits that the CSV has. JSON has no infinity or NaN."""
-    if column.dtype.kind in "iuU":
-        return column.tolist()
-    return [number if math.isfinite(number) else None for number in map(float, map(str, column))]
+    if column.dtype.kind == "U":
+        return list(map(printable, column.tolist()))
+    numbers = (int(cell) if isinstance(cell, np.integer) else float(str(cell)) for cell in column)
+    return [number if math.isfinite(number) else None for number in numbers]

@@ -1,1 +1,6 @@
-"""The tile job that every command builds, and its two executors: threads, and Dask."""
+"""Run a tile job, on threads or on Dask, and either gather its results or write them."""
+
+from .job import Fold, Job
+from .runs import Destination, Run, gather, write
+
+__all__ = ["Destination", "Fold", "Job", "Run", "gather", "write"]

@@ -13,7 +13,7 @@ from typing import Any
 
 import distributed
 
-from ...files.reporting import Progress
+from ...files.reporting import FileError, Progress
 from ...geometry import ceil_div
 
 _CONNECT_SECONDS = 5
@@ -25,10 +25,11 @@ _POLL_SECONDS = 0.5
 _MOST_TILES_A_TASK = 16
 _TASKS_A_THREAD = 4  # in flight at once, so the scheduler's load does not grow with the file
 
-Work = Callable[[range], str | None]  # does some tiles, and returns what went wrong, if anything
+Work = Callable[[range], str | bytes]  # does some tiles, and returns what went wrong, or results
+Collect = Callable[[bytes], None]
 
 
-class ClusterError(OSError):
+class ClusterError(FileError):
     """A failure of the cluster, whose message is ready for the user."""
 
 
@@ -62,12 +63,19 @@ async def _what_answers(address: str) -> str:
         return (await peer.identity())["type"]
 
 
-def run(client: Any, work: Work, count: int, progress: Progress, stop: Callable[[], None]) -> None:
+def run(
+    client: Any,
+    work: Work,
+    count: int,
+    collect: Collect,
+    progress: Progress,
+    stop: Callable[[], None],
+) -> None:
     """Do `count` tiles on the workers. `stop` is called at the end, to make stragglers give up."""
     pending: dict[Any, range] = {}
     with client.as_current():
         try:
-            _feed(client, work, count, progress, pending)
+            _feed(client, work, count, collect, progress, pending)
         except distributed.KilledWorker as error:
             raise ClusterError(
                 "one task has killed several workers; give each more memory"
@@ -83,11 +91,16 @@ def run(client: Any, work: Work, count: int, progress: Progress, stop: Callable[
 
 
 def _feed(
-    client: Any, work: Work, count: int, progress: Progress, pending: dict[Any, range]
+    client: Any,
+    work: Work,
+    count: int,
+    collect: Collect,
+    progress: Progress,
+    pending: dict[Any, range],
 ) -> None:
     room = _TASKS_A_THREAD * _threads(client, _FIRST_WORKER_SECONDS)
     for worker, problem in client.run(work, range(0), on_error="ignore").items():
-        if problem:
+        if isinstance(problem, str):
             raise ClusterError(f"the worker at {worker} is not ready: {problem}")
     size = min(ceil_div(count, room), _MOST_TILES_A_TASK)
     batches = (range(at, min(at + size, count)) for at in range(0, count, size))
@@ -99,8 +112,9 @@ def _feed(
         with suppress(distributed.TimeoutError):
             distributed.wait(list(pending), _POLL_SECONDS, "FIRST_COMPLETED")
         for future in [future for future in pending if future.done()]:
-            if problem := future.result():
-                raise ClusterError(f"a worker failed: {problem}")
+            if isinstance(outcome := future.result(), str):
+                raise ClusterError(f"a worker failed: {outcome}")
+            collect(outcome)
             progress(len(pending.pop(future)) / count)
         room = _TASKS_A_THREAD * _threads(client, _NEXT_WORKER_SECONDS)
 

@@ -1,1 +1,5 @@
-"""Pictures of scenes and results."""
+"""Pictures of scenes and results. It is imported only when one is asked for."""
+
+from ... import extras
+
+extras.require("rasterio", "--preview")

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ...arguments import window_plan
 from ...engine import dispatch
 from ...engine.call import Call
+from ...files.boxes import Box
 from ...files.formats.rasters import gdal
-from ...files.formats.rasters.profile import layout_of, plane_of
-from ...files.formats.rasters.writing import copy_to_png, scratch_folder
+from ...files.formats.rasters.profile import plane_of, profile_of
 from ...files.layers import as_layers
 from ...files.metadata import Palette
+from ...files.registry import PNG, Format
 from ...files.reporting import Note
 from ...files.samples import physical
-from ...files.source import Box, Result, Source, Write
+from ...files.source import Result, Source, Write
 from ...geometry import ceil_div
 from ...peaks import local_peaks
 from . import marks
@@ -33,6 +34,27 @@ _RAMP = np.array([(8, 8, 40), (72, 24, 112), (168, 48, 104), (240, 120, 48), (25
 _RINGS = 10
 
 
+Patch = tuple[Box, np.ndarray]  # a part of a canvas
+
+
+class Shrinking(NamedTuple):
+    """Makes a `Patch` of a box of (layers, rows, columns), on any thread or worker."""
+
+    step: int
+    minimum: bool
+
+    def __call__(self, source: Source, box: Box, stored: np.ndarray) -> Patch:
+        cells, step = physical(source, box, stored), self.step
+        padding = [(side.start % step, 0) for side in box[1:]]
+        plan = window_plan(cells.shape, step, padding=padding, ceil_mode=True, axes=(1, 2))
+        call = Call.of(cells, plan, nodata=np.nan, extreme="min" if self.minimum else "max")
+        small, _ = dispatch.run(cells, call)
+        sides = zip(
+            (box[0].start, *(side.start // step for side in box[1:])), small.shape, strict=True
+        )
+        return tuple(slice(start, start + size) for start, size in sides), small
+
+
 class Canvas:
     """One band or three of a scene, gathered box by box, and pooled if they are large."""
 
@@ -43,24 +65,11 @@ class Canvas:
         self._step, self._palette = ceil_div(max(shape), _LONGEST_SIDE), palette
         self._cells = np.full((bands, *(ceil_div(size, self._step) for size in shape)), np.nan)
         self._zoom = ceil_div(_SHORTEST_LONG_SIDE, max(self._cells.shape[1:]))
-        self._lock = threading.Lock()
+        self.shrinking = Shrinking(self._step, minimum)
 
-    def paint(self, source: Source, box: Box, stored: np.ndarray) -> None:
-        """Add a box of (layers, rows, columns), from any thread. Further layers are left out."""
-        first, step = box[0].start, self._step
-        if first >= len(self._cells):
-            return
-        shown = stored[: len(self._cells) - first]
-        bands = physical(source, (slice(first, first + len(shown)), *box[1:]), shown)
-        padding = [(side.start % step, 0) for side in box[1:]]
-        shrink = window_plan(bands.shape, step, padding=padding, ceil_mode=True, axes=(1, 2))
-        call = Call.of(bands, shrink, nodata=np.nan, extreme="min" if self._minimum else "max")
-        small, _ = dispatch.run(bands, call)
-        corner = first, *(side.start // step for side in box[1:])
-        sides = zip(corner, small.shape, strict=True)
-        area = self._cells[tuple(slice(start, start + size) for start, size in sides)]
-        with self._lock:
-            (np.fmin if self._minimum else np.fmax)(area, small, out=area)
+    def add(self, patch: Patch) -> None:
+        area = self._cells[patch[0]]
+        (np.fmin if self._minimum else np.fmax)(area, patch[1], out=area)
 
     def save(self, path: Path, listed: tuple[np.ndarray, np.ndarray] | None = None) -> None:
         """Ring and number the `listed` rows and columns; without any, ring the strongest spots."""
@@ -98,19 +107,22 @@ class Canvas:
 
 
 @contextmanager
-def preview_writer(
-    path: Path, result: Result, note: Note, minimum: bool = False
-) -> Iterator[Write]:
-    layout = layout_of(result)
-    bands = 3 if layout.metadata.is_rgb else 1
-    canvas = Canvas(bands, layout.shape, layout.metadata.palette, minimum)
+def _writer(path: Path, result: Result, _: Sequence[int], note: Note) -> Iterator[Write]:
+    profile = profile_of(result)
+    count = 3 if profile.metadata.is_rgb else 1
+    canvas = Canvas(count, profile.shape, profile.metadata.palette, result.minimum)
 
     def write(box: Box, values: np.ndarray) -> None:
-        for layers, cells in as_layers(result.plan.out_shape, plane_of(result), box, values):
-            canvas.paint(result.source, layers, cells)
+        for (layers, *area), cells in as_layers(result.shape, plane_of(result), box, values):
+            if shown := len(range(count)[layers]):  # further layers are left out
+                part = (slice(layers.start, layers.start + shown), *area)
+                canvas.add(canvas.shrinking(result.source, part, cells[:shown]))
 
     yield write
     canvas.save(path)
+
+
+PREVIEW = Format(PNG.suffixes, create=_writer, stage=PNG.stage)
 
 
 def _centres(cells: Sequence[np.ndarray], zoom: int) -> list[tuple[int, int]]:
@@ -119,13 +131,13 @@ def _centres(cells: Sequence[np.ndarray], zoom: int) -> list[tuple[int, int]]:
 
 
 def _write_png(picture: np.ndarray, path: Path) -> None:
-    with scratch_folder(path) as folder:
-        count, height, width = picture.shape
-        options = {"count": count, "height": height, "width": width, "dtype": "uint8"}
-        with gdal.writing(), gdal.open_raster(folder / "picture.tif", "w", **options) as file:
-            file.write(picture)
-        copy_to_png(folder / "picture.tif", folder / "picture.png")
-        (folder / "picture.png").replace(path)  # a picture needs no sidecar
+    options = dict(zip(("count", "height", "width"), picture.shape, strict=True))
+    with (
+        gdal.in_memory() as (name, written),
+        gdal.open_raster(name, "w", driver="PNG", dtype="uint8", **options) as file,
+    ):
+        file.write(picture)
+    path.write_bytes(written[""])  # a picture needs no sidecar
 
 
 def _stretched(band: np.ndarray) -> np.ndarray:

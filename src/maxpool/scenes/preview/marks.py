@@ -35,7 +35,7 @@ def draw_numbers(picture: np.ndarray, centres: Sequence[tuple[int, int]]) -> Non
     taken = np.zeros(picture.shape[1:], bool)
     for row, col in centres:
         taken[_area(row - _REACH, col - _REACH, (2 * _REACH + 1,) * 2)] = True
-    labels = []
+    cf = []
     for number, (row, col) in enumerate(centres, 1):
         text = _text(number)
         height, width = text.shape
@@ -45,8 +45,8 @@ def draw_numbers(picture: np.ndarray, centres: Sequence[tuple[int, int]]) -> Non
         free = [np.count_nonzero(~taken[_area(*corner, text.shape)]) for corner in corners]
         corner = corners[free.index(max(free))]
         taken[_area(*corner, text.shape)] = True
-        labels.append((corner, text))
-    for (top, left), text in reversed(labels):  # where they crowd, the strongest stay legible
+        cf.append((corner, text))
+    for (top, left), text in reversed(cf):  # where they crowd, the strongest stay legible
         _paint(picture, top, left, np.ones_like(text), _EDGE_COLOUR)
         _paint(picture, top, left, text, _TEXT_COLOUR)
 

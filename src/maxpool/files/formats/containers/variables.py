@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -13,13 +13,13 @@ from ....conventions import grid_mapping
 from ....conventions.attributes import Attributes, text
 from ....conventions.axes import geographic_direction
 from ...reporting import FileError, failing_to
-from ...source import Box
+from ...source import Read
 
 
 class Variable(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
-    read: Callable[[Box], np.ndarray]  # the stored cells; it is called on any thread, and pickled
+    read: Read
     dims: tuple[str, ...]
     attrs: Attributes
     chunks: tuple[int, ...] | None
@@ -29,7 +29,6 @@ class Variable(NamedTuple):
 class Container(NamedTuple):
     variables: Mapping[str, Variable]  # by their paths, such as "forecast/heat"
     groups: Mapping[str, Attributes]  # the root is ""
-    close: Callable[[], None] | None = None
 
     def find(self, name: str, user: str) -> str | None:
         """The path of what `user` calls `name`: CF looks in its group, then in those above."""

@@ -11,20 +11,24 @@ import numpy as np
 
 from ....conventions import packing
 from ....conventions.attributes import numbers
-from ...handles import Handle
-from ...reporting import Note
-from ...source import Box, Source
+from ...boxes import Box
+from ...handles import Handle, guard_forks
+from ...source import Opening, Source
 from ..containers.source import open_layered
 from ..containers.variables import Container, Variable, reading
 from .classic import check_complete
 
-_CHUNK_CACHE_BYTES = 16 << 20  # for the chunks that are too small for `RecentChunks`
+guard_forks()
+
+_CHUNK_CACHE_BYTES = 1 << 20  # no chunk is read twice, and many files may be open
 
 
-def open_netcdf(name: str, variable: str | None, note: Note) -> Source:
-    handle = Handle(partial(_opened, os.path.abspath(name)))
-    with reading(name):
-        check_complete(name)
+def open_netcdf(opening: Opening) -> Source:
+    location = opening.location
+    handle = Handle(partial(_opened, location.path), serial=True)
+    opening.cleanup.callback(handle.close)
+    with reading(location.name):
+        check_complete(location.path)
         with handle.use() as file:
             groups = {group.path.strip("/"): group for group in _groups(file)}
             variables = {
@@ -35,9 +39,8 @@ def open_netcdf(name: str, variable: str | None, note: Note) -> Source:
             container = Container(
                 {path: _variable(handle, path, found) for path, found in variables.items()},
                 {at: _attributes(group) for at, group in groups.items()},
-                handle.close,
             )
-    return open_layered(name, container, variable, note, north_up=True)
+    return open_layered(opening, container, north_up=True)
 
 
 def default_fill(dtype: np.dtype) -> Any:
@@ -45,8 +48,17 @@ def default_fill(dtype: np.dtype) -> Any:
     return netCDF4.default_fillvals.get(dtype.str[1:]) if dtype.kind in "iuf" else None
 
 
+def dataset(path: str | os.PathLike[str], mode: Any = "r", **options: Any) -> Any:
+    """By way of Latin-1, the library gets the name's own bytes, whatever they spell."""
+    return netCDF4.Dataset(os.fsencode(path).decode("latin-1"), mode, encoding="latin-1", **options)
+
+
 def _opened(path: str) -> Any:
-    file = netCDF4.Dataset(path, auto_complex=True)
+    file = dataset(path, auto_complex=True)
+    for group in _groups(file) if file.data_model.startswith("NETCDF4") else ():
+        for variable in group.variables.values():
+            if variable.ndim > 1 and variable.chunking() != "contiguous":
+                variable.set_var_chunk_cache(_CHUNK_CACHE_BYTES)
     file.set_auto_maskandscale(False)
     file.set_auto_chartostring(False)
     return file
@@ -76,8 +88,6 @@ def _variable(handle: Handle, path: str, found: Any) -> Variable:
         attrs["missing_value"] = [*numbers(attrs, "missing_value"), fill]
     chunking, filters = found.chunking(), found.filters() or {}
     chunks = tuple(chunking) if isinstance(chunking, list) else None
-    if chunks:
-        found.set_var_chunk_cache(_CHUNK_CACHE_BYTES)
     read = partial(_read, handle, path)
     compressed = bool(filters.get("complevel"))
     return Variable(found.shape, dtype, read, found.dimensions, attrs, chunks, compressed)

@@ -8,43 +8,123 @@ import re
 import threading
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import rasterio
 from rasterio._err import CPLE_BaseError
+from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
-from ...source import Box
+from .... import settings
+from ...boxes import Box
+from ...handles import guard_forks, library_call
+
+guard_forks()
 
 FAILURES = (RasterioError, CPLE_BaseError)
 
 _SETTINGS = {
-    # A tile for each thread. The default, 5% of the machine, fills with blocks read only once.
-    "GDAL_CACHEMAX": min(max(os.cpu_count() or 1, 2), 8) * (8 << 20),
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # a truncated JPEG is only a warning
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # this shortcut misses a truncated PNG
-    "GDAL_TIFF_INTERNAL_MASK": True,
 }
+# The default cache, 5% of the machine, would fill with blocks that are read only once.
+_CACHE_BYTES_A_THREAD = 8 << 20
 # GDAL carries on without a TIFF tag or directory that it cannot read: nodata, say, or the mask.
 _LOST_PART = re.compile("IO error during reading|TIFFFetchDirectory|TIFFReadDirectory:Failed")
-_LOST_WRITE = re.compile("^GDAL signalled an error|Unable to save auxiliary information")
-_LIBTIFF_FAILURE = re.compile(rb"^_tiff\w+Proc: ?(.*?)\.?\r?\n", re.MULTILINE)
+
+_this_thread = threading.local()
+
+
+class _Listener(logging.Handler):
+    """Keeps what GDAL says on a thread that is in `checked`."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (heard := getattr(_this_thread, "heard", None)) is not None:
+            said = record.args[-1] if isinstance(record.args, tuple) and record.args else record.msg
+            heard.append(_one_line(str(said)))
+
+
 _LOGGER = logging.getLogger("rasterio")
 _LOGGER.setLevel(logging.INFO)  # the level at which rasterio logs GDAL's errors
+_LOGGER.addHandler(_Listener())
 
 
-def environment() -> rasterio.Env:
-    return rasterio.Env(**{key: v for key, v in _SETTINGS.items() if key not in os.environ})
+@contextmanager
+def checked() -> Iterator[list[str]]:
+    """Around every use of GDAL: a failed or incomplete one raises OSError. Gives its warnings."""
+    outer, heard = getattr(_this_thread, "heard", None), list[str]()
+    options = {key: value for key, value in _SETTINGS.items() if key not in os.environ}
+    _this_thread.heard = heard
+    try:
+        with library_call(), _small_cache, rasterio.Env(**options):
+            yield heard
+    except FAILURES as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        raise OSError(_one_line(str(cause))) from error
+    finally:
+        _this_thread.heard = outer
+    if lost := next(filter(_LOST_PART.search, heard), None):
+        raise OSError(lost)
+
+
+class _SmallCache:
+    """The cache's size belongs to the whole process, so the last thread to leave restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._before = threading.Lock(), 0, 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before = get_gdal_config("GDAL_CACHEMAX")
+                if "GDAL_CACHEMAX" not in os.environ:
+                    threads = max(settings.default_threads(), 2)
+                    set_gdal_config("GDAL_CACHEMAX", threads * _CACHE_BYTES_A_THREAD)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                set_gdal_config("GDAL_CACHEMAX", self._before)
+
+
+_small_cache = _SmallCache()
+
+
+def _one_line(message: str) -> str:
+    return " ".join(message.split())
 
 
 def open_raster(path: str | Path, mode: str = "r", **options: object) -> rasterio.DatasetReader:
     # catch_warnings is not safe on threads, and a plain picture is as welcome as a map.
     warnings.simplefilter("ignore", NotGeoreferencedWarning)
     return rasterio.open(path, mode, **options)
+
+
+@contextmanager
+def in_memory() -> Iterator[tuple[str, dict[str, bytes]]]:
+    """A name for GDAL to write to, and afterwards the bytes of that file and of its sidecars.
+
+    GDAL never writes to a disk, since it reports a full one only on standard error, or not at all.
+    """
+    folder, written = os.urandom(8).hex(), dict[str, bytes]()
+    with library_call(), ExitStack() as stack:
+        files = {
+            ending: stack.enter_context(MemoryFile(dirname=folder, filename=f"out{ending}"))
+            for ending in ("", ".aux.xml", ".msk")
+        }
+        with checked():
+            yield files[""].name, written
+        for ending, file in files.items():
+            if file.exists() and len(file):
+                written[ending] = bytes(file.getbuffer())
 
 
 def numpy_type(name: str) -> np.dtype:
@@ -54,87 +134,3 @@ def numpy_type(name: str) -> np.dtype:
 
 def window(box: Box) -> Window:
     return Window.from_slices(*box[-2:])
-
-
-def reading() -> AbstractContextManager[None]:
-    """A context in which a failed or incomplete read raises OSError."""
-    return _checked(_LOST_PART)
-
-
-@contextmanager
-def writing() -> Iterator[None]:
-    """A context in which a failed write raises OSError, even if it fails as the file closes."""
-    with _libtiff_checked(), _checked(_LOST_WRITE):
-        yield
-
-
-class _Listener(logging.Handler):
-    """Keeps what GDAL says on this thread that matches `pattern`."""
-
-    def __init__(self, pattern: re.Pattern[str]) -> None:
-        super().__init__()
-        self.heard: list[str] = []
-        self._pattern, self._thread = pattern, threading.get_ident()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self._thread and self._pattern.search(record.getMessage()):
-            self.heard.append(
-                str(
-                    record.args[-1]
-                    if isinstance(record.args, tuple) and record.args
-                    else record.msg
-                )
-            )
-
-
-@contextmanager
-def _checked(fatal: re.Pattern[str]) -> Iterator[None]:
-    listener = _Listener(fatal)
-    _LOGGER.addHandler(listener)
-    try:
-        with environment():
-            yield
-    except FAILURES as error:
-        cause: BaseException = error
-        while cause.__cause__ is not None:
-            cause = cause.__cause__
-        raise OSError(_one_line(str(cause))) from error
-    finally:
-        _LOGGER.removeHandler(listener)
-    if listener.heard:
-        raise OSError(_one_line(listener.heard[0]))
-
-
-def _one_line(message: str) -> str:
-    return " ".join(message.split())
-
-
-@contextmanager
-def _libtiff_checked() -> Iterator[None]:
-    """libtiff tells of a full disk on standard error, and often nowhere else."""
-    printed = bytearray()
-    try:
-        with _standard_error_into(printed):
-            yield
-    except OSError:
-        if not _LIBTIFF_FAILURE.search(printed):
-            raise
-    if failure := _LIBTIFF_FAILURE.search(printed):
-        raise OSError(failure[1].decode(errors="replace"))
-    with suppress(OSError):
-        os.write(2, printed)
-
-
-@contextmanager
-def _standard_error_into(printed: bytearray) -> Iterator[None]:
-    original = os.dup(2)
-    read_end, write_end = os.pipe()
-    with open(read_end, "rb") as pipe, ThreadPoolExecutor(1) as drain:
-        try:
-            os.dup2(write_end, 2)
-            drain.submit(lambda: printed.extend(pipe.read()))
-            yield
-        finally:
-            os.dup2(original, 2)
-            os.close(write_end)
-            os.close(original)

@@ -19,7 +19,7 @@ from .metadata import control_points
 
 def locate(place: Georeferencing, rows: np.ndarray, cols: np.ndarray) -> dict[str, np.ndarray]:
     """`x`, `y`, `lon` and `lat` of the cells' centres, as far as known; NaN off the Earth."""
-    with gdal.reading():
+    with gdal.checked():
         crs = CRS.from_user_input(place.crs) if place.crs else None
         xy = place.xy(rows, cols)
         if xy is None and place.gcps:

@@ -1,4 +1,4 @@
-"""Between a rasterio dataset and the plain records of its metadata and placement."""
+"""Between a rasterio dataset and the plain records of its metadata and georeferencing."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _tags(dataset: Any, band: int) -> Tags:
     return without(_STALE_TAGS, {name: dataset.tags(band, name) for name in (None, *domains)})
 
 
-def read_placement(dataset: Any) -> Georeferencing:
+def read_georeferencing(dataset: Any) -> Georeferencing:
     gcps, gcp_crs = dataset.gcps
     rpcs = dataset.rpcs.to_dict() if dataset.rpcs else None
     if not dataset.transform.is_identity:
@@ -63,7 +63,7 @@ def read_placement(dataset: Any) -> Georeferencing:
     return Georeferencing(_wkt(gcp_crs if gcps else dataset.crs), None, points, rpcs)
 
 
-def write_placement(dataset: Any, place: Georeferencing) -> None:
+def write_georeferencing(dataset: Any, place: Georeferencing) -> None:
     crs = CRS.from_user_input(place.crs) if place.crs else CRS()
     if place.gcps:
         dataset.gcps = (control_points(place.gcps), crs)

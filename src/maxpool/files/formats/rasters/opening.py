@@ -4,51 +4,61 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from ...location import refusal
-from ...reporting import FileError, Note, failing_to
-from ...source import Source
+from ...location import Location
+from ...reporting import FileError, failing_to
+from ...source import Opening, Source
 from ..containers.variables import chosen
+from ..signatures import refusal
 from . import gdal
 from .photos import note_what_a_viewer_would_show
-from .reading import RasterSource
+from .reading import handle_on, raster_source
 
 _NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")  # from GDAL's XYZ driver
 
 
-def open_raster(name: str, variable: str | None, note: Note) -> Source:
-    path = os.path.abspath(name) if os.path.lexists(name) else name
-    with failing_to("read", name), gdal.reading(), _opened(name, path) as dataset:
-        parts, has_bands = _parts(dataset, path), bool(dataset.count)
-        is_tiff = dataset.driver == "GTiff" and os.path.isfile(path)
-        own = dataset.tags(1).get("NETCDF_VARNAME") if has_bands else None
-        is_photo = not dataset.crs and dataset.transform.is_identity and os.path.isfile(path)
-        if is_photo:
-            note_what_a_viewer_would_show(name, dataset.driver, note)
+def open_raster(opening: Opening) -> Source:
+    location, variable, note = opening.location, opening.variable, opening.note
+    name = location.name
+    with failing_to("read", name), gdal.checked(), _explained(location):
+        if location.kind == "local":
+            os.stat(location.path)  # the system says best what is wrong with a plain path
+        path = location.utf8_path(opening.cleanup)
+        handle = handle_on(opening, path)
+        with handle.use() as dataset:
+            parts, has_bands = _parts(dataset, path), bool(dataset.count)
+            is_tiff = dataset.driver == "GTiff" and location.is_file
+            own = dataset.tags(1).get("NETCDF_VARNAME") if has_bands else None
+            is_photo = not dataset.crs and dataset.transform.is_identity and location.is_file
+            if is_photo:
+                note_what_a_viewer_would_show(name, dataset.driver, note)
     if is_tiff and (parts or is_photo):  # ImageJ describes only the first of its largest stacks
         from .stacks import open_pages
 
-        return open_pages(name, variable, note, is_paged=bool(parts))
+        return open_pages(opening, path, handle, is_paged=bool(parts))
     if has_bands and variable in (None, own):
         if parts:
             note(f"{name} has more parts, which are not read: --variable {', '.join(parts)}")
-        return RasterSource(name, path, note)
+        return raster_source(opening, handle)[0]
     if not parts:
         raise FileError(f"{name} has no {'named variables' if variable else 'bands'}")
     ends = {text.rpartition(":")[2].strip('/"'): text for text in parts.values()}
     named = (ends if len(ends) == len(parts) else {}) | parts
-    return RasterSource(name, named[chosen(name, variable, list(parts), list(named))], note)
+    part = named[chosen(name, variable, list(parts), list(named))]
+    return raster_source(opening, handle_on(opening, part))[0]
 
 
-def _opened(name: str, path: str) -> Any:
-    if not name.startswith("/vsi") and ":" not in name:
-        os.stat(name)  # the system says best what is wrong with a plain path
+@contextmanager
+def _explained(location: Location) -> Iterator[None]:
+    """Say in plain words why GDAL cannot open a file."""
     try:
-        return gdal.open_raster(path)
+        yield
     except gdal.FAILURES as error:
         if "not recognized as" in str(error):
-            raise OSError(refusal(name)) from None
+            raise OSError(refusal(location)) from None
         if _NOT_A_GRID.search(str(error)):
             raise OSError(
                 f"GDAL takes it for a list of x, y and z, and finds no grid in it ({error}); "

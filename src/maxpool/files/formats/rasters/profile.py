@@ -1,4 +1,4 @@
-"""What raster a result becomes: its rows and columns, bands, place, and marks for missing cells."""
+"""What raster a result becomes: its rows and columns, bands and place."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ from itertools import product
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from .... import dtypes
 from ....arguments import is_sequence
 from ....conventions.attributes import Attributes, text
@@ -16,9 +14,8 @@ from ....conventions.georeferencing import Georeferencing
 from ...cf import pooled_coordinates
 from ...layers import layer_axes, names_along
 from ...metadata import RGB, Band, CFMetadata, Metadata
-from ...source import Result, Source, has_empty_windows, storable
-from .geotiff import Layout
-from .reading import LARGEST_EXACT_NODATA
+from ...source import Result, storable
+from .geotiff import Profile
 
 
 def plane_of(result: Result) -> tuple[int, ...]:
@@ -38,47 +35,47 @@ def is_photo(result: Result) -> bool:
     return len(result.plan.shape) == 3 and plane_of(result) == (0, 1) and not result.source.dims
 
 
-def layout_of(result: Result) -> Layout:
+def profile_of(result: Result) -> Profile:
     source, plan, plane = result.source, result.plan, plane_of(result)
     windows = [plan.every_axis[axis] for axis in plane]
     shape = tuple(axis.length for axis in windows)
     count = prod(plan.out_shape) // prod(shape)
-    place = (source.placement or Georeferencing()).pooled(*windows)
+    place = (source.georeferencing or Georeferencing()).pooled(*windows)
     compressed = source.storage.compressed
     has_own_bands = count == prod(plan.shape) // prod(axis.size for axis in windows)
     if result.is_coords:
         numbers = source.band_numbers if has_own_bands else ()
         names = [_position_name(result, axis) for axis in position_order(result)]
         bands = [Band(f"band {n} {name}") for n in numbers or range(1, count + 1) for name in names]
-        return Layout(shape, "int32", Metadata(tuple(bands)), place, -1, False, compressed)
+        return Profile(shape, "int32", Metadata(tuple(bands)), place, -1, False, compressed)
     stored_type = source.storage.type_name or storable(source.dtype).name
-    band = Band(scale=source.scales[0], offset=source.offsets[0])
+    band = Band(scale=source.packing[0].scale, offset=source.packing[0].offset)
     if source.metadata is not None:
         metadata = source.metadata
         if not has_own_bands:
             alpha = [Band(colour="alpha")] if metadata.alpha else []
             band = band._replace(unit=metadata.layers[0].unit)
             metadata = Metadata((*[band] * count, *alpha), metadata.tags)
-    elif source.labels is not None and source.labels.dims:
-        metadata = _from_labels(result, source.labels, plane, band)
+    elif source.cf is not None and source.cf.dims:
+        metadata = _from_cf(result, source.cf, plane, band)
     elif is_photo(result) and count == len(RGB):
         metadata = Metadata(tuple(band._replace(colour=colour) for colour in RGB))
     else:
         metadata = Metadata((band,) * count)
-    nodata, has_mask = _validity(source)
-    is_exposed = nodata is None and source.dtype.kind in "biu" and not metadata.alpha
-    has_mask |= is_exposed and has_empty_windows(plan)
-    return Layout(shape, stored_type, metadata, place, nodata, has_mask, compressed)
+    nodata, has_mask = source.nodata, source.storage.has_mask
+    if nodata is not None and dtypes.is_float(source.dtype):
+        nodata = float(dtypes.scalar_of(source.dtype, "nodata", nodata))
+    return Profile(shape, stored_type, metadata, place, nodata, has_mask, compressed)
 
 
-def _from_labels(result: Result, labels: CFMetadata, plane: Sequence[int], band: Band) -> Metadata:
+def _from_cf(result: Result, cf: CFMetadata, plane: Sequence[int], band: Band) -> Metadata:
     """Like `band`, one for each layer. The attributes become the tags that GDAL makes of them."""
     source, shape = result.source, result.plan.out_shape
     sizes = {source.dims[axis]: shape[axis] for axis in layer_axes(len(shape), plane)}
-    along = {n: c for n, c in labels.coordinates.items() if set(c.dims) <= sizes.keys()}
-    coordinates = pooled_coordinates(result, labels._replace(coordinates=along))
-    own = _tags(labels.attrs) | ({"NETCDF_VARNAME": labels.variable} if labels.variable else {})
-    tags = _tags(labels.group_attrs, "NC_GLOBAL#") | _tags(labels.attrs, f"{labels.variable}#")
+    along = {n: c for n, c in cf.coordinates.items() if set(c.dims) <= sizes.keys()}
+    coordinates = pooled_coordinates(result, cf._replace(coordinates=along))
+    own = _tags(cf.attrs) | ({"NETCDF_VARNAME": cf.variable} if cf.variable else {})
+    tags = _tags(cf.group_attrs, "NC_GLOBAL#") | _tags(cf.attrs, f"{cf.variable}#")
     steps = []
     for dim, size in sizes.items():
         known = coordinates.get(dim)
@@ -86,7 +83,7 @@ def _from_labels(result: Result, labels: CFMetadata, plane: Sequence[int], band:
         steps.append(
             [(f"NETCDF_DIM_{dim}", str(v)) for v in (known.load() if known else range(size))]
         )
-    band = band._replace(unit=text(labels.attrs, "units") or None)
+    band = band._replace(unit=text(cf.attrs, "units") or None)
     bands = (
         band._replace(description=name, tags={None: own | dict(step)})
         for name, step in zip(names_along(sizes, coordinates), product(*steps), strict=True)
@@ -99,31 +96,6 @@ def _tags(attrs: Attributes, prefix: str = "") -> dict[str, str]:
         return f"{{{','.join(map(str, value))}}}" if is_sequence(value) else str(value)
 
     return {f"{prefix}{key}": spelled(value) for key, value in attrs.items()}
-
-
-def _validity(source: Source) -> tuple[float | None, bool]:
-    """The output's nodata value, and whether it has a mask. Its bands have to share both."""
-    nodata, dtype = source.nodata, source.dtype
-    is_integer = dtype.kind in "biu"
-    if nodata is not None and dtypes.is_float(dtype):
-        nodata = float(dtypes.scalar_of(dtype, "nodata", nodata))
-    if nodata is not None and is_integer and abs(nodata) >= LARGEST_EXACT_NODATA:
-        # Like a mask that differs from band to band, it needs another value in its place.
-        has_one_band = len(source.shape) == 2
-        return (None, True) if has_one_band else (_spare_value(dtype), False)
-    storage = source.storage
-    if nodata is None and storage.masks_differ:
-        declared = storage.band_nodatas
-        nodata = min(declared) if declared and is_integer else _spare_value(dtype)
-    is_marked = storage.masks_differ or (source.metadata is not None and source.metadata.alpha)
-    return nodata, storage.has_mask or (source.masked and not is_marked)
-
-
-def _spare_value(dtype: np.dtype) -> float:
-    """The value least likely to be a maximum."""
-    return (
-        max(int(dtypes.lowest(dtype)), 1 - LARGEST_EXACT_NODATA) if dtype.kind in "iu" else np.nan
-    )
 
 
 def position_order(result: Result) -> list[int]:

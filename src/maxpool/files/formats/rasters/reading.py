@@ -2,164 +2,156 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from rasterio.enums import Interleaving, MaskFlags
 
 from .... import dtypes
-from ....conventions.georeferencing import Georeferencing
-from ...metadata import Metadata
-from ...reporting import Note, failing_to
+from ...boxes import Box, box_shape
+from ...chunks import SharedChunks
+from ...handles import Handle
+from ...reporting import check_length, failing_to
 from ...samples import missing
-from ...source import MOST_COLOUR_CHANNELS, Box, Source, Storage, check_block
+from ...source import MOST_COLOUR_CHANNELS, Opening, Packing, Source, Storage, check_block
 from . import gdal
-from .metadata import read_metadata, read_placement
-from .truncation import check_complete
+from .metadata import read_georeferencing, read_metadata
 
 _SEQUENTIAL_DRIVERS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP", "AAIGrid", "XYZ")
-LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float
+_LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float
 
 
-class RasterSource(Source):
-    """Shaped (rows, columns) for one band, else (bands, rows, columns). Alpha is not a band."""
+@dataclass(frozen=True)
+class Reader:
+    """Reads boxes of (bands, rows, columns), or of the last two for a single band."""
 
-    metadata: Metadata
-    placement: Georeferencing
+    name: str
+    handle: Handle
+    numbers: Sequence[int]  # of the bands of data
+    dtype: np.dtype
+    alpha: int | None = None
+    masks: str = ""  # whether GDAL's are needed: one "shared" by all bands, or one for "each"
+    nodata_by_band: Mapping[int, float | None] | None = None  # where they differ
 
-    def __init__(self, name: str, path: str | None, note: Note) -> None:
-        """`path` is GDAL's name for it, if that is another."""
-        self._idle: list[Any] = []  # a dataset serves one thread at a time
-        self.name, self._path = name, path or name
-        with self._dataset() as dataset:
-            check_complete(dataset)
-            self._describe(dataset)
-            if self.metadata.palette:
-                note(f"{name} has a palette, so its pixels are compared by index, not by colour")
-            if dataset.tags(ns="GEOLOCATION") and self.placement.transform is None:
-                note(f"{name} is placed by arrays of longitude and latitude, which are not used")
-
-    def _describe(self, dataset: Any) -> None:
-        self.metadata = read_metadata(dataset)
-        self.placement = read_placement(dataset)
-        self.band_numbers = numbers = self.metadata.data_bands
-        types = {dataset.dtypes[number - 1] for number in numbers}
-        self._types_differ = len(types) > 1
-        dtype = np.result_type(*map(gdal.numpy_type, types))
-        compressed = dataset.driver != "GTiff" or dataset.compression is not None
-        self.storage = Storage(dtype.name if self._types_differ else types.pop(), compressed)
-        leading = (len(numbers),) if len(numbers) > 1 else ()
-        super().__init__(self.name, (*leading, dataset.height, dataset.width), dtype)
-        block = dataset.block_shapes[0]
-        check_block(block, dtype)
-        self.dims = ("band", "y", "x")[-len(self.shape) :]
-        self.map_axes = len(leading), len(leading) + 1
-        together = (
-            dataset.interleaving == Interleaving.pixel or dataset.count <= MOST_COLOUR_CHANNELS
-        )
-        depth = len(numbers) if together else 1
-        self.chunks = (depth, *block) if leading else block
-        self.sequential = dataset.driver in _SEQUENTIAL_DRIVERS
-        self.files = tuple(dataset.files)
-        self.scales = tuple(self.metadata.bands[number - 1].scale for number in numbers)
-        self.offsets = tuple(self.metadata.bands[number - 1].offset for number in numbers)
-        self._describe_validity(dataset)
-
-    def _describe_validity(self, dataset: Any) -> None:
-        nodatas, flags = dataset.nodatavals, dataset.mask_flag_enums
-        declared = {
-            n: _usable_nodata(nodatas[n - 1], dataset.dtypes[n - 1]) for n in self.band_numbers
-        }
-        kinds = {n: set(flags[n - 1]) for n in self.band_numbers}
-        self._has_own_mask = any(
-            not kind & {MaskFlags.all_valid, MaskFlags.alpha} and kind != {MaskFlags.nodata}
-            for kind in kinds.values()
-        )
-        # Where the value cannot be had exactly, GDAL still knows which pixels hold it.
-        self._has_mask = self._has_own_mask or any(
-            kinds[n] == {MaskFlags.nodata} and declared[n] is None for n in self.band_numbers
-        )
-        shared = all(MaskFlags.per_dataset in kind for kind in kinds.values())
-        self._mask_is_shared = shared or len(kinds) == 1
-        if len(set(map(repr, declared.values()))) == 1:
-            self.nodata, self._nodata_by_band = declared[self.band_numbers[0]], {}
-        else:
-            self._nodata_by_band = declared
-        self._update_masked()
-
-    def _update_masked(self) -> None:
-        self.masked = bool(self._has_mask or self.metadata.alpha or self._nodata_by_band)
-        differ = bool(self._nodata_by_band or (self._has_mask and not self._mask_is_shared))
-        self.storage = self.storage._replace(
-            has_mask=self._has_mask and self._mask_is_shared,
-            masks_differ=differ,
-            band_nodatas=tuple(v for v in self._nodata_by_band.values() if v is not None),
-        )
-
-    def replace_nodata(self, value: float) -> None:
-        super().replace_nodata(value)
-        self._nodata_by_band, self._has_mask = {}, self._has_own_mask
-        self.metadata = self.metadata.without_nodata_tags()
-        self._update_masked()
-
-    def read(self, box: Box) -> np.ndarray:
-        numbers = self.band_numbers[box[0]] if len(box) == 3 else self.band_numbers
-        window = gdal.window(box)
-        with self._dataset() as dataset:
-            if self._types_differ:
-                x = np.stack([dataset.read(n, window=window) for n in numbers], dtype=self.dtype)
-            else:
-                x = dataset.read(numbers, window=window)
-            if self.masked:
-                x = self._with_mask(x, dataset, numbers, window)
+    def __call__(self, box: Box) -> np.ndarray:
+        numbers = self.numbers[box[0]] if len(box) == 3 else self.numbers
+        hidden: Any = False
+        with in_use(self.name, self.handle) as dataset:
+            x = _read(dataset, numbers, box, self.dtype)
+            if self.masks:
+                masks = numbers[:1] if self.masks == "shared" else numbers
+                hidden = _read(dataset, masks, box, np.dtype(np.uint8), masks=True) == 0
+            if self.alpha:
+                hidden = hidden | (_read(dataset, [self.alpha], box, self.dtype) == 0)
+        if self.nodata_by_band:
+            own = map(self.nodata_by_band.__getitem__, numbers)
+            hidden = hidden | np.array(list(map(missing, x, own)))
+        if hidden is not False and hidden.any():
+            x = np.ma.MaskedArray(x, np.broadcast_to(hidden, x.shape).copy())
         return x if len(box) == 3 else x[0]
 
-    def _with_mask(
-        self, x: np.ndarray, dataset: Any, numbers: Sequence[int], window: Any
-    ) -> np.ndarray:
-        hidden = np.zeros(x.shape, bool)
-        if self._has_mask:
-            masks = numbers[:1] if self._mask_is_shared else numbers
-            hidden |= dataset.read_masks(masks, window=window) == 0
-        if self.metadata.alpha:
-            hidden |= dataset.read(self.metadata.alpha, window=window) == 0
-        if self._nodata_by_band:
-            hidden |= [missing(b, self._nodata_by_band[n]) for b, n in zip(x, numbers, strict=True)]
-        return np.ma.MaskedArray(x, hidden) if hidden.any() else x
 
-    def read_alpha(self, box: Box) -> np.ndarray | None:
-        if not self.metadata.alpha:
-            return None
-        with self._dataset() as dataset:
-            return dataset.read(self.metadata.alpha, window=gdal.window(box))
+def _read(
+    dataset: Any, numbers: Sequence[int], box: Box, dtype: np.dtype, masks: bool = False
+) -> np.ndarray:
+    """rasterio's public `read` takes time by the square of the bands, before it calls this."""
+    out = np.empty((len(numbers), *box_shape(box[-2:])), dtype)
+    return dataset._read(list(numbers), out, gdal.window(box), dtype.name, masks=masks)
 
-    def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
 
-    def twin(self, path: str) -> RasterSource:
-        """Another raster that is known to be like this one."""
-        twin = copy.copy(self)
-        twin._path = path
-        return twin
+def handle_on(opening: Opening, path: str) -> Handle:
+    return opening.cleanup.enter_context(closing(Handle(partial(gdal.open_raster, path))))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle": []}
 
-    @contextmanager
-    def _dataset(self) -> Iterator[Any]:
-        with failing_to("read", self.name), gdal.reading():
-            try:
-                dataset = self._idle.pop()
-            except IndexError:
-                dataset = gdal.open_raster(self._path)
-            try:
-                yield dataset
-            finally:
-                self._idle.append(dataset)
+@contextmanager
+def in_use(name: str, handle: Handle) -> Iterator[Any]:
+    with failing_to("read", name), gdal.checked(), handle.use() as dataset:
+        yield dataset
+
+
+def raster_source(opening: Opening, handle: Handle) -> tuple[Source, Reader]:
+    """Shaped (rows, columns) for one band, else (bands, rows, columns). Alpha is not a band."""
+    name = opening.location.name
+    with in_use(name, handle) as dataset:
+        _check_complete(dataset)
+        metadata, place = read_metadata(dataset), read_georeferencing(dataset)
+        numbers, type_names = metadata.data_bands, dataset.dtypes
+        types = {type_names[number - 1] for number in numbers}
+        dtype = np.result_type(*map(gdal.numpy_type, types))
+        reader = Reader(name, handle, numbers, dtype, metadata.alpha)
+        reader, nodata = _with_validity(reader, dataset, ignores_nodata=opening.nodata is not None)
+        first = int(len(numbers) == 1)  # a single band has no axis
+        shape, block = (len(numbers), *dataset.shape)[first:], dataset.block_shapes[0]
+        check_block(block, dtype)
+        is_interleaved = dataset.interleaving == Interleaving.pixel
+        depth = len(numbers) if is_interleaved or dataset.count <= MOST_COLOUR_CHANNELS else 1
+        declared = {value for value in (reader.nodata_by_band or {}).values() if value is not None}
+        source = Source(
+            name,
+            shape,
+            dtype,
+            opening.cleanup.enter_context(
+                closing(SharedChunks(reader, shape, (1, *block)[first:]))
+            ),
+            chunks=(depth, *block)[first:],
+            sequential=dataset.driver in _SEQUENTIAL_DRIVERS,
+            files=(*opening.location.files, *_files(dataset)),
+            nodata=nodata,
+            masked=bool(reader.masks or reader.alpha or reader.nodata_by_band),
+            packing=tuple(Packing(band.scale, band.offset) for band in metadata.layers),
+            dims=("band", "y", "x")[first:],
+            map_axes=(len(shape) - 2, len(shape) - 1),
+            georeferencing=place,
+            band_numbers=numbers,
+            metadata=metadata if opening.nodata is None else metadata.without_nodata_tags(),
+            storage=Storage(
+                types.pop() if len(types) == 1 else dtype.name,
+                compressed=dataset.driver != "GTiff" or dataset.compression is not None,
+                has_mask=reader.masks == "shared",
+                masks_differ=bool(reader.nodata_by_band) or reader.masks == "each",
+                spare_values=tuple(sorted(map(int, declared))) if dtype.kind in "iu" else (),
+            ),
+        )
+        if metadata.alpha:  # with a file of its own, since a PNG cannot be read backwards
+            alpha = Reader(name, handle_on(opening, dataset.name), [metadata.alpha], dtype)
+            shared = opening.cleanup.enter_context(closing(SharedChunks(alpha, shape[-2:], block)))
+            source = source._replace(read_alpha=shared)
+        if metadata.palette:
+            opening.note(
+                f"{name} has a palette, so its pixels are compared by index, not by colour"
+            )
+        if dataset.tags(ns="GEOLOCATION") and place.transform is None:
+            opening.note(
+                f"{name} is placed by arrays of longitude and latitude, which are not used"
+            )
+    return source, reader
+
+
+def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[Reader, Any]:
+    """A reader that masks what a single nodata value cannot mark, and that value."""
+    nodatas, types, flags = dataset.nodatavals, dataset.dtypes, dataset.mask_flag_enums
+    declared = {n: _usable_nodata(nodatas[n - 1], types[n - 1]) for n in reader.numbers}
+    kinds = {n: set(flags[n - 1]) for n in reader.numbers}
+    # Where the value cannot be had exactly, GDAL still knows which pixels hold it.
+    needs_masks = any(
+        declared[n] is None and not ignores_nodata
+        if kind == {MaskFlags.nodata}
+        else not kind & {MaskFlags.all_valid, MaskFlags.alpha}
+        for n, kind in kinds.items()
+    )
+    if needs_masks:
+        is_shared = len(kinds) == 1 or all(MaskFlags.per_dataset in kind for kind in kinds.values())
+        reader = replace(reader, masks="shared" if is_shared else "each")
+    if ignores_nodata:
+        return reader, None
+    if len(set(map(repr, declared.values()))) == 1:
+        return reader, declared[reader.numbers[0]]
+    return replace(reader, nodata_by_band=declared), None
 
 
 def _usable_nodata(value: float | None, type_name: str) -> float | None:
@@ -169,6 +161,28 @@ def _usable_nodata(value: float | None, type_name: str) -> float | None:
     dtype = np.dtype(type_name)
     with suppress(ValueError):
         stored = dtypes.checked_nodata(dtype, value)
-        if dtype.kind == "f" or (stored is not None and abs(value) < LARGEST_EXACT_NODATA):
+        if dtype.kind == "f" or (stored is not None and abs(value) < _LARGEST_EXACT_NODATA):
             return stored.item()
     return None
+
+
+def _files(dataset: Any) -> list[str]:
+    """GDAL lists the sources of a VRT, but not those of a VRT among them."""
+    files = list(dataset.files)
+    for file in files if dataset.driver == "VRT" else ():  # the list grows as it is walked
+        if file.lower().endswith(".vrt") and file != files[0] and os.path.isfile(file):
+            with gdal.open_raster(file) as inner:
+                known = set(map(os.path.realpath, files))
+                files += [other for other in inner.files if os.path.realpath(other) not in known]
+    return files
+
+
+def _check_complete(dataset: Any) -> None:
+    """GDAL reads the missing end of an ENVI file as zeros."""
+    if dataset.driver != "ENVI" or not os.path.isfile(dataset.files[0]):
+        return
+    header = dataset.tags(ns="ENVI")
+    if header.get("file_compression", "0") == "0":
+        cell_bytes = np.dtype(dataset.dtypes[0]).itemsize
+        pixel_bytes = dataset.count * dataset.height * dataset.width * cell_bytes
+        check_length(dataset.files[0], int(header.get("header_offset", 0)) + pixel_bytes)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 from affine import loadsw
 
-from ...atomic import names_of
+from ...atomic import Outputs, names_of
+from ...location import Location
 from ...reporting import Note
+from ...source import Source
 from . import gdal
 
 # These follow a whole name, so they can describe no other file.
@@ -19,7 +21,11 @@ _AFTER_NAME = (".aux.xml", ".aux", ".ovr", ".ovr.aux.xml", ".msk", ".msk.aux.xml
 _AFTER_STEM = (".aux", ".rrd", ".tab", ".rpb", "_rpc.txt", ".imd")
 
 
-def sidecars(path: Path) -> list[Path]:
+def stage_raster(location: Location, outputs: Outputs) -> Path:
+    return outputs.stage(location.name, stale=_sidecars(Path(location.name)))
+
+
+def _sidecars(path: Path) -> list[Path]:
     """What has to go when `path` is written, under its own name and those that it links to."""
     found = []
     for name in names_of(path):
@@ -29,8 +35,11 @@ def sidecars(path: Path) -> list[Path]:
     return found
 
 
-def note_world_file(path: str, note: Note) -> None:
-    """For a new raster that has no place of its own."""
+def note_world_file(location: Location, source: Source, note: Note) -> None:
+    """GDAL places a new raster that has no place of its own by any world file of its stem."""
+    if source.is_georeferenced:
+        return
+    path = location.name
     for file in _in_either_case(Path(path), Path(path).stem, (*_world_endings(Path(path)), ".wld")):
         if file.is_file():
             note(f"{file} may belong to another raster, so it stays; GDAL will place {path} by it")
@@ -50,7 +59,9 @@ def _describing(path: Path) -> set[Path]:
     """The files of its stem that GDAL reads with a raster, and world files that repeat it."""
     world_endings = (*_world_endings(path), ".wld")
     names = {path.stem.lower() + ending for ending in (*_AFTER_STEM, *world_endings)}
-    with suppress(OSError), gdal.reading(), gdal.open_raster(path.absolute()) as raster:
+    with suppress(OSError), ExitStack() as stack, gdal.checked():
+        name = Location.parse(str(path)).utf8_path(stack)
+        raster = stack.enter_context(gdal.open_raster(name))
         read = {path.with_name(Path(file).name) for file in raster.files}
         world_files = _in_either_case(path, path.stem, world_endings)
         return {file for file in read if file.name.lower() in names} | {

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import logging
-import os
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .... import extras
+from ...boxes import Box, box_shape
+from ...chunks import SharedChunks
+from ...handles import Handle
 from ...metadata import Band, Metadata
-from ...reporting import FileError, Note, check_length, failing_to
-from ...source import Box, Source, box_shape, contiguous_chunks
-from ...views.bands import View
+from ...reporting import FileError, check_length, failing_to
+from ...source import Opening, Source, contiguous_chunks
 from ..containers.variables import chosen, reading
 from ..npy import read_box
-from .reading import RasterSource
+from . import gdal
+from .reading import Reader, handle_on, raster_source
 
 # Pages that differ in these do not stack: place, GDAL's nodata value, and its scale and offset.
 _MEANING_TAGS, _GDAL_METADATA = (33550, 33922, 34264, 42113), 42112
@@ -37,9 +41,9 @@ class _Pages(NamedTuple):
     axes: dict[str, int]  # that the pages are laid along; empty for a single one
 
 
-def open_pages(name: str, variable: str | None, note: Note, *, is_paged: bool) -> Source:
-    """`is_paged` says that GDAL has seen several pages."""
-    path = os.path.abspath(name)
+def open_pages(opening: Opening, path: str, handle: Handle, *, is_paged: bool) -> Source:
+    """`handle` is GDAL's on the first page, and `is_paged` says that it has seen several."""
+    name, variable, note = opening.location.name, opening.variable, opening.note
     tifffile = extras.require("tifffile", f"reading {name}")
     try:
         with reading(name), tifffile.TiffFile(path) as file:
@@ -47,7 +51,7 @@ def open_pages(name: str, variable: str | None, note: Note, *, is_paged: bool) -
     except FileError:
         if is_paged or "ImageJ" in _head(path):
             raise
-        return RasterSource(name, path, note)  # a single page is GDAL's to judge
+        return raster_source(opening, handle)[0]  # a single page is GDAL's to judge
     first_name = next(iter(groups))
     if variable is not None and not is_paged:
         raise FileError(f"{name} has no named variables")
@@ -55,10 +59,10 @@ def open_pages(name: str, variable: str | None, note: Note, *, is_paged: bool) -
     if variable is None and len(groups) > 1:
         others = ", ".join(list(groups)[1:])
         note(f"{name} has pages of another shape or place, which are not read: --variable {others}")
-    is_first = group is groups[first_name]
-    first = RasterSource(name, path if is_first else _page_name(group.pages[0], path), note)
-    first.files = first.files if is_first else (path,)
-    return _Stack(first, group, path) if group.axes else first
+    if group is not groups[first_name]:
+        handle = handle_on(opening, _page_name(group.pages[0], path))
+    first, reader = raster_source(opening, handle)
+    return _stack(opening, first, reader, group, path) if group.axes else first
 
 
 def _head(path: str) -> str:
@@ -127,65 +131,61 @@ def _follow_description(file: Any, group: _Pages) -> None:
         group.axes.update(zip(map(_AXIS_NAMES.__getitem__, letters), sizes, strict=True))
 
 
-class _Stack(View):
+def _stack(opening: Opening, first: Source, reader: Reader, group: _Pages, path: str) -> Source:
     """The axes of the pages, then those of the first page, which says what the cells mean."""
+    if first.scales_differ:
+        raise FileError(f"the bands of {first.name} differ in scale, so its pages do not stack")
+    assert first.metadata and first.chunks
+    leading, count = tuple(group.axes.values()), len(group.pages)
+    shape, ones = (*leading, *first.shape), (1,) * len(leading)
+    bands = [Band(None, band.unit, band.scale, band.offset) for band in first.metadata.layers]
+    tags = {k: v for k, v in first.metadata.tags.get(None, {}).items() if "TIFFTAG" not in k}
+    read: Any = partial(_read_raw, first, group, path)
+    chunks = (*ones, *first.shape[:-2], *contiguous_chunks(2, first.dtype))
+    if first.masked or not all(page.start for page in group.pages):
+        chunks = (*ones, *first.chunks)
+        read = SharedChunks(partial(_decode, reader, group, path), shape, chunks)
+        opening.cleanup.callback(read.close)
+    return first._replace(
+        shape=shape,
+        read=read,
+        chunks=chunks,
+        read_alpha=None,
+        packing=first.packing[:1],
+        dims=(*group.axes, *first.dims),
+        map_axes=(len(shape) - 2, len(shape) - 1),
+        band_numbers=(),
+        layer_shape=(count, *first.shape[:-2]),
+        metadata=Metadata(tuple(bands) * count, {None: tags} if tags else {}),
+        storage=first.storage._replace(has_mask=False, masks_differ=first.masked),
+    )
 
-    whole: RasterSource
 
-    def __init__(self, first: RasterSource, group: _Pages, path: str) -> None:
-        super().__init__(first)
-        self._group, self._path = group, path
-        leading, count = tuple(group.axes.values()), len(group.pages)
-        self.shape, self.dims = (*leading, *first.shape), (*group.axes, *first.dims)
-        self.map_axes = len(self.shape) - 2, len(self.shape) - 1
-        self.layer_shape, self.band_numbers = (count, *first.shape[:-2]), ()
-        if len(set(zip(first.scales, first.offsets, strict=True))) > 1:
-            raise FileError(f"the bands of {self.name} differ in scale, so its pages do not stack")
-        self.scales, self.offsets = first.scales[:1], first.offsets[:1]
-        bands = [Band(None, band.unit, band.scale, band.offset) for band in first.metadata.layers]
-        tags = {k: v for k, v in first.metadata.tags.get(None, {}).items() if "TIFFTAG" not in k}
-        self.metadata = Metadata(tuple(bands) * count, {None: tags} if tags else {})
-        self.storage = first.storage._replace(has_mask=False, masks_differ=first.masked)
-        self._is_raw = not first.masked and all(page.start for page in group.pages)
-        self.chunks = (*(1 for _ in leading), *(first.chunks or ()))
-        if self._is_raw:
-            *others, run = contiguous_chunks(self)
-            samples = first.shape[:-2]
-            self.chunks = (*others[: len(leading)], *samples, 1, run)
+def _pages_in(group: _Pages, box: Box) -> tuple[list[_Page], Box]:
+    """And the box within each of them."""
+    sizes = tuple(group.axes.values())
+    numbers = np.ravel_multi_index(np.mgrid[box[: len(sizes)]], sizes).ravel()
+    return [group.pages[number] for number in numbers], box[len(sizes) :]
 
-    def replace_nodata(self, value: float) -> None:
-        self.whole.replace_nodata(value)
-        self.nodata = self.whole.nodata
 
-    def read(self, box: Box) -> np.ndarray:
-        sizes = tuple(self._group.axes.values())
-        outer, inner = box[: len(sizes)], box[len(sizes) :]
-        numbers = np.ravel_multi_index(np.mgrid[outer], sizes).ravel()
-        pages = [self._group.pages[number] for number in numbers]
-        if self._is_raw:
-            return self._read_raw(pages, inner).reshape(box_shape(box))
-        join = np.ma.stack if self.masked else np.stack
-        return join([self._decode(page, inner) for page in pages]).reshape(box_shape(box))
+def _read_raw(first: Source, group: _Pages, path: str, box: Box) -> np.ndarray:
+    (pages, inner), shape = _pages_in(group, box), first.shape
+    if group.is_interleaved:
+        shape, inner = (*shape[1:], shape[0]), (*inner[1:], inner[0])
+    cells = np.empty((len(pages), *box_shape(inner)), group.dtype)
+    with failing_to("read", first.name), open(path, "rb") as file:
+        for page, plane in zip(pages, cells, strict=True):
+            read_box(file, page.start or 0, shape, inner, plane)
+    cells = cells.astype(first.dtype, copy=False)
+    return (np.moveaxis(cells, -1, 1) if group.is_interleaved else cells).reshape(box_shape(box))
 
-    def _read_raw(self, pages: list[_Page], box: Box) -> np.ndarray:
-        shape, is_interleaved = self.whole.shape, self._group.is_interleaved
-        if is_interleaved:
-            shape, box = (*shape[1:], shape[0]), (*box[1:], box[0])
-        cells = np.empty((len(pages), *box_shape(box)), self._group.dtype)
-        with failing_to("read", self.name), open(self._path, "rb") as file:
-            for page, plane in zip(pages, cells, strict=True):
-                read_box(file, page.start or 0, shape, box, plane)
-        cells = cells.astype(self.dtype, copy=False)
-        return np.moveaxis(cells, -1, 1) if is_interleaved else cells
 
-    def _decode(self, page: _Page, box: Box) -> np.ndarray:
-        if page == self._group.pages[0]:
-            return self.whole.read(box)
-        with closing(self.whole.twin(_page_name(page, self._path))) as source:
-            return source.read(box)
-
-    def read_alpha(self, box: Box) -> None:
-        return None
-
-    def close(self) -> None:
-        self.whole.close()
+def _decode(reader: Reader, group: _Pages, path: str, box: Box) -> np.ndarray:
+    (pages, inner), planes = _pages_in(group, box), []
+    for page in pages:
+        with closing(Handle(partial(gdal.open_raster, _page_name(page, path)))) as handle:
+            planes.append(
+                (reader if page == group.pages[0] else replace(reader, handle=handle))(inner)
+            )
+    join = np.ma.stack if any(map(np.ma.isMaskedArray, planes)) else np.stack
+    return join(planes).reshape(box_shape(box))

@@ -6,6 +6,6 @@ text tasks.
 """
 
 from .reader import read_table
-from .writer import SUFFIXES, write_table
+from .writer import write_table
 
-__all__ = ["SUFFIXES", "read_table", "write_table"]
+__all__ = ["read_table", "write_table"]

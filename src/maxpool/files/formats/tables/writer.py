@@ -7,7 +7,6 @@ from typing import BinaryIO
 import numpy as np
 
 _SEPARATORS = {".txt": " ", ".csv": ",", ".tsv": "\t"}
-SUFFIXES = tuple(_SEPARATORS)
 
 
 def write_table(values: np.ndarray, stream: BinaryIO, suffix: str = ".txt") -> None:

@@ -3,32 +3,34 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 
-from ...location import ZARR_METADATA_FILES
-from ...reporting import FileError, Note
-from ...source import Source, Storage
-from ..containers.source import VariableSource
+from ...location import Location
+from ...reporting import FileError
+from ...source import Opening, Source, Storage
+from ..containers.source import variable_source
 from ..containers.variables import Container, Variable, chosen, reading
-from . import conventions
+from ..signatures import ZARR_METADATA_FILES
+from . import metadata
 
 
-def open_zarr(name: str, variable: str | None, note: Note) -> Source:
-    check_is_folder_name(name)
-    root = os.path.abspath(name)  # a worker has another working directory
+def open_zarr(opening: Opening) -> Source:
+    location, variable = opening.location, opening.variable
+    check_is_folder(location)
+    name = location.name
     with reading(name, "it is damaged, or Zarr of a kind that is not read"):
-        node = _open(root)
+        node = _open(location)
         is_bare = isinstance(node, zarr.Array)
         container = Container({"": _variable(node, False)}, {}) if is_bare else _container(node)
-    if is_bare and variable not in (None, os.path.splitext(os.path.basename(root))[0]):
+    if is_bare and variable not in (None, Path(location.path).stem):
         raise FileError(f"{name} is a single array, not a group; leave --variable out")
     path = "" if is_bare else chosen(name, variable, container.data_paths(), [*container.variables])
-    source = VariableSource(name, container, path, note)
-    source.storage = Storage(zarr_format=conventions.format_of(node))
-    return source
+    source = variable_source(opening, container, path)
+    return source._replace(storage=Storage(zarr_format=metadata.format_of(node)))
 
 
 def _container(root: Any) -> Container:
@@ -43,30 +45,30 @@ def _container(root: Any) -> Container:
 
 
 def _variable(array: Any, in_group: bool) -> Variable:
-    dims = conventions.dimensions(array)
-    attrs = conventions.attributes(array, in_dataset=in_group and bool(dims))
+    dims = metadata.dimensions(array)
+    attrs = metadata.attributes(array, in_dataset=in_group and bool(dims))
     shape, dtype = tuple(array.shape), np.dtype(array.dtype)
     return Variable(shape, dtype, array.__getitem__, dims, attrs, tuple(array.chunks))
 
 
-def check_is_folder_name(path: str) -> None:
-    if "://" in path:
+def check_is_folder(location: Location) -> None:
+    if location.kind == "remote":
         raise FileError(
-            f"{path} is a URL, and a Zarr store must be a folder; "
+            f"{location.name} is a URL, and a Zarr store must be a folder; "
             "mount it, or open it with xarray and call maxpool.max_pool"
         )
 
 
-def _open(root: str) -> Any:
-    os.stat(root)
-    found = [name for name in ZARR_METADATA_FILES if os.path.exists(os.path.join(root, name))]
+def _open(location: Location) -> Any:
+    os.stat(location.path)
+    found = list(filter(location.holds, ZARR_METADATA_FILES))
     if not found:
         raise OSError(
             f"a Zarr store is a folder that holds one of {', '.join(ZARR_METADATA_FILES)}"
         )
-    if found == ["zarr.json"] and conventions.NEWEST_FORMAT < 3:
+    if found == ["zarr.json"] and metadata.NEWEST_FORMAT < 3:
         raise OSError(
             f"it has Zarr format 3, which zarr {zarr.__version__} cannot read; "
             "install zarr 3, which needs Python 3.11 or later"
         )
-    return zarr.open(root, mode="r")
+    return zarr.open(location.path, mode="r")

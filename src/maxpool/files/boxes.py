@@ -1,0 +1,52 @@
+"""A box is a slice, with a start and a stop, for every axis of an array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from .. import dtypes
+
+Box = tuple[slice, ...]
+
+
+def box_shape(box: Sequence[slice]) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in box)
+
+
+def whole_box(shape: Sequence[int]) -> Box:
+    return tuple(slice(0, size) for size in shape)
+
+
+def overlap(one: Sequence[slice], other: Sequence[slice]) -> Box:
+    """What two boxes that meet have in common."""
+    pairs = zip(one, other, strict=True)
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+
+
+def within(box: Sequence[slice], outer: Sequence[slice]) -> Box:
+    """`box`, counted from the corner of `outer`."""
+    pairs = zip(box, outer, strict=True)
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)
+
+
+def chunks_meeting(cells: slice, chunk: int, size: int) -> list[slice]:
+    """Along an axis of `size` cells, the chunks that hold any of `cells`."""
+    starts = range(cells.start - cells.start % chunk, cells.stop, chunk)
+    return [slice(start, min(start + chunk, size)) for start in starts]
+
+
+def assembled(box: Box, parts: Iterable[tuple[Box, np.ndarray]]) -> np.ndarray:
+    """The cells of `box`, from `parts` that cover it. They are masked if any part is."""
+    cells, mask = None, None
+    for part, x in parts:
+        if part == box:
+            return x
+        cells = np.empty(box_shape(box), x.dtype) if cells is None else cells
+        cells[within(part, box)] = x
+        if dtypes.is_masked(x):
+            mask = np.zeros(cells.shape, bool) if mask is None else mask
+            mask[within(part, box)] = np.ma.getmask(x)
+    assert cells is not None
+    return cells if mask is None else np.ma.MaskedArray(cells, mask)

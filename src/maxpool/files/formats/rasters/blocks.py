@@ -1,0 +1,118 @@
+"""One image of a TIFF: boxes of any shape gathered into its blocks, and those encoded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from .... import extras
+from ....geometry import ceil_div
+from ...boxes import Box, box_shape, chunks_meeting, overlap, within
+from . import tiff
+from .tiff import Tag
+
+# With the predictor, this is 3 times as fast as GDAL's default of 6 without, and its files smaller.
+_DEFLATE_LEVEL = 1
+
+
+class Gathering:
+    """Gathers boxes of (bands, rows, columns) into blocks. Those at the edges stay smaller.
+
+    With several `passes`, each cell is given that often, and the largest value is kept.
+    """
+
+    def __init__(self, shape: Sequence[int], block: Sequence[int], passes: int = 1) -> None:
+        self._shape, self._block, self._passes = shape, block, passes
+        # By its corner: a block so far, and how many of its cells are still to come.
+        self._unfinished: dict[tuple[int, ...], tuple[np.ndarray, int]] = {}
+
+    def add(self, box: Box, cells: np.ndarray, passes: int = 1) -> Iterator[tuple[Box, np.ndarray]]:
+        """The blocks that these cells complete. Blocks of one band stay together as in `box`."""
+        sides = list(map(chunks_meeting, box, self._block, self._shape))
+        for block in product(sides[0] if self._block[0] > 1 else box[:1], *sides[1:]):
+            part = overlap(box, block)
+            new = cells[within(part, box)]
+            if part == block and passes == self._passes:
+                yield block, new
+                continue
+            corner, shape = tuple(side.start for side in block), box_shape(block)
+            whole, due = self._unfinished.pop(corner, None) or (
+                np.zeros(shape, cells.dtype),
+                prod(shape) * self._passes,
+            )
+            place = within(part, block)
+            whole[place] = new if self._passes == 1 else np.maximum(whole[place], new)
+            if due := due - new.size * passes:
+                self._unfinished[corner] = whole, due
+            else:
+                yield block, whole
+
+
+class Image:
+    """`shape` and `block` are (bands, rows, columns). A block has one band, or all interleaved.
+
+    `stored` is rasterio's name of the type, or "bit". `tags` say all but how it is stored.
+    """
+
+    def __init__(
+        self,
+        tags: tiff.Directory,
+        shape: Sequence[int],
+        block: Sequence[int],
+        stored: str,
+        *,
+        is_tiled: bool,
+        compressed: bool,
+    ) -> None:
+        self._tags, self.shape, self.block, self._stored = tags, shape, block, stored
+        self._is_tiled, self._compressed = is_tiled, compressed
+        self._predicts = compressed and stored in ("uint16", "int16", "uint32", "int32")
+        self.gathering = Gathering(shape, block)
+        self._grid = tuple(map(ceil_div, shape, block))
+        self.offsets, self.sizes = np.zeros((2, prod(self._grid)), np.int64)
+        self._deflate = extras.require("imagecodecs", "writing a raster").deflate_encode
+
+    def directory(self, is_big: bool) -> tiff.Directory:
+        numbers = {tiff.HEIGHT: self.shape[1], tiff.WIDTH: self.shape[2]}
+        options = {tiff.COMPRESSION: 8 if self._compressed else 1}
+        options |= {tiff.PLANAR: 1 if self.block[0] == self.shape[0] else 2}
+        options |= {tiff.PREDICTOR: 2} if self._predicts else {}
+        if self._is_tiled:
+            numbers |= {tiff.TILE_HEIGHT: self.block[1], tiff.TILE_WIDTH: self.block[2]}
+            places = {tiff.TILE_OFFSETS: self.offsets, tiff.TILE_BYTES: self.sizes}
+        else:
+            numbers |= {tiff.STRIP_ROWS: self.block[1]}
+            places = {tiff.STRIP_OFFSETS: self.offsets, tiff.STRIP_BYTES: self.sizes}
+        tags = self._tags | {code: Tag.of(tiff.LONG, value) for code, value in numbers.items()}
+        tags |= {code: Tag.of(tiff.SHORT, value) for code, value in options.items()}
+        kind = tiff.LONG8 if is_big else tiff.LONG
+        return tags | {code: Tag.of(kind, value) for code, value in places.items()}
+
+    def encode(self, blocks: list[tuple[Box, np.ndarray]]) -> list[tuple[int, bytes]]:
+        """The number and the bytes of each block. It runs on any thread."""
+        encoded, (_, rows, cols), depth = [], self._grid, self.block[0]
+        for box, cells in blocks:
+            band, row, col = (
+                side.start // size for side, size in zip(box, self.block, strict=True)
+            )
+            for at in range(0, len(cells), depth):
+                number = ((band + at) * rows + row) * cols + col
+                encoded.append((number, self._bytes(cells[at : at + depth].transpose(1, 2, 0))))
+        return encoded
+
+    def _bytes(self, pixels: np.ndarray) -> bytes:
+        if self._is_tiled and pixels.shape[:2] != tuple(self.block[1:]):  # strips are not padded
+            sides = zip(self.block[1:], pixels.shape, strict=False)
+            pixels = np.pad(pixels, [*((0, size - held) for size, held in sides), (0, 0)])
+        if self._stored == "bit":
+            pixels = np.packbits(pixels, axis=1)
+        elif self._stored == "complex_int16":
+            pixels = np.nan_to_num(np.stack([pixels.real, pixels.imag], -1)).astype(np.int16)
+        elif self._predicts:
+            pixels, plain = pixels.copy(), pixels
+            pixels[:, 1:] -= plain[:, :-1]
+        pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("<"))
+        return self._deflate(pixels, _DEFLATE_LEVEL) if self._compressed else pixels.tobytes()

@@ -1,0 +1,73 @@
+"""TIFF's directories: read the tags that GDAL has made, and lay them out for our own blocks."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+ASCII, SHORT, LONG, LONG8 = 2, 3, 4, 16
+_TYPE_BYTES = (0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8)
+
+SUBFILE_TYPE, WIDTH, HEIGHT, BITS, COMPRESSION, PHOTOMETRIC = 254, 256, 257, 258, 259, 262
+STRIP_OFFSETS, SAMPLES, STRIP_ROWS, STRIP_BYTES, PLANAR, PREDICTOR = 273, 277, 278, 279, 284, 317
+COLOUR_MAP, TILE_WIDTH, TILE_HEIGHT, TILE_OFFSETS, TILE_BYTES = 320, 322, 323, 324, 325
+EXTRA_SAMPLES, SAMPLE_FORMAT, GDAL_METADATA, GDAL_NODATA = 338, 339, 42112, 42113
+
+
+class Tag(NamedTuple):
+    type: int
+    data: bytes
+
+    @classmethod
+    def of(cls, type: int, numbers: Any) -> Tag:
+        return cls(type, np.asarray(numbers, f"<u{_TYPE_BYTES[type]}").tobytes())
+
+
+Directory = dict[int, Tag]
+
+
+def read_directory(file: bytes) -> Directory:
+    """The first one of a little-endian BigTIFF."""
+    (start,) = struct.unpack_from("<Q", file, 8)
+    (count,) = struct.unpack_from("<Q", file, start)
+    tags = {}
+    for at in range(start + 8, start + 8 + 20 * count, 20):
+        code, kind, length, offset = struct.unpack_from("<HHQQ", file, at)
+        size = length * _TYPE_BYTES[kind]
+        first = at + 12 if size <= 8 else offset
+        tags[code] = Tag(kind, file[first : first + size])
+    return tags
+
+
+def header(directories: Sequence[Directory], is_big: bool, preamble: bytes = b"") -> bytes:
+    """All of a little-endian file before its blocks. Its length follows from those of the tags.
+
+    Long values come last, so that a remote reader finds every directory in its first request.
+    """
+    count, pointer = (struct.Struct(f"<{code}") for code in ("QQ" if is_big else "HI"))
+    magic = b"II+\0\x08\0\0\0" if is_big else b"II*\0"
+    starts = [len(magic) + pointer.size + len(preamble := _even(preamble))]
+    for tags in directories:
+        starts.append(starts[-1] + count.size + len(tags) * (4 + 2 * pointer.size) + pointer.size)
+    keyed = {(at, code): t.data for at, tags in enumerate(directories) for code, t in tags.items()}
+    fields, values = {}, bytearray()
+    for key, data in sorted(keyed.items(), key=lambda item: len(item[1])):
+        fields[key] = data.ljust(pointer.size, b"\0")
+        if len(data) > pointer.size:
+            fields[key] = pointer.pack(starts[-1] + len(values))
+            values += _even(data)
+    parts = [magic, pointer.pack(starts[0]), preamble]
+    for at, (tags, following) in enumerate(zip(directories, [*starts[1:-1], 0], strict=True)):
+        parts.append(count.pack(len(tags)))
+        for code, (kind, data) in sorted(tags.items()):
+            parts += struct.pack("<HH", code, kind), pointer.pack(len(data) // _TYPE_BYTES[kind])
+            parts.append(fields[at, code])
+        parts.append(pointer.pack(following))
+    return b"".join([*parts, values])
+
+
+def _even(data: bytes) -> bytes:
+    return data + b"\0" * (len(data) % 2)

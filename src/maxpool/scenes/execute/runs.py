@@ -1,0 +1,182 @@
+"""The two ends of a job: its results come back to the caller, or go into files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import extras
+from ...files.atomic import Outputs
+from ...files.boxes import Box, whole_box
+from ...files.location import Location
+from ...files.nodata import CollisionError, Marking, markings
+from ...files.pipeline import Pipeline
+from ...files.registry import Format
+from ...files.reporting import Note, Progress, UsageError, failing_to, ignore
+from ...files.samples import fill_value
+from ...files.source import Result, Write, check_cells
+from ...geometry import Block, Plan
+from . import threads
+from .job import Job
+from .tiling import Tiling, tiling_of
+
+_MOST_CELLS_ON_A_CLUSTER = 10**17  # a header that claims more is taken to be corrupt
+
+
+class Run(NamedTuple):
+    """How to run a job, whichever it is."""
+
+    overwrite: bool
+    note: Note
+    progress: Progress
+    scheduler: str | None = None  # the address of Dask's; without one, threads do the work
+
+
+class Destination(NamedTuple):
+    location: Location
+    format: Format
+    result: Result
+    levels: Sequence[Plan] | None = None  # of a pyramid: the smaller ones, over the same source
+
+
+def gather(job: Job, take: Callable[[Block, Any], None], run: Run) -> None:
+    """Call `take` with each tile and its result, on this thread, in any order."""
+    tiling = tiling_of(job, shares_halos=not run.scheduler, is_regular=False)
+    if not run.scheduler:
+        return threads.run(job, tiling, take, run.progress)
+    with _cluster(run.scheduler, job) as execute:
+        execute(job, tiling, take, run.progress)
+
+
+def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
+    """The work gives a part for each destination and level: cells, or a box and its cells.
+
+    The first destination holds the values. All appear together, or none.
+    """
+    if run.scheduler and not all(each.format.is_chunked for each in destinations):
+        raise UsageError("with --scheduler each worker writes its own chunks, into .zarr outputs")
+    for each in () if run.scheduler else destinations:
+        check_cells("the result would have", each.result.shape)
+    tiling = tiling_of(job, shares_halos=not run.scheduler)
+    ways = {each.location.name: markings(each.result, each.format.holds) for each in destinations}
+    progress, note = _Monotonic(run.progress), run.note
+    while True:
+        try:
+            chosen = [ways[each.location.name][0] for each in destinations]
+            _attempt(job, tiling, destinations, chosen, run._replace(note=note, progress=progress))
+            break
+        except CollisionError as error:
+            ways[error.name].pop(0)
+            if not ways[error.name]:
+                raise
+            progress.done, note = 0, ignore
+    _note_changes(destinations[0], chosen[0], run.note)
+
+
+def _attempt(
+    job: Job, tiling: Tiling, destinations: Sequence[Destination], ways: list[Marking], run: Run
+) -> None:
+    with Outputs(job.source.files, run.overwrite) as outputs, ExitStack() as stack:
+        drafts = [_draft(each, outputs) for each in destinations]
+        execute = stack.enter_context(_cluster(run.scheduler, job)) if run.scheduler else None
+        writes: list[tuple[Write, Box]] = []
+        for each, draft, way in zip(destinations, drafts, ways, strict=True):
+            name, leading = each.location.name, each.result.shape[: each.result.is_coords]
+            chunks = (*leading, *tiling.shape)
+            if draft is not None:
+                stack.enter_context(failing_to("write", name))
+            for store in stack.enter_context(_created(each, way.stored, draft, chunks, run.note)):
+                store = partial(_store, name, way, store)
+                if each.format.is_chunked and not execute:
+                    store = partial(_in_background, stack.enter_context(Pipeline()), store)
+                writes.append((store, whole_box(leading)))
+        deliver = partial(_deliver, writes)
+        if execute is None:
+            return threads.run(job, tiling, deliver, run.progress)
+        assert drafts[0]
+        (marker := drafts[0] / ".running").touch()
+        markers = {str(marker): destinations[0].location.name}
+        execute(job, tiling, deliver, run.progress, on_workers=True, markers=markers)
+
+
+def _draft(destination: Destination, outputs: Outputs) -> Path | None:
+    location = destination.location
+    return None if location.kind == "stream" else destination.format.stage(location, outputs)
+
+
+@contextmanager
+def _created(
+    destination: Destination, stored: Result, draft: Any, chunks: Sequence[int], note: Note
+) -> Iterator[list[Write]]:
+    row, levels = destination.format, destination.levels
+    if levels is None:
+        assert row.create
+        with row.create(draft, stored, chunks, note) as store:
+            yield [store]
+    else:
+        assert row.create_pyramid
+        results = [stored, *(stored._replace(plan=plan) for plan in levels)]
+        with row.create_pyramid(draft, results, chunks, note) as stores:
+            yield stores
+
+
+def _deliver(writes: Sequence[tuple[Write, Box]], tile: Block, parts: Sequence[Any]) -> None:
+    for (store, leading), part in zip(writes, parts, strict=True):
+        box, cells = part if isinstance(part, tuple) else (tile.target, part)
+        if cells.size:
+            store((*leading, *box), cells)
+
+
+def _store(name: str, way: Marking, store: Write, box: Box, cells: np.ndarray) -> None:
+    with failing_to("write", name):
+        store(box, way.apply(name, cells))
+
+
+def _in_background(pipeline: Pipeline, store: Write, box: Box, cells: np.ndarray) -> None:
+    pipeline.submit(partial(store, box, cells))
+
+
+@contextmanager
+def _cluster(address: str, job: Job) -> Iterator[Callable[..., None]]:
+    extras.require("distributed", "--scheduler")
+    from . import cluster, scheduler
+
+    if max(prod(job.source.shape), prod(job.plan.out_shape)) > _MOST_CELLS_ON_A_CLUSTER:
+        raise ValueError(
+            f"{job.source.name} or its result has more than {_MOST_CELLS_ON_A_CLUSTER:,} cells"
+        )
+    with scheduler.connected(address) as client:
+        yield partial(cluster.run, client)
+
+
+class _Monotonic:
+    """Progress that waits, when a job starts again, until it has caught up."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._told, self.done = progress, 0.0, 0.0
+
+    def __call__(self, share: float) -> None:
+        self.done += share
+        if self.done > self._told:
+            self._progress(self.done - self._told)
+            self._told = self.done
+
+
+def _note_changes(destination: Destination, way: Marking, note: Note) -> None:
+    location, row, result, _ = destination
+    source = result.source
+    if source.is_scaled and not row.holds.packing:
+        note(f"the values are as stored: the scale and offset of {source.name} are not applied")
+    if (source.masked or source.nodata is not None) and not (row.holds.nodata or row.is_text):
+        fill = fill_value(source.dtype, source.nodata, result.minimum)
+        note(f"a {location.suffix} file cannot mark missing data; cells without data hold {fill}")
+    if way.dtype.itemsize > source.dtype.itemsize:
+        note(f"{location.name} is written as {way.dtype}, to leave a value free for nodata")
+    if row.check_published:
+        row.check_published(location, source, note)
