@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -136,8 +137,10 @@ def test_results_and_types_are_scipys(rng, monkeypatch):
             "mode": awkward.one_of(rng, MODES), "cval": 1,
             "output": awkward.one_of(rng, [None, None, np.uint8, "int16", ">f8"]),
         }  # fmt: skip
-        if x.dtype.kind == "f" and options["output"] is np.uint8:
-            x = abs(x)  # C does not say what a negative float becomes
+        # C does not say what a negative float becomes, and SciPy passes integers through floats.
+        wraps = x.dtype.kind != "f" and platform.machine().lower() in ("x86_64", "amd64")
+        if options["output"] is np.uint8 and not wraps:
+            x = abs(x)
         name = awkward.one_of(rng, list(MERGES))
         found, wanted = (getattr(one, name)(x, **options) for one in (ndimage, scipy.ndimage))
         np.testing.assert_array_equal(found, wanted, f"{name} {x.dtype} {options}", strict=True)
