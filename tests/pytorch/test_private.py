@@ -22,7 +22,7 @@ def library():
     made = torch.library.Library("aten", "IMPL")
     yield made
     private.unregister(made)
-    private.clear_dispatch_cache("max_pool1d")
+    private.clear_dispatch_caches()
 
 
 def test_no_other_file_uses_them():
@@ -136,9 +136,9 @@ def test_unregister_and_clear_dispatch_cache(library):
     from torch._dispatch.python import enable_python_dispatcher
 
     library.impl("max_pool1d", lambda x, *_: x.clone(), "AutogradCPU")
-    private.clear_dispatch_cache("max_pool1d")
+    private.clear_dispatch_caches()
     with enable_python_dispatcher():
         assert torch.max_pool1d(X, 2).shape == X.shape
         private.unregister(library)
-        private.clear_dispatch_cache("max_pool1d")
+        private.clear_dispatch_caches()
         assert torch.max_pool1d(X, 2).shape == (1, 4, 2)

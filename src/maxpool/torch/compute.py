@@ -17,11 +17,9 @@ from ..engine.caches import PREPARED
 from ..engine.call import Positions
 from ..geometry import Plan
 from . import cpu, cuda, portable
+from .cpu import Fill
 from .metadata import FLOATS, TensorMeta, keeps_channels_last, metadata_of
 from .options import WindowOptions
-
-# Writes the results: (x, values, positions or None) forward, (grad, positions, result) backward.
-Fill = Callable[..., Any]
 
 
 def decline(*_: object) -> Any:

@@ -22,17 +22,16 @@ from ..geometry import Plan
 from .metadata import TensorMeta
 from .private import LIBRARY_PATH
 
+# Writes the results: (x, values, positions or None) forward, (grad, positions, result) backward.
+Fill = Callable[..., Any]
+
 _LARGE_BYTES = 4 << 20  # holds a whole huge page wherever it starts
 _ALL_MEMORY: Any = ctypes.c_char * sys.maxsize
 
 
 def forward(
-    plan: Plan,
-    x: TensorMeta,
-    values: TensorMeta,
-    kind: Positions,
-    fallback: Callable[..., Any] | None,
-) -> Callable[..., Any]:
+    plan: Plan, x: TensorMeta, values: TensorMeta, kind: Positions, fallback: Fill | None
+) -> Fill:
     """A function that fills the values, and any positions, for an input like `x`."""
     call = _call(plan, x, kind)
 
@@ -41,7 +40,7 @@ def forward(
         if positions is not None:
             _array(positions)[...] = winners
 
-    def compile() -> Callable[..., None]:
+    def compile() -> Fill:
         read, written = (
             [axis for axis in memory_order(meta.shape, meta.strides) if values.shape[axis] > 1]
             for meta in (x, values)
@@ -53,7 +52,7 @@ def forward(
     return Route(Cost.of(call), compile, fallback or through_arrays)
 
 
-def _forward_kernel(call: Call) -> Callable[..., None] | None:
+def _forward_kernel(call: Call) -> Fill | None:
     """None unless a single kernel does the whole call."""
     from ..engine.cpu import job
 
@@ -69,12 +68,8 @@ def _forward_kernel(call: Call) -> Callable[..., None] | None:
 
 
 def backward(
-    plan: Plan,
-    grad: TensorMeta,
-    positions: TensorMeta,
-    channels_last: bool,
-    fallback: Callable[..., Any],
-) -> Callable[[Tensor, Tensor, Tensor], Any]:
+    plan: Plan, grad: TensorMeta, positions: TensorMeta, channels_last: bool, fallback: Fill
+) -> Fill:
     """A function that fills the input's gradient: a kernel's, or else `fallback`."""
     call = _call(plan, grad, "indices" if positions.dtype == torch.int64 else "offsets")
     layout = len(plan.axes), channels_last
@@ -82,7 +77,7 @@ def backward(
         None if meta.is_dense(*layout) else meta.dense(*layout) for meta in (grad, positions)
     )
 
-    def compile() -> Callable[..., None] | None:
+    def compile() -> Fill | None:
         from ..engine.cpu import gradient
 
         launch = gradient.prepare(call, plan.shape[plan.axes[0] - 1] if channels_last else 1)

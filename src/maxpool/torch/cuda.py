@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,10 +12,8 @@ from ..engine.call import Call
 from ..engine.policy import Route
 from ..geometry import Plan
 from . import private
-from .cpu import address, in_bytes
+from .cpu import Fill, address, in_bytes
 from .metadata import TensorMeta
-
-Fill = Callable[..., Any]
 
 # Even the smallest call is compiled for: a CUDA graph would capture the fallback for good.
 _route = partial(Route, None, instead="PyTorch's own CUDA code")

@@ -35,7 +35,7 @@ def max_pool1d(
     return_indices: bool = False,
 ) -> Any:
     """As `torch.nn.functional.max_pool1d`."""
-    return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    return _max_pool(1, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
 
 
 def max_pool2d(
@@ -48,7 +48,7 @@ def max_pool2d(
     return_indices: bool = False,
 ) -> Any:
     """As `torch.nn.functional.max_pool2d`."""
-    return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    return _max_pool(2, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
 
 
 def max_pool3d(
@@ -61,7 +61,7 @@ def max_pool3d(
     return_indices: bool = False,
 ) -> Any:
     """As `torch.nn.functional.max_pool3d`."""
-    return _max_pool(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    return _max_pool(3, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
 
 
 def adaptive_max_pool1d(
@@ -94,20 +94,10 @@ for _name, _function in _THEIRS.items():
     private.script_as(globals()[_name], _function)  # TorchScript runs without Python
 
 
-def _max_pool(
-    rank: int,
-    x: Tensor,
-    size: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    ceil_mode: Any,
-    indexed: bool,
-) -> Any:
-    windows = WindowOptions.read(rank, size, stride, padding, dilation, ceil_mode)
+def _max_pool(rank: int, x: Tensor, indexed: bool, *options: Any) -> Any:
+    windows = WindowOptions.read(rank, *options)
     if windows is None or not _is_covered(x, rank):
-        theirs = _THEIRS[f"max_pool{rank}d"]
-        return theirs(x, size, stride, padding, dilation, ceil_mode, indexed)
+        return _THEIRS[f"max_pool{rank}d"](x, *options, indexed)
     if rank == 3 and not indexed:
         x = _autocast(x)
     return operators.call(x, windows, bool(indexed))

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from math import prod
 from typing import Any
 
@@ -33,15 +33,7 @@ _depth = 0  # calls of `enable` still in force
 _library: torch.library.Library | None = None  # the registered kernels
 
 
-class _Enabled(AbstractContextManager[None]):
-    def __enter__(self) -> None:
-        return None
-
-    def __exit__(self, *_: object) -> None:
-        disable()
-
-
-def enable() -> AbstractContextManager[None]:
+def enable() -> AbstractContextManager[Any]:
     """Run PyTorch's own max pooling on these kernels, in every thread, until `disable`.
 
     Calls nest: each needs its own `disable`, or a `with` block, whose end is one.
@@ -50,7 +42,9 @@ def enable() -> AbstractContextManager[None]:
     with forking.lock:
         _library = _library or _register()
         _depth += 1
-    return _Enabled()
+    block = ExitStack()
+    block.callback(disable)
+    return block
 
 
 def disable() -> None:
@@ -63,7 +57,7 @@ def disable() -> None:
         if _library and not _depth and _is_the_only_thread():
             private.unregister(_library)
             _library = None
-            _clear_dispatch_caches()
+            private.clear_dispatch_caches()
 
 
 def _is_the_only_thread() -> bool:
@@ -84,13 +78,8 @@ def _register() -> torch.library.Library | None:
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for name, key, kernel in kernels:
             library.impl(name, kernel, key, with_keyset=True)
-    _clear_dispatch_caches()
+    private.clear_dispatch_caches()
     return library
-
-
-def _clear_dispatch_caches() -> None:
-    for rank in (1, 2, 3):
-        private.clear_dispatch_cache(f"max_pool{rank}d")
 
 
 def _kernels() -> Iterator[tuple[str, str, Kernel]]:

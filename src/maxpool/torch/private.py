@@ -92,6 +92,7 @@ def unregister(library: torch.library.Library) -> None:
     library._destroy()
 
 
-def clear_dispatch_cache(name: str) -> None:
+def clear_dispatch_caches() -> None:
     """The Python dispatcher caches an operator's kernels, and would call a removed one."""
-    getattr(torch.ops.aten, name).default._dispatch_cache.clear()
+    for rank in (1, 2, 3):
+        getattr(torch.ops.aten, f"max_pool{rank}d").default._dispatch_cache.clear()
