@@ -139,8 +139,6 @@ def test_given_edges_drop_what_described_their_axis():
         (lambda x: x, "MS", 0, "needs times along the axis, and 'y' has none"),
         (lambda x: x, "MS", "day", "axis='day' must name a dimension"),
         (lambda x: x, "monthly", "time", "edges='monthly' is not a frequency"),
-        (lambda x: x, "0D", "time", "edges='0D' is not a frequency"),
-        (lambda x: x, "-1D", "time", "edges='-1D' is not a frequency"),
         (lambda x: x[:, ::-1], "MS", "time", "sortby"),
         (lambda x: x.assign_coords(time=x.time.shift(time=1)), "MS", "time", "missing"),
     ],
@@ -148,6 +146,13 @@ def test_given_edges_drop_what_described_their_axis():
 def test_bad_times_are_named(rng, change, frequency, axis, message):
     with pytest.raises(ValueError, match=message):
         maxpool.segment_max_pool(change(heat(rng)), frequency, axis=axis)
+
+
+@pytest.mark.parametrize("calendar", ["standard", "360_day"])
+@pytest.mark.parametrize("frequency", ["0D", "-1D"])
+def test_a_period_must_have_a_length(rng, calendar, frequency):
+    with pytest.raises(ValueError, match=f"edges='{frequency}' is not a frequency"):
+        maxpool.segment_max_pool(heat(rng, calendar), frequency, axis="time")
 
 
 def test_a_dataset_is_refused(rng):

@@ -57,7 +57,7 @@ def _periods(x: xr.DataArray, dim: Hashable, frequency: str) -> tuple[np.ndarray
         return np.zeros(1, np.int64), times
     try:
         groups = TimeResampler(frequency).factorize(x[dim])
-    except (ValueError, ZeroDivisionError) as error:
+    except (ValueError, ZeroDivisionError, IndexError) as error:  # the last two with cftime
         raise ValueError(
             f"edges={frequency!r} is not a frequency of these times, as 'D' or 'MS' are: {error}"
         ) from None
