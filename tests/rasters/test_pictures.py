@@ -67,7 +67,7 @@ def test_preview_of_a_large_result_keeps_the_hot_spot(run, small_tiles):
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e308, 0])
 def test_preview_of_a_blank_result(run, value):
     np.save("in.npy", np.full((4, 4), value))
-    assert run("pool in.npy out.npy -k 2 --preview see.png").err == ""
+    assert run("pool in.npy out.npy -k 2 --preview see.png -q").err == ""
     assert (picture("see.png")[..., 3] == (255 if value == value else 0)).all()
 
 
@@ -102,7 +102,7 @@ def test_peaks_preview_rings_and_numbers_the_listed_peaks(run, small_tiles):
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e308, 0])
 def test_peaks_preview_of_a_blank_band(run, value):
     np.save("in.npy", np.full((2, 600), value))
-    assert run("peaks in.npy --preview see.png").err == ""
+    assert run("peaks in.npy --preview see.png -q").err == ""
     assert (picture("see.png") == RING).all(axis=-1).any() == (value == value)
 
 

@@ -78,12 +78,10 @@ def centred(
     at: int,
     axis: AnyAxis,
     *,
-    wraps: bool = False,
     period: float | None = None,
     lone_step: float | None = None,
 ) -> Any:
     """`data` interpolated along its axis `at`, and extrapolated for windows that overhang."""
-    period = 360 if wraps else period
     start, length = footprint(axis)
     centres = start + (np.arange(axis.length) + 0.5) * length - 0.5
     if axis.size == 0:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,6 +14,12 @@ WGS84 = "EPSG:4326"
 
 # x = a·col + b·row + c and y = d·col + e·row + f, counted from the first cell's corner.
 Transform = tuple[float, ...]
+
+
+class LonLat(Protocol):
+    """Reads the longitude and latitude of every cell of a layer, which is counted from 0."""
+
+    def __call__(self, layer: int = 0) -> tuple[np.ndarray, ...]: ...
 
 
 class ControlPoint(NamedTuple):
@@ -34,7 +40,7 @@ class Georeferencing(NamedTuple):
     gcps: tuple[ControlPoint, ...] = ()
     rpcs: Mapping[str, Any] | None = None  # under rasterio's names
     centres: tuple[np.ndarray, np.ndarray] | None = None  # y by row and x by column, if uneven
-    lon_lat: Callable[[], tuple[np.ndarray, ...]] | None = None  # reads those of every cell
+    lon_lat: LonLat | None = None
 
     @property
     def is_empty(self) -> bool:

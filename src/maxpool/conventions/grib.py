@@ -57,9 +57,18 @@ class Grid(NamedTuple):
         return self.template in _SCANNING_AT[self.edition] and not self.is_reduced
 
     @property
-    def scanning(self) -> int:
-        """The bits are 128 for east to west, 64 for south to north, and 32 for column by column."""
-        return self.section[_SCANNING_AT[self.edition][self.template]]
+    def is_gaussian(self) -> bool:
+        return self.kind == _GAUSSIAN
+
+    @property
+    def runs_west(self) -> bool:
+        at = _SCANNING_AT[self.edition][self.template]
+        return _unsigned(self.section[at : at + 1]) >= 128
+
+    @property
+    def is_cropped_view(self) -> bool:
+        """Whether it is a part of a satellite's view, which GDAL stretches over the whole disc."""
+        return self.template == 90 and self._at((34, 4), (72, 8)) != 0
 
     @property
     def corners(self) -> tuple[float, ...] | None:
@@ -73,20 +82,29 @@ class Grid(NamedTuple):
         return tuple(_signed(self.section[at : at + 4]) * unit for at in (46, 50, 55, 59))
 
     @property
-    def identity(self) -> bytes:
-        """Equal for equal grids. Edition 1 appends the vertical levels, and flags the winds."""
+    def identity(self) -> object:
+        """Equal for equal grids, whatever the section says of vertical levels and of winds."""
+        if self.is_raster and (corners := self.corners):
+            size = self._at((6, 2), (30, 4)), self._at((8, 2), (34, 4))
+            return self.kind, size, *(round(degrees % 360, 2) for degrees in corners)
         if self.edition == 1:
-            end = self.section[4] - 1 if self.section[3] else 42
+            end = self.section[4] - 1 if self.section[3] else None
             return (self.section[5:16] + self.section[17:end]).rstrip(b"\0")
-        # The byte before the flags of the winds ends the first point, in all usual templates.
-        at = 54 if self.template in (0, 1, 40, 41) else 46
-        return self.section[12:at] + self.section[at + 1 :]
+        winds = 54 if self.template in (1, 41) else 46
+        return self.section[12:winds] + self.section[winds + 1 :]
+
+    def longitudes(self, count: int) -> np.ndarray:
+        """Of the `count` columns, from the west."""
+        _, first, _, last = self.corners or (np.nan,) * 4
+        west, east = (last, first) if self.runs_west else (first, last)
+        span = east - west if east > west else east - west + 360
+        return np.linspace(west, west + span, count)
 
     def latitudes(self, count: int) -> np.ndarray | None:
         """Of the `count` rows, from the north; None if the section contradicts itself."""
         first, _, last, _ = self.corners or (np.nan,) * 4
         north, south = max(first, last), min(first, last)
-        if self.kind != _GAUSSIAN:
+        if not self.is_gaussian:
             return np.linspace(north, south, count)
         half = self._at((25, 2), (67, 4))
         if not 0 < half <= _MOST_GAUSSIAN_ROWS // 2:
@@ -112,6 +130,11 @@ def gaussian_latitudes(count: int) -> np.ndarray:
     for _ in range(3):
         sines -= polynomial(sines) / slope(sines)
     return np.degrees(np.arcsin(sines))
+
+
+def is_at_start(head: bytes) -> bool:
+    """Whether a file that begins so is GRIB. A bulletin's heading in text may come first."""
+    return re.match(rb"[\0-\4\n\r -~]{0,1024}?GRIB...[\1\2]", head, re.DOTALL) is not None
 
 
 def grids(file: IO[bytes]) -> Iterator[Grid | None]:
@@ -149,8 +172,15 @@ def _grids_of_message(file: IO[bytes], start: int, end: int) -> Iterator[Grid | 
 
 def valid_time(tags: Mapping[str, str]) -> int | None:
     """In `TIME_UNITS`."""
-    found = re.match(r" *(-?\d+)", tags.get("GRIB_VALID_TIME", ""))
-    return int(found[1]) if found else None
+    for key in ("GRIB_VALID_TIME", "GRIB_REF_TIME"):  # a satellite's picture has only the second
+        if (found := re.match(r" *(-?\d{1,10})\b", tags.get(key, ""))) and int(found[1]):
+            return int(found[1])
+    return 0 if tags.get("GRIB_REF_TIME") == "0" else None
+
+
+def unit(tags: Mapping[str, str]) -> str | None:
+    name = tags.get("GRIB_UNIT", "").strip("[]")
+    return None if name in ("", "-", "unknown") else {"C": "degC"}.get(name, name)
 
 
 def layer_name(tags: Mapping[str, str]) -> str:

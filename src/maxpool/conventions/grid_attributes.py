@@ -24,7 +24,7 @@ _OF_THE_MAP = re.compile(
     | (\w+_)?(spatial|horizontal|grid|pixel|[xy]|lat(itude)?|lon(gitude)?)
         _?(res(olution)?|spacing|step)
     | res(olution)?_?[xy] | d[xy] | (cell|pixel|voxel)_?(size|width|height)\w* | element_size_um
-    | physicalsize[xy](unit)? | tifftag_([xy]resolution|resolutionunit)
+    | physicalsize[xy](unit)? | (tifftag|exif)_(\w*resolution(unit)?|pixel[xy]dimension)
     # Extents: ACDD's, and those of NASA's and GDAL's NetCDF files
     | geospatial_(l(at|on)_(min|max)|bounds) | (north|south|east|west)(ern)?_?most_\w+
     | (north|south|east|west)_?bounding_?coordinate | (sw|ne)_point_l\w+ | number_of_(lines|columns)

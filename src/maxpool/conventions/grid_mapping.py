@@ -5,12 +5,10 @@ from __future__ import annotations
 import json
 import re
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from ..geometry import AnyAxis
 from .attributes import Attributes, numbers, text
 from .georeferencing import ControlPoint, Georeferencing, Transform
 
@@ -63,10 +61,6 @@ def attributes(place: Georeferencing) -> dict[str, str]:
 
 def without_transform(attrs: Attributes) -> dict[Any, Any]:
     return {key: item for key, item in attrs.items() if key != "GeoTransform"}
-
-
-def moved(attrs: Attributes, rows: AnyAxis, cols: AnyAxis) -> dict[Any, Any]:
-    return import_module(f"{__package__}.grid_attributes").pooled(attrs, rows, cols)
 
 
 def affine(attrs: Attributes, key: str) -> Transform | None:

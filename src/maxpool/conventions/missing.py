@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,6 +96,7 @@ def flag_names(attrs: Attributes) -> list[str]:
     return [name for name in names if name in attrs and not (name == "nodata" and is_overridden)]
 
 
+@lru_cache(64)
 def gdal_nodata_range(nodata: float, dtype: np.dtype) -> tuple[Any, Any] | None:
     """The lowest and highest float that GDAL's mask takes for `nodata`; None if only itself."""
     if dtype.kind != "f" or not nodata or not math.isfinite(nodata):

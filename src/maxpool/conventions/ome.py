@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from ..geometry import AnyAxis
+from ..geometry import AdaptiveAxis, AnyAxis, Axis
 from .attributes import Attributes, NotUnderstood, number, numbers, text
 from .coordinates import footprint
 
 _TYPES = {"t": "time", "time": "time", "c": "channel", "channel": "channel", "band": "channel"}
 _TYPES |= dict.fromkeys("zyx", "space")
+# Of a group in OME-Zarr 0.4. They describe its own images, so no output copies them.
+GROUP_ATTRIBUTES = ("omero", "plate", "well", "bioformats2raw.layout", "image-label")
 _DEFAULT_AXES = "tczyx"  # of OME-Zarr before 0.3
 # OME-Zarr's names for units, and OME-XML's symbols.
 _SYMBOLS = {
@@ -64,6 +66,8 @@ class Microscopy(NamedTuple):
     scales: Mapping[str, Scale]  # by the name of the axis
     channels: tuple[str, ...] = ()  # their names
     is_imagej: bool = False
+    samples: str | None = None  # "rgb" or "minisblack", if `band` holds the samples of a pixel
+    omero: Attributes | None = None  # OME-Zarr's colours and contrast for each channel
 
     def scale(self, dim: str) -> Scale:
         return self.scales.get(dim, Scale(_TYPES.get(dim.lower())))
@@ -71,11 +75,40 @@ class Microscopy(NamedTuple):
     def pooled(self, dims: Sequence[str], windows: Sequence[AnyAxis]) -> Microscopy:
         along = dict(zip(dims, windows, strict=True))
         scales = {dim: self.scale(dim).pooled(axis) for dim, axis in along.items()}
-        has_channels = any(
-            scales[dim].type == "channel" and axis.is_identity and axis.size == len(self.channels)
-            for dim, axis in along.items()
+        channels = [axis for dim, axis in along.items() if scales[dim].type == "channel"]
+        is_same = bool(channels) and channels[0].is_identity
+        return self._replace(
+            scales=scales,
+            channels=self.channels if is_same and channels[0].size == len(self.channels) else (),
+            omero=self.omero if is_same else None,
         )
-        return self._replace(scales=scales, channels=self.channels if has_channels else ())
+
+    def unpooled(self, windows: Mapping[str, Axis]) -> Microscopy:
+        """The inverse of `pooled`, for these axes."""
+        scales = dict(self.scales)
+        for dim, axis in windows.items():
+            if size := self.scale(dim).size:
+                fine = self.scale(dim)._replace(size=size / axis.stride)
+                scales[dim] = fine._replace(origin=2 * fine.origin - fine.pooled(axis).origin)
+        return self._replace(scales=scales)
+
+    def at_level(self, full: Sequence[int], level: Sequence[int]) -> Microscopy:
+        """For a level of a pyramid, given its rows and columns and those at full resolution."""
+        scales = dict(self.scales)
+        for dim, whole, size in zip("yx", full, level, strict=True):
+            factor = round(whole / size)  # an odd length is rounded, one way or the other
+            is_even = factor and abs(whole / factor - size) < 1
+            axis = (
+                Axis(whole, size, factor, factor)
+                if is_even
+                else AdaptiveAxis(whole, size, whole, size)
+            )
+            scales[dim] = self.scale(dim).pooled(axis)
+        return self._replace(scales=scales)
+
+    def only(self, dims: Sequence[str]) -> Microscopy:
+        """For a choice of layers, which need not be evenly spaced."""
+        return Microscopy({dim: self.scale(dim) for dim in dims}, is_imagej=self.is_imagej)
 
 
 def symbol(unit: str) -> str:
@@ -172,10 +205,11 @@ def from_multiscales(group: Attributes, path: str, ndim: int) -> tuple[tuple[str
             raise ValueError(f"they name {len(dims)} axes for an array of {ndim}")
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise NotUnderstood(f"multiscales that are not understood ({error})") from None
-    rendering = _ome(group).get("omero")
-    channels = rendering.get("channels", ()) if isinstance(rendering, dict) else ()
+    omero = given if isinstance(given := _ome(group).get("omero"), dict) else None
+    channels = (omero or {}).get("channels") or ()
     names = tuple(text(channel, "label") for channel in channels if isinstance(channel, dict))
-    return dims, Microscopy(dict(zip(dims, scales, strict=True)), names if all(names) else ())
+    by_name = dict(zip(dims, scales, strict=True))
+    return dims, Microscopy(by_name, names if all(names) else (), omero=omero)
 
 
 def to_multiscales(
@@ -192,9 +226,10 @@ def to_multiscales(
             steps.append({"type": "translation", "translation": [s.origin for s in scales]})
         datasets.append({"path": path, "coordinateTransformations": steps})
     image = {"axes": [{k: v for k, v in a.items() if v} for a in axes], "datasets": datasets}
+    omero = {"omero": first.omero} if first.omero else {}
     if zarr_format == 2:
-        return {"multiscales": [{"version": "0.4", **image}]}
-    return {"ome": {"version": "0.5", "multiscales": [image]}}
+        return {"multiscales": [{"version": "0.4", **image}], **omero}
+    return {"ome": {"version": "0.5", "multiscales": [image], **omero}}
 
 
 def _ome(group: Attributes) -> Attributes:

@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..conventions import grid_mapping, grids, missing, packing
-from ..conventions.attributes import numbers
-from ..conventions.axes import geographic_direction
-from ..conventions.coordinates import centred
-from ..conventions.georeferencing import Georeferencing
-from ..geometry import AnyAxis
+from ..conventions import grid_attributes, grid_mapping, grids, missing, packing
+from ..conventions.attributes import Attributes, numbers
+from ..conventions.coordinates import pooled as pool_coordinate
+from ..geometry import Axis
 from .boxes import Box
 from .metadata import CFMetadata, Coordinate
 from .reporting import Note
@@ -25,15 +23,14 @@ USUAL_VARIABLE = "band_data"  # rioxarray's name for a raster's cells
 def pooled_cf(result: Result, note: Note) -> CFMetadata:
     """An array that has neither names nor a place gets no `variable` and no `dims`."""
     source = result.source
-    cf = source.cf or _of_raster(source)
-    coordinates = pooled_coordinates(result, cf)
+    cf = source.cf or raster_cf(source)
     attrs = {key: value for key, value in cf.attrs.items() if key not in packing.ATTRIBUTES}
-    attrs |= _packing(source, cf, note)
+    attrs |= _packing(source, cf, note) | _band_attributes(source)
     if numbers(attrs, "actual_range"):
         del attrs["actual_range"]
-    if source.map_axes:
-        windows = [result.plan.every_axis[axis] for axis in source.map_axes]
-        attrs = grid_mapping.moved(attrs, *windows)
+    cf = cf._replace(attrs=attrs, coordinates=pooled_coordinates(result, cf))
+    cf = cf.regridded(partial(_pooled_attributes, result))
+    attrs, coordinates = dict(cf.attrs), cf.coordinates
     if others := [name for name in coordinates if name not in cf.dims]:
         attrs["coordinates"] = " ".join(others)
     return cf._replace(attrs=attrs, coordinates=coordinates)
@@ -75,25 +72,26 @@ def pooled_coordinates(result: Result, cf: CFMetadata) -> dict[str, Coordinate]:
         changed = [dim for dim in coordinate.dims if not windows[dim].is_identity]
         if changed and coordinate.load().dtype.kind not in "iufmM":
             continue  # text coordinates cannot be interpolated, so they are dropped
-        wraps = geographic_direction(name, coordinate.attrs) == "x"
-        for dim in changed:
-            at, step = coordinate.dims.index(dim), lone_steps.get(name)
-            centring = partial(centred, at=at, axis=windows[dim], wraps=wraps, lone_step=step)
-            coordinate = coordinate.then(centring)
-        if plane and not coordinate.dims:
-            rows, cols = (windows[dim] for dim in plane)
-            coordinate = coordinate._replace(attrs=_moved(coordinate, transform, rows, cols))
+        if changed:
+            along = [windows[dim] for dim in coordinate.dims]
+            dims, attrs, _ = coordinate
+            centring = partial(pool_coordinate, name, dims, attrs, windows, lone_steps.get(name))
+            attrs = grid_attributes.of_pooled_coordinate(attrs, along)
+            coordinate = coordinate.then(centring)._replace(attrs=attrs)
         pooled[name] = coordinate
     return pooled
 
 
-def _moved(mapping: Coordinate, transform: Any, rows: AnyAxis, cols: AnyAxis) -> dict[str, Any]:
-    """A stored transform may be stale, and is after the rows were turned over."""
-    attrs = dict(mapping.attrs)
-    if "GeoTransform" in attrs:
-        del attrs["GeoTransform"]
-        attrs |= grid_mapping.attributes(Georeferencing(transform=transform))
-    return grid_mapping.moved(attrs, rows, cols)
+def _pooled_attributes(result: Result, attrs: Attributes) -> Attributes:
+    """The source's own transform comes before one in `attrs`, which may be stale."""
+    source, attrs = result.source, grid_attributes.without_shape(attrs)
+    rows, cols = (Axis(1, 1), *(result.plan.every_axis[at] for at in source.grid_axes))[-2:]
+    place = source.georeferencing
+    if place is None or not (place.transform or place.centres):
+        return grid_attributes.pooled(attrs, rows, cols)
+    if rows.is_identity and cols.is_identity and "GeoTransform" not in attrs:
+        return attrs
+    return grid_attributes.restated(attrs, place.pooled(rows, cols), (rows.length, cols.length))
 
 
 def _packing(source: Source, cf: CFMetadata, note: Note) -> dict[str, Any]:
@@ -110,41 +108,46 @@ def _packing(source: Source, cf: CFMetadata, note: Note) -> dict[str, Any]:
 
 def without_limits(cf: CFMetadata) -> CFMetadata:
     """For other values than the stored ones."""
-    stale = (*missing.LIMITS, *packing.ATTRIBUTES)
+    stale = (*missing.LIMITS, *missing.OTHER_FLAGS, *packing.ATTRIBUTES)
     return cf._replace(attrs={k: v for k, v in cf.attrs.items() if k not in stale})
 
 
-def _of_raster(source: Source) -> CFMetadata:
-    """With the coordinates that rioxarray would give it."""
-    place, metadata, dims = source.georeferencing, source.metadata, source.dims
+def raster_cf(source: Source) -> CFMetadata:
+    """For a raster, with the coordinates that rioxarray would give it."""
+    metadata, dims = source.metadata, source.dims
     tags = metadata.tags.get(None, {}) if metadata else {}
     group_attrs = {key: item for key, item in tags.items() if key.isidentifier()}
+    cf = CFMetadata("", dims, {}, {}, group_attrs)
     if source.map_axes is None or not dims:
-        return CFMetadata("", dims, {}, {}, group_attrs)
-    attrs: dict[str, Any] = {}
-    coordinates: dict[str, Coordinate] = {}
-    rows, cols = source.map_axes
-    if place is not None and not place.is_empty:
-        attrs["grid_mapping"] = name = grid_mapping.USUAL_NAME
-        coordinates[name] = Coordinate.of((), 0, grids.mapping_attributes(place))
-        axes = grids.axes_of(place, source.shape[rows], source.shape[cols])
-        for dim, axis in zip((dims[rows], dims[cols]), axes, strict=False):
-            coordinates[dim] = Coordinate.of((dim,), axis.centres, axis.attrs)
+        return cf
     if dims[0] == "band":
         numbers = source.band_numbers or range(1, source.shape[0] + 1)
-        coordinates["band"] = Coordinate.of(("band",), list(numbers), {})
-    bands = metadata.layers if metadata else []
-    for key, texts in (
-        ("units", [band.unit or "" for band in bands]),
-        ("long_name", [band.description or "" for band in bands]),
-    ):
-        if any(texts):
-            attrs[key] = texts[0] if len(set(texts)) == 1 else texts
-    variable = bands[0].tags.get(None, {}).get("NETCDF_VARNAME", "") if bands else ""
-    is_free = variable.isidentifier() and variable not in (*dims, *coordinates)
-    return CFMetadata(
-        variable if is_free else USUAL_VARIABLE, dims, attrs, coordinates, group_attrs
-    )
+        cf = cf._replace(coordinates={"band": Coordinate.of(("band",), list(numbers), {})})
+    cf = with_map(cf, source)
+    variable = metadata.layers[0].tags.get(None, {}).get("NETCDF_VARNAME", "") if metadata else ""
+    is_free = variable.isidentifier() and variable not in (*dims, *cf.coordinates)
+    return cf._replace(variable=variable if is_free else USUAL_VARIABLE)
+
+
+def with_map(cf: CFMetadata, source: Source) -> CFMetadata:
+    """With a grid mapping and coordinates that say what the source's georeferencing does."""
+    place, name = source.georeferencing, grid_mapping.USUAL_NAME
+    if place is None or place.is_empty:
+        return cf
+    found = {name: Coordinate.of((), 0, grids.mapping_attributes(place))}
+    for dim, axis in zip(source.map_dims, grids.axes_of(place, *source.grid_shape), strict=False):
+        found[dim] = Coordinate.of((dim,), axis.centres, axis.attrs)
+    attrs = {**cf.attrs, "grid_mapping": name}
+    return cf._replace(attrs=attrs, coordinates={**cf.coordinates, **found})
+
+
+def _band_attributes(source: Source) -> dict[str, Any]:
+    bands = source.metadata.layers if source.metadata else []
+    texts = {
+        "units": [band.unit or "" for band in bands],
+        "long_name": [band.description or "" for band in bands],
+    }
+    return {key: own[0] if len(set(own)) == 1 else own for key, own in texts.items() if any(own)}
 
 
 class FileOrder(NamedTuple):

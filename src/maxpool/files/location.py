@@ -17,6 +17,7 @@ STANDARD_STREAM = "-"
 _HEAD_BYTES = 2056  # HDF5's signature may begin at 2048
 _REMOTE = re.compile(r"[\w+]+://|/vsi")
 _GDAL_SYNTAX = re.compile(r"\w\w+:")  # such as GTIFF_DIR:2:stack.tif; one letter is a drive
+_PACKED = re.compile(r"(?<=.)\.gz$|(?<=\.zarr)\.zip$", re.IGNORECASE)
 _NETCDF_VARIABLE = re.compile('NETCDF:"?(.+?)"?:([^:]+)')
 
 
@@ -25,6 +26,7 @@ class Location(NamedTuple):
     path: str  # absolute if local, since workers start in other folders
     kind: Literal["local", "stream", "remote", "gdal"]
     variable: str | None = None  # if the name holds one
+    archive: str | None = None  # the packed file, if `path` is an unpacked copy of it
 
     @classmethod
     def parse(cls, name: str) -> Location:
@@ -41,12 +43,13 @@ class Location(NamedTuple):
 
     @property
     def suffix(self) -> str:
-        return self.name if self.kind == "stream" else Path(self.name).suffix.lower()
+        name = unpacked_name(self.name) if self.archive else self.name
+        return name if self.kind == "stream" else Path(name).suffix.lower()
 
     @property
     def files(self) -> tuple[str, ...]:
         """What reading it needs on this machine, as far as the name tells."""
-        return (self.path,) if self.kind == "local" else ()
+        return (self.archive or self.path,) if self.kind == "local" else ()
 
     @property
     def is_file(self) -> bool:
@@ -83,6 +86,11 @@ class Location(NamedTuple):
             if sibling.name.startswith(path.stem) or printable(path.name) == path.name:
                 (folder / _utf8_name(sibling)).symlink_to(sibling)
         return str(folder / _utf8_name(path))
+
+
+def unpacked_name(name: str) -> str:
+    """NAME for NAME.gz, and NAME.zarr for NAME.zarr.zip."""
+    return _PACKED.sub("", name)
 
 
 def printable(name: str) -> str:

@@ -82,6 +82,7 @@ def markings(result: Result, holds: Holds) -> list[Marking]:
     source, dtype, nodata = result.source, result.dtype, result.nodata
     if result.is_coords or not holds.nodata:
         return [Marking(result, dtype, nodata)]
+    holds = holds._replace(mask=False) if source.microscopy else holds  # OME and ImageJ have none
     is_integer = dtype.kind in "biu"
     masked = source.masked or (nodata is None and is_integer and has_empty_windows(result.plan))
     differ = source.storage.masks_differ

@@ -14,11 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes, extras
+from ..arguments import Ints
 from .atomic import Outputs
 from .formats import signatures
 from .handles import library_call
 from .location import STANDARD_STREAM, Location
 from .nodata import Holds
+from .packed import unpacked
 from .reporting import FileError, Note, UsageError
 from .source import Opening, Source, Write, Writer, check_cells, is_complex
 from .views.bands import upright
@@ -184,21 +186,29 @@ def open_source(
     nodata: float | None = None,
     variable: str | None = None,
     skip_rows: int = 0,
+    bands: Ints | None = None,
     any_size: bool = False,
     own_axes: bool = False,
 ) -> Iterator[Source]:
-    """A map's rows and columns come last, unless the file's `own_axes` are wanted."""
-    location = Location.parse(name)
-    row = input_format(location)
+    """A map's rows and columns come last, unless the file's `own_axes` are wanted.
+
+    `bands` are those that the job will pick. If an alpha band is among them, it is read as data.
+    """
     if nodata is not None and not isinstance(nodata, Real):
         raise UsageError(f"nodata must be a number, not {nodata!r}")
-    if variable is not None and "variable" not in row.options:
-        raise UsageError(f"--variable does not apply to {name}, which holds one array")
-    if skip_rows and "skip_rows" not in row.options:
-        raise UsageError(f"--skip-rows applies to tables, and {name} is not one")
     with ExitStack() as cleanup:
+        location = unpacked(Location.parse(name), cleanup)
+        row = input_format(location)
+        if variable is not None and "variable" not in row.options:
+            raise UsageError(f"--variable does not apply to {name}, which holds one array")
+        if skip_rows and "skip_rows" not in row.options:
+            raise UsageError(f"--skip-rows applies to tables, and {name} is not one")
         assert row.open
-        opening = Opening(location, note, cleanup, location.variable or variable, nodata, skip_rows)
+        variable, named = (
+            location.variable or variable,
+            [] if bands is None else np.ravel(bands).tolist(),
+        )
+        opening = Opening(location, note, cleanup, variable, nodata, skip_rows, named)
         try:
             source = row.open(opening)
         except TypeError as error:  # of the cells, which for a file is bad data
@@ -212,7 +222,7 @@ def open_source(
             source = source._replace(nodata=nodata)
         if is_complex(source.dtype):
             note(f"{name} holds complex samples, which are compared by magnitude")
-        source = source._replace(files=source.files or location.files)
+        source = source._replace(files=tuple(dict.fromkeys(location.files + source.files)))
         ndim = len(source.shape)
         if own_axes:
             source = source._replace(layer_shape=None)

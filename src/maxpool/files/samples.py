@@ -30,6 +30,11 @@ def missing(x: np.ndarray, nodata: Any) -> np.ndarray:
     return absent | np.ma.getmaskarray(x) if dtypes.is_masked(x) else absent
 
 
+def has_data(x: np.ndarray, nodata: Any) -> bool:
+    """Whether any cell is valid. Mostly the first row tells."""
+    return not (missing(x[(0,) * (x.ndim - 1)], nodata).all() and missing(x, nodata).all())
+
+
 def fill_value(dtype: np.dtype, nodata: Any, minimum: bool = False) -> Any:
     """What a cell without data holds: `nodata`, else NaN, else the integer that beats no other."""
     if nodata is not None:

@@ -13,6 +13,7 @@ import numpy as np
 from .. import dtypes
 from ..arguments import window_plan
 from ..conventions.georeferencing import Georeferencing
+from ..conventions.ome import Microscopy
 from ..geometry import Plan
 from .boxes import Box
 from .location import Location
@@ -39,6 +40,7 @@ class Opening(NamedTuple):
     variable: str | None = None
     nodata: float | None = None  # if given, the declared value is to be ignored
     skip_rows: int = 0
+    bands: Sequence[int] = ()  # those that the user named; an alpha band among them is data
 
 
 class Packing(NamedTuple):
@@ -83,6 +85,7 @@ class Source(NamedTuple):
     dims: tuple[str, ...] = ()  # their names, if they have any
     map_axes: tuple[int, int] | None = None  # the rows and the columns, if the file says which
     georeferencing: Georeferencing | None = None  # of the `map_axes`
+    microscopy: Microscopy | None = None  # for a microscope image: the pixel size along `dims`
     band_numbers: Sequence[int] = ()  # of the layers, where they are not simply 1, 2, 3, ...
     layer_shape: tuple[int, ...] | None = None  # of the layers in a .npy file, if not their own
 

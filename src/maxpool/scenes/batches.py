@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from ..files.atomic import first_overlap
-from ..files.location import Location
+from ..files.location import Location, unpacked_name
 from ..files.registry import Format, format_named
 from ..files.reporting import FileError, Note, UsageError, failing_to, ignore
 from ..files.source import Source
@@ -101,7 +101,10 @@ def _outputs_in(
         location = Location.parse(path)
         if location.kind == "stream":
             raise UsageError("--into names each output after its input, so it cannot read -")
-        name = Path(path).name if format_named(location, serves) else f"{Path(path).stem}.tif"
+        name = unpacked_name(Path(path).name)
+        name = (
+            name if format_named(location._replace(name=name), serves) else f"{Path(name).stem}.tif"
+        )
         outputs[path] = output = os.path.join(folder, name)
         identity = os.path.normcase(os.path.realpath(output))
         if identity in taken:

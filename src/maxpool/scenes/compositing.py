@@ -74,7 +74,9 @@ def composite(
     with ExitStack() as stack:
 
         def opened(path: str) -> Source:
-            return stack.enter_context(open_source(path, note, nodata=nodata, variable=variable))
+            return stack.enter_context(
+                open_source(path, note, nodata=nodata, variable=variable, bands=numbers)
+            )
 
         if len(paths) == 1:
             whole = stack.enter_context(masked(opened(paths[0]), mask_path, note))

@@ -19,6 +19,7 @@ from ..files.layers import layer_numbers
 from ..files.location import Location
 from ..files.registry import open_source
 from ..files.reporting import Note, Progress, UsageError, failing_to, ignore
+from ..files.samples import has_data
 from ..files.source import Source, is_complex
 from ..files.views.bands import bands
 from ..files.views.masks import masked
@@ -103,6 +104,8 @@ def peaks(
             canvas = _canvas(plane) if picture else None
             found = _search(plane, checked_query(plane.shape, **rules), canvas, run)
             listed = listing(found, plane, None if isinstance(inputs, str | os.PathLike) else path)
+        if unplaced := np.isnan(listed.columns.get("lon", ())).sum():
+            run.note(f"{unplaced:,} peaks lie off the Earth, or where {plane.name} has no position")
         if picture and canvas:
             with failing_to("write", picture.location.name):
                 canvas.save(
@@ -135,7 +138,10 @@ def _open_band(
     path: str, note: Note, band: int | None, mask: str | None, **options: Any
 ) -> Iterator[Source]:
     """As rows and columns of physical values."""
-    with open_source(path, note, **options) as whole, masked(whole, mask, note) as shown:
+    with (
+        open_source(path, note, bands=band, **options) as whole,
+        masked(whole, mask, note) as shown,
+    ):
         plane = bands(shown, [band or 1])
         if band is None and (count := len(layer_numbers(whole))) > 1:
             note(f"{whole.name} has {count} bands, and only the first is searched; see --band")
@@ -163,18 +169,21 @@ class _Shortlist:
 
 
 def _search(plane: Source, query: Query, canvas: Canvas | None, run: Run) -> Peaks:
-    shortlist, tile = _Shortlist(plane, query), None
+    shortlist, tile, are_valid = _Shortlist(plane, query), None, list[bool]()
     if query.flats == "tops":
         advice, tile = "--flats tops needs the whole band in memory", plane.shape
         limits.check_fits(plane.shape, 2 * plane.dtype.itemsize + _TOPS_BYTES, advice)
 
-    def take(_: Block, result: tuple[Peaks, Patch | None]) -> None:
+    def take(_: Block, result: tuple[Peaks, Patch | None, bool]) -> None:
+        are_valid.append(result[2])
         shortlist.add(result[0])
         if canvas and result[1]:
             canvas.add(result[1])
 
     work = partial(_search_tile, plane, shortlist, canvas.shrinking if canvas else None)
     execute.gather(Job(plane, query.reach, work, tile=tile), take, run)
+    if not any(are_valid):
+        run.note(f"{plane.name} has no valid cell to search")
     return ranked(joined(shortlist.lists), query.top)
 
 
@@ -185,8 +194,9 @@ def _search_tile(
     x: np.ndarray,
     block: Block,
     **engine: Any,
-) -> tuple[Peaks, Patch | None]:
+) -> tuple[Peaks, Patch | None, bool]:
     query, floor = shortlist.query, shortlist.floor
     found = search_block(x, block, query, nodata=plane.nodata, floor=floor, **engine)
     # Halos are drawn twice, which changes no maximum.
-    return found, shrinking(plane, (slice(0, 1), *block.source), x[None]) if shrinking else None
+    patch = shrinking(plane, (slice(0, 1), *block.source), x[None]) if shrinking else None
+    return found, patch, has_data(x, plane.nodata)

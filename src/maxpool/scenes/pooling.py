@@ -115,6 +115,7 @@ def pool(
             nodata=nodata,
             variable=variable,
             skip_rows=skip_rows,
+            bands=band,
             any_size=scheduler is not None,
             own_axes=axes is not None,
         )

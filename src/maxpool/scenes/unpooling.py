@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arguments import Ints
+from ..conventions import grid_attributes
 from ..files import samples
 from ..files.boxes import Box, box_shape
 from ..files.cf import pooled_cf
@@ -117,12 +118,23 @@ def _unpooled(pair: Pair, files: tuple[str, ...]) -> Source:
         metadata=values.metadata and values.metadata._replace(bands=tuple(values.metadata.layers)),
         storage=Storage(kept.type_name, True, False, len(shape) > 2, ends, kept.zarr_format),
     )
+    grid = _without_pooled_grid(grid, pair)
     if len(sizes) == 2:
         rows, cols = sizes
         names = tuple({rows: "y", cols: "x"}.get(at, "band") for at in range(len(shape)))
         is_unnamed_map = place and not grid.dims and len(shape) <= 3
         grid = grid._replace(map_axes=(rows, cols), dims=names if is_unnamed_map else grid.dims)
     return grid._replace(cf=_unpooled_cf(grid, grid.cf)) if grid.cf and grid.cf.dims else grid
+
+
+def _without_pooled_grid(grid: Source, pair: Pair) -> Source:
+    """The values' pixel size, and what else describes their grid, is false of the output."""
+    named = {grid.dims[at]: axis for at, axis in pair.windows.items()} if grid.dims else {}
+    return grid._replace(
+        metadata=grid.metadata and grid.metadata.without_grid(),
+        cf=grid.cf and grid.cf.regridded(grid_attributes.without_grid),
+        microscopy=grid.microscopy and grid.microscopy.unpooled(named),
+    )
 
 
 def _unpooled_cf(grid: Source, pooled: CFMetadata) -> CFMetadata:

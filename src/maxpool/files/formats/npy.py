@@ -98,6 +98,13 @@ def read_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.
             raise OSError("it is truncated")
 
 
+def write_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.ndarray) -> None:
+    """The inverse of `read_box`."""
+    for offset, run in _runs(np.ascontiguousarray(cells), box, shape):
+        file.seek(start + offset)
+        file.write(run)
+
+
 def _read_header(file: BinaryIO, path: str) -> tuple[tuple[int, ...], bool, np.dtype]:
     try:
         if npy_format.read_magic(file) == (1, 0):
@@ -127,10 +134,7 @@ def npy_writer(path: Path, result: Result, chunks: Sequence[int], note: Note) ->
         start = file.tell()
 
         def write(box: Box, values: np.ndarray) -> None:
-            cells = np.ascontiguousarray(values.T if fortran else values)
-            for offset, run in _runs(cells, box[order], result.shape[order]):
-                file.seek(start + offset)
-                file.write(run)
+            write_box(file, start, result.shape[order], box[order], values.T if fortran else values)
 
         yield write
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
+from ...conventions.georeferencing import LonLat
 from ..boxes import Box, assembled, box_shape
 from ..layers import layer_axes, layer_numbers
 from ..metadata import CFMetadata, Metadata
@@ -76,11 +78,20 @@ def bands(
         dims = (first, *(whole.dims[axis] for axis in plane))[-kept:]
         along = {whole.dims[axis]: at for axis, at in zip(axes, places.T, strict=True)}
         view = view._replace(dims=dims, cf=whole.cf and _picked_cf(whole.cf, dims, along))
+    if (place := whole.georeferencing) and place.lon_lat:
+        lon_lat = partial(_lon_lat_of_picked, place.lon_lat, picked)
+        view = view._replace(georeferencing=place._replace(lon_lat=lon_lat))
+    if whole.microscopy and picked != list(range(len(known))):
+        view = view._replace(microscopy=whole.microscopy.only(whole.map_dims))
     if len(picked) == 1 and whole.storage.masks_differ:  # one band's can be a plain mask
         view = view._replace(storage=whole.storage._replace(masks_differ=False, has_mask=True))
     if whole.metadata and picked != list(range(len(known))):
         view = view._replace(metadata=_picked_metadata(whole.metadata, picked))
     return view
+
+
+def _lon_lat_of_picked(lon_lat: LonLat, picked: Sequence[int], layer: int = 0) -> Any:
+    return lon_lat(picked[layer])
 
 
 @dataclass(frozen=True)
@@ -126,9 +137,13 @@ def _picked_cf(cf: CFMetadata, dims: tuple[str, ...], along: dict[str, np.ndarra
     for name, coordinate in cf.coordinates.items():
         if set(coordinate.dims) <= set(plane):
             coordinates[name] = coordinate
-        elif set(coordinate.dims) <= places.keys():
-            pick = itemgetter((*(places[dim] for dim in coordinate.dims), ...))
-            coordinates[name] = coordinate.then(pick)._replace(dims=layer_dims)
+        elif set(coordinate.dims) <= {*places, *plane}:  # WRF's longitudes have a time axis
+            layers = [dim for dim in coordinate.dims if dim in places]
+            others = [dim for dim in coordinate.dims if dim not in places]
+            order = [coordinate.dims.index(dim) for dim in (*layers, *others)]
+            pick = itemgetter((*(places[dim] for dim in layers), ...))
+            picked = coordinate.then(partial(np.transpose, axes=order)).then(pick)
+            coordinates[name] = picked._replace(dims=(*layer_dims, *others))
     if set(dims) <= set(cf.dims):
         dims = tuple(dim for dim in cf.dims if dim in dims)
     return cf._replace(dims=dims, coordinates=coordinates)

@@ -22,10 +22,13 @@ class _Task(NamedTuple):
     version: str
     job: Job
     tiling: Tiling
-    write: Callable[[Block, Any], None] | None
+    write: Callable[[Block, Any], object] | None
 
     def __call__(self, numbers: range, check_files: Callable[[], None]) -> bytes:
-        """The results that are not written, pickled. A tile that is done twice does no harm."""
+        """The results, pickled, or else whether `write` gave True for any.
+
+        A tile that is done twice does no harm.
+        """
         if self.version != __version__:
             raise ImportError(f"it has maxpool {__version__}, and the client has {self.version}")
         results = []
@@ -36,20 +39,22 @@ class _Task(NamedTuple):
                 results.append((tile, self.write(tile, result) if self.write else result))
             except CollisionError as error:
                 return pickle.dumps(error)
-        return pickle.dumps([] if self.write else results)
+        return pickle.dumps(any(answer for _, answer in results) if self.write else results)
 
 
 def run(
     client: Any,
     job: Job,
     tiling: Tiling,
-    take: Callable[[Block, Any], None],
+    take: Callable[[Block, Any], object],
     progress: Progress,
     *,
     on_workers: bool = False,
     markers: Mapping[str, str] | None = None,
-) -> None:
+) -> bool:
     """Call `take` with each tile and its result, in any order: here, or else `on_workers`.
+
+    Gives whether any call on a worker gave True.
 
     `markers` are files, each with the name of its output, without which no worker may write. They
     are removed at the end, so that stragglers give up.
@@ -57,12 +62,14 @@ def run(
     files = job.source.files
     # The input and any mask. A mosaic has too many files to try them all.
     needed = {path: path for path in files[:1] + files[-1:] if os.path.exists(path)}
+    answers: list[bool] = []
 
     def collect(pickled: bytes) -> None:
         results = pickle.loads(pickled)
         if isinstance(results, CollisionError):
             raise results
-        for tile, result in results:
+        answers.append(results is True)
+        for tile, result in () if on_workers else results:
             take(tile, result)
 
     def stop() -> None:
@@ -72,6 +79,7 @@ def run(
     task = _Task(__version__, job, tiling, take if on_workers else None)
     work = _portable(task, {**needed, **(markers or {})})
     scheduler.run(client, work, tiling.tiles, collect, progress, stop)
+    return any(answers)
 
 
 def _portable(task: _Task, needed: Mapping[str, str]) -> scheduler.Work:

@@ -19,7 +19,7 @@ from ...files.nodata import CollisionError, Marking, markings
 from ...files.pipeline import Pipeline
 from ...files.registry import Format
 from ...files.reporting import Note, Progress, UsageError, failing_to, ignore
-from ...files.samples import fill_value
+from ...files.samples import fill_value, has_data
 from ...files.source import Result, Write, check_cells
 from ...geometry import Block, Plan
 from . import threads
@@ -69,7 +69,8 @@ def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
     while True:
         try:
             chosen = [ways[each.location.name][0] for each in destinations]
-            _attempt(job, tiling, destinations, chosen, run._replace(note=note, progress=progress))
+            again = run._replace(note=note, progress=progress)
+            any_valid = _attempt(job, tiling, destinations, chosen, again)
             break
         except CollisionError as error:
             ways[error.name].pop(0)
@@ -77,11 +78,14 @@ def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
                 raise
             progress.done, note = 0, ignore
     _note_changes(destinations[0], chosen[0], run.note)
+    if not any_valid:
+        run.note(f"the result has no valid cell: all that was read of {job.source.name} is missing")
 
 
 def _attempt(
     job: Job, tiling: Tiling, destinations: Sequence[Destination], ways: list[Marking], run: Run
-) -> None:
+) -> bool:
+    """Gives whether the values have any valid cell."""
     with Outputs(job.source.files, run.overwrite) as outputs, ExitStack() as stack:
         drafts = [_draft(each, outputs) for each in destinations]
         execute = stack.enter_context(_cluster(run.scheduler, job)) if run.scheduler else None
@@ -96,13 +100,14 @@ def _attempt(
                 if each.format.is_chunked and not execute:
                     store = partial(_in_background, stack.enter_context(Pipeline()), store)
                 writes.append((store, whole_box(leading)))
-        deliver = partial(_deliver, writes)
+        deliver = _Delivery(writes, destinations[0].result.nodata)
         if execute is None:
-            return threads.run(job, tiling, deliver, run.progress)
+            threads.run(job, tiling, deliver, run.progress)
+            return deliver.any_valid
         assert drafts[0]
         (marker := drafts[0] / ".running").touch()
         markers = {str(marker): destinations[0].location.name}
-        execute(job, tiling, deliver, run.progress, on_workers=True, markers=markers)
+        return execute(job, tiling, deliver, run.progress, on_workers=True, markers=markers)
 
 
 def _draft(destination: Destination, outputs: Outputs) -> Path | None:
@@ -126,11 +131,19 @@ def _created(
             yield stores
 
 
-def _deliver(writes: Sequence[tuple[Write, Box]], tile: Block, parts: Sequence[Any]) -> None:
-    for (store, leading), part in zip(writes, parts, strict=True):
-        box, cells = part if isinstance(part, tuple) else (tile.target, part)
-        if cells.size:
-            store((*leading, *box), cells)
+class _Delivery:
+    """Stores the parts of each tile, and tells whether the values have had a valid cell so far."""
+
+    def __init__(self, writes: Sequence[tuple[Write, Box]], nodata: float | None) -> None:
+        self._writes, self._nodata, self.any_valid = writes, nodata, False
+
+    def __call__(self, tile: Block, parts: Sequence[Any]) -> bool:
+        for number, ((store, leading), part) in enumerate(zip(self._writes, parts, strict=True)):
+            box, cells = part if isinstance(part, tuple) else (tile.target, part)
+            if cells.size:
+                self.any_valid = self.any_valid or (number == 0 and has_data(cells, self._nodata))
+                store((*leading, *box), cells)
+        return self.any_valid
 
 
 def _store(name: str, way: Marking, store: Write, box: Box, cells: np.ndarray) -> None:
@@ -143,7 +156,7 @@ def _in_background(pipeline: Pipeline, store: Write, box: Box, cells: np.ndarray
 
 
 @contextmanager
-def _cluster(address: str, job: Job) -> Iterator[Callable[..., None]]:
+def _cluster(address: str, job: Job) -> Iterator[Callable[..., bool]]:
     extras.require("distributed", "--scheduler")
     from . import cluster, scheduler
 

@@ -21,7 +21,7 @@ _BATCH_BYTES = 48 << 20  # for the unfinished tiles of a fold over many files
 _FOLDED_CELL_BYTES = 4  # beside the value: the winning layer, and a mask
 
 
-def run(job: Job, tiling: Tiling, take: Callable[[Block, Any], None], progress: Progress) -> None:
+def run(job: Job, tiling: Tiling, take: Callable[[Block, Any], object], progress: Progress) -> None:
     """Call `take` with each tile and its result, in order, on this thread."""
     count, fold = tiling.tiles, job.fold
     tasks = count * len(job.steps(tiling.block(0)))

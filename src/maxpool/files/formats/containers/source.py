@@ -219,5 +219,7 @@ def _swath(coordinates: dict[str, Coordinate]) -> tuple[Coordinate, Coordinate] 
     return (ways["x"], ways["y"]) if is_pair else None
 
 
-def _lon_lat(swath: tuple[Coordinate, ...], plane: tuple[str, ...]) -> tuple[np.ndarray, ...]:
+def _lon_lat(
+    swath: tuple[Coordinate, ...], plane: tuple[str, ...], layer: int = 0
+) -> tuple[np.ndarray, ...]:
     return tuple(c.load() if c.dims == plane else c.load().T for c in swath)

@@ -19,6 +19,11 @@ from ...metadata import Band, Metadata, Tags, without
 # These describe the input's storage or its pixels, so they would be false of the output.
 _STALE_DOMAINS = re.compile(r"IMAGE_STRUCTURE|(DERIVED_)?SUBDATASETS|RPC|GEOLOCATION|rio_.*|\w+:.*")
 _STALE_TAGS = re.compile(r"STATISTICS_.*|OVR_RESAMPLING_ALG|NODATA_VALUES|TIFFTAG_M..SAMPLEVALUE")
+# In it OME, ImageJ, tifffile, Aperio and other microscopes' programs keep axes and pixel sizes.
+_DESCRIPTION = "TIFFTAG_IMAGEDESCRIPTION"
+_DESCRIBES_LAYOUT = re.compile(
+    r'\A(ImageJ=|SCIFIO=|Aperio|shape=|<\?xml|<MetaData>)|<(\w+:)?OME\b|"shape":'
+)
 
 
 def read_metadata(dataset: Any) -> Metadata:
@@ -50,7 +55,10 @@ def write_metadata(dataset: Any, metadata: Metadata) -> None:
 
 def _tags(dataset: Any, band: int) -> Tags:
     domains = [name for name in dataset.tag_namespaces(band) if not _STALE_DOMAINS.fullmatch(name)]
-    return without(_STALE_TAGS, {name: dataset.tags(band, name) for name in (None, *domains)})
+    tags = {name: dataset.tags(band, name) for name in (None, *domains)}
+    if _DESCRIBES_LAYOUT.search(tags[None].get(_DESCRIPTION, "")):
+        del tags[None][_DESCRIPTION]
+    return without(_STALE_TAGS, tags)
 
 
 def read_georeferencing(dataset: Any) -> Georeferencing:

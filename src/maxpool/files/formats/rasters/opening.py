@@ -13,7 +13,7 @@ from ...reporting import FileError, failing_to
 from ...source import Opening, Source
 from ..containers.variables import chosen
 from ..signatures import refusal
-from . import gdal
+from . import gdal, grib
 from .photos import note_what_a_viewer_would_show
 from .reading import handle_on, raster_source
 
@@ -23,18 +23,22 @@ _NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")  # from GDAL
 def open_raster(opening: Opening) -> Source:
     location, variable, note = opening.location, opening.variable, opening.note
     name = location.name
-    with failing_to("read", name), gdal.checked(), _explained(location):
+    with failing_to("read", name), gdal.checked() as heard, _explained(location):
         if location.kind == "local":
             os.stat(location.path)  # the system says best what is wrong with a plain path
+        fields = grib.checked_grids(location)
         path = location.utf8_path(opening.cleanup)
         handle = handle_on(opening, path)
         with handle.use() as dataset:
             parts, has_bands = _parts(dataset, path), bool(dataset.count)
+            is_grib = dataset.driver == "GRIB"
             is_tiff = dataset.driver == "GTiff" and location.is_file
             own = dataset.tags(1).get("NETCDF_VARNAME") if has_bands else None
             is_photo = not dataset.crs and dataset.transform.is_identity and location.is_file
             if is_photo:
                 note_what_a_viewer_would_show(name, dataset.driver, note)
+    if is_grib and variable is None:
+        return grib.grib_source(opening, handle, fields, heard)
     if is_tiff and (parts or is_photo):  # ImageJ describes only the first of its largest stacks
         from .stacks import open_pages
 

@@ -62,6 +62,7 @@ def profile_of(result: Result) -> Profile:
         metadata = Metadata(tuple(band._replace(colour=colour) for colour in RGB))
     else:
         metadata = Metadata((band,) * count)
+    metadata = metadata.pooled(*windows)
     nodata, has_mask = source.nodata, source.storage.has_mask
     if nodata is not None and dtypes.is_float(source.dtype):
         nodata = float(dtypes.scalar_of(source.dtype, "nodata", nodata))

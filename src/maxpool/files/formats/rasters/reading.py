@@ -13,6 +13,7 @@ import numpy as np
 from rasterio.enums import Interleaving, MaskFlags
 
 from .... import dtypes
+from ....conventions.missing import gdal_nodata_range
 from ...boxes import Box, box_shape
 from ...chunks import SharedChunks
 from ...handles import Handle
@@ -26,6 +27,25 @@ _SEQUENTIAL_DRIVERS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP", "AAIGrid", "XYZ")
 _LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float
 
 
+class AlphaNote:
+    """A note for the end of the job, since only reading tells whether alpha hides any cell."""
+
+    def __init__(self, opening: Opening, number: int) -> None:
+        self.verb, self._opening, self._number = "", opening, number
+
+    def __call__(self, error_type: object, *_: object) -> None:
+        if self.verb and error_type is None:
+            self._opening.note(
+                f"band {self._number} of {self._opening.location.name} is alpha, and {self.verb} "
+                f"cells where it is 0; if it is data, name it in --band"
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A Dask worker cannot report what it sees, so it gets False instead."""
+        self.verb = self.verb or "may hide"
+        return bool, ()
+
+
 @dataclass(frozen=True)
 class Reader:
     """Reads boxes of (bands, rows, columns), or of the last two for a single band."""
@@ -37,6 +57,8 @@ class Reader:
     alpha: int | None = None
     masks: str = ""  # whether GDAL's are needed: one "shared" by all bands, or one for "each"
     nodata_by_band: Mapping[int, float | None] | None = None  # where they differ
+    tolerant: Mapping[int, tuple[Any, ...]] | None = None  # by band: nodata, and its range's ends
+    alpha_note: AlphaNote | None = None
 
     def __call__(self, box: Box) -> np.ndarray:
         numbers = self.numbers[box[0]] if len(box) == 3 else self.numbers
@@ -47,13 +69,28 @@ class Reader:
                 masks = numbers[:1] if self.masks == "shared" else numbers
                 hidden = _read(dataset, masks, box, np.dtype(np.uint8), masks=True) == 0
             if self.alpha:
-                hidden = hidden | (_read(dataset, [self.alpha], box, self.dtype) == 0)
+                clear = _read(dataset, [self.alpha], box, self.dtype) == 0
+                hidden = hidden | clear
+                if self.alpha_note and clear.any():
+                    self.alpha_note.verb = "hides"
+        if self.tolerant:
+            for cells, number in zip(x, numbers, strict=True):
+                if number in self.tolerant:
+                    _round_to_nodata(cells, *self.tolerant[number])
         if self.nodata_by_band:
             own = map(self.nodata_by_band.__getitem__, numbers)
             hidden = hidden | np.array(list(map(missing, x, own)))
         if hidden is not False and hidden.any():
             x = np.ma.MaskedArray(x, np.broadcast_to(hidden, x.shape).copy())
         return x if len(box) == 3 else x[0]
+
+
+def _round_to_nodata(cells: np.ndarray, nodata: Any, low: Any, high: Any) -> None:
+    """Cells that GDAL takes for nodata get exactly that value. They are rare, so look first."""
+    if (near := cells <= high if nodata < 0 else cells >= low).any():
+        near &= cells != nodata
+        if near.any():
+            cells[near & (low <= cells) & (cells <= high)] = nodata
 
 
 def _read(
@@ -80,10 +117,15 @@ def raster_source(opening: Opening, handle: Handle) -> tuple[Source, Reader]:
     with in_use(name, handle) as dataset:
         _check_complete(dataset)
         metadata, place = read_metadata(dataset), read_georeferencing(dataset)
+        if metadata.alpha in opening.bands:
+            metadata = metadata.with_alpha_as_data()
         numbers, type_names = metadata.data_bands, dataset.dtypes
         types = {type_names[number - 1] for number in numbers}
         dtype = np.result_type(*map(gdal.numpy_type, types))
         reader = Reader(name, handle, numbers, dtype, metadata.alpha)
+        if metadata.alpha:
+            opening.cleanup.push(alpha_note := AlphaNote(opening, metadata.alpha))
+            reader = replace(reader, alpha_note=alpha_note)
         reader, nodata = _with_validity(reader, dataset, ignores_nodata=opening.nodata is not None)
         first = int(len(numbers) == 1)  # a single band has no axis
         shape, block = (len(numbers), *dataset.shape)[first:], dataset.block_shapes[0]
@@ -149,6 +191,12 @@ def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[
         reader = replace(reader, masks="shared" if is_shared else "each")
     if ignores_nodata:
         return reader, None
+    tolerant = {
+        n: (value, *ends)
+        for n, value in declared.items()
+        if value and (ends := gdal_nodata_range(value, gdal.numpy_type(types[n - 1])))
+    }
+    reader = replace(reader, tolerant=tolerant)
     if len(set(map(repr, declared.values()))) == 1:
         return reader, declared[reader.numbers[0]]
     return replace(reader, nodata_by_band=declared), None

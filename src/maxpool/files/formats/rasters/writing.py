@@ -26,6 +26,14 @@ from .profile import is_photo, plane_of, position_order, profile_of
 def geotiff_writer(path: Path, result: Result, _: Sequence[int], note: Note) -> Iterator[Write]:
     profile = profile_of(result)
     _note_if_uneven(result.source, note)
+    if result.source.microscopy and not result.is_coords:
+        from . import microscopy
+
+        if microscopy.can_hold(result, profile):
+            with microscopy.create(path, result, profile) as write:
+                yield write
+            return
+        note(f"OME-TIFF cannot hold this result, so {path.name} has bands, and no named axes")
     with geotiff.create(path, [profile]) as (level,):
         yield partial(_write, level, result)
 

@@ -20,7 +20,8 @@ from .writer import write_table
 
 def open_table(opening: Opening) -> Source:
     name = opening.location.name
-    table = read_table(name, skip_rows=opening.skip_rows, note=opening.note)
+    path = opening.location.path if opening.location.archive else name
+    table = read_table(path, skip_rows=opening.skip_rows, note=opening.note)
     return Source(name, table.shape, table.dtype, table.__getitem__, masked=dtypes.is_masked(table))
 
 

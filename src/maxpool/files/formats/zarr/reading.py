@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import zarr
 
+from ....conventions import ome
 from ...location import Location
 from ...reporting import FileError
 from ...source import Opening, Source, Storage
 from ..containers.source import variable_source
 from ..containers.variables import Container, Variable, chosen, reading
 from ..signatures import ZARR_METADATA_FILES
-from . import metadata
+from . import metadata, omezarr
 
 
 def open_zarr(opening: Opening) -> Source:
@@ -28,8 +29,12 @@ def open_zarr(opening: Opening) -> Source:
         container = Container({"": _variable(node, False)}, {}) if is_bare else _container(node)
     if is_bare and variable not in (None, Path(location.path).stem):
         raise FileError(f"{name} is a single array, not a group; leave --variable out")
-    path = "" if is_bare else chosen(name, variable, container.data_paths(), [*container.variables])
-    source = variable_source(opening, container, path)
+    if images := omezarr.images(container):
+        source = omezarr.image_source(opening, container, images)
+    else:
+        paths = [*container.variables]
+        path = "" if is_bare else chosen(name, variable, container.data_paths(), paths)
+        source = variable_source(opening, container, path)
     return source._replace(storage=Storage(zarr_format=metadata.format_of(node)))
 
 
@@ -39,7 +44,8 @@ def _container(root: Any) -> Container:
     while unseen:
         prefix, group = unseen.pop()
         groups[prefix.rstrip("/")] = dict(group.attrs)
-        variables |= {prefix + name: _variable(array, True) for name, array in group.arrays()}
+        is_dataset = not ome.levels(groups[prefix.rstrip("/")])  # else 0 is the usual fill value
+        variables |= {prefix + name: _variable(found, is_dataset) for name, found in group.arrays()}
         unseen += [(f"{prefix}{name}/", inner) for name, inner in group.groups()]
     return Container(variables, groups)
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from ....conventions import ome
 from ....conventions.attributes import Attributes
 from ...atomic import Outputs
 from ...cf import FileOrder, pooled_cf, with_stated_map
@@ -57,7 +58,11 @@ def _create(path: Path, result: Result, chunks: Sequence[int], note: Note) -> Wr
         return order.writing(new(path, *layout, cf.dims, both).__setitem__)
 
     group = zarr.open_group(str(path), mode="w-", **metadata.format_option(zarr_format))
-    group.attrs.update(_as_json(cf.group_attrs))
+    attrs = cf.group_attrs
+    if source.microscopy:
+        image = source.microscopy.pooled(source.dims, result.plan.every_axis)
+        attrs = {**attrs, **ome.to_multiscales(cf.dims, {cf.variable: image}, zarr_format)}
+    group.attrs.update(_as_json(attrs))
     for name, (dims, attrs, load) in cf.coordinates.items():
         values = load()
         values = np.array(values.tolist(), str) if values.dtype.kind in "OT" else values
