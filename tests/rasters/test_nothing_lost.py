@@ -146,6 +146,7 @@ def test_pickled_objects_are_never_loaded(run):
     [
         *(f"pool in.tif out{kind} -k 1" for kind in (".tif", ".png", ".npy", ".csv")),
         "pool lzw.tif out.tif -k 1 --coords where.tif",
+        "pool lzw.tif out.nc -k 1",
         "pool in.tif out.npy -k 9 --preview out.png",
         "peaks in.tif out.geojson",
         "overviews in.tif out.tif",

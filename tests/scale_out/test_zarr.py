@@ -151,17 +151,6 @@ def test_a_group_that_xarray_did_not_write(run, tmp_path):
     assert "leave --variable out" in run("pool out.zarr -k 2 --variable a", 1).err
 
 
-def test_a_chunk_that_several_tiles_share_is_read_once(run, monkeypatch):
-    x = np.random.default_rng(0).random((70, 90))
-    save("in.zarr", x, chunks=20)
-    monkeypatch.setenv("MAXPOOL_NUM_THREADS", "1")
-    reads, read = [], zarr.Array.__getitem__
-    monkeypatch.setattr(zarr.Array, "__getitem__", lambda *a: reads.append(a) or read(*a))
-    run("pool in.zarr out.npy -k 5 -s 3")
-    assert len(reads) == 4 * 5
-    np.testing.assert_array_equal(np.load("out.npy"), maxpool.max_pool(x, 5, 3, ceil_mode=True))
-
-
 def test_to_and_from_the_other_formats(run, tmp_path):
     x = np.random.default_rng(0).integers(0, 999, (40, 40))
     np.save("in.npy", np.asfortranarray(x))

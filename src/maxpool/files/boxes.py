@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -35,6 +36,11 @@ def chunks_meeting(cells: slice, chunk: int, size: int) -> list[slice]:
     """Along an axis of `size` cells, the chunks that hold any of `cells`."""
     starts = range(cells.start - cells.start % chunk, cells.stop, chunk)
     return [slice(start, min(start + chunk, size)) for start in starts]
+
+
+def chunks_in(box: Box, chunks: Sequence[int], shape: Sequence[int]) -> list[Box]:
+    """The chunks that a box meets, of an array of `shape`."""
+    return list(product(*map(chunks_meeting, box, chunks, shape)))
 
 
 def assembled(box: Box, parts: Iterable[tuple[Box, np.ndarray]]) -> np.ndarray:

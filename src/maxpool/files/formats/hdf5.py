@@ -18,6 +18,7 @@ from ..location import Location
 from ..source import Opening, Source
 from .containers.source import open_layered
 from .containers.variables import Container, Variable, reading
+from .hdf5_chunks import with_parallel_decoding
 
 guard_forks()
 
@@ -48,7 +49,9 @@ def open_hdf5(opening: Opening) -> Source:
             if isinstance(item, h5py.Group):
                 groups[path] = _attributes(item)
             elif isinstance(item, h5py.Dataset) and _holds_cells(item):
-                variables[path] = _variable(handle, path, item)
+                variables[path] = with_parallel_decoding(
+                    _variable(handle, path, item), handle, path
+                )
 
         file.visititems(visit)
     variables |= _named_by_size(variables)

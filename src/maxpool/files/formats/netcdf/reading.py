@@ -16,6 +16,7 @@ from ...handles import Handle, guard_forks
 from ...source import Opening, Source
 from ..containers.source import open_layered
 from ..containers.variables import Container, Variable, reading
+from ..hdf5_chunks import raw_handle, with_parallel_decoding
 from .classic import check_complete
 
 guard_forks()
@@ -27,6 +28,7 @@ def open_netcdf(opening: Opening) -> Source:
     location = opening.location
     handle = Handle(partial(_opened, location.path), serial=True)
     opening.cleanup.callback(handle.close)
+    raw = raw_handle(opening, location.path)
     with reading(location.name):
         check_complete(location.path)
         with handle.use() as file:
@@ -37,7 +39,10 @@ def open_netcdf(opening: Opening) -> Source:
                 for key, found in group.variables.items()
             }
             container = Container(
-                {path: _variable(handle, path, found) for path, found in variables.items()},
+                {
+                    path: with_parallel_decoding(_variable(handle, path, found), raw, path)
+                    for path, found in variables.items()
+                },
                 {at: _attributes(group) for at, group in groups.items()},
             )
     return open_layered(opening, container, north_up=True)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.util import find_spec
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -20,8 +23,10 @@ from ...boxes import Box
 from ...cf import USUAL_VARIABLE, FileOrder, pooled_cf, with_stated_map
 from ...handles import library_call
 from ...metadata import CFMetadata
+from ...pipeline import Pipeline
 from ...reporting import Note
 from ...source import Result, Write, is_complex, storable
+from .. import hdf5_chunks
 from .reading import dataset, default_fill
 
 _POSITIONS, _POSITION_AXIS = "position", "axis"
@@ -41,24 +46,45 @@ def netcdf_writer(path: Path, result: Result, chunks: Sequence[int], note: Note)
         fill = dtype.type(dtypes.scalar_of(result.dtype, "nodata", result.nodata))
     if not compressed:
         check_room(path, prod(result.shape) * dtype.itemsize)
-    with _library():
-        file = dataset(path, "w")
-    try:
+    chunks = order.sorted(chunks)
+    with _closed_after(partial(dataset, path, "w")) as file:
         with _library():
             _describe(file, cf, order.sorted(result.shape))
-            _create(file, cf, dtype, fill, order.sorted(chunks), compressed)
+            _create(file, cf, dtype, fill, chunks, compressed)
 
         def store(box: Box, values: np.ndarray) -> None:
             with _library():
                 file[cf.variable][box] = np.asarray(values, dtype)
 
-        yield order.writing(store)
-        with _library():
-            file.close()
-    finally:
+        # Under the name of a dimension, a variable has another one in HDF5.
+        if not (compressed and find_spec("h5py")) or cf.variable in cf.dims:
+            yield order.writing(store)
+            return
+    with _closed_after(partial(hdf5_chunks.open_raw, path, "r+")) as raw, Pipeline() as pipeline:
+
+        def store_chunk(box: Box, data: bytes) -> None:
+            with _library():
+                raw[cf.variable].id.write_direct_chunk(tuple(side.start for side in box), data)
+
+        def compress(box: Box, values: np.ndarray) -> None:
+            encode = partial(hdf5_chunks.encoded, np.asarray(values, dtype), chunks)
+            pipeline.submit(encode, partial(store_chunk, box))
+
+        yield order.writing(compress)
+
+
+@contextmanager
+def _closed_after(opener: Callable[[], Any]) -> Iterator[Any]:
+    with _library():
+        file = opener()
+    try:
+        yield file
+    except BaseException:
         with suppress(OSError), _library():
-            if file.isopen():
-                file.close()
+            file.close()
+        raise
+    with _library():
+        file.close()
 
 
 def hidden_value(dtype: np.dtype) -> Any:
@@ -71,8 +97,14 @@ def _library() -> Iterator[None]:
     try:
         with library_call(serial=True):
             yield
-    except RuntimeError as error:  # "HDF error" is all that it says of a full disk
-        raise OSError(f"{error}; is the disk full?") from error
+    except (RuntimeError, OSError) as error:  # netCDF4 says only "HDF error", and h5py far too much
+        number = getattr(error, "errno", None) or 0
+        cause = (
+            os.strerror(number)
+            if number > 0
+            else f"{error}".partition(" (")[0] + "; is the disk full?"
+        )
+        raise OSError(cause) from error
 
 
 def _cf_metadata(result: Result, note: Note) -> CFMetadata:
@@ -133,7 +165,8 @@ def _create(
         fill_value=False if fill is None else fill,
         chunksizes=chunks,
         compression="zlib" if compressed else None,
-        complevel=1,
+        complevel=hdf5_chunks.DEFLATE_LEVEL,
+        shuffle=True,
         chunk_cache=1,  # no chunk is written twice
     )
     variable.set_auto_maskandscale(False)

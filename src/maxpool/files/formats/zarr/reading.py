@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..containers.source import variable_source
 from ..containers.variables import Container, Variable, chosen, reading
 from ..signatures import ZARR_METADATA_FILES
 from . import metadata, omezarr
+from .chunks import ArrayReader, fetch_local
 
 
 def open_zarr(opening: Opening) -> Source:
@@ -26,7 +28,11 @@ def open_zarr(opening: Opening) -> Source:
     with reading(name, "it is damaged, or Zarr of a kind that is not read"):
         node = _open(location)
         is_bare = isinstance(node, zarr.Array)
-        container = Container({"": _variable(node, False)}, {}) if is_bare else _container(node)
+        container = (
+            Container({"": _variable(location, node, False)}, {})
+            if is_bare
+            else _container(location, node)
+        )
     if is_bare and variable not in (None, Path(location.path).stem):
         raise FileError(f"{name} is a single array, not a group; leave --variable out")
     if images := omezarr.images(container):
@@ -38,23 +44,27 @@ def open_zarr(opening: Opening) -> Source:
     return source._replace(storage=Storage(zarr_format=metadata.format_of(node)))
 
 
-def _container(root: Any) -> Container:
+def _container(location: Location, root: Any) -> Container:
     variables: dict[str, Variable] = {}
     groups, unseen = {}, [("", root)]
     while unseen:
         prefix, group = unseen.pop()
         groups[prefix.rstrip("/")] = dict(group.attrs)
         is_dataset = not ome.levels(groups[prefix.rstrip("/")])  # else 0 is the usual fill value
-        variables |= {prefix + name: _variable(found, is_dataset) for name, found in group.arrays()}
+        variables |= {
+            prefix + name: _variable(location, found, is_dataset) for name, found in group.arrays()
+        }
         unseen += [(f"{prefix}{name}/", inner) for name, inner in group.groups()]
     return Container(variables, groups)
 
 
-def _variable(array: Any, in_group: bool) -> Variable:
+def _variable(location: Location, array: Any, in_group: bool) -> Variable:
     dims = metadata.dimensions(array)
     attrs = metadata.attributes(array, in_dataset=in_group and bool(dims))
     shape, dtype = tuple(array.shape), np.dtype(array.dtype)
-    return Variable(shape, dtype, array.__getitem__, dims, attrs, tuple(array.chunks))
+    fetch = partial(fetch_local, f"{location.path}/{array.path}")
+    read = ArrayReader(array, metadata.format_of(array), fetch)
+    return Variable(shape, dtype, read, dims, attrs, tuple(array.chunks))
 
 
 def check_is_folder(location: Location) -> None:
