@@ -142,7 +142,7 @@ def raster_source(opening: Opening, handle: Handle) -> tuple[Source, Reader]:
             ),
             chunks=(depth, *block)[first:],
             sequential=dataset.driver in _SEQUENTIAL_DRIVERS,
-            files=(*opening.location.files, *_files(dataset)),
+            files=tuple(dict.fromkeys([*opening.location.files, *_files(dataset)])),
             nodata=nodata,
             masked=bool(reader.masks or reader.alpha or reader.nodata_by_band),
             packing=tuple(Packing(band.scale, band.offset) for band in metadata.layers),

@@ -59,7 +59,7 @@ class _Codecs(NamedTuple):
 
 class _Shards(NamedTuple):
     counts: tuple[int, ...]  # of the chunks in one
-    index: slice  # of its bytes
+    index_place: slice  # among its bytes
     index_codecs: _Codecs
 
 
@@ -172,7 +172,7 @@ def _codecs(listed: Sequence[Any], dtype: np.dtype, ndim: int) -> _Codecs:
         codecs.append(numcodecs.get_codec({"id": name} | ({} if name == "blosc" else options)))
     if [name for name, _ in left] not in (["bytes"], ["transpose", "bytes"]):
         return _Codecs(codecs[:1] if codecs and codecs[0].codec_id == "blosc" else [], None, order)
-    ending = ">" if left[-1][1].get("endian") == "big" else "<"
+    ending: Any = ">" if left[-1][1].get("endian") == "big" else "<"
     return _Codecs(codecs, dtype.newbyteorder(ending), left[0][1].get("order", order))
 
 
