@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -56,3 +57,36 @@ def assembled(box: Box, parts: Iterable[tuple[Box, np.ndarray]]) -> np.ndarray:
             mask[within(part, box)] = np.ma.getmask(x)
     assert cells is not None
     return cells if mask is None else np.ma.MaskedArray(cells, mask)
+
+
+class Gathering:
+    """Gathers boxes into whole blocks. Along an axis where `block` is None they stay as they come.
+
+    With several `passes`, each cell is given that often, and the largest value is kept.
+    """
+
+    def __init__(self, shape: Sequence[int], block: Sequence[int | None], passes: int = 1) -> None:
+        self._shape, self._block, self._passes = shape, block, passes
+        # By its corner: a block so far, and how many of its cells are still to come.
+        self._unfinished: dict[tuple[int, ...], tuple[np.ndarray, int]] = {}
+
+    def add(self, box: Box, cells: np.ndarray, passes: int = 1) -> Iterator[tuple[Box, np.ndarray]]:
+        """The blocks that these cells complete. Those at the edges are smaller."""
+        axes = zip(box, self._block, self._shape, strict=True)
+        for block in product(*(chunks_meeting(s, n, size) if n else [s] for s, n, size in axes)):
+            part = overlap(box, block)
+            new = cells[within(part, box)]
+            if part == block and passes == self._passes:
+                yield block, new
+                continue
+            corner, shape = tuple(side.start for side in block), box_shape(block)
+            whole, due = self._unfinished.pop(corner, None) or (
+                (np.empty if self._passes == 1 else np.zeros)(shape, cells.dtype),
+                prod(shape) * self._passes,
+            )
+            place = within(part, block)
+            whole[place] = new if self._passes == 1 else np.maximum(whole[place], new)
+            if due := due - new.size * passes:
+                self._unfinished[corner] = whole, due
+            else:
+                yield block, whole

@@ -20,12 +20,13 @@ from numpy.lib import format as npy_format
 
 from ...geometry import row_major_steps
 from ..atomic import check_room
-from ..boxes import Box, box_shape
+from ..boxes import Box, Gathering, box_shape
 from ..handles import Handle
 from ..reporting import FileError, Note, failing_to
 from ..source import Opening, Result, Source, Write, contiguous_chunks, native_type
 from .containers.variables import chosen, reading
 
+_MOST_JOINED_BYTES = 32 << 20
 _ZIP_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of a name and of an extra field
 
 
@@ -127,6 +128,11 @@ def npy_writer(path: Path, result: Result, chunks: Sequence[int], note: Note) ->
     if layers is not None and result.plan.axes == result.source.plane:
         shape = (*shape[: result.is_coords], *layers, *shape[-2:])
     order = slice(None, None, -1 if fortran else 1)
+    # A write for each row of a narrow tile takes longer than pooling it, so tiles are joined.
+    stored, tile = result.shape[order], chunks[order]
+    joins = prod(tile[:-1]) * stored[-1] * result.dtype.itemsize <= _MOST_JOINED_BYTES
+    joins &= fortran == result.source.fortran  # tiles then come along the rows
+    rows = Gathering(stored, (*[None] * len(tile[:-1]), stored[-1] if joins else None))
     check_room(path, prod(result.shape) * result.dtype.itemsize)
     with open(path, "wb") as file:
         header = {"descr": result.dtype.str, "fortran_order": fortran, "shape": shape}
@@ -134,7 +140,8 @@ def npy_writer(path: Path, result: Result, chunks: Sequence[int], note: Note) ->
         start = file.tell()
 
         def write(box: Box, values: np.ndarray) -> None:
-            write_box(file, start, result.shape[order], box[order], values.T if fortran else values)
+            for part, cells in rows.add(box[order], np.asarray(values.T if fortran else values)):
+                write_box(file, start, stored, part, cells)
 
         yield write
 

@@ -1,54 +1,20 @@
-"""One image of a TIFF: boxes of any shape gathered into its blocks, and those encoded."""
+"""One image of a TIFF: its blocks, encoded, and the tags that say where they are."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
 from .... import extras
 from ....geometry import ceil_div
-from ...boxes import Box, box_shape, chunks_meeting, overlap, within
+from ...boxes import Box, Gathering
 from . import tiff
 from .tiff import Tag
 
 # With the predictor, this is 3 times as fast as GDAL's default of 6 without, and its files smaller.
 _DEFLATE_LEVEL = 1
-
-
-class Gathering:
-    """Gathers boxes of (bands, rows, columns) into blocks. Those at the edges stay smaller.
-
-    With several `passes`, each cell is given that often, and the largest value is kept.
-    """
-
-    def __init__(self, shape: Sequence[int], block: Sequence[int], passes: int = 1) -> None:
-        self._shape, self._block, self._passes = shape, block, passes
-        # By its corner: a block so far, and how many of its cells are still to come.
-        self._unfinished: dict[tuple[int, ...], tuple[np.ndarray, int]] = {}
-
-    def add(self, box: Box, cells: np.ndarray, passes: int = 1) -> Iterator[tuple[Box, np.ndarray]]:
-        """The blocks that these cells complete. Blocks of one band stay together as in `box`."""
-        sides = list(map(chunks_meeting, box, self._block, self._shape))
-        for block in product(sides[0] if self._block[0] > 1 else box[:1], *sides[1:]):
-            part = overlap(box, block)
-            new = cells[within(part, box)]
-            if part == block and passes == self._passes:
-                yield block, new
-                continue
-            corner, shape = tuple(side.start for side in block), box_shape(block)
-            whole, due = self._unfinished.pop(corner, None) or (
-                np.zeros(shape, cells.dtype),
-                prod(shape) * self._passes,
-            )
-            place = within(part, block)
-            whole[place] = new if self._passes == 1 else np.maximum(whole[place], new)
-            if due := due - new.size * passes:
-                self._unfinished[corner] = whole, due
-            else:
-                yield block, whole
 
 
 class Image:
@@ -70,7 +36,7 @@ class Image:
         self._tags, self.shape, self.block, self._stored = tags, shape, block, stored
         self._is_tiled, self._compressed = is_tiled, compressed
         self._predicts = compressed and stored in ("uint16", "int16", "uint32", "int32")
-        self.gathering = Gathering(shape, block)
+        self.gathering = Gathering(shape, (block[0] if block[0] > 1 else None, *block[1:]))
         self._grid = tuple(map(ceil_div, shape, block))
         self.offsets, self.sizes = np.zeros((2, prod(self._grid)), np.int64)
         self._deflate = extras.require("imagecodecs", "writing a raster").deflate_encode

@@ -20,12 +20,12 @@ import numpy as np
 from ....conventions.georeferencing import Georeferencing
 from ....geometry import ceil_div
 from ...atomic import check_room
-from ...boxes import Box
+from ...boxes import Box, Gathering
 from ...metadata import Metadata
 from ...pipeline import Pipeline
 from ...source import LARGEST_INTERLEAVED_PIXEL, MOST_COLOUR_CHANNELS
 from . import gdal, tiff
-from .blocks import Gathering, Image
+from .blocks import Image
 from .metadata import write_georeferencing, write_metadata
 from .tiff import Tag
 
