@@ -78,7 +78,8 @@ class Image:
         elif self._stored == "complex_int16":
             pixels = np.nan_to_num(np.stack([pixels.real, pixels.imag], -1)).astype(np.int16)
         elif self._predicts:
-            pixels, plain = pixels.copy(), pixels
-            pixels[:, 1:] -= plain[:, :-1]
+            pixels, plain = np.empty(pixels.shape, pixels.dtype), pixels
+            pixels[:, :1] = plain[:, :1]
+            np.subtract(plain[:, 1:], plain[:, :-1], out=pixels[:, 1:])
         pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("<"))
         return self._deflate(pixels, _DEFLATE_LEVEL) if self._compressed else pixels.tobytes()
