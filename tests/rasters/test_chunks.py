@@ -32,10 +32,14 @@ def fast_hdf5(monkeypatch):
     """Small files take the way of large ones. Gives whether each chunk was decoded that way."""
     monkeypatch.setattr(hdf5_chunks, "_LEAST_CHUNK_BYTES", 1)
     monkeypatch.setattr(hdf5_chunks, "_LEAST_COMPILED_BYTES", 1)
-    done, decode = [], hdf5_chunks._Decoder._decode
-    monkeypatch.setattr(
-        hdf5_chunks._Decoder, "_decode", lambda *a: done.append(decode(*a)) or done[-1]
-    )
+    done, decode = [], hdf5_chunks._Decoder._decoded
+
+    def noting(decoder, raws, filters):
+        rows, sound = decode(decoder, raws, filters)
+        done.extend(is_sound for is_sound, raw in zip(sound, raws, strict=True) if raw)
+        return rows, sound
+
+    monkeypatch.setattr(hdf5_chunks._Decoder, "_decoded", noting)
     return done
 
 
@@ -72,7 +76,7 @@ def test_hdf5_chunks_that_skipped_a_filter(run, fast_hdf5):
         v.id.write_direct_chunk((4, 0), zlib.compress(x[4:8].tobytes()), 0b01)
         v.id.write_direct_chunk((8, 0), x[8:12].reshape(-1, 1).view("u1").T.tobytes(), 0b10)
     np.testing.assert_array_equal(copied(run, "in.h5"), x)
-    assert fast_hdf5 == [True] * 4
+    assert fast_hdf5 == [True]
 
 
 def test_other_hdf5_files_stay_with_the_library(run, fast_hdf5):

@@ -6,6 +6,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise, product
 from math import prod
 
@@ -18,6 +19,8 @@ from .source import Read
 # tile is smaller than a chunk, so that happens at most twice along each axis.
 BUDGET = 128 << 20
 
+_Key = tuple[object, ...]
+
 
 class _Entry:
     def __init__(self, unread: int) -> None:
@@ -29,11 +32,11 @@ class _Entry:
 class _Cache:
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.entries: OrderedDict[tuple[object, ...], _Entry] = OrderedDict()
-        self.sizes: dict[tuple[object, ...], int] = {}
+        self.entries: OrderedDict[_Key, _Entry] = OrderedDict()
+        self.sizes: dict[_Key, int] = {}
         self.bytes = 0
 
-    def claim(self, key: tuple[object, ...], cells: int, reading: int) -> _Entry:
+    def claim(self, key: _Key, cells: int, reading: int) -> _Entry:
         """The entry for so many `cells`, of which the caller is `reading` some."""
         with self.lock:
             entry = self.entries.setdefault(key, _Entry(cells))
@@ -43,7 +46,7 @@ class _Cache:
                 self.drop(key)
             return entry
 
-    def count(self, key: tuple[object, ...], size: int) -> None:
+    def count(self, key: _Key, size: int) -> None:
         with self.lock:
             if key in self.entries and key not in self.sizes:
                 self.sizes[key] = size
@@ -51,7 +54,7 @@ class _Cache:
             while self.bytes > BUDGET:
                 self.drop(next(iter(self.entries)))
 
-    def drop(self, key: tuple[object, ...]) -> None:
+    def drop(self, key: _Key) -> None:
         with self.lock:
             self.entries.pop(key, None)
             self.bytes -= self.sizes.pop(key, 0)
@@ -75,16 +78,24 @@ class SharedChunks:
         self._owner = object()
 
     def __call__(self, box: Box, repeats: int = 1) -> np.ndarray:
-        # The last parts first: the thread of the tile before is busy with the others.
-        parts = product(*(sides[::-1] for sides in map(_split, box, self._chunks, self._shape)))
-        return assembled(box, (self._part(part, overlap(part, box), repeats) for part in parts))
+        ready, others = [], []
+        for part in product(*map(_split, box, self._chunks, self._shape)):
+            wanted = overlap(part, box)
+            cells = prod(box_shape(part)) * self._repeats
+            reading = prod(box_shape(wanted)) * repeats
+            if reading == cells:
+                ready.append((wanted, self._read(part)))
+                continue
+            key = (self._owner, *((side.start, side.stop) for side in part))
+            entry = _cache.claim(key, cells, reading)
+            take = partial(self._take, key, entry, part, wanted)
+            if entry.decoding.locked():  # by another thread; there is other work meanwhile
+                others.append(take)
+            else:
+                ready.append(take())
+        return assembled(box, [*ready, *(take() for take in others)])
 
-    def _part(self, part: Box, wanted: Box, repeats: int) -> tuple[Box, np.ndarray]:
-        cells, reading = prod(box_shape(part)) * self._repeats, prod(box_shape(wanted)) * repeats
-        if reading == cells:
-            return wanted, self._read(part)[within(wanted, part)]
-        key = (self._owner, *((side.start, side.stop) for side in part))
-        entry = _cache.claim(key, cells, reading)
+    def _take(self, key: _Key, entry: _Entry, part: Box, wanted: Box) -> tuple[Box, np.ndarray]:
         with entry.decoding:
             if entry.cells is None:
                 entry.cells = self._read(part)

@@ -16,9 +16,10 @@ LANES = 32
 
 def _define(module: Module, name: str, width: int) -> None:
     with module.function(name, signature.PARAMETERS) as k:
-        (sizes, planes, cells, *_), first, stop = signature.arguments(k)
-        (count,) = signature.fields(sizes, 1)
-        with k.do_range(first * LANES, stop * LANES, LANES) as at:
+        (sizes, shuffled, out, *_), first, stop = signature.arguments(k)
+        length, count, done = signature.fields(sizes, 3)
+        with k.range(first, stop) as row, k.range(0, done, LANES) as at:
+            planes, cells = shuffled + row * length, out + row * length
             parts = [(planes + at + count * i).load(Type("u", 8, LANES)) for i in range(width)]
             while len(parts) > 1:  # interleave neighbours, in units that double
                 pairs = zip(parts[::2], parts[1::2], strict=True)
@@ -28,16 +29,11 @@ def _define(module: Module, name: str, width: int) -> None:
             (cells + at * width).store(parts[0])
 
 
-def prepare(width: int, count: int) -> Callable[[np.ndarray, np.ndarray], None] | None:
-    """A function from bytes of shape (width, count) into ones of (count, width), both dense."""
-    if width not in (2, 4, 8) or count < LANES:
-        return None
-    sizes, done = np.array([count], np.int64), count - count % LANES
-    define = partial(_define, width=width)
-    launch = Launch(Work((_define, width), define, sizes, count // LANES, 2 * width * count))
-
-    def unshuffle(planes: np.ndarray, cells: np.ndarray) -> None:
-        launch.run(address(planes), address(cells))
-        cells[done:] = planes[:, done:].T
-
-    return unshuffle
+def prepare(width: int, rows: int, length: int) -> tuple[Callable[..., None], int]:
+    """For dense rows of `length` bytes, and cells of 2, 4 or 8: a function from one such array
+    into another, and how many cells of each row it does. The rest are less than a vector."""
+    count = length // width
+    done = count - count % LANES
+    define, sizes = partial(_define, width=width), np.array([length, count, done], np.int64)
+    launch = Launch(Work((_define, width), define, sizes, rows, 2 * rows * length))
+    return lambda shuffled, out: launch.run(address(shuffled), address(out)), done

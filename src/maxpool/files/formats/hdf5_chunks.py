@@ -11,6 +11,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from importlib.util import find_spec
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -18,12 +19,18 @@ import numpy as np
 
 from ... import extras
 from ...engine.policy import Route
-from ..boxes import Box, box_shape, chunks_in, whole_box, within
+from ..boxes import Box, box_shape, chunks_meeting, whole_box, within
 from ..handles import Handle, guard_forks, library_call
 from ..source import Opening, Read
 from .containers.variables import Variable
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for them
+# In the order of writing. NetCDF sums a chunk first, and h5py last.
+_PIPELINES = [
+    [*first, *shuffle, _DEFLATE, *last]
+    for shuffle in ([], [_SHUFFLE])
+    for first, last in (([], []), ([_FLETCHER32], []), ([], [_FLETCHER32]))
+]
 DEFLATE_LEVEL = 1
 _CHECKSUM_BYTES = 4
 _LEAST_CHUNK_BYTES = 4096  # with less, Python takes longer over a chunk than zlib does
@@ -62,7 +69,9 @@ def _h5py() -> Any:
 def with_parallel_decoding(variable: Variable, handle: Handle, path: str) -> Variable:
     """`handle` gives the file in h5py, where the variable has this `path`."""
     chunk_bytes = prod(variable.chunks or (0,)) * variable.dtype.itemsize
-    suits = variable.compressed and variable.dtype.kind in "iuf" and len(variable.shape) > 1
+    suits = (
+        variable.compressed and variable.dtype.char in "bBhHiIlLqQefd" and len(variable.shape) > 1
+    )
     if not (suits and chunk_bytes >= _LEAST_CHUNK_BYTES and find_spec("h5py")):
         return variable
     assert variable.chunks
@@ -81,7 +90,9 @@ class _Decoder:
     filters: list[int] | None = None  # once known; empty if the library has to decode
 
     def __call__(self, box: Box) -> np.ndarray:
-        parts = chunks_in(box, self.chunks, self.shape)
+        """Each stage takes all chunks at once, or small ones would spend their time in Python."""
+        sides = list(map(chunks_meeting, box, self.chunks, self.shape))
+        parts = list(product(*sides))
         with self.handle.use() as file:
             dataset = file.get(self.path)
             if self.filters is None:
@@ -89,15 +100,14 @@ class _Decoder:
             raws = [_raw(dataset, part) for part in parts] if self.filters else []
         if not any(raws):
             return self.by_library(box)
-        cells = np.empty(box_shape(box), self.dtype)
-        for part, raw in zip(parts, raws, strict=True):
-            place = cells[within(part, box)]
-            is_direct = place.shape == self.chunks and place.flags.c_contiguous
-            chunk = place if is_direct else np.empty(self.chunks, self.dtype)
-            if not (raw and self._decode(*raw, chunk.reshape(-1).view(np.uint8))):
-                place[...] = self.by_library(part)
-            elif not is_direct:
-                place[...] = chunk[whole_box(place.shape)]
+        chunks, sound = self._decoded(raws, self.filters)
+        counts, ndim = [len(side) for side in sides], len(box)
+        interleaved = [axis + ndim * is_inner for axis in range(ndim) for is_inner in (0, 1)]
+        grid = chunks.reshape(*counts, *self.chunks).transpose(interleaved)
+        cells = grid.reshape(np.multiply(counts, self.chunks))[whole_box(box_shape(box))]
+        for part, is_sound in zip(parts, sound, strict=True):
+            if not is_sound:
+                cells[within(part, box)] = self.by_library(part)
         return cells
 
     def _filters(self, dataset: Any) -> list[int]:
@@ -110,56 +120,52 @@ class _Decoder:
         numbers = [number for number, *_ in listed]
         is_usual = dataset.id.get_type() == _h5py().h5t.py_create(self.dtype)
         is_usual &= all(v == (self.dtype.itemsize,) for n, _, v, _ in listed if n == _SHUFFLE)
-        is_usual &= len(set(numbers)) == len(numbers)
-        return (
-            numbers
-            if is_usual and {_DEFLATE} <= set(numbers) <= {_DEFLATE, _SHUFFLE, _FLETCHER32}
-            else []
-        )
+        return numbers if is_usual and numbers in _PIPELINES else []
 
-    def _decode(self, skipped: int, raw: bytes, out: np.ndarray) -> bool:
-        """Whether the chunk is sound. A set bit of `skipped` stands for a filter left out."""
+    def _decoded(
+        self, raws: list[bytes | None], filters: list[int]
+    ) -> tuple[np.ndarray, list[bool]]:
+        """A row of cells for each chunk, and whether it is sound."""
         codecs = extras.require("imagecodecs", "reading compressed chunks")
-        data = np.frombuffer(raw, np.uint8)
-        used = [number for at, number in enumerate(self.filters or ()) if not skipped >> at & 1]
-        for at in reversed(range(len(used))):
-            size = len(out) + _CHECKSUM_BYTES * (_FLETCHER32 in used[:at])  # before this filter
-            if used[at] == _FLETCHER32:
-                data, stored = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
-                if codecs.h5checksum_fletcher32(data) != int.from_bytes(stored, "little"):
-                    return False
-            elif used[at] == _DEFLATE:
-                try:
-                    inflated = codecs.deflate_decode(data, out=_scratch(size) if at else out)
-                except (codecs.DeflateError, ValueError):
-                    return False
-                data = np.frombuffer(inflated, np.uint8)
-                if len(data) != size:
-                    raise OSError("a chunk is damaged: it has the wrong length")
-            elif len(data) == size:
-                data = self._unshuffled(data, np.empty(size, np.uint8) if at else out)
-            else:
+        width, size = self.dtype.itemsize, prod(self.chunks) * self.dtype.itemsize
+        shuffles, has_inner_sum = _SHUFFLE in filters and width > 1, filters[0] == _FLETCHER32
+        rows = np.empty((len(raws), size + _CHECKSUM_BYTES * has_inner_sum), np.uint8)
+        inflated = _scratch(rows.size).reshape(rows.shape) if shuffles else rows
+
+        def is_checked(data: Any) -> bool:
+            data = np.frombuffer(data, np.uint8)
+            stored = int.from_bytes(data[-_CHECKSUM_BYTES:], "little")
+            return codecs.h5checksum_fletcher32(data[:-_CHECKSUM_BYTES]) == stored
+
+        def inflate(raw: bytes | None, out: np.ndarray) -> bool:
+            if not raw or (filters[-1] == _FLETCHER32 and not is_checked(raw)):
                 return False
-        if len(data) == len(out) and not np.may_share_memory(data, out):
-            out[...] = data
-        return len(data) == len(out)
+            try:
+                length = len(codecs.deflate_decode(raw, out=out))
+            except (codecs.DeflateError, ValueError):
+                return False
+            if length != len(out):  # the library would make up the rest
+                raise OSError("a chunk is damaged: it has the wrong length")
+            return True
 
-    def _unshuffled(self, data: np.ndarray, out: np.ndarray) -> np.ndarray:
-        width = self.dtype.itemsize
-        count = len(data) // width
-        is_large = prod(self.shape) * width >= _LEAST_COMPILED_BYTES
-        transpose = _route(width, count) if is_large else _transpose
-        transpose(data[: count * width].reshape(width, -1), out[: count * width].reshape(-1, width))
-        out[count * width :] = data[count * width :]
-        return out
+        sound = list(map(inflate, raws, inflated))
+        if shuffles:
+            is_large = prod(self.shape) * width >= _LEAST_COMPILED_BYTES
+            (_route(width, *rows.shape) if is_large else partial(_unshuffle, width))(inflated, rows)
+        if has_inner_sum:
+            sound = [
+                is_sound and is_checked(row) for is_sound, row in zip(sound, rows, strict=True)
+            ]
+        return rows[:, :size].view(self.dtype), sound
 
 
-def _raw(dataset: Any, chunk: Box) -> tuple[int, bytes] | None:
-    """None if it was never written, or cannot be had."""
+def _raw(dataset: Any, chunk: Box) -> bytes | None:
+    """None if it was never written, cannot be had, or has skipped a filter."""
     try:
-        return dataset.id.read_direct_chunk(tuple(side.start for side in chunk))
+        skipped, raw = dataset.id.read_direct_chunk(tuple(side.start for side in chunk))
     except (RuntimeError, OSError, ValueError):
         return None
+    return None if skipped else raw
 
 
 def _scratch(size: int) -> np.ndarray:
@@ -169,16 +175,27 @@ def _scratch(size: int) -> np.ndarray:
     return _this_thread.scratch[:size]
 
 
-def _transpose(planes: np.ndarray, cells: np.ndarray) -> None:
-    for at, plane in enumerate(planes):
-        cells[:, at] = plane
+def _unshuffle(width: int, shuffled: np.ndarray, out: np.ndarray, done: int = 0) -> None:
+    """Each row has its cells' first bytes, then their second, and so on, then any odd bytes."""
+    count = out.shape[1] // width
+    for at in range(width):
+        out[:, done * width + at : count * width : width] = shuffled[
+            :, at * count + done : (at + 1) * count
+        ]
+    out[:, count * width :] = shuffled[:, count * width :]
 
 
 @lru_cache(16)
-def _route(width: int, count: int) -> Route:
-    def compile() -> Callable[..., None] | None:
+def _route(width: int, rows: int, length: int) -> Route:
+    def compile() -> Callable[[np.ndarray, np.ndarray], None]:
         from ...engine.cpu import unshuffling
 
-        return unshuffling.prepare(width, count)
+        kernel, done = unshuffling.prepare(width, rows, length)
 
-    return Route(None, compile, _transpose)
+        def run(shuffled: np.ndarray, out: np.ndarray) -> None:
+            kernel(shuffled, out)
+            _unshuffle(width, shuffled, out, done)
+
+        return run
+
+    return Route(None, compile, partial(_unshuffle, width))
