@@ -9,7 +9,17 @@ from types import ModuleType
 _H5PY = ("h5py",) if sys.version_info < (3, 15) else ()  # as in pyproject.toml
 
 EXTRAS = {
-    "raster": ("rasterio", "cftime", "imagecodecs", "netCDF4", "pyproj", "tifffile", *_H5PY),
+    "raster": (
+        "rasterio",
+        "cftime",
+        "imagecodecs",
+        "netCDF4",
+        "pyproj",
+        "shapely",
+        "tifffile",
+        *_H5PY,
+    ),
+    "vector": ("pyogrio",),
     "dask": ("dask", "distributed", "xarray", "zarr"),
     "torch": ("torch",),
 }

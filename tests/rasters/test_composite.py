@@ -176,7 +176,6 @@ def by_points(x):
     return {"crs": "EPSG:4326", "gcps": points}
 
 
-@pytest.mark.parametrize("words", ["composite a.tif b.tif -o", "pool -k 2 --mask b.tif a.tif"])
 @pytest.mark.parametrize(
     ("first", "second", "width", "difference"),
     [
@@ -191,10 +190,10 @@ def by_points(x):
         (by_points(10), by_points(10), 4, None),
     ],
 )
-def test_another_grid_is_refused(run, words, first, second, width, difference):
+def test_another_grid_is_refused(run, first, second, width, difference):
     save("a.tif", noise((4, 4)), **first)
     save("b.tif", noise((4, width)), **second)
-    message = run(words, "out.tif", status=bool(difference)).err
+    message = run("composite a.tif b.tif -o out.tif", status=bool(difference)).err
     assert Path("out.tif").exists() == (not difference)
     assert not difference or (
         "b.tif is not on the grid of a.tif" in message and difference in message

@@ -25,17 +25,50 @@ class Number(click.ParamType):
         self.fail(f"{value!r} is not a number", param, ctx)
 
 
-def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
+def parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
     try:
         return None if text is None else [int(part) for part in text.split(",")]
     except ValueError:
         raise click.BadParameter(f"{text!r} is not a list of bands, such as 4,3,2") from None
 
 
+def _parse_numbers(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """A repeated flag adds to its list."""
+    return [
+        Number().convert(part, param, ctx) for text in texts for part in text.split(",")
+    ] or None
+
+
+def _only_once(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> str | None:
+    if len(texts) > 1:
+        raise click.BadParameter("give it only once")
+    return texts[0] if texts else None
+
+
+def masks(command: Any) -> Any:
+    """The four options that hide cells."""
+    for name, metavar, callback, text in [
+        ("-bits", "B,...", _parse_numbers, "Only cells with any of these bits, from 0, are marks."),
+        ("-values", "V,...", _parse_numbers, "Only cells of these values are marks."),
+        ("-each", "OLD=NEW", _only_once, "Each input's own mask: its path, with NEW for OLD."),
+        ("", "FILE", None, "Skip what polygons or a raster's non-zero cells mark. Repeatable."),
+    ]:
+        about: dict[str, Any] = {"metavar": metavar, "callback": callback, "help": text}
+        command = click.option(f"--mask{name}", multiple=True, **about)(command)
+    return command
+
+
 window = click.option("-k", "--window", type=Size(), help="Window: 8, or 8x4 (rows first).")
 minimum = click.option("--min", is_flag=True, help="Keep the smallest value instead.")
 bands = click.option(
-    "--band", metavar="B,...", callback=_parse_bands, help="The bands to use, counted from 1."
+    "--band", metavar="B,...", callback=parse_bands, help="The bands to use, counted from 1."
+)
+bbox = click.option(
+    "--bbox",
+    metavar="W,S,E,N",
+    multiple=True,
+    callback=_only_once,
+    help="Work only on this box, in degrees of longitude and latitude.",
 )
 into = click.option(
     "--into", metavar="FOLDER", help="Take every path as an input, and write the outputs here."

@@ -20,6 +20,10 @@ class _Count(click.ParamType):
         return value if value == "all" else int(value)
 
 
+def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+    return text if text == "all" else file_options.parse_bands(ctx, param, text)
+
+
 @click.command("peaks")
 @click.argument("paths", metavar="INPUT [OUTPUT]", nargs=-1, required=True)
 @click.option(
@@ -47,7 +51,13 @@ class _Count(click.ParamType):
     "--background",
     metavar="R",
     type=options.Size(),
-    help="Rank by contrast with the pixels within R, but beyond the minimum distance.",
+    help="Rank by contrast with the pixels within R, but beyond the guard.",
+)
+@click.option(
+    "--guard",
+    metavar="G",
+    type=options.Size(least=0),
+    help="Keep the pixels within G out of the background.  [default: the minimum distance]",
 )
 @click.option(
     "--min-contrast",
@@ -64,11 +74,12 @@ class _Count(click.ParamType):
 )
 @click.option(
     "--band",
-    metavar="B",
-    type=click.IntRange(min=1),
-    help="The band to search.  [default: 1]",
+    metavar="B,...",
+    callback=_parse_bands,
+    help="The bands to search, each alone, or all.  [default: 1]",
 )
-@jobs.mask
+@file_options.bbox
+@file_options.masks
 @click.option("--preview", metavar="FILE.png", help="Draw the band, the listed peaks numbered.")
 @file_options.nodata
 @file_options.variable
@@ -79,13 +90,14 @@ def command(paths: tuple[str, ...], output: str | None, **flags: Any) -> None:
 
     Prints CSV, or writes a .csv or .geojson OUTPUT. The columns are row, col and value; then
     x, y, lon and lat of the pixel's centre as far as the file is georeferenced; then background
-    and contrast with --background; and file with -o.
+    and contrast with --background; file with -o; and band and time with several bands.
 
     \b
     Examples:
       maxpool peaks scene.tif --top 10
-      maxpool peaks radar.tif ships.geojson --background 10 --min-contrast 8 --preview ships.png
-      maxpool peaks june/*.tif -o fires.csv --threshold 330 --mask cloud.tif --top all
+      maxpool peaks radar.tif --min-distance 30 --background 45 --mask land.geojson --top 20
+      maxpool peaks */B12.tif -o fires.csv --threshold 1 --mask-each B12=SCL --mask-values 8,9
+      maxpool peaks year.nc storms.geojson --band all --bbox 160,-50,-170,-10
     """
     inputs: str | tuple[str, ...] = paths
     if output is None:

@@ -52,7 +52,8 @@ def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | No
 )
 @file_options.minimum
 @file_options.bands
-@jobs.mask
+@file_options.bbox
+@file_options.masks
 @file_options.nodata
 @file_options.variable
 @click.option("--coords", metavar="FILE", help="Write where each maximum came from.")

@@ -14,6 +14,7 @@ from ..files.reporting import FileError, Note, UsageError, failing_to, ignore
 from ..files.source import Source
 from .arguments import Output, StrPath, checked_output
 from .execute import Run
+from .selection import OutsideError
 
 Failures = dict[str, Exception]  # by input
 Opener = Callable[[str, Note], AbstractContextManager[Source]]
@@ -67,6 +68,10 @@ def attempt_each(paths: Sequence[str], job: Callable[[str, Run], object], run: R
 
         try:
             job(path, run._replace(note=named_note, progress=advance))
+        except OutsideError as error:
+            if len(paths) == 1:
+                raise
+            run.note(f"{error}, which is left out")
         except Exception as error:  # libraries report a damaged file with errors of any type
             if len(paths) == 1 or isinstance(error, Warning):
                 raise

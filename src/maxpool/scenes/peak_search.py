@@ -1,38 +1,39 @@
-"""The local peaks of one band of one or more files, and where they are on the map."""
+"""The local peaks of some bands of one or more files, and where they are on the map."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import partial
+from math import prod
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from .. import limits
-from ..arguments import Ints, whole_number
+from ..arguments import Ints, whole_numbers
 from ..files.atomic import Outputs
 from ..files.formats import points
 from ..files.layers import layer_numbers
 from ..files.location import Location
+from ..files.regions.centres import goes_round
 from ..files.registry import open_source
 from ..files.reporting import Note, Progress, UsageError, failing_to, ignore
 from ..files.samples import has_data
-from ..files.source import Source, is_complex
+from ..files.source import Result, Source, is_complex
 from ..files.views.bands import bands
-from ..files.views.masks import masked
 from ..files.views.values import physical
 from ..geometry import Block
 from ..peaks.query import Query, checked_query
 from ..peaks.ranking import Peaks, floor_of, joined, no_peaks, ranked, shortlisted
 from ..peaks.search import search_block
 from . import execute
-from .arguments import Paths, StrPath, bad_usage, notes, optional_path, path_list, preview_output
+from .arguments import Paths, StrPath, bad_usage, notes, path_list, preview_output
 from .batches import attempt_each, report
 from .execute import Job, Run
-from .peak_table import Listing, check_on_earth, listing, merged, with_one_value_type
+from .peak_table import Listing, check_on_earth, layer_columns, listing, merged, with_one_value_type
+from .selection import BBox, MaskEach, OutsideError, Selection, Values
 
 if TYPE_CHECKING:
     from .preview.canvas import Canvas, Patch, Shrinking
@@ -48,10 +49,15 @@ def peaks(
     threshold: float | None = None,
     min_distance: Ints = 3,
     background: Ints | None = None,
+    guard: Ints | None = None,
     min_contrast: float | None = None,
     flats: str = "first",
-    band: int | None = None,
-    mask: StrPath | None = None,
+    band: Ints | Literal["all"] | None = None,
+    bbox: BBox | None = None,
+    mask: Paths | None = None,
+    mask_each: MaskEach | None = None,
+    mask_values: Values | None = None,
+    mask_bits: Ints | None = None,
     preview: StrPath | None = None,
     nodata: float | None = None,
     variable: str | None = None,
@@ -59,11 +65,11 @@ def peaks(
     quiet: bool = False,
     progress: Progress = ignore,
 ) -> np.ndarray:
-    """List the local peaks of one band, strongest first, as `maxpool peaks` does.
+    """List the local peaks of a band or several, strongest first, as `maxpool peaks` does.
 
     Returns a structured array with the fields `row`, `col` and `value`; then `x`, `y`, `lon` and
     `lat`, as far as the files are georeferenced; then `background` and `contrast` if asked for;
-    and `file` if `inputs` is a list.
+    then `file` if `inputs` is a list; and with several bands `band`, and `time` if they are dated.
 
     Args:
         inputs: A path, or a list of them. A bad one among several costs only its own peaks: the
@@ -73,10 +79,11 @@ def peaks(
         threshold: The least value to list, with the band's scale and offset applied.
         min_distance: A peak wins the window that reaches this far; an int, or (rows, columns).
         background: Rank by contrast with the ring of this radius, as `local_peaks` does.
+        guard: The ring begins beyond this radius; by default beyond `min_distance`.
         min_contrast: The least contrast to list.
         flats: Which of equal pixels are peaks: "first", "all" or "tops".
-        band: The band to search, from 1. By default the first, with a note if there are more.
-        mask: A file on the same grid, whose non-zero cells are skipped.
+        band: The bands to search, each alone: numbers from 1, or "all". By default the first.
+        bbox, mask, mask_each, mask_values, mask_bits: As in `pool`.
         preview: A .png file in which to draw the band, its listed peaks ringed and numbered.
         nodata: A stored value to skip, instead of the declared one.
         variable: Which array of a file that holds several.
@@ -88,29 +95,50 @@ def peaks(
         raise UsageError(f"--preview draws one input, and {len(paths)} were given")
     limit = None if top == "all" else top
     rules: dict[str, Any] = {"min_distance": min_distance, "threshold": threshold, "top": limit}
-    rules |= {"flats": flats, "background": background, "min_contrast": min_contrast}
+    rules |= {"flats": flats, "background": background, "guard": guard}
+    rules |= {"min_contrast": min_contrast}
     with bad_usage():
         checked_query((1, 1), **rules)
-        band = None if band is None else whole_number("band", band, 1)
+        numbers = _band_numbers(band)
+    selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     listings: list[Listing] = []
-    mask_path = optional_path(mask)
-    read = [*paths, *filter(None, [mask_path])]
+    read = [*paths, *selection.masks]
+    names_bands = numbers is None or len(numbers) > 1
 
     def search_file(path: str, run: Run) -> None:
-        with _open_band(path, run.note, band, mask_path, nodata=nodata, variable=variable) as plane:
-            read.extend(plane.files)
-            if kind == "geojson":
-                check_on_earth(plane)
-            canvas = _canvas(plane) if picture else None
-            found = _search(plane, checked_query(plane.shape, **rules), canvas, run)
-            listed = listing(found, plane, None if isinstance(inputs, str | os.PathLike) else path)
-        if unplaced := np.isnan(listed.columns.get("lon", ())).sum():
-            run.note(f"{unplaced:,} peaks lie off the Earth, or where {plane.name} has no position")
-        if picture and canvas:
-            with failing_to("write", picture.location.name):
-                canvas.save(
-                    drafts[picture.location], (listed.columns["row"], listed.columns["col"])
+        named = () if band is None else numbers or ()
+        with ExitStack() as stack:
+            opening = open_source(path, run.note, nodata=nodata, variable=variable, bands=named)
+            whole = stack.enter_context(opening)
+            read.extend(whole.files)
+            if band is None and (count := len(layer_numbers(whole))) > 1:
+                run.note(
+                    f"{whole.name} has {count} bands, and only the first is searched; see --band"
                 )
+            if kind == "geojson":
+                check_on_earth(whole)
+            layers = _searched(whole, numbers)
+            about = layer_columns(whole, layers, path, run.note) if names_bands else {}
+            if not isinstance(inputs, str | os.PathLike):
+                about["file"] = np.full(layers.shape[0], path)
+            try:
+                seen = stack.enter_context(selection.applied(whole, path, run.note))
+            except OutsideError:  # it still gives the list its columns
+                nothing = no_peaks(layers.dtype, background is not None)
+                listings.append(listing(nothing, layers, [nothing.indices] * 3, about))
+                raise
+            block = _searched(seen.source, numbers)
+            read.extend(block.files)
+            canvas = _canvas(block) if picture else None
+            found = _search(block, rules, canvas, run)
+            at, *spots = np.unravel_index(found.indices, block.shape)
+            listed = listing(found, layers, (at, *seen.corner.counted(*spots)), about)
+            if picture and canvas:
+                unmasked = seen.unmasked and _drawn(_searched(seen.unmasked, numbers), run)
+                with failing_to("write", picture.location.name):
+                    canvas.save(drafts[picture.location], spots, unmasked)
+        if unplaced := np.isnan(listed.columns.get("lon", ())).sum():
+            run.note(f"{unplaced:,} peaks lie off the Earth, or where {whole.name} has no position")
         listings.append(listed)
 
     with Outputs(read, overwrite) as outputs:
@@ -118,7 +146,7 @@ def peaks(
         drafts = {each: outputs.stage(each.name) for each in named if each.kind != "stream"}
         failures = attempt_each(paths, search_file, Run(overwrite, note, progress))
         outputs.protect(read)
-        if not listings:
+        if len(failures) == len(paths):
             report(failures, len(paths))
         table = merged(listings, limit)
         if location in drafts and kind:
@@ -133,32 +161,45 @@ def peaks(
     return with_one_value_type(table, listings)
 
 
-@contextmanager
-def _open_band(
-    path: str, note: Note, band: int | None, mask: str | None, **options: Any
-) -> Iterator[Source]:
-    """As rows and columns of physical values."""
-    with (
-        open_source(path, note, bands=band, **options) as whole,
-        masked(whole, mask, note) as shown,
-    ):
-        plane = bands(shown, [band or 1])
-        if band is None and (count := len(layer_numbers(whole))) > 1:
-            note(f"{whole.name} has {count} bands, and only the first is searched; see --band")
-        yield physical(plane) if plane.is_scaled or is_complex(plane.dtype) else plane
+def _band_numbers(band: Ints | str | None) -> list[int] | None:
+    """None for all. They are sorted, so that of equal peaks the lower band's comes first."""
+    if isinstance(band, str) and band == "all":
+        return None
+    if not (numbers := whole_numbers("band", 1 if band is None else band, 1)):
+        raise ValueError("band is empty")
+    return sorted(set(numbers))
 
 
-def _canvas(plane: Source) -> Canvas:
+def _searched(source: Source, numbers: list[int] | None) -> Source:
+    """As layers, rows and columns of physical values."""
+    layers = bands(source, numbers, keep_axis=True)
+    return physical(layers) if layers.is_scaled or is_complex(layers.dtype) else layers
+
+
+def _canvas(layers: Source) -> Canvas:
     from .preview.canvas import Canvas
 
-    return Canvas(1, plane.shape, plane.metadata and plane.metadata.palette)
+    return Canvas(1, layers.grid_shape, layers.metadata and layers.metadata.palette)
+
+
+def _drawn(layers: Source, run: Run) -> Canvas:
+    canvas = _canvas(layers)
+    job = Job(layers, Result.unchanged(layers).plan, partial(_patch, layers, canvas.shrinking))
+    execute.gather(job, lambda _, patch: canvas.add(patch), run._replace(progress=ignore))
+    return canvas
+
+
+def _patch(layers: Source, shrinking: Shrinking, x: np.ndarray, block: Block, **_: Any) -> Patch:
+    """The maximum of all layers. Halos are drawn twice, which changes nothing."""
+    box, cells = shrinking(layers, block.source, x)
+    return (slice(0, 1), *box[1:]), np.fmax.reduce(cells, keepdims=True)
 
 
 class _Shortlist:
     """The strongest so far. Threads skip what is below its `floor`; a Dask worker's has none."""
 
-    def __init__(self, plane: Source, query: Query) -> None:
-        self.query, self.lists = query, [no_peaks(plane.dtype, query.has_rings)]
+    def __init__(self, layers: Source, query: Query) -> None:
+        self.query, self.lists = query, [no_peaks(layers.dtype, query.has_rings)]
         self.floor: Any = None
 
     def add(self, found: Peaks) -> None:
@@ -168,35 +209,56 @@ class _Shortlist:
             self.floor = floor_of(self.lists[0], self.query)
 
 
-def _search(plane: Source, query: Query, canvas: Canvas | None, run: Run) -> Peaks:
-    shortlist, tile, are_valid = _Shortlist(plane, query), None, list[bool]()
-    if query.flats == "tops":
-        advice, tile = "--flats tops needs the whole band in memory", plane.shape
-        limits.check_fits(plane.shape, 2 * plane.dtype.itemsize + _TOPS_BYTES, advice)
+def _query(layers: Source, rules: dict[str, Any], note: Note) -> Query:
+    rules = rules | {"axes": (1, 2)}
+    if goes_round(layers):
+        try:
+            query = checked_query(layers.shape, **rules, wrap=2)
+        except ValueError:  # the rules are sound, so the circle is too short for them
+            note(f"{layers.name} goes round the Earth in too few columns to search across its edge")
+        else:
+            note(f"{layers.name} goes round the Earth, so its columns wrap around")
+            return query
+    return checked_query(layers.shape, **rules)
 
-    def take(_: Block, result: tuple[Peaks, Patch | None, bool]) -> None:
-        are_valid.append(result[2])
-        shortlist.add(result[0])
-        if canvas and result[1]:
-            canvas.add(result[1])
 
-    work = partial(_search_tile, plane, shortlist, canvas.shrinking if canvas else None)
-    execute.gather(Job(plane, query.reach, work, tile=tile), take, run)
+def _search(layers: Source, rules: dict[str, Any], canvas: Canvas | None, run: Run) -> Peaks:
+    parts, tile = [layers], None
+    if rules["flats"] == "tops":
+        parts = [bands(layers, [number], keep_axis=True) for number in layer_numbers(layers)]
+        advice, tile = "--flats tops needs the whole band in memory", parts[0].shape
+        limits.check_fits(layers.grid_shape, 2 * layers.dtype.itemsize + _TOPS_BYTES, advice)
+    query = _query(parts[0], rules, run.note)
+    shortlist, are_valid = _Shortlist(layers, query), list[bool]()
+
+    def take(first: int, _: Block, result: tuple[Peaks, Patch | None, bool]) -> None:
+        found, patch, is_valid = result
+        are_valid.append(is_valid)
+        shortlist.add(found._replace(indices=found.indices + first))
+        if canvas and patch:
+            canvas.add(patch)
+
+    each = run._replace(progress=lambda share: run.progress(share / len(parts)))
+    for number, part in enumerate(parts):
+        work = partial(_search_tile, part, shortlist, canvas.shrinking if canvas else None)
+        job = Job(part, query.reach, work, tile=tile)
+        execute.gather(job, partial(take, number * prod(part.shape)), each)
     if not any(are_valid):
-        run.note(f"{plane.name} has no valid cell to search")
+        run.note(f"{layers.name} has no valid cell to search")
     return ranked(joined(shortlist.lists), query.top)
 
 
 def _search_tile(
-    plane: Source,
+    layers: Source,
     shortlist: _Shortlist,
     shrinking: Shrinking | None,
     x: np.ndarray,
     block: Block,
     **engine: Any,
 ) -> tuple[Peaks, Patch | None, bool]:
-    query, floor = shortlist.query, shortlist.floor
-    found = search_block(x, block, query, nodata=plane.nodata, floor=floor, **engine)
-    # Halos are drawn twice, which changes no maximum.
-    patch = shrinking(plane, (slice(0, 1), *block.source), x[None]) if shrinking else None
-    return found, patch, has_data(x, plane.nodata)
+    query, is_valid = shortlist.query, has_data(x, layers.nodata)
+    if not is_valid:  # such as a tile inland
+        return no_peaks(layers.dtype, query.has_rings), None, False
+    options = {"nodata": layers.nodata, "floor": shortlist.floor, "read": layers.read, **engine}
+    found = search_block(x, block, query, **options)
+    return found, shrinking and _patch(layers, shrinking, x, block), True

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import extras
+from ..files.layers import layer_numbers
+from ..files.reporting import Note
 from ..files.source import Source
 from ..peaks.ranking import Peaks, joined, ranked
 
-_COLUMNS = ("row", "col", "value", "x", "y", "lon", "lat", "background", "contrast", "file")
+_COLUMNS = "row col value x y lon lat background contrast file band time".split()  # noqa: SIM905
 
 Columns = dict[str, np.ndarray]
 
@@ -21,15 +24,22 @@ class Listing(NamedTuple):
     columns: Columns
 
 
-def listing(found: Peaks, plane: Source, file: str | None) -> Listing:
-    rows, cols = np.divmod(found.indices, plane.shape[1])
+def listing(found: Peaks, whole: Source, places: Sequence[np.ndarray], about: Columns) -> Listing:
+    """`places` are layers, rows and columns of `whole`. `about` has a cell for each layer."""
+    layers, rows, cols = places
     values = found.values.astype(np.uint8) if found.values.dtype == bool else found.values
-    columns = {"row": rows, "col": cols, "value": values} | _located(plane, rows, cols)
+    columns = {"row": rows, "col": cols, "value": values} | _located_by_layer(
+        whole, layers, rows, cols
+    )
     if found.background is not None and found.contrast is not None:
         columns |= {"background": found.background, "contrast": found.contrast}
-    if file is not None:
-        columns["file"] = np.full(len(values), file)
-    return Listing(found, columns)
+    return Listing(found, columns | {name: cells[layers] for name, cells in about.items()})
+
+
+def layer_columns(whole: Source, layers: Source, path: str, note: Note) -> Columns:
+    """The `band` of each of these `layers`, and its `time` if it is dated."""
+    columns = {"band": np.array(layer_numbers(layers), np.int64)}
+    return columns
 
 
 def check_on_earth(plane: Source) -> None:
@@ -39,6 +49,21 @@ def check_on_earth(plane: Source) -> None:
             f"GeoJSON needs longitudes and latitudes, and {plane.name} is not georeferenced "
             "on the Earth; write a .csv file"
         )
+
+
+def _located_by_layer(
+    whole: Source, layers: np.ndarray, rows: np.ndarray, cols: np.ndarray
+) -> Columns:
+    """Each layer may have its own arrays of longitude and latitude."""
+    place, columns = whole.georeferencing, _located(whole, rows, cols)
+    if place and place.lon_lat:
+        for layer in np.unique(layers[layers > 0]).tolist():
+            own = place._replace(lon_lat=partial(place.lon_lat, layer))
+            at = layers == layer
+            found = _located(whole._replace(georeferencing=own), rows[at], cols[at])
+            for name, cells in found.items():
+                columns[name][at] = cells
+    return columns
 
 
 def _located(plane: Source, rows: np.ndarray, cols: np.ndarray) -> Columns:
@@ -58,9 +83,7 @@ def merged(listings: Sequence[Listing], top: int | None) -> np.ndarray:
     values = [held["value"] for _, held in listings]
     lists = [peaks for peaks, _ in listings]
     columns = {
-        name: np.concatenate(
-            [held.get(name, np.full(len(held["row"]), np.nan)) for _, held in listings]
-        )
+        name: np.concatenate([_column(held, name) for _, held in listings])
         for name in _COLUMNS
         if name != "value" and any(name in held for _, held in listings)
     }
@@ -77,6 +100,11 @@ def merged(listings: Sequence[Listing], top: int | None) -> np.ndarray:
     for name in names:
         table[name] = columns[name][order]
     return table
+
+
+def _column(columns: Columns, name: str) -> np.ndarray:
+    """Empty cells for a file that lacks it."""
+    return columns.get(name, np.full(len(columns["row"]), "" if name == "time" else np.nan))
 
 
 def with_one_value_type(table: np.ndarray, listings: Sequence[Listing]) -> np.ndarray:

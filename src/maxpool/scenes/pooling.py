@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,8 +13,7 @@ from ..arguments import Ints
 from ..files.location import Location
 from ..files.registry import input_format, open_source
 from ..files.reporting import Note, Progress, UsageError, ignore
-from ..files.source import Result, Source
-from ..files.views.masks import masked
+from ..files.source import Result, Source, Write
 from ..geometry import Block
 from . import batches, execute
 from .arguments import (
@@ -23,7 +22,6 @@ from .arguments import (
     StrPath,
     holds_values,
     notes,
-    optional_path,
     path_list,
     positions_output,
     preview_output,
@@ -31,6 +29,7 @@ from .arguments import (
 from .execute import Destination, Job, Run
 from .offsets import describe
 from .planning import Axes, PoolOptions, Resolution
+from .selection import BBox, Corner, MaskEach, Seen, Selection, Values
 from .winners import pool_tile
 
 
@@ -55,7 +54,11 @@ def pool(
     axes: Axes | None = None,
     min: bool = False,
     band: Ints | None = None,
-    mask: StrPath | None = None,
+    bbox: BBox | None = None,
+    mask: Paths | None = None,
+    mask_each: MaskEach | None = None,
+    mask_values: Values | None = None,
+    mask_bits: Ints | None = None,
     nodata: float | None = None,
     variable: str | None = None,
     skip_rows: int = 0,
@@ -82,7 +85,11 @@ def pool(
         axes: What to pool, by number or name; by default the map's axes, or the last two.
         min: Keep the smallest value instead.
         band: The bands to pool, counted from 1; by default all.
-        mask: A file on the same grid, whose non-zero cells are skipped.
+        bbox: Work only on this box: west, south, east and north, in degrees.
+        mask: A file or several, whose polygons or non-zero cells mark what to skip.
+        mask_each: "OLD=NEW" gives each input a mask of its own: its path, with NEW for OLD.
+        mask_values: Only these values are marks, in `mask_each` if given, else in `mask`.
+        mask_bits: Likewise, only cells with any of these bits, counted from 0.
         nodata: A stored value to skip, in place of the declared one.
         variable: Which array to read, of a file that has several.
         skip_rows: How many lines of a table to ignore.
@@ -95,6 +102,7 @@ def pool(
     paths = path_list(inputs)
     options = PoolOptions(window, size, resolution, stride, padding, trim, axes, band)
     options.check()
+    selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     others = _Companions(
         positions_output("--coords", coords),
         positions_output("--offsets", offsets),
@@ -106,7 +114,7 @@ def pool(
         raise UsageError("--coords, --offsets and --preview name one file, so they take one input")
 
     @contextmanager
-    def opened(path: str, note: Note) -> Iterator[Source]:
+    def opened(path: str, note: Note) -> Iterator[Seen]:
         if scheduler is not None and input_format(Location.parse(path)).is_text:
             raise UsageError("with --scheduler the workers read the input, which cannot be a table")
         reading = open_source(
@@ -119,22 +127,43 @@ def pool(
             any_size=scheduler is not None,
             own_axes=axes is not None,
         )
-        with reading as whole, masked(whole, optional_path(mask), note) as shown:
-            yield shown
+        with reading as whole, selection.applied(whole, path, note) as seen:
+            yield seen
 
     def pool_file(path: str, output: Output, run: Run) -> None:
-        with opened(path, run.note) as whole:
+        with opened(path, run.note) as (whole, corner, unmasked):
             source, plan = options.lay_over(whole, run.note)
-            work = partial(_parts, source, min, [bool(other) for other in others])
+            work = partial(_parts, source, corner, min, [bool(other) for other in others])
             job = Job(source, plan, work, 8 * (1 + len(plan.axes)) if others.coords else 0)
             values = Result(source, plan, minimum=min)
-            execute.write(job, _destinations(values, output, others), run)
+            again = unmasked and partial(_write_values, unmasked, options, min, run)
+            execute.write(job, _destinations(values, output, others, again), run)
+
+    @contextmanager
+    def read(path: str, note: Note) -> Iterator[Source]:
+        with opened(path, note) as seen:
+            yield seen.source
 
     run = Run(overwrite, notes(quiet), progress, scheduler)
-    batches.write_each(paths, output, into, holds_values, opened, pool_file, run)
+    batches.write_each(paths, output, into, holds_values, read, pool_file, run)
 
 
-def _destinations(values: Result, output: Output, others: _Companions) -> list[Destination]:
+def _write_values(
+    whole: Source, options: PoolOptions, minimum: bool, run: Run, write: Write
+) -> None:
+    source, plan = options.lay_over(whole, ignore)
+    job = Job(source, plan, partial(_parts, source, Corner(), minimum, [False] * 3))
+    execute.gather(
+        job, lambda tile, parts: write(tile.target, parts[0]), run._replace(progress=ignore)
+    )
+
+
+def _destinations(
+    values: Result,
+    output: Output,
+    others: _Companions,
+    write_unmasked: Callable[[Write], None] | None,
+) -> list[Destination]:
     source, plan, _, minimum = values
     found = []
     if others.coords:
@@ -147,14 +176,15 @@ def _destinations(values: Result, output: Output, others: _Companions) -> list[D
         source, places = describe(source, plan, minimum, records=is_planar)
         found.append(Destination(*others.offsets, Result(places, plan)))
     if others.preview:
-        from .preview.canvas import PREVIEW
+        from .preview.canvas import preview_format
 
-        found.append(Destination(others.preview.location, PREVIEW, values))
+        found.append(Destination(others.preview.location, preview_format(write_unmasked), values))
     return [Destination(*output, values._replace(source=source)), *found]
 
 
 def _parts(
     source: Source,
+    corner: Corner,
     minimum: bool,
     wanted: list[bool],  # of the `_Companions`
     x: np.ndarray,
@@ -162,5 +192,7 @@ def _parts(
     **engine: Any,
 ) -> list[np.ndarray]:
     found = pool_tile(source, x, block, minimum, coords=wanted[0], offsets=wanted[1], **engine)
+    if wanted[0] and any(corner):
+        corner.move(found.coords, block.plan.axes, source.plane)
     parts = zip(wanted, (found.coords, found.offsets, found.values), strict=True)
     return [found.values, *(cells for is_wanted, cells in parts if is_wanted)]

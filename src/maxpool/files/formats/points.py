@@ -67,6 +67,6 @@ def _feature(properties: dict[str, Any]) -> str:
 def _json_cells(column: np.ndarray) -> list[Any]:
     """With the digits that the CSV has. JSON has no infinity or NaN."""
     if column.dtype.kind == "U":
-        return list(map(printable, column.tolist()))
+        return [printable(text) or None for text in column.tolist()]
     numbers = (int(cell) if isinstance(cell, np.integer) else float(str(cell)) for cell in column)
     return [number if math.isfinite(number) else None for number in numbers]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,6 @@ from ...files.formats.rasters.profile import plane_of, profile_of
 from ...files.layers import as_layers
 from ...files.metadata import Palette
 from ...files.registry import PNG, Format
-from ...files.reporting import Note
 from ...files.samples import physical
 from ...files.source import Result, Source, Write
 from ...geometry import ceil_div
@@ -31,6 +31,7 @@ _STRETCH_PERCENTILES = (2, 98)
 _DARKEST_QUARTILE = 0.15  # on the way from black to white
 # Dark blue through purple and orange to pale yellow: lightness rises all the way.
 _RAMP = np.array([(8, 8, 40), (72, 24, 112), (168, 48, 104), (240, 120, 48), (255, 244, 176)])
+_GREYS = (0.3, 0.75)  # for masked cells; the ramp has no such colour
 _RINGS = 10
 
 
@@ -71,12 +72,22 @@ class Canvas:
         area = self._cells[patch[0]]
         (np.fmin if self._minimum else np.fmax)(area, patch[1], out=area)
 
-    def save(self, path: Path, listed: tuple[np.ndarray, np.ndarray] | None = None) -> None:
-        """Ring and number the `listed` rows and columns; without any, ring the strongest spots."""
+    def save(
+        self, path: Path, listed: Sequence[np.ndarray] | None = None, unmasked: Canvas | None = None
+    ) -> None:
+        """Ring and number the `listed` rows and columns; without any, ring the strongest spots.
+
+        What only `unmasked` has is drawn in grey, so that one sees whether a mask fits.
+        """
         picture, zoom = np.empty((4, *self._cells.shape[1:]), np.uint8), self._zoom
         spots = [] if listed is None else [at // self._step for at in listed]
         picture[:3] = self._colours(spots)
         picture[3] = np.uint8(255) * ~np.isnan(self._cells).all(0)
+        if unmasked is not None:
+            band = np.fmax.reduce(unmasked._cells)
+            hidden = (picture[3] == 0) & ~np.isnan(band)
+            picture[:3, hidden] = _bytes(np.interp(_stretched(band)[hidden], (0, 1), _GREYS))
+            picture[3, hidden] = 255
         picture = picture.repeat(zoom, axis=1).repeat(zoom, axis=2)
         if listed is None:
             apart = ceil_div(2 * marks.RING_RADIUS, zoom)
@@ -106,23 +117,30 @@ class Canvas:
         return np.stack([table.astype(np.uint8)[shades] for table in tables])
 
 
+def preview_format(write_unmasked: Callable[[Write], None] | None) -> Format:
+    """Draws a result. If that has masks, `write_unmasked` makes it again without them."""
+    return Format(PNG.suffixes, create=partial(_writer, write_unmasked), stage=PNG.stage)
+
+
 @contextmanager
-def _writer(path: Path, result: Result, _: Sequence[int], note: Note) -> Iterator[Write]:
+def _writer(
+    write_unmasked: Callable[[Write], None] | None, path: Path, result: Result, *_: object
+) -> Iterator[Write]:
     profile = profile_of(result)
     count = 3 if profile.metadata.is_rgb else 1
-    canvas = Canvas(count, profile.shape, profile.metadata.palette, result.minimum)
+    blank = partial(Canvas, count, profile.shape, profile.metadata.palette, result.minimum)
 
-    def write(box: Box, values: np.ndarray) -> None:
+    def write(canvas: Canvas, box: Box, values: np.ndarray) -> None:
         for (layers, *area), cells in as_layers(result.shape, plane_of(result), box, values):
             if shown := len(range(count)[layers]):  # further layers are left out
                 part = (slice(layers.start, layers.start + shown), *area)
                 canvas.add(canvas.shrinking(result.source, part, cells[:shown]))
 
-    yield write
-    canvas.save(path)
-
-
-PREVIEW = Format(PNG.suffixes, create=_writer, stage=PNG.stage)
+    canvas, unmasked = blank(), None
+    yield partial(write, canvas)
+    if write_unmasked:
+        write_unmasked(partial(write, unmasked := blank()))
+    canvas.save(path, unmasked=unmasked)
 
 
 def _centres(cells: Sequence[np.ndarray], zoom: int) -> list[tuple[int, int]]:

@@ -1,0 +1,139 @@
+"""Where the centres of a source's pixels lie, in the CRS of a region."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ... import extras
+from ...conventions.georeferencing import WGS84, Georeferencing
+from ..handles import library_call
+from ..layers import layer_numbers
+from ..source import Source
+
+_PURPOSE = "placing a box or a mask"
+
+
+class Centres:
+    """Takes rows and columns of any shape, and gives x and y. They are NaN off the Earth.
+
+    Pixels lie where `peaks` says that they do. Longitudes are from -180 to 180 degrees.
+    """
+
+    def __init__(self, source: Source, crs: str | None, what: str) -> None:
+        place = source.georeferencing or Georeferencing()
+        is_grid = place.transform is not None or place.centres is not None
+        if not (is_grid or place.gcps or place.lon_lat or place.rpcs):
+            raise ValueError(
+                f"{what} cannot be placed on {source.name}, which is not georeferenced"
+            )
+        self._by_axes = is_grid and bool(place.crs or not crs)
+        self._by_arrays = not self._by_axes and place.lon_lat is not None
+        own = place.crs if self._by_axes else WGS84
+        if not self._by_axes and not self._by_arrays and "lon" not in _located(place, [], []):
+            raise ValueError(f"{what} cannot be placed on {source.name}, which has no known CRS")
+        if own and not crs:
+            raise ValueError(f"{what} has no CRS, so it cannot be placed on {source.name}")
+        self._arrays = _fixed(place.lon_lat, source, what) if self._by_arrays else ()
+        self._place, self._transformer = place, None
+        if own and crs and own != crs:
+            self._transformer = _transformer(own, crs, f"{what} cannot be placed on {source.name}")
+        self.turn = full_turn(crs)
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether a few pixels tell where those between them lie. A swath may have gaps."""
+        return not self._by_arrays
+
+    @property
+    def transform(self) -> tuple[float, ...] | None:
+        """The source's own, if nothing else is needed. It leaves longitudes as they are."""
+        is_direct = self._by_axes and self._transformer is None and self._place.centres is None
+        return self._place.transform if is_direct else None
+
+    def __call__(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        rows, cols = np.broadcast_arrays(rows, cols)
+        shape, rows, cols = rows.shape, rows.ravel(), cols.ravel()
+        found: Any
+        if self._by_axes:
+            found = self._place.xy(rows, cols)
+        elif self._by_arrays:
+            found = [cells[rows, cols] for cells in self._arrays]
+        else:
+            found = list(map(_located(self._place, rows, cols).get, ("lon", "lat")))
+        xy = np.array(found, float)
+        if self._transformer is not None:
+            with library_call():
+                self._transformer.transform(*xy, inplace=True)
+        xy[:, ~np.isfinite(xy).all(0)] = np.nan
+        if self.turn and (abs(xy[0]) > self.turn / 2).any():
+            xy[0] -= self.turn * np.round(xy[0] / self.turn)
+        return xy.reshape(2, *shape)
+
+
+def _fixed(lon_lat: Any, source: Source, what: str) -> tuple[np.ndarray, ...]:
+    """The arrays of longitude and latitude, unless they move, as a nest that follows a storm."""
+    first, count = lon_lat(), len(layer_numbers(source))
+    for layer in {count // 2, count - 1} - {0}:
+        if not np.array_equal(first, lon_lat(layer), equal_nan=True):
+            raise ValueError(
+                f"{what} cannot be placed on {source.name}, whose arrays of longitude and latitude "
+                "differ from layer to layer"
+            )
+    return first
+
+
+def _located(place: Georeferencing, rows: Any, cols: Any) -> dict[str, np.ndarray]:
+    extras.require("rasterio", _PURPOSE)
+    from ..formats.rasters.locating import locate
+
+    return locate(place, np.asarray(rows, np.int64), np.asarray(cols, np.int64))
+
+
+def _pyproj() -> Any:
+    with library_call():
+        return extras.require("pyproj", _PURPOSE)
+
+
+def _transformer(own: str, crs: str, failure: str) -> Any:
+    """None if the two are one CRS in different words."""
+    pyproj = _pyproj()
+    try:
+        with library_call():
+            if pyproj.CRS(own).equals(crs, ignore_axis_order=True):
+                return None
+            return pyproj.Transformer.from_crs(own, crs, always_xy=True)
+    except pyproj.exceptions.ProjError:
+        names = (pyproj.CRS(each).name for each in (own, crs))
+        raise ValueError("{}: nothing relates the CRS {} to {}".format(failure, *names)) from None
+
+
+@lru_cache(16)
+def full_turn(crs: str | None) -> float | None:
+    """360 for a CRS in degrees, or as much in its own angles. None for any other."""
+    if not crs:
+        return None
+    with library_call():
+        parsed = _pyproj().CRS(crs)
+        radians = parsed.axis_info[0].unit_conversion_factor if parsed.is_geographic else None
+    return radians and round(2 * np.pi / radians, 9)
+
+
+def goes_round(source: Source) -> bool:
+    """Whether the columns go evenly round the Earth, so that the first follows the last."""
+    place, (height, width) = source.georeferencing, (1, *source.grid_shape)[-2:]
+    if place is None or not (place.transform or place.centres or place.lon_lat) or width < 3:
+        return False
+    for cols in (np.array([0, 1, width - 1]), np.arange(width)):  # the first rules out most grids
+        rows = np.unique([0, height // 2, height - 1])
+        found = _located(place, rows.repeat(len(cols)), np.tile(cols, len(rows)))
+        if "lon" not in found:
+            return False
+        lon, lat = (found[name].reshape(len(rows), -1) for name in ("lon", "lat"))
+        step, slack = 360 / width, 360 / width / 20  # for coordinates stored as float32
+        drifts = ((lon - lon[:, :1] - way * step * cols + 180) % 360 - 180 for way in (1, -1))
+        if not (np.ptp(lat, axis=1).max() < slack and any(abs(d).max() < slack for d in drifts)):
+            return False
+    return True
