@@ -23,6 +23,7 @@ from ..boxes import Box, box_shape, chunks_meeting, whole_box, within
 from ..handles import Handle, guard_forks, library_call
 from ..source import Opening, Read
 from .containers.variables import Variable
+from .deflate import deflated
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for them
 # In the order of writing. NetCDF sums a chunk first, and h5py last.
@@ -31,7 +32,6 @@ _PIPELINES = [
     for shuffle in ([], [_SHUFFLE])
     for first, last in (([], []), ([_FLETCHER32], []), ([], [_FLETCHER32]))
 ]
-DEFLATE_LEVEL = 1
 _CHECKSUM_BYTES = 4
 _LEAST_CHUNK_BYTES = 4096  # with less, Python takes longer over a chunk than zlib does
 _LEAST_COMPILED_BYTES = 16 << 20  # of a variable; NumPy unshuffles less before LLVM has loaded
@@ -55,7 +55,7 @@ def encoded(cells: np.ndarray, chunks: Sequence[int]) -> bytes:
         cells, [(0, size - held) for size, held in zip(chunks, cells.shape, strict=True)]
     )
     planes = np.ascontiguousarray(whole).reshape(-1, 1).view(np.uint8).T.copy()
-    return extras.require("imagecodecs", "writing NetCDF").deflate_encode(planes, DEFLATE_LEVEL)
+    return deflated(planes)
 
 
 @lru_cache

@@ -165,7 +165,7 @@ def _create(
         fill_value=False if fill is None else fill,
         chunksizes=chunks,
         compression="zlib" if compressed else None,
-        complevel=hdf5_chunks.DEFLATE_LEVEL,
+        complevel=1,
         shuffle=True,
         chunk_cache=1,  # no chunk is written twice
     )

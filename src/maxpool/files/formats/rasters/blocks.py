@@ -7,14 +7,11 @@ from math import prod
 
 import numpy as np
 
-from .... import extras
 from ....geometry import ceil_div
 from ...boxes import Box, Gathering
+from ..deflate import deflated
 from . import tiff
 from .tiff import Tag
-
-# With the predictor, this is 3 times as fast as GDAL's default of 6 without, and its files smaller.
-_DEFLATE_LEVEL = 1
 
 
 class Image:
@@ -35,11 +32,11 @@ class Image:
     ) -> None:
         self._tags, self.shape, self.block, self._stored = tags, shape, block, stored
         self._is_tiled, self._compressed = is_tiled, compressed
+        # Differences of neighbours compress twice as fast, to two thirds of the size.
         self._predicts = compressed and stored in ("uint16", "int16", "uint32", "int32")
         self.gathering = Gathering(shape, (block[0] if block[0] > 1 else None, *block[1:]))
         self._grid = tuple(map(ceil_div, shape, block))
         self.offsets, self.sizes = np.zeros((2, prod(self._grid)), np.int64)
-        self._deflate = extras.require("imagecodecs", "writing a raster").deflate_encode
 
     def directory(self, is_big: bool) -> tiff.Directory:
         numbers = {tiff.HEIGHT: self.shape[1], tiff.WIDTH: self.shape[2]}
@@ -82,4 +79,4 @@ class Image:
             pixels[:, :1] = plain[:, :1]
             np.subtract(plain[:, 1:], plain[:, :-1], out=pixels[:, 1:])
         pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("<"))
-        return self._deflate(pixels, _DEFLATE_LEVEL) if self._compressed else pixels.tobytes()
+        return deflated(pixels) if self._compressed else pixels.tobytes()
