@@ -13,6 +13,7 @@ EXTRAS = {
         "rasterio",
         "cftime",
         "imagecodecs",
+        "isal",
         "netCDF4",
         "pyproj",
         "shapely",

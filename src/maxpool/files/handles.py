@@ -58,6 +58,9 @@ def guard_forks() -> None:
         )
 
 
+guard_forks()
+
+
 class Handle:
     """Gives each thread an open file, and keeps it for the next. A copy in a pickle has none.
 
