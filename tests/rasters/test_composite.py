@@ -5,25 +5,8 @@ import numpy as np
 import pytest
 import rasterio
 import xarray as xr
-from rasterio.control import GroundControlPoint
+from composites import by_points, layer_tags, moved, pixels, winners
 from scenes import UTM, assert_same, noise, opened, save, valid_pixels
-
-
-def winners(layers, minimum=False):
-    """Of masked layers: the extreme values, and the first layer that has each, or -1."""
-    best = layers.min(axis=0) if minimum else layers.max(axis=0)
-    first = (layers == best).filled(False).argmax(axis=0)
-    return best, np.where(np.ma.getmaskarray(best), -1, first)
-
-
-def pixels(path):
-    with opened(path) as file:
-        return file.read()
-
-
-def layer_tags(path):
-    with opened(path) as file:
-        return [file.tags()[f"LAYER_{i}"] for i in range(sum("LAYER" in t for t in file.tags()))]
 
 
 @pytest.mark.parametrize("flag", ["", "--min"])
@@ -164,16 +147,6 @@ def test_a_band_of_each_input_is_chosen(run):
     assert "--band" in run("composite a.tif b.tif -o out.npy", status=1).err
     run("composite a.tif b.tif -o out.npy --band 2")
     np.testing.assert_array_equal(np.load("out.npy"), np.maximum(x[1], x[3]))
-
-
-def moved(**changes):
-    terms = dict(zip("abcdef", UTM["transform"], strict=False)) | changes
-    return UTM | {"transform": rasterio.Affine(*terms.values())}
-
-
-def by_points(x):
-    points = [GroundControlPoint(row, col, x + col, row) for row in (0, 4) for col in (0, 4)]
-    return {"crs": "EPSG:4326", "gcps": points}
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,25 @@ from . import file_options, jobs, options
 @click.command("composite")
 @click.argument("paths", metavar="INPUT...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="OUTPUT", required=True, help="The file to write.")
+@click.option("--over", metavar="AXIS", help="Fold only this axis, and join the inputs along it.")
+@click.option(
+    "--every",
+    type=click.Choice(["day", "month", "year"]),
+    help="Fold over time, with a result for each such period.",
+)
+@click.option(
+    "--by",
+    metavar="B[,B]",
+    callback=file_options.parse_bands,
+    help="Take all bands from the layer where band B, or (B1-B2)/(B1+B2), is highest.",
+)
+@click.option("--mosaic", is_flag=True, help="Cover inputs that lie whole pixels apart.")
 @click.option("--which", metavar="FILE", help="Write the winning layer, from 0; -1 for none.")
+@click.option("--when", metavar="FILE", help="Write the winner's date: CF time, or YYYYMMDD.")
 @file_options.minimum
 @file_options.bands
-@jobs.mask
+@file_options.bbox
+@file_options.masks
 @file_options.nodata
 @file_options.variable
 @options.overwrite
@@ -28,6 +43,7 @@ def command(paths: tuple[str, ...], output: str, **flags: Any) -> None:
     \b
     Examples:
       maxpool composite july/*.tif -o hottest.tif --which day.tif
-      maxpool composite year.nc -o coldest.nc --min
+      maxpool composite 20*.nc -o coldest.nc --min --every year --when day.nc
+      maxpool composite scenes/*.tif -o greenest.tif --by 4,3 --mosaic
     """
     jobs.run_job("composite", "Compositing", paths, output, **flags)

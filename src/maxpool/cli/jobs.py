@@ -10,10 +10,6 @@ import click
 
 from .progress import progress_bar
 
-mask = click.option(
-    "--mask", metavar="FILE", help="A file on the same grid, whose non-zero cells are skipped."
-)
-
 
 def run_job(name: str, label: str, *paths: Any, **flags: Any) -> Any:
     """Call the function `name` under a progress bar. Its warnings are shown as notes."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,9 +31,18 @@ def pooled_cf(result: Result, note: Note) -> CFMetadata:
     cf = cf._replace(attrs=attrs, coordinates=pooled_coordinates(result, cf))
     cf = cf.regridded(partial(_pooled_attributes, result))
     attrs, coordinates = dict(cf.attrs), cf.coordinates
-    if others := [name for name in coordinates if name not in cf.dims]:
-        attrs["coordinates"] = " ".join(others)
+    if others := _auxiliary(coordinates, cf.dims):
+        attrs["coordinates"] = others
+    if bounds := [name for name, own in coordinates.items() if not set(own.dims) <= set(cf.dims)]:
+        # So xarray takes them for no data, and still opens the file as one array.
+        cf = cf._replace(group_attrs={**cf.group_attrs, "coordinates": " ".join(bounds)})
     return cf._replace(attrs=attrs, coordinates=coordinates)
+
+
+def _auxiliary(coordinates: Mapping[str, Coordinate], dims: Sequence[str]) -> str:
+    """What the attribute `coordinates` lists: neither the axes' own, nor their bounds."""
+    listed = (n for n, c in coordinates.items() if n not in dims and set(c.dims) <= set(dims))
+    return " ".join(listed)
 
 
 def with_stated_map(result: Result, cf: CFMetadata) -> CFMetadata:
@@ -57,7 +66,7 @@ def with_stated_map(result: Result, cf: CFMetadata) -> CFMetadata:
             given = coordinates[name].attrs if name in coordinates else {}
             stated = {**given, **grids.mapping_attributes(place)}
             coordinates[name] = Coordinate.of((), 0, stated)
-            attrs["coordinates"] = " ".join(n for n in coordinates if n not in cf.dims)
+            attrs["coordinates"] = _auxiliary(coordinates, cf.dims)
     return cf._replace(attrs=attrs, coordinates=coordinates)
 
 
@@ -69,7 +78,9 @@ def pooled_coordinates(result: Result, cf: CFMetadata) -> dict[str, Coordinate]:
     lone_steps = dict(zip(plane, (transform[4], transform[0]), strict=False)) if transform else {}
     pooled = {}
     for name, coordinate in cf.coordinates.items():
-        changed = [dim for dim in coordinate.dims if not windows[dim].is_identity]
+        changed = [
+            dim for dim in coordinate.dims if dim in windows and not windows[dim].is_identity
+        ]
         if changed and coordinate.load().dtype.kind not in "iufmM":
             continue  # text coordinates cannot be interpolated, so they are dropped
         if changed:

@@ -55,10 +55,6 @@ def path_list(paths: Paths) -> list[str]:
     return found
 
 
-def optional_path(path: StrPath | None) -> str | None:
-    return None if path is None else path_list(path)[0]
-
-
 class Output(NamedTuple):
     location: Location
     format: Format

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
@@ -86,12 +86,6 @@ def under_raster(source: Source, name: str, marks: Marks, note: Note, cleanup: E
     elif mask.is_georeferenced != source.is_georeferenced:
         note(f"only one of {name} and {source.name} is georeferenced; they are matched by size")
     return _hidden_by(source, *_fitted(mask, source), cleanup)
-
-
-@contextmanager
-def masked(source: Source, name: str | None, note: Note) -> Iterator[Source]:
-    with ExitStack() as cleanup:
-        yield source if name is None else under_raster(source, name, Marks(), note, cleanup)
 
 
 def under_polygons(source: Source, name: str, vectors: Vectors, cleanup: ExitStack) -> Source:

@@ -1,28 +1,31 @@
-"""Several files on one grid, as one source with a leading axis of layers."""
+"""Several files on one grid as one source, joined along their first axis."""
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
 from ... import dtypes
 from .. import samples
 from ..alignment import grid_difference
-from ..boxes import Box, assembled
-from ..source import Packing, Source, Storage, common_chunks, is_complex
-from .values import physical
+from ..boxes import Box, assembled, overlap, within
+from ..source import Source, Storage, common_chunks, is_complex
 
 
-def stacked(parts: Sequence[Source]) -> Source:
-    """Shaped (inputs, rows, columns), or (inputs, bands, rows, columns).
+def joined(parts: Sequence[Source]) -> Source:
+    """Its cells have one type and one mark for missing data.
 
-    Its cells have one type and one mark for missing data. The `parts` have to share their scales,
-    as `on_one_scale` sees to, and the first describes all axes but the new one.
+    The `parts` have to share their other axes, and their scales.
     """
     first, dtype = parts[0], np.result_type(*{part.dtype for part in parts})
-    shape = (len(parts), *first.shape)
+    if len(parts) == 1:
+        return first
+    starts = [0, *accumulate(part.shape[0] for part in parts)]
+    shape = (starts[-1], *first.shape[1:])
     nodata, masked = _held_nodata(first, dtype), any(part.masked for part in parts)
     is_remarked = len({repr(_held_nodata(part, dtype)) for part in parts}) > 1
     if is_remarked:
@@ -34,13 +37,12 @@ def stacked(parts: Sequence[Source]) -> Source:
     return first._replace(
         shape=shape,
         dtype=dtype,
-        read=partial(_read, parts, dtype, is_remarked),
-        chunks=(1, *common_chunks([part.chunks or (1,) * len(part.shape) for part in parts])),
+        read=partial(_read, parts, starts, dtype, is_remarked),
+        chunks=common_chunks([part.chunks or (1,) * len(part.shape) for part in parts]),
         sequential=any(part.sequential for part in parts),
         files=tuple(file for part in parts for file in part.files),
         nodata=nodata,
         masked=masked,
-        map_axes=(len(shape) - 2, len(shape) - 1),
         storage=Storage(
             type_name=types.pop() if len(types) == 1 else None,
             compressed=any(part.storage.compressed for part in parts),
@@ -53,27 +55,12 @@ def stacked(parts: Sequence[Source]) -> Source:
     )
 
 
-def on_one_scale(parts: list[Source]) -> list[Source]:
-    """The same list if the `parts` share their scales, and else their physical values."""
-
-    def packing(part: Source) -> tuple[Packing, ...]:
-        return part.packing if part.scales_differ else part.packing[:1]
-
-    return parts if len(set(map(packing, parts))) == 1 else list(map(physical, parts))
-
-
-def check_alike(part: Source, first: Source) -> None:
+def check_one_grid(part: Source, first: Source) -> None:
     difference = grid_difference(part, first) if part is not first else None
     if not difference and part.is_georeferenced != first.is_georeferenced:
         difference = "only one of them is georeferenced"
     if difference:
         raise ValueError(f"{part.name} is not on the grid of {first.name}: {difference}")
-    if part.shape != first.shape:
-        counts = [len(source.band_numbers) for source in (part, first)]
-        raise ValueError(
-            f"the number of bands is {counts[0]} in {part.name} and {counts[1]} in {first.name}; "
-            "choose with --band"
-        )
 
 
 def _held_nodata(part: Source, dtype: np.dtype) -> float | None:
@@ -84,13 +71,18 @@ def _held_nodata(part: Source, dtype: np.dtype) -> float | None:
     return float(held) if dtype.kind == "f" else held
 
 
-def _read(parts: Sequence[Source], dtype: np.dtype, is_remarked: bool, box: Box) -> np.ndarray:
-    def layer(number: int) -> tuple[Box, np.ndarray]:
-        stored = parts[number].read(box[1:])
+def _read(
+    parts: Sequence[Source], starts: list[int], dtype: np.dtype, is_remarked: bool, box: Box
+) -> np.ndarray:
+    def layers(number: int) -> tuple[Box, np.ndarray]:
+        own = [slice(starts[number], starts[number + 1])]
+        run = overlap(box[:1], own)
+        stored = parts[number].read((*within(run, own), *box[1:]))
         x = stored.astype(dtype, copy=False)
         if is_remarked:
             absent = samples.missing(stored, parts[number].nodata)
             x = np.ma.MaskedArray(x, absent) if dtype.kind in "biu" else np.where(absent, np.nan, x)
-        return (slice(number, number + 1), *box[1:]), x[None]
+        return (*run, *box[1:]), x
 
-    return assembled(box, map(layer, range(box[0].start, box[0].stop)))
+    numbers = range(bisect_right(starts, box[0].start) - 1, bisect_left(starts, box[0].stop))
+    return assembled(box, map(layers, numbers))

@@ -43,6 +43,7 @@ class Destination(NamedTuple):
     format: Format
     result: Result
     levels: Sequence[Plan] | None = None  # of a pyramid: the smaller ones, over the same source
+    axes: Sequence[int] | None = None  # of the job's result, if this one has only some of them
 
 
 def gather(job: Job, take: Callable[[Block, Any], None], run: Run) -> None:
@@ -92,7 +93,7 @@ def _attempt(
         writes: list[tuple[Write, Box]] = []
         for each, draft, way in zip(destinations, drafts, ways, strict=True):
             name, leading = each.location.name, each.result.shape[: each.result.is_coords]
-            chunks = (*leading, *tiling.shape)
+            chunks = (*leading, *(tiling.shape[at] for at in each.axes or range(len(tiling.shape))))
             if draft is not None:
                 stack.enter_context(failing_to("write", name))
             for store in stack.enter_context(_created(each, way.stored, draft, chunks, run.note)):
@@ -182,7 +183,7 @@ class _Monotonic:
 
 
 def _note_changes(destination: Destination, way: Marking, note: Note) -> None:
-    location, row, result, _ = destination
+    location, row, result = destination[:3]
     source = result.source
     if source.is_scaled and not row.holds.packing:
         note(f"the values are as stored: the scale and offset of {source.name} are not applied")

@@ -139,6 +139,9 @@ def _describe(file: Any, cf: CFMetadata, shape: Sequence[int]) -> None:
         file.createDimension(dim, size)
     for name, (dims, attrs, load) in cf.coordinates.items():
         values = load()
+        for dim, size in zip(dims, values.shape, strict=True):
+            if dim not in file.dimensions:  # that of bounds
+                file.createDimension(dim, size)
         if values.dtype.kind == "M":
             values = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
             attrs = {**attrs, "units": "seconds since 1970-01-01"}
