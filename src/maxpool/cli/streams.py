@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from typing import Any, TextIO
 
 
@@ -24,18 +25,32 @@ class _Closed(io.RawIOBase):
 def dependable_output() -> Iterator[None]:
     """Within this, a result that does not reach standard output in full raises OSError."""
     _occupy_closed_descriptors()
-    stream = sys.stdout
-    if stream is None:
-        stream = io.TextIOWrapper(_Closed(), "utf-8", write_through=True)
-    elif isinstance(getattr(stream, "buffer", None), io.FileIO):
-        # Under PYTHONUNBUFFERED a write may take only some of its bytes, and raise nothing.
-        raw = io.FileIO(stream.fileno(), "w", closefd=False)
-        stream = io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, stream.errors)
-    with redirect_stdout(stream):
-        try:
-            yield
-        finally:
-            _flush(stream)
+    with ExitStack() as stack:
+        stream: Any = sys.stdout
+        if stream is None:
+            stream = io.TextIOWrapper(_Closed(), "utf-8", write_through=True)
+        elif stream is sys.__stdout__:
+            # Always buffered: under PYTHONUNBUFFERED a write may take only some of its bytes.
+            raw = io.FileIO(stack.enter_context(_kept_from_libraries(stream)), "w", closefd=False)
+            stream = io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, stream.errors)
+        stack.enter_context(redirect_stdout(stream))
+        stack.callback(_flush, stream)
+        yield
+
+
+@contextmanager
+def _kept_from_libraries(stream: TextIO) -> Iterator[int]:
+    """A descriptor of the command's own, since GDAL's GRIB reader prints its remarks there."""
+    stream.flush()
+    own = os.dup(stream.fileno())
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+    try:
+        yield own
+    finally:
+        ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
+        os.dup2(own, stream.fileno())
+        os.close(own)
 
 
 def _flush(stream: TextIO) -> None:

@@ -62,7 +62,7 @@ def without_shape(attrs: Attributes) -> dict[Any, Any]:
     return {key: value for key, value in attrs.items() if key not in _OF_EVERY_AXIS}
 
 
-def restated(attrs: Attributes, place: Georeferencing, shape: tuple[int, int]) -> dict[Any, Any]:
+def restated(attrs: Attributes, place: Georeferencing, shape: tuple[int, ...]) -> dict[Any, Any]:
     """For a grid that is known to lie at `place`. It gains no attribute that it did not have."""
     new = grid_mapping.attributes(place._replace(crs=None)) | _of_shape(shape)
     if (transform := place.transform) is not None:
@@ -112,7 +112,7 @@ def _updated(attrs: Attributes, new: dict[str, Any]) -> dict[Any, Any]:
     return {key: kept[key] for key in attrs if key in kept}
 
 
-def _of_shape(shape: tuple[int, int]) -> dict[str, Any]:
+def _of_shape(shape: tuple[int, ...]) -> dict[str, Any]:
     return {"spatial:shape": list(shape), "proj:shape": list(shape)}
 
 

@@ -14,6 +14,7 @@ from .georeferencing import WGS84
 from .units import Unit
 
 _EQUATOR_METRES = 40_075_000
+_METRE_IN_WKT = ('"metre",1]', '"metre",1,')
 _LATITUDE = "latitude_of_projection_origin"
 # Files mix up the names in each group. pyproj reads one of them, and takes 0 or 1 if it is absent.
 _LONGITUDES = (
@@ -110,6 +111,8 @@ def to_parameters(crs: str) -> dict[str, Any]:
 
 def unit(crs: str) -> Unit:
     """The unit of the CRS's own axes."""
+    if crs.startswith("PROJC") and crs.rpartition("UNIT[")[2].startswith(_METRE_IN_WKT):
+        return Unit(1.0)  # the usual case need not wait for pyproj's import
     found = parsed(crs)
     size = found.axis_info[0].unit_conversion_factor
     return Unit(round(math.degrees(size), 12), True) if found.is_geographic else Unit(size)
@@ -117,12 +120,33 @@ def unit(crs: str) -> Unit:
 
 def factor(crs: str, name: str, attrs: Attributes) -> float:
     """What turns the values of the axis `name` into the unit of the `crs`."""
-    given, own = units.of(attrs), unit(crs)
-    if given is None:
+    if (given := units.of(attrs)) is None:
         return 1
+    own = unit(crs)
     if given.is_angle == own.is_angle:
         return 1 if math.isclose(given.size, own.size, rel_tol=1e-12) else given.size / own.size
     if given.is_angle and (height := to_parameters(crs).get("perspective_point_height")):
         return math.radians(given.size) * height  # a geostationary satellite's scan angle
     wanted = "an angle" if own.is_angle else "a length"
     raise NotUnderstood(f"{name} in {text(attrs, 'units')!r}, where its CRS needs {wanted}")
+
+
+def projected(crs: Any, lons: list[float], lats: list[float]) -> Any:
+    """`x` and `y` in a `parsed` CRS, of degrees on its own datum."""
+    pyproj = extras.require("pyproj", "a grid mapping")
+    return pyproj.Transformer.from_crs(crs.geodetic_crs, crs, always_xy=True).transform(lons, lats)
+
+
+def distances(
+    crs: str, x: np.ndarray, y: np.ndarray, lon: np.ndarray, lat: np.ndarray
+) -> tuple[float, float]:
+    """In metres, from the first `lon` and `lat`: to `x` and `y`, and to the second; or NaN."""
+    pyproj = extras.require("pyproj", "a grid mapping")
+    try:
+        own = pyproj.Transformer.from_crs(crs, WGS84, always_xy=True).transform(
+            *map(float, (x[0], y[0]))
+        )
+    except pyproj.exceptions.ProjError:
+        return np.nan, np.nan
+    earth, first = pyproj.Geod(ellps="WGS84"), (float(lon[0]), float(lat[0]))
+    return earth.inv(*first, *own)[2], earth.inv(*first, float(lon[1]), float(lat[1]))[2]

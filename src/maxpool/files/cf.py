@@ -10,7 +10,9 @@ import numpy as np
 
 from ..conventions import grid_attributes, grid_mapping, grids, missing, packing
 from ..conventions.attributes import Attributes, numbers
+from ..conventions.axes import claimed_direction, geographic_direction, has_map_units
 from ..conventions.coordinates import pooled as pool_coordinate
+from ..conventions.georeferencing import Georeferencing
 from ..geometry import Axis
 from .boxes import Box
 from .metadata import CFMetadata, Coordinate
@@ -55,7 +57,8 @@ def with_stated_map(result: Result, cf: CFMetadata) -> CFMetadata:
         *(result.plan.every_axis[axis] for axis in source.map_axes)
     )
     for axis, way in zip(source.map_axes, "yx", strict=True):
-        if (own := coordinates.get(dim := source.dims[axis])) is not None:
+        own = coordinates.get(dim := source.dims[axis])
+        if own is not None and _is_map_axis(dim, coordinates, source.georeferencing):
             about, factor = grids.stated_axis(dim, own.attrs, way, place.crs)
             own = own if factor == 1 else own.then(partial(np.multiply, np.float64(factor)))
             coordinates[dim] = own._replace(attrs=about)
@@ -68,6 +71,17 @@ def with_stated_map(result: Result, cf: CFMetadata) -> CFMetadata:
             coordinates[name] = Coordinate.of((), 0, stated)
             attrs["coordinates"] = _auxiliary(coordinates, cf.dims)
     return cf._replace(attrs=attrs, coordinates=coordinates)
+
+
+def _is_map_axis(dim: str, coordinates: Mapping[str, Coordinate], place: Georeferencing) -> bool:
+    """Whether the coordinate named `dim` is what places the cells, and does not just count them."""
+    attrs = coordinates[dim].attrs
+    if not (place.transform or place.centres) or not has_map_units(attrs):
+        return False
+    return bool(claimed_direction(dim, attrs)) or not any(
+        own.dims == (dim,) and geographic_direction(name, own.attrs)
+        for name, own in coordinates.items()
+    )
 
 
 def pooled_coordinates(result: Result, cf: CFMetadata) -> dict[str, Coordinate]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,13 +12,16 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ...conventions.attributes import text
-from ...conventions.axes import geographic_direction
+from ... import extras
+from ...conventions import hdf_eos, odim
+from ...conventions.attributes import NotUnderstood, text
+from ...conventions.georeferencing import Georeferencing
 from ..boxes import Box
+from ..cf import with_map
 from ..handles import Handle, guard_forks, library_call
 from ..location import Location
-from ..source import Opening, Source
-from .containers.source import open_layered
+from ..source import Opening, Read, Source
+from .containers.source import chosen_variable, layered_source
 from .containers.variables import Container, Variable, reading
 from .hdf5_chunks import with_parallel_decoding
 
@@ -25,15 +30,16 @@ guard_forks()
 _SUFFIXES = (".h5", ".hdf5", ".he5", ".hdf")
 _BOOKKEEPING = ("CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST", "_N")
 _BARE_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
-# HDF-EOS, bathymetry, KEA, S-100 and COSMO-SkyMed have their own ways to place a grid.
-_PRODUCT_MARKS = ("HDFEOS INFORMATION", "BAG_root", "BAND1", "productSpecification", "Mission ID")
+# Bathymetry, KEA, S-100 and COSMO-SkyMed have their own ways to lay out and place a grid.
+_PRODUCT_MARKS = ("BAG_root", "BAND1", "productSpecification", "Mission ID")
+_COMPLEX_PARTS = (("r", "i"), ("re", "im"), ("real", "imag"))
+_EOS_STRUCTURE = "HDFEOS INFORMATION/StructMetadata"
 
 
 def dialect(location: Location) -> str | None:
     """Which reader the file is for: "netcdf", "hdf5", or None for GDAL."""
     with reading(location.name), library_call(serial=True), h5py.File(location.path) as file:
-        is_product = any(mark in file or mark in file.attrs for mark in _PRODUCT_MARKS)
-        if is_product or text(_attributes(file), "Conventions").startswith("ODIM"):
+        if any(mark in file or mark in file.attrs for mark in _PRODUCT_MARKS):
             return None
         is_netcdf = "_NCProperties" in file.attrs and location.suffix not in _SUFFIXES
         return "netcdf" if is_netcdf else "hdf5"
@@ -43,39 +49,91 @@ def open_hdf5(opening: Opening) -> Source:
     handle = Handle(partial(h5py.File, opening.location.path, rdcc_nbytes=1 << 20), serial=True)
     opening.cleanup.callback(handle.close)
     with reading(opening.location.name), handle.use() as file:
-        variables, groups = {}, {"": _attributes(file)}
-
-        def visit(path: str, item: Any) -> None:
-            if isinstance(item, h5py.Group):
-                groups[path] = _attributes(item)
-            elif isinstance(item, h5py.Dataset) and _holds_cells(item):
-                variables[path] = with_parallel_decoding(
-                    _variable(handle, path, item), handle, path
-                )
-
-        file.visititems(visit)
-    variables |= _named_by_size(variables)
-    return open_layered(opening, Container(variables, groups))
-
-
-def _named_by_size(variables: dict[str, Variable]) -> dict[str, Variable]:
-    """Few writers attach scales. Beside latitudes and longitudes, lengths can tell the axes."""
-    names: dict[str, dict[int, str]] = {}  # for each group that has such
+        items = _items(file, opening)
+        groups = {p: _attributes(item) for p, item in items.items() if isinstance(item, h5py.Group)}
+        datasets = {p: item for p, item in items.items() if _holds_cells(item)}
+        variables = {path: _variable(handle, path, item) for path, item in datasets.items()}
+        files = dict.fromkeys(os.path.abspath(item.file.filename) for item in datasets.values())
+        structure = "".join(
+            _decoded(item[()]) for p, item in datasets.items() if p.startswith(_EOS_STRUCTURE)
+        )
+    eos = hdf_eos.dimensions(structure)
     for path, variable in variables.items():
-        group, name = posixpath.split(path)
-        if not variable.dims and geographic_direction(name, variable.attrs):
-            is_line = len(variable.shape) == 1
-            names.setdefault(group, {}).update({variable.shape[0]: name} if is_line else {})
-    return {
-        path: variable._replace(dims=tuple(known.get(n, f"dim_{n}") for n in variable.shape))
-        for path, variable in variables.items()
-        if (known := names.get(posixpath.dirname(path))) is not None
-        and not variable.dims
-        and len(set(variable.shape)) == len(variable.shape)
-    }
+        if len(eos.get(path, ())) == len(variable.shape) and not variable.dims:
+            variables[path] = variable._replace(dims=eos.get(path, ()))
+        elif _is_radar(path, groups) and len(variable.shape) == 2:
+            attrs = {**odim.attributes(path, groups), **variable.attrs}
+            variables[path] = variable._replace(
+                dims=("y", "x"), attrs=odim.with_cf_packing(attrs, is_odim=True)
+            )
+    container = Container(variables, groups)
+    path = chosen_variable(opening, container)
+    source = layered_source(opening, container, path)._replace(files=tuple(files))
+    try:
+        if source.georeferencing is None and len(source.shape) > 1:
+            if _is_radar(path, groups) and len(source.shape) == 2:
+                return _placed(source, (0, 1), odim.georeferencing(path, groups, source.shape))
+            if hdf_eos.is_grid(path):
+                return _placed_by_gdal(opening, source, path)
+    except NotUnderstood as error:
+        opening.note(f"{source.name} has {error}, so it has no longitudes and latitudes")
+    return source
+
+
+def _items(file: Any, opening: Opening) -> dict[str, Any]:
+    """Every group and dataset under one of its names, and what lies around the one asked for."""
+    items, links = {"": file}, dict[str, Any]()
+    file.visititems(items.__setitem__)
+    file.visititems_links(links.__setitem__)
+    for path in (path for path, link in links.items() if isinstance(link, h5py.ExternalLink)):
+        if (item := file.get(path)) is None:
+            opening.note(
+                f"{opening.location.name} links {path} to {links[path].filename}, "
+                "which is not there"
+            )
+            continue
+        items[path] = item
+        if isinstance(item, h5py.Group):
+            item.visititems(lambda name, inner, at=path: items.__setitem__(f"{at}/{name}", inner))
+    path = posixpath.normpath(opening.variable or ".").strip("/")
+    while opening.variable and path in file and path not in ("", "."):  # links may lead there
+        path = posixpath.dirname(path)
+        members = file[path or "/"].items()
+        items |= {posixpath.join(path, name): item for name, item in members if item is not None}
+    return items
+
+
+def _is_radar(path: str, groups: Mapping[str, Any]) -> bool:
+    return odim.is_array(path) and any(posixpath.basename(name) == "what" for name in groups)
+
+
+def _placed_by_gdal(opening: Opening, source: Source, path: str) -> Source:
+    """GDAL knows the projections of HDF-EOS grids."""
+    extras.require("rasterio", f"placing {source.name} on the map")
+    from .rasters.metadata import read_georeferencing
+    from .rasters.reading import handle_on, in_use
+
+    dims, place = source.dims, None
+    rows, cols = (dims.index(d) if d in dims else at for at, d in ((-2, "YDim"), (-1, "XDim")))
+    plane = rows % len(source.shape), cols % len(source.shape)
+    name = f'HDF5:"{opening.location.utf8_path(opening.cleanup)}"://{path.replace(" ", "_")}'
+    with suppress(OSError), in_use(source.name, handle_on(opening, name)) as dataset:
+        if dataset.shape == tuple(source.shape[axis] for axis in plane):
+            place = read_georeferencing(dataset)
+    if place is None or place.transform is None or place.crs is None:
+        raise NotUnderstood("an HDF-EOS grid that GDAL cannot place")
+    return _placed(source, plane, place)
+
+
+def _placed(source: Source, plane: tuple[int, int], place: Georeferencing) -> Source:
+    assert source.cf
+    placed = source._replace(map_axes=plane, georeferencing=place)
+    return placed._replace(cf=with_map(source.cf, placed))
 
 
 def _holds_cells(dataset: Any) -> bool:
+    if not isinstance(dataset, h5py.Dataset):
+        return False
     label = dataset.attrs.get("NAME") if dataset.is_scale else None
     is_bare = isinstance(label, bytes) and label.startswith(_BARE_DIMENSION)
     return dataset.shape is not None and not is_bare
@@ -93,6 +151,8 @@ def _attributes(owner: Any) -> dict[str, Any]:
 def _decoded(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.flat[0]
+    if isinstance(value, np.void) and _is_complex_pair(value.dtype):
+        value = value[0]  # a fill value, which is compared with the real part
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
@@ -103,13 +163,32 @@ def _variable(handle: Handle, path: str, dataset: Any) -> Variable:
         posixpath.basename(scale) if scale else axis.label
         for scale, axis in zip(scales, dataset.dims, strict=True)
     ]
+    listed = [name.strip() for name in text(attrs, "DimensionNames").split(",")]  # as in GPM
+    dims = listed if not any(dims) and len(listed) == dataset.ndim else dims
     if dataset.is_scale and dataset.ndim == 1:
         dims = [posixpath.basename(path)]
     elif any(scales):  # a scale may be in any group
         attrs["coordinates"] = " ".join([*filter(None, scales), text(attrs, "coordinates")])
     names = tuple(dim or f"dim_{i}" for i, dim in enumerate(dims)) if any(dims) else ()
     read, compressed = partial(_read, handle, path), dataset.compression is not None
-    return Variable(dataset.shape, dataset.dtype, read, names, attrs, dataset.chunks, compressed)
+    variable = Variable(dataset.shape, dataset.dtype, read, names, attrs, dataset.chunks, compressed)
+    if not _is_complex_pair(dataset.dtype):
+        return with_parallel_decoding(variable, handle, path)
+    dtype = np.result_type(np.complex64, dataset.dtype[0])
+    return variable._replace(dtype=dtype, read=partial(_read_complex, read, dtype))
+
+
+def _is_complex_pair(dtype: np.dtype) -> bool:
+    """Such as two 16-bit floats, for which NumPy has no complex type."""
+    names = tuple(name.lower() for name in dtype.names or ())
+    return names in _COMPLEX_PARTS and dtype[0].kind == dtype[1].kind in "if"
+
+
+def _read_complex(read: Read, dtype: np.dtype, box: Box) -> np.ndarray:
+    pairs = read(box)
+    cells = np.empty(pairs.shape, dtype)
+    cells.real, cells.imag = (pairs[name] for name in pairs.dtype.names or ())
+    return cells
 
 
 def _read(handle: Handle, path: str, box: Box) -> np.ndarray:

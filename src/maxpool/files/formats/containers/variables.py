@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,10 @@ import numpy as np
 from ....conventions import grid_mapping
 from ....conventions.attributes import Attributes, text
 from ....conventions.axes import geographic_direction
+from ....conventions.coordinates import decoded
+from ...boxes import Box, box_shape
 from ...reporting import FileError, failing_to
-from ...source import Read
+from ...source import Read, check_block
 
 
 class Variable(NamedTuple):
@@ -24,6 +27,20 @@ class Variable(NamedTuple):
     attrs: Attributes
     chunks: tuple[int, ...] | None
     compressed: bool = False
+    lon_lat: tuple[str, ...] = ()  # the paths of its longitudes and latitudes, once they are found
+
+    def along(self, dims: Mapping[int, str]) -> Variable:
+        """With these names for its axes. Those that are left out have one cell, and are dropped."""
+        return self._replace(
+            shape=tuple(self.shape[axis] for axis in dims),
+            read=partial(_read_squeezed, self.read, len(self.shape), tuple(dims)),
+            dims=tuple(dims.values()),
+        )
+
+
+def _read_squeezed(read: Read, ndim: int, axes: tuple[int, ...], box: Box) -> np.ndarray:
+    sides = dict(zip(axes, box, strict=True))
+    return read(tuple(sides.get(at, slice(0, 1)) for at in range(ndim))).reshape(box_shape(box))
 
 
 class Container(NamedTuple):
@@ -41,27 +58,25 @@ class Container(NamedTuple):
                 return None
             group = posixpath.dirname(group)
 
-    def coordinates(self, path: str) -> list[str]:
-        """The paths of the variables that say where the cells of this one are."""
+    def named_by(self, path: str) -> list[str]:
+        """The variables that this one names: as its dimensions, or in `coordinates`."""
         variable, group = self.variables[path], posixpath.dirname(path)
         names = [*variable.dims, *text(variable.attrs, "coordinates").split()]
         names += text(self.groups.get(group, {}), "coordinates").split()
-        found = [self.find(name, path) for name in names]
+        found = dict.fromkeys(self.find(name, path) for name in names)
+        return [other for other in found if other and other != path]
+
+    def coordinates(self, path: str) -> list[str]:
+        """The paths of the variables that say where the cells of this one are."""
+        variable = self.variables[path]
         sizes = set(zip(variable.dims, variable.shape, strict=False))
-        found += [
-            other
-            for other, candidate in self.variables.items()
-            if text(candidate.attrs, "units").startswith("degree")
-            and posixpath.dirname(other) == group
-            and geographic_direction(posixpath.basename(other), candidate.attrs)
-            and not geographic_direction(posixpath.basename(path), variable.attrs)
-        ]
 
         def fits(other: Variable) -> bool:
             named = set(zip(other.dims, other.shape, strict=False))
             return len(named) == len(other.shape) and named <= sizes
 
-        return [p for p in dict.fromkeys(found) if p and p != path and fits(self.variables[p])]
+        found = dict.fromkeys([*self.named_by(path), *variable.lon_lat])
+        return [other for other in found if fits(self.variables[other])]
 
     def grid_mappings(self, path: str) -> list[str]:
         names = grid_mapping.names(self.variables[path].attrs) or [grid_mapping.USUAL_NAME]
@@ -75,13 +90,17 @@ class Container(NamedTuple):
             describing.update(self.find(name, path) for name in " ".join(named).split())
             describing.update(self.find(dim, path) for dim in variable.dims)
             describing.update(self.grid_mappings(path))
-            if variable.dims:
-                describing.update(self.coordinates(path))
-        return sorted(
+            describing.update(self.coordinates(path) if variable.dims else ())
+        paths = sorted(
             path
             for path, variable in self.variables.items()
             if variable.shape and variable.dtype.kind in "biufc" and path not in describing
         )
+        return [
+            path
+            for path in paths
+            if not geographic_direction(posixpath.basename(path), self.variables[path].attrs)
+        ] or paths
 
 
 def chosen(name: str, wanted: str | None, offered: list[str], others: list[str]) -> str:
@@ -89,14 +108,26 @@ def chosen(name: str, wanted: str | None, offered: list[str], others: list[str])
     if wanted is None and len(offered) == 1:
         return offered[0]
     if wanted is not None:
-        for spell in (str, lambda path: path.replace(" ", "_"), posixpath.basename):
-            matches = {path for path in (*offered, *others) if spell(path) == wanted.strip("/")}
+        exact = posixpath.normpath(wanted).strip("/")
+        for spell in (str, _as_gdal, posixpath.basename, lambda p: _as_gdal(posixpath.basename(p))):
+            matches = {path for path in (*offered, *others) if spell(path) == exact}
             if len(matches) == 1:
                 return matches.pop()
     if not offered:
         raise FileError(f"{name} holds no data array")
     problem = "holds several arrays" if wanted is None else f"has no array {wanted!r}"
     raise FileError(f"{name} {problem}; choose with --variable from {', '.join(offered)}")
+
+
+def read_coordinate(file: str, name: str, variable: Variable, box: Box) -> np.ndarray:
+    """Unpacked, with NaN for missing cells."""
+    with reading(file):
+        check_block(variable.chunks or (), variable.dtype)
+        return decoded(name, np.asarray(variable.read(box)), variable.attrs)
+
+
+def _as_gdal(path: str) -> str:
+    return path.replace(" ", "_")
 
 
 @contextmanager

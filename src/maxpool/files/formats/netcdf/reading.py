@@ -14,7 +14,7 @@ from ....conventions.attributes import numbers
 from ...boxes import Box
 from ...handles import Handle, guard_forks
 from ...source import Opening, Source
-from ..containers.source import open_layered
+from ..containers.source import chosen_variable, layered_source
 from ..containers.variables import Container, Variable, reading
 from ..hdf5_chunks import raw_handle, with_parallel_decoding
 from .classic import check_complete
@@ -45,7 +45,7 @@ def open_netcdf(opening: Opening) -> Source:
                 },
                 {at: _attributes(group) for at, group in groups.items()},
             )
-    return open_layered(opening, container, north_up=True)
+    return layered_source(opening, container, chosen_variable(opening, container), north_up=True)
 
 
 def default_fill(dtype: np.dtype) -> Any:
@@ -86,9 +86,7 @@ def _attributes(owner: Any) -> dict[str, Any]:
 def _variable(handle: Handle, path: str, found: Any) -> Variable:
     is_ragged = isinstance(found.datatype, netCDF4.VLType)
     dtype, attrs = np.dtype(object if is_ragged else found.dtype), _attributes(found)
-    # As netCDF4 has it: bytes have no value to spare, unless their file was filled with one.
-    is_exempt = dtype.itemsize == 1 and found.get_fill_value() is None
-    is_exempt |= packing.meant_type(dtype, attrs) != dtype
+    is_exempt = dtype.itemsize == 1 or packing.meant_type(dtype, attrs) != dtype
     if "_FillValue" not in attrs and not is_exempt and (fill := default_fill(dtype)) is not None:
         attrs["missing_value"] = [*numbers(attrs, "missing_value"), fill]
     chunking, filters = found.chunking(), found.filters() or {}

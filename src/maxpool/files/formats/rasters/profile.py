@@ -11,6 +11,7 @@ from .... import dtypes
 from ....arguments import is_sequence
 from ....conventions.attributes import Attributes, text
 from ....conventions.georeferencing import Georeferencing
+from ....conventions.grid_attributes import without_shape
 from ...cf import pooled_coordinates
 from ...layers import layer_axes, names_along
 from ...metadata import RGB, Band, CFMetadata, Metadata
@@ -71,7 +72,7 @@ def profile_of(result: Result) -> Profile:
 
 def _from_cf(result: Result, cf: CFMetadata, plane: Sequence[int], band: Band) -> Metadata:
     """Like `band`, one for each layer. The attributes become the tags that GDAL makes of them."""
-    source, shape = result.source, result.plan.out_shape
+    source, shape, cf = result.source, result.plan.out_shape, cf.regridded(without_shape)
     sizes = {source.dims[axis]: shape[axis] for axis in layer_axes(len(shape), plane)}
     along = {n: c for n, c in cf.coordinates.items() if set(c.dims) <= sizes.keys()}
     coordinates = pooled_coordinates(result, cf._replace(coordinates=along))
