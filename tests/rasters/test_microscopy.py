@@ -105,7 +105,9 @@ def test_planes_in_any_order_and_in_sister_files(run, companion):
 def test_series_and_levels(run):
     with tifffile.TiffWriter("in.ome.tif") as file:
         for name, cells in zip(("A1", "B2"), CELLS[:, :2, 0], strict=True):
-            file.write(cells, subifds=1, photometric=1, metadata={"axes": "ZYX", "Name": name, **SIZES})
+            file.write(
+                cells, subifds=1, photometric=1, metadata={"axes": "ZYX", "Name": name, **SIZES}
+            )
             file.write(cells[:, ::2, ::2], subfiletype=1, photometric=1)
     assert "--variable from A1, B2" in run("peaks in.ome.tif", status=1).err
     for name, step in (("B2", 1), ("1", 1), ("B2/1", 2)):

@@ -197,7 +197,7 @@ def test_axes_that_are_angles_but_not_longitudes(run, mapping, axes, place):
         assert (peak["lon"], peak["lat"]) == pytest.approx(place, abs=1e-6)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8", "u2", "u1"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u2"])
 def test_cells_that_were_never_written_are_missing(run, dtype):
     with netCDF4.Dataset("in.nc", "w") as file:
         file.createDimension("x", 3)

@@ -26,10 +26,10 @@ def dependable_output() -> Iterator[None]:
     """Within this, a result that does not reach standard output in full raises OSError."""
     _occupy_closed_descriptors()
     with ExitStack() as stack:
-        stream: Any = sys.stdout
+        stream, is_own = sys.stdout, sys.stdout is sys.__stdout__
         if stream is None:
             stream = io.TextIOWrapper(_Closed(), "utf-8", write_through=True)
-        elif stream is sys.__stdout__:
+        elif is_own:
             # Always buffered: under PYTHONUNBUFFERED a write may take only some of its bytes.
             raw = io.FileIO(stack.enter_context(_kept_from_libraries(stream)), "w", closefd=False)
             stream = io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, stream.errors)

@@ -33,7 +33,9 @@ def attributes(path: str, groups: Mapping[str, Attributes]) -> dict[str, Any]:
         group = posixpath.dirname(group)
 
 
-def georeferencing(path: str, groups: Mapping[str, Attributes], shape: Sequence[int]) -> Georeferencing:
+def georeferencing(
+    path: str, groups: Mapping[str, Attributes], shape: Sequence[int]
+) -> Georeferencing:
     """Of an image or a composite, from the projection and the outer corners in `where`."""
     where = {**groups.get("where", {}), **groups.get(f"{path.partition('/')[0]}/where", {})}
     lons, lats = ([number(where, f"{at}_{way}") for at in ("LL", "UR")] for way in ("lon", "lat"))

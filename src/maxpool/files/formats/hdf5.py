@@ -171,7 +171,9 @@ def _variable(handle: Handle, path: str, dataset: Any) -> Variable:
         attrs["coordinates"] = " ".join([*filter(None, scales), text(attrs, "coordinates")])
     names = tuple(dim or f"dim_{i}" for i, dim in enumerate(dims)) if any(dims) else ()
     read, compressed = partial(_read, handle, path), dataset.compression is not None
-    variable = Variable(dataset.shape, dataset.dtype, read, names, attrs, dataset.chunks, compressed)
+    variable = Variable(
+        dataset.shape, dataset.dtype, read, names, attrs, dataset.chunks, compressed
+    )
     if not _is_complex_pair(dataset.dtype):
         return with_parallel_decoding(variable, handle, path)
     dtype = np.result_type(np.complex64, dataset.dtype[0])

@@ -115,7 +115,9 @@ def _new_array(
         attrs[metadata.DIMENSIONS] = list(dims)
         if nodata is None and dtype.kind in "biu":
             fill = None  # xarray would mask it
-    options = {"write_empty_chunks": True, **metadata.format_option(2)}
+    options: dict[str, Any] = {"write_empty_chunks": True}
+    if metadata.NEWEST_FORMAT > 2:
+        options = {"config": options, **metadata.format_option(2)}
     array = zarr.create(store=str(path), **layout, fill_value=fill, **options)
     array.attrs.update(attrs)
     return array
