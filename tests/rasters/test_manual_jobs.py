@@ -1,4 +1,4 @@
-"""The manual's three jobs, run as it tells them."""
+"""The manual's jobs, run as it tells them."""
 
 import doctest
 import os
@@ -14,16 +14,17 @@ import maxpool.scenes
 
 ROOT = Path(__file__).parents[2]
 _, *JOBS = (ROOT / "docs" / "jobs.md").read_text("utf-8").split("\n## ")
+SCRIPTS = {"june/": "hot_month.py", "heat/": "seasons.py", "fields/": "seasons.py", "": "demo.py"}
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.partition("\n")[0])
 def test_job(job, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    script = "hot_month.py" if "june/" in job else "demo.py"
+    script = next(script for word, script in SCRIPTS.items() if word in job)
     subprocess.run([sys.executable, ROOT / "examples" / script, "."], check=True)
     steps = re.findall(r"(?m)^\$ (.*)\n((?:[^$`].*\n)*)", job)
-    assert len(steps) > 1
+    assert len(steps) == job.count("\n$ ") > 0
     for command, printed in steps:
         command = command.replace("maxpool", f"{shlex.quote(sys.executable)} -m maxpool")
         done = subprocess.run(command, shell=True, capture_output=True, text=True)
