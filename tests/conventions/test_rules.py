@@ -114,7 +114,10 @@ def test_only_attributes_of_the_grid_are_dropped():
     stale += "WEST-EAST_GRID_DIMENSION spatial_resolution pixel_size multiscales gsd resolution"
     own = "units DT spatial:dimensions proj:code GRIB_name geospatial_lat_units height area "
     own += "temporal_resolution spectral_resolution flux_step scale_factor my_own"
-    words = {"transform": "log10", "resolution": "high"}
+    words = {"transform": "log10", "resolution": "0.1 K", "TIFFTAG_IMAGEDESCRIPTION": "a cat"}
+    measures = {"resolution": "4km", "res": "{1e-05,2}", "xml": '<?xml?><OME xmlns="">'}
+    measures |= {"TIFFTAG_IMAGEDESCRIPTION": '{"shape": [4, 4]}', "TIFFTAG_XRESOLUTION": 300}
+    assert grid_attributes.without_grid(measures) == {}
     attrs = dict.fromkeys(f"{stale} {own}".split(), 1)
     assert list(grid_attributes.without_grid(attrs)) == own.split()
     assert grid_attributes.without_grid(words) == words

@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from ..geometry import AnyAxis
-from . import grid_mapping
+from . import grid_mapping, units
 from .attributes import Attributes, number, numbers
 from .coordinates import footprint
 from .georeferencing import Georeferencing, Transform
@@ -23,7 +23,7 @@ _OF_THE_MAP = re.compile(
     # Pixel sizes
     | (\w+_)?(spatial|horizontal|grid|pixel|[xy]|lat(itude)?|lon(gitude)?)
         _?(res(olution)?|spacing|step)
-    | res(olution)?_?[xy] | d[xy] | (cell|pixel|voxel)_?(size|width|height)\w* | element_size_um
+    | res(olution)?_?[xy] | d[xy] | (cell|pixel)_?(size|width|height)\w*
     | physicalsize[xy](unit)? | (tifftag|exif)_(\w*resolution(unit)?|pixel[xy]dimension)
     # Extents: ACDD's, and those of NASA's and GDAL's NetCDF files
     | geospatial_(l(at|on)_(min|max)|bounds) | (north|south|east|west)(ern)?_?most_\w+
@@ -36,20 +36,37 @@ _OF_THE_MAP = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-# These also have other meanings, as in transform="log", so they count only if they hold a number.
-_OF_THE_MAP_IF_NUMERIC = ("transform", "res", "resolution", "bounds", "spec", "shape", "spacing")
-_OF_EVERY_AXIS = ("multiscales", "ome", "_ChunkSizes")
+_OF_EVERY_AXIS = re.compile(
+    r"multiscales | ome | _chunksizes | element_size_um | voxel_?size\w* | physical_?pixel_?sizes?"
+    r"| physicalsizez(unit)?",
+    re.IGNORECASE | re.VERBOSE,
+)
+# These have other meanings too, as in transform="log" or resolution="0.1 K". They count if they
+# hold numbers alone, or with a length or an angle.
+_OF_THE_MAP_IF_MEASURED = ("transform", "res", "resolution", "bounds", "spec", "shape", "spacing")
+# OME, ImageJ, tifffile and other programs keep axes and pixel sizes in a TIFF's description.
+_OME_OR_IMAGEJ = re.compile(r"\AImageJ=|<(\w+:)?OME\b")
+_OTHER_LAYOUTS = re.compile(r'\A(SCIFIO=|Aperio|shape=|<\?xml|<MetaData>)|"shape":')
 _OF_A_COORDINATE = ("actual_range", "bounds", "climatology", "edges")
 _STEPS = ("resolution", "res", "step", "spacing")
 _AFFINES = ("transform", "proj:transform", "spatial:transform")
 
 
 def describes_the_map(key: Any, value: Any) -> bool:
-    if key in _OF_THE_MAP_IF_NUMERIC:
-        return not isinstance(value, str) or re.search(r"(?<![a-zA-Z\d])\d", value) is not None
+    if key in _OF_THE_MAP_IF_MEASURED:
+        words = re.findall(r"[^\W\d]+", re.sub(r"\de[-+]?\d", "0", value)) if isinstance(value, str) else []
+        return not words or any(map(units.parse, words))
     if key == "area":  # Satpy's is an object
         return hasattr(value, "get_lonlats")
     return isinstance(key, str) and _OF_THE_MAP.fullmatch(key) is not None
+
+
+def describes_every_axis(key: Any, value: Any) -> bool:
+    if isinstance(value, str) and _OME_OR_IMAGEJ.search(value):
+        return True
+    if str(key).lower().endswith("imagedescription"):
+        return _OTHER_LAYOUTS.search(str(value)) is not None
+    return _OF_EVERY_AXIS.fullmatch(str(key)) is not None
 
 
 def without_grid(attrs: Attributes) -> dict[Any, Any]:
@@ -59,7 +76,7 @@ def without_grid(attrs: Attributes) -> dict[Any, Any]:
 
 def without_shape(attrs: Attributes) -> dict[Any, Any]:
     """For an array that has changed along any axis."""
-    return {key: value for key, value in attrs.items() if key not in _OF_EVERY_AXIS}
+    return {key: value for key, value in attrs.items() if not describes_every_axis(key, value)}
 
 
 def restated(attrs: Attributes, place: Georeferencing, shape: tuple[int, ...]) -> dict[Any, Any]:

@@ -14,16 +14,13 @@ from rasterio.rpc import RPC
 
 from ....conventions.axes import geographic_direction
 from ....conventions.georeferencing import WGS84, ControlPoint, Georeferencing
+from ....conventions.grid_attributes import without_shape
 from ...metadata import Band, Metadata, Tags, without
 
 # These describe the input's storage or its pixels, so they would be false of the output.
 _STALE_DOMAINS = re.compile(r"IMAGE_STRUCTURE|(DERIVED_)?SUBDATASETS|RPC|GEOLOCATION|rio_.*|\w+:.*")
 _STALE_TAGS = re.compile(r"STATISTICS_.*|OVR_RESAMPLING_ALG|NODATA_VALUES|TIFFTAG_M..SAMPLEVALUE")
-# In it OME, ImageJ, tifffile, Aperio and other microscopes' programs keep axes and pixel sizes.
-_DESCRIPTION = "TIFFTAG_IMAGEDESCRIPTION"
-_DESCRIBES_LAYOUT = re.compile(
-    r'\A(ImageJ=|SCIFIO=|Aperio|shape=|<\?xml|<MetaData>)|<(\w+:)?OME\b|"shape":'
-)
+
 
 
 def read_metadata(dataset: Any) -> Metadata:
@@ -55,9 +52,7 @@ def write_metadata(dataset: Any, metadata: Metadata) -> None:
 
 def _tags(dataset: Any, band: int) -> Tags:
     domains = [name for name in dataset.tag_namespaces(band) if not _STALE_DOMAINS.fullmatch(name)]
-    tags = {name: dataset.tags(band, name) for name in (None, *domains)}
-    if _DESCRIBES_LAYOUT.search(tags[None].get(_DESCRIPTION, "")):
-        del tags[None][_DESCRIPTION]
+    tags = {name: without_shape(dataset.tags(band, name)) for name in (None, *domains)}
     return without(_STALE_TAGS, tags)
 
 

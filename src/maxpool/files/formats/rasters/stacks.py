@@ -56,7 +56,7 @@ def _stack(opening: Opening, first: Source, reader: Reader, group: Pages) -> Sou
     tags = {k: v for k, v in first.metadata.tags.get(None, {}).items() if "TIFFTAG" not in k}
     read: Any = partial(_read_raw, first, group)
     chunks = (*ones, *first.shape[:-2], *contiguous_chunks(2, first.dtype))
-    if first.masked or not all(page and page.start for page in group.pages):
+    if masked or reader.tolerant or not all(page and page.start for page in group.pages):
         chunks = (*ones, *first.chunks)
         read = SharedChunks(partial(_decode, reader, group), shape, chunks)
         opening.cleanup.callback(read.close)
