@@ -54,7 +54,11 @@ _AFFINES = ("transform", "proj:transform", "spatial:transform")
 
 def describes_the_map(key: Any, value: Any) -> bool:
     if key in _OF_THE_MAP_IF_MEASURED:
-        words = re.findall(r"[^\W\d]+", re.sub(r"\de[-+]?\d", "0", value)) if isinstance(value, str) else []
+        words = (
+            re.findall(r"[^\W\d]+", re.sub(r"\de[-+]?\d", "0", value))
+            if isinstance(value, str)
+            else []
+        )
         return not words or any(map(units.parse, words))
     if key == "area":  # Satpy's is an object
         return hasattr(value, "get_lonlats")

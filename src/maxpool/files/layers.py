@@ -26,6 +26,14 @@ def layer_numbers(source: Source) -> Sequence[int]:
     return source.band_numbers or range(1, prod(source.shape[axis] for axis in axes) + 1)
 
 
+def fixed_lon_lat(source: Source) -> tuple[np.ndarray, ...] | None:
+    """The arrays of longitude and latitude; None if they move, like a nest that follows a storm."""
+    assert source.georeferencing and source.georeferencing.lon_lat
+    read, count = source.georeferencing.lon_lat, len(layer_numbers(source))
+    first, others = read(), map(read, {count // 2, count - 1} - {0})
+    return first if all(np.array_equal(first, own, equal_nan=True) for own in others) else None
+
+
 def layer_names(source: Source) -> list[str | None]:
     """For each layer its date or other coordinates, else its description, else None."""
     if source.metadata is not None:

@@ -139,6 +139,8 @@ def peaks(
                     canvas.save(drafts[picture.location], spots, unmasked)
         if unplaced := np.isnan(listed.columns.get("lon", ())).sum():
             run.note(f"{unplaced:,} peaks lie off the Earth, or where {whole.name} has no position")
+        elif "x" in listed.columns and "lon" not in listed.columns and _has_crs(whole):
+            run.note(f"the CRS of {whole.name} is not on the Earth, so there is no lon or lat")
         listings.append(listed)
 
     with Outputs(read, overwrite) as outputs:
@@ -159,6 +161,10 @@ def peaks(
         note(f"listed {len(table):,} of the {found:,} peaks that passed; --top all lists them all")
     report(failures, len(paths))
     return with_one_value_type(table, listings)
+
+
+def _has_crs(source: Source) -> bool:
+    return bool(source.georeferencing and source.georeferencing.crs)
 
 
 def _band_numbers(band: Ints | str | None) -> list[int] | None:

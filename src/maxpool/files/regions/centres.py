@@ -10,7 +10,7 @@ import numpy as np
 from ... import extras
 from ...conventions.georeferencing import WGS84, Georeferencing
 from ..handles import library_call
-from ..layers import layer_numbers
+from ..layers import fixed_lon_lat
 from ..source import Source
 
 _PURPOSE = "placing a box or a mask"
@@ -36,7 +36,7 @@ class Centres:
             raise ValueError(f"{what} cannot be placed on {source.name}, which has no known CRS")
         if own and not crs:
             raise ValueError(f"{what} has no CRS, so it cannot be placed on {source.name}")
-        self._arrays = _fixed(place.lon_lat, source, what) if self._by_arrays else ()
+        self._arrays = _fixed(source, what) if self._by_arrays else ()
         self._place, self._transformer = place, None
         if own and crs and own != crs:
             self._transformer = _transformer(own, crs, f"{what} cannot be placed on {source.name}")
@@ -73,16 +73,13 @@ class Centres:
         return xy.reshape(2, *shape)
 
 
-def _fixed(lon_lat: Any, source: Source, what: str) -> tuple[np.ndarray, ...]:
-    """The arrays of longitude and latitude, unless they move, as a nest that follows a storm."""
-    first, count = lon_lat(), len(layer_numbers(source))
-    for layer in {count // 2, count - 1} - {0}:
-        if not np.array_equal(first, lon_lat(layer), equal_nan=True):
-            raise ValueError(
-                f"{what} cannot be placed on {source.name}, whose arrays of longitude and latitude "
-                "differ from layer to layer"
-            )
-    return first
+def _fixed(source: Source, what: str) -> tuple[np.ndarray, ...]:
+    if (arrays := fixed_lon_lat(source)) is None:
+        raise ValueError(
+            f"{what} cannot be placed on {source.name}, whose arrays of longitude and latitude "
+            "differ from layer to layer"
+        )
+    return arrays
 
 
 def _located(place: Georeferencing, rows: Any, cols: Any) -> dict[str, np.ndarray]:

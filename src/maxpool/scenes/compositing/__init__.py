@@ -149,6 +149,7 @@ def _parts(
         if footprints is None:
             check_one_grid(source, sources[0])
         checks.check_same_bands(parts[-1], parts[0], choice)
+    parts[0] = describing.with_lon_lat(parts[0], note)
     return on_one_scale(parts, note), footprints
 
 

@@ -9,14 +9,15 @@ import numpy as np
 
 from ...conventions import grid_mapping
 from ...conventions.attributes import text
+from ...conventions.axes import geographic_direction
 from ...files import dates
 from ...files.cf import pooled_cf, without_limits
 from ...files.dates import Dates
-from ...files.layers import layer_names, names_along
+from ...files.layers import fixed_lon_lat, layer_names, names_along
 from ...files.location import printable
 from ...files.metadata import Band, CFMetadata, Coordinate, Metadata
 from ...files.registry import Format
-from ...files.reporting import ignore
+from ...files.reporting import Note, ignore
 from ...files.source import Result, Source
 from ...files.views.bands import bands
 from ...files.views.values import on_grid_of
@@ -46,6 +47,32 @@ def composite_of(parts: Sequence[Steps], layers: Source, choice: Choice) -> Sour
         metadata=step.metadata and _agreed_metadata(parts, choice).without_nodata_tags(),
         cf=step.cf and _agreed_cf(parts),
         storage=layers.storage._replace(has_mask=False, masks_differ=differ),
+    )
+
+
+def with_lon_lat(part: Steps, note: Note) -> Steps:
+    """Arrays of longitude and latitude with a time axis, as WRF has, hold if they do not move."""
+    whole, step = part.whole, part.step
+    if not (whole.cf and step.cf and step.georeferencing and step.georeferencing.lon_lat):
+        return part
+    ways = {
+        name: way
+        for name, own in whole.cf.coordinates.items()
+        if len(own.dims) > 2 and (way := geographic_direction(name, own.attrs))
+    }
+    if not ways:
+        return part
+    coordinates = {name: own for name, own in step.cf.coordinates.items() if name not in ways}
+    if arrays := fixed_lon_lat(whole):
+        for name, way in ways.items():
+            unit = "degrees_east" if way == "x" else "degrees_north"
+            attrs = {**whole.cf.coordinates[name].attrs, "units": unit}
+            coordinates[name] = Coordinate.of(whole.map_dims, arrays[way == "y"], attrs)
+    else:
+        note(f"the longitudes and latitudes of {whole.name} move, so the composite has none")
+        step = step._replace(georeferencing=step.georeferencing._replace(lon_lat=None))
+    return part._replace(
+        step=step._replace(cf=step.cf and step.cf._replace(coordinates=coordinates))
     )
 
 

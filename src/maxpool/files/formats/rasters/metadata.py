@@ -22,7 +22,6 @@ _STALE_DOMAINS = re.compile(r"IMAGE_STRUCTURE|(DERIVED_)?SUBDATASETS|RPC|GEOLOCA
 _STALE_TAGS = re.compile(r"STATISTICS_.*|OVR_RESAMPLING_ALG|NODATA_VALUES|TIFFTAG_M..SAMPLEVALUE")
 
 
-
 def read_metadata(dataset: Any) -> Metadata:
     fields = (dataset.descriptions, dataset.units, dataset.scales, dataset.offsets)
     colours = [colour.name for colour in dataset.colorinterp]

@@ -41,6 +41,8 @@ def create(path: Path, result: Result, profile: Profile) -> Iterator[Write]:
     image = source.microscopy.pooled(source.dims, result.plan.every_axis)
     dtype, order = storable(result.dtype), list(range(len(result.shape)))
     letters = [_letter(image, dim, tifffile.TIFF.AXES_CODES) for dim in source.dims[:-2]]
+    if image.is_imagej and source.dims[0] == "page":
+        letters[0] = "Z"  # as ImageJ opens a stack that names no axes
     letters += "YX"
     is_whole = source.dims[-3:-2] == ("band",) and result.plan.every_axis[-3].is_identity
     if samples := image.samples if is_whole else None:
