@@ -5,47 +5,71 @@ python examples/demo.py --figure FILE     also draws the comparison, with matplo
 """
 
 import argparse
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import rasterio
+from rasterio.warp import transform_geom
 
 import maxpool
 
 SIDE, WINDOW = 768, 16
 LAND, SEA = 0.6, 0.01
-RING, LEAST_CONTRAST = 10, 12
-# Row, column and brightness. Each ship is a single pixel, and fainter than the land.
+CRS, CORNER, PIXEL = "EPSG:32610", (540_000, 5_280_000), 10
+LONGEST, RING, LEAST_CONTRAST = 30, 40, 12
+# Row, column, length in pixels, heading in degrees, and brightness. All are fainter than the land.
 SHIPS = [
-    (118, 504, 0.24),
-    (205, 661, 0.14),
-    (310, 425, 0.3),
-    (424, 598, 0.12),
-    (566, 489, 0.16),
-    (679, 694, 0.2),
+    (118, 504, 1, 0, 0.24),
+    (205, 661, 1, 0, 0.14),
+    (310, 425, 3, 40, 0.3),
+    (424, 598, 1, 0, 0.12),
+    (566, 489, 8, 110, 0.16),
+    (679, 694, 15, 20, 0.2),
+    (450, 208, 22, 80, 0.22),
+    (330, 700, 30, 0, 0.15),
+    (690, 420, 30, 55, 0.26),
 ]
+
+
+def coast(rows):
+    """The column where the land ends."""
+    return 230 + 70 * np.sin(rows / 95) + 25 * np.sin(rows / 31 + 1)
+
+
+def hull(row, col, length, heading, _):
+    """Which pixels a ship covers. It is a sixth as wide as it is long."""
+    rows, cols = np.ogrid[-row : SIDE - row, -col : SIDE - col]
+    sin, cos = np.sin(np.radians(heading)), np.cos(np.radians(heading))
+    along, across = cols * cos + rows * sin, rows * cos - cols * sin
+    return (-length / 2 <= along) & (along < length / 2) & (abs(across) <= max(length / 12, 0.5))
 
 
 def make_scene():
     """Bright land, dark sea, and the speckle that radar has on both."""
     rng = np.random.default_rng(0)
     rows, cols = np.indices((SIDE, SIDE))
-    coast = 230 + 70 * np.sin(rows / 95) + 25 * np.sin(rows / 31 + 1)
     land = LAND + 0.2 * np.sin(rows / 23) * np.sin((cols + rows / 2) / 37)
-    scene = np.where(cols < coast, land, SEA) * rng.gamma(4, 1 / 4, rows.shape)
-    for row, col, brightness in SHIPS:
-        scene[row, col] = brightness
+    scene = np.where(cols < coast(rows), land, SEA) * rng.gamma(4, 1 / 4, rows.shape)
+    for ship in SHIPS:
+        covered = hull(*ship)
+        speckle = rng.uniform(0.7, 1, covered.sum())
+        scene[covered] = ship[-1] * speckle / speckle.max()
     return scene.astype(np.float32)
 
 
-def save(scene, path):
-    """As a GeoTIFF with 10 m pixels."""
-    place = {"crs": "EPSG:32610", "transform": rasterio.Affine(10, 0, 540_000, 0, -10, 5_280_000)}
-    size = {"height": SIDE, "width": SIDE, "count": 1}
-    with rasterio.open(path, "w", dtype=scene.dtype, **size, **place) as file:
+def save(scene, folder):
+    """The scene as a GeoTIFF, and its land as a polygon in degrees, 3 pixels out to sea."""
+    transform = rasterio.Affine(PIXEL, 0, CORNER[0], 0, -PIXEL, CORNER[1])
+    about = {"height": SIDE, "width": SIDE, "count": 1, "crs": CRS, "transform": transform}
+    with rasterio.open(folder / "scene.tif", "w", dtype=scene.dtype, **about) as file:
         file.write(scene, 1)
+    shore = [(coast(row) + 3, row) for row in range(-8, SIDE + 9, 4)]
+    pixels = np.array([*shore, (-8, SIDE + 8), (-8, -8), shore[0]])
+    land = {"type": "Polygon", "coordinates": [(CORNER + pixels * (PIXEL, -PIXEL)).tolist()]}
+    (folder / "land.geojson").write_text(json.dumps(transform_geom(CRS, "EPSG:4326", land)))
 
 
 def run(words, folder):
@@ -54,7 +78,7 @@ def run(words, folder):
 
 
 def ships_among(peaks):
-    return len(set(zip(*peaks.coords, strict=True)) & {ship[:2] for ship in SHIPS})
+    return sum(hull(*ship)[peaks.coords].any() for ship in SHIPS)
 
 
 def draw(panels, by_value, by_contrast, path):
@@ -73,7 +97,7 @@ def draw(panels, by_value, by_contrast, path):
     squares = plots[0].scatter(*by_value.coords[::-1], marker="s", edgecolors="royalblue", **marks)
     names = (
         "Strongest peaks by value: all on land",
-        "By contrast with their surroundings: the ships",
+        "By contrast with the sea around them: the ships",
     )
     figure.legend([squares, rings], names, loc="outside lower center", ncols=2, frameon=False)
     figure.colorbar(image, ax=plots, label="radar return", format="%g", shrink=0.9, pad=0.015)
@@ -88,32 +112,36 @@ def main():
     args.folder.mkdir(parents=True, exist_ok=True)
 
     scene = make_scene()
-    save(scene, args.folder / "scene.tif")
+    save(scene, args.folder)
     count = len(SHIPS)
-    print(f"Made a radar scene of {SIDE} x {SIDE} pixels, with {count} faint ships of one pixel.")
+    print(f"Made a radar scene of {SIDE} x {SIDE}, with {count} ships of 1 to {LONGEST} pixels.")
     run(f"pool scene.tif small.tif -k {WINDOW} --preview small.png --overwrite", args.folder)
-    search = f"--background {RING} --min-contrast {LEAST_CONTRAST}"
-    run(f"peaks scene.tif {search} --preview ships.png --overwrite", args.folder)
+    search = f"--min-distance {LONGEST} --background {RING} --min-contrast {LEAST_CONTRAST}"
+    run(
+        f"peaks scene.tif {search} --mask land.geojson --preview ships.png --overwrite", args.folder
+    )
 
     by_value = maxpool.local_peaks(scene, top=count)
-    by_contrast = maxpool.local_peaks(scene, top=count, background=RING)
+    rows, cols = np.indices(scene.shape)
+    sea = np.ma.MaskedArray(scene, cols < coast(rows))
+    by_contrast = maxpool.local_peaks(sea, LONGEST, top=count, background=RING)
     print(f"\nOf the {count} strongest peaks:")
     print(f"  by value, {ships_among(by_value)} are ships")
-    print(f"  by contrast, {ships_among(by_contrast)} are ships")
+    print(f"  by contrast at sea, {ships_among(by_contrast)} are ships")
 
     maxima = maxpool.max_pool(scene, WINDOW)
     means = scene.reshape(len(maxima), WINDOW, -1, WINDOW).mean(axis=(1, 3))
     print(f"Shrunk to {len(maxima)} x {len(maxima)} pixels:")
     for name, small in (("max pooling", maxima), ("averaging", means)):
-        kept = sum(small[row // WINDOW, col // WINDOW] >= 10 * SEA for row, col, _ in SHIPS)
+        kept = sum(small[row // WINDOW, col // WINDOW] >= 10 * SEA for row, col, *_ in SHIPS)
         print(f"  {name} keeps {kept} of {count} ships at ten times the sea's mean or more")
     print(f"The files are in {args.folder}; ships.png and small.png are pictures.")
 
     if args.figure:
         panels = {
-            "Scene: faint ships of one pixel": scene,
-            f"Mean of {WINDOW} × {WINDOW}: they vanish": means,
-            f"Max of {WINDOW} × {WINDOW}: they keep their value": maxima,
+            "Scene: faint ships of 1 to 30 pixels": scene,
+            f"Mean of {WINDOW} × {WINDOW}: the small ones vanish": means,
+            f"Max of {WINDOW} × {WINDOW}: all keep their value": maxima,
         }
         draw(panels, by_value, by_contrast, args.figure)
 

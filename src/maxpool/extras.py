@@ -14,6 +14,7 @@ EXTRAS = {
         "cftime",
         "imagecodecs",
         "isal",
+        "msgspec",
         "netCDF4",
         "pyproj",
         "shapely",

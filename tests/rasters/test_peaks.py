@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import xarray as xr
 from rasterio.control import GroundControlPoint
 from scenes import UTM, noise, save
 
@@ -105,6 +106,64 @@ def test_a_streamed_file_gives_the_list_of_the_whole_array(run, small_tiles, fla
         assert table.tolist() == list(zip(*columns, strict=True)) != []
 
 
+@pytest.mark.parametrize("flats", ["first", "all", "tops"])
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        ("EPSG:4326", (4, 0, -2, 0, -2, 60)),
+        ("EPSG:4326", (-4, 0, 180, 0, 2, -60)),
+        ("EPSG:3857", (40_075_016.686 / 90, 0, -20_037_508.343, 0, -1e5, 0)),
+    ],
+)
+def test_layers_round_the_earth_with_a_guard(run, small_tiles, flats, crs, transform):
+    x = noise((3, 40, 90), "int16", high=30)
+    blocks = {"tiled": True, "blockxsize": 16, "blockysize": 16}
+    save("in.tif", x, nodata=1, crs=crs, transform=rasterio.Affine(*transform), **blocks)
+    rings = {"background": (3, 5), "guard": (0, 3)}
+    for options in ({"top": None, **rings}, {"top": 9}):
+        options |= {"min_distance": (1, 2), "flats": flats}
+        with pytest.warns(UserWarning, match="columns wrap"):
+            table = maxpool.scenes.peaks("in.tif", band=[3, 1], **options)
+        wanted = local_peaks(x[::2], nodata=1, axes=(1, 2), wrap=2, **options)
+        layers, *places = wanted.coords
+        columns = 2 * layers + 1, *places, wanted.values
+        assert table[["band", "row", "col", "value"]].tolist() == list(zip(*columns, strict=True))
+        assert options["top"] or table["contrast"].tolist() == wanted.contrast.tolist()
+
+
+def test_only_a_whole_and_long_enough_circle_wraps(run):
+    x = np.zeros((3, 13), "uint8")
+    x[1, [0, 11, 12]] = 9, 8, 9
+    place = {"crs": "EPSG:4326", "transform": rasterio.Affine(30, 0, -15, 0, -30, 45)}
+    for width, flags, count in [(12, "", 1), (13, "", 2), (12, "--min-distance 6", 2)]:
+        printed = run("peaks", save("in.tif", x[:, :width], **place), "--threshold 1", flags)
+        assert (len(rows(printed)), "wrap" in printed.err) == (count, count == 1)
+    assert len(rows(run("peaks in.tif --threshold 1 --bbox -45,-9,45,9"))) == 1
+
+
+def test_many_layers_have_a_band_and_a_time(run):
+    days = xr.date_range("2024-02-29T06", periods=3, calendar="360_day")
+    x = xr.DataArray([[[1, 0]], [[0, 3]], [[2, 0]]], {"time": days}, ("time", "y", "x"), "t")
+    x.to_netcdf("in.nc")
+    assert run("peaks in.nc --band all --top 2").out.splitlines() == [
+        "row,col,value,band,time",
+        "0,1,3,2,2024-02-30T06:00:00",
+        "0,0,2,3,2024-03-01T06:00:00",
+    ]
+    assert run("peaks in.nc --band 3").out == "row,col,value\n0,0,2\n"
+    for name in ("plain.tif", "s2_20240630.tif"):
+        save(name, np.uint8([[[1, 0]], [[0, 9]]]), attributes={"scales": [5, 0.5]})
+    listed = rows(run("peaks in.nc plain.tif s2_20240630.tif -o - --band 1,2 --top 5"))
+    assert list(listed[0]) == ["row", "col", "value", "file", "band", "time"]
+    assert [(row["value"], row["band"], row["time"][:10]) for row in listed] == [
+        ("5.0", "1", ""),
+        ("5.0", "1", "2024-06-30"),
+        ("4.5", "2", ""),
+        ("4.5", "2", "2024-06-30"),
+        ("3", "2", "2024-02-30"),
+    ]
+
+
 def test_contrast_is_printed_last_and_in_physical_units(run):
     x = np.int16([[1, 0, 9, 0, 3, 0, 0, 0, 0, 0, 4, 0, 0]])
     save("in.tif", x, attributes={"scales": [2], "offsets": [100]}, **UTM)
@@ -169,6 +228,9 @@ def test_the_list_replaces_no_input(run):
         ("--background 3", "larger than min_distance"),
         ("--min-contrast 3", "needs background"),
         ("--background 5x5x5", "background"),
+        ("--guard 3", "needs background"),
+        ("--guard 9 --background 9", "larger than guard"),
+        ("--band 0,1", "band"),
         ("--top some", "nor all"),
         ("--top -1", "nor all"),
         ("--threshold nan", "would keep no peak"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from rasterio import Affine
 from scenes import UTM, assert_same, noise, opened, save, valid_pixels
 
 from maxpool import adaptive_max_pool
@@ -113,3 +114,23 @@ def test_preview_of_minima_keeps_and_rings_the_cold_spot(run):
     run("pool in.npy out.npy -k 1 --min --preview see.png")
     see = picture("see.png")
     assert see[10, 750, :3].sum() < 100 and see[10, 759].tolist() == RING
+
+
+@pytest.mark.parametrize("words", ["peaks in.tif --top 0 --band all", "pool in.tif out.tif -k 1"])
+def test_a_preview_has_only_the_box_and_shows_masked_cells_in_grey(run, words):
+    x = noise((2, 64, 128))
+    x[:, :8] = 0
+    save("in.tif", x, nodata=0, crs="EPSG:4326", transform=Affine(1, 0, 0, 0, -1, 64))
+    np.save("land.npy", np.indices(x.shape[1:])[1] < 96)
+    run(words, "--bbox 64,32,128,64 --mask land.npy --preview see.png")
+    with opened("see.png") as file:
+        red, green, blue, alpha = file.read()[:, 4::8, 4::8]
+    assert alpha.shape == (32, 64) and not alpha[:8].any() and alpha[8:].all()
+    is_grey = (red == green) & (green == blue)
+    assert is_grey[8:, :30].all() and is_grey[8:, 32:].mean() < 0.2  # rings have black edges
+    assert (
+        np.corrcoef(red[8:, :30].ravel(), x[: 1 + ("all" in words), 8:32, 64:94].max(0).ravel())[
+            0, 1
+        ]
+        > 0.99
+    )

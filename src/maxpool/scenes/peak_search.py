@@ -118,7 +118,7 @@ def peaks(
             if kind == "geojson":
                 check_on_earth(whole)
             layers = _searched(whole, numbers)
-            about = layer_columns(whole, layers, path, run.note) if names_bands else {}
+            about = layer_columns(whole, layers, run.note) if names_bands else {}
             if not isinstance(inputs, str | os.PathLike):
                 about["file"] = np.full(layers.shape[0], path)
             try:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import extras
+from ..files import dates
 from ..files.layers import layer_numbers
 from ..files.reporting import Note
 from ..files.source import Source
@@ -36,9 +37,20 @@ def listing(found: Peaks, whole: Source, places: Sequence[np.ndarray], about: Co
     return Listing(found, columns | {name: cells[layers] for name, cells in about.items()})
 
 
-def layer_columns(whole: Source, layers: Source, path: str, note: Note) -> Columns:
+def layer_columns(whole: Source, layers: Source, note: Note) -> Columns:
     """The `band` of each of these `layers`, and its `time` if it is dated."""
     columns = {"band": np.array(layer_numbers(layers), np.int64)}
+    try:
+        dated = dates.layer_dates(whole)
+    except ValueError as error:
+        note(f"the peaks have no time: {error}")
+        return columns
+    if dated is not None:
+        times = np.array([moment.isoformat() for moment in dated.as_objects()])
+        columns["time"] = times[np.searchsorted(layer_numbers(whole), columns["band"])]
+    elif day := dates.date_in_name(whole.name):
+        note(f"{layers.name} is dated {day} by its name")
+        columns["time"] = np.full(len(columns["band"]), day.isoformat())
     return columns
 
 

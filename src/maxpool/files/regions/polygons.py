@@ -12,7 +12,7 @@ import numpy as np
 
 from ... import extras
 from ..boxes import Box, box_shape
-from ..formats.vectors import Polygons
+from ..formats.vectors.polygons import Polygons
 from ..handles import library_call
 from ..source import Read, Source
 from .centres import Centres
