@@ -36,6 +36,7 @@ def claimed_direction(name: Hashable, attrs: Attributes) -> str | None:
         geographic_direction(name, attrs)
         or (_PROJECTED_NAMES | _GEOGRAPHIC_NAMES).get(text(attrs, "standard_name").lower())
         or (axis if axis in ("x", "y") else None)
+        or (None if has_map_units(attrs) else _GEOGRAPHIC_NAMES.get(str(name).lower()))
     )
 
 

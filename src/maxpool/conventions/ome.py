@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
-from xml.etree import ElementTree
 
 from ..geometry import AdaptiveAxis, AnyAxis, Axis
 from .attributes import Attributes, NotUnderstood, number, numbers, text
@@ -123,6 +122,8 @@ def _scale(dim: str, size: float | None, unit: str) -> Scale:
 
 def from_xml(xml: str) -> list[tuple[str, Microscopy]]:
     """The name and the axes of each image in OME-XML."""
+    from xml.etree import ElementTree  # every command imports this module
+
     images = []
     for image in ElementTree.fromstring(xml).iterfind("{*}Image"):
         for pixels in image.iterfind("{*}Pixels"):

@@ -57,16 +57,7 @@ def open_hdf5(opening: Opening) -> Source:
         structure = "".join(
             _decoded(item[()]) for p, item in datasets.items() if p.startswith(_EOS_STRUCTURE)
         )
-    eos = hdf_eos.dimensions(structure)
-    for path, variable in variables.items():
-        if len(eos.get(path, ())) == len(variable.shape) and not variable.dims:
-            variables[path] = variable._replace(dims=eos.get(path, ()))
-        elif _is_radar(path, groups) and len(variable.shape) == 2:
-            attrs = {**odim.attributes(path, groups), **variable.attrs}
-            variables[path] = variable._replace(
-                dims=("y", "x"), attrs=odim.with_cf_packing(attrs, is_odim=True)
-            )
-    container = Container(variables, groups)
+    container = Container(_described(variables, groups, hdf_eos.dimensions(structure)), groups)
     path = chosen_variable(opening, container)
     source = layered_source(opening, container, path)._replace(files=tuple(files))
     try:
@@ -101,6 +92,21 @@ def _items(file: Any, opening: Opening) -> dict[str, Any]:
         members = file[path or "/"].items()
         items |= {posixpath.join(path, name): item for name, item in members if item is not None}
     return items
+
+
+def _described(
+    variables: dict[str, Variable], groups: Mapping[str, Any], eos: Mapping[str, tuple[str, ...]]
+) -> dict[str, Variable]:
+    """With what ODIM and HDF-EOS say of them elsewhere in the file."""
+    changed = {}
+    for path, variable in variables.items():
+        if len(eos.get(path, ())) == len(variable.shape) and not variable.dims:
+            changed[path] = variable._replace(dims=eos.get(path, ()))
+        elif _is_radar(path, groups) and len(variable.shape) == 2:
+            attrs = {**odim.attributes(path, groups), **variable.attrs}
+            attrs = odim.with_cf_packing(attrs, is_odim=True)
+            changed[path] = variable._replace(dims=("y", "x"), attrs=attrs)
+    return variables | changed
 
 
 def _is_radar(path: str, groups: Mapping[str, Any]) -> bool:

@@ -40,7 +40,7 @@ def georeferenced(
     is_map = bool(container.grid_mappings(path) or grid_mapping.georeferencing(mapping).crs)
     names = _axis_coordinates(cf, pair)
     about = {dim: cf.coordinates[name].attrs for dim, name in names.items()}
-    causes: list[str] = []  # of the lack of a position
+    causes: list[str] = []  # why there may be no position
 
     def axis(at: int | None) -> MapAxis | None:
         try:
@@ -51,7 +51,7 @@ def georeferenced(
             return None
 
     rows, cols = map_axes(dims, about, is_map=is_map)
-    northing, _ = axis(rows), axis(cols)
+    northing, _ = axis(rows), axis(cols)  # either may turn out to be no map axis
     plane = None if causes or rows is None or cols is None else (rows, cols)
     plane = plane or _implied_plane(dims, arrays, mapping, is_map)
     turned = rows if north_up and northing and _rises(northing) and not causes else None
@@ -62,26 +62,17 @@ def georeferenced(
         )
         source = _turned(source, turned)
         cf = source.cf or cf
-    place = Georeferencing()
+    source, place = source._replace(map_axes=plane), Georeferencing()
     if plane:
-        ys, xs = map(axis, plane)
-        try:
-            place = grids.georeferencing(ys, xs, mapping)
-        except NotUnderstood as error:
-            causes.append(str(error))
-            place = grids.georeferencing(ys, xs, {})
-        if turned is not None:  # what the mapping states counts the rows as they are stored
-            place = place._replace(gcps=(), rpcs=None, transform=place.transform if xs else None)
-        source = source._replace(map_axes=plane)
+        place = _by_axes(axis(plane[0]), axis(plane[1]), mapping, turned is not None, causes)
     if plane and arrays and all(set(source.map_dims) <= set(a.dims) for a in arrays.values()):
-        swath = Swath(
-            source.name,
-            arrays,
+        sizes, flipped = (
             dict(zip(dims, source.shape, strict=True)),
-            source.map_dims,
             None if turned is None else dims[turned],
         )
-        place = _with_swath(place, swath, note)
+        place = _with_swath(
+            place, Swath(source.name, arrays, sizes, source.map_dims, flipped), note
+        )
     elif not (place.crs and any(place._replace(crs=None))) and not place.rpcs:
         for cause in (causes or _other_causes(container, path, place))[:1]:
             note(f"{source.name} has {cause}, so it has no longitudes and latitudes")
@@ -91,6 +82,20 @@ def georeferenced(
             cf=cf.regridded(restated if plane else grid_attributes.without_grid)
         )
     return source._replace(georeferencing=None if place.is_empty else place)
+
+
+def _by_axes(
+    ys: MapAxis | None, xs: MapAxis | None, mapping: Attributes, is_turned: bool, causes: list[str]
+) -> Georeferencing:
+    """A mapping that is not understood gives no CRS, and one more of the `causes`."""
+    try:
+        place = grids.georeferencing(ys, xs, mapping)
+    except NotUnderstood as error:
+        causes.append(str(error))
+        place = grids.georeferencing(ys, xs, {})
+    if is_turned:  # what the mapping states counts the rows as they are stored
+        return place._replace(gcps=(), rpcs=None, transform=place.transform if xs else None)
+    return place
 
 
 def _main_mapping(
@@ -103,9 +108,8 @@ def _main_mapping(
     if names:
         return cf.coordinates[names[0]].attrs
     group = container.groups.get(posixpath.dirname(path), {})
-    mapping = {k: v for k, v in group.items() if k.startswith(("proj:", "spatial:"))} | dict(
-        cf.attrs
-    )
+    inherited = {k: v for k, v in group.items() if k.startswith(("proj:", "spatial:"))}
+    mapping = {**inherited, **cf.attrs}
     if not set(numbers(mapping, "spatial:shape")) <= set(shape):  # it describes another array
         return grid_attributes.without_grid(mapping)
     return mapping
