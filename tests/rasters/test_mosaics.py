@@ -11,7 +11,7 @@ from composites import by_period, by_points, cube, load, moved, pixels, winners
 from scenes import UTM, assert_same, noise, opened, save, valid_pixels
 
 from maxpool.files.formats.rasters import reading
-from maxpool.scenes.compositing import contests, job
+from maxpool.scenes.compositing import job
 
 TILED = {"tiled": True, "blockxsize": 16, "blockysize": 16}
 
@@ -36,7 +36,6 @@ def at(row, col):
 def test_every_flag_combines_with_the_others(run, small_tiles, monkeypatch, rng, seed):
     rng = np.random.default_rng([seed, rng.integers(1 << 30)])
     monkeypatch.setattr(job, "_RUN_BYTES", int(rng.choice([1, 5000, 1 << 20])))
-    monkeypatch.setattr(contests, "_STRIP_CELLS", 70)
     is_mosaic, every, minimum, has_mask = rng.random(4) < 0.6
     by, band = [(), (2,), (3, 1)][seed % 3], [None, [1], [3, 2], None][seed % 4]
     dtype, nodata = [("uint8", None), ("int16", 0), ("float32", None)][rng.integers(3)]

@@ -17,7 +17,7 @@ from ...files.source import Result, Source
 from ...files.views import mosaics
 from ...files.views.crops import cropped
 from ...files.views.stacks import check_one_grid
-from .. import execute, folding
+from .. import execute
 from ..arguments import (
     Output,
     Paths,
@@ -115,10 +115,6 @@ def composite(
             else ByValue(layers.source, min, bool(lookups))
         )
         job = fold_job(layers, destinations[0].result, contest, lookups)
-        if not (choice.names_an_axis or by or when or mosaic):
-            result = destinations[0].result
-            result = result._replace(source=result.source._replace(chunks=job.source.chunks))
-            job = folding.fold_job(layers.source, result, files=len(paths), which=bool(which))
         execute.write(job, destinations, Run(overwrite, note, progress))
 
 

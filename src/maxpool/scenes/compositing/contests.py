@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import pairwise
+from functools import reduce
+from itertools import pairwise, starmap
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...engine import ranking
+from ...engine.ranking import Ranked, Score
 from ...files import samples
 from ...files.boxes import whole_box
 from ...files.source import Source
 from ...geometry import AnyAxis, Axis, Block, Plan, SegmentAxis
 from ..winners import pool_tile
-
-_STRIP_CELLS = 1 << 15  # their scores stay in the processor's cache
 
 
 class Best(NamedTuple):
@@ -74,22 +75,22 @@ class ByScore(NamedTuple):
 
     layers: Source
     minimum: bool
-    ranking: Sequence[int]  # one band, or the two of a normalized difference
+    bands: tuple[int, ...]  # one, or the two of a normalized difference
     shown: int  # the bands that are kept, which come first
 
     def winners(self, x: np.ndarray, edges: np.ndarray, **engine: Any) -> list[Best]:
-        x = x.reshape(len(x), -1, *x.shape[-2:])
-        runs = pairwise((edges - edges[0]).tolist())
-        return [self._winner(x[start:stop], start + int(edges[0])) for start, stop in runs]
+        x, numbers = x.reshape(len(x), -1, *x.shape[-2:]), np.arange(edges[0], edges[-1])
+        numbers = numbers.astype(_step_type(self.layers))
+        runs = starmap(slice, pairwise((edges - edges[0]).tolist()))
+        return [self._winner(x[run], numbers[run], engine.get("one_off", False)) for run in runs]
 
     def merge(self, one: Best, later: Best) -> Best:
-        wins = later.scores > one.scores
-        values = _chosen(wins, np.asarray(later.values), np.asarray(one.values))
-        if np.ma.isMaskedArray(one.values) or np.ma.isMaskedArray(later.values):
-            masks = map(np.ma.getmaskarray, (later.values, one.values))
-            values = np.ma.MaskedArray(values, _chosen(wins, *masks))
-        steps = np.maximum(one.steps, later.steps * wins)
-        return Best(values, steps, np.maximum(one.scores, later.scores))
+        wins = ranking.improve(*(Ranked(*map(np.asarray, own)) for own in (one, later)))
+        if not (np.ma.isMaskedArray(one.values) or np.ma.isMaskedArray(later.values)):
+            return one
+        hidden = np.ma.getmaskarray(one.values)
+        ranking.copy_where(wins, hidden, np.ma.getmaskarray(later.values))
+        return one._replace(values=np.ma.MaskedArray(np.asarray(one.values), hidden))
 
     def nothing(self, missing: np.ndarray) -> Best:
         plane = missing.shape[-2:]
@@ -106,45 +107,19 @@ class ByScore(NamedTuple):
             values = values if nodata is not None else np.ma.MaskedArray(values, absent)
         return values, has_none
 
-    def _winner(self, x: np.ndarray, first: int) -> Best:
-        rows, number = max(_STRIP_CELLS // x.shape[-1], 1), _step_type(self.layers).type
-        strips = []
-        for top in range(0, x.shape[-2], rows):
-            best = None
-            for step, cells in enumerate(x[:, :, top : top + rows], first):
-                scores = self._scores(cells)
-                own = Best(cells[: self.shown], np.full(scores.shape, number(step)), scores)
-                best = own if best is None else self.merge(best, own)
-            strips.append(best)
-        join = np.ma.concatenate if np.ma.isMaskedArray(x) else np.concatenate
-        values, steps, scores = zip(*strips, strict=True)
-        return Best(join(values, axis=-2), np.concatenate(steps), np.concatenate(scores))
-
-    def _scores(self, cells: np.ndarray) -> np.ndarray:
-        """The highest wins, and -inf does not compete."""
-        scores, *other = (
-            samples.physical(self.layers, (slice(at, at + 1),) * 3, cells[at : at + 1])[0]
-            for at in self.ranking
-        )
-        if other:
-            with np.errstate(all="ignore"):
-                scores = (scores - other[0]) / (scores + other[0])
-        if self.minimum:
-            np.negative(scores, out=scores)
-        np.putmask(scores, ~np.isfinite(scores), -np.inf)
-        return scores
+    def _winner(self, x: np.ndarray, numbers: np.ndarray, one_off: bool) -> Best:
+        source = self.layers
+        packing = tuple(source.packing[at * source.scales_differ] for at in self.bands)
+        score = Score(self.bands, packing, -1 if self.minimum else 1)
+        absent = reduce(or_, (samples.missing(x[:, at], source.nodata) for at in self.bands))
+        best = Best(*ranking.ranked(np.asarray(x), absent, score, numbers, self.shown, one_off))
+        if not np.ma.isMaskedArray(x):
+            return best
+        hidden = np.zeros(best.values.shape, bool)
+        for number, own in zip(numbers, np.ma.getmaskarray(x), strict=True):
+            hidden |= own[: self.shown] & (best.steps == number)
+        return best._replace(values=np.ma.MaskedArray(best.values, hidden))
 
 
 def _step_type(layers: Source) -> np.dtype:
     return np.min_scalar_type(layers.shape[0])
-
-
-def _chosen(wins: np.ndarray, winner: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """`np.where`, but on the bits, since that branches on every cell."""
-    if winner.dtype.itemsize > 8:
-        return np.where(wins, winner, other)
-    bits = f"u{winner.dtype.itemsize}"
-    chosen = winner.view(bits) ^ other.view(bits)
-    chosen *= wins
-    chosen ^= other.view(bits)
-    return chosen.view(winner.dtype)

@@ -20,6 +20,7 @@ from .layers import Layers
 
 _RUN_BYTES = 16 << 20  # read at once, unless one chunk is larger
 _FILES_A_RUN = 16
+_OWN_RUN_BYTES, _OWN_RUN_STEPS = 1 << 20, 8  # a file or period of this size shares no run
 _PERIODS_BYTES = 32 << 20  # for the results of a tile that spans several periods
 _WINNER_BYTES = 8  # beside the value: its step, in the types that it passes through
 _SCORE_BYTES = 24
@@ -49,7 +50,8 @@ def fold_job(
         chunk.insert(0, _periods_a_tile(edges, chunk_starts, _PERIODS_BYTES // period_bytes))
         cell_bytes = ceil_div(cell_bytes, chunk[0]) + _WINNER_BYTES * bool(lookups)
     reached = None if layers.footprints is None else layers.footprints[layers.inputs]
-    runs = _Runs(source, edges, has_periods, is_ranked, chunk_starts, file_starts, reached)
+    breaks = np.union1d(file_starts, np.intersect1d(edges, chunk_starts))
+    runs = _Runs(source, edges, has_periods, is_ranked, chunk_starts, file_starts, breaks, reached)
     folding = _Folding(result.source, contest, edges, has_periods, lookups)
     fold = Fold(source, runs, folding.merge, folding.finish, 4 * layers.inputs.max() >= most_idle())
     described = result.source._replace(chunks=tuple(chunk))
@@ -79,13 +81,14 @@ class _Runs:
     reads_all_bands: bool
     chunk_starts: np.ndarray
     file_starts: np.ndarray
+    breaks: np.ndarray  # where files begin, and those periods that cut no chunk
     footprints: np.ndarray | None  # of each step
 
     def __call__(self, tile: Block) -> list[Block]:
         area = tile.target[self.has_periods :]
         if self.reads_all_bands:
             area = (*whole_box(self.layers.shape[1:-2]), *area[-2:])
-        size = _RUN_BYTES // (prod(box_shape(area)) * self.layers.dtype.itemsize)
+        size = prod(box_shape(area)) * self.layers.dtype.itemsize
         runs = [run for a, b in self._wanted(tile.target) for run in self._cut(a, b, size)]
         boxes = ((run, *area) for run in runs or [slice(0, 0)])
         return [Block(box, tile.target, Plan(box_shape(box), (), ()), ()) for box in boxes]
@@ -103,11 +106,15 @@ class _Runs:
         changes = np.flatnonzero(np.diff(touch, prepend=False, append=False))
         return (start + changes).reshape(-1, 2).tolist()
 
-    def _cut(self, start: int, stop: int, size: int) -> Iterator[slice]:
+    def _cut(self, start: int, stop: int, step_bytes: int) -> Iterator[slice]:
         chunks, files = self.chunk_starts, self.file_starts
         while start < stop:
             too_far = min(int(files.searchsorted(start, "right")) + _FILES_A_RUN, len(files)) - 1
-            reach = min(start + size, files[too_far])
+            reach = min(start + _RUN_BYTES // step_bytes, files[too_far])
+            after = self.breaks.searchsorted(start, "right")
+            before, following = self.breaks[after - 1 : after + 1]
+            if following - before >= max(_OWN_RUN_BYTES // step_bytes, _OWN_RUN_STEPS):
+                reach = min(reach, following)
             own, last = chunks.searchsorted([start, reach], "right")
             end = min(int(chunks[max(own, last - 1)]), stop)
             yield slice(start, end)
