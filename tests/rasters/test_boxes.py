@@ -1,5 +1,6 @@
 """`--bbox`: the block that a job sees, and where its results lie."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -139,3 +140,33 @@ def test_a_bad_box_is_bad_usage(run, box):
 def test_a_box_needs_a_place_on_the_earth(run):
     np.save("in.npy", noise((4, 4)))
     assert "not georeferenced" in run("peaks in.npy --bbox 0,0,1,1", status=1).err
+
+
+def test_offsets_of_a_box_unpool_onto_its_block(run):
+    box, block = box_and_block("utm")
+    maxpool.scenes.pool(save_grid("utm"), "small.tif", window=4, bbox=box, offsets="offsets.tif")
+    run("unpool small.tif offsets.tif back.tif")
+    back = valid_pixels("back.tif")[0]
+    assert back.count() and (back == CELLS[block]).all()
+
+
+@pytest.mark.parametrize("flags", ["", "--every month", "--by 2", "--mosaic --every month --by 2"])
+def test_a_composite_takes_the_box_and_every_kind_of_mask(run, small_tiles, flags):
+    x, classes = noise((3, 2, 8, 10), high=60_000), noise((3, 4, 5), "uint8", 7, 10)
+    names = [f"{day}_B.tif" for day in (20240601, 20240620, 20240705)]
+    for name, bands, own in zip(names, x, classes, strict=True):
+        save(name, bands, crs="EPSG:4326", transform=Affine(1, 0, 0, 0, -1, 8))
+        save(name.replace("B", "SCL"), own, crs="EPSG:4326", transform=Affine(2, 0, 0, 0, -2, 8))
+    land = {"type": "Polygon", "coordinates": [[[0, 0], [4, 0], [4, 3], [0, 3], [0, 0]]]}
+    Path("land.json").write_text(json.dumps(land))
+    masks = "--mask land.json --mask-each B=SCL --mask-values 9"
+    run("composite", *names, "-o out.tif --bbox 2,1,9,7", masks, flags)
+    x = np.where(classes.repeat(2, 1).repeat(2, 2)[:, None] == 9, 0, x)
+    x[..., 5:, :4] = 0
+    wanted = []
+    for layers in np.split(x[..., 1:7, 2:9], [2] if "--every" in flags else []):
+        ranks = layers[:, [1, 1]] if "--by" in flags else layers
+        wanted += list(np.take_along_axis(layers, ranks.argmax(0)[None], 0)[0])
+    np.testing.assert_array_equal(valid_pixels("out.tif").filled(0), wanted)
+    with opened("out.tif") as file:
+        assert file.transform == Affine(1, 0, 2, 0, -1, 7)

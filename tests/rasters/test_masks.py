@@ -20,6 +20,7 @@ from scenes import UTM, noise, opened, save, valid_pixels
 
 import maxpool.scenes
 from maxpool.files.boxes import whole_box
+from maxpool.files.formats.vectors.polygons import Polygons
 from maxpool.files.regions import polygons, rasters
 from maxpool.files.registry import open_source
 from maxpool.files.reporting import ignore
@@ -104,21 +105,23 @@ def test_polygons_that_overlap_or_cross_themselves(run):
     np.testing.assert_array_equal(found, inside(bow, lon, lat) | inside(blob, lon, lat))
 
 
-def test_a_tile_gets_only_the_vertices_near_it(run, small_tiles, monkeypatch):
-    save("in.tif", noise((64, 64), "float32"), tiled=True, blockxsize=16, blockysize=16, **UTM)
-    angles = np.linspace(0, 2 * np.pi, 50_000) % (2 * np.pi)
-    coast = np.c_[401_000 + 1e5 * np.cos(angles), 4_999_000 + 1e5 * np.sin(angles)]
-    save_polygons("land.geojson", [coast.tolist()], crs=UTM["crs"])
-    counts, near = [], polygons._near
+def test_a_tile_looks_only_at_the_vertices_near_it(run, small_tiles, monkeypatch):
+    blocks = {"tiled": True, "blockxsize": 16, "blockysize": 16}
+    save("in.tif", noise((16, 4096), "float32"), **blocks, **UTM)
+    x = np.linspace(0, 1e6, 100_000)  # an eighth of it is in the scene
+    coast = [*np.c_[x, 4_999_800 + 100 * np.sin(x / 999)].tolist(), [1e6, 0], [0, 0]]
+    save_polygons("land.geojson", [coast], crs=UTM["crs"])
+    counts, within = [], Polygons.within
 
-    def counting(*arguments):
-        parts = near(*arguments)
-        counts.append(sum(len(part.vertices) for part in parts))
-        return parts
+    def counting(self, bounds):
+        counts.append(len(self.vertices))
+        return within(self, bounds)
 
-    monkeypatch.setattr(polygons, "_near", counting)
-    assert hidden(run, "in.tif", "--mask land.geojson").sum() == 64 * 33
-    assert len(counts) == 16 and max(counts) < 100
+    monkeypatch.setattr(Polygons, "within", counting)
+    shape = {"type": "Polygon", "coordinates": [coast]}
+    wanted = features.rasterize([shape], (16, 4096), transform=UTM["transform"])
+    np.testing.assert_array_equal(hidden(run, "in.tif", "--mask land.geojson"), wanted)
+    assert len(counts) > 256 and sum(counts) < 8 * len(coast)
 
 
 def geojson(kind, coordinates, **more):
@@ -166,6 +169,25 @@ def test_what_cannot_be_placed_is_refused(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyogrio", None)
     assert "maxpool[vector]" in run("peaks", name, "--mask none.shp", status=1).err
     assert not hidden(run, name, "--mask land.geojson").any()
+
+
+@pytest.mark.parametrize("name", ["land.shp", "land.gpkg"])
+def test_a_truncated_vector_file_is_refused(run, name):
+    wkb = shapely.to_wkb([shapely.Polygon(star(x, 0, 1, 1, 999)) for x in range(9)])
+    pyogrio.raw.write(name, wkb, [], [], crs="EPSG:4326", geometry_type="Polygon")
+    Path(name).write_bytes(Path(name).read_bytes()[:-20_000])
+    assert f"cannot read {name}" in run("peaks", save_grid("utm"), "--mask", name, status=1).err
+
+
+def test_a_geopackage_may_hold_a_raster_or_several_layers(run):
+    save("in.tif", noise((4, 4), "float32"), **UTM)
+    save("raster.gpkg", np.eye(4, dtype="uint16"), driver="GPKG", **UTM)
+    np.testing.assert_array_equal(hidden(run, "in.tif", "--mask raster.gpkg"), np.eye(4))
+    for col in (0, 2):
+        wkb = shapely.to_wkb([shapely.box(500_000 + 30 * col, 0, 500_030 + 30 * col, 6e6)])
+        about = {"layer": f"land{col}", "crs": UTM["crs"], "geometry_type": "Polygon"}
+        pyogrio.raw.write("two.gpkg", wkb, [], [], **about)
+    assert hidden(run, "in.tif", "--mask two.gpkg").tolist() == [[True, False] * 2] * 4
 
 
 def test_geojson_in_its_other_shapes(run):
@@ -321,8 +343,10 @@ def test_a_mask_is_made_once_for_all_layers(run, small_tiles, monkeypatch):
         **UTM,
     )
     save_polygons("land.geojson", [star(500_400, 4_999_600, 300, 300)], crs=UTM["crs"])
-    areas, burn = [], polygons._burn
-    monkeypatch.setattr(polygons, "_burn", lambda *given: areas.append(given[-1]) or burn(*given))
+    areas, burn = [], polygons._Burner.__call__
+    monkeypatch.setattr(
+        polygons._Burner, "__call__", lambda *given: areas.append(given[-1]) or burn(*given)
+    )
     for words in ("pool in.tif out.tif -k 2", "peaks in.tif --band all"):
         areas.clear()
         run(words, "--mask land.geojson")

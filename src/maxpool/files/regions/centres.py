@@ -37,7 +37,7 @@ class Centres:
         if own and not crs:
             raise ValueError(f"{what} has no CRS, so it cannot be placed on {source.name}")
         self._arrays = _fixed(source, what) if self._by_arrays else ()
-        self._place, self._transformer = place, None
+        self._place, self._crs, self._transformer = place, crs, None
         if own and crs and own != crs:
             self._transformer = _transformer(own, crs, f"{what} cannot be placed on {source.name}")
         self.turn = full_turn(crs)
@@ -71,6 +71,52 @@ class Centres:
         if self.turn and (abs(xy[0]) > self.turn / 2).any():
             xy[0] -= self.turn * np.round(xy[0] / self.turn)
         return xy.reshape(2, *shape)
+
+    def back(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """As `to_pixels`, from the region's CRS. It may fail far from the grid, or not be known."""
+        place = self._place
+        if not (place.crs and self._crs and (place.transform or place.gcps)) or place.centres:
+            return np.full((2, *x.shape), np.nan)
+        if transformer := _transformer(self._crs, place.crs, "a mask cannot be placed"):
+            with library_call():
+                x, y = transformer.transform(x, y)
+        with np.errstate(invalid="ignore"):
+            return to_pixels(place, x, y)
+
+
+def to_pixels(place: Georeferencing, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The columns and rows, counted from the grid's corner, of points in its own CRS."""
+    if place.centres is not None:
+        return np.array([_along(place.centres[1], x), _along(place.centres[0], y)])
+    if place.transform is None:
+        return np.array(_by_control_points(place, x, y))
+    matrix = np.reshape(place.transform, (2, 3))
+    (a, b), (d, e) = np.linalg.inv(matrix[:, :2])
+    x, y = x - matrix[0, 2], y - matrix[1, 2]
+    return np.array([a * x + b * y, d * x + e * y])
+
+
+def _along(centres: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """On an uneven axis, whose cells meet half way between their centres."""
+    beyond = np.pad(centres, 1, "reflect", reflect_type="odd")
+    edges, way = (beyond[1:] + beyond[:-1]) / 2, np.sign(centres[-1] - centres[0])
+    return np.interp(at * way, edges * way, np.arange(len(edges)), left=-1)
+
+
+def _by_control_points(
+    place: Georeferencing, x: np.ndarray, y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    from rasterio.transform import GCPTransformer
+
+    from ..formats.rasters import gdal
+    from ..formats.rasters.metadata import control_points
+
+    found, known = np.full((2, *x.shape), np.nan), np.isfinite(x)
+    points = control_points(list({point[:2]: point for point in place.gcps}.values()))
+    if known.any():
+        with gdal.checked(), GCPTransformer(points, tps=True) as transformer:
+            found[:, known] = transformer.rowcol(x[known], y[known], op=np.positive)
+    return found[1], found[0]
 
 
 def _fixed(source: Source, what: str) -> tuple[np.ndarray, ...]:
@@ -124,7 +170,7 @@ def goes_round(source: Source) -> bool:
     if place is None or not (place.transform or place.centres or place.lon_lat) or width < 3:
         return False
     for cols in (np.array([0, 1, width - 1]), np.arange(width)):  # the first rules out most grids
-        rows = np.unique([0, height // 2, height - 1])
+        rows = np.unique([height // 4, height // 2, 3 * height // 4])
         found = _located(place, rows.repeat(len(cols)), np.tile(cols, len(rows)))
         if "lon" not in found:
             return False

@@ -16,7 +16,7 @@ from ..alignment import grid_difference
 from ..boxes import Box, assembled, box_shape, chunks_meeting, overlap, whole_box
 from ..chunks import SharedChunks
 from ..source import Read, Source
-from .centres import Centres
+from .centres import Centres, to_pixels
 from .squares import Bounds, held_pixels, held_squares
 
 _BLOCK_CELLS = 1 << 18  # the least that is worth a read
@@ -88,42 +88,9 @@ class _InPixels(Centres):
 
     def __call__(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         x, y = super().__call__(rows, cols)
-        place = self._mask
         if self.turn and self._middle is not None:
             x -= self.turn * np.floor((x - self._middle) / self.turn + 0.5 + 1e-12)
-        if place.centres is not None:
-            found = _along(place.centres[1], x), _along(place.centres[0], y)
-        elif place.transform is not None:
-            matrix = np.reshape(place.transform, (2, 3))
-            (a, b), (d, e) = np.linalg.inv(matrix[:, :2])
-            x, y = x - matrix[0, 2], y - matrix[1, 2]
-            found = a * x + b * y, d * x + e * y
-        else:
-            found = _by_control_points(place, x, y)
-        return np.array(found) + _ROUNDING
-
-
-def _along(centres: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """On an uneven axis, whose cells meet half way between their centres."""
-    beyond = np.pad(centres, 1, "reflect", reflect_type="odd")
-    edges, way = (beyond[1:] + beyond[:-1]) / 2, np.sign(centres[-1] - centres[0])
-    return np.interp(at * way, edges * way, np.arange(len(edges)), left=-1)
-
-
-def _by_control_points(
-    place: Georeferencing, x: np.ndarray, y: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    from rasterio.transform import GCPTransformer
-
-    from ..formats.rasters import gdal
-    from ..formats.rasters.metadata import control_points
-
-    found, known = np.full((2, *x.shape), np.nan), np.isfinite(x)
-    points = control_points(list({point[:2]: point for point in place.gcps}.values()))
-    if known.any():
-        with gdal.checked(), GCPTransformer(points, tps=True) as transformer:
-            found[:, known] = transformer.rowcol(x[known], y[known], op=np.positive)
-    return found[1], found[0]
+        return to_pixels(self._mask, x, y) + _ROUNDING
 
 
 class _Frame:

@@ -13,11 +13,12 @@ from .... import extras
 from ...handles import library_call
 from ...location import Location, unpacked_name
 from ...packed import unpacked
-from ...reporting import Note, failing_to
+from ...reporting import Note, check_length, failing_to
 from .polygons import Layer, Polygons
 
 _GEOJSON = (".geojson", ".json")
 _OTHERS = (".gpkg", ".shp", ".shp.zip", ".shz", ".fgb", ".kml")
+_SHAPEFILE = (9994).to_bytes(4, "big")
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj")
 
 
@@ -48,7 +49,9 @@ def read_polygons(location: Location, note: Note) -> Vectors:
         what = "only points or lines, which hold no pixel" if others else "nothing"
         raise ValueError(f"the mask {name} has no polygons: it holds {what}")
     if others:
-        note(f"the mask {name} also has {others:,} points or lines, which mark nothing")
+        note(
+            f"the mask {name} also has {others:,} points, lines or empty shapes, which mark nothing"
+        )
     if len(layers) > 1:
         note(f"the mask {name} has {len(layers)} layers of polygons, and all are used")
     for layer in layers:
@@ -92,6 +95,8 @@ def _check(polygons: Polygons, name: str, note: Note) -> None:
 
 def _read_layers(location: Location, cleanup: ExitStack) -> list[Layer]:
     is_geojson = location.suffix in _GEOJSON
+    if (head := location.head()).startswith(_SHAPEFILE):  # OGR reads a missing end as empty shapes
+        check_length(location.path, 2 * int.from_bytes(head[24:28], "big"))
     with library_call():
         for package in ("msgspec",) if is_geojson else ("pyogrio", "shapely"):
             extras.require(package, f"reading {location.name}")

@@ -16,14 +16,14 @@ from .polygons import LEAST_RING, Layer
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"
 
 
-class _Object(msgspec.Struct):
+class _Object(msgspec.Struct, gc=False):
     """A geometry, a feature, or a collection of either."""
 
     type: str
     coordinates: msgspec.Raw = msgspec.Raw(b"[]")
     geometry: _Object | None = None
-    features: list[_Object] = []
-    geometries: list[_Object] = []
+    features: tuple[_Object, ...] = ()
+    geometries: tuple[_Object, ...] = ()
     crs: dict[str, Any] | None = None  # from before RFC 7946
 
 

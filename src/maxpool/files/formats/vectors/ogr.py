@@ -29,5 +29,5 @@ def _layer(crs: str, shapes: np.ndarray) -> Layer:
     rings, owners = shapely.get_rings(shapes[kinds == GeometryType.POLYGON], return_index=True)
     sizes = shapely.get_num_coordinates(rings).astype(int)
     kept = sizes >= LEAST_RING
-    others = int(np.isin(kinds, [GeometryType.POINT, GeometryType.LINESTRING]).sum())
+    others = int((kinds != GeometryType.POLYGON).sum())
     return Layer(crs, shapely.get_coordinates(rings[kept]), sizes[kept], owners[kept], others)

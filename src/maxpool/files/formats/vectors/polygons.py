@@ -55,6 +55,35 @@ class Polygons(NamedTuple):
         sizes = np.add.reduceat(kept, starts, dtype=np.int64)
         return Polygons(self.crs, vertices[kept], sizes, self.owners[meets], self.bounds[:, meets])
 
+    def clamped(self, bounds: np.ndarray) -> Polygons:
+        """The same inside `bounds`. What lay outside runs along their sides."""
+        cut = self
+        for side, limit in enumerate(bounds):
+            along, (starts, steps) = cut.vertices[:, side % 2], cut._edges()
+            at = np.flatnonzero((along < limit) != (along + steps[:, side % 2] < limit))
+            shares = (limit - along[at]) / steps[at, side % 2]
+            cut = cut._with(at, starts[at] + shares[:, None] * steps[at])
+        return cut._replace(vertices=cut.vertices.clip(bounds[:2], bounds[2:]))
+
+    def densified(self, longest: np.ndarray) -> Polygons:
+        """With no edge that spans more than this in x or in y."""
+        starts, steps = self._edges()
+        added = (abs(steps) // longest).max(1).astype(np.int64)
+        at = np.arange(len(added)).repeat(added)
+        shares = (np.arange(len(at)) - (added.cumsum() - added - 1)[at]) / (added[at] + 1)
+        return self._with(at, starts[at] + shares[:, None] * steps[at])
+
+    def _edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each vertex, and the step to the next of its ring."""
+        steps = np.roll(self.vertices, -1, axis=0) - self.vertices
+        steps[self.sizes.cumsum() - 1] = 0
+        return self.vertices, steps
+
+    def _with(self, after: np.ndarray, vertices: np.ndarray) -> Polygons:
+        rings = np.searchsorted(self.sizes.cumsum(), after, "right")
+        sizes = self.sizes + np.bincount(rings, minlength=len(self.sizes))
+        return self._replace(vertices=np.insert(self.vertices, after + 1, vertices, 0), sizes=sizes)
+
     def shifted(self, x: float) -> Polygons:
         step = np.array([x, 0])
         bounds = self.bounds + np.tile(step, 2)[:, None]
