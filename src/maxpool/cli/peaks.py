@@ -95,7 +95,7 @@ def command(paths: tuple[str, ...], output: str | None, **flags: Any) -> None:
     \b
     Examples:
       maxpool peaks scene.tif --top 10
-      maxpool peaks radar.tif --min-distance 30 --background 45 --mask land.geojson --top 20
+      maxpool peaks radar.tif --min-distance 30 --background 40 --mask land.geojson --top 20
       maxpool peaks */B12.tif -o fires.csv --threshold 1 --mask-each B12=SCL --mask-values 8,9
       maxpool peaks year.nc storms.geojson --band all --bbox 160,-50,-170,-10
     """

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -14,6 +15,8 @@ from ....conventions.georeferencing import WGS84
 from .polygons import LEAST_RING, Layer
 
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"
+_NO_BRACKETS = bytes.maketrans(b"[]", b"  ")
+_PIECE_BYTES = 1 << 16  # their numbers stay in the processor's cache
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -34,13 +37,12 @@ def read_layers(path: str) -> list[Layer]:
         root = decode(text, type=_Object)
         shapes = list(_shapes(root))
         owned = [(owner, ring) for owner, rings in enumerate(shapes) for ring in rings or ()]
-        rings = [_ring(bytes(ring)) for _, ring in owned]
+        vertices, sizes = _closed(*_vertices([ring for _, ring in owned]))
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise OSError(f"it is not sound GeoJSON: {error}") from None
     named = root.crs and root.crs.get("properties")
     crs = str(named.get("name", named) if isinstance(named, dict) else root.crs or WGS84)
-    sizes, owners = np.array(list(map(len, rings)), int), np.array([at for at, _ in owned], int)
-    vertices = np.concatenate([np.empty((0, 2)), *rings])
+    owners = np.array([owner for owner, _ in owned], int)
     return [Layer(crs, vertices, sizes[sizes > 0], owners[sizes > 0], shapes.count(None))]
 
 
@@ -59,21 +61,37 @@ def _shapes(item: _Object) -> Iterator[list[msgspec.Raw] | None]:
         raise ValueError(f"it has the unknown type {item.type!r}")
 
 
-def _ring(text: bytes) -> np.ndarray:
-    """Without heights, and closed."""
-    frame = text.translate(None, _NUMBERS_AND_SPACE)
-    if frame == b"[%b[,]]" % (b"[,]," * (len(frame) // 4 - 1)):  # pairs only: read them as one list
-        numbers = _NUMBERS.decode(b"[%b]" % text.translate(None, b"[]"))
-    else:
-        positions = _POSITIONS.decode(text)
-        if min(map(len, positions), default=2) < 2:
-            raise ValueError("a position has fewer than two numbers")
-        numbers = [number for position in positions for number in position[:2]]
-    if numbers[:2] != numbers[-2:]:
-        numbers += numbers[:2]
-    if 0 < len(numbers) < 2 * LEAST_RING:
+def _vertices(rings: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Those of all the rings' texts, without heights, and how many each ring has."""
+    texts, sizes = list(map(bytes, rings)), []
+    for at, text in enumerate(texts):
+        frame = text.translate(None, _NUMBERS_AND_SPACE)
+        size = len(frame) // len(b"[,],")
+        if frame != b"[%b[,]]" % (b"[,]," * (size - 1)):  # anything but pairs of numbers
+            positions = _POSITIONS.decode(text)
+            if min(map(len, positions), default=2) < 2:
+                raise ValueError("a position has fewer than two numbers")
+            texts[at], size = msgspec.json.encode([xy[:2] for xy in positions]), len(positions)
+        sizes.append(size)
+    listed, start, parts = b",".join(compress(texts, sizes)), 0, [np.empty(0)]
+    while start < len(listed):
+        stop = listed.find(b",", start + _PIECE_BYTES) % (len(listed) + 1)  # or else the end
+        numbers = _NUMBERS.decode(b"[%b]" % listed[start:stop].translate(_NO_BRACKETS))
+        parts.append(np.fromiter(numbers, float, len(numbers)))
+        start = stop + 1
+    return np.concatenate(parts).reshape(-1, 2), np.array(sizes, int)
+
+
+def _closed(vertices: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With each ring's first vertex repeated at its end, where the file leaves that out."""
+    ends, is_open = sizes.cumsum(), sizes > 0
+    firsts = vertices[(ends - sizes)[is_open]]
+    is_open[sizes > 0] = differs = (firsts != vertices[ends[is_open] - 1]).any(1)
+    if ((sizes > 0) & (sizes + is_open < LEAST_RING)).any():
         raise ValueError("a ring has fewer than three corners")
-    return np.fromiter(numbers, float, len(numbers)).reshape(-1, 2)
+    if is_open.any():
+        vertices = np.insert(vertices, ends[is_open], firsts[differs], axis=0)
+    return vertices, sizes + is_open
 
 
 _POLYGON = msgspec.json.Decoder(list[msgspec.Raw])
