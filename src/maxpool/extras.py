@@ -23,6 +23,7 @@ EXTRAS = {
     ),
     "vector": ("pyogrio",),
     "dask": ("dask", "distributed", "xarray", "zarr"),
+    "cloud": ("obstore",),
     "torch": ("torch",),
 }
 

@@ -209,10 +209,12 @@ def test_what_is_not_a_store(run, tmp_path, files, message):
     assert message in run("pool in.zarr out.zarr -k 2", 1).err
 
 
-@pytest.mark.parametrize("stores", ["memory://in.zarr out.zarr", "in.zarr memory://out.zarr"])
-def test_a_url_is_not_taken_for_a_missing_folder(run, stores):
+@pytest.mark.parametrize(
+    ("stores", "status"), [("memory://in.zarr out.zarr", 1), ("in.zarr memory://out.zarr", 2)]
+)
+def test_an_unknown_url_is_not_taken_for_a_missing_folder(run, stores, status):
     save("in.zarr", np.ones((4, 4)))
-    assert "is a URL" in run(f"pool {stores} -k 2", 1).err
+    assert "az:// URL" in run(f"pool {stores} -k 2", status).err
 
 
 def test_text_is_refused_by_its_type(run):

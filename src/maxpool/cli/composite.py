@@ -33,6 +33,7 @@ from . import file_options, jobs, options
 @file_options.masks
 @file_options.nodata
 @file_options.variable
+@file_options.scheduler
 @options.overwrite
 @options.quiet
 def command(paths: tuple[str, ...], output: str, **flags: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import signal
 import threading
 import warnings
@@ -24,15 +25,22 @@ def exit_status(run: Callable[[], object]) -> int:
             status = run()
         return status if isinstance(status, int) else _DONE
     except click.ClickException as error:
-        error.show()
+        error.show(said := io.StringIO())
+        tell(_without_secrets(said.getvalue()).rstrip("\n"))  # it may quote an argument
         return error.exit_code
     except (KeyboardInterrupt, click.Abort):
         tell("Error: interrupted")
     except BrokenPipeError:
         pass  # the reader, such as `head`, has all that it wants
     except Exception as error:
-        tell(f"Error: {_describe(error)}")
+        tell(f"Error: {_without_secrets(_describe(error))}")
     return _FAILED
+
+
+def _without_secrets(message: str) -> str:
+    from ..files.urls import scrubbed
+
+    return scrubbed(message)
 
 
 def _describe(error: Exception) -> str:

@@ -79,3 +79,6 @@ nodata = click.option(
 variable = click.option(
     "--variable", metavar="NAME", help="Which array to read, in a file that has several."
 )
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers. They write .zarr."
+)

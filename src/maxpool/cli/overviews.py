@@ -1,4 +1,4 @@
-"""`maxpool overviews`: a Cloud Optimized GeoTIFF that keeps its hot spots when zoomed out."""
+"""`maxpool overviews`: a pyramid that keeps its hot spots when zoomed out."""
 
 from __future__ import annotations
 
@@ -10,21 +10,24 @@ from . import file_options, jobs, options
 
 
 @click.command("overviews")
-@click.argument("paths", metavar="INPUT OUTPUT.tif", nargs=-1, required=True)
+@click.argument("paths", metavar="INPUT OUTPUT", nargs=-1, required=True)
 @file_options.nodata
 @file_options.variable
 @file_options.into
+@file_options.scheduler
 @options.overwrite
 @options.quiet
 def command(paths: tuple[str, ...], into: str | None, **flags: Any) -> None:
-    """Write a Cloud Optimized GeoTIFF that keeps hot spots when zoomed out.
+    """Write a pyramid that keeps hot spots when zoomed out.
 
-    The full resolution is copied without loss. Levels 2, 4, ... follow until one fits 256 pixels.
+    OUTPUT is a Cloud Optimized GeoTIFF (.tif) or a Zarr store (.zarr). The full resolution is
+    copied without loss. Levels 2, 4, ... follow until one fits 256 pixels.
 
     \b
     Examples:
       maxpool overviews scene.tif scene_cog.tif
       maxpool overviews scenes/*.jp2 --into cogs
+      maxpool overviews s3://archive/heat.zarr s3://maps/heat.zarr
     """
     inputs, output = jobs.input_and_output(paths, "--into") if into is None else (paths, None)
     jobs.run_job("overviews", "Building levels", inputs, output, into=into, **flags)

@@ -83,6 +83,7 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
 @click.option("--preview", metavar="FILE.png", help="Draw the band, the listed peaks numbered.")
 @file_options.nodata
 @file_options.variable
+@file_options.scheduler
 @options.overwrite
 @options.quiet
 def command(paths: tuple[str, ...], output: str | None, **flags: Any) -> None:

@@ -67,9 +67,7 @@ def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | No
     help="Ignore the first N lines of a table.",
 )
 @file_options.into
-@click.option(
-    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers, into .zarr files."
-)
+@file_options.scheduler
 @options.overwrite
 @options.quiet
 def command(paths: tuple[str, ...], into: str | None, **flags: Any) -> None:

@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all.
 
 Each is written in a hidden folder beside its place, and renamed when all of them are complete.
+Those for a bucket are written in a temporary folder, and `remote.outputs` uploads them.
 """
 
 from __future__ import annotations
@@ -10,15 +11,18 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from .reporting import FileError, failing_to
-
-Name = TypeVar("Name", str, Path)
+from .. import extras
+from .handles import library_call
+from .location import Location
+from .reporting import FileError, UsageError, exists_error, failing_to
+from .urls import Url
 
 _FOLDER_PREFIX = ".maxpool-partial-"
 _MOST_LINKS = 40  # in a chain, as on Linux
@@ -31,11 +35,19 @@ class _Staged(NamedTuple):
     stale: list[Path]
 
 
+class StoreDraft(NamedTuple):
+    """Where a Zarr store is written. With an `upload`, the chunks of its results go to that."""
+
+    path: Path
+    upload: Any = None
+
+
 class Outputs:
     """The outputs of one run. Leaving the `with` block normally publishes them all."""
 
     def __init__(self, inputs: Iterable[str | Path], overwrite: bool) -> None:
-        self._inputs = list(map(Path, inputs))
+        self._inputs = list(inputs)
+        self._uploads: list[Any] = []
         self._overwrite = overwrite
         self._staged: list[_Staged] = []
         self._cleanup = ExitStack()
@@ -46,6 +58,9 @@ class Outputs:
         Whatever is left beside the returned path is published with it, as sidecars. The `stale`
         sidecars, which would describe the new output wrongly, are removed.
         """
+        if url := bucket_of(path):
+            endings = [file.name.removeprefix(url.file_name) for file in stale]
+            return self._stage_upload(url, "FileUpload", endings).path
         with failing_to("write", path):
             place = Path(os.path.realpath(path))  # write through a link, as `open` would
             self._check(path, place, folder)
@@ -54,10 +69,40 @@ class Outputs:
             self._staged.append(_Staged(path, draft, place, list(stale)))
             return draft
 
+    def stage_store(self, path: str, roots: Sequence[str]) -> StoreDraft:
+        """What is there already is replaced only if it has one of the metadata files `roots`."""
+        if url := bucket_of(path):
+            return self._stage_upload(url, "StoreUpload", roots)
+        held = {entry.name for entry in Path(path).glob("*")}
+        if held and held.isdisjoint(roots):
+            raise FileError(
+                f"{path} is a folder of other files, not a Zarr store; it is not replaced"
+            )
+        return StoreDraft(self.stage(path, folder=True))
+
+    def _stage_upload(self, url: Url, kind: str, names: Sequence[str]) -> StoreDraft:
+        with library_call():
+            extras.require("obstore", f"writing {url.name}")
+            from .remote import outputs
+        if first_overlap([url.name], self._inputs):
+            raise _is_input(url.name)
+        if first_overlap([url.name], [other.url.name for other in self._uploads]):
+            raise _named_twice(url.name)
+        with failing_to("write", url.name):
+            _remove_abandoned(temporary := Path(tempfile.gettempdir()))
+            draft = self._folder_beside(temporary / "draft", private=True) / url.file_name
+            self._uploads.append(
+                upload := getattr(outputs, kind)(url, draft, self._overwrite, names)
+            )
+        self._cleanup.callback(upload.discard)
+        return StoreDraft(draft, upload)
+
     def protect(self, inputs: Iterable[str | Path]) -> None:
         """More inputs, found after staging, such as the sources of a VRT."""
-        paths = list(map(Path, inputs))
+        paths = list(inputs)
         self._inputs += paths
+        if found := first_overlap([upload.url.name for upload in self._uploads], paths):
+            raise _is_input(found[0])
         for staged in self._staged:
             if first_overlap([staged.place], paths):
                 raise _is_input(staged.name)
@@ -73,6 +118,9 @@ class Outputs:
             for staged in self._staged:
                 with failing_to("write", staged.name):
                     _flush(staged.draft)
+            for upload in self._uploads[::-1]:  # the values last
+                with failing_to("write", upload.url.name):
+                    upload.publish()
             with _uninterrupted(), ExitStack() as undo:
                 # In one order, so that of two runs with the same outputs one gets them all.
                 for staged in sorted(self._staged, key=lambda staged: staged.place):
@@ -86,22 +134,22 @@ class Outputs:
         if any(
             s.place in (place, *place.parents) or place in s.place.parents for s in self._staged
         ):
-            raise FileError(f"{name} is named for two outputs; give each its own name")
+            raise _named_twice(name)
         if place.exists():
             if not (place.is_dir() if folder else place.is_file()):
                 raise FileError(
                     f"{name} exists and is not a {'folder' if folder else 'plain file'}"
                 )
             if not self._overwrite:
-                raise _exists(name)
+                raise exists_error(name)
 
-    def _folder_beside(self, place: Path) -> Path:
+    def _folder_beside(self, place: Path, private: bool = False) -> Path:
         """An empty folder on the file system of `place`, which lasts until this run ends.
 
         It has the permissions of any new folder, for the sake of workers under other accounts,
         but stays shut to those whom the old output is shut to.
         """
-        old_mode = place.stat().st_mode if place.exists() else 0o777
+        old_mode = 0 if private else place.stat().st_mode if place.exists() else 0o777
         mode = 0o700 | sum(others for others in (0o070, 0o007) if old_mode & others)
         home = place.with_name(_FOLDER_PREFIX + os.urandom(6).hex())
         home.mkdir(mode)
@@ -114,7 +162,7 @@ class Outputs:
         name, draft, place, stale = staged
         if place.exists():
             if not self._overwrite:
-                raise _exists(name)
+                raise exists_error(name)
             shutil.copymode(place, draft)
         stale = [p for p in stale if os.path.lexists(p) and not first_overlap([p], self._inputs)]
         sidecars = self._sidecar_moves(staged)
@@ -131,7 +179,7 @@ class Outputs:
                 _move(source, target, os.replace if self._overwrite else _rename_new, undo)
         except OSError as error:
             if error.errno in (errno.EEXIST, errno.ENOTEMPTY) and not self._overwrite:
-                raise _exists(name) from None  # another run has just written it
+                raise exists_error(name) from None  # another run has just written it
             raise
 
     def _sidecar_moves(self, staged: _Staged) -> list[tuple[Path, Path]]:
@@ -159,28 +207,49 @@ def check_room(path: Path, needed: int) -> None:
         raise OSError(f"it needs {needed:,} bytes, and the disk has space for {free:,}")
 
 
-def _exists(name: str | Path) -> FileError:
-    return FileError(f"{name} exists; pass --overwrite to replace it")
+def bucket_of(name: str | Path) -> Url | None:
+    """The URL of an output, if it has one. Only buckets can be written."""
+    location = Location.parse(os.fspath(name))
+    if location.kind != "remote":
+        return None
+    if not (location.url and location.url.is_bucket):
+        raise UsageError(
+            f"{location.name} cannot be written; give a path, or an s3://, gs:// or az:// URL"
+        )
+    return location.url
+
+
+def _named_twice(name: str | Path) -> FileError:
+    return FileError(f"{name} is named for two outputs; give each its own name")
 
 
 def _is_input(name: str | Path) -> FileError:
     return FileError(f"{name} is the input, or a part of it; give the output another name")
 
 
-def first_overlap(outputs: Iterable[Name], inputs: Iterable[Name]) -> tuple[Name, Name] | None:
+def first_overlap(outputs: Iterable[Any], inputs: Iterable[Any]) -> tuple[Any, Any] | None:
     """An output and an input of which one is the other, under any name, or lies inside it."""
     outputs, inputs = list(outputs), list(inputs)
     for inner, outer, order in ((outputs, inputs, 1), (inputs, outputs, -1)):
         known = {identity: path for path in outer if (identity := _identity(path))}
         for path in inner if known else ():
-            real: Path = Path(os.path.realpath(path))
-            for identity in map(_identity, (real, *real.parents)):
+            for identity in map(_identity, _and_its_folders(path)):
                 if identity in known:
                     return (path, known[identity]) if order == 1 else (known[identity], path)
     return None
 
 
-def _identity(path: str | Path) -> tuple[int, int] | None:
+def _and_its_folders(path: str | Path) -> list[Any]:
+    if url := Url.parse(os.fspath(path)):
+        parts = url.path.split("/")
+        return [url._replace(path="/".join(parts[:n])).name for n in range(len(parts), 0, -1)]
+    real = Path(os.path.realpath(path))
+    return [real, *real.parents]
+
+
+def _identity(path: str | Path) -> tuple[Any, ...] | None:
+    if url := Url.parse(os.fspath(path)):
+        return url.scheme, url.host, url.path
     with suppress(OSError):
         found = os.stat(path)
         return found.st_dev, found.st_ino

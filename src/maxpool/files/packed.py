@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import shutil
 import tempfile
 import zipfile
 import zlib
@@ -11,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from .location import Location, unpacked_name
-from .reporting import failing_to
+from .reporting import check_temporary_room, failing_to, temporary_room
 
 _PIECE_BYTES = 1 << 20
 
@@ -23,7 +22,7 @@ def unpacked(location: Location, cleanup: ExitStack) -> Location:
         return location
     with failing_to("unpack", location.name):
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="maxpool-")))
-        copy, room = folder / unpacked_name(path.name), shutil.disk_usage(folder).free // 2
+        copy, room = folder / unpacked_name(path.name), temporary_room()
         try:
             if path.suffix.lower() == ".gz":
                 _gunzip(path, copy, room)
@@ -31,13 +30,13 @@ def unpacked(location: Location, cleanup: ExitStack) -> Location:
                 copy = _unzip(path, copy, room)
         except (EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
             raise OSError(str(error)) from None
-    return location._replace(path=str(copy), archive=location.path)
+    return location._replace(path=str(copy), archive=location.archive or location.path)
 
 
 def _gunzip(path: Path, copy: Path, room: int) -> None:
     with gzip.open(path) as packed, copy.open("wb") as file:
         while piece := packed.read(_PIECE_BYTES):
-            _check_room(file.tell() + len(piece), room)
+            check_temporary_room(file.tell() + len(piece), room)
             file.write(piece)
     for sibling in path.parent.iterdir():  # sidecars, such as a world file or a header
         if sibling.name.startswith(f"{copy.stem}.") and sibling.name not in (copy.name, path.name):
@@ -47,15 +46,7 @@ def _gunzip(path: Path, copy: Path, room: int) -> None:
 def _unzip(path: Path, copy: Path, room: int) -> Path:
     """Gives the store, which may be the archive's root or its one folder."""
     with zipfile.ZipFile(path) as archive:
-        _check_room(sum(member.file_size for member in archive.infolist()), room)
+        check_temporary_room(sum(member.file_size for member in archive.infolist()), room)
         archive.extractall(copy)  # it keeps each member inside the folder, and to its stated size
     held = [entry for entry in copy.glob("*") if entry.name != "__MACOSX"]
     return held[0] if len(held) == 1 and held[0].is_dir() else copy
-
-
-def _check_room(needed: int, room: int) -> None:
-    if needed > room:
-        raise OSError(
-            f"it needs more than {room:,} bytes, half of the free space in "
-            f"{tempfile.gettempdir()}; unpack it yourself, or set TMPDIR"
-        )

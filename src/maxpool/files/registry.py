@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
@@ -18,10 +18,11 @@ from ..arguments import Ints
 from .atomic import Outputs
 from .formats import signatures
 from .handles import library_call
-from .location import STANDARD_STREAM, Location
+from .location import STANDARD_STREAM, Location, is_remote, unpacked_name
 from .nodata import Holds
 from .packed import unpacked
-from .reporting import FileError, Note, UsageError
+from .reopening import reopening
+from .reporting import FileError, Note, UsageError, ignore
 from .source import Opening, Source, Write, Writer, check_cells, is_complex
 from .views.bands import upright
 
@@ -48,11 +49,12 @@ class Format(NamedTuple):
     open: Callable[[Opening], Source] | None = None
     recognises: Callable[[Location], bool] | None = None  # by default, by the suffix
     options: tuple[str, ...] = ("variable",)  # those of `Opening` that it heeds, besides nodata
+    needs_copy: bool = False  # whether its library reads only local files
 
     create: Writer | None = None
     # As `create`, for a list of results, one for each level. It gives a `Write` for each.
     create_pyramid: Callable[..., AbstractContextManager[list[Write]]] | None = None
-    stage: Callable[[Location, Outputs], Path] = _stage_file
+    stage: Callable[[Location, Outputs], Any] = _stage_file
     check_published: Callable[[Location, Source, Note], None] | None = None
     holds: Holds = Holds()
     holds_positions: bool = False  # whether it serves for --coords, --offsets and --which
@@ -90,7 +92,7 @@ def _is_anything(location: Location) -> bool:
 def _table(suffix: str) -> Format:
     create = partial(_lazy("tables.files", "table_writer"), suffix)
     opener = _lazy("tables.files", "open_table")
-    return Format((suffix,), opener, options=("skip_rows",), create=create, is_text=True)
+    return Format((suffix,), opener, None, ("skip_rows",), True, create, is_text=True)
 
 
 def _raster(module: str, function: str) -> Callable[..., Any]:
@@ -126,6 +128,7 @@ FORMATS = [
         _lazy("zarr.reading", "open_zarr", "zarr", "a Zarr store"),
         _is_zarr,
         create=_lazy("zarr.writing", "zarr_writer", "zarr", "a Zarr store"),
+        create_pyramid=_lazy("zarr.pyramids", "pyramid_writer", "zarr", "a Zarr store"),
         stage=_lazy("zarr.writing", "stage_store", "zarr", "a Zarr store"),
         holds=Holds(nodata=True, packing=True),
         holds_positions=True,
@@ -135,6 +138,7 @@ FORMATS = [
         (".nc",),
         _lazy("netcdf.reading", "open_netcdf", "netCDF4", "a NetCDF file"),
         _is_netcdf,
+        needs_copy=True,
         create=_lazy("netcdf.writing", "netcdf_writer", "netCDF4", "a NetCDF file"),
         stage=_RASTER["stage"],
         holds=Holds(
@@ -189,16 +193,29 @@ def open_source(
     bands: Ints | None = None,
     any_size: bool = False,
     own_axes: bool = False,
+    versions: Any = None,
 ) -> Iterator[Source]:
     """A map's rows and columns come last, unless the file's `own_axes` are wanted.
 
     `bands` are those that the job will pick. If an alpha band is among them, it is read as data.
+    A worker gives the `versions` of the remote objects that the command has seen.
     """
     if nodata is not None and not isinstance(nodata, Real):
         raise UsageError(f"nodata must be a number, not {nodata!r}")
-    with ExitStack() as cleanup:
-        location = unpacked(Location.parse(name), cleanup)
+    options: dict[str, Any] = {
+        "nodata": nodata,
+        "variable": variable,
+        "skip_rows": skip_rows,
+        "bands": bands,
+    }
+    with ExitStack() as cleanup, ExitStack() as opening_only:
+        location, site = _reached(Location.parse(name), cleanup, note, versions)
+        name, guard = location.name, site.guard if site else ExitStack
+        opening_only.enter_context(guard())
+        location = _unpacked(location, cleanup, note)
         row = input_format(location)
+        if location.kind == "object" and row.needs_copy:
+            location = _remote_inputs(name).copied(location, cleanup, note)
         if variable is not None and "variable" not in row.options:
             raise UsageError(f"--variable does not apply to {name}, which holds one array")
         if skip_rows and "skip_rows" not in row.options:
@@ -222,11 +239,70 @@ def open_source(
             source = source._replace(nodata=nodata)
         if is_complex(source.dtype):
             note(f"{name} holds complex samples, which are compared by magnitude")
-        source = source._replace(files=tuple(dict.fromkeys(location.files + source.files)))
+        source = source._replace(files=_files(location, site, source.files))
         ndim = len(source.shape)
         if own_axes:
             source = source._replace(layer_shape=None)
         elif source.map_axes not in (None, (ndim - 2, ndim - 1)):
             stored, source = ", ".join(source.dims), upright(source)
             note(f"{name} has the axes ({stored}), which are seen as ({', '.join(source.dims)})")
+        opening_only.close()
+        if site or location.archive:
+            options |= {"any_size": True, "own_axes": own_axes, "versions": site and site.versions}
+            source = reopening(source, partial(open_source, name, ignore, **options), guard)
         yield source
+
+
+@contextmanager
+def local_file(name: str, note: Note, sisters: Sequence[str] = ()) -> Iterator[Location]:
+    """For a library that reads only local files: a URL is copied, with the `sisters` beside it."""
+    with ExitStack() as cleanup:
+        if (location := Location.parse(name)).url:
+            inputs = _remote_inputs(location.name)
+            location = inputs.reached(location, cleanup, note, None)[0]
+            location = inputs.copied(location, cleanup, note, sisters)
+        yield location
+
+
+def _remote_inputs(name: str) -> Any:
+    with library_call():
+        extras.require("obstore", f"reading {name}")
+        return import_module(f"{__package__}.remote.inputs")
+
+
+def _reached(location: Location, cleanup: ExitStack, note: Note, versions: Any) -> tuple[Any, Any]:
+    """The location to read, and for a URL its `Site`. Without `cloud`, a raster is GDAL's."""
+    if location.url:
+        try:
+            return _remote_inputs(location.name).reached(location, cleanup, note, versions)
+        except extras.MissingExtraError:
+            if input_format(location) is not FORMATS[-1] or _is_packed(location):
+                raise
+    if location.kind == "remote" and is_remote(location.files):
+        location = _raster("own_client", "copied_if_need_be")(location, cleanup, note)
+    return location, None
+
+
+def _is_packed(location: Location) -> bool:
+    return unpacked_name(location.file_name) != location.file_name
+
+
+def _unpacked(location: Location, cleanup: ExitStack, note: Note) -> Location:
+    if location.kind == "object" and _is_packed(location):
+        inputs = _remote_inputs(location.name)
+        location = inputs.copied(
+            location, cleanup, note, inputs.sidecar_names(location, every=True)
+        )
+    return unpacked(location, cleanup)
+
+
+def _files(location: Location, site: Any, found: Sequence[str]) -> tuple[str, ...]:
+    """Temporary copies are left out. A made-up path stays, as the way to its site."""
+    if location.archive:
+        folder = Path(location.path).parent.resolve()
+        found = [
+            str(real) for file in found if folder not in (real := Path(file).resolve()).parents
+        ]
+    if site:
+        found = [*(site.url_of(f).name if site.mark in f else f for f in found), site.path]
+    return tuple(dict.fromkeys([*location.files, *found]))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-import os
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from .urls import scrubbed
 
 Note = Callable[[str], None]
 Progress = Callable[[float], None]  # takes the share of the whole job that has just been done
@@ -22,6 +25,10 @@ class FileError(OSError):
     """A failed read or write, whose message already names the file."""
 
 
+def exists_error(name: object) -> FileError:
+    return FileError(f"{name} exists; pass --overwrite to replace it")
+
+
 @contextmanager
 def failing_to(verb: str, name: object) -> Iterator[None]:
     """Name the user's file in a system error, which names a temporary one, or none."""
@@ -30,10 +37,25 @@ def failing_to(verb: str, name: object) -> Iterator[None]:
     except (FileError, BrokenPipeError):
         raise
     except OSError as error:
-        raise FileError(f"cannot {verb} {name}: {error.strerror or error}") from error
+        cause = str(error.strerror or error)
+        plain = scrubbed(cause)
+        raise FileError(f"cannot {verb} {name}: {plain}") from (error if plain == cause else None)
 
 
-def check_length(path: str, needed: int) -> None:
+def check_length(held: int, needed: int) -> None:
     """For the formats whose libraries would make up a missing end."""
-    if (held := os.path.getsize(path)) < needed:
+    if held < needed:
         raise OSError(f"it is truncated: its header needs {needed:,} bytes, and it has {held:,}")
+
+
+def temporary_room() -> int:
+    """How many bytes a copied or unpacked input may take: half of what is free."""
+    return shutil.disk_usage(tempfile.gettempdir()).free // 2
+
+
+def check_temporary_room(needed: int, room: int | None = None) -> None:
+    if needed > (room := temporary_room() if room is None else room):
+        raise OSError(
+            f"it needs more than {room:,} bytes, half of the free space in "
+            f"{tempfile.gettempdir()}; set TMPDIR to a larger disk"
+        )

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from math import prod
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -168,7 +167,7 @@ class Result(NamedTuple):
 Write = Callable[[Box, np.ndarray], None]
 # Creates a file for a result that comes in boxes of the given shape. The file is complete when
 # the context ends without an error.
-Writer = Callable[[Path, Result, Sequence[int], Note], AbstractContextManager[Write]]
+Writer = Callable[[Any, Result, Sequence[int], Note], AbstractContextManager[Write]]
 
 
 def native_type(stored: np.dtype, name: str) -> np.dtype:

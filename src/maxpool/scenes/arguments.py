@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import codecs
 import inspect
 import os
+import re
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 from ..files.location import Location
-from ..files.registry import PNG, Format, output_format
-from ..files.reporting import Note, UsageError, ignore
+from ..files.registry import PNG, Format, local_file, output_format
+from ..files.reporting import Note, UsageError, failing_to, ignore
+from ..files.urls import redacted, whole
 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath]
@@ -52,7 +57,32 @@ def path_list(paths: Paths) -> list[str]:
         found = list(map(os.fsdecode, [paths] if isinstance(paths, str | os.PathLike) else paths))
     if not found:
         raise UsageError("no input was given")
-    return found
+    return [name if os.path.lexists(name) else redacted(name) for name in found]
+
+
+def input_list(inputs: Paths) -> list[str]:
+    """As `path_list`, with the lines of each `@FILE` in its place."""
+    return [name for given in path_list(inputs) for name in _listed(given)]
+
+
+def is_list(name: StrPath) -> bool:
+    """Whether it is an `@FILE`."""
+    return os.fsdecode(name).startswith("@") and not os.path.exists(name)
+
+
+def _listed(name: str) -> list[str]:
+    if not is_list(name):
+        return [name]
+    with local_file(whole(name)[1:], ignore) as file, failing_to("read the list", file.name):
+        content = sys.stdin.buffer.read() if file.kind == "stream" else Path(file.path).read_bytes()
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as from PowerShell
+    text = (
+        content.decode("utf-16") if is_utf16 else os.fsdecode(content.removeprefix(codecs.BOM_UTF8))
+    )
+    lines = [line for line in re.split("[\r\n]", text) if line.strip()]
+    if not lines or "\0" in text:
+        raise ValueError(f"{file.name} lists no input; give one a line")
+    return path_list(line if os.path.lexists(line) else line.strip() for line in lines)
 
 
 class Output(NamedTuple):

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from ..files.atomic import first_overlap
+from ..files.atomic import bucket_of, first_overlap
 from ..files.location import Location, unpacked_name
 from ..files.registry import Format, format_named
 from ..files.reporting import FileError, Note, UsageError, failing_to, ignore
 from ..files.source import Source
-from .arguments import Output, StrPath, checked_output
+from .arguments import Output, StrPath, checked_output, path_list
 from .execute import Run
 from .selection import OutsideError
 
@@ -37,10 +37,12 @@ def write_each(
 ) -> None:
     """Call `job(path, output, run)` for one input, or for each one `into` a folder."""
     if into is not None and output is None:
+        into = path_list(into)[0]
         names = _outputs_in(into, paths, serves)
         _check_no_input_is_replaced(names, opened if run.overwrite else None)
-        with failing_to("make the folder", into):
-            os.makedirs(into, exist_ok=True)
+        if not bucket_of(into):
+            with failing_to("make the folder", into):
+                os.makedirs(into, exist_ok=True)
 
         def one(path: str, run: Run) -> None:
             job(path, checked_output("OUTPUT", names[path], serves), run)
@@ -97,21 +99,21 @@ def _naming(path: str, message: str) -> str:
 
 
 def _outputs_in(
-    folder: StrPath, paths: Sequence[str], serves: Callable[[Format], object]
+    folder: str, paths: Sequence[str], serves: Callable[[Format], object]
 ) -> dict[str, str]:
     """Each input's output: its own name if that format `serves`, and else a GeoTIFF."""
     outputs: dict[str, str] = {}
     taken: dict[str, str] = {}
+    bucket = bucket_of(folder)
     for path in paths:
         location = Location.parse(path)
         if location.kind == "stream":
             raise UsageError("--into names each output after its input, so it cannot read -")
-        name = unpacked_name(Path(path).name)
-        name = (
-            name if format_named(location._replace(name=name), serves) else f"{Path(name).stem}.tif"
-        )
-        outputs[path] = output = os.path.join(folder, name)
-        identity = os.path.normcase(os.path.realpath(output))
+        name = unpacked_name(location.file_name)
+        if not format_named(location._replace(name=name), serves):
+            name = f"{Path(name).stem}.tif"
+        outputs[path] = output = bucket.joined(name).name if bucket else os.path.join(folder, name)
+        identity = output if bucket else os.path.normcase(os.path.realpath(output))
         if identity in taken:
             raise UsageError(f"{taken[identity]} and {path} would share the output {output}")
         taken[identity] = path
@@ -120,7 +122,7 @@ def _outputs_in(
 
 def _check_no_input_is_replaced(outputs: Mapping[str, str], opened: Opener | None) -> None:
     """Before anything is written. Only an open input knows its files, as a VRT does its sources."""
-    existing = [name for name in outputs.values() if os.path.exists(name)]
+    existing = [name for name in outputs.values() if bucket_of(name) or os.path.exists(name)]
     readers = {file: path for path in outputs for file in Location.parse(path).files}
     if existing and opened:
         for path in outputs:

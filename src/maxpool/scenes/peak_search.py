@@ -29,7 +29,16 @@ from ..peaks.query import Query, checked_query
 from ..peaks.ranking import Peaks, floor_of, joined, no_peaks, ranked, shortlisted
 from ..peaks.search import search_block
 from . import execute
-from .arguments import Paths, StrPath, bad_usage, notes, path_list, preview_output
+from .arguments import (
+    Paths,
+    StrPath,
+    bad_usage,
+    input_list,
+    is_list,
+    notes,
+    path_list,
+    preview_output,
+)
 from .batches import attempt_each, report
 from .execute import Job, Run
 from .peak_table import Listing, check_on_earth, layer_columns, listing, merged, with_one_value_type
@@ -61,6 +70,7 @@ def peaks(
     preview: StrPath | None = None,
     nodata: float | None = None,
     variable: str | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     quiet: bool = False,
     progress: Progress = ignore,
@@ -87,8 +97,9 @@ def peaks(
         preview: A .png file in which to draw the band, its listed peaks ringed and numbered.
         nodata: A stored value to skip, instead of the declared one.
         variable: Which array of a file that holds several.
+        scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
-    paths, note = path_list(inputs), notes(quiet)
+    paths, note = input_list(inputs), notes(quiet)
     location = None if output is None else Location.parse(path_list([output])[0])
     kind, picture = location and points.kind_of(location), preview_output(preview)
     if preview and len(paths) > 1:
@@ -108,7 +119,14 @@ def peaks(
     def search_file(path: str, run: Run) -> None:
         named = () if band is None else numbers or ()
         with ExitStack() as stack:
-            opening = open_source(path, run.note, nodata=nodata, variable=variable, bands=named)
+            opening = open_source(
+                path,
+                run.note,
+                nodata=nodata,
+                variable=variable,
+                bands=named,
+                any_size=bool(scheduler),
+            )
             whole = stack.enter_context(opening)
             read.extend(whole.files)
             if band is None and (count := len(layer_numbers(whole))) > 1:
@@ -119,7 +137,7 @@ def peaks(
                 check_on_earth(whole)
             layers = _searched(whole, numbers)
             about = layer_columns(whole, layers, run.note) if names_bands else {}
-            if not isinstance(inputs, str | os.PathLike):
+            if not isinstance(inputs, str | os.PathLike) or is_list(inputs):
                 about["file"] = np.full(layers.shape[0], path)
             try:
                 seen = stack.enter_context(selection.applied(whole, path, run.note))
@@ -146,7 +164,7 @@ def peaks(
     with Outputs(read, overwrite) as outputs:
         named = filter(None, (location, picture and picture.location))
         drafts = {each: outputs.stage(each.name) for each in named if each.kind != "stream"}
-        failures = attempt_each(paths, search_file, Run(overwrite, note, progress))
+        failures = attempt_each(paths, search_file, Run(overwrite, note, progress, scheduler))
         outputs.protect(read)
         if len(failures) == len(paths):
             report(failures, len(paths))

@@ -21,8 +21,8 @@ from .arguments import (
     Paths,
     StrPath,
     holds_values,
+    input_list,
     notes,
-    path_list,
     positions_output,
     preview_output,
 )
@@ -99,7 +99,7 @@ def pool(
         into: Instead of `output`, a folder for one output for each input, of the same name.
         scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
-    paths = path_list(inputs)
+    paths = input_list(inputs)
     options = PoolOptions(window, size, resolution, stride, padding, trim, axes, band)
     options.check()
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)

@@ -12,13 +12,14 @@ import numpy as np
 
 from ..arguments import adaptive_plan
 from ..files.boxes import Box, within
-from ..files.registry import open_source
+from ..files.registry import Format, open_source
 from ..files.reporting import Progress, ignore
 from ..files.source import LARGEST_INTERLEAVED_PIXEL, Result, Source, common_chunks
 from ..geometry import AnyAxis, Axis, Block, Plan, ceil_div
 from . import batches, execute
-from .arguments import Output, Paths, StrPath, notes, path_list
-from .execute import Destination, Job, Run
+from .arguments import Output, Paths, StrPath, input_list, notes
+from .execute import Destination, Job, Pyramid, Run
+from .halving import halved
 from .winners import pool_tile
 
 _SMALLEST_LEVEL = 256  # pixels along the longer side
@@ -31,20 +32,22 @@ def overviews(
     nodata: float | None = None,
     variable: str | None = None,
     into: StrPath | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     quiet: bool = False,
     progress: Progress = ignore,
 ) -> None:
-    """Write a lossless Cloud Optimized GeoTIFF whose levels 2, 4, ... hold maxima.
+    """Write a lossless Cloud Optimized GeoTIFF or a Zarr pyramid, whose levels hold maxima.
 
     Args:
         inputs: A path, or with `into` any number of them.
-        output: The GeoTIFF to write.
+        output: The .tif or .zarr to write.
         nodata: A stored value to skip, in place of the declared one.
         variable: Which array to read, of a file that has several.
         into: Instead of `output`, a folder for one GeoTIFF for each input, of the same stem.
+        scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
-    opened = partial(open_source, nodata=nodata, variable=variable)
+    opened = partial(open_source, nodata=nodata, variable=variable, any_size=bool(scheduler))
 
     def write(path: str, output: Output, run: Run) -> None:
         with opened(path, run.note) as source:
@@ -55,13 +58,18 @@ def overviews(
                 run.note(
                     f"{path} already fits {_SMALLEST_LEVEL} pixels, so it needs no smaller level"
                 )
-            destination = Destination(*output, Result.unchanged(source), levels)
-            execute.write(_job(source, levels), [destination], run)
+            if output.format.is_raster:
+                job = _job(source, levels)
+                destination = Destination(*output, Result.unchanged(source), Pyramid(levels))
+            else:
+                job, destination = halved(source, output, len(levels))
+            execute.write(job, [destination], run)
 
-    run = Run(overwrite, notes(quiet), progress)
-    batches.write_each(
-        path_list(inputs), output, into, lambda f: f.create_pyramid, opened, write, run
-    )
+    def serves(row: Format) -> bool:
+        return bool(row.create_pyramid) and (into is None or row.is_raster)
+
+    run = Run(overwrite, notes(quiet), progress, scheduler)
+    batches.write_each(input_list(inputs), output, into, serves, opened, write, run)
 
 
 def _levels(source: Source) -> list[Plan]:

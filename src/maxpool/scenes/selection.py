@@ -12,11 +12,13 @@ import numpy as np
 
 from .. import dtypes
 from ..arguments import Ints, is_sequence, whole_numbers
-from ..files.formats.vectors import Vectors, is_vector, read_polygons
+from ..files.formats.vectors import Vectors, is_vector, read_polygons, sister_names
 from ..files.location import Location
 from ..files.regions.degrees import DegreeBox
+from ..files.registry import local_file
 from ..files.reporting import Note
 from ..files.source import Source
+from ..files.urls import redacted, whole
 from ..files.views.crops import cropped
 from ..files.views.masks import Marks, under_polygons, under_raster
 from .arguments import Paths, bad_usage, path_list
@@ -107,7 +109,7 @@ class Selection(NamedTuple):
             unmasked = source if self.masks or self.each else None
             for name, marks, read in self._masks_of(path):
                 if is_vector(location := Location.parse(name)):
-                    read[name] = read.get(name) or read_polygons(location, note)
+                    read[name] = read.get(name) or _polygons(name, note)
                     source = under_polygons(source, location.name, read[name], cleanup)
                 else:
                     source = under_raster(source, name, marks, note, cleanup)
@@ -120,14 +122,26 @@ class Selection(NamedTuple):
     def _masks_of(self, path: str) -> Iterator[tuple[str, Marks, dict[str, Vectors]]]:
         yield from ((name, self.shared.marks, self.polygons) for name in self.masks)
         if self.each:
-            before, found, after = path.rpartition(self.each[0])
+            before, found, after = _around_last(path, self.each[0])
             if not found:
                 name = Location.parse(path).name
                 raise ValueError(f"--mask-each finds no {self.each[0]!r} to replace in {name}")
-            own = before + self.each[1] + after
+            own = redacted(before + self.each[1] + after)
             if any(self.marks) and is_vector(location := Location.parse(own)):
                 raise ValueError(f"the mask {location.name} has polygons, and no values or bits")
             yield own, self.marks, {}
+
+
+def _polygons(name: str, note: Note) -> Vectors:
+    with local_file(name, note, sister_names(Location.parse(name))) as location:
+        return read_polygons(location, note)
+
+
+def _around_last(path: str, old: str) -> tuple[str, str, str]:
+    """As `rpartition`. A URL's query is not searched, and stays."""
+    start, mark, query = whole(path).partition("?") if whole(path) is not path else (path, "", "")
+    before, found, after = start.rpartition(old)
+    return before, found, after + mark + query
 
 
 def _numbers(name: str, given: Any) -> tuple[float, ...]:

@@ -19,7 +19,7 @@ from ...conventions.georeferencing import Georeferencing
 from ..boxes import Box
 from ..cf import with_map
 from ..handles import Handle, guard_forks, library_call
-from ..location import Location
+from ..location import REMOTE_MARK, Location, open_file
 from ..source import Opening, Read, Source
 from .containers.source import chosen_variable, layered_source
 from .containers.variables import Container, Variable, reading
@@ -38,15 +38,46 @@ _EOS_STRUCTURE = "HDFEOS INFORMATION/StructMetadata"
 
 def dialect(location: Location) -> str | None:
     """Which reader the file is for: "netcdf", "hdf5", or None for GDAL."""
-    with reading(location.name), library_call(serial=True), h5py.File(location.path) as file:
+    with reading(location.name), library_call(serial=True), _opened(location.path) as file:
         if any(mark in file or mark in file.attrs for mark in _PRODUCT_MARKS):
             return None
         is_netcdf = "_NCProperties" in file.attrs and location.suffix not in _SUFFIXES
         return "netcdf" if is_netcdf else "hdf5"
 
 
+def _opened(path: str) -> Any:
+    return h5py.File(open_file(path) if REMOTE_MARK.search(path) else path, rdcc_nbytes=1 << 20)
+
+
+def _with_linked_files(opening: Opening) -> Opening:
+    """HDF5 follows links only between local files. So it is copied with those that it needs."""
+    from ..remote import inputs
+
+    location, names = opening.location, set[str]()
+
+    def visit(path: str, link: Any) -> None:
+        if isinstance(link, h5py.ExternalLink):
+            names.add(link.filename)
+        elif isinstance(link, h5py.HardLink) and isinstance(item := file[path], h5py.Dataset):
+            names.update(
+                each.file_name for each in (item.is_virtual and item.virtual_sources()) or ()
+            )
+            if item.external:
+                raise OSError(f"{path} is stored in other files; download them all")
+
+    with reading(location.name), library_call(serial=True), _opened(location.path) as file:
+        file.visititems_links(visit)
+    if not (linked := sorted(names - {"."})):
+        return opening
+    with reading(location.name):
+        if any(map(posixpath.dirname, linked)) or not all(inputs.beside(location, linked)):
+            raise OSError(f"it links to {', '.join(linked)}, not all beside it; download them all")
+    return opening._replace(location=inputs.copied(location, opening.cleanup, opening.note, linked))
+
+
 def open_hdf5(opening: Opening) -> Source:
-    handle = Handle(partial(h5py.File, opening.location.path, rdcc_nbytes=1 << 20), serial=True)
+    opening = _with_linked_files(opening) if opening.location.kind == "object" else opening
+    handle = Handle(partial(_opened, opening.location.path), serial=True)
     opening.cleanup.callback(handle.close)
     with reading(opening.location.name), handle.use() as file:
         items = _items(file, opening)
@@ -59,7 +90,8 @@ def open_hdf5(opening: Opening) -> Source:
         )
     container = Container(_described(variables, groups, hdf_eos.dimensions(structure)), groups)
     path = chosen_variable(opening, container)
-    source = layered_source(opening, container, path)._replace(files=tuple(files))
+    source = layered_source(opening, container, path)
+    source = source._replace(files=tuple(files) if opening.location.kind == "local" else ())
     try:
         if source.georeferencing is None and len(source.shape) > 1:
             if _is_radar(path, groups) and len(source.shape) == 2:
@@ -117,12 +149,12 @@ def _placed_by_gdal(opening: Opening, source: Source, path: str) -> Source:
     """GDAL knows the projections of HDF-EOS grids."""
     extras.require("rasterio", f"placing {source.name} on the map")
     from .rasters.metadata import read_georeferencing
-    from .rasters.reading import handle_on, in_use
+    from .rasters.reading import gdal_path, handle_on, in_use
 
     dims, place = source.dims, None
     rows, cols = (dims.index(d) if d in dims else at for at, d in ((-2, "YDim"), (-1, "XDim")))
     plane = rows % len(source.shape), cols % len(source.shape)
-    name = f'HDF5:"{opening.location.utf8_path(opening.cleanup)}"://{path.replace(" ", "_")}'
+    name = f'HDF5:"{gdal_path(opening)}"://{path.replace(" ", "_")}'
     with suppress(OSError), in_use(source.name, handle_on(opening, name)) as dataset:
         if dataset.shape == tuple(source.shape[axis] for axis in plane):
             place = read_georeferencing(dataset)

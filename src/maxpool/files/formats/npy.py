@@ -22,7 +22,8 @@ from ...geometry import row_major_steps
 from ..atomic import check_room
 from ..boxes import Box, Gathering, box_shape
 from ..handles import Handle
-from ..reporting import FileError, Note, failing_to
+from ..location import open_file
+from ..reporting import FileError, Note, check_temporary_room, failing_to
 from ..source import Opening, Result, Source, Write, contiguous_chunks, native_type
 from .containers.variables import chosen, reading
 
@@ -31,19 +32,19 @@ _ZIP_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of a name and of
 
 
 def open_npy(opening: Opening) -> Source:
-    return _source(opening.location.name, partial(open, opening.location.path, "rb"))
+    return _source(opening.location.name, partial(open_file, opening.location.path))
 
 
 def open_npz(opening: Opening) -> Source:
     name, path = opening.location.name, opening.location.path
-    with reading(name, "it is damaged, or no .npz file"), zipfile.ZipFile(path) as archive:
+    suspicion = "it is damaged, or no .npz file"
+    with reading(name, suspicion), open_file(path) as file, zipfile.ZipFile(file) as archive:
         members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
         member = members[chosen(name, opening.variable, list(members), [])]
-        with open(path, "rb") as file:
-            file.seek(member.header_offset)
-            start = sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))) + file.tell()
+        file.seek(member.header_offset)
+        start = sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))) + file.tell()
     if member.compress_type == zipfile.ZIP_STORED:
-        return _source(name, partial(open, path, "rb"), start, member.file_size)
+        return _source(name, partial(open_file, path), start, member.file_size)
     handle = opening.cleanup.enter_context(closing(Handle(partial(_unpacked, path, member), True)))
     with reading(name):
         return _source(name, handle.use, 0, member.file_size)
@@ -51,9 +52,9 @@ def open_npz(opening: Opening) -> Source:
 
 def _unpacked(path: str, member: zipfile.ZipInfo) -> BinaryIO:
     """A compressed array in a temporary file, to seek in it."""
-    check_room(Path(tempfile.gettempdir(), "unpacked"), member.file_size)
+    check_temporary_room(member.file_size)
     file = tempfile.TemporaryFile()  # noqa: SIM115 - its handle closes it
-    with zipfile.ZipFile(path) as archive, archive.open(member) as packed:
+    with open_file(path) as raw, zipfile.ZipFile(raw) as archive, archive.open(member) as packed:
         shutil.copyfileobj(packed, file, 1 << 20)
     return file
 
@@ -93,6 +94,14 @@ def _read(
 
 def read_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.ndarray) -> None:
     """Fill `cells` from the row-major array of `shape` that lies in `file` from `start` on."""
+    if hasattr(file, "ranges"):  # a remote one, which fetches them together
+        runs = list(_runs(cells, box, shape))
+        contents = file.ranges([(start + at, start + at + len(run)) for at, run in runs])
+        for (_, run), content in zip(runs, contents, strict=True):
+            if len(content) < len(run):
+                raise OSError("it is truncated")
+            run[:] = content
+        return
     for offset, run in _runs(cells, box, shape):
         file.seek(start + offset)
         if file.readinto(run) < len(run):

@@ -24,8 +24,8 @@ from ..arguments import (
     StrPath,
     bad_usage,
     checked_output,
+    input_list,
     notes,
-    path_list,
     positions_output,
 )
 from ..execute import Destination, Run
@@ -56,6 +56,7 @@ def composite(
     mask_bits: Ints | None = None,
     nodata: float | None = None,
     variable: str | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     quiet: bool = False,
     progress: Progress = ignore,
@@ -83,15 +84,22 @@ def composite(
         mask_bits: Likewise, only cells with any of these bits, counted from 0.
         nodata: A stored value to skip, in place of the declared one.
         variable: Which array to read, of files that have several.
+        scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
-    paths, note = path_list(inputs), notes(quiet)
+    paths, note = input_list(inputs), notes(quiet)
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     values_output = checked_output("OUTPUT", output)
     which_output, when_output = positions_output("--which", which), positions_output("--when", when)
     with bad_usage():
         choice, mosaic = _choice(over, every, band, by, len(paths)), flag("mosaic", mosaic)
     with ExitStack() as stack:
-        opened = partial(open_source, nodata=nodata, variable=variable, bands=choice.band)
+        opened = partial(
+            open_source,
+            nodata=nodata,
+            variable=variable,
+            bands=choice.band,
+            any_size=bool(scheduler),
+        )
         own = selection.own if paths[1:] else selection
         sources = []
         for path in paths:
@@ -115,7 +123,7 @@ def composite(
             else ByValue(layers.source, min, bool(lookups))
         )
         job = fold_job(layers, destinations[0].result, contest, lookups)
-        execute.write(job, destinations, Run(overwrite, note, progress))
+        execute.write(job, destinations, Run(overwrite, note, progress, scheduler))
 
 
 def _choice(

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
+import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from ... import __version__
+from ...files.location import is_remote
 from ...files.nodata import CollisionError
+from ...files.pipeline import Pipeline
 from ...files.reporting import Progress
 from ...geometry import Block
 from . import scheduler
 from .job import Job
 from .tiling import Tiling
+
+_REMOTE_TILES = 3  # that a worker's thread has under way, so that it does not wait for the server
+_MOST_HELD = 3  # jobs on one worker
+
+_holding = threading.Lock()
+_tasks: dict[bytes, _Task] = {}
 
 
 class _Task(NamedTuple):
@@ -31,14 +42,19 @@ class _Task(NamedTuple):
         """
         if self.version != __version__:
             raise ImportError(f"it has maxpool {__version__}, and the client has {self.version}")
-        results = []
-        for tile in map(self.tiling.block, numbers):
+        results: list[tuple[Block, Any]] = []
+
+        def do(tile: Block) -> tuple[Block, Any]:
             result = self.job.run_tile(tile)
             check_files()
-            try:
-                results.append((tile, self.write(tile, result) if self.write else result))
-            except CollisionError as error:
-                return pickle.dumps(error)
+            return tile, self.write(tile, result) if self.write else result
+
+        try:
+            with Pipeline(_REMOTE_TILES if is_remote(self.job.source.files) else 1) as pipeline:
+                for tile in map(self.tiling.block, numbers):
+                    pipeline.submit(partial(do, tile), results.append)
+        except CollisionError as error:
+            return pickle.dumps(error)
         return pickle.dumps(any(answer for _, answer in results) if self.write else results)
 
 
@@ -50,18 +66,19 @@ def run(
     progress: Progress,
     *,
     on_workers: bool = False,
-    markers: Mapping[str, str] | None = None,
+    needed: Mapping[str, str] | None = None,
+    stop: Callable[[], None] = lambda: None,
 ) -> bool:
     """Call `take` with each tile and its result, in any order: here, or else `on_workers`.
 
     Gives whether any call on a worker gave True.
 
-    `markers` are files, each with the name of its output, without which no worker may write. They
-    are removed at the end, so that stragglers give up.
+    No worker may write without the `needed` files, which come with their outputs' names. After a
+    failure `stop` is called, to make those that are still at work give up.
     """
     files = job.source.files
     # The input and any mask. A mosaic has too many files to try them all.
-    needed = {path: path for path in files[:1] + files[-1:] if os.path.exists(path)}
+    inputs = {path: path for path in files[:1] + files[-1:] if os.path.exists(path)}
     answers: list[bool] = []
 
     def collect(pickled: bytes) -> None:
@@ -72,14 +89,24 @@ def run(
         for tile, result in () if on_workers else results:
             take(tile, result)
 
-    def stop() -> None:
-        for path in markers or ():
-            os.remove(path)
-
     task = _Task(__version__, job, tiling, take if on_workers else None)
-    work = _portable(task, {**needed, **(markers or {})})
+    work = _portable(task, {**inputs, **(needed or {})})
     scheduler.run(client, work, tiling.tiles, collect, progress, stop)
     return any(answers)
+
+
+def _held(key: bytes, pickled: bytes | None) -> Any:
+    """On a worker: the task, kept with its open files and copies until `pickled` is None."""
+    with _holding:
+        task = _tasks.pop(key, None)
+        if pickled is None:
+            del task
+            gc.collect()
+            return b""
+        _tasks[key] = task = task or pickle.loads(pickled)
+        while len(_tasks) > _MOST_HELD:  # a killed command never says that it has ended
+            del _tasks[next(iter(_tasks))]
+        return task
 
 
 def _portable(task: _Task, needed: Mapping[str, str]) -> scheduler.Work:
@@ -87,7 +114,7 @@ def _portable(task: _Task, needed: Mapping[str, str]) -> scheduler.Work:
 
     The scheduler unpickles each task, and need not have maxpool; a worker that lacks it can say so.
     """
-    pickled = pickle.dumps(task)
+    pickled, held_by = pickle.dumps(task), pickle.dumps(partial(_held, os.urandom(16)))
 
     def check_files() -> None:
         """Zarr would read a missing store as its fill value, and write to a new one."""
@@ -95,10 +122,12 @@ def _portable(task: _Task, needed: Mapping[str, str]) -> scheduler.Work:
             if not os.path.exists(path):
                 raise OSError(f"it cannot see {name}; the workers must share the file system")
 
-    def run_tiles(numbers: range) -> str | bytes:
+    def run_tiles(numbers: range | None) -> str | bytes:
         try:
+            if numbers is None:
+                return pickle.loads(held_by)(None)
             check_files()  # first, because unpickling may open them
-            return pickle.loads(pickled)(numbers, check_files)
+            return pickle.loads(held_by)(pickled)(numbers, check_files)
         except ImportError as error:
             return f"{error}; install the same maxpool[dask] on every worker"
         except Exception as error:

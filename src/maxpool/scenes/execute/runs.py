@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from math import prod
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import extras
-from ...files.atomic import Outputs
+from ...files.atomic import Outputs, StoreDraft
 from ...files.boxes import Box, whole_box
-from ...files.location import Location
+from ...files.location import Location, check_unchanged
 from ...files.nodata import CollisionError, Marking, markings
 from ...files.pipeline import Pipeline
 from ...files.registry import Format
 from ...files.reporting import Note, Progress, UsageError, failing_to, ignore
 from ...files.samples import fill_value, has_data
-from ...files.source import Result, Write, check_cells
+from ...files.source import Result, Source, Write, check_cells
 from ...geometry import Block, Plan
 from . import threads
 from .job import Job
 from .tiling import Tiling, tiling_of
 
 _MOST_CELLS_ON_A_CLUSTER = 10**17  # a header that claims more is taken to be corrupt
+_UPLOAD_THREADS = 8
 
 
 class Run(NamedTuple):
@@ -38,11 +38,18 @@ class Run(NamedTuple):
     scheduler: str | None = None  # the address of Dask's; without one, threads do the work
 
 
+class Pyramid(NamedTuple):
+    levels: Sequence[Plan]  # the smaller ones, over the same source
+    chunks: Sequence[Sequence[int]] = ()  # of each level from the full one on, if it has such
+    # The jobs that make levels from others. It is given the source as stored, and their writers.
+    later: Callable[[Source, Sequence[Write]], Iterable[Job]] | None = None
+
+
 class Destination(NamedTuple):
     location: Location
     format: Format
     result: Result
-    levels: Sequence[Plan] | None = None  # of a pyramid: the smaller ones, over the same source
+    pyramid: Pyramid | None = None
     axes: Sequence[int] | None = None  # of the job's result, if this one has only some of them
 
 
@@ -50,9 +57,11 @@ def gather(job: Job, take: Callable[[Block, Any], None], run: Run) -> None:
     """Call `take` with each tile and its result, on this thread, in any order."""
     tiling = tiling_of(job, shares_halos=not run.scheduler, is_regular=False)
     if not run.scheduler:
-        return threads.run(job, tiling, take, run.progress)
-    with _cluster(run.scheduler, job) as execute:
-        execute(job, tiling, take, run.progress)
+        threads.run(job, tiling, take, run.progress)
+    else:
+        with _cluster(run.scheduler, job) as execute:
+            execute(job, tiling, take, run.progress)
+    check_unchanged(job.source.files)
 
 
 def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
@@ -90,28 +99,71 @@ def _attempt(
     with Outputs(job.source.files, run.overwrite) as outputs, ExitStack() as stack:
         drafts = [_draft(each, outputs) for each in destinations]
         execute = stack.enter_context(_cluster(run.scheduler, job)) if run.scheduler else None
-        writes: list[tuple[Write, Box]] = []
+        writes: list[_Writing] = []
         for each, draft, way in zip(destinations, drafts, ways, strict=True):
             name, leading = each.location.name, each.result.shape[: each.result.is_coords]
             chunks = (*leading, *(tiling.shape[at] for at in each.axes or range(len(tiling.shape))))
             if draft is not None:
                 stack.enter_context(failing_to("write", name))
-            for store in stack.enter_context(_created(each, way.stored, draft, chunks, run.note)):
-                store = partial(_store, name, way, store)
-                if each.format.is_chunked and not execute:
-                    store = partial(_in_background, stack.enter_context(Pipeline()), store)
-                writes.append((store, whole_box(leading)))
-        deliver = _Delivery(writes, destinations[0].result.nodata)
-        if execute is None:
-            threads.run(job, tiling, deliver, run.progress)
-            return deliver.any_valid
-        assert drafts[0]
-        (marker := drafts[0] / ".running").touch()
-        markers = {str(marker): destinations[0].location.name}
-        return execute(job, tiling, deliver, run.progress, on_workers=True, markers=markers)
+            stores = stack.enter_context(_created(each, way.stored, draft, chunks, run.note))
+            writes += [_Writing(each, way, store) for store in stores]
+        execute = execute and partial(_on_workers, execute, drafts[0], destinations[0])
+        any_valid = (execute or _on_threads)(job, tiling, writes, run.progress)
+        check_unchanged(job.source.files)
+        if (pyramid := destinations[0].pyramid) and pyramid.later:
+            as_stored = [writing._replace(way=None) for writing in writes]
+            for later in pyramid.later(ways[0].stored.source, [each.store for each in writes]):
+                (execute or _on_threads)(
+                    later, tiling_of(later, shares_halos=False), as_stored, ignore
+                )
+        return any_valid
 
 
-def _draft(destination: Destination, outputs: Outputs) -> Path | None:
+class _Writing(NamedTuple):
+    destination: Destination
+    way: Marking | None  # None for cells that are marked already
+    store: Write
+
+    def write(self) -> tuple[Write, Box]:
+        """And the part of each box that comes before a tile's."""
+        result = self.destination.result
+        store = partial(_store, self.destination.location.name, self.way, self.store)
+        return store, whole_box(result.shape[: result.is_coords])
+
+
+def _on_threads(job: Job, tiling: Tiling, writes: Sequence[_Writing], progress: Progress) -> bool:
+    is_sent = any(writing.destination.location.url for writing in writes)
+    with Pipeline(_UPLOAD_THREADS if is_sent else None) as pipeline:
+        stores = [writing.write() for writing in writes]
+        for at, (store, leading) in enumerate(stores):
+            if writes[at].destination.format.is_chunked:
+                stores[at] = partial(_in_background, pipeline, store), leading
+        deliver = _Delivery(stores, writes[0].destination.result.nodata)
+        threads.run(job, tiling, deliver, progress)
+    return deliver.any_valid
+
+
+def _on_workers(
+    execute: Callable[..., bool],
+    draft: StoreDraft,
+    values: Destination,
+    job: Job,
+    tiling: Tiling,
+    writes: Sequence[_Writing],
+    progress: Progress,
+) -> bool:
+    """Workers write only while a marker says that the run is alive."""
+    deliver = _Delivery([writing.write() for writing in writes], values.result.nodata)
+    start = partial(execute, job, tiling, deliver, progress, on_workers=True)
+    if draft.upload:
+        return start(stop=draft.upload.stop)
+    (marker := draft.path / ".running").touch()
+    any_valid = start(needed={str(marker): values.location.name}, stop=marker.unlink)
+    marker.unlink()
+    return any_valid
+
+
+def _draft(destination: Destination, outputs: Outputs) -> Any:
     location = destination.location
     return None if location.kind == "stream" else destination.format.stage(location, outputs)
 
@@ -120,15 +172,15 @@ def _draft(destination: Destination, outputs: Outputs) -> Path | None:
 def _created(
     destination: Destination, stored: Result, draft: Any, chunks: Sequence[int], note: Note
 ) -> Iterator[list[Write]]:
-    row, levels = destination.format, destination.levels
-    if levels is None:
+    row, pyramid = destination.format, destination.pyramid
+    if pyramid is None:
         assert row.create
         with row.create(draft, stored, chunks, note) as store:
             yield [store]
     else:
         assert row.create_pyramid
-        results = [stored, *(stored._replace(plan=plan) for plan in levels)]
-        with row.create_pyramid(draft, results, chunks, note) as stores:
+        results = [stored, *(stored._replace(plan=plan) for plan in pyramid.levels)]
+        with row.create_pyramid(draft, results, pyramid.chunks, note) as stores:
             yield stores
 
 
@@ -147,9 +199,9 @@ class _Delivery:
         return self.any_valid
 
 
-def _store(name: str, way: Marking, store: Write, box: Box, cells: np.ndarray) -> None:
+def _store(name: str, way: Marking | None, store: Write, box: Box, cells: np.ndarray) -> None:
     with failing_to("write", name):
-        store(box, way.apply(name, cells))
+        store(box, way.apply(name, cells) if way else cells)
 
 
 def _in_background(pipeline: Pipeline, store: Write, box: Box, cells: np.ndarray) -> None:

@@ -25,7 +25,8 @@ _POLL_SECONDS = 0.5
 _MOST_TILES_A_TASK = 16
 _TASKS_A_THREAD = 4  # in flight at once, so the scheduler's load does not grow with the file
 
-Work = Callable[[range], str | bytes]  # does some tiles, and returns what went wrong, or results
+# Does some tiles, and returns what went wrong, or results. None says that the job has ended.
+Work = Callable[[range | None], str | bytes]
 Collect = Callable[[bytes], None]
 
 
@@ -71,7 +72,7 @@ def run(
     progress: Progress,
     stop: Callable[[], None],
 ) -> None:
-    """Do `count` tiles on the workers. `stop` is called at the end, to make stragglers give up."""
+    """Do `count` tiles on the workers. After a failure, `stop` makes stragglers give up."""
     pending: dict[Any, range] = {}
     with client.as_current():
         try:
@@ -85,9 +86,11 @@ def run(
         except (CancelledError, OSError, RuntimeError) as error:
             raise ClusterError(f"lost the connection to the Dask scheduler ({error})") from error
         finally:
-            stop()
-            with suppress(Exception):  # a task still writing would bring a removed folder back
-                distributed.wait(list(pending), _STOP_SECONDS)
+            with suppress(Exception):
+                if pending:  # a task still writing would bring a removed output back
+                    stop()
+                    distributed.wait(list(pending), _STOP_SECONDS)
+                client.run(work, None, on_error="ignore", callback_timeout=_STOP_SECONDS)
 
 
 def _feed(

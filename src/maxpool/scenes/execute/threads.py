@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 from ... import limits, settings
+from ...files.location import is_remote
 from ...files.pipeline import Pipeline
 from ...files.reporting import Progress
 from ...geometry import Block
@@ -17,6 +18,7 @@ from .tiling import Tiling
 
 # The memory for tiles. Each thread needs room for about two: one decoded, and a copy.
 _SHARED_BYTES, _BYTES_A_CORE = 192 << 20, 64 << 20
+_REMOTE_THREADS = 32  # most of them wait for the server, and each also holds what it has fetched
 _BATCH_BYTES = 48 << 20  # for the unfinished tiles of a fold over many files
 _FOLDED_CELL_BYTES = 4  # beside the value: the winning layer, and a mask
 
@@ -54,7 +56,10 @@ def _most_threads(job: Job, tiling: Tiling) -> int:
     budget = min(_SHARED_BYTES + cores * _BYTES_A_CORE, limits.memory_bytes() // 4)
     tile_bytes = prod(tiling.cells) * job.source.dtype.itemsize
     tile_bytes += prod(tiling.shape) * job.extra_bytes
-    return min(max(budget // (2 * tile_bytes), 1), cores)
+    threads = min(max(budget // (2 * tile_bytes), 1), cores)
+    if is_remote(job.source.files):
+        return max(threads, min(budget // (3 * tile_bytes), _REMOTE_THREADS))
+    return threads
 
 
 def _in_order(job: Job, tiling: Tiling) -> Iterator[tuple[int, Block, int, Sequence[Block]]]:

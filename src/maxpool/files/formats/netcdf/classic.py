@@ -14,7 +14,7 @@ _NETCDF_TYPE_BYTES = (0, 1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8)
 
 def check_complete(path: str) -> None:
     with open(path, "rb") as file:
-        check_length(path, _netcdf_bytes(file))
+        check_length(os.path.getsize(path), _netcdf_bytes(file))
 
 
 def _netcdf_bytes(file: BinaryIO) -> int:

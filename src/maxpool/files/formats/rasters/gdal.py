@@ -22,6 +22,7 @@ from rasterio.windows import Window
 from .... import settings
 from ...boxes import Box
 from ...handles import guard_forks, library_call
+from ...urls import scrubbed
 
 guard_forks()
 
@@ -30,6 +31,14 @@ FAILURES = (RasterioError, CPLE_BaseError)
 _SETTINGS = {
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # a truncated JPEG is only a warning
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # this shortcut misses a truncated PNG
+    "GDAL_MAX_RAW_BLOCK_CACHE_SIZE": 1 << 28,  # all the remote blocks of a tile come together
+    # For the URLs that GDAL fetches by itself. Only its serial requests are tried again.
+    "GDAL_HTTP_MULTIRANGE": "SERIAL",
+    "GDAL_HTTP_MAX_RETRY": 5,
+    "GDAL_HTTP_RETRY_DELAY": 0.1,
+    "GDAL_HTTP_CONNECTTIMEOUT": 5,
+    "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
+    "GDAL_HTTP_LOW_SPEED_TIME": 15,
 }
 # The default cache, 5% of the machine, would fill with blocks that are read only once.
 _CACHE_BYTES_A_THREAD = 8 << 20
@@ -57,7 +66,9 @@ _LOGGER.addHandler(_Listener())
 def checked() -> Iterator[list[str]]:
     """Around every use of GDAL: a failed or incomplete one raises OSError. Gives its warnings."""
     outer, heard = getattr(_this_thread, "heard", None), list[str]()
-    options = {key: value for key, value in _SETTINGS.items() if key not in os.environ}
+    options = {
+        key: value for key, value in (_SETTINGS | _endpoint()).items() if key not in os.environ
+    }
     _this_thread.heard = heard
     try:
         with library_call(), _small_cache, rasterio.Env(**options):
@@ -66,7 +77,8 @@ def checked() -> Iterator[list[str]]:
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
-        raise OSError(_one_line(str(cause))) from error
+        said = _one_line(str(cause))
+        raise OSError(said) from (None if "://" in said else error)  # which may hold a secret
     finally:
         _this_thread.heard = outer
     if lost := next(filter(_LOST_PART.search, heard), None):
@@ -99,7 +111,14 @@ _small_cache = _SmallCache()
 
 
 def _one_line(message: str) -> str:
-    return " ".join(message.split())
+    return scrubbed(" ".join(message.split()))
+
+
+def _endpoint() -> dict[str, object]:
+    """GDAL before 3.11 has only its own spelling of AWS_ENDPOINT_URL."""
+    scheme, _, host = os.environ.get("AWS_ENDPOINT_URL", "").rstrip("/").rpartition("://")
+    own = {"AWS_S3_ENDPOINT": host, "AWS_HTTPS": scheme != "http", "AWS_VIRTUAL_HOSTING": False}
+    return own if host else {}
 
 
 def open_raster(path: str | Path, mode: str = "r", **options: object) -> rasterio.DatasetReader:

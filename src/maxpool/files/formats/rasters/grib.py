@@ -17,7 +17,7 @@ from ....conventions.grib import Grid
 from ...boxes import Box, box_shape
 from ...cf import raster_cf
 from ...handles import Handle
-from ...location import Location
+from ...location import Location, open_file
 from ...metadata import Band, Coordinate
 from ...source import Opening, Read, Source
 from . import gdal
@@ -30,7 +30,7 @@ def checked_grids(location: Location) -> list[Grid | None]:
     """The grid of each field; none for another format. Refuses what is not rows and columns."""
     if not grib.is_at_start(location.head()):
         return []
-    with open(location.path, "rb") as file:
+    with open_file(location.path) as file:
         found = list(grib.grids(file))
     if found and found[0] and not found[0].is_raster:
         raise OSError(

@@ -15,7 +15,7 @@ from ..containers.variables import chosen
 from ..signatures import refusal
 from . import gdal, grib
 from .photos import note_what_a_viewer_would_show
-from .reading import handle_on, raster_source
+from .reading import gdal_path, handle_on, raster_source
 
 _NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")  # from GDAL's XYZ driver
 
@@ -27,7 +27,7 @@ def open_raster(opening: Opening) -> Source:
         if location.kind == "local":
             os.stat(location.path)  # the system says best what is wrong with a plain path
         fields = grib.checked_grids(location)
-        path = location.utf8_path(opening.cleanup)
+        path = gdal_path(opening)
         handle = handle_on(opening, path)
         with handle.use() as dataset:
             parts, has_bands = _parts(dataset, path), bool(dataset.count)
@@ -36,7 +36,13 @@ def open_raster(opening: Opening) -> Source:
             own = dataset.tags(1).get("NETCDF_VARNAME") if has_bands else None
             is_photo = not dataset.crs and dataset.transform.is_identity and location.is_file
             if is_photo:
-                note_what_a_viewer_would_show(name, dataset.driver, note)
+                note_what_a_viewer_would_show(location, dataset.driver, note)
+            description = dataset.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")
+    if location.kind == "object":
+        from .remote import with_sisters
+
+        if copy := with_sisters(opening, description):
+            return open_raster(opening._replace(location=copy))
     if is_grib and variable is None:
         return grib.grib_source(opening, handle, fields, heard)
     if is_tiff and (parts or is_photo):  # ImageJ describes only the first of its largest stacks

@@ -15,6 +15,7 @@ import numpy as np
 from .... import extras
 from ....conventions import ome
 from ....conventions.ome import Microscopy
+from ...location import open_file
 from ...reporting import FileError, check_length
 from ...source import Opening
 from ..containers.variables import chosen, reading
@@ -54,12 +55,16 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
     tifffile = extras.require("tifffile", f"reading {name}")
     try:
         # Micro-Manager's own index would join the stage positions, which OME keeps apart.
-        with reading(name), tifffile.TiffFile(path, is_mmstack=False) as file:
+        with (
+            reading(name),
+            open_file(path) as raw,
+            tifffile.TiffFile(raw, is_mmstack=False) as file,
+        ):
             if file.is_ome and (found := _of_ome(opening, file, tifffile)):
                 return found
             groups = _groups(opening, file, path)
     except FileError:
-        with open(path, "rb") as raw:
+        with open_file(path) as raw:
             if is_paged or variable or re.search(rb"ImageJ|<OME", raw.read(1024)):
                 raise
         return None
@@ -201,7 +206,7 @@ def _as_described(opening: Opening, file: Any, path: str, group: Pages) -> Pages
     page = file.pages.first
     planes = (file.imagej_metadata or {}).get("images", 1) if len(group.pages) == 1 else 0
     if planes > 1 and page.is_final and page.samplesperpixel == 1:
-        check_length(path, page.dataoffsets[0] + planes * page.nbytes)
+        check_length(file.filehandle.size, page.dataoffsets[0] + planes * page.nbytes)
     series = file.series[0]
     if series.is_truncated:
         pages = _planes(path, page, series.dataoffset, series.size // page.size, page.nbytes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from ...location import Location, open_file
 from ...reporting import Note
 
 _SEARCHED_BYTES = 1 << 17  # at each end, where these formats keep their metadata
@@ -17,12 +18,13 @@ _ANIMATED = re.compile(rb"!\xff\x0bNETSCAPE2\.0|\0\0\0\x08acTL")
 _DRIVERS = ("JPEG", "PNG", "WEBP", "GTiff", "GIF", "BIGGIF")
 
 
-def note_what_a_viewer_would_show(name: str, driver: str, note: Note) -> None:
+def note_what_a_viewer_would_show(location: Location, driver: str, note: Note) -> None:
     if driver not in _DRIVERS:
         return
-    with open(name, "rb") as file:
+    name = location.name
+    with open_file(location.path) as file:
         head = file.read(_SEARCHED_BYTES)
-        file.seek(max(os.path.getsize(name) - _SEARCHED_BYTES, 0))
+        file.seek(max(file.seek(0, os.SEEK_END) - _SEARCHED_BYTES, 0))
         ends = head + file.read()
     if _TURNED.search(ends):
         note(f"the EXIF orientation of {name} says that it is turned; it is read as stored")

@@ -17,6 +17,7 @@ from ....conventions.missing import gdal_nodata_range
 from ...boxes import Box, box_shape
 from ...chunks import SharedChunks
 from ...handles import Handle
+from ...location import file_size, is_file
 from ...reporting import check_length, failing_to
 from ...samples import missing
 from ...source import MOST_COLOUR_CHANNELS, Opening, Packing, Source, Storage, check_block
@@ -99,6 +100,15 @@ def _read(
     """rasterio's public `read` takes time by the square of the bands, before it calls this."""
     out = np.empty((len(numbers), *box_shape(box[-2:])), dtype)
     return dataset._read(list(numbers), out, gdal.window(box), dtype.name, masks=masks)
+
+
+def gdal_path(opening: Opening) -> str:
+    if opening.location.kind != "object":
+        return opening.location.utf8_path(opening.cleanup)
+    with gdal.checked():
+        from .remote import served
+
+        return served(opening.location)
 
 
 def handle_on(opening: Opening, path: str) -> Handle:
@@ -227,10 +237,11 @@ def _files(dataset: Any) -> list[str]:
 
 def _check_complete(dataset: Any) -> None:
     """GDAL reads the missing end of an ENVI file as zeros."""
-    if dataset.driver != "ENVI" or not os.path.isfile(dataset.files[0]):
+    if dataset.driver != "ENVI" or not is_file(dataset.files[0]):
         return
     header = dataset.tags(ns="ENVI")
     if header.get("file_compression", "0") == "0":
         cell_bytes = np.dtype(dataset.dtypes[0]).itemsize
         pixel_bytes = dataset.count * dataset.height * dataset.width * cell_bytes
-        check_length(dataset.files[0], int(header.get("header_offset", 0)) + pixel_bytes)
+        needed = int(header.get("header_offset", 0)) + pixel_bytes
+        check_length(file_size(dataset.files[0]), needed)

@@ -22,6 +22,10 @@ _AFTER_STEM = (".aux", ".rrd", ".tab", ".rpb", "_rpc.txt", ".imd")
 
 
 def stage_raster(location: Location, outputs: Outputs) -> Path:
+    if location.kind == "remote":
+        return outputs.stage(
+            location.name, stale=[Path(location.file_name + e) for e in _AFTER_NAME]
+        )
     return outputs.stage(location.name, stale=_sidecars(Path(location.name)))
 
 
@@ -37,7 +41,7 @@ def _sidecars(path: Path) -> list[Path]:
 
 def note_world_file(location: Location, source: Source, note: Note) -> None:
     """GDAL places a new raster that has no place of its own by any world file of its stem."""
-    if source.is_georeferenced:
+    if source.is_georeferenced or location.kind == "remote":
         return
     path = location.name
     for file in _in_either_case(Path(path), Path(path).stem, (*_world_endings(Path(path)), ".wld")):

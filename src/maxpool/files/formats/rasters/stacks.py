@@ -13,6 +13,7 @@ import numpy as np
 from ...boxes import Box, box_shape
 from ...chunks import SharedChunks
 from ...handles import Handle
+from ...location import open_file
 from ...metadata import Band, Metadata
 from ...reporting import FileError, failing_to
 from ...source import Opening, Source, contiguous_chunks
@@ -89,7 +90,7 @@ def _read_raw(first: Source, group: Pages, box: Box) -> np.ndarray:
         shape, inner = (*shape[1:], shape[0]), (*inner[1:], inner[0])
     cells = np.empty((len(pages), *box_shape(inner)), group.dtype)
     for path, planes in groupby(zip(pages, cells, strict=True), lambda pair: pair[0].path):
-        with failing_to("read", first.name), open(path, "rb") as file:
+        with failing_to("read", first.name), open_file(path) as file:
             for page, plane in planes:
                 read_box(file, page.start, shape, inner, plane)
     cells = cells.astype(first.dtype, copy=False)

@@ -11,9 +11,10 @@ import numpy as np
 
 from .... import extras
 from ...handles import library_call
-from ...location import Location, unpacked_name
+from ...location import Location, file_size, unpacked_name
 from ...packed import unpacked
-from ...reporting import Note, check_length, failing_to
+from ...registry import local_file
+from ...reporting import Note, check_length, failing_to, ignore
 from .polygons import Layer, Polygons
 
 _GEOJSON = (".geojson", ".json")
@@ -29,6 +30,9 @@ class Vectors(NamedTuple):
 
 def is_vector(location: Location) -> bool:
     """A GeoPackage may hold a raster instead."""
+    if location.suffix == ".gpkg" and location.url:
+        with local_file(location.name, ignore) as copy:
+            return is_vector(copy)
     if location.suffix == ".gpkg" and location.is_file:
         import sqlite3
 
@@ -36,6 +40,12 @@ def is_vector(location: Location) -> bool:
         with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as file:
             return ("features",) in file.execute("SELECT data_type FROM gpkg_contents").fetchall()
     return unpacked_name(location.name).lower().endswith((*_GEOJSON, *_OTHERS))
+
+
+def sister_names(location: Location) -> list[str]:
+    parts = _SHAPEFILE_PARTS if location.suffix == ".shp" else ()
+    stem = Path(location.file_name).stem
+    return [stem + ending for part in parts for ending in (part, part.upper())]
 
 
 def read_polygons(location: Location, note: Note) -> Vectors:
@@ -96,7 +106,7 @@ def _check(polygons: Polygons, name: str, note: Note) -> None:
 def _read_layers(location: Location, cleanup: ExitStack) -> list[Layer]:
     is_geojson = location.suffix in _GEOJSON
     if (head := location.head()).startswith(_SHAPEFILE):  # OGR reads a missing end as empty shapes
-        check_length(location.path, 2 * int.from_bytes(head[24:28], "big"))
+        check_length(file_size(location.path), 2 * int.from_bytes(head[24:28], "big"))
     with library_call():
         for package in ("msgspec",) if is_geojson else ("pyogrio", "shapely"):
             extras.require(package, f"reading {location.name}")

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import starmap
 from math import prod
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ from ...source import Read
 
 # Gives an object of the array by its key, or a slice of its bytes; None if there is none.
 Fetch = Callable[[str, slice], bytes | None]
+# The same for many, each with its slice, in their order. A remote store sends them together.
+FetchMany = Callable[[Sequence[tuple[str, slice]]], Iterable[bytes | None]]
 
 _WHOLE = slice(0, None)
 _ABSENT = 2**64 - 1  # in a shard's index
@@ -65,7 +68,7 @@ class _Shards(NamedTuple):
 
 @dataclass(frozen=True)
 class _Reader:
-    fetch: Fetch
+    fetch: FetchMany
     by_library: Read
     shape: tuple[int, ...]
     chunks: tuple[int, ...]
@@ -75,17 +78,15 @@ class _Reader:
     shards: _Shards | None
 
     def __call__(self, box: Box) -> np.ndarray:
-        indexes: dict[str, Any] = {}
         parts = chunks_in(box, self.chunks, self.shape)
-        return assembled(box, ((part, self._chunk(part, indexes)) for part in parts))
+        numbers = [[s.start // n for s, n in zip(part, self.chunks, strict=True)] for part in parts]
+        if self.shards:
+            stored: Iterable[bytes | None] = self._from_shards(numbers)
+        else:
+            stored = self.fetch([(self._key(number), _WHOLE) for number in numbers])
+        return assembled(box, zip(parts, map(self._decoded, parts, stored), strict=True))
 
-    def _chunk(self, part: Box, indexes: dict[str, Any]) -> np.ndarray:
-        number = [side.start // size for side, size in zip(part, self.chunks, strict=True)]
-        data = (
-            self._from_shard(number, indexes)
-            if self.shards
-            else self.fetch(self._key(number), _WHOLE)
-        )
+    def _decoded(self, part: Box, data: bytes | None) -> np.ndarray:
         if data is None:
             return np.full(box_shape(part), self.fill)
         chunk = self.codecs.decode(data, self.chunks)
@@ -95,20 +96,28 @@ class _Reader:
         prefix, separator = self.key_parts
         return separator.join([*prefix, *map(str, number)])
 
-    def _from_shard(self, number: Sequence[int], indexes: dict[str, Any]) -> bytes | None:
+    def _from_shards(self, numbers: Sequence[Sequence[int]]) -> Iterator[bytes | None]:
         assert self.shards
         counts, place, codecs = self.shards
-        shard, inner = zip(*map(divmod, number, counts), strict=True)
-        if (key := self._key(shard)) not in indexes:
-            index = self.fetch(key, place)
-            indexes[key] = None if index is None else codecs.decode(index, (*counts, 2))
-        start, length = (_ABSENT, _ABSENT) if indexes[key] is None else indexes[key][inner].tolist()
-        if start == length == _ABSENT:
-            return None
-        data = self.fetch(key, slice(start, start + length))
-        if data is None or len(data) < length:
-            raise OSError(f"the shard {key} is truncated")
-        return data
+        split = [tuple(zip(*map(divmod, number, counts), strict=True)) for number in numbers]
+        keys = list(dict.fromkeys(self._key(shard) for shard, _ in split))
+        indexes: dict[str, Any] = {
+            key: None if index is None else codecs.decode(index, (*counts, 2))
+            for key, index in zip(keys, self.fetch([(key, place) for key in keys]), strict=True)
+        }
+        wanted: list[tuple[str, slice] | None] = []
+        for shard, inner in split:
+            index = indexes[key := self._key(shard)]
+            start, length = (_ABSENT, _ABSENT) if index is None else index[inner].tolist()
+            wanted.append(
+                None if start == length == _ABSENT else (key, slice(start, start + length))
+            )
+        fetched = iter(self.fetch(list(filter(None, wanted))))
+        for each in wanted:
+            data = next(fetched) if each else None
+            if each and (data is None or len(data) < each[1].stop - each[1].start):
+                raise OSError(f"the shard {each[0]} is truncated")
+            yield data
 
 
 @dataclass
@@ -118,6 +127,7 @@ class ArrayReader:
     array: Any
     zarr_format: int
     fetch: Fetch
+    fetch_many: FetchMany | None = None
 
     def __call__(self, box: Box) -> np.ndarray:
         return self._read(box)
@@ -131,7 +141,8 @@ class ArrayReader:
             with suppress(KeyError, TypeError, ValueError):  # an unknown codec, or a new spelling
                 layout = (_format_2 if is_old else _format_3)(json.loads(described), dtype)
                 fill = np.array(0 if array.fill_value is None else array.fill_value, dtype)
-                return _Reader(self.fetch, array.__getitem__, shape, chunks, fill, *layout)
+                many = self.fetch_many or partial(starmap, self.fetch)
+                return _Reader(many, array.__getitem__, shape, chunks, fill, *layout)
         return array.__getitem__
 
 

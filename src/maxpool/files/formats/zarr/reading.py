@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import posixpath
+from collections.abc import Iterator
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +26,6 @@ from .chunks import ArrayReader, fetch_local
 
 def open_zarr(opening: Opening) -> Source:
     location, variable = opening.location, opening.variable
-    check_is_folder(location)
     name = location.name
     with reading(name, "it is damaged, or Zarr of a kind that is not read"):
         node = _open(location)
@@ -31,7 +33,7 @@ def open_zarr(opening: Opening) -> Source:
         container = (
             Container({"": _variable(location, node, False)}, {})
             if is_bare
-            else _container(location, node)
+            else _container(location, node, variable)
         )
     if is_bare and variable not in (None, Path(location.path).stem):
         raise FileError(f"{name} is a single array, not a group; leave --variable out")
@@ -44,40 +46,49 @@ def open_zarr(opening: Opening) -> Source:
     return source._replace(storage=Storage(zarr_format=metadata.format_of(node)))
 
 
-def _container(location: Location, root: Any) -> Container:
-    variables: dict[str, Variable] = {}
-    groups, unseen = {}, [("", root)]
-    while unseen:
-        prefix, group = unseen.pop()
-        groups[prefix.rstrip("/")] = dict(group.attrs)
-        is_dataset = not ome.levels(groups[prefix.rstrip("/")])  # else 0 is the usual fill value
-        variables |= {
-            prefix + name: _variable(location, found, is_dataset) for name, found in group.arrays()
-        }
-        unseen += [(f"{prefix}{name}/", inner) for name, inner in group.groups()]
+def _container(location: Location, root: Any, variable: str | None) -> Container:
+    is_listed = location.kind == "local" or _remote().is_listed(root, location)
+    nodes = dict(_members("", root)) if is_listed else _remote().named_members(root, variable)
+    groups = {at: dict(node.attrs) for at, node in nodes.items() if isinstance(node, zarr.Group)}
+    variables = {  # in an image, 0 is the usual fill value
+        at: _variable(location, node, not ome.levels(groups.get(posixpath.dirname(at), {})))
+        for at, node in nodes.items()
+        if at not in groups
+    }
     return Container(variables, groups)
+
+
+def _members(path: str, group: Any) -> Iterator[tuple[str, Any]]:
+    yield path, group
+    yield from ((posixpath.join(path, name), array) for name, array in sorted(group.arrays()))
+    for name, inner in sorted(group.groups()):
+        yield from _members(posixpath.join(path, name), inner)
+
+
+def _remote() -> Any:
+    return import_module(f"{__package__}.remote")
 
 
 def _variable(location: Location, array: Any, in_group: bool) -> Variable:
     dims = metadata.dimensions(array)
     attrs = metadata.attributes(array, in_dataset=in_group and bool(dims))
     shape, dtype = tuple(array.shape), np.dtype(array.dtype)
-    fetch = partial(fetch_local, f"{location.path}/{array.path}")
-    read = ArrayReader(array, metadata.format_of(array), fetch)
+    if location.kind == "local":
+        fetches: list[Any] = [partial(fetch_local, f"{location.path}/{array.path}")]
+    else:
+        fetches = _remote().fetches(location, array.path)
+    read = ArrayReader(array, metadata.format_of(array), *fetches)
     return Variable(shape, dtype, read, dims, attrs, tuple(array.chunks))
 
 
-def check_is_folder(location: Location) -> None:
-    if location.kind == "remote":
-        raise FileError(
-            f"{location.name} is a URL, and a Zarr store must be a folder; "
-            "mount it, or open it with xarray and call maxpool.max_pool"
-        )
-
-
 def _open(location: Location) -> Any:
-    os.stat(location.path)
-    found = list(filter(location.holds, ZARR_METADATA_FILES))
+    if location.kind == "object":
+        found = _remote().root_files(location)
+    elif location.kind == "local":
+        os.stat(location.path)
+        found = list(filter(location.holds, ZARR_METADATA_FILES))
+    else:
+        raise OSError("a Zarr store is a folder, or an http(s)://, s3://, gs:// or az:// URL")
     if not found:
         raise OSError(
             f"a Zarr store is a folder that holds one of {', '.join(ZARR_METADATA_FILES)}"
@@ -87,4 +98,6 @@ def _open(location: Location) -> Any:
             f"it has Zarr format 3, which zarr {zarr.__version__} cannot read; "
             "install zarr 3, which needs Python 3.11 or later"
         )
+    if location.kind == "object":
+        return _remote().opened(location, 3 if found == ["zarr.json"] else 2)
     return zarr.open(location.path, mode="r")

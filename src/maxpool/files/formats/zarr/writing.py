@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
+import posixpath
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,64 +15,101 @@ import zarr
 
 from ....conventions import ome
 from ....conventions.attributes import Attributes
-from ...atomic import Outputs
+from ...atomic import Outputs, StoreDraft
 from ...cf import FileOrder, pooled_cf, with_stated_map
 from ...location import Location
-from ...reporting import FileError, Note
+from ...metadata import CFMetadata
+from ...reporting import Note
 from ...samples import fill_value
 from ...source import Result, Write
 from ..signatures import ZARR_METADATA_FILES
 from . import metadata
-from .reading import check_is_folder
 
 _COORDINATE_CHUNK_SIDE = 2048
 
 
-def stage_store(location: Location, outputs: Outputs) -> Path:
-    check_is_folder(location)
-    name = location.name
-    held = {entry.name for entry in Path(name).glob("*")}
-    if held and held.isdisjoint(ZARR_METADATA_FILES):
-        raise FileError(f"{name} is a folder of other files, not a Zarr store; it is not replaced")
-    return outputs.stage(name, folder=True)
+def stage_store(location: Location, outputs: Outputs) -> StoreDraft:
+    return outputs.stage_store(location.name, (*ZARR_METADATA_FILES, ".zmetadata"))
 
 
 @contextmanager
-def zarr_writer(path: Path, result: Result, chunks: Sequence[int], note: Note) -> Iterator[Write]:
+def zarr_writer(
+    draft: StoreDraft, result: Result, chunks: Sequence[int], note: Note
+) -> Iterator[Write]:
     """Each box is one chunk, so any thread or worker can write it, even twice."""
-    yield _create(path, result, chunks, note)
-
-
-def _create(path: Path, result: Result, chunks: Sequence[int], note: Note) -> Write:
     source, order = result.source, FileOrder.of(result)
     zarr_format = source.storage.zarr_format or metadata.NEWEST_FORMAT
-    new = partial(_new_array, zarr_format=zarr_format)
-    layout = order.sorted(result.shape), order.sorted(chunks), result.dtype, result.nodata
-    if result.is_coords:
-        return order.writing(new(path, *layout, (), {}).__setitem__)
-    cf = pooled_cf(result, note)
-    if source.storage.zarr_format is None:  # a store stays as xarray would have pooled it
-        cf = with_stated_map(result, cf)
+    cf = CFMetadata("", (), {}, {}, {}) if result.is_coords else cf_of(result, note)
     if not (cf.variable and cf.dims):
         both = {**cf.group_attrs, **cf.attrs}  # a bare array has no group to hold them
-        return order.writing(new(path, *layout, cf.dims, both).__setitem__)
+        array = new_result(draft, "", result, order, chunks, cf.dims, both, zarr_format)
+    else:
+        if source.microscopy:
+            image = source.microscopy.pooled(source.dims, result.plan.every_axis)
+            described = ome.to_multiscales(cf.dims, {cf.variable: image}, zarr_format)
+            cf = cf._replace(group_attrs={**cf.group_attrs, **described})
+        array = new_dataset(draft, "", result, cf, chunks, zarr_format)
+    yield order.writing(array.__setitem__)
 
-    group = zarr.open_group(str(path), mode="w-", **metadata.format_option(zarr_format))
-    attrs = cf.group_attrs
-    if source.microscopy:
-        image = source.microscopy.pooled(source.dims, result.plan.every_axis)
-        attrs = {**attrs, **ome.to_multiscales(cf.dims, {cf.variable: image}, zarr_format)}
-    group.attrs.update(_as_json(attrs))
+
+def cf_of(result: Result, note: Note) -> CFMetadata:
+    """A store stays as xarray would have pooled it. Any other map is spelled out."""
+    cf = pooled_cf(result, note)
+    return with_stated_map(result, cf) if result.source.storage.zarr_format is None else cf
+
+
+def new_dataset(
+    draft: StoreDraft,
+    folder: str,
+    result: Result,
+    cf: CFMetadata,
+    chunks: Sequence[int],
+    zarr_format: int,
+) -> Any:
+    """A group that xarray opens, with its coordinates. Gives the array for the result."""
+    path = draft.path / folder
+    new_group(path, cf.group_attrs, zarr_format)
     for name, (dims, attrs, load) in cf.coordinates.items():
         values = load()
         values = np.array(values.tolist(), str) if values.dtype.kind in "OT" else values
         sides = [max(min(size, _COORDINATE_CHUNK_SIDE), 1) for size in values.shape]
-        new(path / name, values.shape, sides, values.dtype, None, dims, attrs)[...] = values
-    array = new(path / cf.variable, *layout, cf.dims, cf.attrs)
+        layout = values.shape, sides, values.dtype, None
+        _new_array(str(path / name), *layout, dims, attrs, zarr_format)[...] = values
+    inner, order = posixpath.join(folder, cf.variable), FileOrder.of(result)
+    array = new_result(draft, inner, result, order, chunks, cf.dims, cf.attrs, zarr_format)
+    consolidate(path)
+    return array
+
+
+def new_group(path: Path, attrs: Attributes, zarr_format: int) -> None:
+    group = zarr.open_group(str(path), mode="a", **metadata.format_option(zarr_format))
+    group.attrs.update(_as_json(attrs))
+
+
+def consolidate(path: Path) -> None:
     # Zarr 3 warns that consolidated metadata, which xarray looks for, is not yet standard.
     warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
     zarr.consolidate_metadata(str(path))
-    return order.writing(array.__setitem__)
+
+
+def new_result(
+    draft: StoreDraft,
+    folder: str,
+    result: Result,
+    order: FileOrder,
+    chunks: Sequence[int],
+    dims: Sequence[str],
+    attrs: Attributes,
+    zarr_format: int,
+) -> Any:
+    """The array for `result`, with its axes in this `order`."""
+    store: Any = str(draft.path / folder)
+    if draft.upload:
+        from .remote import draft_store
+
+        store = draft_store(draft, folder)
+    layout = order.sorted(result.shape), order.sorted(chunks), result.dtype, result.nodata
+    return _new_array(store, *layout, dims, attrs, zarr_format)
 
 
 def _as_json(attrs: Attributes) -> dict[str, Any]:
@@ -83,7 +120,7 @@ def _as_json(attrs: Attributes) -> dict[str, Any]:
 
 
 def _new_array(
-    path: Path,
+    store: Any,
     shape: Sequence[int],
     chunks: Sequence[int],
     dtype: np.dtype,
@@ -103,7 +140,7 @@ def _new_array(
 
         layout["dtype"] = str if dtype.kind in "SU" else dtype  # fixed widths are not standard
         return zarr.create_array(
-            path,
+            store,
             **layout,
             fill_value=fill,
             compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
@@ -118,6 +155,6 @@ def _new_array(
     options: dict[str, Any] = {"write_empty_chunks": True}
     if metadata.NEWEST_FORMAT > 2:
         options = {"config": options, **metadata.format_option(2)}
-    array = zarr.create(store=str(path), **layout, fill_value=fill, **options)
+    array = zarr.create(store=store, **layout, fill_value=fill, **options)
     array.attrs.update(attrs)
     return array

@@ -1,0 +1,1 @@
+"""Files behind URLs. obstore signs, retries and uploads; a local job imports none of this."""

@@ -1,0 +1,110 @@
+"""The jobs of a Zarr pyramid, whose level L has windows of 2^L.
+
+The input is read once. A tile makes whole chunks of the first few levels, so that workers never
+share one. The smaller levels are then made in the same way from the last of those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arguments import window_plan
+from ..files.boxes import Box
+from ..files.source import Result, Source, is_complex
+from ..geometry import Block, Plan, ceil_div
+from .arguments import Output
+from .execute import Destination, Job, Pyramid
+from .winners import pool_tile
+
+_LONGEST_TILE, _LONGEST_CHUNK, _SHORTEST_CHUNK = 2048, 1024, 256  # in pixels along a side
+_MOST_TILE_BYTES, _LEAST_TILE_BYTES = 16 << 20, 2 << 20
+
+
+class _Pass(NamedTuple):
+    base: int  # the level that it reads
+    made: range
+    tile: tuple[int, ...]  # in cells of the base
+
+
+def halved(source: Source, output: Output, count: int) -> tuple[Job, Destination]:
+    """For the levels from 0 to `count`."""
+    plans = [_plan(source, level) for level in range(count + 1)]
+    passes, chunks = [], list[tuple[int, ...]]()
+    while len(chunks) <= count:
+        base = max(len(chunks) - 1, 0)
+        read = source._replace(shape=plans[base].out_shape, chunks=chunks[-1]) if chunks else source
+        tile, side, depth = _tile(read, count - base)
+        passes.append(_Pass(base, range(len(chunks), base + depth + 1), tile))
+        for level in passes[-1].made:
+            chunks.append(_chunk(read, tile, side >> (level - base), plans[level].out_shape))
+
+    def later(stored: Source, levels: Sequence[Any]) -> Iterator[Job]:
+        for each in passes[1:]:
+            level = stored._replace(
+                shape=plans[each.base].out_shape,
+                read=levels[each.base].read,
+                chunks=chunks[each.base],
+                files=(output.location.name,) if output.location.url else (),
+                masked=False,
+                sequential=False,
+            )
+            yield _job(level, each, count)
+
+    pyramid = Pyramid(plans[1:], chunks, later)
+    return _job(source, passes[0], count), Destination(*output, Result.unchanged(source), pyramid)
+
+
+def _plan(source: Source, level: int) -> Plan:
+    return window_plan(source.shape, 2**level, axes=sorted(source.plane), ceil_mode=True)
+
+
+def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
+    """Its shape, the side that it is a multiple of, and how many of the levels `left` it makes."""
+    chunks, plane = source.chunks or (1,) * len(source.shape), source.plane
+
+    def shape(side: int) -> list[int]:
+        sides = (ceil_div(c, side) * side if at in plane else c for at, c in enumerate(chunks))
+        return list(map(min, sides, source.shape))
+
+    side, cell_bytes = _LONGEST_TILE, source.dtype.itemsize
+    while side > _SHORTEST_CHUNK and prod(shape(side)) * cell_bytes > _MOST_TILE_BYTES:
+        side //= 2
+    depth = max((side // _SHORTEST_CHUNK).bit_length() - 1, 1)
+    if is_complex(source.dtype):  # of equal magnitudes, a level cannot tell which came first
+        side, depth = max(side, 2**left), left
+    tile = shape(side)
+    for axis in reversed(range(len(tile))):
+        while axis not in plane and tile[axis] < source.shape[axis]:
+            if prod(tile) * cell_bytes >= _LEAST_TILE_BYTES:
+                break
+            tile[axis] = min(2 * tile[axis], source.shape[axis])
+    return tuple(tile), side, min(depth, left)
+
+
+def _chunk(source: Source, tile: Sequence[int], side: int, shape: Sequence[int]) -> tuple[int, ...]:
+    """One layer, as a viewer wants it, unless that would make it tiny."""
+    sides = {axis: min(side, _LONGEST_CHUNK, shape[axis]) for axis in source.plane}
+    is_tiny = prod(sides.values()) < _SHORTEST_CHUNK**2 // 4
+    return tuple(sides.get(axis, length if is_tiny else 1) for axis, length in enumerate(tile))
+
+
+def _job(source: Source, each: _Pass, count: int) -> Job:
+    plans = [_plan(source, n - each.base) if n in each.made else None for n in range(count + 1)]
+    work = partial(_parts, source, plans)
+    return Job(source, _plan(source, 0), work, source.dtype.itemsize, tile=each.tile)
+
+
+def _parts(
+    source: Source, plans: Sequence[Plan | None], x: np.ndarray, tile: Block, **engine: Any
+) -> list[tuple[Box, np.ndarray]]:
+    def part(plan: Plan) -> tuple[Box, np.ndarray]:
+        pairs = zip(tile.target, plan.every_axis, strict=True)
+        box = tuple(slice(s.start // a.stride, ceil_div(s.stop, a.stride)) for s, a in pairs)
+        return box, pool_tile(source, x, plan.block(box), **engine).values
+
+    return [part(plan) if plan else ((), x[:0]) for plan in plans]

@@ -1,0 +1,160 @@
+"""Servers on loopback: one that counts requests and injects faults, and S3 behind it."""
+
+import http.client
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, contextmanager, suppress
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+SECRET = "dummy-secret-key"
+
+
+class Request(NamedTuple):
+    number: int
+    method: str
+    path: str
+    query: str
+    headers: dict
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def answer(self):
+        server = self.server
+        path, _, query = self.path.partition("?")
+        content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        with server.lock:
+            headers = {key.lower(): value for key, value in self.headers.items()}
+            request = Request(len(server.requests), self.command, unquote(path), query, headers)
+            server.requests.append(request)
+        time.sleep(server.delay)
+        fault = server.fault(request)
+        if fault == "stall":
+            server.closing.wait()
+        if fault in ("stall", "drop"):
+            self.close_connection = True
+            return
+        if isinstance(fault, int):
+            status, headers, body = fault, {}, b""
+        else:
+            status, headers, body = self.forward(content) if server.upstream else self.file(request)
+        self.send_response(status)
+        for key, value in ({"content-length": len(body)} | headers).items():
+            self.send_header(key, str(value))
+        self.end_headers()
+        if fault in ("cut", "trickle"):
+            body, self.close_connection = body[: len(body) // 2], True
+        if self.command != "HEAD":
+            with server.lock:
+                server.sent += len(body)
+            self.wfile.write(body)
+        if fault == "trickle":
+            server.closing.wait()
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
+
+    def file(self, request):
+        path = self.server.root / request.path.lstrip("/")
+        if not path.is_file():
+            return 404, {}, b""
+        with open(path, "rb") as file:
+            found = os.fstat(file.fileno())
+            size, headers = found.st_size, {}
+            if self.server.has_versions:
+                headers["etag"] = f'"{found.st_mtime_ns}-{size}"'
+                headers["last-modified"] = formatdate(found.st_mtime, usegmt=True)
+            wanted = re.fullmatch(r"bytes=(\d*)-(\d*)", request.headers.get("range", ""))
+            if not (wanted and self.server.has_ranges):
+                return 200, headers, file.read()
+            start = int(wanted[1]) if wanted[1] else max(size - int(wanted[2]), 0)
+            stop = min(int(wanted[2]) + 1, size) if wanted[1] and wanted[2] else size
+            if start >= size:
+                return 416, {}, b""
+            file.seek(start)
+            headers["content-range"] = f"bytes {start}-{stop - 1}/{size}"
+            return 206, headers, file.read(stop - start)
+
+    def forward(self, content):
+        with closing(http.client.HTTPConnection(self.server.upstream)) as upstream:
+            upstream.request(self.command, self.path, content, dict(self.headers))
+            reply = upstream.getresponse()
+            own = ("connection", "date", "server", "transfer-encoding")
+            headers = {k.lower(): v for k, v in reply.getheaders() if k.lower() not in own}
+            return reply.status, headers, reply.read()
+
+    def log_message(self, *_):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    """Serves the files under `root`, or passes requests on to `upstream`.
+
+    `fault(request)` gives None, a status, "drop" (no reply), "cut" (half of one), "stall"
+    (silence) or "trickle" (half a reply, then silence).
+    """
+
+    request_queue_size = 256
+
+    def __init__(self, root=None, upstream=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.root, self.upstream = root and Path(root), upstream
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.lock, self.closing = threading.Lock(), threading.Event()
+        self.delay, self.has_ranges, self.has_versions = 0, True, True
+        self.fault = lambda request: None
+        self.requests, self.sent = [], 0
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, *_):
+        """A client may hang up."""
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+@contextmanager
+def moto():
+    """The address of a new S3 server."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=os.environ | s3_settings(""), **quiet) as process:
+        try:
+            while process.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.05)
+            yield f"127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+def s3_settings(endpoint):
+    """With these, no client looks for credentials or a server anywhere else."""
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "dummy-id",
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
+def every_seventh(request):
+    """A `fault` that passes, of each kind in turn."""
+    kinds = 503, "cut", 429, "drop", 500
+    return kinds[request.number // 7 % len(kinds)] if request.number % 7 == 1 else None
