@@ -11,7 +11,7 @@ from rasterio import Affine
 from scenes import UTM, block_maxima, noise, opened, save, valid_pixels
 
 import maxpool.scenes
-from maxpool import local_peaks
+from maxpool import adaptive_max_pool, local_peaks, max_pool
 from maxpool.files.formats.rasters import reading
 
 
@@ -140,6 +140,20 @@ def test_a_bad_box_is_bad_usage(run, box):
 def test_a_box_needs_a_place_on_the_earth(run):
     np.save("in.npy", noise((4, 4)))
     assert "not georeferenced" in run("peaks in.npy --bbox 0,0,1,1", status=1).err
+
+
+def test_overviews_of_a_box(run):
+    x = noise((400, 700), high=60_000)
+    save("in.tif", x, crs="EPSG:4326", transform=Affine(0.1, 0, 0, 0, -0.1, 40))
+    block = x[50:351, 103:600]
+    for name in ("out.tif", "out.zarr"):
+        run("overviews in.tif", name, "--bbox 10.3,4.9,60,35")
+    np.testing.assert_array_equal(valid_pixels("out.tif")[0], block)
+    level = valid_pixels("out.tif", overview_level=0)[0]
+    np.testing.assert_array_equal(level, adaptive_max_pool(block, (151, 249)))
+    level = xr.open_zarr("out.zarr", group="1", consolidated=False).band_data
+    np.testing.assert_array_equal(level, max_pool(block, 2, ceil_mode=True))
+    assert (level.x[0].item(), level.y[0].item()) == pytest.approx((10.4, 34.9))
 
 
 def test_offsets_of_a_box_unpool_onto_its_block(run):

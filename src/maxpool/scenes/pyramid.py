@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from math import prod
 from typing import Any
@@ -13,13 +14,14 @@ import numpy as np
 from ..arguments import adaptive_plan
 from ..files.boxes import Box, within
 from ..files.registry import Format, open_source
-from ..files.reporting import Progress, ignore
+from ..files.reporting import Note, Progress, ignore
 from ..files.source import LARGEST_INTERLEAVED_PIXEL, Result, Source, common_chunks
 from ..geometry import AnyAxis, Axis, Block, Plan, ceil_div
 from . import batches, execute
 from .arguments import Output, Paths, StrPath, input_list, notes
 from .execute import Destination, Job, Pyramid, Run
 from .halving import halved
+from .selection import BBox, Selection
 from .winners import pool_tile
 
 _SMALLEST_LEVEL = 256  # pixels along the longer side
@@ -29,6 +31,7 @@ def overviews(
     inputs: Paths,
     output: StrPath | None = None,
     *,
+    bbox: BBox | None = None,
     nodata: float | None = None,
     variable: str | None = None,
     into: StrPath | None = None,
@@ -42,12 +45,19 @@ def overviews(
     Args:
         inputs: A path, or with `into` any number of them.
         output: The .tif or .zarr to write.
+        bbox: Work only on this box: west, south, east and north, in degrees.
         nodata: A stored value to skip, in place of the declared one.
         variable: Which array to read, of a file that has several.
         into: Instead of `output`, a folder for one GeoTIFF for each input, of the same stem.
         scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
-    opened = partial(open_source, nodata=nodata, variable=variable, any_size=bool(scheduler))
+    selection = Selection.of(bbox)
+    reading = partial(open_source, nodata=nodata, variable=variable, any_size=bool(scheduler))
+
+    @contextmanager
+    def opened(path: str, note: Note) -> Iterator[Source]:
+        with reading(path, note) as whole, selection.applied(whole, path, note) as seen:
+            yield seen.source
 
     def write(path: str, output: Output, run: Run) -> None:
         with opened(path, run.note) as source:
