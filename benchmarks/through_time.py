@@ -2,7 +2,7 @@
 
 python benchmarks/through_time.py [--folder INPUTS] [--only NAME] [--rounds 3] [--threads 2]
 
-Needs the `raster` and `dask` extras, `cdo` on the PATH, and 2 GB in the folder. Linux only.
+Needs the `raster` and `dask` extras, `cdo` on the PATH, and 5 GB in the folder. Linux only.
 """
 
 import argparse
@@ -17,8 +17,9 @@ import rasterio
 from compressed import UTM, relief
 from files import MAXPOOL, header, measure, row
 
-YEARS, DAYS, GRID = range(2011, 2021), 365, (181, 360)
-SCENES, BANDS, SIDE = 12, 4, 2560
+YEARS, DAYS = range(2011, 2021), 365
+HALF_A_DEGREE, ONE_DEGREE = (360, 720), (181, 360)
+SCENES, BANDS, SIDE = 12, 4, 3660
 
 # Block by block, as rasterio's manual does it.
 GREENEST = """
@@ -51,19 +52,19 @@ rasterio.merge.merge(paths, method="max", dst_path=output, dst_kwds={"zlevel": 1
 """
 
 
-def yearly_file(year, chunks):
+def yearly_file(year, grid, chunks):
     """Daily float32, with zlib and shuffle. A file that is there already is kept."""
-    if not os.path.exists(path := f"heat_{chunks[0]}_{year}.nc"):
+    if not os.path.exists(path := f"heat_{grid[0]}_{chunks[0]}_{year}.nc"):
         with netCDF4.Dataset(f"{path}.new", "w") as file:
             for name, values, units in (
                 ("time", np.arange(DAYS), f"days since {year}-01-01"),
-                ("lat", np.linspace(90, -90, GRID[0]), "degrees_north"),
-                ("lon", np.arange(GRID[1]), "degrees_east"),
+                ("lat", np.linspace(90, -90, grid[0]), "degrees_north"),
+                ("lon", np.arange(grid[1]) * 360 / grid[1], "degrees_east"),
             ):
                 file.createDimension(name, len(values))
                 file.createVariable(name, "f8", name).units = units
                 file[name][:] = values
-            rows, cols = (4 * np.arange(size) for size in GRID)
+            rows, cols = (np.arange(size) * 1440 // grid[1] for size in grid)
             days = [relief(rows, cols, year * DAYS + day, 0.002) for day in range(DAYS)]
             dims = "time", "lat", "lon"
             heat = file.createVariable("heat", "f4", dims, "zlib", 1, chunksizes=chunks)
@@ -75,7 +76,7 @@ def yearly_file(year, chunks):
 def scene(number, compress, shift=0):
     """Four bands of uint16 in 512² blocks, `shift` pixels east and south for each `number`."""
     if not os.path.exists(path := f"scene_{compress}_{shift}_{number}.tif"):
-        moved = rasterio.Affine.translation(number % 4 * shift, number // 4 * shift)
+        moved = rasterio.Affine.translation(number % 2 * shift, number // 2 * shift)
         options = {"tiled": True, "blockxsize": 512, "blockysize": 512, "nodata": 0}
         options |= {"compress": compress, "predictor": 2, "zlevel": 1} if compress else {}
         place = UTM | {"transform": UTM["transform"] * moved}
@@ -88,8 +89,8 @@ def scene(number, compress, shift=0):
     return path
 
 
-def yearly(chunks, threads):
-    paths = " ".join(yearly_file(year, chunks) for year in YEARS)
+def yearly(grid, chunks, threads):
+    paths = " ".join(yearly_file(year, grid, chunks) for year in YEARS)
     words = f"{paths} --every year --when out_when.nc -o out.nc"
     if chunks[0] > 1:  # CDO takes many times as long, since it reads a day at a time
         return words, "xarray on Dask", [sys.executable, "-c", XARRAY, *paths.split()]
@@ -104,14 +105,15 @@ def greenest(compress, _):
 
 
 def mosaic(_):
-    paths = [scene(number, "deflate", 2000) for number in range(SCENES)]
+    paths = [scene(number, "deflate", 3000) for number in range(4)]
     merge = [sys.executable, "-c", MERGE, *paths, "out_peer.tif"]
     return f"{' '.join(paths)} --mosaic -o out.tif", "`rasterio.merge`", merge
 
 
 JOBS = {
-    "`--every year --when`, a chunk a day": partial(yearly, (1, *GRID)),
-    "`--every year --when`, chunks of 73×61×120": partial(yearly, (73, 61, 120)),
+    "`--every year --when`, 0.5°": partial(yearly, HALF_A_DEGREE, (1, *HALF_A_DEGREE)),
+    "`--every year --when`, 1°": partial(yearly, ONE_DEGREE, (1, *ONE_DEGREE)),
+    "The same in chunks of 73×61×120": partial(yearly, ONE_DEGREE, (73, 61, 120)),
     "`--by 4,3`, DEFLATE": partial(greenest, "deflate"),
     "`--by 4,3`, uncompressed": partial(greenest, None),
     "`--mosaic`, DEFLATE": mosaic,

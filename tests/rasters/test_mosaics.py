@@ -94,6 +94,13 @@ def test_scores_are_physical(run, alike):
     assert "--by 4 is not a band" in run("composite 0.tif 1.tif --by 4 -o no.tif", status=1).err
 
 
+def test_an_alpha_band_that_ranks_is_data(run):
+    x = noise((2, 4, 5, 6), "uint8", low=0, high=4)
+    names = [save(f"{number}.tif", cells) for number, cells in enumerate(x)]
+    run("composite", *names, "--by 4 -o out.npy")
+    np.testing.assert_array_equal(np.load("out.npy"), taken(x, x[:, 3].argmax(axis=0)))
+
+
 def test_the_steps_of_a_cube_are_ranked(run, small_tiles):
     x = noise((5, 3, 4, 6), "float32")
     x[0, 1, 0, 0] = np.inf

@@ -245,6 +245,34 @@ def test_a_hyperstack_is_projected_along_one_axis(run):
         np.testing.assert_array_equal(np.load(f"{name}.npy"), x.argmax(axis=axis))
 
 
+@pytest.mark.parametrize("order", ["time a b", "a b time", "a time b"])
+def test_time_is_never_taken_for_rows_or_columns(run, order):
+    whole = cube(noise((40, 5, 3))).drop_vars(["lat", "lon"]).rename(lat="a", lon="b")
+    whole.transpose(*order.split()).to_netcdf("20240101.nc")
+    run("composite 20240101.nc -o out.nc --every month")
+    xr.testing.assert_equal(load("out.nc").transpose("time", ...), whole.resample(time="MS").max())
+    whole[..., 0].to_netcdf("series.nc")
+    assert "needs rows and" in run("composite series.nc -o no.nc --every month", status=1).err
+
+
+def test_files_of_one_level_each(run):
+    x = noise((2, 1, 2, 2))
+    for number, level in enumerate([850, 500]):
+        cube(x[number], level=level).to_netcdf(f"{level}.nc")
+    assert "differ in level" in run("composite 850.nc 500.nc -o both.nc --over time").err
+    assert "level" not in load("both.nc").coords
+    assert not run("composite 850.nc 500.nc -o out.nc --over level --which which.tif").err
+    np.testing.assert_array_equal(load("out.nc"), x.max(axis=0))
+    assert layer_tags("which.tif") == ["850.nc level=850", "500.nc level=500"]
+
+
+def test_very_many_layers_go_unnamed(run, monkeypatch):
+    monkeypatch.setattr(scenes.compositing, "_MOST_NAMES", 2)
+    cube(noise((3, 2, 2))).to_netcdf("in.nc")
+    assert "not name its 3 layers" in run("composite in.nc -o out.nc --which which.tif").err
+    assert layer_tags("which.tif") == []
+
+
 @pytest.mark.parametrize("flag", ["", "--over time"])
 def test_units_that_differ_are_noted_and_dropped(run, flag):
     cube(noise((1, 2, 2))).to_netcdf("a.nc")

@@ -140,7 +140,7 @@ FORMATS = [
         _is_netcdf,
         needs_copy=True,
         create=_lazy("netcdf.writing", "netcdf_writer", "netCDF4", "a NetCDF file"),
-        stage=_RASTER["stage"],
+        stage=_lazy("rasters.sidecars", "stage_raster"),
         holds=Holds(
             nodata=True,
             packing=True,

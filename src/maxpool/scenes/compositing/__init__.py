@@ -34,7 +34,9 @@ from . import checks, describing
 from .contests import ByScore, ByValue
 from .job import fold_job
 from .layers import Layers, dates_of, layers_of, on_one_scale, step_names
-from .steps import Choice, Steps, steps_of, with_plane_last
+from .steps import Choice, Steps, steps_of, with_plane_beside, with_plane_last
+
+_MOST_NAMES = 20_000  # in tags, which take GDAL and HDF5 time by their square
 
 
 def composite(
@@ -97,13 +99,13 @@ def composite(
             open_source,
             nodata=nodata,
             variable=variable,
-            bands=choice.band,
+            bands=(*(choice.band or ()), *(choice.by or ())),
             any_size=bool(scheduler),
         )
         own = selection.own if paths[1:] else selection
         sources = []
         for path in paths:
-            whole = stack.enter_context(opened(path, note))
+            whole = with_plane_beside(stack.enter_context(opened(path, note)), choice)
             sources.append(stack.enter_context(own.applied(whole, path, note)).source)
         parts, footprints = _parts(sources, choice, mosaic, note)
         layers = layers_of(parts, footprints)
@@ -115,7 +117,7 @@ def composite(
         checks.note_what_is_folded(parts, choice, note)
         layers = layers.by_period(every) if every else layers
         outputs = values_output, which_output, when_output
-        destinations, lookups = _destinations(parts, layers, choice, min, *outputs)
+        destinations, lookups = _destinations(parts, layers, choice, min, note, *outputs)
         first = parts[0]
         contest = (
             ByScore(layers.source, min, first.ranking, first.shown)
@@ -180,6 +182,7 @@ def _destinations(
     layers: Layers,
     choice: Choice,
     minimum: bool,
+    note: Note,
     values: Output,
     which: Output | None,
     when: Output | None,
@@ -199,8 +202,12 @@ def _destinations(
     grid = describing.one_band(step) if choice.by else step
     axes = [*range(layers.bounds is not None), -2, -1] if choice.by else None
     if which:
-        names = np.array(step_names(parts, choice), object)[layers.order]
-        source, lookup = describing.which_of(in_full(grid, which), list(names), which.format)
+        count, names = len(layers.order), []
+        if count <= _MOST_NAMES:
+            names = np.array(step_names(parts, choice), object)[layers.order].tolist()
+        else:
+            note(f"{which.location.name} does not name its {count:,} layers; --when gives dates")
+        source, lookup = describing.which_of(in_full(grid, which), count, names, which.format)
         destinations.append(Destination(*which, Result.unchanged(source), axes=axes))
         lookups.append(lookup)
     if when and layers.dates:

@@ -57,7 +57,9 @@ def is_same(one: Coordinate, other: Coordinate) -> bool:
 def note_what_is_folded(parts: Sequence[Steps], choice: Choice, note: Note) -> None:
     first = parts[0]
     if len(parts) == len(first.table) == 1:
-        hint = "; --over names an axis to fold" if first.shown > 1 and not choice.over else ""
+        hint = (
+            "; --over names an axis to fold" if first.shown > 1 and not choice.names_an_axis else ""
+        )
         note(f"{first.whole.name} gives one layer only, so the composite is a copy of it{hint}")
     elif choice.is_flat and len(axes := _mixed_axes(first)) > 1:
         note(
@@ -69,6 +71,11 @@ def note_what_is_folded(parts: Sequence[Steps], choice: Choice, note: Note) -> N
         if hint or not choice.by:
             how = "ranked as one layer" if choice.by else "combined band by band"
             note(f"each input has {first.shown} bands, which are {how}{hint}")
+    if (level := _differing_level(parts)) and (choice.names_an_axis or _times_differ(parts)):
+        note(
+            f"the inputs differ in {level} too, which is folded with the rest; "
+            "give those of one level, or of one time, with --over"
+        )
     for what, of_layers in (("unit", units), ("parameter", _parameters)):
         table = np.concatenate([of_layers(p.whole)[p.table[:, : p.shown]] for p in parts])
         kinds = max(([*filter(None, dict.fromkeys(column))] for column in table.T), key=len)
@@ -110,6 +117,16 @@ def _mixed_axes(part: Steps) -> list[str]:
     if len(whole.dims) > 3:
         places = dict(zip(whole.dims, np.unravel_index(indices, whole.shape[:-2]), strict=False))
     return [name for name, values in places.items() if len(np.unique(values)) > 1]
+
+
+def _differing_level(parts: Sequence[Steps]) -> str | None:
+    """A height or pressure of which each input has its own, and which was not to be folded."""
+    first, *others = (dates.layer_coordinates(part.step) for part in parts)
+    for name, own in first.items():
+        is_level = name == "level" or "positive" in own.attrs or text(own.attrs, "axis") == "Z"
+        if is_level and not all(is_same(own, other.get(name, own)) for other in others):
+            return name
+    return None
 
 
 def _times_differ(parts: Sequence[Steps]) -> bool:

@@ -95,7 +95,8 @@ def with_periods(step: Source, bounds: Dates, first: Steps, is_raster: bool) -> 
     cf = as_cf(step)
     values, attrs = bounds.as_cf()
     attrs = {"standard_name": TIME, "axis": "T", **attrs}
-    starts = Coordinate.of((dim,), values[:-1], {**attrs, "bounds": f"{dim}_bnds"})
+    attrs |= {} if is_raster else {"bounds": f"{dim}_bnds"}
+    starts = Coordinate.of((dim,), values[:-1], attrs)
     ends = Coordinate.of((dim, _BOUNDS_AXIS), np.stack([values[:-1], values[1:]], axis=1), {})
     order = whole.cf.dims if whole.cf else ()
     dims = (dim, *(cf.dims or step.dims))
@@ -137,10 +138,12 @@ def as_cf(source: Source) -> CFMetadata:
     return cf._replace(attrs={k: v for k, v in cf.attrs.items() if k != "coordinates"})
 
 
-def which_of(grid: Source, names: Sequence[str], row: Format) -> tuple[Source, np.ndarray]:
+def which_of(
+    grid: Source, count: int, names: Sequence[str], row: Format
+) -> tuple[Source, np.ndarray]:
     """The file of --which, and its value for each step and then for none."""
     tags = {f"LAYER_{number}": printable(name) for number, name in enumerate(names)}
-    numbers = np.array([*range(len(names)), _NONE], np.int32)[:, None]
+    numbers = np.array([*range(count), _NONE], np.int32)[:, None]
     return _positions(grid, "layer", numbers, _NONE, tags, row.is_raster), numbers
 
 
@@ -204,7 +207,7 @@ def _repeated(metadata: Metadata, dim: str, starts: Coordinate) -> Metadata:
         for name, value in zip(names, values, strict=True)
         for band in metadata.layers
     )
-    about = {f"{dim}#{key}": item for key, item in starts.attrs.items() if key != "bounds"}
+    about = {f"{dim}#{key}": item for key, item in starts.attrs.items()}
     tags = {**metadata.tags, None: {**metadata.tags.get(None, {}), **about}}
     return Metadata(layers, tags, metadata.palette if is_one else None)
 

@@ -101,7 +101,7 @@ def dates_of(parts: Sequence[Steps], flag: str, note: Note) -> Dates:
     together = dates.in_one_calendar([part.whole.name for part in parts], found)
     if named:
         name, day = next(iter(named.items()))
-        more = f", as are {len(named) - 1} more inputs" if len(named) > 1 else ""
+        more = f"; {len(named)} inputs are dated so" if len(named) > 1 else ""
         note(f"{name} has no time of its own, so it is dated {day} by its name{more}")
     return together
 
@@ -130,7 +130,12 @@ def _names(part: Steps, choice: Choice, is_one_of_many: bool) -> list[str]:
     if len(indices) == 1 and not choice.is_flat and not names[indices[0]]:
         return [whole.name]
     prefix, numbers = f"{whole.name} " * (is_one_of_many and not is_dated), layer_numbers(whole)
-    return [
-        f"{prefix}{names[index]}" if names[index] else f"{whole.name} band {numbers[index]}"
-        for index in indices
-    ]
+    has_axis = not choice.is_flat and choice.over in whole.dims and choice.over != "band"
+
+    def counted(index: int) -> str:
+        if not has_axis:
+            return f"{whole.name} band {numbers[index]}"
+        places = dict(zip(whole.dims, np.unravel_index(index, whole.shape[:-2]), strict=False))
+        return f"{whole.name} {choice.over} {places[str(choice.over)]}"
+
+    return [f"{prefix}{names[index]}" if names[index] else counted(index) for index in indices]

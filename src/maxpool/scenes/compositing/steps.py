@@ -41,6 +41,25 @@ class Steps(NamedTuple):
     step: Source  # describes the shown bands of one step
 
 
+def with_plane_beside(source: Source, choice: Choice) -> Source:
+    """Where the file does not say which are rows and columns, they are not what is to be folded."""
+    if source.map_axes or not (choice.names_an_axis and source.cf and source.dims):
+        return source
+    folded = {choice.over}
+    if choice.every or choice.over == TIME:
+        times = (own for own in source.cf.coordinates.values() if len(own.dims) == 1)
+        folded |= {own.dims[0] for own in times if dates.is_time(own)}
+    others = [at for at, dim in enumerate(source.dims) if dim not in folded]
+    if len(others) == len(source.dims):
+        return source
+    if len(others) < 2:
+        raise ValueError(
+            f"{source.name} has the axes ({', '.join(source.dims)}), and a composite needs rows "
+            "and columns beside the folded one; for series, call maxpool.segment_max_pool"
+        )
+    return source._replace(map_axes=(others[-2], others[-1]))
+
+
 def with_plane_last(source: Source) -> Source:
     """A line becomes one row."""
     ndim = len(source.shape)

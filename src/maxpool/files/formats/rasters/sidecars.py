@@ -7,13 +7,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
-from affine import loadsw
 
+from .... import extras
 from ...atomic import Outputs, names_of
 from ...location import Location
 from ...reporting import Note
 from ...source import Source
-from . import gdal
 
 # These follow a whole name, so they can describe no other file.
 _AFTER_NAME = (".aux.xml", ".aux", ".ovr", ".ovr.aux.xml", ".msk", ".msk.aux.xml", ".msk.ovr")
@@ -61,6 +60,9 @@ def _world_endings(path: Path) -> tuple[str, str]:
 
 def _describing(path: Path) -> set[Path]:
     """The files of its stem that GDAL reads with a raster, and world files that repeat it."""
+    extras.require("rasterio", "replacing a raster")
+    from . import gdal  # only now, since a new NetCDF file needs no GDAL
+
     world_endings = (*_world_endings(path), ".wld")
     names = {path.stem.lower() + ending for ending in (*_AFTER_STEM, *world_endings)}
     with suppress(OSError), ExitStack() as stack, gdal.checked():
@@ -75,6 +77,8 @@ def _describing(path: Path) -> set[Path]:
 
 
 def _repeats(world_file: Path, transform: Iterable[float]) -> bool:
+    from affine import loadsw
+
     try:
         return np.allclose(tuple(loadsw(world_file.read_text())), tuple(transform), rtol=1e-9)
     except (OSError, ValueError):

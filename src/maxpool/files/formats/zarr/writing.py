@@ -83,7 +83,7 @@ def new_dataset(
 
 def new_group(path: Path, attrs: Attributes, zarr_format: int) -> None:
     group = zarr.open_group(str(path), mode="a", **metadata.format_option(zarr_format))
-    group.attrs.update(_as_json(attrs))
+    group.attrs.put({**group.attrs, **_as_json(attrs)})  # `update` writes once for each key
 
 
 def consolidate(path: Path) -> None:
@@ -156,5 +156,5 @@ def _new_array(
     if metadata.NEWEST_FORMAT > 2:
         options = {"config": options, **metadata.format_option(2)}
     array = zarr.create(store=store, **layout, fill_value=fill, **options)
-    array.attrs.update(attrs)
+    array.attrs.put(attrs)
     return array
