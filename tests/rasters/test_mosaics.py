@@ -104,7 +104,7 @@ def test_an_alpha_band_that_ranks_is_data(run):
 def test_the_steps_of_a_cube_are_ranked(run, small_tiles):
     x = noise((5, 3, 4, 6), "float32")
     x[0, 1, 0, 0] = np.inf
-    cube(x, dims=("time", "band")).to_zarr("in.zarr", zarr_format=2)
+    cube(x, dims=("time", "band")).to_zarr("in.zarr")
     run("composite in.zarr --over time --by 2 -o out.nc --which which.nc --when when.nc")
     which = winners(scores_of(np.ma.asarray(x), [2]))[1]
     np.testing.assert_array_equal(load("out.nc"), taken(x, which))

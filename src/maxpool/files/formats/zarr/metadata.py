@@ -20,6 +20,12 @@ def format_option(zarr_format: int) -> dict[str, Any]:
     return {} if NEWEST_FORMAT == 2 else {"zarr_format": zarr_format}
 
 
+def local_store(path: Any) -> Any:
+    """Given a string, the library would take some characters of a name for those of a URL."""
+    storage: Any = zarr.storage
+    return storage.DirectoryStore(str(path)) if NEWEST_FORMAT == 2 else storage.LocalStore(path)
+
+
 def format_of(array: Any) -> int:
     return 2 if NEWEST_FORMAT == 2 else array.metadata.zarr_format
 

@@ -100,4 +100,4 @@ def _open(location: Location) -> Any:
         )
     if location.kind == "object":
         return _remote().opened(location, 3 if found == ["zarr.json"] else 2)
-    return zarr.open(location.path, mode="r")
+    return zarr.open(metadata.local_store(location.path), mode="r")

@@ -74,7 +74,9 @@ def new_dataset(
         values = np.array(values.tolist(), str) if values.dtype.kind in "OT" else values
         sides = [max(min(size, _COORDINATE_CHUNK_SIDE), 1) for size in values.shape]
         layout = values.shape, sides, values.dtype, None
-        _new_array(str(path / name), *layout, dims, attrs, zarr_format)[...] = values
+        _new_array(metadata.local_store(path / name), *layout, dims, attrs, zarr_format)[...] = (
+            values
+        )
     inner, order = posixpath.join(folder, cf.variable), FileOrder.of(result)
     array = new_result(draft, inner, result, order, chunks, cf.dims, cf.attrs, zarr_format)
     consolidate(path)
@@ -82,14 +84,16 @@ def new_dataset(
 
 
 def new_group(path: Path, attrs: Attributes, zarr_format: int) -> None:
-    group = zarr.open_group(str(path), mode="a", **metadata.format_option(zarr_format))
+    group = zarr.open_group(
+        metadata.local_store(path), mode="a", **metadata.format_option(zarr_format)
+    )
     group.attrs.put({**group.attrs, **_as_json(attrs)})  # `update` writes once for each key
 
 
 def consolidate(path: Path) -> None:
     # Zarr 3 warns that consolidated metadata, which xarray looks for, is not yet standard.
     warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-    zarr.consolidate_metadata(str(path))
+    zarr.consolidate_metadata(metadata.local_store(path))
 
 
 def new_result(
@@ -103,7 +107,7 @@ def new_result(
     zarr_format: int,
 ) -> Any:
     """The array for `result`, with its axes in this `order`."""
-    store: Any = str(draft.path / folder)
+    store = metadata.local_store(draft.path / folder)
     if draft.upload:
         from .remote import draft_store
 
