@@ -1,9 +1,11 @@
 """Whatever goes wrong, there is one message, and the old output or none."""
 
+import errno
 import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +17,7 @@ from scenes import UTM, noise, opened, save
 
 from maxpool.cli import progress
 from maxpool.conventions.georeferencing import Georeferencing
+from maxpool.files import writeback
 from maxpool.files.formats.rasters import geotiff
 from maxpool.files.metadata import Band, Metadata
 
@@ -170,6 +173,18 @@ def test_a_full_disk_leaves_the_old_output(run, words):
             resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
         assert "cannot write" in message
         assert contents() == before
+
+
+def test_a_write_that_fails_in_the_background_is_an_error(tmp_path, monkeypatch):
+    failed = threading.Event()
+
+    def fsync(_):
+        failed.set()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match="No space"), writeback.created(tmp_path / "out"):
+        assert failed.wait(60)
 
 
 @pytest.mark.parametrize("output", ["out.tif", "out.npy"])

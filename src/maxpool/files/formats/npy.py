@@ -19,6 +19,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from ...geometry import row_major_steps
+from .. import writeback
 from ..atomic import check_room
 from ..boxes import Box, Gathering, box_shape
 from ..handles import Handle
@@ -143,7 +144,7 @@ def npy_writer(path: Path, result: Result, chunks: Sequence[int], note: Note) ->
     joins &= fortran == result.source.fortran  # tiles then come along the rows
     rows = Gathering(stored, (*[None] * len(tile[:-1]), stored[-1] if joins else None))
     check_room(path, prod(result.shape) * result.dtype.itemsize)
-    with open(path, "wb") as file:
+    with writeback.created(path) as file:
         header = {"descr": result.dtype.str, "fortran_order": fortran, "shape": shape}
         npy_format.write_array_header_1_0(file, header)
         start = file.tell()

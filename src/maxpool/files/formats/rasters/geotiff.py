@@ -19,6 +19,7 @@ import numpy as np
 
 from ....conventions.georeferencing import Georeferencing
 from ....geometry import ceil_div
+from ... import writeback
 from ...atomic import check_room
 from ...boxes import Box, Gathering
 from ...metadata import Metadata
@@ -172,7 +173,7 @@ def create(path: Path, profiles: Sequence[Profile], is_cog: bool = False) -> Ite
         return tiff.header([image.directory(is_big) for image in images], is_big, preamble)
 
     with ExitStack() as stack:
-        spool = file = stack.enter_context(open(path, "wb"))
+        spool = file = stack.enter_context(writeback.created(path))
         file.seek(len(header()))
         if is_cog:  # its smallest level comes first, and is finished last
             spool = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))  # type: ignore[arg-type]
