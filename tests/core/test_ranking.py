@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from guards import guarded_copy
 
-from maxpool.engine.ranking import Score, ranked
+from maxpool.engine.ranking import Score, rank, unranked
 
 
 @pytest.mark.parametrize("backend", ["native", "numpy"])
@@ -20,7 +20,8 @@ def test_ranked(monkeypatch, rng, dtype, bands, backend):
         absent, steps = rng.random((4, *plane)) < 0.4, np.arange(254, 258, dtype="u2")
         packing = ((0.1, -0.2), (1.0, 0.0))[: len(bands)]
         guarded = (guarded_copy(own, at_end=sign > 0) for own in (x, absent))
-        found = ranked(*guarded, Score(bands, packing, sign), steps, 2, False)
+        found = unranked(x[0, :2], steps[0])
+        rank(found, *guarded, Score(bands, packing, sign), steps, False)
 
         real = np.abs(x) if x.dtype.kind == "c" else x
         with np.errstate(all="ignore"):

@@ -20,25 +20,29 @@ class Score(NamedTuple):
 
 
 class Ranked(NamedTuple):
-    """Where no step competes, the score is -inf, and the rest is the first step's."""
+    """Where no step competes, the score is -inf, and the rest is as it began."""
 
     values: np.ndarray  # bands, rows and columns
     steps: np.ndarray
     scores: np.ndarray
 
 
-def ranked(
-    x: np.ndarray, absent: np.ndarray, score: Score, steps: np.ndarray, kept: int, one_off: bool
-) -> Ranked:
-    """`x` has steps, bands, rows and columns, and `absent` all but bands.
+def unranked(values: np.ndarray, step: np.unsignedinteger) -> Ranked:
+    """Before any step has competed."""
+    plane = values.shape[1:]
+    return Ranked(np.array(values, order="C"), np.full(plane, step), np.full(plane, -np.inf))
 
-    `steps` are their unsigned numbers, which rise. The first `kept` bands are taken.
+
+def rank(
+    best: Ranked, x: np.ndarray, absent: np.ndarray, score: Score, steps: np.ndarray, one_off: bool
+) -> None:
+    """Let more steps compete for `best`, which takes the first of their bands.
+
+    `x` has steps, bands, rows and columns, and `absent` all but bands. `steps` are their numbers,
+    which rise, in the type of those in `best`.
     """
-    plane = x.shape[2:]
-    best = Ranked(x[0, :kept].copy(), np.full(plane, steps[0]), np.full(plane, -np.inf))
-    cost = Cost((ranked, x.dtype, len(score.bands)), x.size, x.size, one_off)
+    cost = Cost((rank, x.dtype, len(score.bands)), x.size, x.size, one_off)
     Route(cost, partial(_compiled, x), _improve_by_steps)(best, x, absent, score, steps)
-    return best
 
 
 def improve(best: Ranked, later: Ranked) -> np.ndarray:

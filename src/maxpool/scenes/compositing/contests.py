@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import reduce
-from itertools import pairwise, starmap
+from itertools import pairwise
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -78,11 +79,20 @@ class ByScore(NamedTuple):
     bands: tuple[int, ...]  # one, or the two of a normalized difference
     shown: int  # the bands that are kept, which come first
 
-    def winners(self, x: np.ndarray, edges: np.ndarray, **engine: Any) -> list[Best]:
-        x, numbers = x.reshape(len(x), -1, *x.shape[-2:]), np.arange(edges[0], edges[-1])
-        numbers = numbers.astype(_step_type(self.layers))
-        runs = starmap(slice, pairwise((edges - edges[0]).tolist()))
-        return [self._winner(x[run], numbers[run], engine.get("one_off", False)) for run in runs]
+    def winners(self, pieces: Iterable[np.ndarray], edges: np.ndarray, **engine: Any) -> list[Best]:
+        """The steps come in `pieces`, each of which is done with while it is in the cache."""
+        found: list[Best] = []
+        start, one_off = int(edges[0]), engine.get("one_off", False)
+        for piece in pieces:
+            stop, x = start + len(piece), piece.reshape(len(piece), -1, *piece.shape[-2:])
+            for low, high in pairwise([start, *edges[(edges > start) & (edges < stop)], stop]):
+                numbers = np.arange(low, high, dtype=_step_type(self.layers))
+                own = x[low - start : high - start]
+                if low == edges[len(found)]:
+                    found.append(Best(*ranking.unranked(own[0, : self.shown], numbers[0])))
+                found[-1] = self._ranked(found[-1], own, numbers, one_off)
+            start = stop
+        return found
 
     def merge(self, one: Best, later: Best) -> Best:
         wins = ranking.improve(*(Ranked(*map(np.asarray, own)) for own in (one, later)))
@@ -107,18 +117,18 @@ class ByScore(NamedTuple):
             values = values if nodata is not None else np.ma.MaskedArray(values, absent)
         return values, has_none
 
-    def _winner(self, x: np.ndarray, numbers: np.ndarray, one_off: bool) -> Best:
-        source = self.layers
+    def _ranked(self, best: Best, x: np.ndarray, numbers: np.ndarray, one_off: bool) -> Best:
+        source, plain = self.layers, Ranked(*map(np.asarray, best))
         packing = tuple(source.packing[at * source.scales_differ] for at in self.bands)
         score = Score(self.bands, packing, -1 if self.minimum else 1)
         absent = reduce(or_, (samples.missing(x[:, at], source.nodata) for at in self.bands))
-        best = Best(*ranking.ranked(np.asarray(x), absent, score, numbers, self.shown, one_off))
-        if not np.ma.isMaskedArray(x):
+        ranking.rank(plain, np.asarray(x), absent, score, numbers, one_off)
+        if not (np.ma.isMaskedArray(x) or np.ma.isMaskedArray(best.values)):
             return best
-        hidden = np.zeros(best.values.shape, bool)
+        hidden = np.ma.getmaskarray(best.values)
         for number, own in zip(numbers, np.ma.getmaskarray(x), strict=True):
-            hidden |= own[: self.shown] & (best.steps == number)
-        return best._replace(values=np.ma.MaskedArray(best.values, hidden))
+            ranking.copy_where(best.steps == number, hidden, own[: self.shown])
+        return best._replace(values=np.ma.MaskedArray(plain.values, hidden))
 
 
 def _step_type(layers: Source) -> np.dtype:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 from ...files.boxes import Box, box_shape, whole_box
 from ...files.handles import most_idle
 from ...files.samples import fill_value
-from ...files.source import Result, Source
+from ...files.source import Read, Result, Source
 from ...geometry import Block, Plan, ceil_div
 from ..execute import Fold, Job
 from .contests import Best, ByScore, ByValue
@@ -53,9 +55,18 @@ def fold_job(
     breaks = np.union1d(file_starts, np.intersect1d(edges, chunk_starts))
     runs = _Runs(source, edges, has_periods, is_ranked, chunk_starts, file_starts, breaks, reached)
     folding = _Folding(result.source, contest, edges, has_periods, lookups)
+    if is_ranked:
+        source = source._replace(read=partial(_file_by_file, source.read, file_starts))
     fold = Fold(source, runs, folding.merge, folding.finish, 4 * layers.inputs.max() >= most_idle())
     described = result.source._replace(chunks=tuple(chunk))
     return Job(described, result.plan, folding.step, cell_bytes, fold)
+
+
+def _file_by_file(read: Read, starts: np.ndarray, box: Box) -> Any:
+    """The cells in pieces, each read when it is asked for, to save joining them."""
+    run = box[0]
+    cuts = [run.start, *starts[(starts > run.start) & (starts < run.stop)].tolist(), run.stop]
+    return (read((slice(*ends), *box[1:])) for ends in pairwise(cuts))
 
 
 def _starts(numbers: np.ndarray) -> np.ndarray:

@@ -63,20 +63,23 @@ class Image:
             )
             for at in range(0, len(cells), depth):
                 number = ((band + at) * rows + row) * cols + col
-                encoded.append((number, self._bytes(cells[at : at + depth].transpose(1, 2, 0))))
+                encoded.append((number, self._bytes(cells[at : at + depth])))
         return encoded
 
-    def _bytes(self, pixels: np.ndarray) -> bytes:
-        if self._is_tiled and pixels.shape[:2] != tuple(self.block[1:]):  # strips are not padded
-            sides = zip(self.block[1:], pixels.shape, strict=False)
-            pixels = np.pad(pixels, [*((0, size - held) for size, held in sides), (0, 0)])
+    def _bytes(self, planes: np.ndarray) -> bytes:
+        """Bands are interleaved last, and one by one: NumPy is slow along so short an axis."""
+        if self._is_tiled and planes.shape[1:] != tuple(self.block[1:]):  # strips are not padded
+            sides = zip(self.block[1:], planes.shape[1:], strict=True)
+            planes = np.pad(planes, [(0, 0), *((0, size - held) for size, held in sides)])
         if self._stored == "bit":
-            pixels = np.packbits(pixels, axis=1)
+            planes = np.packbits(planes, axis=2)
         elif self._stored == "complex_int16":
-            pixels = np.nan_to_num(np.stack([pixels.real, pixels.imag], -1)).astype(np.int16)
+            parts = [part for plane in planes for part in (plane.real, plane.imag)]
+            planes = np.nan_to_num(parts).astype(np.int16)
         elif self._predicts:
-            pixels, plain = np.empty(pixels.shape, pixels.dtype), pixels
-            pixels[:, :1] = plain[:, :1]
-            np.subtract(plain[:, 1:], plain[:, :-1], out=pixels[:, 1:])
+            planes, plain = np.empty(planes.shape, planes.dtype), planes
+            planes[..., :1] = plain[..., :1]
+            np.subtract(plain[..., 1:], plain[..., :-1], out=planes[..., 1:])
+        pixels = np.stack(list(planes), axis=-1) if len(planes) > 1 else planes
         pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("<"))
         return deflated(pixels) if self._compressed else pixels.tobytes()
