@@ -103,7 +103,7 @@ def peak_bytes():
 
 
 def on_cluster(work):
-    """The time of `work(address)` on fresh workers, and the most memory that one of them held."""
+    """The time of `work(address)` on fresh workers, the most memory of one, and their CPU time."""
     workers = distributed.LocalCluster(
         n_workers=THREADS,
         threads_per_worker=1,
@@ -114,8 +114,10 @@ def on_cluster(work):
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     )
     with workers, distributed.Client(workers) as client:
+        before = sum(client.run(time.process_time).values())
         took = seconds(lambda: work(workers.scheduler_address))
-        return took, max(client.run(peak_bytes).values())
+        busy = sum(client.run(time.process_time).values()) - before
+        return took, max(client.run(peak_bytes).values()), busy
 
 
 def cluster(folder):
@@ -143,7 +145,7 @@ def cluster(folder):
         maxpool.max_pool(xr.open_zarr(given).heat, 8, 4).to_zarr(made, mode="w")
 
     def report(name, work):
-        took, memory = on_cluster(work)
+        took, memory, _ = on_cluster(work)
         rate = noise.nbytes / 1e6 / took / THREADS
         row(name, f"{took:.1f}", f"{rate:.0f}", f"{memory / 1e6:.0f}")
 
