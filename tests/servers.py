@@ -66,6 +66,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def file(self, request):
         path = self.server.root / request.path.lstrip("/")
+        if path.is_dir() and self.server.has_indexes and request.path.endswith("/"):
+            links = (f'<a href="{p.name}{"/" * p.is_dir()}">' for p in path.iterdir())
+            return 200, {}, f"<html>{''.join(links)}".encode()
         if not path.is_file():
             return 404, {}, b""
         with open(path, "rb") as file:
@@ -112,6 +115,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.lock, self.closing = threading.Lock(), threading.Event()
         self.delay, self.has_ranges, self.has_versions = 0, True, True
+        self.has_indexes = False
         self.fault = lambda request: None
         self.requests, self.sent = [], 0
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

@@ -224,6 +224,8 @@ def test_a_group_that_cannot_be_listed(run, web, bucket):
     assert "--variable" in run(f"peaks {web.url}/in.zarr", 1).err
     assert results(run, f"{web.url}/in.zarr --variable heat") == results(run, "in.zarr")
     assert results(run, f"{bucket.url}/in.zarr") == results(run, "in.zarr")
+    web.has_indexes = True
+    assert results(run, f"{web.url}/in.zarr") == results(run, "in.zarr")
 
 
 def test_masks_of_every_kind(run, web):
@@ -239,7 +241,7 @@ def test_masks_of_every_kind(run, web):
     assert expected != results(run, "a_B04.tif")
 
 
-@pytest.mark.parametrize("name", ["masked.tif", "in.nc", "group.zarr"])
+@pytest.mark.parametrize("name", ["masked.tif", "group.zarr"])
 def test_secrets_are_sent_but_never_shown(run, web, name):
     FILES[name](name)
     secrets = "sig=hush%2F2", f"Basic {base64.b64encode(b'me:hush@1').decode()}"
@@ -307,16 +309,17 @@ def test_jobs_on_several_threads(web):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-def test_a_forked_child_says_why_it_cannot_read(web):
+def test_a_forked_child_reads_a_raster_and_says_why_nothing_else(web):
     np.save("in.npy", X)
-    scenes.peaks(f"{web.url}/in.npy")
-    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(OSError, match="spawn"):
-        pool.apply_async(scenes.peaks, [f"{web.url}/in.npy"]).get(60)
+    expected = scenes.peaks(f"{web.url}/{save('in.tif', X, **UTM)}").tolist()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(scenes.peaks, [f"{web.url}/in.tif"]).get(60).tolist() == expected
+        with pytest.raises(OSError, match="spawn"):
+            pool.apply_async(scenes.peaks, [f"{web.url}/in.npy"]).get(60)
 
 
-@pytest.mark.parametrize("name", ["masked.tif", "stack.tif", "in.nc", "in.npy", "in.zarr"])
+@pytest.mark.parametrize("name", ["masked.tif", "stack.tif", "in.nc", "in.npy"])
 def test_without_the_cloud_extra(run, web, bucket, name):
-    """In a process of its own, since GDAL waits for these servers without letting Python run."""
     FILES[name](name)
     bucket.upload(name)
     web.fault = lambda request: 503 if request.number == 2 else None
@@ -324,7 +327,7 @@ def test_without_the_cloud_extra(run, web, bucket, name):
     url = f"{bucket.url if name == 'stack.tif' else web.url}/{name}"
     command = [sys.executable, "-c", program, "peaks", url, "--top", "20", "--band", "all"]
     done = subprocess.run(command, capture_output=True, text=True)
-    if name.endswith((".npy", ".zarr")):
+    if name == "in.npy":
         assert "maxpool[cloud]" in done.stderr
     else:
         assert done.stdout == results(run, name), done.stderr

@@ -142,6 +142,11 @@ def test_a_missing_bucket(run, bucket):
         assert "NoSuchBucket" in run(f"pool {line} -k 2", 1).err
 
 
+def test_a_name_that_no_bucket_has(bucket):
+    with pytest.raises(OSError, match="not the name of a bucket"):
+        scenes.peaks("s3://a b/in.tif")
+
+
 def test_a_list_of_inputs(run, bucket):
     save("a b.tif", X // 2, **UTM)
     save("@at.tif", X // 3, **UTM)

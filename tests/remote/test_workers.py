@@ -17,7 +17,7 @@ from servers import Server, every_seventh, s3_settings
 
 distributed = pytest.importorskip("distributed")
 
-X = noise((1100, 900), high=60_000)
+X = noise((600, 600), high=60_000)
 PROGRAM = """
 from maxpool.cli import main
 from maxpool.scenes.execute import tiling

@@ -118,7 +118,8 @@ class Outputs:
             for staged in self._staged:
                 with failing_to("write", staged.name):
                     _flush(staged.draft)
-            for upload in self._uploads[::-1]:  # the values last
+            # Stores first, for they can be taken back. Of each kind, the values come last.
+            for upload in sorted(self._uploads[::-1], key=lambda upload: upload.is_final):
                 with failing_to("write", upload.url.name):
                     upload.publish()
             with _uninterrupted(), ExitStack() as undo:
@@ -127,6 +128,9 @@ class Outputs:
                     with failing_to("write", staged.name):
                         self._publish(staged, undo)
                 undo.pop_all()
+            for upload in self._uploads:
+                with failing_to("write", upload.url.name):
+                    upload.finish()
 
     def _check(self, name: str | Path, place: Path, folder: bool) -> None:
         if first_overlap([place], self._inputs):

@@ -22,7 +22,7 @@ from .location import STANDARD_STREAM, Location, is_remote, unpacked_name
 from .nodata import Holds
 from .packed import unpacked
 from .reopening import reopening
-from .reporting import FileError, Note, UsageError, ignore
+from .reporting import FileError, ForkedError, Note, UsageError, ignore
 from .source import Opening, Source, Write, Writer, check_cells, is_complex
 from .views.bands import upright
 
@@ -271,11 +271,11 @@ def _remote_inputs(name: str) -> Any:
 
 
 def _reached(location: Location, cleanup: ExitStack, note: Note, versions: Any) -> tuple[Any, Any]:
-    """The location to read, and for a URL its `Site`. Without `cloud`, a raster is GDAL's."""
+    """The location to read, and for a URL its `Site`. Without obstore, GDAL fetches a raster."""
     if location.url:
         try:
             return _remote_inputs(location.name).reached(location, cleanup, note, versions)
-        except extras.MissingExtraError:
+        except (extras.MissingExtraError, ForkedError):
             if input_format(location) is not FORMATS[-1] or _is_packed(location):
                 raise
     if location.kind == "remote" and is_remote(location.files):

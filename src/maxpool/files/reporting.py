@@ -25,6 +25,10 @@ class FileError(OSError):
     """A failed read or write, whose message already names the file."""
 
 
+class ForkedError(OSError):
+    """A library that does not survive a fork is needed in a forked child."""
+
+
 def exists_error(name: object) -> FileError:
     return FileError(f"{name} exists; pass --overwrite to replace it")
 

@@ -79,11 +79,12 @@ def open_hdf5(opening: Opening) -> Source:
     opening = _with_linked_files(opening) if opening.location.kind == "object" else opening
     handle = Handle(partial(_opened, opening.location.path), serial=True)
     opening.cleanup.callback(handle.close)
+    remote = opening.location.path if opening.location.kind == "object" else None
     with reading(opening.location.name), handle.use() as file:
         items = _items(file, opening)
         groups = {p: _attributes(item) for p, item in items.items() if isinstance(item, h5py.Group)}
         datasets = {p: item for p, item in items.items() if _holds_cells(item)}
-        variables = {path: _variable(handle, path, item) for path, item in datasets.items()}
+        variables = {path: _variable(handle, path, item, remote) for path, item in datasets.items()}
         files = dict.fromkeys(os.path.abspath(item.file.filename) for item in datasets.values())
         structure = "".join(
             _decoded(item[()]) for p, item in datasets.items() if p.startswith(_EOS_STRUCTURE)
@@ -194,7 +195,7 @@ def _decoded(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _variable(handle: Handle, path: str, dataset: Any) -> Variable:
+def _variable(handle: Handle, path: str, dataset: Any, remote: str | None) -> Variable:
     attrs = _attributes(dataset)
     scales = [axis[0].name if len(axis) else None for axis in dataset.dims]
     dims = [
@@ -213,7 +214,7 @@ def _variable(handle: Handle, path: str, dataset: Any) -> Variable:
         dataset.shape, dataset.dtype, read, names, attrs, dataset.chunks, compressed
     )
     if not _is_complex_pair(dataset.dtype):
-        return with_parallel_decoding(variable, handle, path)
+        return with_parallel_decoding(variable, handle, path, remote)
     dtype = np.result_type(np.complex64, dataset.dtype[0])
     return variable._replace(dtype=dtype, read=partial(_read_complex, read, dtype))
 

@@ -21,6 +21,7 @@ from ... import extras
 from ...engine.policy import Route
 from ..boxes import Box, box_shape, chunks_meeting, whole_box, within
 from ..handles import Handle, guard_forks, library_call
+from ..location import open_file
 from ..source import Opening, Read
 from .containers.variables import Variable
 from .deflate import deflated
@@ -34,6 +35,7 @@ _PIPELINES = [
 ]
 _CHECKSUM_BYTES = 4
 _LEAST_CHUNK_BYTES = 4096  # with less, Python takes longer over a chunk than zlib does
+_MOST_LISTED_CHUNKS = 50_000  # listing them takes a request for every few dozen
 _LEAST_COMPILED_BYTES = 16 << 20  # of a variable; NumPy unshuffles less before LLVM has loaded
 
 _this_thread = threading.local()
@@ -66,8 +68,13 @@ def _h5py() -> Any:
     return h5py
 
 
-def with_parallel_decoding(variable: Variable, handle: Handle, path: str) -> Variable:
-    """`handle` gives the file in h5py, where the variable has this `path`."""
+def with_parallel_decoding(
+    variable: Variable, handle: Handle, path: str, remote: str | None = None
+) -> Variable:
+    """`handle` gives the file in h5py, where the variable has this `path`.
+
+    The chunks of a `remote` file, given by its own path, are fetched together and outside h5py.
+    """
     chunk_bytes = prod(variable.chunks or (0,)) * variable.dtype.itemsize
     suits = (
         variable.compressed and variable.dtype.char in "bBhHiIlLqQefd" and len(variable.shape) > 1
@@ -76,6 +83,8 @@ def with_parallel_decoding(variable: Variable, handle: Handle, path: str) -> Var
         return variable
     assert variable.chunks
     decoder = _Decoder(handle, path, variable.shape, variable.chunks, variable.dtype, variable.read)
+    if prod(variable.shape) <= _MOST_LISTED_CHUNKS * prod(variable.chunks):
+        decoder.remote = remote
     return variable._replace(read=decoder)
 
 
@@ -88,6 +97,8 @@ class _Decoder:
     dtype: np.dtype
     by_library: Read
     filters: list[int] | None = None  # once known; empty if the library has to decode
+    remote: str | None = None
+    spans: dict[tuple[int, ...], tuple[int, int]] | None = None  # of its chunks, by their corners
 
     def __call__(self, box: Box) -> np.ndarray:
         """Each stage takes all chunks at once, or small ones would spend their time in Python."""
@@ -97,7 +108,14 @@ class _Decoder:
             dataset = file.get(self.path)
             if self.filters is None:
                 self.filters = self._filters(dataset)
-            raws = [_raw(dataset, part) for part in parts] if self.filters else []
+                if self.remote and self.filters and not file.userblock_size:
+                    self.spans = _spans(dataset)
+            raws = (
+                [_raw(dataset, part) for part in parts] if self.filters and not self.spans else []
+            )
+        if self.remote and self.spans:
+            corners = (tuple(side.start for side in part) for part in parts)
+            raws = open_file(self.remote).ranges([self.spans.get(at, (0, 0)) for at in corners])
         if not any(raws):
             return self.by_library(box)
         chunks, sound = self._decoded(raws, self.filters)
@@ -157,6 +175,14 @@ class _Decoder:
                 is_sound and is_checked(row) for is_sound, row in zip(sound, rows, strict=True)
             ]
         return rows[:, :size].view(self.dtype), sound
+
+
+def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
+    """Where the chunks lie that have passed through every filter."""
+    found: list[Any] = []
+    dataset.id.chunk_iter(found.append)
+    sound = (chunk for chunk in found if not chunk.filter_mask)
+    return {c.chunk_offset: (c.byte_offset, c.byte_offset + c.size) for c in sound}
 
 
 def _raw(dataset: Any, chunk: Box) -> bytes | None:

@@ -45,6 +45,8 @@ def _s3(url: Url, env: Environment) -> dict[str, Any]:
     endpoint = env.get("AWS_ENDPOINT_URL_S3") or env.get("AWS_ENDPOINT_URL")
     if not endpoint and (endpoint := env.get("AWS_S3_ENDPOINT")) and "://" not in endpoint:
         endpoint = f"{'https' if _is_on(env, 'AWS_HTTPS', 'yes') else 'http'}://{endpoint}"
+    if endpoint and not Url.parse(endpoint):
+        raise OSError("AWS_ENDPOINT_URL has to begin with https:// or http://")
     found: dict[str, Any] = {"endpoint": endpoint and endpoint.rstrip("/")}
     if _is_on(env, "AWS_NO_SIGN_REQUEST") or _is_on(env, "AWS_SKIP_SIGNATURE"):
         found["skip_signature"] = True
@@ -52,7 +54,7 @@ def _s3(url: Url, env: Environment) -> dict[str, Any]:
         found |= (keys := _aws_profile(env))
         if not keys and _is_on(env, "AWS_EC2_METADATA_DISABLED"):
             raise OSError(no_credentials(url))
-    if not (endpoint or "AWS_ENDPOINT" in env):
+    if not endpoint and {"AWS_ENDPOINT", "AWS_REGION", "AWS_DEFAULT_REGION"}.isdisjoint(env):
         found["region"] = _region_of(url.host)
     return found
 

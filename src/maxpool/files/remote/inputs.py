@@ -17,8 +17,7 @@ from .stores import Version
 # What GDAL looks for beside a raster. The first are asked for together, the others if it does.
 _AFTER_NAME = (".aux.xml", ".msk", ".MSK", ".aux")
 _AFTER_STEM = (".aux", ".RPB", ".rpb", "_RPC.TXT", "_rpc.txt")
-PLACING_ENDINGS = (".tfw", ".tifw", ".tiffw", ".wld", ".tab")
-_OTHER_ENDINGS = (".hdr", ".prj", ".pgw", ".jgw", ".j2w", ".blw", ".gfw")
+_OTHER_ENDINGS = (".wld", ".tab", ".hdr", ".prj")
 
 
 def reached(
@@ -26,6 +25,7 @@ def reached(
 ) -> tuple[Location, Site]:
     """With a path for `open_file`, which lasts until `cleanup`."""
     assert location.url
+    stores.check_process()
     site = Site(location.url, versions)
     cleanup.callback(site.close)
     location = location._replace(path=site.path, kind="object")
@@ -70,5 +70,6 @@ def beside(location: Location, names: Iterable[str]) -> list[sites.Object | None
 def sidecar_names(location: Location, *, every: bool = False) -> list[str]:
     name = Path(unpacked_name(location.file_name))
     names = [f"{name}{end}" for end in _AFTER_NAME] + [name.stem + end for end in _AFTER_STEM]
-    others = [name.stem + ending for ending in (*PLACING_ENDINGS, *_OTHER_ENDINGS)]
+    endings = (f"{name.suffix[:2]}{name.suffix[-1:]}w", f"{name.suffix}w", *_OTHER_ENDINGS)
+    others = [name.stem + ending for ending in endings]
     return [*names, *others, f"{name}.hdr"] if every else names

@@ -26,6 +26,8 @@ _DELETED_AT_ONCE = 1000
 class FileUpload:
     """`stale` are the endings of sidecars that would describe the new file wrongly."""
 
+    is_final = True  # once it is published
+
     def __init__(self, url: Url, draft: Path, overwrite: bool, stale: Sequence[str]) -> None:
         self.url, self._draft, self._overwrite, self._stale = url, draft, overwrite, stale
         if not overwrite and stores.version_of(url):
@@ -48,8 +50,10 @@ class FileUpload:
         except FileExistsError:
             raise exists_error(self.url.name) from None
 
-    def discard(self) -> None:
-        """Nothing was sent, or nothing that opens."""
+    def finish(self) -> None:
+        """A file has no marker to remove, and no remains."""
+
+    discard = finish
 
     def _beside(self, name: str) -> Url:
         return self.url.joined(f"../{name}")
@@ -65,6 +69,8 @@ class StoreUpload:
     `roots` are the names of the metadata files that make a prefix a store.
     """
 
+    is_final = False
+
     def __init__(self, url: Url, draft: Path, overwrite: bool, roots: Sequence[str]) -> None:
         self.url, self._draft, self._overwrite, self._roots = url, draft, overwrite, roots
         self._marker, self._token = url.joined(MARKER), os.urandom(16).hex().encode()
@@ -78,7 +84,7 @@ class StoreUpload:
         """The marker and the root metadata that are there, if the prefix may be written."""
         wanted = [self._marker, *map(self.url.joined, self._roots)]
         is_there = stores.together(_exists, wanted)
-        if any(is_there[1:]) and not self._overwrite:
+        if any(is_there) and not (is_there[0] or self._overwrite):
             raise exists_error(self.url.name)
         if not any(is_there) and next(stores.members(self.url), None):
             raise FileError(
@@ -129,7 +135,10 @@ class StoreUpload:
 
         for each in sorted(set(map(turn, files))):
             stores.together(upload, [file for file in files if turn(file) == each])
-        self._has_begun = False  # it is whole, and stays
+
+    def finish(self) -> None:
+        """All outputs of the run are there, so this one stays."""
+        self._has_begun = False
         stores.delete([self._marker])
 
     def discard(self) -> None:

@@ -179,7 +179,7 @@ class Object:
     def read(self, start: int, stop: int) -> bytes:
         """A few bytes, by way of pages that every reader of the object shares."""
         if self._copy or stop - start > _SHORT_READ_BYTES:
-            return self.ranges([(start, stop)])[0]
+            return bytes(self.ranges([(start, stop)])[0])
         numbers = range(start // _PAGE_BYTES, (min(stop, self.size) - 1) // _PAGE_BYTES + 1)
         with self._lock:
             if lacking := [number for number in numbers if number not in self._pages]:
@@ -192,17 +192,17 @@ class Object:
                 del self._pages[next(filter(None, self._pages))]  # the oldest, but page 0 stays
         return joined[start % _PAGE_BYTES :][: stop - start]
 
-    def ranges(self, spans: Sequence[tuple[int, int]]) -> list[bytes]:
+    def ranges(self, spans: Sequence[tuple[int, int]]) -> list[bytes | memoryview]:
         """Just these bytes. Neighbours share a request, and the requests go out together."""
         spans = [(start, min(stop, self.size)) for start, stop in spans]
         if self._copy:
             with self._lock:
                 return [self._copied(self._copy, *span) for span in spans]
-        found = dict.fromkeys(spans, b"")
+        found: dict[tuple[int, int], bytes | memoryview] = dict.fromkeys(spans, b"")
         joined = list(runs(sorted(span for span in found if span[0] < span[1])))
         for run, content in zip(joined, stores.together(self._fetch, joined), strict=True):
             first = run[0][0]
-            found |= {(a, b): bytes(content[a - first : b - first]) for a, b in run}
+            found |= {(a, b): content[a - first : b - first] for a, b in run}
         return [found[span] for span in spans]
 
     def _fetch(self, run: list[tuple[int, int]]) -> bytes | memoryview:

@@ -19,6 +19,7 @@ import obstore
 from obstore import exceptions
 from obstore.store import AzureStore, GCSStore, HTTPStore, S3Store
 
+from ..reporting import ForkedError
 from ..urls import Url, scrubbed
 from . import clouds
 
@@ -26,13 +27,14 @@ STALL_SECONDS = 15  # of silence, after which a request is given up
 RETRY_SECONDS = 25  # after its first try, no request starts again
 UPLOAD_SECONDS = 60  # the server is silent for as long as an object or a part takes to send
 IN_FLIGHT = 64  # requests, beside one for each tile
-_RETRIES, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 10, 0.05, 3
-_RESTARTS = 3
+_RETRIES, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 14, 0.1, 3
+_RESTARTS = 4
 _CUT = re.compile(r"Interrupted|kind: (Request|Body|Decode|Timeout)")
 _LONGEST_REQUEST = timedelta(hours=1)
 _PIECE_BYTES = 8 << 20
 _MOST_PARTS = 9000  # of an upload; S3 allows 10,000
-_UNUSUAL_SEGMENTS = re.compile(r"(?:.*(?:[^\w./~-]|//)[^/]*)?", re.ASCII)
+_UNUSUAL_SEGMENTS = re.compile(r"(?:.*(?:[^\w./~-]|//|/$)[^/]*)?", re.ASCII)
+_LINK_TO_A_FOLDER = re.compile(r'href="(?:[^"]*/)?(\w[^"/?]*)/"', re.IGNORECASE)
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -147,7 +149,13 @@ def members(url: Url) -> Iterator[str]:
 
 
 def folders(url: Url) -> list[str]:
-    """The names of the prefixes right under one."""
+    """The names of those right under `url`. A web server has at most a page of links to them."""
+    if not url.is_bucket:
+        try:
+            page = bytes(get(url._replace(path=f"{url.path}/"))[0]).decode(errors="replace")
+        except OSError:
+            return []
+        return [unquote(name) for name in _LINK_TO_A_FOLDER.findall(page)]
     found = _tried(url, obstore.list_with_delimiter)["common_prefixes"]
     return [prefix.rpartition("/")[2] for prefix in found]
 
@@ -171,7 +179,7 @@ def check_process() -> None:
     if not _first_user:
         _first_user.append(os.getpid())
     if _first_user[0] != os.getpid():
-        raise OSError(
+        raise ForkedError(
             "this process was forked from one that had already used a URL, so it cannot use any; "
             "start it with multiprocessing's 'spawn' or 'forkserver' method"
         )
@@ -198,6 +206,8 @@ def _store(root: Url, patience: float, variables: tuple[tuple[str, str], ...]) -
     retry = {"max_retries": _RETRIES, "retry_timeout": timedelta(seconds=RETRY_SECONDS)}
     options: Any = {"client_options": client, "retry_config": {**retry, "backoff": pauses}}
     if root.is_bucket:
+        if not re.fullmatch(r"[\w.$-]+", root.host, re.ASCII):
+            raise OSError(f"{root.host!r} is not the name of a bucket")
         kind: Any = {"s3": S3Store, "gs": GCSStore, "az": AzureStore}[root.scheme]
         return kind(root.host, config=clouds.settings(root, dict(variables)), **options)
     if root.user:
@@ -223,6 +233,7 @@ def _failure(url: Url, error: Exception) -> OSError:
         again = ", also when asked again" if re.search(r"after \d+ retries", text) else ""
         return kinds.get(status[2], OSError)(f"the server answers {answer}{again}")
     causes = {
+        r"redirect without LOCATION": "the bucket is in another region; set or unset AWS_REGION",
         r"InvalidCertificate": "the server's certificate is not trusted",
         r"kind: Connect\b": "the server cannot be reached",
         r"kind: Timeout": "the server has stalled, and the request timed out",

@@ -58,7 +58,7 @@ def _most_threads(job: Job, tiling: Tiling) -> int:
     tile_bytes += prod(tiling.shape) * job.extra_bytes
     threads = min(max(budget // (2 * tile_bytes), 1), cores)
     if is_remote(job.source.files):
-        return max(threads, min(budget // (3 * tile_bytes), _REMOTE_THREADS))
+        return max(threads, min(budget // (4 * tile_bytes), _REMOTE_THREADS))
     return threads
 
 

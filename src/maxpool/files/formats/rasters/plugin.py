@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import ctypes.util
 import os
+import re
 import struct
 import sys
 import threading
@@ -19,13 +20,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rasterio._base
 from rasterio.io import MemoryFile
 
-from ...remote import inputs, sites
+from ...remote import sites
 
 _PREFIX = b"/vsimaxpool/"  # GDAL keeps the pointer
-_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PICTURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG", b"\xff\xd8\xff", b"\0\0\0\x0cjP")
+_PLACING = re.compile(r"\.(wld|tab|\w{2,4}w)$", re.IGNORECASE)  # world files, and MapInfo's
 # The start of VSIFilesystemPluginCallbacksStruct, to which GDAL only ever appends.
 _SLOTS = (
     *("user_data", "stat", "unlink", "rename", "mkdir", "rmdir", "read_dir", "open", "tell"),
@@ -97,11 +100,11 @@ def _callback(failed: Any, result: Any, *arguments: Any) -> Callable[[Callable[.
 
 
 def _found(name: bytes) -> sites.Object:
-    """Beside a TIFF GDAL tries the names of a dozen vendors, which would take a request each."""
+    """Beside a TIFF, PNG or JPEG, GDAL tries a dozen vendors' names, at a request for each."""
     site = sites.site_of(path := os.fsdecode(name))
-    url, is_tiff = site.url_of(path), site.object(site.url).read(0, 4) in _TIFF
-    is_likely = site.has_asked(url) or path.lower().endswith(inputs.PLACING_ENDINGS)
-    if (is_likely or not is_tiff) and (found := site.find(url)):
+    url, is_picture = site.url_of(path), site.object(site.url).read(0, 8).startswith(_PICTURES)
+    is_likely = site.has_asked(url) or _PLACING.search(path)
+    if (is_likely or not is_picture) and (found := site.find(url)):
         return found
     raise FileNotFoundError(path)
 
@@ -153,7 +156,7 @@ def _read_multi_range(
     """All the blocks of a TIFF that one read needs."""
     contents = file.ranges([(starts[at], starts[at] + sizes[at]) for at in range(count)])
     for at, content in enumerate(contents):
-        ctypes.memmove(buffers[at], content, len(content))
+        ctypes.memmove(buffers[at], np.frombuffer(content, np.uint8).ctypes.data, len(content))
     return 0 if list(map(len, contents)) == sizes[:count] else -1
 
 

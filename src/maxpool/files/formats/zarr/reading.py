@@ -48,7 +48,9 @@ def open_zarr(opening: Opening) -> Source:
 
 def _container(location: Location, root: Any, variable: str | None) -> Container:
     is_listed = location.kind == "local" or _remote().is_listed(root, location)
-    nodes = dict(_members("", root)) if is_listed else _remote().named_members(root, variable)
+    nodes = (
+        dict(_members("", root)) if is_listed else _remote().named_members(root, location, variable)
+    )
     groups = {at: dict(node.attrs) for at, node in nodes.items() if isinstance(node, zarr.Group)}
     variables = {  # in an image, 0 is the usual fill value
         at: _variable(location, node, not ome.levels(groups.get(posixpath.dirname(at), {})))

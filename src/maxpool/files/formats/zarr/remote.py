@@ -90,23 +90,25 @@ def root_files(location: Location) -> list[str]:
 
 def opened(location: Location, zarr_format: int) -> Any:
     site = sites.site_of(location.path)
-    store = Store(site.url, partial(fetch, site, ""), is_listed=site.url.is_bucket)
+    store = Store(site.url, partial(fetch, site, ""))
     if metadata.NEWEST_FORMAT == 2 and ".zmetadata" in store:
         return zarr.open_consolidated(store, mode="r")
     return zarr.open(store, mode="r", **metadata.format_option(zarr_format))
 
 
 def is_listed(group: Any, location: Location) -> bool:
-    """Whether the members of a root `group` can be asked for. HTTP has no way to list them."""
+    """Whether the members of a root `group` can be asked for. HTTP has no request for that."""
     site = sites.site_of(location.path)
     if metadata.NEWEST_FORMAT == 2:
         return site.url.is_bucket or bool(site.find(site.url.joined(".zmetadata")))
     return site.url.is_bucket or group.metadata.consolidated_metadata is not None
 
 
-def named_members(root: Any, variable: str | None) -> dict[str, Any]:
-    """By their paths: the `variable`, its groups, and all that their attributes lead to."""
+def named_members(root: Any, location: Location, variable: str | None) -> dict[str, Any]:
+    """By their paths: the `variable`, its groups, and all that attributes or links lead to."""
+    url = sites.site_of(location.path).url
     found, wanted = {"": root}, [(variable or "").strip("/"), *ome.levels(dict(root.attrs))]
+    wanted += stores.folders(url)
     tried = {""}
     while wanted:
         if (path := posixpath.normpath(f"/{wanted.pop()}").lstrip("/")) in tried:
@@ -116,7 +118,9 @@ def named_members(root: Any, variable: str | None) -> dict[str, Any]:
             continue
         found[path], group, attrs = node, posixpath.dirname(path), dict(node.attrs)
         wanted += [group, *(f"{path}/{level}" for level in ome.levels(attrs))]
-        if isinstance(node, zarr.Array):
+        if isinstance(node, zarr.Group):
+            wanted += [f"{path}/{name}" for name in stores.folders(url.joined(path))]
+        else:
             names = [*metadata.dimensions(node), *grid_mapping.names(attrs), *_USUAL_COORDINATES]
             for owner in (attrs, (root[group] if group else root).attrs):
                 names += text(owner, "coordinates").split()
@@ -126,22 +130,21 @@ def named_members(root: Any, variable: str | None) -> dict[str, Any]:
             ]
     if len(found) == 1 and variable is None:
         raise OSError(
-            "it is a group without consolidated metadata, and HTTP cannot list its arrays; "
+            "it is a group without consolidated metadata, and the server lists no arrays; "
             "name one with --variable, or run zarr.consolidate_metadata on the store"
         )
     return found
 
 
 Get = Callable[[str, slice], Any]
-Put = Callable[[str, Any], None]
 
 if metadata.NEWEST_FORMAT == 2:
 
     class Store(zarr.storage.Store):  # type: ignore[name-defined]
         """What the zarr package needs of a store, in its version 2."""
 
-        def __init__(self, url: Url, get: Get, put: Any = None, is_listed: bool = False) -> None:
-            self._url, self._get, self._put, self._is_listed = url, get, put, is_listed
+        def __init__(self, url: Url, get: Get, put: Any = None) -> None:
+            self._url, self._get, self._put = url, get, put
 
         def __getitem__(self, key: str) -> bytes:
             if (content := self._get(key, _WHOLE)) is None:
@@ -152,7 +155,7 @@ if metadata.NEWEST_FORMAT == 2:
             self._put(key, bytes(value))
 
         def listdir(self, path: str = "") -> list[str]:
-            return stores.folders(self._url.joined(path)) if self._is_listed else []
+            return stores.folders(self._url.joined(path))
 
         def _unused(self, *_: object) -> Any:
             raise NotImplementedError
@@ -168,9 +171,9 @@ else:
         supports_writes = supports_listing = True
         supports_deletes = supports_partial_writes = False
 
-        def __init__(self, url: Url, get: Get, put: Any = None, is_listed: bool = False) -> None:
+        def __init__(self, url: Url, get: Get, put: Any = None) -> None:
             super().__init__(read_only=put is None)
-            self._url, self._get, self._put, self._is_listed = url, get, put, is_listed
+            self._url, self._get, self._put = url, get, put
 
         def __eq__(self, other: object) -> bool:
             return self is other
