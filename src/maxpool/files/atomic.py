@@ -119,7 +119,7 @@ class Outputs:
                 with failing_to("write", staged.name):
                     _flush(staged.draft)
             # Stores first, for they can be taken back. Of each kind, the values come last.
-            for upload in sorted(self._uploads[::-1], key=lambda upload: upload.is_final):
+            for upload in sorted(self._uploads, key=lambda upload: not upload.is_final)[::-1]:
                 with failing_to("write", upload.url.name):
                     upload.publish()
             with _uninterrupted(), ExitStack() as undo:
