@@ -67,3 +67,14 @@ def test_a_missing_longitude_enters_no_pooled_one(attrs, lazy):
     x = xr.DataArray(np.ones((2, 4)), {"lon": (("y", "x"), lon, attrs)}, ("y", "x"))
     pooled = maxpool.max_pool(x.chunk(2) if lazy else x, 2).lon
     np.testing.assert_array_equal(pooled.values, np.float32([[10.5, np.nan]]), strict=True)
+
+
+def test_limits_are_unpacked_by_a_whole_scale_too():
+    x = decoded(np.int16([10, 100, 101]), scale_factor=np.int16(2), valid_max=np.int16(100))
+    assert maxpool.max_pool(x, 3).item() == 200
+
+
+def test_unsigned_limits_as_rioxarray_leaves_them():
+    x = xr.DataArray(np.float32([10, 200, 254]), attrs={"valid_range": [0.0, -56.0]})
+    x.encoding = {"_Unsigned": "true", "dtype": "uint8", "scale_factor": 1.0}
+    assert maxpool.max_pool(x, 3).item() == 200

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import dtypes
 from ..conventions import missing, odim, packing
+from ..conventions.attributes import text
 from ..conventions.axes import in_array_order
 from ..conventions.missing import Missing
 from ..engine.request import Request
@@ -60,7 +61,9 @@ def missing_cells(x: Any, dtype: np.dtype) -> Missing:
     attrs, encoding = x.attrs, x.encoding
     if "nodata" not in missing.flag_names({**encoding, **attrs}):
         attrs = {key: value for key, value in attrs.items() if key != "nodata"}
-    is_unpacked = packing.is_packed(encoding) and dtypes.is_float(dtype)
+    is_float, factors = dtypes.is_float(dtype), packing.ATTRIBUTES[:2]
+    is_whole = all(np.asarray(encoding.get(key, 0)).dtype.kind in "iu" for key in factors)
+    is_unpacked = packing.is_packed(encoding) and (is_float or (is_whole and dtype.kind in "iu"))
     if not is_unpacked and not encoding.get("_Unsigned"):
         return Missing.of(attrs, dtype)
     in_file = {
@@ -69,9 +72,12 @@ def missing_cells(x: Any, dtype: np.dtype) -> Missing:
         if key in attrs
     }
     in_file |= {key: encoding[key] for key in packing.ATTRIBUTES if key in encoding}
-    rule = Missing.of(in_file, np.dtype(encoding.get("dtype", dtype)))
-    if is_unpacked:
-        rule = rule.unpacked(in_file, dtype)
+    stored = np.dtype(encoding.get("dtype", dtype))
+    if stored.kind == "u" and text(encoding, "_Unsigned").lower() == "true":
+        stored = np.dtype(f"i{stored.itemsize}")  # rioxarray gives the type as GDAL has read it
+    rule = Missing.of(in_file, stored)
+    rule = rule.unpacked(in_file, dtype) if is_unpacked else rule
+    if is_unpacked and is_float:
         rule = rule._replace(flags=(np.nan, *rule.flags))  # which empty windows then hold
     decoded = Missing.of({key: attrs[key] for key in missing.FLAGS if key in attrs}, dtype)
     return rule._replace(flags=(*decoded.flags, *map(dtype.type, rule.flags)))

@@ -10,7 +10,10 @@ from ..arguments import is_sequence
 from . import units
 from .attributes import Attributes, text
 
-_GEOGRAPHIC_NAMES = {"lat": "y", "latitude": "y", "lon": "x", "long": "x", "longitude": "x"}
+_GEOGRAPHIC_NAMES = {
+    **dict.fromkeys(["lat", "latitude", "lats", "latitudes", "xlat", "nav_lat"], "y"),
+    **dict.fromkeys(["lon", "long", "longitude", "lons", "longitudes", "xlong", "nav_lon"], "x"),
+}
 _PROJECTED_NAMES = {
     "grid_latitude": "y",
     "grid_longitude": "x",

@@ -17,13 +17,13 @@ from .georeferencing import Georeferencing, Transform
 _OF_THE_MAP = re.compile(
     r"""
     # GDAL, rioxarray, STAC and Zarr's conventions
-      geo_?transform(_\w+)? | affine(_transform)? | gcps | rpcs | bbox | extent | gsd | geobox
+      geo_?transform(_\w+)? | affine(_transform)? | gcps | rpcs | bbox | gsd | geobox
     | spatial:(?!dimensions$|registration$|transform_type$).*
     | proj:(bbox|centroid|geometry|shape|transform)
     # Pixel sizes
     | (\w+_)?(spatial|horizontal|grid|pixel|[xy]|lat(itude)?|lon(gitude)?)
         _?(res(olution)?|spacing|step)
-    | res(olution)?_?[xy] | d[xy] | (cell|pixel)_?(size|width|height)\w*
+    | res(olution)?_?[xy] | (d|delta_?)([xy]|lat|lon) | (cell|pixel)_?(size|width|height)\w*
     | physicalsize[xy](unit)? | (tifftag|exif)_(\w*resolution(unit)?|pixel[xy]dimension)
     # Extents: ACDD's, and those of NASA's and GDAL's NetCDF files
     | geospatial_(l(at|on)_(min|max)|bounds) | (north|south|east|west)(ern)?_?most_\w+
@@ -43,7 +43,9 @@ _OF_EVERY_AXIS = re.compile(
 )
 # These have other meanings too, as in transform="log" or resolution="0.1 K". They count if they
 # hold numbers alone, or with a length or an angle.
-_OF_THE_MAP_IF_MEASURED = ("transform", "res", "resolution", "bounds", "spec", "shape", "spacing")
+_OF_THE_MAP_IF_MEASURED = re.compile(
+    "transform|res|resolution(_in_met(er|re)s)?|bounds|extent|spec|shape|spacing", re.IGNORECASE
+)
 # OME, ImageJ, tifffile and other programs keep axes and pixel sizes in a TIFF's description.
 _OME_OR_IMAGEJ = re.compile(r"\AImageJ=|<(\w+:)?OME\b")
 _OTHER_LAYOUTS = re.compile(r'\A(SCIFIO=|Aperio|shape=|<\?xml|<MetaData>)|"shape":')
@@ -53,7 +55,7 @@ _AFFINES = ("transform", "proj:transform", "spatial:transform")
 
 
 def describes_the_map(key: Any, value: Any) -> bool:
-    if key in _OF_THE_MAP_IF_MEASURED:
+    if _OF_THE_MAP_IF_MEASURED.fullmatch(str(key)):
         words = (
             re.findall(r"[^\W\d]+", re.sub(r"\de[-+]?\d", "0", value))
             if isinstance(value, str)

@@ -57,7 +57,8 @@ class Missing(NamedTuple):
             margin = outwards if limit.dtype.kind in "iu" else 0  # half a step absorbs rounding
             return packing.unpacked(float(limit) + margin, attrs, dtype)[()]
 
-        low, high = physical(self.low, -0.5), physical(self.high, 0.5)
+        half = 0.5 if dtypes.is_float(dtype) else 0  # integers times an integer are exact
+        low, high = physical(self.low, -half), physical(self.high, half)
         if packing.scale_and_offset(attrs)[0] < 0:
             low, high = high, low
         return Missing(tuple(packing.unpacked(self.flags, attrs, dtype)), low, high)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..geometry import AdaptiveAxis, AnyAxis, Axis
+from . import units
 from .attributes import Attributes, NotUnderstood, number, numbers, text
 from .coordinates import footprint
 
@@ -50,6 +51,11 @@ class Scale(NamedTuple):
     size: float | None = None  # of a pixel or a step, if it is known
     unit: str | None = None  # as OME-Zarr names it, such as "micrometer"
     origin: float = 0.0  # the centre of the first pixel
+
+    @property
+    def metres(self) -> float | None:
+        unit = units.parse(self.unit or "")
+        return self.size * unit.size if self.size and unit else None
 
     def pooled(self, axis: AnyAxis) -> Scale:
         if self.size is None:
@@ -146,6 +152,12 @@ def to_xml_attributes(image: Microscopy, dims: Mapping[str, str]) -> dict[str, A
     return attrs
 
 
+def tiff_resolution(x: Scale, y: Scale) -> list[float]:
+    """Pixels per centimetre; empty if that is not known, or is more than TIFF's fractions hold."""
+    sizes = [scale.metres or 0 for scale in (x, y)]
+    return [0.01 / size for size in sizes] if all(1e-11 < size < 1e7 for size in sizes) else []
+
+
 def from_imagej(described: Attributes, resolution: Sequence[float] | None) -> Microscopy:
     """From ImageJ's description, and the TIFF's pixels per unit along x and y."""
     unit = text(described, "unit")
@@ -166,8 +178,8 @@ def from_imagej(described: Attributes, resolution: Sequence[float] | None) -> Mi
 def to_imagej(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
     """The inverse of `from_imagej`, but for the resolution. `dims` is as for OME-XML."""
     x, y, z, time = (image.scale(dims.get(role, "")) for role in ("x", "y", "z", "time"))
-    units = {"unit": x.unit, "tunit": time.unit}
-    units |= {
+    named = {"unit": x.unit, "tunit": time.unit}
+    named |= {
         key: scale.unit for key, scale in (("yunit", y), ("zunit", z)) if scale.unit != x.unit
     }
     spelled = {
@@ -177,7 +189,7 @@ def to_imagej(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
         "microsecond": "us",
         "angstrom": "angstrom",
     }
-    described = {key: spelled.get(unit, symbol(unit)) for key, unit in units.items() if unit}
+    described = {key: spelled.get(unit, symbol(unit)) for key, unit in named.items() if unit}
     sizes = {"spacing": z.size, "finterval": time.size}
     return described | {key: size for key, size in sizes.items() if size}
 

@@ -58,7 +58,8 @@ _SIDES = {
     "south": Unit(-1.0, True, "y"),
     "w|west": Unit(-1.0, True, "x"),
 }
-_FACTOR = re.compile(r"(?:10(?:\^|\*\*)([-+]?\d\d?)|((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?))[ *.]*")
+_NUMBER = r"10(?:\^|\*\*|(?=[-+]))[-+]?\d\d?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_WITH_FACTORS = re.compile(rf"(?:({_NUMBER})[ *.×]*)?(.*?)(?: *([*/]) *({_NUMBER}))?", re.DOTALL)
 
 
 def of(attrs: Attributes) -> Unit | None:
@@ -74,10 +75,11 @@ def in_degrees(attrs: Attributes) -> float:
 @lru_cache(256)
 def parse(spelling: str) -> Unit | None:
     """None for anything but a length or an angle."""
-    factor, spelling = 1.0, spelling.strip()
-    if found := _FACTOR.match(spelling):
-        factor = 10.0 ** int(found[1]) if found[1] else float(found[2])
-        spelling = spelling[found.end() :]
+    found = _WITH_FACTORS.fullmatch(spelling.strip())
+    assert found
+    before, spelling, operator, after = found.groups("1")
+    first, last = (float(re.sub(r"^10(\^|\*\*|(?=[-+]))", "1e", n)) for n in (before, after))
+    factor = first / last if operator == "/" and last else first * last
     unit = _CASE_MATTERS.get(spelling) or _named(re.sub(r"[-_ ().]", "", spelling.lower()))
     return unit._replace(size=unit.size * factor) if unit and 0 < factor < math.inf else None
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
+from ..conventions.missing import gdal_nodata_range
 from .samples import missing
 from .source import Result, has_empty_windows, storable
 
@@ -25,6 +26,7 @@ class Holds(NamedTuple):
     widest_integer: int = 8  # in bytes
     largest_nodata: int = 2**64
     default_fill: Callable[[np.dtype], Any] | None = None  # what readers hide if none is declared
+    is_tolerant: bool = False  # whether readers also hide floats that are nearly nodata, as GDAL
 
 
 class CollisionError(ValueError):
@@ -47,6 +49,7 @@ class Marking(NamedTuple):
     nodata: float | None
     has_mask: bool = False
     reserved: Any = None  # a value that no valid cell may have
+    near: tuple[Any, Any] | None = None  # a range around `nodata`, in which none may lie
 
     @property
     def stored(self) -> Result:
@@ -63,6 +66,8 @@ class Marking(NamedTuple):
 
     def apply(self, name: str, values: np.ndarray) -> np.ndarray:
         """Cells of the `given` result as the `stored` one has them."""
+        if self.near and _any_valid_between(values, *self.near, self.nodata):
+            raise CollisionError(name)
         is_remarked = repr(self.nodata) != repr(self.given.nodata)
         if self.reserved is None and not is_remarked:
             is_filled = self.nodata is not None and self.given.source.storage.masks_differ
@@ -75,6 +80,16 @@ class Marking(NamedTuple):
         if self.nodata is not None:
             cells[absent] = self.nodata
         return np.ma.MaskedArray(cells, absent)
+
+
+def _any_valid_between(values: np.ndarray, low: Any, high: Any, nodata: Any) -> bool:
+    cells = np.asarray(values)
+    found = cells <= high if nodata < 0 else cells >= low
+    if found.any():  # mostly there are none, or only nodata itself
+        found &= cells != cells.dtype.type(nodata)
+    return bool(
+        found.any() and (found & (low <= cells) & (cells <= high) & ~missing(values, None)).any()
+    )
 
 
 def markings(result: Result, holds: Holds) -> list[Marking]:
@@ -92,6 +107,9 @@ def markings(result: Result, holds: Holds) -> list[Marking]:
     mask_serves = holds.mask and masked and not differ
     has_mask = (holds.mask and source.storage.has_mask) or (mask_serves and not has_alpha)
     usual = Marking(result, dtype, nodata, has_mask)
+    if holds.is_tolerant and nodata and dtype.char in "fd":
+        near = gdal_nodata_range(float(dtypes.scalar_of(dtype, "nodata", nodata)), dtype)
+        return [usual._replace(near=near), usual._replace(nodata=np.nan)]
     if nodata is not None or mask_serves:
         return [usual]
     if not is_integer:
@@ -113,7 +131,8 @@ def _with_new_nodata(usual: Marking, holds: Holds, spare_values: tuple[int, ...]
     # The likeliest to be free is the value that loses every window.
     own = [*spare_values, *((high, low) if usual.given.minimum else (low, high))]
     if not can_widen:
-        own += [low + 1, high - 1, low // 3 + high // 2]
+        # xarray compares as float64, in which 64-bit integers equal their neighbours.
+        own += [low // 3 + high // 2, low + 1, high - 1]
     elif not (holds.mask or spare_values):  # readers of CF unpack to floats in any case
         wide = np.dtype(f"i{2 * dtype.itemsize}")
         return [usual._replace(dtype=wide, nodata=_ends(wide, holds)[0])]

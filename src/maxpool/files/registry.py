@@ -99,7 +99,13 @@ def _raster(module: str, function: str) -> Callable[..., Any]:
     return _lazy(f"rasters.{module}", function, "rasterio", "a raster")
 
 
-_RASTER_HOLDS = Holds(True, True, True, largest_nodata=2**53 - 1)  # rasterio passes it as a float
+_RASTER_HOLDS = Holds(
+    nodata=True,
+    mask=True,
+    packing=True,
+    largest_nodata=2**53 - 1,  # rasterio passes it as a float
+    is_tolerant=True,
+)
 _RASTER: dict[str, Any] = {
     "stage": _raster("sidecars", "stage_raster"),
     "check_published": _raster("sidecars", "note_world_file"),

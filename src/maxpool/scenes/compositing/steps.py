@@ -89,7 +89,8 @@ def steps_of(whole: Source, choice: Choice) -> Steps:
         )
     numbers = np.asarray(layer_numbers(whole))[table[0, :shown]].tolist()
     step = bands(whole, numbers)
-    if choice.is_flat or (choice.names_an_axis and axes and not _lists(whole, folded)):
+    has_axes = choice.names_an_axis or (whole.microscopy and choice.band is None)
+    if choice.is_flat or (has_axes and axes and not _lists(whole, folded)):
         step = _without_axes(whole, step, folded, choice.band and columns[:shown])
     elif step.cf:
         step = step._replace(cf=_true_of_every_step(whole, step.cf, table[:, :shown], folded))

@@ -21,7 +21,9 @@ from ...source import Read, Source
 from .lon_lat import Swath
 from .variables import Container, Variable
 
-_COUNTER = re.compile("scan|pixel|index", re.IGNORECASE)
+_COUNTER = re.compile(r"scan(?!\w*[ _]angle)|pixel(?![ _]cent)|index", re.IGNORECASE)
+_STATES_A_CRS = re.compile(r"crs|epsg(_code)?|proj4\w*", re.IGNORECASE)
+_PLACING_NAME = re.compile(r"(^|_)x?l(at|on)|^[xy]_?coord|^(east|north)ing", re.IGNORECASE)
 _LAYER_DIMENSION = re.compile("^t$|time|band|chan|lev|bin", re.IGNORECASE)
 _DATUM_SHIFT_METRES = 1000  # arrays may be on another datum than WGS 84
 
@@ -84,6 +86,15 @@ def georeferenced(
     return source._replace(georeferencing=None if place.is_empty else place)
 
 
+def implied_dims(container: Container, path: str) -> tuple[str, ...]:
+    """Names for unnamed axes, if attributes say that it is a map: then the last two are y and x."""
+    variable = container.variables[path]
+    attrs, others = variable.attrs, len(variable.shape) - 2
+    is_map = grid_mapping.names(attrs) or any(grid_mapping.georeferencing(attrs))
+    plane = ("y", "x") if is_map and others >= 0 else ()
+    return plane and (*(f"dim_{axis}" for axis in range(others)), *plane)
+
+
 def _by_axes(
     ys: MapAxis | None, xs: MapAxis | None, mapping: Attributes, is_turned: bool, causes: list[str]
 ) -> Georeferencing:
@@ -143,9 +154,14 @@ def _map_axis(name: str, coordinate: Coordinate, is_map: bool, is_swath: bool) -
         if is_map or claimed_direction(name, attrs):
             raise NotUnderstood(f"{name} in {text(attrs, 'units')!r}, which is no length or angle")
         return None
-    if not (text(attrs, "units") or is_map or geographic_direction(name, attrs)):
+    if not text(attrs, "units"):
         counts = centres[0] in (0, 1) and (np.diff(centres) == 1).all()
-        if counts and (is_swath or _COUNTER.search(f"{name} {text(attrs, 'long_name')}")):
+        is_called_so = _COUNTER.search(f"{name} {text(attrs, 'long_name')}")
+        if is_map or geographic_direction(name, attrs):
+            is_counter = counts and is_called_so
+        else:  # a part of a swath starts anywhere, and may have been thinned
+            is_counter = (counts and is_swath) or (is_called_so and not (centres % 1).any())
+        if is_counter:
             raise NotUnderstood(f"{name}, which only counts cells")
     return MapAxis(name, centres.astype(float), attrs)
 
@@ -213,6 +229,10 @@ def _other_causes(container: Container, path: str, place: Georeferencing) -> lis
         for name in text(variable.attrs, "coordinates").split()
         if re.search("lat|lon", name, re.IGNORECASE) and not container.find(name, path)
     ]
+    own = [*variable.attrs, *container.groups.get("", {})]
+    stated = [key for key in own if _STATES_A_CRS.fullmatch(key)]
+    named = (posixpath.basename(other) for other in container.named_by(path))
+    unknown = list(filter(_PLACING_NAME.search, named))
     causes = {
         f"a grid mapping, {text(variable.attrs, 'grid_mapping')}, that gives no CRS": (
             grid_mapping.names(variable.attrs) and not place.crs
@@ -220,5 +240,7 @@ def _other_causes(container: Container, path: str, place: Georeferencing) -> lis
         "a CRS, but neither coordinates nor a transform": place.crs,
         f"{' and '.join(variable.lon_lat)}, which do not span rows and columns": variable.lon_lat,
         f"coordinates that are not in the file ({', '.join(absent)})": absent,
+        f"{', '.join(stated)} in no grid mapping": stated,
+        f"{' and '.join(unknown)}, which CF's attributes do not explain": unknown[1:],
     }
     return [cause for cause, holds in causes.items() if holds]

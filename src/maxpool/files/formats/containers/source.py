@@ -31,7 +31,7 @@ from ...source import (
     native_type,
 )
 from . import lon_lat
-from .maps import georeferenced
+from .maps import georeferenced, implied_dims
 from .variables import Container, Variable, chosen, read_coordinate, reading
 
 # An output does not copy these. It describes its own missing cells and coordinates.
@@ -74,7 +74,8 @@ def variable_source(
     except NotUnderstood as error:
         unmatched = error
     variable = container.variables[path]
-    variable = variable._replace(attrs=odim.with_cf_packing(variable.attrs))
+    dims = variable.dims or implied_dims(container, path)
+    variable = variable._replace(dims=dims, attrs=odim.with_cf_packing(variable.attrs))
     container = container._replace(variables={**container.variables, path: variable})
     shape, attrs, read = variable.shape, variable.attrs, variable.read
     dtype = native_type(packing.meant_type(variable.dtype, attrs), name)

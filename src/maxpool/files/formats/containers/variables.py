@@ -14,7 +14,7 @@ from ....conventions import grid_mapping
 from ....conventions.attributes import Attributes, text
 from ....conventions.axes import geographic_direction
 from ....conventions.coordinates import decoded
-from ...boxes import Box, box_shape
+from ...boxes import Box, box_shape, chunks_meeting, within
 from ...reporting import FileError, failing_to
 from ...source import Read, check_block
 
@@ -22,7 +22,7 @@ from ...source import Read, check_block
 class Variable(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
-    read: Read
+    read: Read  # of boxes of whole chunks
     dims: tuple[str, ...]
     attrs: Attributes
     chunks: tuple[int, ...] | None
@@ -35,6 +35,7 @@ class Variable(NamedTuple):
             shape=tuple(self.shape[axis] for axis in dims),
             read=partial(_read_squeezed, self.read, len(self.shape), tuple(dims)),
             dims=tuple(dims.values()),
+            chunks=self.chunks and tuple(self.chunks[axis] for axis in dims),
         )
 
 
@@ -120,10 +121,15 @@ def chosen(name: str, wanted: str | None, offered: list[str], others: list[str])
 
 
 def read_coordinate(file: str, name: str, variable: Variable, box: Box) -> np.ndarray:
-    """Unpacked, with NaN for missing cells."""
+    """Unpacked, with NaN for missing cells. The `box` may cut through chunks."""
+    outer = box
+    if variable.chunks and all(variable.shape):
+        sides = map(chunks_meeting, box, variable.chunks, variable.shape)
+        outer = tuple(slice(side[0].start, side[-1].stop) for side in sides)
     with reading(file):
         check_block(variable.chunks or (), variable.dtype)
-        return decoded(name, np.asarray(variable.read(box)), variable.attrs)
+        stored = np.asarray(variable.read(outer))[(*within(box, outer), ...)]
+        return decoded(name, stored, variable.attrs)
 
 
 def _as_gdal(path: str) -> str:

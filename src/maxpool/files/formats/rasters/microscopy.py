@@ -13,7 +13,7 @@ from xml.sax.saxutils import escape
 import numpy as np
 
 from .... import extras
-from ....conventions import ome, units
+from ....conventions import ome
 from ....conventions.ome import Microscopy
 from ...atomic import check_room
 from ...boxes import Box
@@ -103,10 +103,8 @@ def _as_ome(image: Microscopy, dims: dict[str, str]) -> dict[str, Any]:
     options: dict[str, Any] = {"ome": True, "metadata": ome.to_xml_attributes(image, dims)}
     if image.channels:
         options["metadata"]["Channel"] = {"Name": list(image.channels)}
-    scales = [image.scale(dims[way]) for way in "xy"]
-    metres = [s.size * u.size for s in scales if s.size and (u := units.parse(s.unit or ""))]
-    if len(metres) == 2 and all(1e-11 < size < 1e7 for size in metres):  # as TIFF's fractions hold
-        options |= {"resolution": [0.01 / size for size in metres], "resolutionunit": "CENTIMETER"}
+    if resolution := ome.tiff_resolution(*(image.scale(dims[way]) for way in "xy")):
+        options |= {"resolution": resolution, "resolutionunit": "CENTIMETER"}
     return options
 
 

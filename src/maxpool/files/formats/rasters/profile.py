@@ -9,13 +9,14 @@ from typing import Any
 
 from .... import dtypes
 from ....arguments import is_sequence
+from ....conventions import ome
 from ....conventions.attributes import Attributes, text
 from ....conventions.georeferencing import Georeferencing
 from ....conventions.grid_attributes import without_shape
 from ...cf import pooled_coordinates
 from ...layers import layer_axes, names_along
 from ...metadata import RGB, Band, CFMetadata, Metadata
-from ...source import Result, storable
+from ...source import Result, Source, storable
 from .geotiff import Profile
 
 
@@ -63,11 +64,23 @@ def profile_of(result: Result) -> Profile:
         metadata = Metadata(tuple(band._replace(colour=colour) for colour in RGB))
     else:
         metadata = Metadata((band,) * count)
-    metadata = metadata.pooled(*windows)
+    metadata = _with_pixel_size(metadata, source, plane).pooled(*windows)
     nodata, has_mask = source.nodata, source.storage.has_mask
     if nodata is not None and dtypes.is_float(source.dtype):
         nodata = float(dtypes.scalar_of(source.dtype, "nodata", nodata))
     return Profile(shape, stored_type, metadata, place, nodata, has_mask, compressed)
+
+
+def _with_pixel_size(metadata: Metadata, source: Source, plane: Sequence[int]) -> Metadata:
+    """That of a microscope image, in TIFF's own tags."""
+    if source.microscopy is None:
+        return metadata
+    y, x = (source.microscopy.scale(source.dims[axis]) for axis in plane)
+    if not (counts := ome.tiff_resolution(x, y)):
+        return metadata
+    tags = {f"TIFFTAG_{way}RESOLUTION": repr(n) for way, n in zip("XY", counts, strict=True)}
+    own = {**metadata.tags.get(None, {}), **tags, "TIFFTAG_RESOLUTIONUNIT": "3 (pixels/cm)"}
+    return metadata._replace(tags={**metadata.tags, None: own})
 
 
 def _from_cf(result: Result, cf: CFMetadata, plane: Sequence[int], band: Band) -> Metadata:

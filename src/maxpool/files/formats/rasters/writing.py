@@ -67,6 +67,9 @@ def png_writer(path: Path, result: Result, _: Sequence[int], note: Note) -> Iter
             f"a PNG holds 1 or 3 bands of uint8 or uint16, and the result has {count} of "
             f"{profile.stored_type}; write a .tif file, or draw a picture with --preview"
         )
+    if metadata.alpha:  # a PNG has it last
+        last = metadata.bands[metadata.alpha - 1]
+        profile = profile._replace(metadata=metadata._replace(bands=(*metadata.layers, last)))
     if profile.has_mask and not (metadata.alpha or metadata.palette or is_rgba_photo):
         profile = profile._replace(metadata=metadata.with_alpha(), has_mask=False)
     if profile.nodata is not None and count > 1:
