@@ -176,7 +176,7 @@ def create(path: Path, profiles: Sequence[Profile], is_cog: bool = False) -> Ite
         spool = file = stack.enter_context(writeback.created(path))
         file.seek(len(header()))
         if is_cog:  # its smallest level comes first, and is finished last
-            spool = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))  # type: ignore[arg-type]
+            spool = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
         with Pipeline() as pipeline:
             yield levels
         if is_cog:
