@@ -144,7 +144,6 @@ FORMATS = [
         (".nc",),
         _lazy("netcdf.reading", "open_netcdf", "netCDF4", "a NetCDF file"),
         _is_netcdf,
-        needs_copy=True,
         create=_lazy("netcdf.writing", "netcdf_writer", "netCDF4", "a NetCDF file"),
         stage=_lazy("rasters.sidecars", "stage_raster"),
         holds=Holds(

@@ -28,7 +28,10 @@ from .hdf5_chunks import with_parallel_decoding
 guard_forks()
 
 _SUFFIXES = (".h5", ".hdf5", ".he5", ".hdf")
-_BOOKKEEPING = ("CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST", "_N")
+BOOKKEEPING = {
+    *("CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"),
+    *("_NCProperties", "_Netcdf4Coordinates", "_Netcdf4Dimid", "_nc3_strict"),
+}
 _BARE_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 # Bathymetry, KEA, S-100 and COSMO-SkyMed have their own ways to lay out and place a grid.
 _PRODUCT_MARKS = ("BAG_root", "BAND1", "productSpecification", "Mission ID")
@@ -38,14 +41,14 @@ _EOS_STRUCTURE = "HDFEOS INFORMATION/StructMetadata"
 
 def dialect(location: Location) -> str | None:
     """Which reader the file is for: "netcdf", "hdf5", or None for GDAL."""
-    with reading(location.name), library_call(serial=True), _opened(location.path) as file:
+    with reading(location.name), library_call(serial=True), opened(location.path) as file:
         if any(mark in file or mark in file.attrs for mark in _PRODUCT_MARKS):
             return None
         is_netcdf = "_NCProperties" in file.attrs and location.suffix not in _SUFFIXES
         return "netcdf" if is_netcdf else "hdf5"
 
 
-def _opened(path: str) -> Any:
+def opened(path: str) -> Any:
     return h5py.File(open_file(path) if REMOTE_MARK.search(path) else path, rdcc_nbytes=1 << 20)
 
 
@@ -65,7 +68,7 @@ def _with_linked_files(opening: Opening) -> Opening:
             if item.external:
                 raise OSError(f"{path} is stored in other files; download them all")
 
-    with reading(location.name), library_call(serial=True), _opened(location.path) as file:
+    with reading(location.name), library_call(serial=True), opened(location.path) as file:
         file.visititems_links(visit)
     if not (linked := sorted(names - {"."})):
         return opening
@@ -77,13 +80,13 @@ def _with_linked_files(opening: Opening) -> Opening:
 
 def open_hdf5(opening: Opening) -> Source:
     opening = _with_linked_files(opening) if opening.location.kind == "object" else opening
-    handle = Handle(partial(_opened, opening.location.path), serial=True)
+    handle = Handle(partial(opened, opening.location.path), serial=True)
     opening.cleanup.callback(handle.close)
     remote = opening.location.path if opening.location.kind == "object" else None
     with reading(opening.location.name), handle.use() as file:
         items = _items(file, opening)
         groups = {p: _attributes(item) for p, item in items.items() if isinstance(item, h5py.Group)}
-        datasets = {p: item for p, item in items.items() if _holds_cells(item)}
+        datasets = {p: item for p, item in items.items() if holds_cells(item)}
         variables = {path: _variable(handle, path, item, remote) for path, item in datasets.items()}
         files = dict.fromkeys(os.path.abspath(item.file.filename) for item in datasets.values())
         structure = "".join(
@@ -170,7 +173,7 @@ def _placed(source: Source, plane: tuple[int, int], place: Georeferencing) -> So
     return placed._replace(cf=with_map(source.cf, placed))
 
 
-def _holds_cells(dataset: Any) -> bool:
+def holds_cells(dataset: Any) -> bool:
     if not isinstance(dataset, h5py.Dataset):
         return False
     label = dataset.attrs.get("NAME") if dataset.is_scale else None
@@ -181,7 +184,7 @@ def _holds_cells(dataset: Any) -> bool:
 def _attributes(owner: Any) -> dict[str, Any]:
     attrs = {}
     for key in owner.attrs:
-        if not key.startswith(_BOOKKEEPING):
+        if key not in BOOKKEEPING:
             with suppress(OSError, TypeError):  # of a type that the library does not read
                 attrs[key] = _decoded(owner.attrs[key])
     return attrs

@@ -27,6 +27,7 @@ from .containers.variables import Variable
 from .deflate import deflated
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for them
+COMMON_FILTERS = {_DEFLATE, _SHUFFLE, _FLETCHER32}
 # In the order of writing. NetCDF sums a chunk first, and h5py last.
 _PIPELINES = [
     [*first, *shuffle, _DEFLATE, *last]

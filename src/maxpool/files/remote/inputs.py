@@ -53,6 +53,12 @@ def copied(
     return location._replace(path=str(copy), kind="local", archive=location.name)
 
 
+def takes_many_requests(location: Location) -> bool:
+    """Whether a copy would. A smaller file is copied sooner than its scattered headers are read."""
+    site = sites.site_of(location.path)
+    return site.object(site.url).size > sites.REQUEST_BYTES
+
+
 def copy_sisters(location: Location, folder: Path, names: Iterable[str]) -> None:
     names = [name for name in {Path(name).name for name in names} if not (folder / name).exists()]
     with failing_to("read", location.name):

@@ -26,7 +26,7 @@ _MOST_PAGES = 1024  # that an object keeps
 _SHORT_READ_BYTES = 64 << 10  # a longer read is of cells, and fetches just what it asks for
 _MOST_AHEAD_BYTES = 2 << 20
 _GAP_BYTES = 1 << 10  # ranges this close are fetched as one
-_REQUEST_BYTES = 4 << 20  # and split into requests of about this size
+REQUEST_BYTES = 4 << 20  # and split into requests of about this size
 _FOLDERS_UP = "/_" * 8  # room for a VRT's sources to lie above its own folder
 
 OPEN: weakref.WeakValueDictionary[str, Site] = weakref.WeakValueDictionary()  # by their `mark`
@@ -218,17 +218,17 @@ class Object:
 
     def save(self, path: Path) -> None:
         check_temporary_room(self.size)
-        starts = range(0, self.size, _REQUEST_BYTES)
+        starts = range(0, self.size, REQUEST_BYTES)
         with open(path, "wb") as file:
             for at in range(0, len(starts), 8):
-                file.writelines(self.ranges([(n, n + _REQUEST_BYTES) for n in starts[at : at + 8]]))
+                file.writelines(self.ranges([(n, n + REQUEST_BYTES) for n in starts[at : at + 8]]))
 
 
 def runs(spans: Iterable[tuple[int, int]]) -> Iterator[list[tuple[int, int]]]:
     """Sorted ranges of bytes, grouped into requests."""
     run: list[tuple[int, int]] = []
     for start, stop in spans:
-        if run and (start > run[-1][1] + _GAP_BYTES or stop > run[0][0] + _REQUEST_BYTES):
+        if run and (start > run[-1][1] + _GAP_BYTES or stop > run[0][0] + REQUEST_BYTES):
             yield run
             run = []
         run.append((start, stop))

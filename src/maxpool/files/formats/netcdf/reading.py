@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import netCDF4
@@ -12,8 +13,9 @@ import numpy as np
 from ....conventions import packing
 from ....conventions.attributes import numbers
 from ...boxes import Box
-from ...handles import Handle, guard_forks
+from ...handles import Handle, guard_forks, library_call
 from ...source import Opening, Source
+from .. import signatures
 from ..containers.source import chosen_variable, layered_source
 from ..containers.variables import Container, Variable, reading
 from ..hdf5_chunks import raw_handle, with_parallel_decoding
@@ -25,27 +27,56 @@ _CHUNK_CACHE_BYTES = 1 << 20  # no chunk is read twice, and many files may be op
 
 
 def open_netcdf(opening: Opening) -> Source:
+    read = _remote_container if opening.location.kind == "object" else _container
+    with reading(opening.location.name):
+        container = read(opening)
+    variables = {path: _with_default_fill(found) for path, found in container.variables.items()}
+    container = container._replace(variables=variables)
+    return layered_source(opening, container, chosen_variable(opening, container), north_up=True)
+
+
+def _remote_container(opening: Opening) -> Container:
+    from ...remote import inputs
+
+    location = opening.location
+    if signatures.is_hdf5(location) and inputs.takes_many_requests(location) and find_spec("h5py"):
+        with library_call():
+            from . import ranges
+        if container := ranges.container_of(opening):
+            return container
+    copy = inputs.copied(location, opening.cleanup, opening.note)
+    return _container(opening._replace(location=copy))
+
+
+def _container(opening: Opening) -> Container:
     location = opening.location
     handle = Handle(partial(_opened, location.path), serial=True)
     opening.cleanup.callback(handle.close)
     raw = raw_handle(opening, location.path)
-    with reading(location.name):
-        check_complete(location.path)
-        with handle.use() as file:
-            groups = {group.path.strip("/"): group for group in _groups(file)}
-            variables = {
-                f"{at}/{key}".lstrip("/"): found
-                for at, group in groups.items()
-                for key, found in group.variables.items()
-            }
-            container = Container(
-                {
-                    path: with_parallel_decoding(_variable(handle, path, found), raw, path)
-                    for path, found in variables.items()
-                },
-                {at: _attributes(group) for at, group in groups.items()},
-            )
-    return layered_source(opening, container, chosen_variable(opening, container), north_up=True)
+    check_complete(location.path)
+    with handle.use() as file:
+        groups = {group.path.strip("/"): group for group in _groups(file)}
+        variables = {
+            f"{at}/{key}".lstrip("/"): found
+            for at, group in groups.items()
+            for key, found in group.variables.items()
+        }
+        return Container(
+            {
+                path: with_parallel_decoding(_variable(handle, path, found), raw, path)
+                for path, found in variables.items()
+            },
+            {at: _attributes(group) for at, group in groups.items()},
+        )
+
+
+def _with_default_fill(variable: Variable) -> Variable:
+    dtype, attrs = variable.dtype, variable.attrs
+    is_exempt = dtype.itemsize == 1 or packing.meant_type(dtype, attrs) != dtype
+    if "_FillValue" in attrs or is_exempt or (fill := default_fill(dtype)) is None:
+        return variable
+    flags = [*numbers(attrs, "missing_value"), fill]
+    return variable._replace(attrs={**attrs, "missing_value": flags})
 
 
 def default_fill(dtype: np.dtype) -> Any:
@@ -86,9 +117,6 @@ def _attributes(owner: Any) -> dict[str, Any]:
 def _variable(handle: Handle, path: str, found: Any) -> Variable:
     is_ragged = isinstance(found.datatype, netCDF4.VLType)
     dtype, attrs = np.dtype(object if is_ragged else found.dtype), _attributes(found)
-    is_exempt = dtype.itemsize == 1 or packing.meant_type(dtype, attrs) != dtype
-    if "_FillValue" not in attrs and not is_exempt and (fill := default_fill(dtype)) is not None:
-        attrs["missing_value"] = [*numbers(attrs, "missing_value"), fill]
     chunking, filters = found.chunking(), found.filters() or {}
     chunks = tuple(chunking) if isinstance(chunking, list) else None
     read = partial(_read, handle, path)
