@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -128,7 +128,8 @@ def read_coordinate(file: str, name: str, variable: Variable, box: Box) -> np.nd
         outer = tuple(slice(side[0].start, side[-1].stop) for side in sides)
     with reading(file):
         check_block(variable.chunks or (), variable.dtype)
-        stored = np.asarray(variable.read(outer))[(*within(box, outer), ...)]
+        inner: Any = (*within(box, outer), ...)  # the ellipsis keeps a scalar an array
+        stored = np.asarray(variable.read(outer))[inner]
         return decoded(name, stored, variable.attrs)
 
 
