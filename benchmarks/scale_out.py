@@ -25,7 +25,7 @@ from timing import median_seconds
 import maxpool
 
 THREADS = 2
-WORKER_MEMORY = 512 << 20
+WORKER_MEMORY = 10**9
 
 
 def seconds(work):

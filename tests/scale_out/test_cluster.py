@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from itertools import chain, repeat
+from unittest.mock import MagicMock, Mock, patch
 
 import numpy as np
 import pytest
@@ -191,6 +193,29 @@ def test_a_scheduler_without_workers(scene, tmp_path, capsys, monkeypatch):
     with running_cluster(0) as idle:
         assert "no workers" in run("pool in.zarr out.zarr -k 2", idle.scheduler.address, capsys, 1)
     assert names(tmp_path) == ["in.zarr"]
+
+
+def test_a_task_that_kills_the_last_worker():
+    """Dask reports the death a moment after the worker has gone."""
+    from maxpool.scenes.execute import scheduler
+
+    task = Mock(**{"done.side_effect": [False, False, True, True]})
+    task.result.side_effect = distributed.KilledWorker("task", Mock(), 3)
+    client = MagicMock(**{"submit.return_value": task})
+    client.nthreads.side_effect = chain([{"worker": 1}], repeat({}))
+    with patch("distributed.wait"), pytest.raises(OSError, match="give each more memory"):
+        scheduler.run(client, print, 1, print, print, print)
+
+
+@pytest.mark.parametrize(("side", "tiles"), [(256, 3), (2048, 2), (4096, 1)])
+def test_a_worker_holds_fewer_remote_tiles_if_they_are_large(side, tiles):
+    from maxpool.arguments import window_plan
+    from maxpool.scenes.execute import cluster, job, tiling
+
+    source = Mock(dtype=np.dtype("f4"), files=("s3://data/in.zarr",))
+    plan = window_plan((8192, 8192), 1)
+    cut = tiling.Tiling(plan, (side, side), False, (0, 0))
+    assert cluster._Task("", job.Job(source, plan, print), cut, None)._tiles_at_once == tiles
 
 
 @pytest.mark.parametrize("listens", [False, True])

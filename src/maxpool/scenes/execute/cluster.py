@@ -18,9 +18,11 @@ from ...files.reporting import Progress
 from ...geometry import Block
 from . import scheduler
 from .job import Job
-from .tiling import Tiling
+from .tiling import Tiling, tile_bytes
 
-_REMOTE_TILES = 3  # that a worker's thread has under way, so that it does not wait for the server
+# A worker's thread has several tiles under way, so that it does not wait for the server. Each
+# takes about four times its size, as it is fetched, decoded, worked on and encoded.
+_REMOTE_TILES, _REMOTE_BYTES = 3, 36 << 20
 _MOST_HELD = 3  # jobs on one worker
 
 _holding = threading.Lock()
@@ -34,6 +36,11 @@ class _Task(NamedTuple):
     job: Job
     tiling: Tiling
     write: Callable[[Block, Any], object] | None
+
+    @property
+    def _tiles_at_once(self) -> int:
+        fitting = _REMOTE_BYTES // tile_bytes(self.job, self.tiling)
+        return min(max(fitting, 1), _REMOTE_TILES) if is_remote(self.job.source.files) else 1
 
     def __call__(self, numbers: range, check_files: Callable[[], None]) -> bytes:
         """The results, pickled, or else whether `write` gave True for any.
@@ -50,7 +57,7 @@ class _Task(NamedTuple):
             return tile, self.write(tile, result) if self.write else result
 
         try:
-            with Pipeline(_REMOTE_TILES if is_remote(self.job.source.files) else 1) as pipeline:
+            with Pipeline(self._tiles_at_once) as pipeline:
                 for tile in map(self.tiling.block, numbers):
                     pipeline.submit(partial(do, tile), results.append)
         except CollisionError as error:

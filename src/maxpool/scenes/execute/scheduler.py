@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -119,13 +119,15 @@ def _feed(
                 raise ClusterError(f"a worker failed: {outcome}")
             collect(outcome)
             progress(len(pending.pop(future)) / count)
-        room = _TASKS_A_THREAD * _threads(client, _NEXT_WORKER_SECONDS)
+        room = _TASKS_A_THREAD * _threads(client, _NEXT_WORKER_SECONDS, pending)
 
 
-def _threads(client: Any, patience: float) -> int:
-    """How many threads the cluster has, once it has any."""
+def _threads(client: Any, patience: float, pending: Iterable[Any] = ()) -> int:
+    """How many threads the cluster has, once it has any, or a task's end may say why it has not."""
     deadline = time.monotonic() + patience
     while not (threads := sum(client.nthreads().values())):
+        if any(future.done() for future in pending):
+            break
         if time.monotonic() > deadline:
             raise ClusterError(
                 f"the Dask scheduler has had no workers for {patience} seconds; "

@@ -14,7 +14,7 @@ from ...files.reporting import Progress
 from ...geometry import Block
 from .halos import Halos
 from .job import Job
-from .tiling import Tiling
+from .tiling import Tiling, tile_bytes
 
 # The memory for tiles. Each thread needs room for about two: one decoded, and a copy.
 _SHARED_BYTES, _BYTES_A_CORE = 192 << 20, 64 << 20
@@ -54,11 +54,10 @@ def run(job: Job, tiling: Tiling, take: Callable[[Block, Any], object], progress
 def _most_threads(job: Job, tiling: Tiling) -> int:
     cores = settings.default_threads()
     budget = min(_SHARED_BYTES + cores * _BYTES_A_CORE, limits.memory_bytes() // 4)
-    tile_bytes = prod(tiling.cells) * job.source.dtype.itemsize
-    tile_bytes += prod(tiling.shape) * job.extra_bytes
-    threads = min(max(budget // (2 * tile_bytes), 1), cores)
+    tiles = budget // tile_bytes(job, tiling)
+    threads = min(max(tiles // 2, 1), cores)
     if is_remote(job.source.files):
-        return max(threads, min(budget // (4 * tile_bytes), _REMOTE_THREADS))
+        return max(threads, min(tiles // 4, _REMOTE_THREADS))
     return threads
 
 

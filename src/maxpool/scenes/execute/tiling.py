@@ -75,6 +75,11 @@ def tiling_of(job: Job, *, shares_halos: bool, is_regular: bool = True) -> Tilin
     return Tiling(job.plan, shape, source.fortran, tuple(shift))
 
 
+def tile_bytes(job: Job, tiling: Tiling) -> int:
+    """What a tile reads, and what the work on it needs besides."""
+    return prod(tiling.cells) * job.source.dtype.itemsize + prod(tiling.shape) * job.extra_bytes
+
+
 def _tile_shape(job: Job, chunks_a_halo: int) -> list[int]:
     """A halo that is not shared costs a whole chunk more, so such a tile should have several."""
     source, axes = job.source, job.plan.every_axis
