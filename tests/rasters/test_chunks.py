@@ -247,3 +247,12 @@ def test_overviews_in_one_pass_are_those_of_the_whole_band(run, monkeypatch, rng
     assert max(found.shape[1:]) <= 256
     with opened("out.tif", overview_level=0) as file:
         assert file.tags(1)["RESAMPLING"] == "MAX"
+
+
+def test_a_chunk_that_a_halo_has_cut_is_not_decoded_again_for_its_own_tile():
+    """As on a Dask worker, whose tiles do not hand their halos on."""
+    x, decoded = np.arange(30), []
+    read = chunks.SharedChunks(lambda box: decoded.append(box[0].start) or x[box], (30,), (10,))
+    for tile in (slice(0, 12), slice(10, 22), slice(20, 30)):
+        np.testing.assert_array_equal(read((tile,)), x[tile])
+    assert decoded == [0, 10, 20]

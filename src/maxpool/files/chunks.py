@@ -83,10 +83,10 @@ class SharedChunks:
             wanted = overlap(part, box)
             cells = prod(box_shape(part)) * self._repeats
             reading = prod(box_shape(wanted)) * repeats
-            if reading == cells:
+            key = (self._owner, *((side.start, side.stop) for side in part))
+            if reading == cells and key not in _cache.entries:  # else a neighbour's halo cut it
                 ready.append((wanted, self._read(part)))
                 continue
-            key = (self._owner, *((side.start, side.stop) for side in part))
             entry = _cache.claim(key, cells, reading)
             take = partial(self._take, key, entry, part, wanted)
             if entry.decoding.locked():  # by another thread; there is other work meanwhile
