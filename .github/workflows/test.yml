@@ -34,7 +34,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install "pip>=25.1"
-      - run: python -m pip install --prefer-binary --editable ".[raster,dask]" --group test
+      - run: python -m pip install --prefer-binary --editable ".[vector,dask,cloud]" --group test
       - run: python -m pytest --quiet --numprocesses auto
 
   wheel:

@@ -30,7 +30,7 @@ from .unpooling import max_unpool
 if TYPE_CHECKING:
     from .peaks import local_peaks
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Maxima",
