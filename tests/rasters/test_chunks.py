@@ -2,7 +2,9 @@
 
 import collections
 import zlib
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from unittest.mock import Mock
 
 import h5py
 import netCDF4
@@ -256,3 +258,15 @@ def test_a_chunk_that_a_halo_has_cut_is_not_decoded_again_for_its_own_tile():
     for tile in (slice(0, 12), slice(10, 22), slice(20, 30)):
         np.testing.assert_array_equal(read((tile,)), x[tile])
     assert decoded == [0, 10, 20]
+
+
+def test_raw_chunks_wait_for_h5pys_lock():
+    """Not every version of h5py takes it for them."""
+    dataset = Mock(**{"id.read_direct_chunk.return_value": (0, b"raw")})
+    chunk = (slice(0, 1),)
+    with ThreadPoolExecutor(2) as threads:
+        with h5py._objects.phil:
+            read = threads.submit(hdf5_chunks._raw, dataset, chunk)
+            written = threads.submit(hdf5_chunks.write_raw, dataset, chunk, b"raw")
+            assert not wait([read, written], 0.2).done
+        assert (read.result(), written.result()) == (b"raw", None)

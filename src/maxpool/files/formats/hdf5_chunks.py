@@ -69,6 +69,16 @@ def _h5py() -> Any:
     return h5py
 
 
+def _h5py_lock() -> Any:
+    """h5py 3.12 moves raw chunks without it, and crashes if another thread frees an object then."""
+    return _h5py()._objects.phil
+
+
+def write_raw(dataset: Any, chunk: Box, data: bytes) -> None:
+    with _h5py_lock():
+        dataset.id.write_direct_chunk(tuple(side.start for side in chunk), data)
+
+
 def with_parallel_decoding(
     variable: Variable, handle: Handle, path: str, remote: str | None = None
 ) -> Variable:
@@ -189,7 +199,8 @@ def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
 def _raw(dataset: Any, chunk: Box) -> bytes | None:
     """None if it was never written, cannot be had, or has skipped a filter."""
     try:
-        skipped, raw = dataset.id.read_direct_chunk(tuple(side.start for side in chunk))
+        with _h5py_lock():
+            skipped, raw = dataset.id.read_direct_chunk(tuple(side.start for side in chunk))
     except (RuntimeError, OSError, ValueError):
         return None
     return None if skipped else raw

@@ -64,7 +64,7 @@ def netcdf_writer(path: Path, result: Result, chunks: Sequence[int], note: Note)
 
         def store_chunk(box: Box, data: bytes) -> None:
             with _library():
-                raw[cf.variable].id.write_direct_chunk(tuple(side.start for side in box), data)
+                hdf5_chunks.write_raw(raw[cf.variable], box, data)
 
         def compress(box: Box, values: np.ndarray) -> None:
             encode = partial(hdf5_chunks.encoded, np.asarray(values, dtype), chunks)
