@@ -76,7 +76,7 @@ def _h5py_lock() -> Any:
 
 def write_raw(dataset: Any, chunk: Box, data: bytes) -> None:
     with _h5py_lock():
-        dataset.id.write_direct_chunk(tuple(side.start for side in chunk), data)
+        dataset.id.write_direct_chunk(_corner(chunk), data)
 
 
 def with_parallel_decoding(
@@ -125,7 +125,7 @@ class _Decoder:
                 [_raw(dataset, part) for part in parts] if self.filters and not self.spans else []
             )
         if self.remote and self.spans:
-            corners = (tuple(side.start for side in part) for part in parts)
+            corners = map(_corner, parts)
             raws = open_file(self.remote).ranges([self.spans.get(at, (0, 0)) for at in corners])
         if not any(raws):
             return self.by_library(box)
@@ -188,6 +188,11 @@ class _Decoder:
         return rows[:, :size].view(self.dtype), sound
 
 
+def _corner(chunk: Box) -> tuple[int, ...]:
+    """HDF5 names a chunk by its first cell."""
+    return tuple(side.start for side in chunk)
+
+
 def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
     """Where the chunks lie that have passed through every filter."""
     found: list[Any] = []
@@ -200,7 +205,7 @@ def _raw(dataset: Any, chunk: Box) -> bytes | None:
     """None if it was never written, cannot be had, or has skipped a filter."""
     try:
         with _h5py_lock():
-            skipped, raw = dataset.id.read_direct_chunk(tuple(side.start for side in chunk))
+            skipped, raw = dataset.id.read_direct_chunk(_corner(chunk))
     except (RuntimeError, OSError, ValueError):
         return None
     return None if skipped else raw

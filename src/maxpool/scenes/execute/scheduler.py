@@ -123,7 +123,10 @@ def _feed(
 
 
 def _threads(client: Any, patience: float, pending: Iterable[Any] = ()) -> int:
-    """How many threads the cluster has, once it has any, or a task's end may say why it has not."""
+    """How many threads the cluster has, once it has any.
+
+    It gives 0 as soon as a `pending` task ends, since its error may say why the workers are gone.
+    """
     deadline = time.monotonic() + patience
     while not (threads := sum(client.nthreads().values())):
         if any(future.done() for future in pending):
