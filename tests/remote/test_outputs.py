@@ -75,7 +75,10 @@ def test_an_input_is_not_replaced(run, bucket):
     run(f"pool in.tif {bucket.url}/a.zarr -k 2")
     bucket.upload("in.tif")
     before = bucket.names()
-    for line in ("a.zarr {0}/a.zarr/", "a.zarr {0}/a.zarr/b.zarr", "in.tif --into {0}"):
+    for line in (
+        *("a.zarr {0}/a.zarr/", "a.zarr {0}/a.zarr/b.zarr", "in.tif --into {0}"),
+        *("a.zarr {0}//a.zarr", "/a.zarr {0}/a.zarr", "in.tif {0}//in.tif"),
+    ):
         line = f"pool {bucket.url}/{line.format(bucket.url)} -k 2 --overwrite"
         assert "is the input" in run(line, 1).err
     assert (

@@ -67,6 +67,8 @@ class Url(NamedTuple):
             return None
         scheme, user, host, rest = found[1].lower(), found[2], found[3], found[4]
         path, _, query = (rest.partition("#")[0] if "http" in scheme else rest).partition("?")
+        if "http" not in scheme:  # a doubled slash, as "$PREFIX/$NAME" gives, counts as one
+            path = "/".join(filter(None, path.split("/")))
         return cls(scheme, user[:-1], host, path.rstrip("/"), query)
 
     @property
