@@ -342,3 +342,23 @@ def test_dates_need_neither_xarray_nor_pandas(run):
     )
     subprocess.run([sys.executable, "-c", program], check=True)
     assert load("when.nc", "when").dt.month[:, 0, 0].values.tolist() == [6, 7]
+
+
+@pytest.mark.parametrize(("count", "expected"), [(30, 20240218), (255, 20240229)])
+def test_when_a_pixel_is_missing_at_the_start_of_a_period(run, count, expected):
+    days = np.datetime64("2024-01-20") + np.arange(count)
+    for number, day in enumerate(days):
+        x = np.full((8, 8), 1 + number, "uint16")
+        x[0, 0] *= not 12 <= number < 22  # cloud from 1 to 10 February
+        save(f"{day}.tif", x, nodata=0)
+    run("composite", *(f"{day}.tif" for day in days), "-o out.tif --every month --when when.npy")
+    assert np.load("when.npy")[1, 0, 0] == expected
+
+
+def test_unsorted_scenes_whose_bands_differ_in_scale(run):
+    for name, value in (("b_20240301.tif", 1), ("a_20240101.tif", 2)):
+        save(name, np.full((2, 8, 8), value, "uint16"), attributes={"scales": (0.0001, 0.02)})
+    run("composite b_20240301.tif a_20240101.tif -o out.tif --every month")
+    assert valid_pixels("out.tif")[:, 0, 0].tolist() == [2, 2, None, None, 1, 1]
+    with opened("out.tif") as file:
+        assert file.scales == (0.0001, 0.02) * 3

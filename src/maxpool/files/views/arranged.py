@@ -22,7 +22,7 @@ def arranged(whole: Source, table: np.ndarray) -> Source:
     depths = [int(np.unique(line, return_counts=True)[1].max()) for line in lines]
     packing = whole.packing
     if whole.scales_differ:
-        packing = tuple(packing[index] for index in table[(0,) * (table.ndim - 1)])
+        packing = tuple(packing[index % len(packing)] for index in table[(0,) * (table.ndim - 1)])
     return whole._replace(
         shape=(*table.shape, *whole.shape[-2:]),
         read=partial(_read, whole.read, sizes, chunks[:-2], table),

@@ -43,6 +43,7 @@ class ByValue(NamedTuple):
             )
         if not wanted:
             return [Best(own, None) for own in values]
+        steps = steps if len(edges) == 2 else np.maximum(steps, 0)  # -1 would wrap around
         steps = steps.astype(_step_type(self.layers), copy=False)
         steps += steps.dtype.type(first)
         return list(map(Best, values, steps))
