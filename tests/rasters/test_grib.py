@@ -122,7 +122,7 @@ def test_a_reduced_grid_is_refused_by_its_kind(run):
     assert "'reduced Gaussian'" in run("peaks in.grib", status=1).err
 
 
-def test_gdals_warnings_are_notes_and_nothing_else_is_printed(tmp_path):
+def test_gdals_warnings_are_not_printed(tmp_path):
     message = edition_1(hot((3, 4), (1, 1)), (20, 10, 0, 40), centre=74)
     product = signed(48, 3) + message[11:36] + bytes(12) + b"\1" + bytes(7)  # a local extension
     (tmp_path / "in.grib").write_bytes(
@@ -130,4 +130,5 @@ def test_gdals_warnings_are_notes_and_nothing_else_is_printed(tmp_path):
     )
     command = [sys.executable, "-m", "maxpool", "peaks", tmp_path / "in.grib", "--top", "1"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "GDAL warns" in done.stderr and len(done.stdout.splitlines()) == 2
+    assert all(line.startswith("Note: ") for line in done.stderr.splitlines())
+    assert len(done.stdout.splitlines()) == 2

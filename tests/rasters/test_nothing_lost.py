@@ -1,6 +1,7 @@
 """Whatever goes wrong, there is one message, and the old output or none."""
 
 import errno
+import logging
 import os
 import signal
 import subprocess
@@ -129,6 +130,20 @@ def test_an_absurd_npy_header_is_refused(run, shape):
         np.lib.format.write_array_header_1_0(file, header)
         file.write(bytes(64))
     assert "in.npy" in run("pool in.npy out.npy -k 2", status=1).err
+
+
+@pytest.mark.parametrize("options", [{}, {"bigtiff": "yes"}, {"endianness": "big"}])
+def test_a_tiff_that_lacks_its_last_tag_is_refused_whatever_is_logged(run, options):
+    with opened(save("in.tif", noise((64, 64)), **UTM, **options), "r+") as file:
+        file.nodata = 65535  # moves the tags to the end
+        file.update_tags(remark="a value too long to be stored in the directory itself")
+    Path("in.tif").write_bytes(Path("in.tif").read_bytes()[:-3])
+    logging.disable(logging.CRITICAL)
+    try:
+        assert "truncated" in run("peaks in.tif", status=1).err
+    finally:
+        logging.disable(logging.NOTSET)
+    assert logging.getLogger("rasterio").level == logging.NOTSET
 
 
 def test_an_absurd_raster_header_is_refused(run):

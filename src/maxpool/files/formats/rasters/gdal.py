@@ -1,10 +1,8 @@
-"""GDAL's settings, and its failures as exceptions, including those that rasterio lets pass."""
+"""GDAL's settings, and its failures as exceptions."""
 
 from __future__ import annotations
 
-import logging
 import os
-import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -42,47 +40,23 @@ _SETTINGS = {
 }
 # The default cache, 5% of the machine, would fill with blocks that are read only once.
 _CACHE_BYTES_A_THREAD = 8 << 20
-# GDAL carries on without a TIFF tag or directory that it cannot read: nodata, say, or the mask.
-_LOST_PART = re.compile("IO error during reading|TIFFFetchDirectory|TIFFReadDirectory:Failed")
-
-_this_thread = threading.local()
-
-
-class _Listener(logging.Handler):
-    """Keeps what GDAL says on a thread that is in `checked`."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if (heard := getattr(_this_thread, "heard", None)) is not None:
-            said = record.args[-1] if isinstance(record.args, tuple) and record.args else record.msg
-            heard.append(_one_line(str(said)))
-
-
-_LOGGER = logging.getLogger("rasterio")
-_LOGGER.setLevel(logging.INFO)  # the level at which rasterio logs GDAL's errors
-_LOGGER.addHandler(_Listener())
 
 
 @contextmanager
-def checked() -> Iterator[list[str]]:
-    """Around every use of GDAL: a failed or incomplete one raises OSError. Gives its warnings."""
-    outer, heard = getattr(_this_thread, "heard", None), list[str]()
+def checked() -> Iterator[None]:
+    """Apply maxpool's settings around a use of GDAL, and raise its failure as an OSError."""
     options = {
         key: value for key, value in (_SETTINGS | _endpoint()).items() if key not in os.environ
     }
-    _this_thread.heard = heard
     try:
         with library_call(), _small_cache, rasterio.Env(**options):
-            yield heard
+            yield
     except FAILURES as error:
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
         said = _one_line(str(cause))
         raise OSError(said) from (None if "://" in said else error)  # which may hold a secret
-    finally:
-        _this_thread.heard = outer
-    if lost := next(filter(_LOST_PART.search, heard), None):
-        raise OSError(lost)
 
 
 class _SmallCache:

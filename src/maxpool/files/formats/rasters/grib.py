@@ -23,8 +23,6 @@ from ...source import Opening, Read, Source
 from . import gdal
 from .reading import in_use, raster_source
 
-_MOST_WARNINGS = 5  # a file may have one for each of its hundreds of parameters
-
 
 def checked_grids(location: Location) -> list[Grid | None]:
     """The grid of each field; none for another format. Refuses what is not rows and columns."""
@@ -40,18 +38,10 @@ def checked_grids(location: Location) -> list[Grid | None]:
     return found
 
 
-def grib_source(
-    opening: Opening, handle: Handle, fields: Sequence[Grid | None], heard: Sequence[str]
-) -> Source:
-    """GDAL has given the warnings in `heard` while it opened the file."""
-    with in_use(opening.location.name, handle) as dataset, gdal.checked() as later:
-        for number in dataset.indexes:  # GDAL parses a field only now
-            dataset.tags(number)
+def grib_source(opening: Opening, handle: Handle, fields: Sequence[Grid | None]) -> Source:
     source = raster_source(opening, handle)[0]
     assert source.georeferencing is not None
     name, note = source.name, opening.note
-    for warning in list(dict.fromkeys([*heard, *later]))[:_MOST_WARNINGS]:
-        note(f"GDAL warns of {name}: {warning}")
     place = source.georeferencing
     if fields and fields[0]:
         place = _corrected(place, fields[0], source.shape[-2:])

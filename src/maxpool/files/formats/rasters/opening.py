@@ -23,7 +23,7 @@ _NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")  # from GDAL
 def open_raster(opening: Opening) -> Source:
     location, variable, note = opening.location, opening.variable, opening.note
     name = location.name
-    with failing_to("read", name), gdal.checked() as heard, _explained(location):
+    with failing_to("read", name), gdal.checked(), _explained(location):
         if location.kind == "local":
             os.stat(location.path)  # the system says best what is wrong with a plain path
         fields = grib.checked_grids(location)
@@ -44,7 +44,7 @@ def open_raster(opening: Opening) -> Source:
         if copy := with_sisters(opening, description):
             return open_raster(opening._replace(location=copy))
     if is_grib and variable is None:
-        return grib.grib_source(opening, handle, fields, heard)
+        return grib.grib_source(opening, handle, fields)
     if is_tiff and (parts or is_photo):  # ImageJ describes only the first of its largest stacks
         from .stacks import open_pages
 

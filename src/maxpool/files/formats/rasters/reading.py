@@ -17,11 +17,11 @@ from ....conventions.missing import gdal_nodata_range
 from ...boxes import Box, box_shape
 from ...chunks import SharedChunks
 from ...handles import Handle
-from ...location import file_size, is_file
+from ...location import file_size, is_file, open_file
 from ...reporting import check_length, failing_to
 from ...samples import missing
 from ...source import MOST_COLOUR_CHANNELS, Opening, Packing, Source, Storage, check_block
-from . import gdal
+from . import gdal, tiff
 from .metadata import read_georeferencing, read_metadata
 
 _SEQUENTIAL_DRIVERS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP", "AAIGrid", "XYZ")
@@ -236,7 +236,11 @@ def _files(dataset: Any) -> list[str]:
 
 
 def _check_complete(dataset: Any) -> None:
-    """GDAL reads the missing end of an ENVI file as zeros."""
+    """Refuse the truncated files that GDAL reads without an error: TIFF and ENVI."""
+    is_present = is_file if dataset.driver == "GTiff" else os.path.isfile
+    for path in filter(is_present, _files(dataset)):  # a mask or a VRT's source may be a TIFF too
+        with open_file(path) as file:
+            tiff.check_complete(file)
     if dataset.driver != "ENVI" or not is_file(dataset.files[0]):
         return
     header = dataset.tags(ns="ENVI")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+
+from ...reporting import check_length
 
 ASCII, SHORT, LONG, LONG8 = 2, 3, 4, 16
 _TYPE_BYTES = (0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8)
@@ -40,6 +43,36 @@ def read_directory(file: bytes) -> Directory:
         first = at + 12 if size <= 8 else offset
         tags[code] = Tag(kind, file[first : first + size])
     return tags
+
+
+def check_complete(file: BinaryIO) -> None:
+    """Refuse a TIFF whose directories or tag values reach past its end. Other files pass.
+
+    GDAL carries on without a tag or a directory that it cannot read, such as the nodata value or
+    the mask, and says so only in its log.
+    """
+    magic, size = file.read(4), file.seek(0, os.SEEK_END)
+    if magic not in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
+        return
+    order, is_big = "<" if magic.startswith(b"II") else ">", b"+" in magic
+    formats = ("Q", "Q", "HHQQ") if is_big else ("H", "I", "HHII")
+    count, pointer, entry = (struct.Struct(order + codes) for codes in formats)
+
+    def read(start: int, length: int) -> bytes:
+        check_length(size, start + length)
+        file.seek(start)
+        return file.read(length)
+
+    (start,), seen = pointer.unpack(read(pointer.size, pointer.size)), {0}
+    while start not in seen:
+        seen.add(start)
+        (entries,) = count.unpack(read(start, count.size))
+        table = read(start + count.size, entries * entry.size + pointer.size)
+        for _, kind, values, offset in entry.iter_unpack(table[: -pointer.size]):
+            length = values * _TYPE_BYTES[kind] if kind < len(_TYPE_BYTES) else 0
+            if length > pointer.size:  # a shorter value is stored in place of the offset
+                check_length(size, offset + length)
+        (start,) = pointer.unpack(table[-pointer.size :])
 
 
 def header(directories: Sequence[Directory], is_big: bool, preamble: bytes = b"") -> bytes:
