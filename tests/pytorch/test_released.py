@@ -1,4 +1,4 @@
-"""What version 0.1.0 saved, with PyTorch 2.13, and the operators that its files name."""
+"""What releases 0.1 and 0.3 saved, with PyTorch 2.13, and the operators that their files name."""
 
 from pathlib import Path
 
@@ -20,8 +20,9 @@ def assert_is_the_saved_model(model):
     assert_equal(*(torch.autograd.grad(y.sum(), x)[0] for y in (got, expected)))
 
 
-def test_a_converted_model():
-    model = torch.load(FOLDER / "converted.pt", weights_only=False)
+@pytest.mark.parametrize("name", ["converted.pt", "converted-0.3.0.pt"])
+def test_a_converted_model(name):
+    model = torch.load(FOLDER / name, weights_only=False)
     assert type(model[0]) is maxpool.torch.MaxPool2d
     assert_is_the_saved_model(model)
 
