@@ -20,7 +20,7 @@ test: .venv/test-ready
 
 # The engine's tests on AArch64, under QEMU. ARGS are pytest's.
 test-arm: .venv/ready
-	PYTHON=$(BIN)/python .ci/aarch64 tests/core $(or $(ARGS),--numprocesses auto)
+	PYTHON=$(BIN)/python .ci/aarch64 tests/api tests/engine tests/ndimage tests/peaks $(or $(ARGS),--numprocesses auto)
 
 bench: .venv/bench-ready
 	$(BIN)/python benchmarks/compare.py $(ARGS)

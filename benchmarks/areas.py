@@ -18,7 +18,7 @@ from files import MAXPOOL, SIDE, header, measure, row
 from rasterio.warp import transform_bounds
 
 from maxpool import scenes
-from maxpool.files.formats.rasters.reading import Reader
+from maxpool.formats.rasters.reading import Reader
 
 BLOCK = 1024
 LON, LAT = -123.8, 48.25  # the coast passes here, a third of the way into the scene

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from timing import race
 
-from maxpool.files.formats.tables import read_table
+from maxpool.formats.tables import read_table
 
 PLAIN_SCRIPT = """
 import sys

@@ -4,7 +4,7 @@ import numpy as np
 import rasterio
 import xarray as xr
 from rasterio.control import GroundControlPoint
-from scenes import UTM, opened
+from rasters import UTM, opened
 
 
 def winners(layers, minimum=False):

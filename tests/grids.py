@@ -8,7 +8,7 @@ import xarray as xr
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
-from scenes import save
+from rasters import save
 
 SHAPE = 100, 120
 CELLS = np.random.default_rng(1).permutation(12_000).reshape(SHAPE).astype("float32")

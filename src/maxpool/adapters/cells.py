@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
-from ..conventions import missing, odim, packing
-from ..conventions.attributes import text
-from ..conventions.axes import in_array_order
-from ..conventions.missing import Missing
 from ..engine.request import Request
+from ..labels import missing, packing
+from ..labels.attributes import text
+from ..labels.axes import in_array_order
+from ..labels.missing import Missing
 from . import is_dask
 
 
@@ -26,7 +26,7 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, x: Any, nodata: Any = None) -> Cells:
         """A given `nodata` replaces the declared flags, but not the valid range."""
-        stored, attrs = dtypes.result_dtype(x.dtype), odim.with_cf_packing(x.attrs)
+        stored, attrs = dtypes.result_dtype(x.dtype), packing.with_cf_names(x.attrs)
         dtype, rule = packing.meant_type(stored, attrs), missing_cells(x, stored)
         if nodata is not None:
             given = missing.with_meant_sign(dtypes.real_number("nodata", nodata), stored, dtype)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..conventions import coordinates, grid_attributes, packing
 from ..geometry import Axis
+from ..labels import coordinates, grid_attributes, packing
 from .cells import missing_cells
 from .grid_mapping import Grid
 

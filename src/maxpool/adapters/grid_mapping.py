@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from ..arguments import is_sequence
-from ..conventions import grid_attributes, grid_mapping
-from ..conventions.axes import map_axes
 from ..geometry import AnyAxis, Axis, Plan
+from ..labels import grid_attributes, grid_mapping
+from ..labels.axes import map_axes
 
 
 class Grid(NamedTuple):

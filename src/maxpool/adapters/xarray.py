@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..conventions.missing import flag_names
 from ..engine import dispatch, passes
 from ..engine.positions import Converter
 from ..engine.request import Request
 from ..geometry import Plan
+from ..labels.missing import flag_names
 from ..maxima import Conversions
 from . import datasets, is_dask, periods
 from .cells import Cells, in_axis_numbers

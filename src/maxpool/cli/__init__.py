@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from .. import __version__
-from . import errors, notes, options
+from . import errors, flags, notes, options
 
 _FILE_COMMANDS = ("pool", "peaks", "composite", "overviews", "unpool")
 _COMMANDS = (*_FILE_COMMANDS, "sum", "grid", "argmax", "export", "info")
@@ -26,7 +26,9 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        return import_module(f".{cmd_name}", __name__).command
+        command = import_module(f".{cmd_name}", __name__).command
+        flags.use_flags_of(command)
+        return command
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -7,7 +7,7 @@ import json
 import click
 
 from ..arguments import Ints
-from ..files.formats.tables.task_inputs import read_argmax_input
+from ..formats.tables.task_inputs import read_argmax_input
 from ..tasks import located_maxima, triples
 from . import options
 from .notes import note, result_stream

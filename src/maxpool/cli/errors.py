@@ -38,7 +38,7 @@ def exit_status(run: Callable[[], object]) -> int:
 
 
 def _without_secrets(message: str) -> str:
-    from ..files.urls import scrubbed
+    from ..urls import scrubbed
 
     return scrubbed(message)
 

@@ -10,7 +10,7 @@ import click
 
 from ..export import header, platforms, source
 from ..export.function import C_TYPES, Function
-from ..files.atomic import Outputs
+from ..storage.publishing import Outputs
 from . import notes, options
 from .file_options import Number
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from ..files.formats.tables.task_inputs import read_grid_input
+from ..formats.tables.task_inputs import read_grid_input
 from ..tasks import grid_maxima
 from . import options
 from .notes import note, result_stream

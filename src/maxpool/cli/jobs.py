@@ -14,7 +14,7 @@ from .progress import progress_bar
 def run_job(name: str, label: str, *paths: Any, **flags: Any) -> Any:
     """Call the function `name` under a progress bar. Its warnings are shown as notes."""
     from .. import scenes
-    from ..files.reporting import UsageError
+    from ..reporting import UsageError
     from ..scenes.arguments import NoteWarning
 
     job: Callable[..., Any] = getattr(scenes, name)

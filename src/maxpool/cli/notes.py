@@ -8,6 +8,8 @@ from typing import BinaryIO
 
 import click
 
+from .flags import with_flags
+
 _CLEAR_LINE = "\r\x1b[K"
 
 _quiet = False  # not in Click's context, which helper threads cannot see
@@ -28,7 +30,7 @@ def tell(message: str) -> None:
     """Write to standard error, whose failure must not cost the user a result."""
     if sys.stderr is not None:
         with suppress(OSError):
-            click.echo(message, err=True)
+            click.echo(with_flags(message), err=True)
 
 
 def result_stream() -> BinaryIO:

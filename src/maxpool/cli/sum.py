@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from ..files.formats.tables import task_inputs
-from ..files.formats.tables.problems import MalformedError
+from ..formats.tables import task_inputs
+from ..formats.tables.problems import MalformedError
 from ..tasks import AssumptionError, sum_of_maxima
 from . import options
 from .notes import note, result_stream

@@ -102,7 +102,7 @@ def _search_labelled(
     x: Any, sizes: dict[str, Any], rules: dict[str, Any], nodata: Any, threads: int | None
 ) -> tuple[Peaks, tuple[int, ...]]:
     from ..adapters.cells import Cells
-    from ..conventions.axes import in_array_order
+    from ..labels.axes import in_array_order
 
     cells = Cells.of(x, nodata)
     rules = rules | {"wrap": _axis_numbers(x.dims, rules["wrap"])}

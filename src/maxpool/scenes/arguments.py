@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ..files.location import Location
-from ..files.registry import PNG, Format, local_file, output_format
-from ..files.reporting import Note, UsageError, failing_to, ignore
-from ..files.urls import redacted, whole
+from ..formats.registry import PNG, Format, local_file, output_format
+from ..reporting import Note, UsageError, failing_to, ignore
+from ..storage.location import Location
+from ..urls import redacted, whole
 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath]

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from ..files.atomic import bucket_of, first_overlap
-from ..files.location import Location, unpacked_name
-from ..files.registry import Format, format_named
-from ..files.reporting import FileError, Note, UsageError, failing_to, ignore
-from ..files.source import Source
+from ..execute import Run
+from ..formats.registry import Format, format_named
+from ..reporting import FileError, Note, UsageError, failing_to, ignore
+from ..selection.options import OutsideError
+from ..sources.source import Source
+from ..storage.location import Location, unpacked_name
+from ..storage.publishing import bucket_of, first_overlap
 from .arguments import Output, StrPath, checked_output, path_list
-from .execute import Run
-from .selection import OutsideError
 
 Failures = dict[str, Exception]  # by input
 Opener = Callable[[str, Note], AbstractContextManager[Source]]

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arguments import window_plan
-from ..files.boxes import Box
-from ..files.source import Result, Source, is_complex
+from ..boxes import Box
+from ..execute import Destination, Job, Pyramid
 from ..geometry import Block, Plan, ceil_div
+from ..sources.source import Result, Source, is_complex
 from .arguments import Output
-from .execute import Destination, Job, Pyramid
 from .winners import pool_tile
 
 _LONGEST_TILE, _LONGEST_CHUNK, _SHORTEST_CHUNK = 2048, 1024, 256  # in pixels along a side

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
-from ..conventions.georeferencing import ControlPoint, Georeferencing
-from ..files.source import Source
-from ..files.views.values import on_grid_of
 from ..geometry import Axis, Plan
+from ..labels.georeferencing import ControlPoint, Georeferencing
+from ..sources.source import Source
+from ..sources.views.values import on_grid_of
 
 _VERSION = "1"
 _PREFIX = "MAXPOOL_"

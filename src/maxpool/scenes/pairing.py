@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arguments import Ints, is_sequence, per_axis
-from ..conventions.georeferencing import Georeferencing
-from ..files import samples
-from ..files.alignment import place_difference, spelled
-from ..files.boxes import Box, box_shape
-from ..files.reporting import Note, UsageError
-from ..files.source import Source
-from ..files.views.bands import bands
+from ..boxes import Box, box_shape
 from ..geometry import Axis, row_major_steps
+from ..labels.alignment import place_difference, spelled
+from ..labels.georeferencing import Georeferencing
+from ..reporting import Note, UsageError
+from ..sources import samples
+from ..sources.source import Source
+from ..sources.views.bands import bands
 from .arguments import bad_usage
 from .offsets import Record, are_of_different_runs, read_record
 

@@ -11,24 +11,25 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .. import limits
+from .. import execute, limits
 from ..arguments import Ints, whole_numbers
-from ..files.atomic import Outputs
-from ..files.formats import points
-from ..files.layers import layer_numbers
-from ..files.location import Location
-from ..files.regions.centres import goes_round
-from ..files.registry import open_source
-from ..files.reporting import Note, Progress, UsageError, failing_to, ignore
-from ..files.samples import has_data
-from ..files.source import Result, Source, is_complex
-from ..files.views.bands import bands
-from ..files.views.values import physical
+from ..execute import Job, Run
+from ..formats import points
+from ..formats.registry import open_source
 from ..geometry import Block
+from ..labels.layers import layer_numbers
 from ..peaks.query import Query, checked_query
 from ..peaks.ranking import Peaks, floor_of, joined, no_peaks, ranked, shortlisted
 from ..peaks.search import search_block
-from . import execute
+from ..reporting import Note, Progress, UsageError, failing_to, ignore
+from ..selection.options import BBox, MaskEach, OutsideError, Selection, Values
+from ..selection.regions.centres import goes_round
+from ..sources.samples import has_data
+from ..sources.source import Result, Source, is_complex
+from ..sources.views.bands import bands
+from ..sources.views.values import physical
+from ..storage.location import Location
+from ..storage.publishing import Outputs
 from .arguments import (
     Paths,
     StrPath,
@@ -40,9 +41,7 @@ from .arguments import (
     preview_output,
 )
 from .batches import attempt_each, report
-from .execute import Job, Run
 from .peak_table import Listing, check_on_earth, layer_columns, listing, merged, with_one_value_type
-from .selection import BBox, MaskEach, OutsideError, Selection, Values
 
 if TYPE_CHECKING:
     from .preview.canvas import Canvas, Patch, Shrinking

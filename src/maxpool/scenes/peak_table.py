@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import extras
-from ..files import dates
-from ..files.layers import layer_numbers
-from ..files.reporting import Note
-from ..files.source import Source
+from ..labels import dates
+from ..labels.layers import layer_numbers
 from ..peaks.ranking import Peaks, joined, ranked
+from ..reporting import Note
+from ..sources.source import Source
 
 _COLUMNS = "row col value x y lon lat background contrast file band time".split()  # noqa: SIM905
 
@@ -82,7 +82,7 @@ def _located(plane: Source, rows: np.ndarray, cols: np.ndarray) -> Columns:
     if plane.georeferencing is None:
         return {}
     extras.require("rasterio", "placing peaks on the map")
-    from ..files.formats.rasters.locating import locate
+    from ..selection.locating import locate
 
     return locate(plane.georeferencing, rows, cols)
 

@@ -8,13 +8,13 @@ from math import floor, hypot, inf, isclose
 from typing import Any, NamedTuple
 
 from ..arguments import Ints, adaptive_plan, is_sequence, whole_numbers, window_plan
-from ..conventions.axes import in_array_order
-from ..files.alignment import spelled
-from ..files.reporting import Note, UsageError
-from ..files.source import Source
-from ..files.views.bands import bands
-from ..files.views.values import physical
 from ..geometry import AdaptiveAxis, Plan
+from ..labels.alignment import spelled
+from ..labels.axes import in_array_order
+from ..reporting import Note, UsageError
+from ..sources.source import Source
+from ..sources.views.bands import bands
+from ..sources.views.values import physical
 from .arguments import bad_usage
 
 Axes = int | str | Sequence[int | str]

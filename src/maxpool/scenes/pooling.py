@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import execute
 from ..arguments import Ints
-from ..files.location import Location
-from ..files.registry import input_format, open_source
-from ..files.reporting import Note, Progress, UsageError, ignore
-from ..files.source import Result, Source, Write
+from ..execute import Destination, Job, Run
+from ..formats.registry import input_format, open_source
 from ..geometry import Block
-from . import batches, execute
+from ..reporting import Note, Progress, UsageError, ignore
+from ..selection.options import BBox, Corner, MaskEach, Seen, Selection, Values
+from ..sources.source import Result, Source, Write
+from ..storage.location import Location
+from . import batches
 from .arguments import (
     Output,
     Paths,
@@ -26,10 +29,8 @@ from .arguments import (
     positions_output,
     preview_output,
 )
-from .execute import Destination, Job, Run
 from .offsets import describe
 from .planning import Axes, PoolOptions, Resolution
-from .selection import BBox, Corner, MaskEach, Seen, Selection, Values
 from .winners import pool_tile
 
 

@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from .. import execute
 from ..arguments import adaptive_plan
-from ..files.boxes import Box, within
-from ..files.registry import Format, open_source
-from ..files.reporting import Note, Progress, ignore
-from ..files.source import LARGEST_INTERLEAVED_PIXEL, Result, Source, common_chunks
+from ..boxes import Box, within
+from ..execute import Destination, Job, Pyramid, Run
+from ..formats.registry import Format, open_source
 from ..geometry import AnyAxis, Axis, Block, Plan, ceil_div
-from . import batches, execute
+from ..reporting import Note, Progress, ignore
+from ..selection.options import BBox, Selection
+from ..sources.source import LARGEST_INTERLEAVED_PIXEL, Result, Source, common_chunks
+from . import batches
 from .arguments import Output, Paths, StrPath, input_list, notes
-from .execute import Destination, Job, Pyramid, Run
 from .halving import halved
-from .selection import BBox, Selection
 from .winners import pool_tile
 
 _SMALLEST_LEVEL = 256  # pixels along the longer side

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from .. import execute
 from ..arguments import Ints
-from ..conventions import grid_attributes
-from ..files import samples
-from ..files.boxes import Box, box_shape
-from ..files.cf import pooled_cf
-from ..files.metadata import CFMetadata
-from ..files.registry import open_source
-from ..files.reporting import Note, Progress, ignore
-from ..files.source import Result, Source, Storage
+from ..boxes import Box, box_shape
+from ..execute import Destination, Job, Run
+from ..formats.cf import pooled_cf
+from ..formats.metadata import CFMetadata
+from ..formats.registry import open_source
 from ..geometry import Block
-from . import execute
+from ..labels import grid_attributes
+from ..reporting import Note, Progress, ignore
+from ..sources import samples
+from ..sources.source import Result, Source, Storage
 from .arguments import StrPath, checked_output, notes, path_list
-from .execute import Destination, Job, Run
 from .offsets import retagged
 from .pairing import Pair, matched
 

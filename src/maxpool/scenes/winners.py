@@ -9,10 +9,10 @@ import numpy as np
 from ..engine import dispatch
 from ..engine.bounds import offsets_of
 from ..engine.call import Call, Positions
-from ..files.samples import fill_value, physical
-from ..files.source import Source, has_empty_windows, is_complex
 from ..geometry import Block, Plan
 from ..maxima import unravel, whole_indices
+from ..sources.samples import fill_value, physical
+from ..sources.source import Source, has_empty_windows, is_complex
 
 
 class Winners(NamedTuple):

@@ -9,15 +9,17 @@ from itertools import compress
 
 import numpy as np
 
+from ... import execute
 from ...arguments import Ints, flag, whole_numbers
-from ...files.dates import PERIODS
-from ...files.registry import open_source
-from ...files.reporting import Note, Progress, ignore
-from ...files.source import Result, Source
-from ...files.views import mosaics
-from ...files.views.crops import cropped
-from ...files.views.stacks import check_one_grid
-from .. import execute
+from ...execute import Destination, Run
+from ...formats.registry import open_source
+from ...labels.dates import PERIODS
+from ...reporting import Note, Progress, ignore
+from ...selection import mosaics
+from ...selection.options import BBox, MaskEach, Seen, Selection, Values
+from ...sources.source import Result, Source
+from ...sources.views.crops import cropped
+from ...sources.views.stacks import check_one_grid
 from ..arguments import (
     Output,
     Paths,
@@ -28,8 +30,6 @@ from ..arguments import (
     notes,
     positions_output,
 )
-from ..execute import Destination, Run
-from ..selection import BBox, MaskEach, Seen, Selection, Values
 from . import checks, describing
 from .contests import ByScore, ByValue
 from .job import fold_job

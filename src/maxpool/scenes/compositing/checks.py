@@ -7,11 +7,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from ...conventions.attributes import text
-from ...files import dates
-from ...files.metadata import Coordinate
-from ...files.reporting import Note
-from ...files.source import Source
+from ...formats.metadata import Coordinate
+from ...labels import dates
+from ...labels.attributes import text
+from ...reporting import Note
+from ...sources.source import Source
 from .steps import TIME, Choice, Steps, labels
 
 _OVER_TIME = "--over time joins them along it"

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...boxes import whole_box
 from ...engine import ranking
 from ...engine.ranking import Ranked, Score
-from ...files import samples
-from ...files.boxes import whole_box
-from ...files.source import Source
 from ...geometry import AnyAxis, Axis, Block, Plan, SegmentAxis
+from ...sources import samples
+from ...sources.source import Source
 from ..winners import pool_tile
 
 

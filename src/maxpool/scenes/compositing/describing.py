@@ -7,20 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ...conventions import grid_mapping
-from ...conventions.attributes import text
-from ...conventions.axes import geographic_direction
-from ...files import dates
-from ...files.cf import pooled_cf, without_limits
-from ...files.dates import Dates
-from ...files.layers import fixed_lon_lat, layer_names, names_along
-from ...files.location import printable
-from ...files.metadata import Band, CFMetadata, Coordinate, Metadata
-from ...files.registry import Format
-from ...files.reporting import Note, ignore
-from ...files.source import Result, Source
-from ...files.views.bands import bands
-from ...files.views.values import on_grid_of
+from ...formats.cf import pooled_cf, without_limits
+from ...formats.metadata import Band, CFMetadata, Coordinate, Metadata
+from ...formats.registry import Format
+from ...labels import dates, grid_mapping
+from ...labels.attributes import text
+from ...labels.axes import geographic_direction
+from ...labels.dates import Dates
+from ...labels.layers import fixed_lon_lat, layer_names, names_along
+from ...reporting import Note, ignore
+from ...sources.source import Result, Source
+from ...sources.views.bands import bands
+from ...sources.views.values import on_grid_of
+from ...storage.location import printable
 from .checks import is_same, units
 from .steps import TIME, Choice, Steps
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ...files.boxes import Box, box_shape, whole_box
-from ...files.handles import most_idle
-from ...files.samples import fill_value
-from ...files.source import Read, Result, Source
+from ...boxes import Box, box_shape, whole_box
+from ...execute import Fold, Job
 from ...geometry import Block, Plan, ceil_div
-from ..execute import Fold, Job
+from ...handles import most_idle
+from ...sources.samples import fill_value
+from ...sources.source import Read, Result, Source
 from .contests import Best, ByScore, ByValue
 from .layers import Layers
 

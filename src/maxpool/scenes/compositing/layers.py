@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...files import dates
-from ...files.dates import Dates
-from ...files.layers import layer_names, layer_numbers, names_along
-from ...files.reporting import Note
-from ...files.source import Source
-from ...files.views import mosaics
-from ...files.views.arranged import arranged, chunk_numbers
-from ...files.views.stacks import joined
-from ...files.views.values import physical
+from ...labels import dates
+from ...labels.dates import Dates
+from ...labels.layers import layer_names, layer_numbers, names_along
+from ...reporting import Note
+from ...selection import mosaics
+from ...sources.source import Source
+from ...sources.views.arranged import arranged, chunk_numbers
+from ...sources.views.stacks import joined
+from ...sources.views.values import physical
 from .steps import Choice, Steps
 
 

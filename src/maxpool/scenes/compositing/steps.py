@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...files import dates
-from ...files.layers import layer_numbers
-from ...files.metadata import CFMetadata
-from ...files.source import Source
-from ...files.views.bands import bands, upright
+from ...formats.metadata import CFMetadata
+from ...labels import dates
+from ...labels.layers import layer_numbers
+from ...sources.source import Source
+from ...sources.views.bands import bands, upright
 
 TIME = "time"
 

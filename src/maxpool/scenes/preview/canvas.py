@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arguments import window_plan
+from ...boxes import Box
 from ...engine import dispatch
 from ...engine.call import Call
-from ...files.boxes import Box
-from ...files.formats.rasters import gdal
-from ...files.formats.rasters.profile import plane_of, profile_of
-from ...files.layers import as_layers
-from ...files.metadata import Palette
-from ...files.registry import PNG, Format
-from ...files.samples import physical
-from ...files.source import Result, Source, Write
+from ...formats.metadata import Palette
+from ...formats.rasters import gdal
+from ...formats.rasters.profile import plane_of, profile_of
+from ...formats.registry import PNG, Format
 from ...geometry import ceil_div
+from ...labels.layers import as_layers
 from ...peaks import local_peaks
+from ...sources.samples import physical
+from ...sources.source import Result, Source, Write
 from . import marks
 
 _LONGEST_SIDE = 2048  # a larger result is max-pooled again

@@ -1,0 +1,92 @@
+"""A box is a slice, with a start and a stop, for every axis of an array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from . import dtypes
+
+Box = tuple[slice, ...]
+
+
+def box_shape(box: Sequence[slice]) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in box)
+
+
+def whole_box(shape: Sequence[int]) -> Box:
+    return tuple(slice(0, size) for size in shape)
+
+
+def overlap(one: Sequence[slice], other: Sequence[slice]) -> Box:
+    """What two boxes that meet have in common."""
+    pairs = zip(one, other, strict=True)
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+
+
+def within(box: Sequence[slice], outer: Sequence[slice]) -> Box:
+    """`box`, counted from the corner of `outer`."""
+    pairs = zip(box, outer, strict=True)
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)
+
+
+def chunks_meeting(cells: slice, chunk: int, size: int) -> list[slice]:
+    """Along an axis of `size` cells, the chunks that hold any of `cells`."""
+    starts = range(cells.start - cells.start % chunk, cells.stop, chunk)
+    return [slice(start, min(start + chunk, size)) for start in starts]
+
+
+def chunks_in(box: Box, chunks: Sequence[int], shape: Sequence[int]) -> list[Box]:
+    """The chunks that a box meets, of an array of `shape`."""
+    return list(product(*map(chunks_meeting, box, chunks, shape)))
+
+
+def assembled(box: Box, parts: Iterable[tuple[Box, np.ndarray]]) -> np.ndarray:
+    """The cells of `box`, from `parts` that cover it. They are masked if any part is."""
+    cells, mask = None, None
+    for part, x in parts:
+        if part == box:
+            return x
+        cells = np.empty(box_shape(box), x.dtype) if cells is None else cells
+        cells[within(part, box)] = x
+        if dtypes.is_masked(x):
+            mask = np.zeros(cells.shape, bool) if mask is None else mask
+            mask[within(part, box)] = np.ma.getmask(x)
+    assert cells is not None
+    return cells if mask is None else np.ma.MaskedArray(cells, mask)
+
+
+class Gathering:
+    """Gathers boxes into whole blocks. Along an axis where `block` is None they stay as they come.
+
+    With several `passes`, each cell is given that often, and the largest value is kept.
+    """
+
+    def __init__(self, shape: Sequence[int], block: Sequence[int | None], passes: int = 1) -> None:
+        self._shape, self._block, self._passes = shape, block, passes
+        # By its corner: a block so far, and how many of its cells are still to come.
+        self._unfinished: dict[tuple[int, ...], tuple[np.ndarray, int]] = {}
+
+    def add(self, box: Box, cells: np.ndarray, passes: int = 1) -> Iterator[tuple[Box, np.ndarray]]:
+        """The blocks that these cells complete. Those at the edges are smaller."""
+        axes = zip(box, self._block, self._shape, strict=True)
+        for block in product(*(chunks_meeting(s, n, size) if n else [s] for s, n, size in axes)):
+            part = overlap(box, block)
+            new = cells[within(part, box)]
+            if part == block and passes == self._passes:
+                yield block, new
+                continue
+            corner, shape = tuple(side.start for side in block), box_shape(block)
+            whole, due = self._unfinished.pop(corner, None) or (
+                (np.empty if self._passes == 1 else np.zeros)(shape, cells.dtype),
+                prod(shape) * self._passes,
+            )
+            place = within(part, block)
+            whole[place] = new if self._passes == 1 else np.maximum(whole[place], new)
+            if due := due - new.size * passes:
+                self._unfinished[corner] = whole, due
+            else:
+                yield block, whole

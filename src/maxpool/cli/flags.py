@@ -1,0 +1,42 @@
+"""Spell the library's arguments as the command's flags.
+
+A message of the library names an argument in backticks, as in "give `over`" or "pass `top='all'`".
+The command shows those as --over and --top all.
+"""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+import click
+
+_ARGUMENT = re.compile(r"`(\w+)(?:=([^`]+))?`")
+
+_flags: dict[str, str] = {}  # Click's context would do, but helper threads cannot see it
+
+
+def use_flags_of(command: click.Command) -> None:
+    _flags.clear()
+    _flags.update(inputs="INPUT", output="OUTPUT")
+    for parameter in command.params:
+        if isinstance(parameter, click.Option) and parameter.name:
+            _flags[parameter.name] = max(parameter.opts, key=len)
+
+
+def with_flags(message: str) -> str:
+    return _ARGUMENT.sub(_spelled, message)
+
+
+def _spelled(match: re.Match[str]) -> str:
+    from ast import literal_eval
+
+    name, text = match.groups()
+    if name not in _flags:
+        return match[0]
+    if text in (None, "True"):
+        return _flags[name]
+    with suppress(ValueError, SyntaxError):
+        value = literal_eval(text)
+        text = ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    return f"{_flags[name]} {text}"

@@ -1,0 +1,248 @@
+"""The two ends of a job: its results come back to the caller, or go into files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import extras
+from ..boxes import Box, whole_box
+from ..formats.nodata import CollisionError, Marking, markings
+from ..formats.registry import Format
+from ..geometry import Block, Plan
+from ..pipeline import Pipeline
+from ..reporting import Note, Progress, UsageError, failing_to, ignore
+from ..sources.samples import fill_value, has_data
+from ..sources.source import Result, Source, Write, check_cells
+from ..storage.location import Location, check_unchanged
+from ..storage.publishing import Outputs, StoreDraft
+from . import threads
+from .job import Job
+from .tiling import Tiling, tiling_of
+
+_MOST_CELLS_ON_A_CLUSTER = 10**17  # a header that claims more is taken to be corrupt
+_UPLOAD_THREADS = 8
+
+
+class Run(NamedTuple):
+    """How to run a job, whichever it is."""
+
+    overwrite: bool
+    note: Note
+    progress: Progress
+    scheduler: str | None = None  # the address of Dask's; without one, threads do the work
+
+
+class Pyramid(NamedTuple):
+    levels: Sequence[Plan]  # the smaller ones, over the same source
+    chunks: Sequence[Sequence[int]] = ()  # of each level from the full one on, if it has such
+    # The jobs that make levels from others. It is given the source as stored, and their writers.
+    later: Callable[[Source, Sequence[Write]], Iterable[Job]] | None = None
+
+
+class Destination(NamedTuple):
+    location: Location
+    format: Format
+    result: Result
+    pyramid: Pyramid | None = None
+    axes: Sequence[int] | None = None  # of the job's result, if this one has only some of them
+
+
+def gather(job: Job, take: Callable[[Block, Any], None], run: Run) -> None:
+    """Call `take` with each tile and its result, on this thread, in any order."""
+    tiling = tiling_of(job, shares_halos=not run.scheduler, is_regular=False)
+    if not run.scheduler:
+        threads.run(job, tiling, take, run.progress)
+    else:
+        with _cluster(run.scheduler, job) as execute:
+            execute(job, tiling, take, run.progress)
+    check_unchanged(job.source.files)
+
+
+def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
+    """The work gives a part for each destination and level: cells, or a box and its cells.
+
+    The first destination holds the values. All appear together, or none.
+    """
+    if run.scheduler and not all(each.format.is_chunked for each in destinations):
+        raise UsageError("with --scheduler each worker writes its own chunks, into .zarr outputs")
+    for each in () if run.scheduler else destinations:
+        check_cells("the result would have", each.result.shape)
+    tiling = tiling_of(job, shares_halos=not run.scheduler)
+    ways = {each.location.name: markings(each.result, each.format.holds) for each in destinations}
+    progress, note = _Monotonic(run.progress), run.note
+    while True:
+        try:
+            chosen = [ways[each.location.name][0] for each in destinations]
+            again = run._replace(note=note, progress=progress)
+            any_valid = _attempt(job, tiling, destinations, chosen, again)
+            break
+        except CollisionError as error:
+            ways[error.name].pop(0)
+            if not ways[error.name]:
+                raise
+            progress.done, note = 0, ignore
+    _note_changes(destinations[0], chosen[0], run.note)
+    if not any_valid:
+        run.note(f"the result has no valid cell: all that was read of {job.source.name} is missing")
+
+
+def _attempt(
+    job: Job, tiling: Tiling, destinations: Sequence[Destination], ways: list[Marking], run: Run
+) -> bool:
+    """Gives whether the values have any valid cell."""
+    with Outputs(job.source.files, run.overwrite) as outputs, ExitStack() as stack:
+        drafts = [_draft(each, outputs) for each in destinations]
+        execute = stack.enter_context(_cluster(run.scheduler, job)) if run.scheduler else None
+        writes: list[_Writing] = []
+        for each, draft, way in zip(destinations, drafts, ways, strict=True):
+            name, leading = each.location.name, each.result.shape[: each.result.is_coords]
+            chunks = (*leading, *(tiling.shape[at] for at in each.axes or range(len(tiling.shape))))
+            if draft is not None:
+                stack.enter_context(failing_to("write", name))
+            stores = stack.enter_context(_created(each, way.stored, draft, chunks, run.note))
+            writes += [_Writing(each, way, store) for store in stores]
+        execute = execute and partial(_on_workers, execute, drafts[0], destinations[0])
+        any_valid = (execute or _on_threads)(job, tiling, writes, run.progress)
+        check_unchanged(job.source.files)
+        if (pyramid := destinations[0].pyramid) and pyramid.later:
+            as_stored = [writing._replace(way=None) for writing in writes]
+            for later in pyramid.later(ways[0].stored.source, [each.store for each in writes]):
+                (execute or _on_threads)(
+                    later, tiling_of(later, shares_halos=False), as_stored, ignore
+                )
+        return any_valid
+
+
+class _Writing(NamedTuple):
+    destination: Destination
+    way: Marking | None  # None for cells that are marked already
+    store: Write
+
+    def write(self) -> tuple[Write, Box]:
+        """And the part of each box that comes before a tile's."""
+        result = self.destination.result
+        store = partial(_store, self.destination.location.name, self.way, self.store)
+        return store, whole_box(result.shape[: result.is_coords])
+
+
+def _on_threads(job: Job, tiling: Tiling, writes: Sequence[_Writing], progress: Progress) -> bool:
+    is_sent = any(writing.destination.location.url for writing in writes)
+    with Pipeline(_UPLOAD_THREADS if is_sent else None) as pipeline:
+        stores = [writing.write() for writing in writes]
+        for at, (store, leading) in enumerate(stores):
+            if writes[at].destination.format.is_chunked:
+                stores[at] = partial(_in_background, pipeline, store), leading
+        deliver = _Delivery(stores, writes[0].destination.result.nodata)
+        threads.run(job, tiling, deliver, progress)
+    return deliver.any_valid
+
+
+def _on_workers(
+    execute: Callable[..., bool],
+    draft: StoreDraft,
+    values: Destination,
+    job: Job,
+    tiling: Tiling,
+    writes: Sequence[_Writing],
+    progress: Progress,
+) -> bool:
+    """Workers write only while a marker says that the run is alive."""
+    deliver = _Delivery([writing.write() for writing in writes], values.result.nodata)
+    start = partial(execute, job, tiling, deliver, progress, on_workers=True)
+    if draft.upload:
+        return start(stop=draft.upload.stop)
+    (marker := draft.path / ".running").touch()
+    any_valid = start(needed={str(marker): values.location.name}, stop=marker.unlink)
+    marker.unlink()
+    return any_valid
+
+
+def _draft(destination: Destination, outputs: Outputs) -> Any:
+    location = destination.location
+    return None if location.kind == "stream" else destination.format.stage(location, outputs)
+
+
+@contextmanager
+def _created(
+    destination: Destination, stored: Result, draft: Any, chunks: Sequence[int], note: Note
+) -> Iterator[list[Write]]:
+    row, pyramid = destination.format, destination.pyramid
+    if pyramid is None:
+        assert row.create
+        with row.create(draft, stored, chunks, note) as store:
+            yield [store]
+    else:
+        assert row.create_pyramid
+        results = [stored, *(stored._replace(plan=plan) for plan in pyramid.levels)]
+        with row.create_pyramid(draft, results, pyramid.chunks, note) as stores:
+            yield stores
+
+
+class _Delivery:
+    """Stores the parts of each tile, and tells whether the values have had a valid cell so far."""
+
+    def __init__(self, writes: Sequence[tuple[Write, Box]], nodata: float | None) -> None:
+        self._writes, self._nodata, self.any_valid = writes, nodata, False
+
+    def __call__(self, tile: Block, parts: Sequence[Any]) -> bool:
+        for number, ((store, leading), part) in enumerate(zip(self._writes, parts, strict=True)):
+            box, cells = part if isinstance(part, tuple) else (tile.target, part)
+            if cells.size:
+                self.any_valid = self.any_valid or (number == 0 and has_data(cells, self._nodata))
+                store((*leading, *box), cells)
+        return self.any_valid
+
+
+def _store(name: str, way: Marking | None, store: Write, box: Box, cells: np.ndarray) -> None:
+    with failing_to("write", name):
+        store(box, way.apply(name, cells) if way else cells)
+
+
+def _in_background(pipeline: Pipeline, store: Write, box: Box, cells: np.ndarray) -> None:
+    pipeline.submit(partial(store, box, cells))
+
+
+@contextmanager
+def _cluster(address: str, job: Job) -> Iterator[Callable[..., bool]]:
+    extras.require("distributed", "--scheduler")
+    from . import cluster, scheduler
+
+    if max(prod(job.source.shape), prod(job.plan.out_shape)) > _MOST_CELLS_ON_A_CLUSTER:
+        raise ValueError(
+            f"{job.source.name} or its result has more than {_MOST_CELLS_ON_A_CLUSTER:,} cells"
+        )
+    with scheduler.connected(address) as client:
+        yield partial(cluster.run, client)
+
+
+class _Monotonic:
+    """Progress that waits, when a job starts again, until it has caught up."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._told, self.done = progress, 0.0, 0.0
+
+    def __call__(self, share: float) -> None:
+        self.done += share
+        if self.done > self._told:
+            self._progress(self.done - self._told)
+            self._told = self.done
+
+
+def _note_changes(destination: Destination, way: Marking, note: Note) -> None:
+    location, row, result = destination[:3]
+    source = result.source
+    if source.is_scaled and not row.holds.packing:
+        note(f"the values are as stored: the scale and offset of {source.name} are not applied")
+    if (source.masked or source.nodata is not None) and not (row.holds.nodata or row.is_text):
+        fill = fill_value(source.dtype, source.nodata, result.minimum)
+        note(f"a {location.suffix} file cannot mark missing data; cells without data hold {fill}")
+    if way.dtype.itemsize > source.dtype.itemsize:
+        note(f"{location.name} is written as {way.dtype}, to leave a value free for nodata")
+    if row.check_published:
+        row.check_published(location, source, note)

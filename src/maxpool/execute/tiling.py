@@ -1,0 +1,127 @@
+"""Cut a job into tiles that suit its file."""
+
+from __future__ import annotations
+
+from math import gcd, prod
+from typing import NamedTuple
+
+from .. import limits
+from ..geometry import AnyAxis, Axis, Block, Plan, ceil_div
+from .job import Job
+
+# Input and output of one tile. Larger tiles fall out of the processor's cache between reading and
+# pooling; smaller ones spend their time in Python.
+_TILE_BYTES = 8 << 20
+_HALO_SHARE = 4  # a tile is this many times as long as its halo, so that little is done twice
+
+
+class Tiling(NamedTuple):
+    """Tiles are numbered in the order in which the file stores them."""
+
+    plan: Plan
+    shape: tuple[int, ...]  # of a tile, in output cells
+    fortran: bool
+    shift: tuple[int, ...]  # by how much the first tile along each axis is shorter
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        sides = zip(self.plan.out_shape, self.shift, self.shape, strict=True)
+        return tuple(ceil_div(size + shift, side) for size, shift, side in sides)
+
+    @property
+    def tiles(self) -> int:
+        return prod(self.grid)
+
+    @property
+    def cells(self) -> tuple[int, ...]:
+        """The most that a tile reads along each axis."""
+        return tuple(map(_cells, self.plan.every_axis, self.shape))
+
+    @property
+    def slowest_first(self) -> range:
+        return range(len(self.shape))[:: -1 if self.fortran else 1]
+
+    def position(self, number: int) -> tuple[int, ...]:
+        """Of a tile in the `grid`."""
+        grid, position = self.grid, [0] * len(self.shape)
+        for axis in reversed(self.slowest_first):
+            number, position[axis] = divmod(number, grid[axis])
+        return tuple(position)
+
+    def block(self, number: int) -> Block:
+        return self.plan.block([self._target(*pair) for pair in enumerate(self.position(number))])
+
+    def sources(self, axis: int) -> list[slice]:
+        """The cells that each tile reads along one axis."""
+        windows = self.plan.every_axis[axis]
+        targets = (self._target(axis, at) for at in range(self.grid[axis]))
+        return [windows.block(target.start, target.stop)[0] for target in targets]
+
+    def _target(self, axis: int, at: int) -> slice:
+        start = at * self.shape[axis] - self.shift[axis]
+        return slice(max(start, 0), min(start + self.shape[axis], self.plan.out_shape[axis]))
+
+
+def tiling_of(job: Job, *, shares_halos: bool, is_regular: bool = True) -> Tiling:
+    """Tiles that become an output's chunks are regular. Others end where the input's chunks do."""
+    source, axes = job.source, job.plan.every_axis
+    if prod(_cells(axis, 1) for axis in axes) * source.dtype.itemsize > limits.memory_bytes():
+        raise ValueError(f"one window of {source.name} is larger than this machine's memory")
+    shape = job.tile or tuple(_tile_shape(job, 1 if shares_halos else _HALO_SHARE))
+    shift = [0] * len(axes)
+    for at, (axis, side) in enumerate(zip(axes, shape, strict=True)):
+        if not is_regular and isinstance(axis, Axis) and axis.stride == 1 and side < axis.length:
+            shift[at] = max(axis.span - 1 - axis.before, 0) % side
+    return Tiling(job.plan, shape, source.fortran, tuple(shift))
+
+
+def tile_bytes(job: Job, tiling: Tiling) -> int:
+    """What a tile reads, and what the work on it needs besides."""
+    return prod(tiling.cells) * job.source.dtype.itemsize + prod(tiling.shape) * job.extra_bytes
+
+
+def _tile_shape(job: Job, chunks_a_halo: int) -> list[int]:
+    """A halo that is not shared costs a whole chunk more, so such a tile should have several."""
+    source, axes = job.source, job.plan.every_axis
+    chunks, cell_bytes = source.chunks or (1,) * len(axes), source.dtype.itemsize
+
+    def fits(tile: list[int], budget: int) -> bool:
+        read = prod(map(_cells, axes, tile)) * cell_bytes
+        return read + prod(tile) * (cell_bytes + job.extra_bytes) <= budget
+
+    for count in range(chunks_a_halo, 0, -1):
+        runs = [c * count if halo(axis) > 0 else c for axis, c in zip(axes, chunks, strict=True)]
+        tile = list(map(_aligned_length, axes, runs))
+        if fits(tile, _HALO_SHARE * _TILE_BYTES):
+            break
+    else:
+        tile = list(map(_least_length, axes, chunks))
+    # Grow along the contiguous axis first, so that a tile is a few long reads.
+    for i in range(len(axes)) if source.fortran else reversed(range(len(axes))):
+        while tile[i] < axes[i].length:
+            larger = [*tile[:i], min(2 * tile[i], axes[i].length), *tile[i + 1 :]]
+            if not fits(larger, _TILE_BYTES):
+                return tile
+            tile = larger
+    return tile
+
+
+def _cells(axis: AnyAxis, length: int) -> int:
+    """The most cells that `length` neighbouring windows need."""
+    return min((length - 1) * axis.stride + axis.span, axis.size)
+
+
+def halo(axis: AnyAxis) -> int:
+    """How many cells neighbouring windows share; negative if they leave a gap."""
+    return _cells(axis, 1) - axis.stride
+
+
+def _least_length(axis: AnyAxis, chunk: int) -> int:
+    """The fewest windows that use up a chunk, and outweigh their halo."""
+    return min(ceil_div(max(chunk, _HALO_SHARE * halo(axis)), axis.stride), axis.length)
+
+
+def _aligned_length(axis: AnyAxis, chunk: int) -> int:
+    """Like `_least_length`, but such that tiles begin a whole number of chunks apart."""
+    period = chunk // gcd(chunk, axis.stride)
+    return min(ceil_div(_least_length(axis, chunk), period) * period, axis.length)

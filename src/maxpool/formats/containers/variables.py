@@ -1,0 +1,150 @@
+"""The variables of a container: which hold data, which was asked for, and what describes it."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...boxes import Box, box_shape, chunks_meeting, within
+from ...labels import grid_mapping
+from ...labels.attributes import Attributes, text
+from ...labels.axes import geographic_direction
+from ...labels.coordinates import decoded
+from ...reporting import FileError, failing_to
+from ...sources.source import Read, check_block
+
+
+class Variable(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Read  # of boxes of whole chunks
+    dims: tuple[str, ...]
+    attrs: Attributes
+    chunks: tuple[int, ...] | None
+    compressed: bool = False
+    lon_lat: tuple[str, ...] = ()  # the paths of its longitudes and latitudes, once they are found
+
+    def along(self, dims: Mapping[int, str]) -> Variable:
+        """With these names for its axes. Those that are left out have one cell, and are dropped."""
+        return self._replace(
+            shape=tuple(self.shape[axis] for axis in dims),
+            read=partial(_read_squeezed, self.read, len(self.shape), tuple(dims)),
+            dims=tuple(dims.values()),
+            chunks=self.chunks and tuple(self.chunks[axis] for axis in dims),
+        )
+
+
+def _read_squeezed(read: Read, ndim: int, axes: tuple[int, ...], box: Box) -> np.ndarray:
+    sides = dict(zip(axes, box, strict=True))
+    return read(tuple(sides.get(at, slice(0, 1)) for at in range(ndim))).reshape(box_shape(box))
+
+
+class Container(NamedTuple):
+    variables: Mapping[str, Variable]  # by their paths, such as "forecast/heat"
+    groups: Mapping[str, Attributes]  # the root is ""
+
+    def find(self, name: str, user: str) -> str | None:
+        """The path of what `user` calls `name`: CF looks in its group, then in those above."""
+        group = posixpath.dirname(user)
+        while True:
+            path = posixpath.normpath(posixpath.join(group, name)).strip("/")
+            if path in self.variables:
+                return path
+            if not group:
+                return None
+            group = posixpath.dirname(group)
+
+    def named_by(self, path: str) -> list[str]:
+        """The variables that this one names: as its dimensions, or in `coordinates`."""
+        variable, group = self.variables[path], posixpath.dirname(path)
+        names = [*variable.dims, *text(variable.attrs, "coordinates").split()]
+        names += text(self.groups.get(group, {}), "coordinates").split()
+        found = dict.fromkeys(self.find(name, path) for name in names)
+        return [other for other in found if other and other != path]
+
+    def coordinates(self, path: str) -> list[str]:
+        """The paths of the variables that say where the cells of this one are."""
+        variable = self.variables[path]
+        sizes = set(zip(variable.dims, variable.shape, strict=False))
+
+        def fits(other: Variable) -> bool:
+            named = set(zip(other.dims, other.shape, strict=False))
+            return len(named) == len(other.shape) and named <= sizes
+
+        found = dict.fromkeys([*self.named_by(path), *variable.lon_lat])
+        return [other for other in found if fits(self.variables[other])]
+
+    def grid_mappings(self, path: str) -> list[str]:
+        names = grid_mapping.names(self.variables[path].attrs) or [grid_mapping.USUAL_NAME]
+        return [found for name in names if (found := self.find(name, path))]
+
+    def data_paths(self) -> list[str]:
+        """The arrays of numbers that do not merely describe another one."""
+        describing: set[str | None] = set()
+        for path, variable in self.variables.items():
+            named = (text(variable.attrs, key) for key in ("bounds", "climatology", "coordinates"))
+            describing.update(self.find(name, path) for name in " ".join(named).split())
+            describing.update(self.find(dim, path) for dim in variable.dims)
+            describing.update(self.grid_mappings(path))
+            describing.update(self.coordinates(path) if variable.dims else ())
+        paths = sorted(
+            path
+            for path, variable in self.variables.items()
+            if variable.shape and variable.dtype.kind in "biufc" and path not in describing
+        )
+        return [
+            path
+            for path in paths
+            if not geographic_direction(posixpath.basename(path), self.variables[path].attrs)
+        ] or paths
+
+
+def chosen(name: str, wanted: str | None, offered: list[str], others: list[str]) -> str:
+    """Which of the arrays `offered` in the file `name` to read. The `others` can be named too."""
+    if wanted is None and len(offered) == 1:
+        return offered[0]
+    if wanted is not None:
+        exact = posixpath.normpath(wanted).strip("/")
+        for spell in (str, _as_gdal, posixpath.basename, lambda p: _as_gdal(posixpath.basename(p))):
+            matches = {path for path in (*offered, *others) if spell(path) == exact}
+            if len(matches) == 1:
+                return matches.pop()
+    if not offered:
+        raise FileError(f"{name} holds no data array")
+    problem = "holds several arrays" if wanted is None else f"has no array {wanted!r}"
+    raise FileError(f"{name} {problem}; choose with --variable from {', '.join(offered)}")
+
+
+def read_coordinate(file: str, name: str, variable: Variable, box: Box) -> np.ndarray:
+    """Unpacked, with NaN for missing cells. The `box` may cut through chunks."""
+    outer = box
+    if variable.chunks and all(variable.shape):
+        sides = map(chunks_meeting, box, variable.chunks, variable.shape)
+        outer = tuple(slice(side[0].start, side[-1].stop) for side in sides)
+    with reading(file):
+        check_block(variable.chunks or (), variable.dtype)
+        inner: Any = (*within(box, outer), ...)  # the ellipsis keeps a scalar an array
+        stored = np.asarray(variable.read(outer))[inner]
+        return decoded(name, stored, variable.attrs)
+
+
+def _as_gdal(path: str) -> str:
+    return path.replace(" ", "_")
+
+
+@contextmanager
+def reading(name: str, suspicion: str = "") -> Iterator[None]:
+    """The libraries and their codecs report what they cannot read with errors of every type."""
+    with failing_to("read", name):
+        try:
+            yield
+        except (OSError, MemoryError, ImportError):
+            raise
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise OSError(f"{suspicion} ({cause})" if suspicion else cause) from error

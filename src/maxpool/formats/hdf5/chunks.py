@@ -1,0 +1,244 @@
+"""Code the chunks of NetCDF-4 and HDF5 on all threads. Their library serves one at a time.
+
+It still fetches the raw bytes, and reads whatever has other filters or is not as expected.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from importlib.util import find_spec
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ... import extras
+from ...boxes import Box, box_shape, chunks_meeting, whole_box, within
+from ...engine.policy import Route
+from ...handles import Handle, guard_forks, library_call
+from ...sources.source import Opening, Read
+from ...storage.location import open_file
+from ..containers.variables import Variable
+from ..deflate import deflated
+
+_DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for them
+COMMON_FILTERS = {_DEFLATE, _SHUFFLE, _FLETCHER32}
+# In the order of writing. NetCDF sums a chunk first, and h5py last.
+_PIPELINES = [
+    [*first, *shuffle, _DEFLATE, *last]
+    for shuffle in ([], [_SHUFFLE])
+    for first, last in (([], []), ([_FLETCHER32], []), ([], [_FLETCHER32]))
+]
+_CHECKSUM_BYTES = 4
+_LEAST_CHUNK_BYTES = 4096  # with less, Python takes longer over a chunk than zlib does
+_MOST_LISTED_CHUNKS = 50_000  # listing them takes a request for every few dozen
+_LEAST_COMPILED_BYTES = 16 << 20  # of a variable; NumPy unshuffles less before LLVM has loaded
+
+_this_thread = threading.local()
+
+
+def raw_handle(opening: Opening, path: str) -> Handle:
+    """For a NetCDF-4 file at `path`, whose own library gives no raw chunks. It opens when used."""
+    return opening.cleanup.enter_context(closing(Handle(partial(open_raw, path), serial=True)))
+
+
+def open_raw(path: Any, mode: str = "r") -> Any:
+    """Without a lock on the file: a forked child may still hold that of its last writer."""
+    return _h5py().File(path, mode, rdcc_nbytes=0, locking=None if mode == "r" else False)
+
+
+def encoded(cells: np.ndarray, chunks: Sequence[int]) -> bytes:
+    """One chunk, shuffled and deflated."""
+    whole = np.pad(
+        cells, [(0, size - held) for size, held in zip(chunks, cells.shape, strict=True)]
+    )
+    planes = np.ascontiguousarray(whole).reshape(-1, 1).view(np.uint8).T.copy()
+    return deflated(planes)
+
+
+@lru_cache
+def _h5py() -> Any:
+    with library_call():
+        h5py = extras.require("h5py", "reading compressed chunks")
+    guard_forks()
+    return h5py
+
+
+def _h5py_lock() -> Any:
+    """h5py 3.12 moves raw chunks without it, and crashes if another thread frees an object then."""
+    return _h5py()._objects.phil
+
+
+def write_raw(dataset: Any, chunk: Box, data: bytes) -> None:
+    with _h5py_lock():
+        dataset.id.write_direct_chunk(_corner(chunk), data)
+
+
+def with_parallel_decoding(
+    variable: Variable, handle: Handle, path: str, remote: str | None = None
+) -> Variable:
+    """`handle` gives the file in h5py, where the variable has this `path`.
+
+    The chunks of a `remote` file, given by its own path, are fetched together and outside h5py.
+    """
+    chunk_bytes = prod(variable.chunks or (0,)) * variable.dtype.itemsize
+    suits = (
+        variable.compressed and variable.dtype.char in "bBhHiIlLqQefd" and len(variable.shape) > 1
+    )
+    if not (suits and chunk_bytes >= _LEAST_CHUNK_BYTES and find_spec("h5py")):
+        return variable
+    assert variable.chunks
+    decoder = _Decoder(handle, path, variable.shape, variable.chunks, variable.dtype, variable.read)
+    if prod(variable.shape) <= _MOST_LISTED_CHUNKS * prod(variable.chunks):
+        decoder.remote = remote
+    return variable._replace(read=decoder)
+
+
+@dataclass
+class _Decoder:
+    handle: Handle
+    path: str
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...]
+    dtype: np.dtype
+    by_library: Read
+    filters: list[int] | None = None  # once known; empty if the library has to decode
+    remote: str | None = None
+    spans: dict[tuple[int, ...], tuple[int, int]] | None = None  # of its chunks, by their corners
+
+    def __call__(self, box: Box) -> np.ndarray:
+        """Each stage takes all chunks at once, or small ones would spend their time in Python."""
+        sides = list(map(chunks_meeting, box, self.chunks, self.shape))
+        parts = list(product(*sides))
+        with self.handle.use() as file:
+            dataset = file.get(self.path)
+            if self.filters is None:
+                self.filters = self._filters(dataset)
+                if self.remote and self.filters and not file.userblock_size:
+                    self.spans = _spans(dataset)
+            raws = (
+                [_raw(dataset, part) for part in parts] if self.filters and not self.spans else []
+            )
+        if self.remote and self.spans:
+            corners = map(_corner, parts)
+            raws = open_file(self.remote).ranges([self.spans.get(at, (0, 0)) for at in corners])
+        if not any(raws):
+            return self.by_library(box)
+        chunks, sound = self._decoded(raws, self.filters)
+        counts, ndim = [len(side) for side in sides], len(box)
+        interleaved = [axis + ndim * is_inner for axis in range(ndim) for is_inner in (0, 1)]
+        grid = chunks.reshape(*counts, *self.chunks).transpose(interleaved)
+        cells = grid.reshape(np.multiply(counts, self.chunks))[whole_box(box_shape(box))]
+        for part, is_sound in zip(parts, sound, strict=True):
+            if not is_sound:
+                cells[within(part, box)] = self.by_library(part)
+        return cells
+
+    def _filters(self, dataset: Any) -> list[int]:
+        """NetCDF may store a variable under another name, or shorter than it shows it."""
+        described = (getattr(dataset, key, None) for key in ("shape", "chunks", "dtype"))
+        if tuple(described) != (self.shape, self.chunks, self.dtype):
+            return []
+        options = dataset.id.get_create_plist()
+        listed = [options.get_filter(at) for at in range(options.get_nfilters())]
+        numbers = [number for number, *_ in listed]
+        is_usual = dataset.id.get_type() == _h5py().h5t.py_create(self.dtype)
+        is_usual &= all(v == (self.dtype.itemsize,) for n, _, v, _ in listed if n == _SHUFFLE)
+        return numbers if is_usual and numbers in _PIPELINES else []
+
+    def _decoded(
+        self, raws: list[bytes | None], filters: list[int]
+    ) -> tuple[np.ndarray, list[bool]]:
+        """A row of cells for each chunk, and whether it is sound."""
+        codecs = extras.require("imagecodecs", "reading compressed chunks")
+        width, size = self.dtype.itemsize, prod(self.chunks) * self.dtype.itemsize
+        shuffles, has_inner_sum = _SHUFFLE in filters and width > 1, filters[0] == _FLETCHER32
+        rows = np.empty((len(raws), size + _CHECKSUM_BYTES * has_inner_sum), np.uint8)
+        inflated = _scratch(rows.size).reshape(rows.shape) if shuffles else rows
+
+        def is_checked(data: Any) -> bool:
+            data = np.frombuffer(data, np.uint8)
+            stored = int.from_bytes(data[-_CHECKSUM_BYTES:], "little")
+            return codecs.h5checksum_fletcher32(data[:-_CHECKSUM_BYTES]) == stored
+
+        def inflate(raw: bytes | None, out: np.ndarray) -> bool:
+            if not raw or (filters[-1] == _FLETCHER32 and not is_checked(raw)):
+                return False
+            try:
+                length = len(codecs.deflate_decode(raw, out=out))
+            except (codecs.DeflateError, ValueError):
+                return False
+            if length != len(out):  # the library would make up the rest
+                raise OSError("a chunk is damaged: it has the wrong length")
+            return True
+
+        sound = list(map(inflate, raws, inflated))
+        if shuffles:
+            is_large = prod(self.shape) * width >= _LEAST_COMPILED_BYTES
+            (_route(width, *rows.shape) if is_large else partial(_unshuffle, width))(inflated, rows)
+        if has_inner_sum:
+            sound = [
+                is_sound and is_checked(row) for is_sound, row in zip(sound, rows, strict=True)
+            ]
+        return rows[:, :size].view(self.dtype), sound
+
+
+def _corner(chunk: Box) -> tuple[int, ...]:
+    """HDF5 names a chunk by its first cell."""
+    return tuple(side.start for side in chunk)
+
+
+def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
+    """Where the chunks lie that have passed through every filter."""
+    found: list[Any] = []
+    dataset.id.chunk_iter(found.append)
+    sound = (chunk for chunk in found if not chunk.filter_mask)
+    return {c.chunk_offset: (c.byte_offset, c.byte_offset + c.size) for c in sound}
+
+
+def _raw(dataset: Any, chunk: Box) -> bytes | None:
+    """None if it was never written, cannot be had, or has skipped a filter."""
+    try:
+        with _h5py_lock():
+            skipped, raw = dataset.id.read_direct_chunk(_corner(chunk))
+    except (RuntimeError, OSError, ValueError):
+        return None
+    return None if skipped else raw
+
+
+def _scratch(size: int) -> np.ndarray:
+    """This thread's own. Fresh memory would cost a page fault for every 4 kB."""
+    if len(getattr(_this_thread, "scratch", ())) < size:
+        _this_thread.scratch = np.empty(size, np.uint8)
+    return _this_thread.scratch[:size]
+
+
+def _unshuffle(width: int, shuffled: np.ndarray, out: np.ndarray, done: int = 0) -> None:
+    """Each row has its cells' first bytes, then their second, and so on, then any odd bytes."""
+    count = out.shape[1] // width
+    for at in range(width):
+        out[:, done * width + at : count * width : width] = shuffled[
+            :, at * count + done : (at + 1) * count
+        ]
+    out[:, count * width :] = shuffled[:, count * width :]
+
+
+@lru_cache(16)
+def _route(width: int, rows: int, length: int) -> Route:
+    def compile() -> Callable[[np.ndarray, np.ndarray], None]:
+        from ...engine.cpu import unshuffling
+
+        kernel, done = unshuffling.prepare(width, rows, length)
+
+        def run(shuffled: np.ndarray, out: np.ndarray) -> None:
+            kernel(shuffled, out)
+            _unshuffle(width, shuffled, out, done)
+
+        return run
+
+    return Route(None, compile, partial(_unshuffle, width))

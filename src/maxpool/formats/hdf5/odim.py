@@ -1,0 +1,48 @@
+"""ODIM, the weather radars' HDF5 layout: a `what` group beside or above an array describes it."""
+
+from __future__ import annotations
+
+import math
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...labels import projections
+from ...labels.attributes import Attributes, NotUnderstood, number, text
+from ...labels.georeferencing import Georeferencing
+
+_ARRAY = re.compile(r"dataset\d+/((data|quality)\d+/){0,2}data")
+_KEYS = ("quantity", "gain", "offset", "nodata", "undetect")
+
+
+def is_array(path: str) -> bool:
+    """Known by its path, since many files do not name their convention."""
+    return _ARRAY.fullmatch(path) is not None
+
+
+def attributes(path: str, groups: Mapping[str, Attributes]) -> dict[str, Any]:
+    """What the `what` groups say of the array at `path`. The nearest one counts."""
+    group, found = posixpath.dirname(path), dict[str, Any]()
+    while True:
+        what = groups.get(posixpath.join(group, "what"), {})
+        found = {key: what[key] for key in _KEYS if key in what} | found
+        if not group or "quality" in group:  # a quality field is not packed like its quantity
+            return found
+        group = posixpath.dirname(group)
+
+
+def georeferencing(
+    path: str, groups: Mapping[str, Attributes], shape: Sequence[int]
+) -> Georeferencing:
+    """Of an image or a composite, from the projection and the outer corners in `where`."""
+    where = {**groups.get("where", {}), **groups.get(f"{path.partition('/')[0]}/where", {})}
+    lons, lats = ([number(where, f"{at}_{way}") for at in ("LL", "UR")] for way in ("lon", "lat"))
+    if None in (*lons, *lats) or not text(where, "projdef") or "nbins" in where:
+        raise NotUnderstood("a polar scan, or no projection and corners")
+    crs = projections.parsed(text(where, "projdef"))
+    (left, right), (bottom, top) = projections.projected(crs, lons, lats)
+    width, height = (right - left) / shape[1], (top - bottom) / shape[0]
+    if not (0 < width < math.inf and 0 < height < math.inf):
+        raise NotUnderstood("corners that do not fit its projection")
+    return Georeferencing(crs.to_wkt(), (width, 0.0, left, 0.0, -height, top))

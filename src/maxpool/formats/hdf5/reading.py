@@ -1,0 +1,243 @@
+"""Read HDF5 files with h5py. Dimension scales are coordinates."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ... import extras
+from ...boxes import Box
+from ...handles import Handle, guard_forks, library_call
+from ...labels import packing
+from ...labels.attributes import NotUnderstood, text
+from ...labels.georeferencing import Georeferencing
+from ...sources.source import Opening, Read, Source
+from ...storage.location import REMOTE_MARK, Location, open_file
+from ..cf import with_map
+from ..containers.source import chosen_variable, layered_source
+from ..containers.variables import Container, Variable, reading
+from . import eos as hdf_eos
+from . import odim
+from .chunks import with_parallel_decoding
+
+guard_forks()
+
+_SUFFIXES = (".h5", ".hdf5", ".he5", ".hdf")
+BOOKKEEPING = {
+    *("CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"),
+    *("_NCProperties", "_Netcdf4Coordinates", "_Netcdf4Dimid", "_nc3_strict"),
+}
+_BARE_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
+# Bathymetry, KEA, S-100 and COSMO-SkyMed have their own ways to lay out and place a grid.
+_PRODUCT_MARKS = ("BAG_root", "BAND1", "productSpecification", "Mission ID")
+_COMPLEX_PARTS = (("r", "i"), ("re", "im"), ("real", "imag"))
+_EOS_STRUCTURE = "HDFEOS INFORMATION/StructMetadata"
+
+
+def dialect(location: Location) -> str | None:
+    """Which reader the file is for: "netcdf", "hdf5", or None for GDAL."""
+    with reading(location.name), library_call(serial=True), opened(location.path) as file:
+        if any(mark in file or mark in file.attrs for mark in _PRODUCT_MARKS):
+            return None
+        is_netcdf = "_NCProperties" in file.attrs and location.suffix not in _SUFFIXES
+        return "netcdf" if is_netcdf else "hdf5"
+
+
+def opened(path: str) -> Any:
+    return h5py.File(open_file(path) if REMOTE_MARK.search(path) else path, rdcc_nbytes=1 << 20)
+
+
+def _with_linked_files(opening: Opening) -> Opening:
+    """HDF5 follows links only between local files. So it is copied with those that it needs."""
+    from ...storage.remote import inputs
+
+    location, names = opening.location, set[str]()
+
+    def visit(path: str, link: Any) -> None:
+        if isinstance(link, h5py.ExternalLink):
+            names.add(link.filename)
+        elif isinstance(link, h5py.HardLink) and isinstance(item := file[path], h5py.Dataset):
+            names.update(
+                each.file_name for each in (item.is_virtual and item.virtual_sources()) or ()
+            )
+            if item.external:
+                raise OSError(f"{path} is stored in other files; download them all")
+
+    with reading(location.name), library_call(serial=True), opened(location.path) as file:
+        file.visititems_links(visit)
+    if not (linked := sorted(names - {"."})):
+        return opening
+    with reading(location.name):
+        if any(map(posixpath.dirname, linked)) or not all(inputs.beside(location, linked)):
+            raise OSError(f"it links to {', '.join(linked)}, not all beside it; download them all")
+    return opening._replace(location=inputs.copied(location, opening.cleanup, opening.note, linked))
+
+
+def open_hdf5(opening: Opening) -> Source:
+    opening = _with_linked_files(opening) if opening.location.kind == "object" else opening
+    handle = Handle(partial(opened, opening.location.path), serial=True)
+    opening.cleanup.callback(handle.close)
+    remote = opening.location.path if opening.location.kind == "object" else None
+    with reading(opening.location.name), handle.use() as file:
+        items = _items(file, opening)
+        groups = {p: _attributes(item) for p, item in items.items() if isinstance(item, h5py.Group)}
+        datasets = {p: item for p, item in items.items() if holds_cells(item)}
+        variables = {path: _variable(handle, path, item, remote) for path, item in datasets.items()}
+        files = dict.fromkeys(os.path.abspath(item.file.filename) for item in datasets.values())
+        structure = "".join(
+            _decoded(item[()]) for p, item in datasets.items() if p.startswith(_EOS_STRUCTURE)
+        )
+    container = Container(_described(variables, groups, hdf_eos.dimensions(structure)), groups)
+    path = chosen_variable(opening, container)
+    source = layered_source(opening, container, path)
+    source = source._replace(files=tuple(files) if opening.location.kind == "local" else ())
+    try:
+        if source.georeferencing is None and len(source.shape) > 1:
+            if _is_radar(path, groups) and len(source.shape) == 2:
+                return _placed(source, (0, 1), odim.georeferencing(path, groups, source.shape))
+            if hdf_eos.is_grid(path):
+                return _placed_by_gdal(opening, source, path)
+    except NotUnderstood as error:
+        opening.note(f"{source.name} has {error}, so it has no longitudes and latitudes")
+    return source
+
+
+def _items(file: Any, opening: Opening) -> dict[str, Any]:
+    """Every group and dataset under one of its names, and what lies around the one asked for."""
+    items, links = {"": file}, dict[str, Any]()
+    file.visititems(items.__setitem__)
+    file.visititems_links(links.__setitem__)
+    for path in (path for path, link in links.items() if isinstance(link, h5py.ExternalLink)):
+        if (item := file.get(path)) is None:
+            opening.note(
+                f"{opening.location.name} links {path} to {links[path].filename}, "
+                "which is not there"
+            )
+            continue
+        items[path] = item
+        if isinstance(item, h5py.Group):
+            item.visititems(lambda name, inner, at=path: items.__setitem__(f"{at}/{name}", inner))
+    path = posixpath.normpath(opening.variable or ".").strip("/")
+    while opening.variable and path in file and path not in ("", "."):  # links may lead there
+        path = posixpath.dirname(path)
+        members = file[path or "/"].items()
+        items |= {posixpath.join(path, name): item for name, item in members if item is not None}
+    return items
+
+
+def _described(
+    variables: dict[str, Variable], groups: Mapping[str, Any], eos: Mapping[str, tuple[str, ...]]
+) -> dict[str, Variable]:
+    """With what ODIM and HDF-EOS say of them elsewhere in the file."""
+    changed = {}
+    for path, variable in variables.items():
+        if len(eos.get(path, ())) == len(variable.shape) and not variable.dims:
+            changed[path] = variable._replace(dims=eos.get(path, ()))
+        elif _is_radar(path, groups) and len(variable.shape) == 2:
+            attrs = {**odim.attributes(path, groups), **variable.attrs}
+            attrs = packing.with_cf_names(attrs, is_odim=True)
+            changed[path] = variable._replace(dims=("y", "x"), attrs=attrs)
+    return variables | changed
+
+
+def _is_radar(path: str, groups: Mapping[str, Any]) -> bool:
+    return odim.is_array(path) and any(posixpath.basename(name) == "what" for name in groups)
+
+
+def _placed_by_gdal(opening: Opening, source: Source, path: str) -> Source:
+    """GDAL knows the projections of HDF-EOS grids."""
+    extras.require("rasterio", f"placing {source.name} on the map")
+    from ..rasters.metadata import read_georeferencing
+    from ..rasters.reading import gdal_path, handle_on, in_use
+
+    dims, place = source.dims, None
+    rows, cols = (dims.index(d) if d in dims else at for at, d in ((-2, "YDim"), (-1, "XDim")))
+    plane = rows % len(source.shape), cols % len(source.shape)
+    name = f'HDF5:"{gdal_path(opening)}"://{path.replace(" ", "_")}'
+    with suppress(OSError), in_use(source.name, handle_on(opening, name)) as dataset:
+        if dataset.shape == tuple(source.shape[axis] for axis in plane):
+            place = read_georeferencing(dataset)
+    if place is None or place.transform is None or place.crs is None:
+        raise NotUnderstood("an HDF-EOS grid that GDAL cannot place")
+    return _placed(source, plane, place)
+
+
+def _placed(source: Source, plane: tuple[int, int], place: Georeferencing) -> Source:
+    assert source.cf
+    placed = source._replace(map_axes=plane, georeferencing=place)
+    return placed._replace(cf=with_map(source.cf, placed))
+
+
+def holds_cells(dataset: Any) -> bool:
+    if not isinstance(dataset, h5py.Dataset):
+        return False
+    label = dataset.attrs.get("NAME") if dataset.is_scale else None
+    is_bare = isinstance(label, bytes) and label.startswith(_BARE_DIMENSION)
+    return dataset.shape is not None and not is_bare
+
+
+def _attributes(owner: Any) -> dict[str, Any]:
+    attrs = {}
+    for key in owner.attrs:
+        if key not in BOOKKEEPING:
+            with suppress(OSError, TypeError):  # of a type that the library does not read
+                attrs[key] = _decoded(owner.attrs[key])
+    return attrs
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.flat[0]
+    if isinstance(value, np.void) and _is_complex_pair(value.dtype):
+        value = value[0]  # a fill value, which is compared with the real part
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _variable(handle: Handle, path: str, dataset: Any, remote: str | None) -> Variable:
+    attrs = _attributes(dataset)
+    scales = [axis[0].name if len(axis) else None for axis in dataset.dims]
+    dims = [
+        posixpath.basename(scale) if scale else axis.label
+        for scale, axis in zip(scales, dataset.dims, strict=True)
+    ]
+    listed = [name.strip() for name in text(attrs, "DimensionNames").split(",")]  # as in GPM
+    dims = listed if not any(dims) and len(listed) == dataset.ndim else dims
+    if dataset.is_scale and dataset.ndim == 1:
+        dims = [posixpath.basename(path)]
+    elif any(scales):  # a scale may be in any group
+        attrs["coordinates"] = " ".join([*filter(None, scales), text(attrs, "coordinates")])
+    names = tuple(dim or f"dim_{i}" for i, dim in enumerate(dims)) if any(dims) else ()
+    read, compressed = partial(_read, handle, path), dataset.compression is not None
+    variable = Variable(
+        dataset.shape, dataset.dtype, read, names, attrs, dataset.chunks, compressed
+    )
+    if not _is_complex_pair(dataset.dtype):
+        return with_parallel_decoding(variable, handle, path, remote)
+    dtype = np.result_type(np.complex64, dataset.dtype[0])
+    return variable._replace(dtype=dtype, read=partial(_read_complex, read, dtype))
+
+
+def _is_complex_pair(dtype: np.dtype) -> bool:
+    """Such as two 16-bit floats, for which NumPy has no complex type."""
+    names = tuple(name.lower() for name in dtype.names or ())
+    return names in _COMPLEX_PARTS and dtype[0].kind == dtype[1].kind in "if"
+
+
+def _read_complex(read: Read, dtype: np.dtype, box: Box) -> np.ndarray:
+    pairs = read(box)
+    cells = np.empty(pairs.shape, dtype)
+    cells.real, cells.imag = (pairs[name] for name in pairs.dtype.names or ())
+    return cells
+
+
+def _read(handle: Handle, path: str, box: Box) -> np.ndarray:
+    with handle.use() as file:
+        dataset = file[path]
+        return (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[box]

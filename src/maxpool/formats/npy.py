@@ -1,0 +1,166 @@
+"""NumPy's `.npy` and `.npz` files, a box at a time. Mapping would count them whole as resident."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import struct
+import tempfile
+import tokenize
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from ..boxes import Box, Gathering, box_shape
+from ..geometry import row_major_steps
+from ..handles import Handle
+from ..reporting import FileError, Note, check_temporary_room, failing_to
+from ..sources.source import Opening, Result, Source, Write, contiguous_chunks, native_type
+from ..storage import writeback
+from ..storage.location import open_file
+from ..storage.publishing import check_room
+from .containers.variables import chosen, reading
+
+_MOST_JOINED_BYTES = 32 << 20
+_ZIP_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of a name and of an extra field
+
+
+def open_npy(opening: Opening) -> Source:
+    return _source(opening.location.name, partial(open_file, opening.location.path))
+
+
+def open_npz(opening: Opening) -> Source:
+    name, path = opening.location.name, opening.location.path
+    suspicion = "it is damaged, or no .npz file"
+    with reading(name, suspicion), open_file(path) as file, zipfile.ZipFile(file) as archive:
+        members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
+        member = members[chosen(name, opening.variable, list(members), [])]
+        file.seek(member.header_offset)
+        start = sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))) + file.tell()
+    if member.compress_type == zipfile.ZIP_STORED:
+        return _source(name, partial(open_file, path), start, member.file_size)
+    handle = opening.cleanup.enter_context(closing(Handle(partial(_unpacked, path, member), True)))
+    with reading(name):
+        return _source(name, handle.use, 0, member.file_size)
+
+
+def _unpacked(path: str, member: zipfile.ZipInfo) -> BinaryIO:
+    """A compressed array in a temporary file, to seek in it."""
+    check_temporary_room(member.file_size)
+    file = tempfile.TemporaryFile()  # noqa: SIM115 - its handle closes it
+    with open_file(path) as raw, zipfile.ZipFile(raw) as archive, archive.open(member) as packed:
+        shutil.copyfileobj(packed, file, 1 << 20)
+    return file
+
+
+def _source(name: str, opened: Callable, start: int = 0, length: int | None = None) -> Source:
+    """The array that takes up the file that is `opened`, or `length` bytes of it from `start`."""
+    with failing_to("read", name), opened() as file:
+        file.seek(start)
+        shape, fortran, stored = _read_header(file, name)
+        first = file.tell()
+        held = (file.seek(0, os.SEEK_END) if length is None else start + length) - first
+    dtype = native_type(stored, name)
+    if held < (needed := prod(shape) * stored.itemsize):
+        raise FileError(
+            f"{name} is truncated: shape {shape} needs {needed:,} bytes, and it has {held:,}"
+        )
+    chunks = contiguous_chunks(len(shape), dtype)[:: -1 if fortran else 1]
+    read = partial(_read, name, opened, first, shape, fortran, stored)
+    return Source(name, shape, dtype, read, chunks, fortran)
+
+
+def _read(
+    name: str,
+    opened: Callable,
+    start: int,
+    shape: tuple[int, ...],
+    fortran: bool,
+    stored: np.dtype,
+    box: Box,
+) -> np.ndarray:
+    order = slice(None, None, -1 if fortran else 1)
+    cells = np.empty(box_shape(box[order]), stored)
+    with failing_to("read", name), opened() as file:
+        read_box(file, start, shape[order], box[order], cells)
+    return (cells.T if fortran else cells).astype(stored.newbyteorder("="), copy=False)
+
+
+def read_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.ndarray) -> None:
+    """Fill `cells` from the row-major array of `shape` that lies in `file` from `start` on."""
+    if hasattr(file, "ranges"):  # a remote one, which fetches them together
+        runs = list(_runs(cells, box, shape))
+        contents = file.ranges([(start + at, start + at + len(run)) for at, run in runs])
+        for (_, run), content in zip(runs, contents, strict=True):
+            if len(content) < len(run):
+                raise OSError("it is truncated")
+            run[:] = content
+        return
+    for offset, run in _runs(cells, box, shape):
+        file.seek(start + offset)
+        if file.readinto(run) < len(run):
+            raise OSError("it is truncated")
+
+
+def write_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.ndarray) -> None:
+    """The inverse of `read_box`."""
+    for offset, run in _runs(np.ascontiguousarray(cells), box, shape):
+        file.seek(start + offset)
+        file.write(run)
+
+
+def _read_header(file: BinaryIO, path: str) -> tuple[tuple[int, ...], bool, np.dtype]:
+    try:
+        if npy_format.read_magic(file) == (1, 0):
+            header = npy_format.read_array_header_1_0(file)
+        else:
+            header = npy_format.read_array_header_2_0(file)
+        if min(header[0], default=0) < 0:
+            raise ValueError(f"its shape is {header[0]}")
+    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise FileError(f"{path} is not a valid .npy file: {cause}") from None
+    return header
+
+
+@contextmanager
+def npy_writer(path: Path, result: Result, chunks: Sequence[int], note: Note) -> Iterator[Write]:
+    """The result keeps its source's memory order, so that a tile is a few long writes."""
+    layers, shape = result.source.layer_shape, result.shape
+    fortran = result.source.fortran and layers is None
+    if layers is not None and result.plan.axes == result.source.plane:
+        shape = (*shape[: result.is_coords], *layers, *shape[-2:])
+    order = slice(None, None, -1 if fortran else 1)
+    # A write for each row of a narrow tile takes longer than pooling it, so tiles are joined.
+    stored, tile = result.shape[order], chunks[order]
+    joins = prod(tile[:-1]) * stored[-1] * result.dtype.itemsize <= _MOST_JOINED_BYTES
+    joins &= fortran == result.source.fortran  # tiles then come along the rows
+    rows = Gathering(stored, (*[None] * len(tile[:-1]), stored[-1] if joins else None))
+    check_room(path, prod(result.shape) * result.dtype.itemsize)
+    with writeback.created(path) as file:
+        header = {"descr": result.dtype.str, "fortran_order": fortran, "shape": shape}
+        npy_format.write_array_header_1_0(file, header)
+        start = file.tell()
+
+        def write(box: Box, values: np.ndarray) -> None:
+            for part, cells in rows.add(box[order], np.asarray(values.T if fortran else values)):
+                write_box(file, start, stored, part, cells)
+
+        yield write
+
+
+def _runs(cells: np.ndarray, box: Box, shape: tuple[int, ...]) -> Iterator[tuple[int, memoryview]]:
+    """The bytes of `cells`, in the pieces that are contiguous in the file, with their offsets."""
+    cut = max((i for i, size in enumerate(shape) if cells.shape[i] != size), default=0)
+    steps = [step * cells.itemsize for step in row_major_steps(shape)]
+    corner = sum(part.start * step for part, step in zip(box, steps, strict=True))
+    runs = cells.reshape(prod(cells.shape[:cut]), -1).view(np.uint8)
+    for at, run in zip(np.ndindex(cells.shape[:cut]), runs, strict=True):
+        yield corner + sum(i * step for i, step in zip(at, steps, strict=False)), run.data

@@ -1,0 +1,272 @@
+"""Microscope images: the names, units and pixel sizes of their axes, by OME and ImageJ."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..geometry import AdaptiveAxis, AnyAxis, Axis
+from ..labels import units
+from ..labels.attributes import Attributes, NotUnderstood, number, numbers, text
+from ..labels.coordinates import footprint
+
+_TYPES = {"t": "time", "time": "time", "c": "channel", "channel": "channel", "band": "channel"}
+_TYPES |= dict.fromkeys("zyx", "space")
+# Of a group in OME-Zarr 0.4. They describe its own images, so no output copies them.
+GROUP_ATTRIBUTES = ("omero", "plate", "well", "bioformats2raw.layout", "image-label")
+_DEFAULT_AXES = "tczyx"  # of OME-Zarr before 0.3
+# OME-Zarr's names for units, and OME-XML's symbols.
+_SYMBOLS = {
+    "angstrom": "Å",
+    "picometer": "pm",
+    "nanometer": "nm",
+    "micrometer": "µm",
+    "millimeter": "mm",
+    "centimeter": "cm",
+    "meter": "m",
+    "inch": "in",
+    "nanosecond": "ns",
+    "microsecond": "µs",
+    "millisecond": "ms",
+    "second": "s",
+    "minute": "min",
+    "hour": "h",
+    "day": "d",
+}
+_NAMES = {symbol: name for name, symbol in _SYMBOLS.items()}
+_NAMES |= dict.fromkeys(["um", "μm", "\\u00B5m", "micron", "microns"], "micrometer")
+_NAMES |= {"sec": "second", "msec": "millisecond", "hr": "hour"}
+_XML_SIZES = {
+    "x": ("PhysicalSizeX", "µm"),
+    "y": ("PhysicalSizeY", "µm"),
+    "z": ("PhysicalSizeZ", "µm"),
+    "time": ("TimeIncrement", "s"),
+}
+
+
+class Scale(NamedTuple):
+    """One axis of a microscope image."""
+
+    type: str | None = None  # "space", "time" or "channel"
+    size: float | None = None  # of a pixel or a step, if it is known
+    unit: str | None = None  # as OME-Zarr names it, such as "micrometer"
+    origin: float = 0.0  # the centre of the first pixel
+
+    @property
+    def metres(self) -> float | None:
+        unit = units.parse(self.unit or "")
+        return self.size * unit.size if self.size and unit else None
+
+    def pooled(self, axis: AnyAxis) -> Scale:
+        if self.size is None:
+            return self
+        start, length = footprint(axis)
+        origin = self.origin + self.size * (start + (length - 1) / 2)
+        return self._replace(size=self.size * length, origin=origin)
+
+
+class Microscopy(NamedTuple):
+    """What marks an array as a microscope image. It may name axes that a view has dropped."""
+
+    scales: Mapping[str, Scale]  # by the name of the axis
+    channels: tuple[str, ...] = ()  # their names
+    is_imagej: bool = False
+    samples: str | None = None  # "rgb" or "minisblack", if `band` holds the samples of a pixel
+    omero: Attributes | None = None  # OME-Zarr's colours and contrast for each channel
+
+    def scale(self, dim: str) -> Scale:
+        return self.scales.get(dim, Scale(_TYPES.get(dim.lower())))
+
+    def pooled(self, dims: Sequence[str], windows: Sequence[AnyAxis]) -> Microscopy:
+        along = dict(zip(dims, windows, strict=True))
+        scales = {dim: self.scale(dim).pooled(axis) for dim, axis in along.items()}
+        channels = [axis for dim, axis in along.items() if scales[dim].type == "channel"]
+        is_same = bool(channels) and channels[0].is_identity
+        return self._replace(
+            scales=scales,
+            channels=self.channels if is_same and channels[0].size == len(self.channels) else (),
+            omero=self.omero if is_same else None,
+        )
+
+    def unpooled(self, windows: Mapping[str, Axis]) -> Microscopy:
+        """The inverse of `pooled`, for these axes."""
+        scales = dict(self.scales)
+        for dim, axis in windows.items():
+            if size := self.scale(dim).size:
+                fine = self.scale(dim)._replace(size=size / axis.stride)
+                scales[dim] = fine._replace(origin=2 * fine.origin - fine.pooled(axis).origin)
+        return self._replace(scales=scales)
+
+    def at_level(self, full: Sequence[int], level: Sequence[int]) -> Microscopy:
+        """For a level of a pyramid, given its rows and columns and those at full resolution."""
+        scales = dict(self.scales)
+        for dim, whole, size in zip("yx", full, level, strict=True):
+            factor = round(whole / size)  # an odd length is rounded, one way or the other
+            is_even = factor and abs(whole / factor - size) < 1
+            axis = (
+                Axis(whole, size, factor, factor)
+                if is_even
+                else AdaptiveAxis(whole, size, whole, size)
+            )
+            scales[dim] = self.scale(dim).pooled(axis)
+        return self._replace(scales=scales)
+
+    def only(self, dims: Sequence[str]) -> Microscopy:
+        """For a choice of layers, which need not be evenly spaced."""
+        return Microscopy({dim: self.scale(dim) for dim in dims}, is_imagej=self.is_imagej)
+
+
+def symbol(unit: str) -> str:
+    return _SYMBOLS.get(unit, unit)
+
+
+def _scale(dim: str, size: float | None, unit: str) -> Scale:
+    is_known = size is not None and size > 0
+    name = _NAMES.get(unit, unit) if is_known and unit not in ("", "pixel", "pixels") else None
+    return Scale(_TYPES[dim], size if is_known else None, name)
+
+
+def from_xml(xml: str) -> list[tuple[str, Microscopy]]:
+    """The name and the axes of each image in OME-XML."""
+    from xml.etree import ElementTree  # every command imports this module
+
+    images = []
+    for image in ElementTree.fromstring(xml).iterfind("{*}Image"):
+        for pixels in image.iterfind("{*}Pixels"):
+            scales = {
+                dim: _scale(dim, number(pixels.attrib, key), pixels.get(f"{key}Unit", unit))
+                for dim, (key, unit) in _XML_SIZES.items()
+            }
+            names = tuple(channel.get("Name", "") for channel in pixels.iterfind("{*}Channel"))
+            images.append((image.get("Name", ""), Microscopy(scales, names if all(names) else ())))
+    return images
+
+
+def to_xml_attributes(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
+    """Attributes of OME-XML's Pixels. `dims` has the image's own names for x, y, z and time."""
+    attrs: dict[str, Any] = {}
+    for role, (key, _) in _XML_SIZES.items():
+        scale = image.scale(dims.get(role, ""))
+        if scale.size and scale.unit:
+            attrs |= {key: scale.size, f"{key}Unit": symbol(scale.unit)}
+    return attrs
+
+
+def tiff_resolution(x: Scale, y: Scale) -> list[float]:
+    """Pixels per centimetre; empty if that is not known, or is more than TIFF's fractions hold."""
+    sizes = [scale.metres or 0 for scale in (x, y)]
+    return [0.01 / size for size in sizes] if all(1e-11 < size < 1e7 for size in sizes) else []
+
+
+def from_imagej(described: Attributes, resolution: Sequence[float] | None) -> Microscopy:
+    """From ImageJ's description, and the TIFF's pixels per unit along x and y."""
+    unit = text(described, "unit")
+    x, y = (1 / count if count else None for count in resolution or (0, 0))
+    is_calibrated = bool(unit) or (x, y) != (1, 1)
+    scales = {
+        "x": _scale("x", x if is_calibrated else None, unit),
+        "y": _scale("y", y if is_calibrated else None, text(described, "yunit") or unit),
+        # ImageJ leaves a spacing of 1 out.
+        "z": _scale(
+            "z", number(described, "spacing", 1 if unit else None), text(described, "zunit") or unit
+        ),
+        "time": _scale("time", number(described, "finterval"), text(described, "tunit") or "s"),
+    }
+    return Microscopy(scales, is_imagej=True)
+
+
+def to_imagej(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
+    """The inverse of `from_imagej`, but for the resolution. `dims` is as for OME-XML."""
+    x, y, z, time = (image.scale(dims.get(role, "")) for role in ("x", "y", "z", "time"))
+    named = {"unit": x.unit, "tunit": time.unit}
+    named |= {
+        key: scale.unit for key, scale in (("yunit", y), ("zunit", z)) if scale.unit != x.unit
+    }
+    spelled = {
+        "micrometer": "um",
+        "second": "sec",
+        "inch": "inch",
+        "microsecond": "us",
+        "angstrom": "angstrom",
+    }
+    described = {key: spelled.get(unit, symbol(unit)) for key, unit in named.items() if unit}
+    sizes = {"spacing": z.size, "finterval": time.size}
+    return described | {key: size for key, size in sizes.items() if size}
+
+
+def levels(group: Attributes) -> list[str]:
+    """The paths of the arrays of an OME-Zarr image, the finest first; none for another group."""
+    return [level["path"] for image in _multiscales(group) for level in image["datasets"]]
+
+
+def from_multiscales(group: Attributes, path: str, ndim: int) -> tuple[tuple[str, ...], Microscopy]:
+    """The names of the axes, and their scales, of one of the `levels`."""
+    image, level = next(
+        (image, level)
+        for image in _multiscales(group)
+        for level in image["datasets"]
+        if level["path"] == path
+    )
+    try:
+        axes = [{"name": a} if isinstance(a, str) else a for a in image.get("axes", _DEFAULT_AXES)]
+        scales = [Scale(a.get("type", _TYPES.get(a["name"])), None, a.get("unit")) for a in axes]
+        for owner in (level, image):
+            for step in owner.get("coordinateTransformations", ()):
+                scales = _transformed(scales, step)
+        dims = tuple(str(axis["name"]) for axis in axes)
+        if len(set(dims)) != ndim or len(dims) != ndim:
+            raise ValueError(f"they name {len(dims)} axes for an array of {ndim}")
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise NotUnderstood(f"multiscales that are not understood ({error})") from None
+    omero = given if isinstance(given := _ome(group).get("omero"), dict) else None
+    channels = (omero or {}).get("channels") or ()
+    names = tuple(text(channel, "label") for channel in channels if isinstance(channel, dict))
+    by_name = dict(zip(dims, scales, strict=True))
+    return dims, Microscopy(by_name, names if all(names) else (), omero=omero)
+
+
+def to_multiscales(
+    dims: Sequence[str], levels: Mapping[str, Microscopy], zarr_format: int
+) -> dict[str, Any]:
+    """The attributes of a group with these `levels`, by their paths: OME-Zarr 0.4 or 0.5."""
+    first = next(iter(levels.values()))
+    axes = [{"name": d, "type": first.scale(d).type, "unit": first.scale(d).unit} for d in dims]
+    datasets = []
+    for path, level in levels.items():
+        scales = [level.scale(dim) for dim in dims]
+        steps = [{"type": "scale", "scale": [scale.size or 1.0 for scale in scales]}]
+        if any(scale.origin for scale in scales):
+            steps.append({"type": "translation", "translation": [s.origin for s in scales]})
+        datasets.append({"path": path, "coordinateTransformations": steps})
+    image = {"axes": [{k: v for k, v in a.items() if v} for a in axes], "datasets": datasets}
+    omero = {"omero": first.omero} if first.omero else {}
+    if zarr_format == 2:
+        return {"multiscales": [{"version": "0.4", **image}], **omero}
+    return {"ome": {"version": "0.5", "multiscales": [image], **omero}}
+
+
+def _ome(group: Attributes) -> Attributes:
+    return group["ome"] if isinstance(group.get("ome"), dict) else group
+
+
+def _multiscales(group: Attributes) -> list[dict[str, Any]]:
+    images = _ome(group).get("multiscales")
+    return [
+        image
+        for image in (images if isinstance(images, list) else ())
+        if isinstance(image, dict)
+        and isinstance(image.get("datasets"), list)
+        and all(isinstance(level, dict) and text(level, "path") for level in image["datasets"])
+    ]
+
+
+def _transformed(scales: list[Scale], step: Attributes) -> list[Scale]:
+    kind = step["type"]
+    if kind == "identity":
+        return scales
+    if kind not in ("scale", "translation"):
+        raise ValueError(f"a transformation of the type {kind!r}")
+    pairs = zip(scales, numbers(step, kind), strict=True)
+    if kind == "translation":
+        return [scale._replace(origin=scale.origin + by) for scale, by in pairs]
+    return [s._replace(size=(s.size or 1) * by, origin=s.origin * by) for s, by in pairs]

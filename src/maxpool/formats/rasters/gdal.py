@@ -1,0 +1,129 @@
+"""GDAL's settings, and its failures as exceptions."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio._err import CPLE_BaseError
+from rasterio.env import get_gdal_config, set_gdal_config
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import MemoryFile
+from rasterio.windows import Window
+
+from ... import settings
+from ...boxes import Box
+from ...handles import guard_forks, library_call
+from ...urls import scrubbed
+
+guard_forks()
+
+FAILURES = (RasterioError, CPLE_BaseError)
+
+_SETTINGS = {
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # a truncated JPEG is only a warning
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # this shortcut misses a truncated PNG
+    "GDAL_MAX_RAW_BLOCK_CACHE_SIZE": 1 << 28,  # all the remote blocks of a tile come together
+    # For the URLs that GDAL fetches by itself. Only its serial requests are tried again.
+    "GDAL_HTTP_MULTIRANGE": "SERIAL",
+    "GDAL_HTTP_MAX_RETRY": 5,
+    "GDAL_HTTP_RETRY_DELAY": 0.1,
+    "GDAL_HTTP_CONNECTTIMEOUT": 5,
+    "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
+    "GDAL_HTTP_LOW_SPEED_TIME": 15,
+}
+# The default cache, 5% of the machine, would fill with blocks that are read only once.
+_CACHE_BYTES_A_THREAD = 8 << 20
+
+
+@contextmanager
+def checked() -> Iterator[None]:
+    """Apply maxpool's settings around a use of GDAL, and raise its failure as an OSError."""
+    options = {
+        key: value for key, value in (_SETTINGS | _endpoint()).items() if key not in os.environ
+    }
+    try:
+        with library_call(), _small_cache, rasterio.Env(**options):
+            yield
+    except FAILURES as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        said = _one_line(str(cause))
+        raise OSError(said) from (None if "://" in said else error)  # which may hold a secret
+
+
+class _SmallCache:
+    """The cache's size belongs to the whole process, so the last thread to leave restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._before = threading.Lock(), 0, 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before = get_gdal_config("GDAL_CACHEMAX")
+                if "GDAL_CACHEMAX" not in os.environ:
+                    threads = max(settings.default_threads(), 2)
+                    set_gdal_config("GDAL_CACHEMAX", threads * _CACHE_BYTES_A_THREAD)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                set_gdal_config("GDAL_CACHEMAX", self._before)
+
+
+_small_cache = _SmallCache()
+
+
+def _one_line(message: str) -> str:
+    return scrubbed(" ".join(message.split()))
+
+
+def _endpoint() -> dict[str, object]:
+    """GDAL before 3.11 has only its own spelling of AWS_ENDPOINT_URL."""
+    scheme, _, host = os.environ.get("AWS_ENDPOINT_URL", "").rstrip("/").rpartition("://")
+    own = {"AWS_S3_ENDPOINT": host, "AWS_HTTPS": scheme != "http", "AWS_VIRTUAL_HOSTING": False}
+    return own if host else {}
+
+
+def open_raster(path: str | Path, mode: str = "r", **options: object) -> rasterio.DatasetReader:
+    # catch_warnings is not safe on threads, and a plain picture is as welcome as a map.
+    warnings.simplefilter("ignore", NotGeoreferencedWarning)
+    return rasterio.open(path, mode, **options)
+
+
+@contextmanager
+def in_memory() -> Iterator[tuple[str, dict[str, bytes]]]:
+    """A name for GDAL to write to, and afterwards the bytes of that file and of its sidecars.
+
+    GDAL never writes to a disk, since it reports a full one only on standard error, or not at all.
+    """
+    folder, written = os.urandom(8).hex(), dict[str, bytes]()
+    with library_call(), ExitStack() as stack:
+        files = {
+            ending: stack.enter_context(MemoryFile(dirname=folder, filename=f"out{ending}"))
+            for ending in ("", ".aux.xml", ".msk")
+        }
+        with checked():
+            yield files[""].name, written
+        for ending, file in files.items():
+            if file.exists() and len(file):
+                written[ending] = bytes(file.getbuffer())
+
+
+def numpy_type(name: str) -> np.dtype:
+    """The type that rasterio reads a band of the named type as."""
+    return np.dtype("complex64" if name == "complex_int16" else name)
+
+
+def window(box: Box) -> Window:
+    return Window.from_slices(*box[-2:])

@@ -1,0 +1,125 @@
+"""Write a microscope image as ImageJ or OME-TIFF: a page for each plane, and a true pixel size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
+
+import numpy as np
+
+from ... import extras
+from ...boxes import Box
+from ...sources.source import Result, Write, is_complex, storable
+from ...storage.publishing import check_room
+from .. import ome
+from ..npy import write_box
+from ..ome import Microscopy
+from .geotiff import Profile
+
+_GDAL_METADATA, _GDAL_NODATA = 42112, 42113
+_IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
+_LARGEST_CLASSIC_BYTES = 2**32 - 2**28  # of cells, which leaves room for the pages' directories
+
+
+def can_hold(result: Result, profile: Profile) -> bool:
+    source, metadata = result.source, profile.metadata
+    is_upright = source.map_axes == (len(source.shape) - 2, len(source.shape) - 1)
+    is_plain = not (metadata.alpha or source.scales_differ or is_complex(result.dtype))
+    return is_upright and is_plain and result.dtype.name not in ("int64", "uint64")
+
+
+@contextmanager
+def create(path: Path, result: Result, profile: Profile) -> Iterator[Write]:
+    """tifffile lays out the file, uncompressed and in one piece, and the boxes are filled in."""
+    tifffile, source = extras.require("tifffile", "a microscope image"), result.source
+    assert source.microscopy
+    image = source.microscopy.pooled(source.dims, result.plan.every_axis)
+    dtype, order = storable(result.dtype), list(range(len(result.shape)))
+    letters = [_letter(image, dim, tifffile.TIFF.AXES_CODES) for dim in source.dims[:-2]]
+    if image.is_imagej and source.dims[0] == "page":
+        letters[0] = "Z"  # as ImageJ opens a stack that names no axes
+    letters += "YX"
+    is_whole = source.dims[-3:-2] == ("band",) and result.plan.every_axis[-3].is_identity
+    if samples := image.samples if is_whole else None:
+        letters[-3] = "S"
+        order.append(order.pop(-3))
+    axes, shape = "".join(letters[at] for at in order), tuple(result.shape[at] for at in order)
+    size = prod(shape) * dtype.itemsize
+    is_imagej = (
+        image.is_imagej
+        and not path.stem.lower().endswith(".ome")
+        and dtype.name in (["uint8"] if samples else _IMAGEJ_TYPES)
+        and (not samples or (samples, shape[-1]) == ("rgb", 3))
+        and axes == "".join(letter for letter in "TZCYXS" if letter in axes)
+        and size < _LARGEST_CLASSIC_BYTES
+    )
+    roles = {"X": "x", "Y": "y", "Z": "z", "T": "time"}
+    dims = {roles[key]: dim for key, dim in zip(letters, source.dims, strict=True) if key in roles}
+    options = _as_imagej(image, dims) if is_imagej else _as_ome(image, dims)
+    options["metadata"]["axes"] = axes
+    if (palette := profile.metadata.palette) and dtype == np.uint8:
+        colours = [palette.get(index, (0, 0, 0))[:3] for index in range(256)]
+        options["colormap"] = np.array(colours, np.uint16).T * 257
+    if samples:
+        extra = shape[-1] - (3 if samples == "rgb" else 1)
+        options |= {"planarconfig": "contig", "extrasamples": ["unspecified"] * extra}
+    check_room(path, size)
+    start, _ = tifffile.imwrite(
+        path,
+        shape=shape,
+        dtype=dtype,
+        photometric=samples or (None if "colormap" in options else "minisblack"),
+        bigtiff=size >= _LARGEST_CLASSIC_BYTES,
+        extratags=_gdal_tags(profile),
+        returnoffset=True,
+        **options,
+    )
+    with open(path, "r+b") as file:
+
+        def write(box: Box, values: np.ndarray) -> None:
+            cells = np.asarray(values, dtype).transpose(order)
+            write_box(file, start, shape, tuple(box[at] for at in order), cells)
+
+        yield write
+
+
+def _letter(image: Microscopy, dim: str, codes: dict[str, str]) -> str:
+    """tifffile's code for an axis before the rows. OME keeps other kinds in an annotation."""
+    letter = {"time": "T", "channel": "C"}.get(image.scale(dim).type or "", codes.get(dim, "Q"))
+    return "Z" if dim.lower() == "z" else letter if letter in "TCAPRHE" and dim != "band" else "Q"
+
+
+def _as_imagej(image: Microscopy, dims: dict[str, str]) -> dict[str, Any]:
+    resolution = tuple(1 / (image.scale(dims[way]).size or 1) for way in "xy")
+    return {"imagej": True, "resolution": resolution, "metadata": ome.to_imagej(image, dims)}
+
+
+def _as_ome(image: Microscopy, dims: dict[str, str]) -> dict[str, Any]:
+    options: dict[str, Any] = {"ome": True, "metadata": ome.to_xml_attributes(image, dims)}
+    if image.channels:
+        options["metadata"]["Channel"] = {"Name": list(image.channels)}
+    if resolution := ome.tiff_resolution(*(image.scale(dims[way]) for way in "xy")):
+        options |= {"resolution": resolution, "resolutionunit": "CENTIMETER"}
+    return options
+
+
+def _gdal_tags(profile: Profile) -> list[tuple[Any, ...]]:
+    """Nodata, scale, unit and the file's own tags, where GDAL keeps them."""
+    root, band = ElementTree.Element("GDALMetadata"), profile.metadata.bands[0]
+    for name, text in profile.metadata.tags.get(None, {}).items():
+        if not name.startswith("TIFFTAG_"):
+            # GDAL escapes each value twice.
+            ElementTree.SubElement(root, "Item", name=name).text = escape(text)
+    roles = {"scale": band.scale, "offset": band.offset, "unittype": band.unit}
+    for role, value in roles.items():
+        if value != {"scale": 1, "offset": 0}.get(role) and value != "":
+            item = ElementTree.SubElement(root, "Item", name=role.upper(), sample="0", role=role)
+            item.text = str(value)
+    texts = {_GDAL_METADATA: ElementTree.tostring(root, "utf-8")} if len(root) else {}
+    texts |= {} if profile.nodata is None else {_GDAL_NODATA: str(profile.nodata).encode()}
+    return [(code, "s", 0, text, code == _GDAL_METADATA) for code, text in texts.items()]

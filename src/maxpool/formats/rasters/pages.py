@@ -1,0 +1,231 @@
+"""Which pages of a TIFF form an array, along which axes, as tifffile reads its metadata."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from itertools import accumulate
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import extras
+from ...reporting import FileError, check_length
+from ...sources.source import Opening
+from ...storage.location import open_file
+from .. import ome
+from ..containers.variables import chosen, reading
+from ..ome import Microscopy
+
+# Pages that differ in these do not stack: place, GDAL's nodata value, and its scale and offset.
+_MEANING_TAGS, _GDAL_METADATA = (33550, 33922, 34264, 42113), 42112
+_AXIS_NAMES = {"T": "time", "Z": "z", "C": "channel"}
+_OME_AXIS_NAMES = {"A": "angle", "P": "phase", "R": "tile", "H": "lifetime", "E": "wavelength"}
+_RESOLUTION_UNITS = {2: "inch", 3: "cm"}
+_METADATA_FILE = re.compile(r'<(?:\w+:)?BinaryOnly\b[^>]*\bMetadataFile="([^"]+)"')
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it would print its remarks
+
+
+class Page(NamedTuple):
+    path: str
+    directory: int  # where in the file it is described
+    start: int | None  # where its cells are, if they can be read without decoding
+
+
+class Pages(NamedTuple):
+    pages: list[Page | None]  # None for a plane that is described, but not there
+    dtype: np.dtype  # in the file's byte order
+    is_interleaved: bool
+    axes: dict[str, int]  # that the pages are laid along; empty for a single one
+    starts_the_file: bool = False
+    has_colours: bool = True  # False if the samples of a pixel are described as another axis
+    microscopy: Microscopy | None = None
+
+    @property
+    def first(self) -> Page:
+        return next(filter(None, self.pages))
+
+
+def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
+    """None for a single page that tifffile cannot read, which GDAL is left to judge."""
+    name, variable, note = opening.location.name, opening.variable, opening.note
+    tifffile = extras.require("tifffile", f"reading {name}")
+    try:
+        # Micro-Manager's own index would join the stage positions, which OME keeps apart.
+        with (
+            reading(name),
+            open_file(path) as raw,
+            tifffile.TiffFile(raw, is_mmstack=False) as file,
+        ):
+            if file.is_ome and (found := _of_ome(opening, file, tifffile)):
+                return found
+            groups = _groups(opening, file, path)
+    except FileError:
+        with open_file(path) as raw:
+            if is_paged or variable or re.search(rb"ImageJ|<OME", raw.read(1024)):
+                raise
+        return None
+    if variable is not None and not is_paged:
+        raise FileError(f"{name} has no named variables")
+    if variable is None and len(groups) > 1:
+        others = ", ".join(list(groups)[1:])
+        note(f"{name} has pages of another shape or place, which are not read: --variable {others}")
+    return groups[chosen(name, variable or "page1", list(groups), [])]
+
+
+def _of_ome(opening: Opening, file: Any, tifffile: Any) -> Pages | None:
+    """One level of one series. The OME-XML may be in a companion file, or in a sister TIFF."""
+    name, path = opening.location.name, Path(file.filehandle.path)
+    if not (elsewhere := _METADATA_FILE.search(file.ome_metadata)):
+        return _of_series(opening, file)
+    other = path.with_name(Path(elsewhere[1]).name)
+    if not other.is_file():
+        opening.note(f"{name} is described by {other.name}, which is not there; it is read alone")
+        return None
+    is_tiff = other.suffix.lower() in (".tif", ".tiff", ".tf2", ".tf8", ".btf")
+    options = {} if is_tiff else {"omexml": other.read_text("utf-8")}
+    with tifffile.TiffFile(other if is_tiff else path, is_mmstack=False, **options) as whole:
+        found = _of_series(opening, whole)
+    return found and found._replace(starts_the_file=False)
+
+
+def _of_series(opening: Opening, file: Any) -> Pages | None:
+    name, every = opening.location.name, [found for found in file.series if found.kind == "ome"]
+    if not every:
+        opening.note(
+            f"the OME-XML of {name} does not match its pages, so they are read as they lie"
+        )
+        return None
+    number, depth = _chosen_level(opening, every)
+    series, level = every[number], every[number].levels[depth]
+    key, pages = level.keyframe, list(map(_ome_page, level.pages))
+    leading = list(zip(level.axes, level.shape, strict=True))[: level.ndim - key.ndim]
+    names = _AXIS_NAMES | _OME_AXIS_NAMES
+    axes = {names.get(letter, f"axis{at}"): size for at, (letter, size) in enumerate(leading)}
+    if prod(axes.values()) != len(pages):
+        raise OSError(f"its OME-XML has the shape {level.shape}, which its pages do not fill")
+    if absent := pages.count(None):
+        opening.note(
+            f"{absent:,} of the {len(pages):,} planes that {name} describes are not there, and are "
+            "taken as missing; are its sister files beside it?"
+        )
+    images = ome.from_xml(file.ome_metadata)
+    named = [image for title, image in images if title == series.name]
+    image = (
+        images[number][1] if len(images) == len(every) else named[0] if len(named) == 1 else None
+    )
+    image = (image or Microscopy({})).at_level(series.keyframe.shaped[2:4], key.shaped[2:4])
+    dtype = np.dtype(key.dtype).newbyteorder(key.parent.byteorder)
+    group = Pages(pages, dtype, key.shaped[-1] > 1, axes, microscopy=image)
+    is_first = group.first[:2] == (file.filehandle.path, file.pages.first.offset)
+    return group._replace(starts_the_file=is_first)
+
+
+def _chosen_level(opening: Opening, every: list[Any]) -> tuple[int, int]:
+    """A series has its name or number, as in 1, and a level of it a number, as in 1/2."""
+    titles = [series.name for series in every]
+    are_usable = len(set(titles)) == len(titles) and all(
+        re.fullmatch(r"\D[\w.-]*", t) for t in titles
+    )
+    found: dict[str, tuple[int, int]] = {}
+    offered: list[str] = []
+    for number, series in enumerate(every):
+        own = [str(number), *([series.name] if titles.count(series.name) == 1 else [])]
+        offered.append(own[-1] if are_usable else own[0])
+        found = {f"page{series.keyframe.index + 1}": (number, 0), **found}
+        for title in reversed(own):
+            found |= {f"{title}/{depth}": (number, depth) for depth in range(len(series.levels))}
+            found[title] = number, 0
+    if len(every) == 1:
+        offered = [str(depth) for depth in range(len(every[0].levels))]
+        found |= {title: (0, depth) for depth, title in enumerate(offered)}
+    wanted = opening.variable or ("0" if len(every) == 1 else None)
+    if wanted not in found:
+        problem = f"holds {len(every)} series" if wanted is None else f"has no array {wanted!r}"
+        choices = ", ".join(offered)
+        raise FileError(f"{opening.location.name} {problem}; choose with --variable from {choices}")
+    return found[wanted or ""]
+
+
+def _ome_page(frame: Any) -> Page | None:
+    if frame is None:
+        return None
+    starts, key = frame.dataoffsets, frame.keyframe
+    is_whole = tuple(starts) == tuple(accumulate(frame.databytecounts[:-1], initial=starts[0]))
+    is_raw = key.is_final and is_whole and frame.parent.byteorder == key.parent.byteorder
+    return Page(
+        os.fspath(frame.parent.filehandle.path), frame.offset, starts[0] if is_raw else None
+    )
+
+
+def _groups(opening: Opening, file: Any, path: str) -> dict[str, Pages]:
+    """The pages that are alike, each set named after its first. Overviews and masks are skipped."""
+    alike: dict[tuple[Any, ...], tuple[str, Pages]] = {}
+    meanings: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+    for number, page in enumerate(file.pages, 1):
+        if number > 1 and (page.is_reduced or page.is_mask):
+            continue
+        page = page.aspage()
+        shape = page.shaped, page.dtype
+        meaning = _meaning(page)  # a page without these tags takes those of the first of its shape
+        key = shape, meaning if any(meaning) else meanings.get(shape, meaning)
+        meanings.setdefault(shape, meaning)
+        dtype = np.dtype(page.dtype).newbyteorder(file.byteorder)
+        new = f"page{number}", Pages([], dtype, page.shaped[-1] > 1, {}, number == 1)
+        start, depth = page.dataoffsets[0] if page.is_final else None, page.imagedepth
+        if start is None and depth > 1:
+            raise OSError("its pages are compressed volumes; save it with one page for each plane")
+        planes = _planes(path, page, start, depth, page.nbytes // depth)
+        alike.setdefault(key, new)[1].pages.extend(planes)
+    groups = dict(alike.values())
+    for group in groups.values():
+        group.axes.update({"page": len(group.pages)} if len(group.pages) > 1 else {})
+    # Following a description takes a second pass, and tifffile's own mostly has nothing to add.
+    says_more = any(key in (file.pages.first.shaped_description or "") for key in ("axes", "trunc"))
+    if file.is_imagej or file.is_stk or says_more:
+        groups["page1"] = _as_described(opening, file, path, groups["page1"])
+    return groups
+
+
+def _planes(path: str, page: Any, start: int | None, count: int, size: int) -> list[Page | None]:
+    starts = [None] if start is None else range(start, start + count * size, size)
+    return [Page(path, page.offset, at) for at in starts]
+
+
+def _meaning(page: Any) -> tuple[Any, ...]:
+    items = page.tags.valueof(_GDAL_METADATA, "").split("<Item")
+    packing = tuple(item for item in items if 'role="scale"' in item or 'role="offset"' in item)
+    return *(page.tags.valueof(code) for code in _MEANING_TAGS), packing
+
+
+def _as_described(opening: Opening, file: Any, path: str, group: Pages) -> Pages:
+    """With the axes of a hyperstack, and the planes that lie behind a single page."""
+    page = file.pages.first
+    planes = (file.imagej_metadata or {}).get("images", 1) if len(group.pages) == 1 else 0
+    if planes > 1 and page.is_final and page.samplesperpixel == 1:
+        check_length(file.filehandle.size, page.dataoffsets[0] + planes * page.nbytes)
+    series = file.series[0]
+    if series.is_truncated:
+        pages = _planes(path, page, series.dataoffset, series.size // page.size, page.nbytes)
+        group = group._replace(pages=pages, axes={"page": len(pages)})
+    leading = series.ndim - page.ndim
+    letters, sizes = series.axes[:leading], series.shape[:leading]
+    if leading > 0 and prod(sizes) == len(group.pages) and set(letters) <= _AXIS_NAMES.keys():
+        group = group._replace(
+            axes=dict(zip(map(_AXIS_NAMES.__getitem__, letters), sizes, strict=True))
+        )
+    if "Y" in series.axes and series.axes.find("Y", max(leading, 0)) < 0:
+        opening.note(
+            f"{opening.location.name} names its axes {series.axes}, but its pages are not rows "
+            "and columns of them; they are read as they lie"
+        )
+    if file.is_imagej:
+        has_resolution = "XResolution" in page.tags
+        unit = _RESOLUTION_UNITS.get(page.tags.valueof("ResolutionUnit"), "")
+        described = {"unit": unit, **file.imagej_metadata}
+        image = ome.from_imagej(described, page.resolution if has_resolution else None)
+        group = group._replace(microscopy=image)
+    return group._replace(has_colours="S" in series.axes or "Y" not in series.axes)

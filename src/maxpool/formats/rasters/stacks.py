@@ -1,0 +1,113 @@
+"""The pages of a TIFF as a source. `pages` finds them and their axes; GDAL decodes them."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ...boxes import Box, box_shape
+from ...handles import Handle
+from ...reporting import FileError, failing_to
+from ...sources.chunks import SharedChunks
+from ...sources.source import Opening, Source, contiguous_chunks
+from ...storage.location import open_file
+from ..metadata import Band, Metadata
+from ..npy import read_box
+from . import gdal
+from .pages import Page, Pages, chosen_pages
+from .reading import Reader, handle_on, raster_source
+
+
+def open_pages(opening: Opening, path: str, handle: Handle, *, is_paged: bool) -> Source:
+    """`handle` is GDAL's on the first page, and `is_paged` says that it has seen several."""
+    group = chosen_pages(opening, path, is_paged)
+    if group is None:
+        return raster_source(opening, handle)[0]
+    if not group.starts_the_file:
+        handle = handle_on(opening, _page_name(group.first))
+    if not group.has_colours:  # then no band is alpha
+        opening = opening._replace(bands=range(1, 1 << 16))
+    source, reader = raster_source(opening, handle)
+    files = dict.fromkeys([*source.files, *(page.path for page in group.pages if page)])
+    microscopy = None if source.is_georeferenced else group.microscopy
+    if microscopy and source.metadata and "band" in source.dims:
+        microscopy = microscopy._replace(samples="rgb" if source.metadata.is_rgb else "minisblack")
+    source = source._replace(files=tuple(files), microscopy=microscopy)
+    return _stack(opening, source, reader, group) if group.axes else source
+
+
+def _page_name(page: Page) -> str:
+    return f"GTIFF_DIR:off:{page.directory}:{page.path}"
+
+
+def _stack(opening: Opening, first: Source, reader: Reader, group: Pages) -> Source:
+    """The axes of the pages, then those of the first page, which says what the cells mean."""
+    if first.scales_differ:
+        raise FileError(f"the bands of {first.name} differ in scale, so its pages do not stack")
+    assert first.metadata and first.chunks
+    leading, count = tuple(group.axes.values()), len(group.pages)
+    shape, ones = (*leading, *first.shape), (1,) * len(leading)
+    masked = first.masked or None in group.pages
+    bands = [Band(None, band.unit, band.scale, band.offset) for band in first.metadata.layers]
+    tags = {k: v for k, v in first.metadata.tags.get(None, {}).items() if "TIFFTAG" not in k}
+    read: Any = partial(_read_raw, first, group)
+    chunks = (*ones, *first.shape[:-2], *contiguous_chunks(2, first.dtype))
+    if masked or reader.tolerant or not all(page and page.start for page in group.pages):
+        chunks = (*ones, *first.chunks)
+        read = SharedChunks(partial(_decode, reader, group), shape, chunks)
+        opening.cleanup.callback(read.close)
+    return first._replace(
+        shape=shape,
+        read=read,
+        chunks=chunks,
+        masked=masked,
+        read_alpha=None,
+        packing=first.packing[:1],
+        dims=(*group.axes, *first.dims),
+        map_axes=(len(shape) - 2, len(shape) - 1),
+        band_numbers=(),
+        layer_shape=(count, *first.shape[:-2]),
+        metadata=Metadata(tuple(bands) * count, {None: tags} if tags else {}),
+        storage=first.storage._replace(has_mask=False, masks_differ=masked),
+    )
+
+
+def _pages_in(group: Pages, box: Box) -> tuple[list[Any], Box]:
+    """The pages that `box` meets, and the box within each of them."""
+    sizes = tuple(group.axes.values())
+    numbers = np.ravel_multi_index(np.mgrid[box[: len(sizes)]], sizes).ravel()
+    return [group.pages[number] for number in numbers], box[len(sizes) :]
+
+
+def _read_raw(first: Source, group: Pages, box: Box) -> np.ndarray:
+    (pages, inner), shape = _pages_in(group, box), first.shape
+    if group.is_interleaved:
+        shape, inner = (*shape[1:], shape[0]), (*inner[1:], inner[0])
+    cells = np.empty((len(pages), *box_shape(inner)), group.dtype)
+    for path, planes in groupby(zip(pages, cells, strict=True), lambda pair: pair[0].path):
+        with failing_to("read", first.name), open_file(path) as file:
+            for page, plane in planes:
+                read_box(file, page.start, shape, inner, plane)
+    cells = cells.astype(first.dtype, copy=False)
+    return (np.moveaxis(cells, -1, 1) if group.is_interleaved else cells).reshape(box_shape(box))
+
+
+def _decode(reader: Reader, group: Pages, box: Box) -> np.ndarray:
+    pages, inner = _pages_in(group, box)
+
+    def plane(page: Page | None) -> np.ndarray:
+        if page is None:
+            return np.ma.MaskedArray(np.zeros(box_shape(inner), reader.dtype), True)
+        if page == group.first:
+            return reader(inner)
+        with closing(Handle(partial(gdal.open_raster, _page_name(page)))) as handle:
+            return replace(reader, handle=handle)(inner)
+
+    planes = list(map(plane, pages))
+    join = np.ma.stack if any(map(np.ma.isMaskedArray, planes)) else np.stack
+    return join(planes).reshape(box_shape(box))

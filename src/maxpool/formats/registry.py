@@ -1,0 +1,313 @@
+"""One row for each format: how it is recognised, opened and created, and what it can hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from numbers import Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import dtypes, extras
+from ..arguments import Ints
+from ..handles import library_call
+from ..reporting import FileError, ForkedError, Note, UsageError, ignore
+from ..sources.source import Opening, Source, Write, Writer, check_cells, is_complex
+from ..sources.views.bands import upright
+from ..storage.location import STANDARD_STREAM, Location, is_remote, unpacked_name
+from ..storage.packed import unpacked
+from ..storage.publishing import Outputs
+from . import signatures
+from .nodata import Holds
+from .reopening import reopening
+
+
+def _lazy(module: str, function: str, *needs: str) -> Callable[..., Any]:
+    """A function in `formats`, imported when it is called. It `needs` a package, for a purpose."""
+
+    def call(*arguments: Any) -> Any:
+        with library_call():  # a fork in mid-import would leave the child half a module
+            if needs:
+                extras.require(*needs)
+            found = getattr(import_module(f"{__package__}.{module}"), function)
+        return found(*arguments)
+
+    return call
+
+
+def _stage_file(location: Location, outputs: Outputs) -> Path:
+    return outputs.stage(location.name)
+
+
+class Format(NamedTuple):
+    suffixes: tuple[str, ...]
+    open: Callable[[Opening], Source] | None = None
+    recognises: Callable[[Location], bool] | None = None  # by default, by the suffix
+    options: tuple[str, ...] = ("variable",)  # those of `Opening` that it heeds, besides nodata
+    needs_copy: bool = False  # whether its library reads only local files
+
+    create: Writer | None = None
+    # As `create`, for a list of results, one for each level. It gives a `Write` for each.
+    create_pyramid: Callable[..., AbstractContextManager[list[Write]]] | None = None
+    stage: Callable[[Location, Outputs], Any] = _stage_file
+    check_published: Callable[[Location, Source, Note], None] | None = None
+    holds: Holds = Holds()
+    holds_positions: bool = False  # whether it serves for --coords, --offsets and --which
+    is_raster: bool = False  # whether it has rows, columns and bands only
+    is_text: bool = False  # then it spells a missing cell, and is read into memory
+    is_chunked: bool = False  # whether its `Write` works on any thread, and on a Dask worker
+
+
+def _is_zarr(location: Location) -> bool:
+    """Without the zarr package, a store of another name is left to GDAL."""
+    return location.suffix == ".zarr" or bool(signatures.is_zarr(location) and find_spec("zarr"))
+
+
+def _hdf5_dialect(location: Location) -> str | None:
+    """None for what is not HDF5, or is a product that GDAL knows better."""
+    if not signatures.is_hdf5(location):
+        return None
+    if location.suffix.startswith(".nc"):
+        return "netcdf"
+    return _lazy("hdf5.reading", "dialect", "h5py", f"reading {location.name}")(location)
+
+
+def _is_netcdf(location: Location) -> bool:
+    return signatures.is_classic_netcdf(location) or _hdf5_dialect(location) == "netcdf"
+
+
+def _is_plain_hdf5(location: Location) -> bool:
+    return _hdf5_dialect(location) == "hdf5"
+
+
+def _is_anything(location: Location) -> bool:
+    return True
+
+
+def _table(suffix: str) -> Format:
+    create = partial(_lazy("tables.files", "table_writer"), suffix)
+    opener = _lazy("tables.files", "open_table")
+    return Format((suffix,), opener, None, ("skip_rows",), True, create, is_text=True)
+
+
+def _raster(module: str, function: str) -> Callable[..., Any]:
+    return _lazy(f"rasters.{module}", function, "rasterio", "a raster")
+
+
+_RASTER_HOLDS = Holds(
+    nodata=True,
+    mask=True,
+    packing=True,
+    largest_nodata=2**53 - 1,  # rasterio passes it as a float
+    is_tolerant=True,
+)
+_RASTER: dict[str, Any] = {
+    "stage": _raster("sidecars", "stage_raster"),
+    "check_published": _raster("sidecars", "note_world_file"),
+    "is_raster": True,
+}
+PNG = Format(
+    (".png",),
+    create=_raster("writing", "png_writer"),
+    holds=_RASTER_HOLDS._replace(widest_integer=2),
+    **_RASTER,
+)
+
+# An input has the first format that recognises it.
+FORMATS = [
+    *map(_table, (STANDARD_STREAM, ".txt", ".csv", ".tsv")),
+    Format(
+        (".npy",),
+        _lazy("npy", "open_npy"),
+        options=(),
+        create=_lazy("npy", "npy_writer"),
+        holds_positions=True,
+    ),
+    Format((".npz",), _lazy("npy", "open_npz")),
+    Format(
+        (".zarr",),
+        _lazy("zarr.reading", "open_zarr", "zarr", "a Zarr store"),
+        _is_zarr,
+        create=_lazy("zarr.writing", "zarr_writer", "zarr", "a Zarr store"),
+        create_pyramid=_lazy("zarr.pyramids", "pyramid_writer", "zarr", "a Zarr store"),
+        stage=_lazy("zarr.writing", "stage_store", "zarr", "a Zarr store"),
+        holds=Holds(nodata=True, packing=True),
+        holds_positions=True,
+        is_chunked=True,
+    ),
+    Format(
+        (".nc",),
+        _lazy("netcdf.reading", "open_netcdf", "netCDF4", "a NetCDF file"),
+        _is_netcdf,
+        create=_lazy("netcdf.writing", "netcdf_writer", "netCDF4", "a NetCDF file"),
+        stage=_lazy("rasters.sidecars", "stage_raster"),
+        holds=Holds(
+            nodata=True,
+            packing=True,
+            default_fill=_lazy("netcdf.writing", "hidden_value", "netCDF4", "a NetCDF file"),
+        ),
+        holds_positions=True,
+    ),
+    Format((), _lazy("hdf5.reading", "open_hdf5", "h5py", "an HDF5 file"), _is_plain_hdf5),
+    Format(
+        (".tif", ".tiff"),
+        create=_raster("writing", "geotiff_writer"),
+        create_pyramid=_raster("writing", "cog_writer"),
+        holds=_RASTER_HOLDS,
+        holds_positions=True,
+        **_RASTER,
+    ),
+    PNG,
+    Format((), _raster("opening", "open_raster"), _is_anything),
+]
+
+
+def input_format(location: Location) -> Format:
+    return next(
+        row
+        for row in FORMATS
+        if row.open
+        and (row.recognises(location) if row.recognises else location.suffix in row.suffixes)
+    )
+
+
+def format_named(location: Location, serves: Callable[[Format], object]) -> Format | None:
+    """The format that the extension names, if it is among those that `serves` accepts."""
+    return next((row for row in filter(serves, FORMATS) if location.suffix in row.suffixes), None)
+
+
+def output_format(argument: str, location: Location, serves: Callable[[Format], object]) -> Format:
+    """The same, or an error that names the `argument` and the extensions that it may have."""
+    rows = list(filter(serves, FORMATS))
+    return rows[location.choose(argument, [row.suffixes for row in rows])]
+
+
+@contextmanager
+def open_source(
+    name: str,
+    note: Note,
+    *,
+    nodata: float | None = None,
+    variable: str | None = None,
+    skip_rows: int = 0,
+    bands: Ints | None = None,
+    any_size: bool = False,
+    own_axes: bool = False,
+    versions: Any = None,
+) -> Iterator[Source]:
+    """A map's rows and columns come last, unless the file's `own_axes` are wanted.
+
+    `bands` are those that the job will pick. If an alpha band is among them, it is read as data.
+    A worker gives the `versions` of the remote objects that the command has seen.
+    """
+    if nodata is not None and not isinstance(nodata, Real):
+        raise UsageError(f"nodata must be a number, not {nodata!r}")
+    options: dict[str, Any] = {
+        "nodata": nodata,
+        "variable": variable,
+        "skip_rows": skip_rows,
+        "bands": bands,
+    }
+    with ExitStack() as cleanup, ExitStack() as opening_only:
+        location, site = _reached(Location.parse(name), cleanup, note, versions)
+        name, guard = location.name, site.guard if site else ExitStack
+        opening_only.enter_context(guard())
+        location = _unpacked(location, cleanup, note)
+        row = input_format(location)
+        if location.kind == "object" and row.needs_copy:
+            location = _remote_inputs(name).copied(location, cleanup, note)
+        if variable is not None and "variable" not in row.options:
+            raise UsageError(f"--variable does not apply to {name}, which holds one array")
+        if skip_rows and "skip_rows" not in row.options:
+            raise UsageError(f"--skip-rows applies to tables, and {name} is not one")
+        assert row.open
+        variable, named = (
+            location.variable or variable,
+            [] if bands is None else np.ravel(bands).tolist(),
+        )
+        opening = Opening(location, note, cleanup, variable, nodata, skip_rows, named)
+        try:
+            source = row.open(opening)
+        except TypeError as error:  # of the cells, which for a file is bad data
+            raise ValueError(str(error)) from None
+        if not any_size:
+            check_cells(f"{name} claims", source.shape)
+        if not source.shape or 0 in source.shape:
+            raise FileError(f"{name} has shape {source.shape}, so there is nothing to pool")
+        real = np.dtype(float) if is_complex(source.dtype) else source.dtype
+        if dtypes.checked_nodata(real, nodata) is not None:
+            source = source._replace(nodata=nodata)
+        if is_complex(source.dtype):
+            note(f"{name} holds complex samples, which are compared by magnitude")
+        source = source._replace(files=_files(location, site, source.files))
+        ndim = len(source.shape)
+        if own_axes:
+            source = source._replace(layer_shape=None)
+        elif source.map_axes not in (None, (ndim - 2, ndim - 1)):
+            stored, source = ", ".join(source.dims), upright(source)
+            note(f"{name} has the axes ({stored}), which are seen as ({', '.join(source.dims)})")
+        opening_only.close()
+        if site or location.archive:
+            options |= {"any_size": True, "own_axes": own_axes, "versions": site and site.versions}
+            source = reopening(source, partial(open_source, name, ignore, **options), guard)
+        yield source
+
+
+@contextmanager
+def local_file(name: str, note: Note, sisters: Sequence[str] = ()) -> Iterator[Location]:
+    """For a library that reads only local files: a URL is copied, with the `sisters` beside it."""
+    with ExitStack() as cleanup:
+        if (location := Location.parse(name)).url:
+            inputs = _remote_inputs(location.name)
+            location = inputs.reached(location, cleanup, note, None)[0]
+            location = inputs.copied(location, cleanup, note, sisters)
+        yield location
+
+
+def _remote_inputs(name: str) -> Any:
+    with library_call():
+        extras.require("obstore", f"reading {name}")
+        return import_module("maxpool.storage.remote.inputs")
+
+
+def _reached(location: Location, cleanup: ExitStack, note: Note, versions: Any) -> tuple[Any, Any]:
+    """The location to read, and for a URL its `Site`. Without obstore, GDAL fetches a raster."""
+    if location.url:
+        try:
+            return _remote_inputs(location.name).reached(location, cleanup, note, versions)
+        except (extras.MissingExtraError, ForkedError):
+            if input_format(location) is not FORMATS[-1] or _is_packed(location):
+                raise
+    if location.kind == "remote" and is_remote(location.files):
+        location = _raster("own_client", "copied_if_need_be")(location, cleanup, note)
+    return location, None
+
+
+def _is_packed(location: Location) -> bool:
+    return unpacked_name(location.file_name) != location.file_name
+
+
+def _unpacked(location: Location, cleanup: ExitStack, note: Note) -> Location:
+    if location.kind == "object" and _is_packed(location):
+        inputs = _remote_inputs(location.name)
+        location = inputs.copied(
+            location, cleanup, note, inputs.sidecar_names(location, every=True)
+        )
+    return unpacked(location, cleanup)
+
+
+def _files(location: Location, site: Any, found: Sequence[str]) -> tuple[str, ...]:
+    """Temporary copies are left out. A made-up path stays, as the way to its site."""
+    if location.archive:
+        folder = Path(location.path).parent.resolve()
+        found = [
+            str(real) for file in found if folder not in (real := Path(file).resolve()).parents
+        ]
+    if site:
+        found = [*(site.url_of(f).name if site.mark in f else f for f in found), site.path]
+    return tuple(dict.fromkeys([*location.files, *found]))

@@ -1,0 +1,310 @@
+"""From rows of cells to an array: at NumPy's speed where they are clean, else cell by cell."""
+
+from __future__ import annotations
+
+import warnings
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...reporting import Note
+from ...tasks import LARGEST_EXACT_FLOAT
+from . import spellings
+from .lines import Lines
+from .problems import MalformedError, check_cells, place, quoted
+from .separators import filled_width, is_bare, is_white, split
+from .spellings import Kind, plain
+
+
+class Read(Enum):
+    """What the caller wants of the numbers."""
+
+    WITH_GAPS = "as EXACT, but cells may be missing"
+    EXACT = "integers if all are written so, else float64"
+    FLOATS = "float64"
+    WHOLE = "integers, however they are written"
+
+
+class Body(NamedTuple):
+    """The rows of a table that hold its numbers."""
+
+    lines: Lines
+    separator: str
+    has_labels: bool = False
+    named_width: int = 0  # columns with a name in the header count even if they are empty
+
+    def cells(self, text: str) -> list[str]:
+        cells = split(text, self.separator)
+        if self.has_labels and is_white(self.separator):  # a label may be several words
+            words = 0
+            while words < len(cells) - 1 and spellings.kind(cells[words]) is Kind.WORDS:
+                words += 1
+            if words > 1:
+                cells[:words] = [" ".join(cells[:words])]
+        return cells
+
+    def numbered_cells(self, holding: str) -> Iterator[tuple[int, int, str]]:
+        """Line, column and text of the cells, labels apart, with one of the given characters."""
+        for line, text in self.lines:
+            if any(character in text for character in holding):
+                for column, cell in enumerate(self.cells(text), 1):
+                    if column > self.has_labels and any(map(cell.__contains__, holding)):
+                        yield line, column, cell
+
+
+class _NotIntegersError(Exception):
+    """The table has to be read as floats."""
+
+
+def to_array(body: Body, read: Read, note: Note) -> np.ndarray:
+    """The numbers of at least one row. Missing cells are NaN among floats, else masked."""
+    body = body._replace(lines=_without_blanks(body))
+    check_cells("the table", len(body.lines) * filled_width(body.cells(body.lines.texts[0])))
+    mark = _decimal_mark(body, note)
+    values = _read_clean(body, mark, read)
+    if values is None:
+        values = _Untidy(body, mark, read).to_array(note)
+    if values.dtype.kind == "f":
+        _check_large_values(values, body, mark, read)
+    return values
+
+
+def _without_blanks(body: Body) -> Lines:
+    """A line of tabs is a row of empty cells only if it has a tab between every two columns."""
+    tabs = max(body.lines.texts[0].rstrip().count("\t"), 1) if body.separator == "\t" else np.inf
+    return body.lines.where([not t.isspace() or t.count("\t") >= tabs for t in body.lines.texts])
+
+
+def _decimal_mark(body: Body, note: Note) -> str:
+    """The first cell that is a number with only one of the two marks decides for all."""
+    inside_cells = '"' if body.separator == "," else ","
+    if body.separator != ";" and not any(inside_cells in text for text in body.lines.texts):
+        return "."
+    doubtful: dict[str, str] = {}
+    for line, column, cell in body.numbered_cells(holding=".,"):
+        with_point, with_comma = plain(cell, "."), plain(cell, ",")
+        if with_point and with_comma:
+            where = f"{place(line, column)}: {quoted(cell)}"
+            doubtful.setdefault("," if "," in cell else ".", where)
+        elif with_point or with_comma:
+            return "." if with_point else ","
+    # Semicolons separate where the comma is the decimal mark, and points may then group.
+    if body.separator == ";" and len(doubtful) == 1:
+        [(mark, where)] = doubtful.items()
+        note(f"{where} is read as a decimal fraction, not as thousands")
+        return mark
+    if "," in doubtful:
+        raise ValueError(
+            f"{doubtful[',']} is ambiguous: its comma may mark decimals or thousands, and no "
+            "other cell says which; save the table with decimal points and no thousands marks"
+        )
+    return "."
+
+
+def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
+    """The array, if edits to whole lines leave nothing but numbers in ASCII."""
+    if body.has_labels:
+        return None
+    texts = body.lines.texts
+    if texts[0].startswith('"'):
+        texts = [_without_quotes(text, body.separator) for text in texts]
+    if not all(map(str.isascii, texts)):
+        texts = [text.replace("−", "-") for text in texts]
+        if not all(map(str.isascii, texts)):
+            return None
+    if mark == ",":
+        if body.separator == "," or any("." in text for text in texts):
+            return None
+        texts = [text.replace(",", ".") for text in texts]
+    delimiter = None if is_white(body.separator) else body.separator
+    dtypes = {Read.FLOATS: "d", Read.WHOLE: "q"}.get(read, "qd")
+    for dtype in dtypes:
+        with suppress(ValueError, DeprecationWarning), warnings.catch_warnings():
+            warnings.simplefilter("error")  # old NumPy only warns as it cuts 1.5 to an integer
+            values = np.loadtxt(texts, np.dtype(dtype).str, None, delimiter, ndmin=2)
+            may_be_integers = len(dtypes) > 1 and dtype == "d" and _has_no_fraction(texts)
+            return None if may_be_integers else values
+    return None
+
+
+def _without_quotes(text: str, separator: str) -> str:
+    """Drop the quotes if they stand around every cell, and no cell holds a separator."""
+    between = f'"{separator}"'
+    if text[0] == text[-1] == '"' and text.count(between) == text.count(separator):
+        inner = text[1:-1].replace(between, separator)
+        if inner.strip() and not is_white(separator):
+            return inner
+    return text
+
+
+def _has_no_fraction(texts: list[str]) -> bool:
+    """True of integers that failed as int64 because they are too large, or have NaN among them."""
+    return not any(character in text for text in texts for character in ".eE")
+
+
+class _Untidy:
+    """Reads any spelling, and names the first cell that is wrong."""
+
+    def __init__(self, body: Body, mark: str, read: Read) -> None:
+        self.body, self.mark, self.read = body, mark, read
+        self.width = _common_width(body)
+        check_cells("the table", len(body.lines) * self.width)
+        self.gaps = array("q")
+        self.notes: dict[str, str] = {}  # the first of each topic
+
+    def to_array(self, note: Note) -> np.ndarray:
+        values = None
+        if self.read is Read.WHOLE:
+            values = self._fill("q", _whole)
+        elif self.read is not Read.FLOATS:
+            with suppress(_NotIntegersError, OverflowError):
+                try:
+                    values = self._fill("q", int)
+                except OverflowError:
+                    values = self._fill("Q", int)
+        if values is None or len(self.gaps) == values.size:
+            values = self._fill("d", float)
+        for message in self.notes.values():
+            note(message)
+        if not self.gaps:
+            return values
+        missing = np.zeros(values.shape, bool)
+        missing.flat[np.frombuffer(self.gaps, np.int64)] = True
+        if missing[:, 0].all():
+            note(f"column {1 + self.body.has_labels} is empty, and is read as missing cells")
+        if values.dtype.kind == "f":
+            values[missing] = np.nan
+            return values
+        return np.ma.MaskedArray(values, missing)
+
+    def _fill(self, code: str, convert: Callable[[str], Any]) -> np.ndarray:
+        first = int(self.body.has_labels)
+        numbers = array(code)
+        self.gaps = array("q")
+        quick: Callable[[str], Any] = float if code == "d" else int
+        for line, text in self.body.lines:
+            if is_bare(text):
+                self._note("bare", f"line {line} has only separators; its cells count as missing")
+                cells = [""] * (self.width - first)
+            else:
+                cells = self.body.cells(text)[first : self.width]
+            # Python's own parsers agree with `plain` on such cells, and are far quicker.
+            joined = "".join(cells)
+            is_simple = joined.isascii() and "_" not in joined
+            is_simple = is_simple and (self.mark == "." or "." not in joined)
+            for column, cell in enumerate(cells, first + 1):
+                if is_simple:
+                    try:
+                        numbers.append(quick(cell.replace(",", ".") if self.mark == "," else cell))
+                        continue
+                    except ValueError:
+                        pass
+                    except OverflowError:
+                        if self.read is not Read.WHOLE:
+                            raise
+                number = self._number(line, column, cell, convert)
+                if number is None:
+                    self.gaps.append(len(numbers))
+                numbers.append(0 if number is None else number)
+        dtype = np.dtype(np.dtype(code).str)
+        return np.frombuffer(numbers, dtype).reshape(len(self.body.lines), self.width - first)
+
+    def _number(self, line: int, column: int, cell: str, convert: Callable[[str], Any]) -> Any:
+        """A cell's value, or None if it is missing."""
+        if spellings.is_missing(cell):
+            what = quoted(cell) if cell.strip() else "an empty cell"
+            if self.read is not Read.WITH_GAPS:
+                raise MalformedError(line, column, f"{what} stands where a number is needed")
+            if cell.strip():
+                self._note("missing", f"{place(line, column)}: {what} is read as a missing cell")
+            return None
+        number = plain(cell, self.mark)
+        if number is None:
+            raise MalformedError(line, column, self._fault(line, cell))
+        if len(number) < len(cell.strip()) and "thousands" not in self.notes:
+            self._note("thousands", f"{place(line, column)}: {quoted(cell)} is read as {number}")
+        try:
+            return convert(number)
+        except ValueError as error:
+            if self.read is Read.WHOLE:
+                raise MalformedError(line, column, f"{quoted(cell)} {error}") from None
+            if self.read is Read.WITH_GAPS and number.lower().endswith("nan"):
+                return None
+            raise _NotIntegersError from None
+
+    def _fault(self, line: int, cell: str) -> str:
+        if spellings.kind(cell) is Kind.NUMBER:
+            name = "point" if self.mark == "." else "comma"
+            return f"{quoted(cell)} does not fit the decimal {name} of the other cells"
+        if cell.count('"') % 2:
+            return f"{quoted(cell)} has a quote that is not closed"
+        return f"{quoted(cell)} is not a number"
+
+    def _note(self, topic: str, message: str) -> None:
+        self.notes.setdefault(topic, message)
+
+
+def _whole(number: str) -> int:
+    from decimal import Decimal  # a float would round 1.00000000000000000001 to a whole number
+
+    if not abs(float(number)) < LARGEST_EXACT_FLOAT:
+        raise ValueError("is out of range")
+    try:
+        if (exact := Decimal(number)) == int(float(number)):
+            return int(exact)
+    except ArithmeticError:  # an exponent of dozens of digits
+        pass
+    raise ValueError("is not a whole number")
+
+
+def _common_width(body: Body) -> int:
+    """The number of columns. Rows may differ in their trailing separators, and in nothing else."""
+    widest, widest_line = 0, 0
+    shortest, shortest_line = np.inf, 0
+    for line, text in body.lines:
+        if is_bare(text):
+            continue
+        cells = body.cells(text)
+        if (filled := filled_width(cells)) > widest:
+            widest, widest_line = filled, line
+        if len(cells) < shortest:
+            shortest, shortest_line = len(cells), line
+        if shortest < widest:
+            other, expected = (
+                (widest_line, widest) if line == shortest_line else (shortest_line, int(shortest))
+            )
+            found = filled if line == widest_line else len(cells)
+            raise MalformedError(
+                line,
+                min(found, expected) + 1,
+                f"the row {quoted(text)} has {found} cell{'s' * (found != 1)}, "
+                f"but line {other} has {expected}",
+            )
+    if widest <= body.has_labels:
+        raise MalformedError(body.lines.numbers[0], 1, "the rows hold no numbers")
+    return max(widest, int(min(body.named_width, shortest)))
+
+
+def _check_large_values(values: np.ndarray, body: Body, mark: str, read: Read) -> None:
+    """Refuse what float64 would change unseen: the digits of an integer, or 1e999."""
+    limit = np.inf if read is Read.FLOATS else LARGEST_EXACT_FLOAT
+    if -limit < values.min() and values.max() < limit:
+        return
+    large = np.abs(values) >= limit
+    for row in np.flatnonzero(large.any(axis=1)).tolist():
+        line, cells = body.lines.numbers[row], body.cells(body.lines.texts[row])
+        for index in np.flatnonzero(large[row]).tolist():
+            column = index + 1 + body.has_labels
+            cell = cells[column - 1]
+            number = plain(cell, mark) or ""
+            if read is not Read.FLOATS and spellings.is_integer(number):
+                cause = "cannot be kept exact: no 64-bit type holds it and the other cells"
+            elif np.isinf(values[row, index]) and "inf" not in number.lower():
+                cause = "is too large for a 64-bit float"
+            else:
+                continue
+            raise MalformedError(line, column, f"{quoted(cell)} {cause}")

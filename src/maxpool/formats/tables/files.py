@@ -1,0 +1,52 @@
+"""A table as the input or the output of a job. It is held in memory."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from ... import dtypes, limits
+from ...boxes import Box
+from ...reporting import Note
+from ...sources import samples
+from ...sources.source import Opening, Result, Source, Write, is_complex
+from .reader import read_table
+from .writer import write_table
+
+
+def open_table(opening: Opening) -> Source:
+    name = opening.location.name
+    path = opening.location.path if opening.location.archive else name
+    table = read_table(path, skip_rows=opening.skip_rows, note=opening.note)
+    return Source(name, table.shape, table.dtype, table.__getitem__, masked=dtypes.is_masked(table))
+
+
+@contextmanager
+def table_writer(
+    suffix: str, path: Path | None, result: Result, chunks: Sequence[int], note: Note
+) -> Iterator[Write]:
+    """Without a `path` it prints, and only at the end, so that a failed run prints nothing."""
+    shape = result.shape
+    if any(size > 1 for size in shape[:-2]):
+        raise ValueError(
+            f"a table has two axes, and the result has shape {shape}; "
+            "name a .npy, .tif, .nc or .zarr file as the output"
+        )
+    dtype = np.dtype(float) if is_complex(result.dtype) else result.dtype
+    limits.check_fits(shape, dtype.itemsize + 1, "name a .npy or .tif file as the output")
+    cells, absent = np.empty(shape, dtype), np.empty(shape, bool)
+
+    def write(box: Box, values: np.ndarray) -> None:
+        cells[box], absent[box] = samples.magnitudes(values), samples.missing(values, result.nodata)
+
+    yield write
+    table = np.ma.MaskedArray(cells, absent).reshape(shape[-2:])
+    if path is None:
+        write_table(table, sys.stdout.buffer)
+    else:
+        with open(path, "wb") as file:
+            write_table(table, file, suffix)

@@ -1,0 +1,56 @@
+"""The images of an OME-Zarr store, each at full resolution unless a level is named."""
+
+from __future__ import annotations
+
+import posixpath
+
+from ...labels.attributes import NotUnderstood
+from ...sources.source import Opening, Source
+from .. import ome
+from ..containers.source import variable_source
+from ..containers.variables import Container, chosen
+
+
+def images(container: Container) -> dict[str, list[str]]:
+    """The paths of each image's levels, by the path of its group."""
+    found = {
+        group: [posixpath.join(group, level) for level in ome.levels(attrs)]
+        for group, attrs in sorted(container.groups.items())
+    }
+    return {
+        group: paths for group, paths in found.items() if paths and paths[0] in container.variables
+    }
+
+
+def image_source(opening: Opening, container: Container, levels: dict[str, list[str]]) -> Source:
+    """Labels, and arrays that belong to no image, are read only if they are named."""
+    name, wanted = opening.location.name, opening.variable
+    pictures = [group for group in levels if "labels" not in group.split("/")] or list(levels)
+    offered = pictures if pictures[1:] else levels[pictures[0]][: None if wanted else 1]
+    path = chosen(name, wanted, offered, [*filter(None, levels), *container.variables])
+    path = levels[path][0] if path in levels else path
+    owners = {level: group for group, paths in levels.items() for level in paths}
+    others = [p for p in container.data_paths() if p not in owners] + sorted(
+        levels.keys() - pictures
+    )
+    if wanted is None and others:
+        opening.note(f"{name} has more parts, which are not read: --variable {', '.join(others)}")
+    if path not in owners:
+        return variable_source(opening, container, path)
+    variable, group = container.variables[path], owners[path]
+    try:
+        level = path.removeprefix(f"{group}/") if group else path
+        dims, image = ome.from_multiscales(container.groups[group], level, len(variable.shape))
+    except NotUnderstood as error:
+        opening.note(f"{name} has {error}, so they are not used")
+        return variable_source(opening, container, path)
+    groups = {
+        at: {key: value for key, value in attrs.items() if key not in ome.GROUP_ATTRIBUTES}
+        for at, attrs in container.groups.items()
+    }
+    source = variable_source(opening, Container({path: variable._replace(dims=dims)}, groups), path)
+    names = [dim.lower() for dim in dims]
+    rows, cols = len(dims) - 2, len(dims) - 1
+    if "y" in names and "x" in names:
+        rows, cols = names.index("y"), names.index("x")
+    return source._replace(map_axes=(rows, cols), microscopy=image)

@@ -1,0 +1,85 @@
+"""Whether two files lie on one grid, and if not, how they differ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import extras
+from ..sources.source import Source
+from .georeferencing import Georeferencing, Transform
+
+_TOLERANCE = 0.01  # of a pixel, which coordinates stored as float32 need
+
+
+def spelled(sizes: tuple[int, ...]) -> str:
+    return " x ".join(map(str, sizes))
+
+
+def grid_difference(one: Source, other: Source) -> str | None:
+    """What keeps `one` off the grid of `other`. What only one of them says is no difference."""
+    shapes = one.grid_shape, other.grid_shape
+    if shapes[0] != shapes[1]:
+        return "its size is {} pixels, not {}".format(*map(spelled, shapes))
+    return place_difference(one.georeferencing, other.georeferencing, shapes[0])
+
+
+def place_difference(
+    one: Georeferencing | None, other: Georeferencing | None, shape: tuple[int, ...]
+) -> str | None:
+    """The same for two grids of this `shape`."""
+    if one is None or other is None:
+        return None
+    if one.crs and other.crs and one.crs != other.crs:
+        parse = extras.require("pyproj", "comparing two grids").CRS
+        first, second = parse(one.crs), parse(other.crs)
+        if not first.equals(second, ignore_axis_order=True):
+            return f"its CRS is {_crs_name(first)}, not {_crs_name(second)}"
+    if one.transform and other.transform:
+        return _transform_difference(one.transform, other.transform, shape)
+    ours, theirs = _ways_of_placing(one), _ways_of_placing(other)
+    for way in ours:
+        if way in theirs:
+            return None if _are_close(ours[way](), theirs[way]()) else f"its {way} differ"
+    if ours and theirs:
+        return f"it is placed by its {next(iter(ours))}, not by {next(iter(theirs))}"
+    return None
+
+
+def _crs_name(crs: Any) -> str:
+    code = crs.to_authority(min_confidence=100)
+    return f"{':'.join(code)} ({crs.name})" if code else " ".join(crs.to_wkt().split())
+
+
+def _transform_difference(one: Transform, other: Transform, shape: tuple[int, ...]) -> str | None:
+    a, b, _, d, e, _ = other
+    slack = _TOLERANCE * min(np.hypot(a, d), np.hypot(b, e))
+    height, width = shape
+    drift = np.abs(np.subtract(one, other)) * [width, height, 1, width, height, 1]
+    for name, terms in (("pixel size", [0, 4]), ("rotation", [1, 3]), ("origin", [2, 5])):
+        if not drift[terms].max() <= slack:
+            pairs = ("({:.12g}, {:.12g})".format(*np.take(t, terms)) for t in (one, other))
+            return "its {} is {}, not {}".format(name, *pairs)
+    return None
+
+
+def _ways_of_placing(place: Georeferencing) -> dict[str, Callable[[], Any]]:
+    """For each, what gives its numbers."""
+    rpcs = sorted((place.rpcs or {}).items())
+    ways: dict[str, Any] = {
+        "coordinates": place.centres and (lambda: place.centres),
+        "transform": place.transform and (lambda: place.transform),
+        "ground control points": place.gcps and (lambda: sorted(p[:4] for p in place.gcps)),
+        "RPCs": rpcs and (lambda: [value for name, value in rpcs if not name.startswith("err")]),
+        "longitudes and latitudes": place.lon_lat,
+    }
+    return {way: numbers for way, numbers in ways.items() if numbers}
+
+
+def _are_close(ours: Any, theirs: Any) -> bool:
+    return len(ours) == len(theirs) and all(
+        np.allclose(a, b, rtol=2e-7, atol=1e-9, equal_nan=True)  # float32's rounding
+        for a, b in zip(ours, theirs, strict=True)
+    )

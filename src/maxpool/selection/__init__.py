@@ -1,0 +1,1 @@
+"""Choose the cells that a job sees, by a box, masks or a mosaic."""

@@ -1,0 +1,171 @@
+"""Which cells of an input a job sees: those in the box, less those that a mask marks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from math import isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import dtypes
+from ..arguments import Ints, is_sequence, whole_numbers
+from ..formats.registry import local_file
+from ..formats.vectors import Vectors, is_vector, read_polygons, sister_names
+from ..reporting import Note
+from ..scenes.arguments import Paths, bad_usage, path_list
+from ..sources.source import Source
+from ..sources.views.crops import cropped
+from ..storage.location import Location
+from ..urls import redacted, whole
+from .masks import Marks, under_polygons, under_raster
+from .regions.degrees import DegreeBox
+
+BBox = Sequence[float] | str
+MaskEach = str | tuple[str, str]
+Values = float | Sequence[float]
+
+
+class OutsideError(ValueError):
+    """The box misses an input. Among several, that is only a note."""
+
+
+class Corner(NamedTuple):
+    """Where a block begins in the whole input, which has this `width`."""
+
+    row: int = 0
+    col: int = 0
+    width: int = 0
+
+    def counted(self, rows: Any, cols: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Places in the block as places in the whole input."""
+        return rows + self.row, (cols + self.col) % self.width if self.col else cols
+
+    def move(self, coords: np.ndarray, axes: Sequence[int], plane: Sequence[int]) -> None:
+        """The same in place, for `coords` along these `axes`. A place of -1 stays."""
+        along = dict(zip(axes, coords, strict=True))
+        moved = self.counted(*(along.get(axis, 0) for axis in plane))
+        for axis, places in zip(plane, moved, strict=True):
+            if axis in along:
+                np.copyto(along[axis], places, where=along[axis] >= 0)
+
+
+class Seen(NamedTuple):
+    source: Source
+    corner: Corner
+    unmasked: Source | None  # the same block, if there are masks
+
+
+class Selection(NamedTuple):
+    bbox: DegreeBox | None
+    masks: Sequence[str]
+    each: tuple[str, str] | None  # what to replace in an input's path, and by what
+    marks: Marks  # for `each` if that is given, and else for the `masks`
+    polygons: dict[str, Vectors]  # of the `masks`, which are read once for all inputs
+
+    @classmethod
+    def of(
+        cls,
+        bbox: BBox | None = None,
+        mask: Paths | None = None,
+        mask_each: MaskEach | None = None,
+        mask_values: Values | None = None,
+        mask_bits: Ints | None = None,
+    ) -> Selection:
+        """From a job's arguments, checked."""
+        with bad_usage():
+            given = [mask] if isinstance(mask, str | os.PathLike) else list(mask or ())
+            masks = list(dict.fromkeys(path_list(given))) if given else []
+            bits = () if mask_bits is None else tuple(whole_numbers("mask_bits", mask_bits, 0))
+            values = () if mask_values is None else _numbers("mask_values", mask_values)
+            if (mask_bits is not None and not bits) or (mask_values is not None and not values):
+                raise ValueError("--mask-values and --mask-bits need at least one number")
+            each = None if mask_each is None else _replacement(mask_each)
+            if (values or bits) and not each and all(is_vector(Location.parse(m)) for m in masks):
+                raise ValueError(
+                    "--mask-values and --mask-bits need --mask-each or a raster --mask"
+                )
+            return cls(None if bbox is None else _box(bbox), masks, each, Marks(values, bits), {})
+
+    @property
+    def own(self) -> Selection:
+        """Only what differs from input to input, for those that are then stacked."""
+        return self._replace(bbox=None, masks=(), marks=self.marks if self.each else Marks())
+
+    @property
+    def shared(self) -> Selection:
+        """The rest, for their stack."""
+        return self._replace(each=None, marks=Marks() if self.each else self.marks)
+
+    @contextmanager
+    def applied(self, source: Source, path: str, note: Note) -> Iterator[Seen]:
+        """What is seen of `source`, which was opened from `path`."""
+        block = self.bbox and self.bbox.block_of(source, note)
+        if self.bbox and not block:
+            raise OutsideError(f"--bbox {self.bbox} holds the centre of no pixel of {source.name}")
+        with ExitStack() as cleanup:
+            unmasked = source if self.masks or self.each else None
+            for name, marks, read in self._masks_of(path):
+                if is_vector(location := Location.parse(name)):
+                    read[name] = read.get(name) or _polygons(name, note)
+                    source = under_polygons(source, location.name, read[name], cleanup)
+                else:
+                    source = under_raster(source, name, marks, note, cleanup)
+            if block:
+                corner = Corner(block[0].start, block[1].start, source.grid_shape[1])
+                yield Seen(cropped(source, block), corner, unmasked and cropped(unmasked, block))
+            else:
+                yield Seen(source, Corner(), unmasked)
+
+    def _masks_of(self, path: str) -> Iterator[tuple[str, Marks, dict[str, Vectors]]]:
+        yield from ((name, self.shared.marks, self.polygons) for name in self.masks)
+        if self.each:
+            before, found, after = _around_last(path, self.each[0])
+            if not found:
+                name = Location.parse(path).name
+                raise ValueError(f"--mask-each finds no {self.each[0]!r} to replace in {name}")
+            own = redacted(before + self.each[1] + after)
+            if any(self.marks) and is_vector(location := Location.parse(own)):
+                raise ValueError(f"the mask {location.name} has polygons, and no values or bits")
+            yield own, self.marks, {}
+
+
+def _polygons(name: str, note: Note) -> Vectors:
+    with local_file(name, note, sister_names(Location.parse(name))) as location:
+        return read_polygons(location, note)
+
+
+def _around_last(path: str, old: str) -> tuple[str, str, str]:
+    """As `rpartition`. A URL's query is not searched, and stays."""
+    start, mark, query = whole(path).partition("?") if whole(path) is not path else (path, "", "")
+    before, found, after = start.rpartition(old)
+    return before, found, after + mark + query
+
+
+def _numbers(name: str, given: Any) -> tuple[float, ...]:
+    many: Iterable[Any] = given if is_sequence(given) or isinstance(given, set) else [given]
+    return tuple(dtypes.real_number(name, number) for number in many)
+
+
+def _replacement(given: MaskEach) -> tuple[str, str]:
+    parts = given.split("=", 1) if isinstance(given, str) else list(map(os.fsdecode, given))
+    if len(parts) != 2 or not parts[0] or parts[0] == parts[1]:
+        raise ValueError(f"--mask-each is {given!r}; give OLD=NEW, such as B04=SCL")
+    return parts[0], parts[1]
+
+
+def _box(given: BBox) -> DegreeBox:
+    advice = f"--bbox is {given}; give west,south,east,north in degrees"
+    try:
+        box = DegreeBox(
+            *map(float, given.replace("−", "-").split(",") if isinstance(given, str) else given)
+        )
+    except (ValueError, TypeError):
+        raise ValueError(advice) from None
+    if not all(map(isfinite, box)) or max(abs(box.west), abs(box.east)) > 360:
+        raise ValueError(f"{advice}, not in the units of a map")
+    if not -90 <= box.south <= box.north <= 90:
+        raise ValueError(f"{advice}, with -90 <= south <= north <= 90")
+    return box

@@ -1,0 +1,1 @@
+"""Read and publish files, on a disk or behind a URL."""

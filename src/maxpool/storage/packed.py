@@ -1,0 +1,52 @@
+"""Inputs as archives hand them out, `NAME.gz` and `NAME.zarr.zip`, unpacked to a temporary copy."""
+
+from __future__ import annotations
+
+import gzip
+import tempfile
+import zipfile
+import zlib
+from contextlib import ExitStack
+from pathlib import Path
+
+from ..reporting import check_temporary_room, failing_to, temporary_room
+from .location import Location, unpacked_name
+
+_PIECE_BYTES = 1 << 20
+
+
+def unpacked(location: Location, cleanup: ExitStack) -> Location:
+    """A copy that lasts until `cleanup`, and takes at most half of its disk's free space."""
+    path = Path(location.path)
+    if not location.is_file or unpacked_name(path.name) == path.name:
+        return location
+    with failing_to("unpack", location.name):
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="maxpool-")))
+        copy, room = folder / unpacked_name(path.name), temporary_room()
+        try:
+            if path.suffix.lower() == ".gz":
+                _gunzip(path, copy, room)
+            else:
+                copy = _unzip(path, copy, room)
+        except (EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
+            raise OSError(str(error)) from None
+    return location._replace(path=str(copy), archive=location.archive or location.path)
+
+
+def _gunzip(path: Path, copy: Path, room: int) -> None:
+    with gzip.open(path) as packed, copy.open("wb") as file:
+        while piece := packed.read(_PIECE_BYTES):
+            check_temporary_room(file.tell() + len(piece), room)
+            file.write(piece)
+    for sibling in path.parent.iterdir():  # sidecars, such as a world file or a header
+        if sibling.name.startswith(f"{copy.stem}.") and sibling.name not in (copy.name, path.name):
+            (copy.parent / sibling.name).symlink_to(sibling)
+
+
+def _unzip(path: Path, copy: Path, room: int) -> Path:
+    """Gives the store, which may be the archive's root or its one folder."""
+    with zipfile.ZipFile(path) as archive:
+        check_temporary_room(sum(member.file_size for member in archive.infolist()), room)
+        archive.extractall(copy)  # it keeps each member inside the folder, and to its stated size
+    held = [entry for entry in copy.glob("*") if entry.name != "__MACOSX"]
+    return held[0] if len(held) == 1 and held[0].is_dir() else copy

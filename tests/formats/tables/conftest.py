@@ -1,0 +1,1 @@
+from text_io import feed, read, run  # noqa: F401

@@ -1,0 +1,252 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+import xarray as xr
+from rasterio.control import GroundControlPoint
+from rasters import UTM, noise, save
+
+import maxpool.scenes
+from maxpool import local_peaks
+
+GEOSTATIONARY = "+proj=geos +h=35786023 +lon_0=-75 +ellps=GRS80"
+LOCAL = 'LOCAL_CS["site",UNIT["metre",1]]'
+MARS = "+proj=eqc +R=3396190"
+
+
+def spots():
+    x = np.zeros((11, 11), np.int16)
+    x[0, 0], x[5, 5], x[10, 2] = 30, 20, -10
+    return x
+
+
+def rows(printed):
+    return list(csv.DictReader(printed.out.splitlines()))
+
+
+def test_columns_follow_what_the_file_knows(run):
+    save("plain.tif", spots(), nodata=0)
+    assert run("peaks plain.tif").out == "row,col,value\n0,0,30\n5,5,20\n10,2,-10\n"
+    save("map.tif", spots(), **UTM)
+    first = rows(run("peaks map.tif"))[0]
+    assert (first["x"], first["y"]) == ("500015.0", "4999985.0")
+    assert (float(first["lon"]), float(first["lat"])) == pytest.approx((-122.99981, 45.15334))
+    assert run("peaks map.tif --threshold 31").out == "row,col,value,x,y,lon,lat\n"
+    assert run("peaks map.tif --top 0").out == "row,col,value,x,y,lon,lat\n"
+
+
+@pytest.mark.parametrize("crs", [None, LOCAL, MARS])
+def test_no_longitude_without_a_place_on_earth(run, crs):
+    save("in.tif", spots(), transform=UTM["transform"], crs=crs)
+    assert list(rows(run("peaks in.tif"))[0]) == ["row", "col", "value", "x", "y"]
+    assert "not georeferenced" in run("peaks in.tif out.geojson", status=1).err
+
+
+def test_values_and_threshold_are_physical(run):
+    scaled = {"scales": (1, -0.5), "offsets": (0, 100)}
+    save("in.tif", np.stack([spots()] * 2), nodata=0, attributes=scaled)
+    assert (
+        run("peaks in.tif --band 2 --threshold 90").out == "row,col,value\n10,2,105.0\n5,5,90.0\n"
+    )
+    assert "2 bands, and only the first" in run("peaks in.tif").err
+    assert run("peaks in.tif --band 1").err == ""
+    assert "bands 1 to 2" in run("peaks in.tif --band 3", status=1).err
+
+
+def test_a_pixel_off_the_earth_has_no_geometry(run):
+    disk = rasterio.Affine(1e6, 0, -5.5e6, 0, -1e6, 5.5e6)
+    save("in.tif", spots(), nodata=0, crs=GEOSTATIONARY, transform=disk)
+    assert [row["lon"] for row in rows(run("peaks in.tif"))] == ["", "-75.0", ""]
+    run("peaks in.tif out.geojson")
+    features = json.loads(Path("out.geojson").read_text())["features"]
+    assert [f["geometry"] for f in features[:2]] == [
+        None,
+        {"type": "Point", "coordinates": [-75, 0]},
+    ]
+    assert features[1]["properties"].items() >= {"row": 5, "col": 5, "value": 20}.items()
+
+
+def test_longitudes_stay_within_180_degrees(run):
+    save("grid.tif", spots(), crs="EPSG:4326", transform=rasterio.Affine(1, 0, 350, 0, -1, 0))
+    assert rows(run("peaks grid.tif"))[0]["lon"] == "-9.5"
+    corners = [(r, c, 179 if c == 0 else -178, -r) for r in (0, 11) for c in (0, 11)]
+    save("swath.tif", spots(), crs="EPSG:4326", gcps=[GroundControlPoint(*c) for c in corners])
+    assert float(rows(run("peaks swath.tif"))[1]["lon"]) == pytest.approx(-179.5)
+
+
+def test_two_control_points_on_one_pixel(run):
+    points = [(0, 0, 0.01, 0), *((r, c, c, -r) for r in (0, 11) for c in (0, 11))]
+    save("in.tif", spots(), crs="EPSG:4326", gcps=[GroundControlPoint(*p) for p in points])
+    assert float(rows(run("peaks in.tif"))[1]["lon"]) == pytest.approx(5.5, abs=0.01)
+
+
+def test_arrays_and_tables(run):
+    Path("line.txt").write_text("1 5 2\n")
+    np.save("line.npy", [1, 5, 2])
+    np.save("photo.npy", np.stack([spots(), -spots(), spots()], axis=-1))
+    assert run("peaks line.txt").out == run("peaks line.npy").out == "row,col,value\n0,1,5\n"
+    run("peaks photo.npy out.csv --band 2 --top 1")
+    assert Path("out.csv").read_text() == "row,col,value\n10,2,10\n"
+
+
+@pytest.mark.parametrize("flats", ["first", "all", "tops"])
+def test_a_streamed_file_gives_the_list_of_the_whole_array(run, small_tiles, flats):
+    x, cloud = noise((70, 90), "float32", high=30) / 7, noise((70, 90), "uint8", 0, 9) == 0
+    save("in.tif", x, nodata=1, tiled=True, blockxsize=16, blockysize=16)
+    save("cloud.tif", cloud[::-1].astype("uint8"))
+    options = {"min_distance": (1, 2), "background": (3, 4), "flats": flats, "min_contrast": 1}
+    for top in (None, 7):
+        table = maxpool.scenes.peaks("in.tif", mask="cloud.tif", top=top, quiet=True, **options)
+        wanted = local_peaks(np.ma.MaskedArray(x, cloud[::-1]), nodata=1, top=top, **options)
+        assert table.dtype.names == ("row", "col", "value", "background", "contrast")
+        columns = *wanted.coords, wanted.values, wanted.background, wanted.contrast
+        assert table.tolist() == list(zip(*columns, strict=True)) != []
+
+
+@pytest.mark.parametrize("flats", ["first", "all", "tops"])
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        ("EPSG:4326", (4, 0, -2, 0, -2, 60)),
+        ("EPSG:4326", (-4, 0, 180, 0, 2, -60)),
+        ("EPSG:3857", (40_075_016.686 / 90, 0, -20_037_508.343, 0, -1e5, 0)),
+    ],
+)
+def test_layers_round_the_earth_with_a_guard(run, small_tiles, flats, crs, transform):
+    x = noise((3, 40, 90), "int16", high=30)
+    blocks = {"tiled": True, "blockxsize": 16, "blockysize": 16}
+    save("in.tif", x, nodata=1, crs=crs, transform=rasterio.Affine(*transform), **blocks)
+    rings = {"background": (3, 5), "guard": (0, 3)}
+    for options in ({"top": None, **rings}, {"top": 9}):
+        options |= {"min_distance": (1, 2), "flats": flats}
+        with pytest.warns(UserWarning, match="columns wrap"):
+            table = maxpool.scenes.peaks("in.tif", band=[3, 1], **options)
+        wanted = local_peaks(x[::2], nodata=1, axes=(1, 2), wrap=2, **options)
+        layers, *places = wanted.coords
+        columns = 2 * layers + 1, *places, wanted.values
+        assert table[["band", "row", "col", "value"]].tolist() == list(zip(*columns, strict=True))
+        assert options["top"] or table["contrast"].tolist() == wanted.contrast.tolist()
+
+
+def test_only_a_whole_and_long_enough_circle_wraps(run):
+    x = np.zeros((3, 13), "uint8")
+    x[1, [0, 11, 12]] = 9, 8, 9
+    place = {"crs": "EPSG:4326", "transform": rasterio.Affine(30, 0, -15, 0, -30, 45)}
+    for width, flags, count in [(12, "", 1), (13, "", 2), (12, "--min-distance 6", 2)]:
+        printed = run("peaks", save("in.tif", x[:, :width], **place), "--threshold 1", flags)
+        assert (len(rows(printed)), "wrap" in printed.err) == (count, count == 1)
+    assert len(rows(run("peaks in.tif --threshold 1 --bbox -45,-9,45,9"))) == 1
+
+
+def test_many_layers_have_a_band_and_a_time(run):
+    days = xr.date_range("2024-02-29T06", periods=3, calendar="360_day")
+    x = xr.DataArray([[[1, 0]], [[0, 3]], [[2, 0]]], {"time": days}, ("time", "y", "x"), "t")
+    x.to_netcdf("in.nc")
+    assert run("peaks in.nc --band all --top 2").out.splitlines() == [
+        "row,col,value,band,time",
+        "0,1,3,2,2024-02-30T06:00:00",
+        "0,0,2,3,2024-03-01T06:00:00",
+    ]
+    assert run("peaks in.nc --band 3").out == "row,col,value\n0,0,2\n"
+    for name in ("plain.tif", "s2_20240630.tif"):
+        save(name, np.uint8([[[1, 0]], [[0, 9]]]), attributes={"scales": [5, 0.5]})
+    listed = rows(run("peaks in.nc plain.tif s2_20240630.tif -o - --band 1,2 --top 5"))
+    assert list(listed[0]) == ["row", "col", "value", "file", "band", "time"]
+    assert [(row["value"], row["band"], row["time"][:10]) for row in listed] == [
+        ("5.0", "1", ""),
+        ("5.0", "1", "2024-06-30"),
+        ("4.5", "2", ""),
+        ("4.5", "2", "2024-06-30"),
+        ("3", "2", "2024-02-30"),
+    ]
+
+
+def test_contrast_is_printed_last_and_in_physical_units(run):
+    x = np.int16([[1, 0, 9, 0, 3, 0, 0, 0, 0, 0, 4, 0, 0]])
+    save("in.tif", x, attributes={"scales": [2], "offsets": [100]}, **UTM)
+    listed = rows(run("peaks in.tif --min-distance 1 --background 2 --min-contrast 1"))
+    assert ",".join(listed[0]) == "row,col,value,x,y,lon,lat,background,contrast"
+    figures = [(row["col"], row["background"], row["contrast"]) for row in listed]
+    assert figures == [("10", "100.0", "inf"), ("2", "104.0", "7.0")]
+
+
+def test_a_cut_list_says_so(run, small_tiles):
+    np.save("in.npy", np.tile([[0, 0], [0, 1]], (12, 12)))
+    printed = run("peaks in.npy --min-distance 1 --threshold 1")
+    assert len(rows(printed)) == 100 and "100 of the 144" in printed.err
+    assert "--top all" in printed.err
+    for options in ("--threshold 1 --top all", "--threshold 1 --top 144", "--threshold 1 -q", ""):
+        assert run("peaks in.npy --min-distance 1", options).err == ""
+    assert len(rows(run("peaks in.npy --min-distance 1 --threshold 1 --top all"))) == 144
+    with pytest.warns(UserWarning, match="3 of the 144"):
+        maxpool.scenes.peaks("in.npy", min_distance=1, background=2, min_contrast=0.5, top=3)
+
+
+def test_many_inputs_make_one_list(run):
+    names = ["=1+1.npy", 'a,"b".npy', "map.tif"]
+    np.save(names[0], np.uint8([[20, 0, 0, 0, 0, 7]]))
+    np.save(names[1], np.float32([[0, 0, 0, 0, 25.5]]))
+    save(names[2], spots(), nodata=0, **UTM)
+    run("peaks", *names, "-o all.csv --top 4")
+    listed = list(csv.DictReader(Path("all.csv").read_text().splitlines()))
+    assert list(listed[0]) == ["row", "col", "value", "x", "y", "lon", "lat", "file"]
+    assert [(row["value"], row["x"], row["file"]) for row in listed] == [
+        ("30", "500015.0", "map.tif"),
+        ("25.5", "", 'a,"b".npy'),
+        ("20", "", "'=1+1.npy"),
+        ("20", "500165.0", "map.tif"),
+    ]
+    assert maxpool.scenes.peaks(names, top=3)["file"].tolist() == names[::-1]
+    assert rows(run("peaks map.tif -o -"))[0]["file"] == "map.tif"
+
+
+def test_a_bad_input_costs_only_its_own_peaks(run):
+    save("good.tif", spots(), nodata=0, **UTM)
+    Path("bad.tif").write_text("not a raster")
+    assert "bad.tif" in run("peaks bad.tif good.tif -o out.geojson", status=1).err
+    features = json.loads(Path("out.geojson").read_text())["features"]
+    assert [feature["properties"]["file"] for feature in features] == ["good.tif"] * 3
+    with pytest.raises(OSError, match="2 of 2 inputs failed"):
+        maxpool.scenes.peaks(["bad.tif", "absent.tif"], "none.csv")
+    assert not Path("none.csv").exists()
+
+
+def test_the_list_replaces_no_input(run):
+    for name in ("a.csv", "b.csv"):
+        Path(name).write_text("1,5,2\n")
+    for words in ("a.csv b.csv -o b.csv", "a.csv b.csv --mask b.csv"):
+        assert "is the input" in run("peaks", words, "--overwrite", status=1).err
+    assert Path("b.csv").read_text() == "1,5,2\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--background 3", "larger than min_distance"),
+        ("--min-contrast 3", "needs background"),
+        ("--background 5x5x5", "background"),
+        ("--guard 3", "needs background"),
+        ("--guard 9 --background 9", "larger than guard"),
+        ("--band 0,1", "band"),
+        ("--top some", "nor all"),
+        ("--top -1", "nor all"),
+        ("--threshold nan", "would keep no peak"),
+        ("--preview see.jpg", ".png"),
+        ("in.npy -o out.csv --preview see.png", "draws one input"),
+        ("a.csv b.csv", "several inputs with -o"),
+    ],
+)
+def test_bad_usage(run, words, message):
+    np.save("in.npy", spots())
+    assert message in run("peaks in.npy", words, status=2).err
+
+
+def test_the_function_prints_nothing(tmp_path, capfd):
+    save(tmp_path / "in.tif", spots(), nodata=0)
+    table = maxpool.scenes.peaks(tmp_path / "in.tif", tmp_path / "out.csv", top=1)
+    assert table.tolist() == [(0, 0, 30)] and table["value"].dtype == np.int16
+    assert (tmp_path / "out.csv").read_text() == "row,col,value\n0,0,30\n"
+    assert capfd.readouterr() == ("", "")
