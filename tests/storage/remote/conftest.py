@@ -75,5 +75,10 @@ def bucket(s3_address, nowhere_else, monkeypatch):
 
 
 @pytest.fixture
+def run(run):
+    return lambda line, status=0: run(line, status=status)
+
+
+@pytest.fixture
 def small_tiles(monkeypatch):
     monkeypatch.setattr("maxpool.execute.tiling._TILE_BYTES", 1 << 17)
