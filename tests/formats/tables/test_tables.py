@@ -1,10 +1,11 @@
 import io
 import itertools
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from maxpool.formats.tables import problems, read_table, write_table
+from maxpool.formats.tables import lines, problems, read_table, write_table
 
 FLOATS = [[1.5, -2.0, 1234.25], [0.5, 1000.0, -6.125], [7.0, 8.0, 9.75]]
 INTEGERS = [[15, -2, 1234], [5, 1000, -6], [7, 8, 9]]
@@ -62,7 +63,8 @@ def test_encodings_and_line_ends(read, encoding, end):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_characters_and_line_ends_that_straddle_reads(read, encoding):
+def test_characters_and_line_ends_that_straddle_reads(read, monkeypatch, encoding):
+    monkeypatch.setattr(lines, "_CHUNK_BYTES", 1001)
     rows = [[-i, i] for i in range(1, 30_000)]
     text = "".join(f"−{-a};{b}\r\n" for a, b in rows)
     assert cells(read(text.encode(encoding))[0]) == rows
@@ -265,6 +267,23 @@ def test_limits(read, monkeypatch, limit, text, unit):
     monkeypatch.setattr(problems, limit, 100)
     with pytest.raises(ValueError, match=f"limit of 100 {unit}"):
         read(text)
+
+
+@pytest.mark.parametrize(("unit", "limit"), [(b"1\n", "lines"), (b"1\r", "lines"), (b"1 ", "char")])
+def test_endless_input_is_refused(monkeypatch, unit, limit):
+    endless = Mock(**{"isatty.return_value": False, "buffer.read": lambda n: unit * (n // 2)})
+    monkeypatch.setattr("sys.stdin", endless)
+    monkeypatch.setattr(lines, "_CHUNK_BYTES", 64)
+    monkeypatch.setattr(problems, "MOST_LINES", 100)
+    monkeypatch.setattr(problems, "MOST_LINE_LENGTH", 100)
+    with pytest.raises(ValueError, match=f"limit of 100 {limit}"):
+        read_table("-", note=print)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_character_beyond_ascii_may_come_last(read, encoding):
+    values, _notes = read(("1;2\n" * 100_000 + "3;4\xa0567").encode(encoding))
+    assert values[-1].tolist() == [3, 4567]
 
 
 def written(values, suffix=".txt"):

@@ -1,9 +1,7 @@
-"""From bytes in any usual encoding to numbered lines without comments."""
+"""Read a text file as numbered lines, and remove its comments."""
 
 from __future__ import annotations
 
-import codecs
-import io
 import os
 import re
 import sys
@@ -12,35 +10,24 @@ from itertools import compress
 from typing import BinaryIO
 
 from ...reporting import Note
+from ...text import decode_text
 from . import problems, spellings
 from .problems import check_limit
 
-Source = str | os.PathLike[str]
+StrPath = str | os.PathLike[str]
 
-_CHUNK_BYTES = 1 << 16  # stays in the cache, and below the size that malloc maps afresh
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16's, which it starts with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_CHUNK_BYTES = 64 << 20
 _OTHER_FORMATS = (
     (b"PK\x03\x04", "a spreadsheet or ZIP archive; save the table as CSV"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook; save the table as CSV"),
     (b"\x1f\x8b", "compressed with gzip; unpack it first"),
     (b"\x93NUMPY", "a .npy file, not text"),
 )
-_RARE_LINE_ENDS = "\v\f\x85\u2028\u2029"
-_INVISIBLES = "\ufeff\u200b\u200e\u200f\x1a"  # the last is DOS's end of file
-_WINDOWS_1252 = "maxpool.windows-1252"
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_WINDOWS_1252, _as_windows_1252)
+# Rare line ends become line feeds, and invisible characters (the last is DOS's end of file) vanish.
+_REPLACEMENTS = {
+    **dict.fromkeys("\r\v\f\x85\u2028\u2029", "\n"),
+    **dict.fromkeys("\ufeff\u200b\u200e\u200f\x1a", ""),
+}
 
 
 class Lines:
@@ -65,81 +52,59 @@ class Lines:
         return Lines(list(compress(self.numbers, keep)), list(compress(self.texts, keep)))
 
     def without_comments(self) -> Lines:
-        """Also without blank lines. A line of tabs stays, since it may be a row of empty cells."""
+        """Drop comments and blank lines. Keep a line of tabs, which may be a row of empty cells."""
         texts = [_uncommented(t) if "#" in t or "`" in t else t for t in self.texts]
         return Lines(self.numbers, texts).where([bool(t.strip()) or "\t" in t for t in texts])
 
 
-def read_lines(path: Source, note: Note) -> Lines:
-    """Every line of a file, or of standard input for `-`."""
+def read_lines(path: StrPath, note: Note) -> Lines:
+    """Return every line of a file, or of standard input for `-`."""
     if os.fspath(path) != "-":
         with open(path, "rb") as stream:
             check_limit("the file", os.fstat(stream.fileno()).st_size, problems.MOST_BYTES, "bytes")
-            return _split(_decoded(stream))
+            return _lines_of(stream)
     if sys.stdin is None:
         raise ValueError("standard input is closed; name a file")
     if sys.stdin.isatty():
         note("reading from the terminal; end the input with Ctrl-D (Ctrl-Z on Windows)")
-    return _split(_decoded(sys.stdin.buffer))
+    return _lines_of(sys.stdin.buffer)
 
 
-def _split(pieces: Iterator[str]) -> Lines:
-    """Limits are checked on the way, so that an endless input is refused."""
-    texts: list[str] = []
-    unfinished: list[str] = []
-    length = 0
-    for piece in pieces:
-        first, *others = piece.split("\n")
-        unfinished.append(first)
-        length += len(first)
-        check_limit(f"line {len(texts) + 1}", length, problems.MOST_LINE_LENGTH, "characters")
-        if others:
-            texts.append("".join(unfinished))
-            unfinished = [others.pop()]
-            length = len(unfinished[0])
-            texts += others
-            check_limit("the input", len(texts), problems.MOST_LINES, "lines")
-    if length:
-        texts.append("".join(unfinished))
+def _lines_of(stream: BinaryIO) -> Lines:
+    text = decode_text(b"".join(_chunks(stream)), "the input")
+    if "\r" in text:  # searching for one character is much faster than searching for two
+        text = text.replace("\r\n", "\n")
+    for character, replacement in _REPLACEMENTS.items():
+        if character in text:
+            text = text.replace(character, replacement)
+    texts = text.split("\n")
+    if not texts[-1]:
+        texts.pop()
+    _check_lines(len(texts), longest=max(map(len, texts), default=0))
     return Lines(range(1, len(texts) + 1), texts)
 
 
-def _decoded(stream: BinaryIO) -> Iterator[str]:
-    """The stream's text in pieces, with every kind of line end as a line feed."""
-    chunk = stream.read(_CHUNK_BYTES)
-    encoding = _encoding(chunk)
-    errors = _WINDOWS_1252 if encoding == "utf-8" else "replace"
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
-    size = 0
+def _chunks(stream: BinaryIO) -> Iterator[bytes]:
+    """Yield the stream's bytes, and check the limits on the way so as to refuse endless input."""
+    size = line_ends = unbroken = 0
     while True:
+        chunk = stream.read(_CHUNK_BYTES)
+        for signature, what in _OTHER_FORMATS:
+            if not size and chunk.startswith(signature):
+                raise ValueError(f"the input is {what}")
         size += len(chunk)
         check_limit("the input", size, problems.MOST_BYTES, "bytes")
-        is_last = len(chunk) < _CHUNK_BYTES  # reading on would wait for a second Ctrl-D
-        text = decoder.decode(chunk, is_last)
-        if "\0" in text:
-            raise ValueError("the input holds zero bytes, so it is binary or damaged, not text")
-        for end in _RARE_LINE_ENDS:
-            text = text.replace(end, "\n")
-        for invisible in _INVISIBLES:
-            text = text.replace(invisible, "")
-        yield text
-        if is_last:
+        yield chunk
+        if len(chunk) < _CHUNK_BYTES:  # on a terminal, reading on would wait for a second Ctrl-D
             return
-        chunk = stream.read(_CHUNK_BYTES)
+        ends = max(chunk.count(b"\n"), chunk.count(b"\r"))
+        line_ends, unbroken = line_ends + ends, 0 if ends else unbroken + len(chunk)
+        _check_lines(line_ends, longest=unbroken // 4)  # a character takes at most 4 bytes
 
 
-def _encoding(head: bytes) -> str:
-    for start, what in _OTHER_FORMATS:
-        if head.startswith(start):
-            raise ValueError(f"the input is {what}")
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    # In UTF-16 every digit, separator and line end has a zero byte, always on the same side.
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) // 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
+def _check_lines(count: int, longest: int) -> None:
+    check_limit("the input", count, problems.MOST_LINES, "lines")
+    check_limit("a line of the input", longest, problems.MOST_LINE_LENGTH, "characters")
 
 
 def _uncommented(text: str) -> str:

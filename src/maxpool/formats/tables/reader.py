@@ -7,13 +7,13 @@ import numpy as np
 from ...reporting import Note
 from .cells import Read, to_array
 from .headers import find_body
-from .lines import Lines, Source, read_lines
+from .lines import Lines, StrPath, read_lines
 from .problems import MalformedError
 from .remarks import without_remarks
 from .separators import find_separator
 
 
-def read_table(path: Source, *, skip_rows: int = 0, note: Note) -> np.ndarray:
+def read_table(path: StrPath, *, skip_rows: int = 0, note: Note) -> np.ndarray:
     """The numbers in a file, or on standard input for `-`: two axes, at least one cell.
 
     They are int64 (or uint64) if all are written as integers, else float64. Missing cells are NaN

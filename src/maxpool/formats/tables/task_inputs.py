@@ -9,7 +9,7 @@ import numpy as np
 
 from ...reporting import Note
 from .cells import Body, Read, to_array
-from .lines import Lines, Source, read_lines
+from .lines import Lines, StrPath, read_lines
 from .problems import MalformedError, check_cells, quoted
 from .reader import parse_table
 from .separators import (
@@ -25,7 +25,7 @@ from .spellings import Kind, kind
 _JSON_START = re.compile(r'\s*(\{|\[\s*($|[-\d\[\]{"]))')  # and not a title such as [Survey]
 
 
-def read_sum_input(path: Source, note: Note) -> tuple[Lines, Lines]:
+def read_sum_input(path: StrPath, note: Note) -> tuple[Lines, Lines]:
     """The lines of the matrix, and the line with the window size, if there is one."""
     every_line = read_lines(path, note)
     lines = every_line.without_comments()
@@ -60,7 +60,7 @@ def window_size(line: Lines) -> int:
     return int(_numbers(line, Read.WHOLE, _ignore)[0, 0])
 
 
-def read_grid_input(path: Source, note: Note) -> tuple[np.ndarray, int]:
+def read_grid_input(path: StrPath, note: Note) -> tuple[np.ndarray, int]:
     """The N×N floats, and F."""
     lines = without_bare_ends(read_lines(path, note).without_comments())
     if lines and declared_separator(lines.texts[0]):
@@ -97,7 +97,7 @@ def _grid_header(line: Lines) -> tuple[int, int]:
     return size, window
 
 
-def read_argmax_input(path: Source, note: Note) -> np.ndarray:
+def read_argmax_input(path: StrPath, note: Note) -> np.ndarray:
     """The grid, from a JSON list of rows or a table."""
     lines = read_lines(path, note).without_comments()
     if lines and (_JSON_START.match(lines.texts[0]) or lines.texts[-1].rstrip().endswith("]")):
