@@ -17,12 +17,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def kind_of(location: Location) -> str:
-    """Whether the extension asks for "csv" or "geojson"."""
+    """Return "csv" or "geojson", according to the extension."""
     return list(_KINDS)[location.choose("OUTPUT", list(_KINDS.values()))]
 
 
 def encoded(points: np.ndarray, kind: str) -> Iterator[bytes]:
-    """The file's bytes, in pieces."""
+    """Yield the file's bytes in pieces."""
     names = points.dtype.names or ()
     parts = (points[at : at + _ROWS_AT_ONCE] for at in range(0, len(points), _ROWS_AT_ONCE))
     texts = (_geojson if kind == "geojson" else _csv)(names, parts)
@@ -37,14 +37,18 @@ def _csv(names: tuple[str, ...], parts: Iterator[np.ndarray]) -> Iterator[str]:
 
 
 def _csv_cells(column: np.ndarray) -> list[str]:
-    """A cell is empty where a number is unknown."""
+    """Format a column. NaN becomes an empty cell."""
     if column.dtype.kind == "U":
         return list(map(_csv_text, column.tolist()))
     return ["" if text == "nan" else text for text in map(str, column)]
 
 
 def _csv_text(text: str) -> str:
-    """An apostrophe keeps it from being a formula. Python's `csv` would not quote a lone CR."""
+    """Quote a text cell, and put an apostrophe before what a spreadsheet would run as a formula.
+
+    The `csv` module is less safe here: on Python 3.11.7, for one, it leaves a lone CR unquoted, so
+    a file name could start a new row.
+    """
     text = "'" * text.startswith(_FORMULA_STARTS) + text
     return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',"\r\n') else text
 
@@ -65,7 +69,7 @@ def _feature(properties: dict[str, Any]) -> str:
 
 
 def _json_cells(column: np.ndarray) -> list[Any]:
-    """With the digits that the CSV has. JSON has no infinity or NaN."""
+    """Convert a column, with the same digits as in CSV. Infinity and NaN become null."""
     if column.dtype.kind == "U":
         return [printable(text) or None for text in column.tolist()]
     numbers = (int(cell) if isinstance(cell, np.integer) else float(str(cell)) for cell in column)

@@ -119,9 +119,9 @@ def test_read_without_a_note(read, text, expected):
 @pytest.mark.parametrize(
     ("text", "expected", "note"),
     [
-        ("0 1 2\n5 6 7", [[0, 1, 2], [5, 6, 7]], "--skip-rows 1"),
-        ("# c\n0,1\n5,6", [[0, 1], [5, 6]], "--skip-rows 2"),
-        ("city,2020,2021\nA,5,6", [[2020, 2021], [5, 6]], "--skip-rows 1"),
+        ("0 1 2\n5 6 7", [[0, 1, 2], [5, 6, 7]], "`skip_rows=1`"),
+        ("# c\n0,1\n5,6", [[0, 1], [5, 6]], "`skip_rows=2`"),
+        ("city,2020,2021\nA,5,6", [[2020, 2021], [5, 6]], "`skip_rows=1`"),
         (",2020,2021\nA,5,6\nB,7,8", [[5, 6], [7, 8]], "labels"),
         (",0,1\n0,5,6\n1,7,8", [[5, 6], [7, 8]], "labels"),
         (",0\n0,5\n1,7", [[5], [7]], "labels"),
@@ -196,7 +196,7 @@ def test_a_count_beside_a_label_is_noted_unless_the_columns_have_names(read, tex
         ("1 2 3\n\n4 5", "line 3, column 3: the row '4 5' has 2 cells, but line 1 has 3"),
         ("1,2\n3,4,5", "line 2, column 3: the row '3,4,5' has 3 cells, but line 1 has 2"),
         ("1,2\n3,x", "line 2, column 2: 'x' is not a number"),
-        ("x,2\n3,4", "line 1, column 1: 'x' is not a number.*--skip-rows"),
+        ("x,2\n3,4", "line 1, column 1: 'x' is not a number.*`skip_rows`"),
         ("1,x,y\n3,4,5", "line 1, column 2: 'x'"),
         ("about 1 2\n3 4", "line 2, column 3"),
         ("1,2\nTotal,3", "line 2, column 1: 'Total'"),
@@ -247,7 +247,7 @@ def test_skip_rows_counts_every_line_and_keeps_line_numbers(read):
     assert cells(read("# c\n\n7 7 7\n1 2", skip_rows=3)[0]) == [[1, 2]]
     with pytest.raises(ValueError, match="line 3, column 2"):
         read("7 7 7\n1 2\n3 x", skip_rows=1)
-    with pytest.raises(ValueError, match="--skip-rows 2 leaves nothing"):
+    with pytest.raises(ValueError, match="`skip_rows=2` leaves nothing"):
         read("1\n2\n", skip_rows=2)
 
 

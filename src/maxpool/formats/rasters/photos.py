@@ -1,4 +1,8 @@
-"""Where a viewer shows a photo otherwise than it is stored."""
+"""Give a note when a viewer would show a photo turned or animated, unlike its stored pixels.
+
+This searches the bytes, because Pillow cannot open many TIFFs, prints warnings about large
+pictures, and decodes a whole PNG to look for its EXIF data.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,8 @@ from ...reporting import Note
 from ...storage.location import Location, open_file
 
 _SEARCHED_BYTES = 1 << 17  # at each end, where these formats keep their metadata
-# EXIF's entry for an orientation other than the first, in either byte order. GDAL reports that of
-# a JPEG only.
+# This matches an EXIF orientation other than upright, in either byte order. GDAL reports the
+# orientation only for JPEG.
 _TURNED = re.compile(
     rb"\x01\x12\0\x03\0\0\0\x01\0[\x02-\x08]|\x12\x01\x03\0\x01\0\0\0[\x02-\x08]\0"
 )

@@ -1,8 +1,8 @@
 """Tables of numbers in text.
 
-Reading goes bytes → `lines` → `separators` → `remarks` → `headers` → `cells`, with `spellings`
-saying what a number looks like. `reader` joins the steps for files, and `task_inputs` for the three
-text tasks.
+`lines` reads the text, `separators` splits it into cells, `headers` and `remarks` drop the words
+around the numbers, and `cells` makes the array. `spellings` defines what a number looks like.
+`reader` joins these steps for file jobs, and `task_inputs` joins them for the three text tasks.
 """
 
 from .reader import read_table

@@ -1,4 +1,4 @@
-"""From rows of cells to an array: at NumPy's speed where they are clean, else cell by cell."""
+"""Convert rows of text to an array: with `numpy.loadtxt` if they are clean, else cell by cell."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .spellings import Kind, plain
 
 
 class Read(Enum):
-    """What the caller wants of the numbers."""
+    """The kind of numbers that the caller accepts."""
 
     WITH_GAPS = "as EXACT, but cells may be missing"
     EXACT = "integers if all are written so, else float64"
@@ -48,7 +48,7 @@ class Body(NamedTuple):
         return cells
 
     def numbered_cells(self, holding: str) -> Iterator[tuple[int, int, str]]:
-        """Line, column and text of the cells, labels apart, with one of the given characters."""
+        """Yield the line, column and text of each data cell that has a character of `holding`."""
         for line, text in self.lines:
             if any(character in text for character in holding):
                 for column, cell in enumerate(self.cells(text), 1):
@@ -61,13 +61,13 @@ class _NotIntegersError(Exception):
 
 
 def to_array(body: Body, read: Read, note: Note) -> np.ndarray:
-    """The numbers of at least one row. Missing cells are NaN among floats, else masked."""
+    """Convert one row or more. Missing cells are NaN among floats, else masked."""
     body = body._replace(lines=_without_blanks(body))
     check_cells("the table", len(body.lines) * filled_width(body.cells(body.lines.texts[0])))
     mark = _decimal_mark(body, note)
     values = _read_clean(body, mark, read)
     if values is None:
-        values = _Untidy(body, mark, read).to_array(note)
+        values = _CellReader(body, mark, read).to_array(note)
     if values.dtype.kind == "f":
         _check_large_values(values, body, mark, read)
     return values
@@ -84,29 +84,29 @@ def _decimal_mark(body: Body, note: Note) -> str:
     inside_cells = '"' if body.separator == "," else ","
     if body.separator != ";" and not any(inside_cells in text for text in body.lines.texts):
         return "."
-    doubtful: dict[str, str] = {}
+    ambiguous: dict[str, str] = {}
     for line, column, cell in body.numbered_cells(holding=".,"):
         with_point, with_comma = plain(cell, "."), plain(cell, ",")
         if with_point and with_comma:
             where = f"{place(line, column)}: {quoted(cell)}"
-            doubtful.setdefault("," if "," in cell else ".", where)
+            ambiguous.setdefault("," if "," in cell else ".", where)
         elif with_point or with_comma:
             return "." if with_point else ","
     # Semicolons separate where the comma is the decimal mark, and points may then group.
-    if body.separator == ";" and len(doubtful) == 1:
-        [(mark, where)] = doubtful.items()
+    if body.separator == ";" and len(ambiguous) == 1:
+        [(mark, where)] = ambiguous.items()
         note(f"{where} is read as a decimal fraction, not as thousands")
         return mark
-    if "," in doubtful:
+    if "," in ambiguous:
         raise ValueError(
-            f"{doubtful[',']} is ambiguous: its comma may mark decimals or thousands, and no "
+            f"{ambiguous[',']} is ambiguous: its comma may mark decimals or thousands, and no "
             "other cell says which; save the table with decimal points and no thousands marks"
         )
     return "."
 
 
 def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
-    """The array, if edits to whole lines leave nothing but numbers in ASCII."""
+    """Read with NumPy. Return None if simple edits of whole lines do not leave plain numbers."""
     if body.has_labels:
         return None
     texts = body.lines.texts
@@ -142,19 +142,19 @@ def _without_quotes(text: str, separator: str) -> str:
 
 
 def _has_no_fraction(texts: list[str]) -> bool:
-    """True of integers that failed as int64 because they are too large, or have NaN among them."""
+    """Detect integers that failed as int64 because they are too large, or have NaN among them."""
     return not any(character in text for text in texts for character in ".eE")
 
 
-class _Untidy:
-    """Reads any spelling, and names the first cell that is wrong."""
+class _CellReader:
+    """The slow reader, which accepts any spelling and names the first cell that is wrong."""
 
     def __init__(self, body: Body, mark: str, read: Read) -> None:
         self.body, self.mark, self.read = body, mark, read
         self.width = _common_width(body)
         check_cells("the table", len(body.lines) * self.width)
         self.gaps = array("q")
-        self.notes: dict[str, str] = {}  # the first of each topic
+        self.notes: dict[str, str] = {}  # only the first note on each topic is kept
 
     def to_array(self, note: Note) -> np.ndarray:
         values = None
@@ -188,7 +188,8 @@ class _Untidy:
         quick: Callable[[str], Any] = float if code == "d" else int
         for line, text in self.body.lines:
             if is_bare(text):
-                self._note("bare", f"line {line} has only separators; its cells count as missing")
+                message = f"line {line} has only separators; its cells count as missing"
+                self.notes.setdefault("bare", message)
                 cells = [""] * (self.width - first)
             else:
                 cells = self.body.cells(text)[first : self.width]
@@ -214,19 +215,20 @@ class _Untidy:
         return np.frombuffer(numbers, dtype).reshape(len(self.body.lines), self.width - first)
 
     def _number(self, line: int, column: int, cell: str, convert: Callable[[str], Any]) -> Any:
-        """A cell's value, or None if it is missing."""
+        """Return a cell's value, or None if it is missing."""
         if spellings.is_missing(cell):
             what = quoted(cell) if cell.strip() else "an empty cell"
             if self.read is not Read.WITH_GAPS:
                 raise MalformedError(line, column, f"{what} stands where a number is needed")
             if cell.strip():
-                self._note("missing", f"{place(line, column)}: {what} is read as a missing cell")
+                message = f"{place(line, column)}: {what} is read as a missing cell"
+                self.notes.setdefault("missing", message)
             return None
         number = plain(cell, self.mark)
         if number is None:
             raise MalformedError(line, column, self._fault(line, cell))
         if len(number) < len(cell.strip()) and "thousands" not in self.notes:
-            self._note("thousands", f"{place(line, column)}: {quoted(cell)} is read as {number}")
+            self.notes["thousands"] = f"{place(line, column)}: {quoted(cell)} is read as {number}"
         try:
             return convert(number)
         except ValueError as error:
@@ -244,9 +246,6 @@ class _Untidy:
             return f"{quoted(cell)} has a quote that is not closed"
         return f"{quoted(cell)} is not a number"
 
-    def _note(self, topic: str, message: str) -> None:
-        self.notes.setdefault(topic, message)
-
 
 def _whole(number: str) -> int:
     from decimal import Decimal  # a float would round 1.00000000000000000001 to a whole number
@@ -262,7 +261,7 @@ def _whole(number: str) -> int:
 
 
 def _common_width(body: Body) -> int:
-    """The number of columns. Rows may differ in their trailing separators, and in nothing else."""
+    """Count the columns. Rows may differ in their trailing separators, and in nothing else."""
     widest, widest_line = 0, 0
     shortest, shortest_line = np.inf, 0
     for line, text in body.lines:
@@ -290,7 +289,7 @@ def _common_width(body: Body) -> int:
 
 
 def _check_large_values(values: np.ndarray, body: Body, mark: str, read: Read) -> None:
-    """Refuse what float64 would change unseen: the digits of an integer, or 1e999."""
+    """Refuse numbers that float64 would silently change, such as a long integer or 1e999."""
     limit = np.inf if read is Read.FLOATS else LARGEST_EXACT_FLOAT
     if -limit < values.min() and values.max() < limit:
         return

@@ -20,7 +20,7 @@ _SUMMARY_NAMES = ("total", "totals", "grand total", "sum", "mean", "average", "a
 
 
 def find_body(lines: Lines, separator: str, note: Note) -> Body:
-    """The rows of numbers, with a note on whatever is skipped."""
+    """Find the rows of numbers, and give a note on whatever is skipped."""
     rows = _Rows(lines, separator)
     start = rows.count_titles()
     if start == len(lines):
@@ -52,7 +52,7 @@ class _Rows:
         return split(self.lines.texts[row], self.separator)
 
     def kinds(self, text: str) -> list[Kind]:
-        """The kinds of a line's first cell, and of the first few others that are not empty."""
+        """Classify a line's first cell, and the first few others that are not empty."""
         first, *others = split(text, self.separator) or [""]
         return [kind(first), *map(kind, islice(filter(str.strip, others), _JUDGED_CELLS))]
 
@@ -73,12 +73,12 @@ class _Rows:
         return len(self.lines)
 
     def has_labels(self, start: int) -> bool:
-        """Whether the first column holds words and no number."""
+        """Tell whether the first column holds words and no number."""
         firsts = {self.kinds(text)[0] for text in sample(self.lines.texts[start:])}
         return Kind.WORDS in firsts and firsts <= {Kind.WORDS, Kind.MISSING}
 
     def has_index(self, start: int) -> bool:
-        """Whether the header leaves the first column unnamed, as pandas and R do for an index."""
+        """Tell whether the first column has no name, as pandas and R write an index."""
         length = len(self.cells(start))
         numbers = self.lines.numbers
         top = max(start - (1 if is_white(self.separator) else _HEADER_ROWS), 0)
@@ -97,7 +97,7 @@ class _Rows:
         )
 
     def is_numeric_header(self, row: int) -> bool:
-        """Whether a row of numbers names the columns: its corner is empty, above labels."""
+        """Tell whether a row of numbers names the columns: it has an empty cell above labels."""
         below = [text for text in self.lines.texts[row + 1 : row + 2] if not is_bare(text)]
         if not below:
             return False
@@ -113,19 +113,19 @@ class _Rows:
             return False
         if self.has_labels(row + 1):
             return Kind.WORDS not in map(kind, names[:1])
-        if _counts(names[: filled_width(names)], 0):  # pandas's own column names
+        if _counts_up(names[: filled_width(names)], 0):  # pandas's own column names
             has_corner = not is_white(self.separator)
             return self.counts_rows(row + 1, least=1) or (has_corner and len(names) > 2)
         return not is_white(self.separator) and self.counts_rows(row + 1, least=3, firsts=(0,))
 
     def counts_rows(self, start: int, least: int, firsts: tuple[int, ...] = (0, 1)) -> bool:
-        """Whether the first column begins 0, 1, 2, ... or 1, 2, 3, ..."""
+        """Tell whether the first column begins 0, 1, 2, ... or 1, 2, 3, ..."""
         rows = range(start, min(start + _JUDGED_CELLS, len(self.lines)))
         column = ["".join(self.cells(row)[:1]) for row in rows]
-        return len(column) >= least and any(_counts(column, first) for first in firsts)
+        return len(column) >= least and any(_counts_up(column, first) for first in firsts)
 
     def first_labelled(self, start: int) -> int:
-        """Rows with a label and no values look like titles, but titles do not follow a header."""
+        """Move `start` up over rows with a label and no values, if a header stands above them."""
         length = len(self.cells(start))
         above = (self.cells(row) for row in reversed(range(start)))
         lone = sum(1 for _ in takewhile(lambda c: (len(c), filled_width(c)) == (length, 1), above))
@@ -134,7 +134,7 @@ class _Rows:
 
 
 def _is_title(kinds: list[Kind], width: int, labelled: bool, fits: bool) -> bool:
-    """Whether a line above the data is one to skip, rather than a row with a bad cell.
+    """Tell whether a line above the data is one to skip, rather than a row with a bad cell.
 
     Rows have `width` numbers, after a label if `labelled`. `fits` says that the line has as many
     cells as they do.
@@ -152,7 +152,7 @@ def _is_title(kinds: list[Kind], width: int, labelled: bool, fits: bool) -> bool
     return (2 * numbers if fits else numbers) < max(width, 2) or words >= max(numbers, 2)
 
 
-def _counts(cells: list[str], first: int) -> bool:
+def _counts_up(cells: list[str], first: int) -> bool:
     return all(cell.strip() == str(number) for number, cell in enumerate(cells, first))
 
 
@@ -179,13 +179,13 @@ def _explain(rows: _Rows, start: int, body: Body, note: Note) -> None:
         note("column 1 counts the rows, and is read as data; remove it if it is an index")
     names = first[body.has_labels : filled_width(first)]
     start_name = names[0].strip() if names else ""
-    # Beside a label they may be years, or any count if no line above has named the columns.
+    # Numbers beside a label may name the columns: as years, or as any count if there is no header.
     may_be_names = body.has_labels and len(start_name) in ((4,) if start else range(5))
     first_name = int(start_name) if may_be_names and start_name.isdecimal() else 0
-    if len(names) > 1 and _counts(names, first_name):
+    if len(names) > 1 and _counts_up(names, first_name):
         note(
             f"line {line} counts the columns, and is read as data; if it is a header, "
-            f"remove it or give `maxpool pool` --skip-rows {line}"
+            f"remove it, or pool with `skip_rows={line}`"
         )
 
 

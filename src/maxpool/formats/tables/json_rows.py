@@ -1,4 +1,4 @@
-"""A table written as a JSON list of rows."""
+"""Read a table that is written as a JSON list of rows."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _load(text: str, lines: Lines) -> Any:
         raise ValueError(f"{where}: not valid JSON ({error.msg}); {_EXPECTED}") from None
     except RecursionError:
         raise ValueError(f"the JSON nests past the limit of 2 levels; {_EXPECTED}") from None
-    except ValueError:  # Python reads no integer of thousands of digits
+    except ValueError:  # Python refuses to parse an integer with thousands of digits
         raise ValueError("the JSON holds an integer far beyond 64 bits") from None
 
 

@@ -1,4 +1,4 @@
-"""The limits on text input, and the means to say what is wrong with it."""
+"""The limits on text input, and the parts of its error messages."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _LONGEST_QUOTATION = 40
 
 
 class MalformedError(ValueError):
-    """The text is not a rectangle of numbers. Text that is ambiguous or too large is not this."""
+    """The text is not a rectangle of numbers. Ambiguous or huge text raises a plain ValueError."""
 
     def __init__(self, line: int, column: int, cause: str) -> None:
         super().__init__(f"{place(line, column)}: {cause}")
@@ -20,12 +20,12 @@ class MalformedError(ValueError):
 
 
 def place(line: int, column: int) -> str:
-    """Where a cell is. Lines count from 1, and columns count cells from 1."""
+    """Name a cell for a message. Both numbers start at 1, and columns count cells."""
     return f"line {line}, column {column}"
 
 
 def quoted(text: str) -> str:
-    """The user's text, short and safe to print on a terminal."""
+    """Quote the user's text, shortened and escaped so that it is safe to print on a terminal."""
     text = text.strip()
     return repr(text if len(text) <= _LONGEST_QUOTATION else text[:_LONGEST_QUOTATION] + "...")
 

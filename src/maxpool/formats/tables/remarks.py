@@ -1,4 +1,4 @@
-"""Columns of words to the right of the numbers, such as remarks or the names of places."""
+"""Drop columns of words to the right of the numbers, such as remarks or the names of places."""
 
 from __future__ import annotations
 
@@ -11,21 +11,21 @@ from .problems import quoted
 from .separators import is_white, sample, split
 from .spellings import Kind, is_missing, kind
 
-# What tells a column of words from one of numbers that are spelled wrongly, such as 5% or 0x10.
+# A remark starts like a word, a date or a time. A misspelled number, such as 5% or 0x10, does not.
 _WORD_OR_DATE = re.compile(r"\s*[(\['<]?[^\W\d_]|\s*\d+[-/.:]\d+[-/.:]\d|\s*\d\d?:\d\d")
 
 
 def without_remarks(lines: Lines, separator: str, note: Note) -> Lines | None:
-    """The lines up to their last column of numbers; None unless only words stand after it."""
+    """Cut the lines after their last column of numbers. Return None unless only words follow it."""
     sampled = sample(lines.texts)
-    width = max(_end(split(text, separator)) for text in sampled[len(sampled) // 2 :])
+    width = max(_end_of_numbers(split(text, separator)) for text in sampled[len(sampled) // 2 :])
     if not width:
         return None
     length = len(split(lines.texts[-1], separator))
     texts, first = [], None
     for text in lines.texts:
         cells = split(text, separator)
-        end, keep = _end(cells), width
+        end, keep = _end_of_numbers(cells), width
         if is_white(separator) and end:  # labels and remarks may both be several words
             keep = end + sum(1 for _ in takewhile(is_missing, cells[end:width]))
         elif not end and len(cells) == length - 1 and text[0] in ' "':  # no name above an index
@@ -36,7 +36,7 @@ def without_remarks(lines: Lines, separator: str, note: Note) -> Lines | None:
                 return None
             if first is None and _WORD_OR_DATE.match(rest[0]):
                 first = rest[0]
-        joined = separator.join(_spelled(cell, separator) for cell in cells[:keep])
+        joined = separator.join(f'"{cell}"' if separator in cell else cell for cell in cells[:keep])
         indent = " " if is_white(separator) and text[0] == " " else ""
         texts.append(indent + joined if cells[keep:] else text)
     if first is None:
@@ -45,8 +45,8 @@ def without_remarks(lines: Lines, separator: str, note: Note) -> Lines | None:
     return Lines(lines.numbers, texts)
 
 
-def _end(cells: list[str]) -> int:
-    """How many cells there are up to the last of the first run of numbers."""
+def _end_of_numbers(cells: list[str]) -> int:
+    """Count the cells up to the end of the first run of numbers."""
     end = 0
     for column, found in enumerate(map(kind, cells), 1):
         if found is Kind.WORDS and end:
@@ -54,7 +54,3 @@ def _end(cells: list[str]) -> int:
         if found in (Kind.NUMBER, Kind.GARBLED):
             end = column
     return end
-
-
-def _spelled(cell: str, separator: str) -> str:
-    return f'"{cell}"' if separator in cell else cell

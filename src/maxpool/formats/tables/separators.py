@@ -1,4 +1,4 @@
-"""Find what separates the cells, and cut lines with it."""
+"""Find what separates the cells, and split lines at it."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _SAMPLED_CHARACTERS = 200
 
 
 def is_white(separator: str) -> bool:
-    """Whether runs of it count as one, so that it cannot leave a cell empty."""
+    """Tell whether the separator is white space, whose runs count once and leave no empty cell."""
     return separator in (SPACES, ALL_SPACES)
 
 
 def split(text: str, separator: str) -> list[str]:
-    """A line's cells, without their quotes."""
+    """Split a line into cells and unquote them. Unlike `csv`, this allows spaces around quotes."""
     if is_white(separator):
         if '"' not in text and (separator == ALL_SPACES or text.isascii()):
             return text.split()
@@ -39,7 +39,7 @@ def split(text: str, separator: str) -> list[str]:
 
 
 def filled_width(cells: Sequence[str]) -> int:
-    """How many cells there are up to the last one that is not empty."""
+    """Count the cells up to the last one that is not empty."""
     width = len(cells)
     while width and not cells[width - 1].strip():
         width -= 1
@@ -47,11 +47,12 @@ def filled_width(cells: Sequence[str]) -> int:
 
 
 def is_bare(text: str) -> bool:
-    """Whether a line holds only separators, as a spreadsheet saves an empty row."""
+    """Tell whether a line holds only separators, as a spreadsheet saves an empty row."""
     return not re.search(r'[^\s,;"]', text)
 
 
 def sample(texts: list[str]) -> list[str]:
+    """Return a few lines from the top, the middle and the bottom."""
     if len(texts) <= 3 * _SAMPLED_LINES:
         return texts
     middle = texts[_SAMPLED_LINES : -_SAMPLED_LINES : len(texts) // _SAMPLED_LINES]
@@ -59,12 +60,12 @@ def sample(texts: list[str]) -> list[str]:
 
 
 def find_separator(lines: Lines, note: Note) -> tuple[str, Lines]:
-    """The separator, and the lines from the first to the last that holds more than separators."""
+    """Return the separator, and the lines without the empty rows at the top and the bottom."""
     lines = without_bare_ends(lines)
     if lines and (declared := declared_separator(lines.texts[0])):
         return declared, without_bare_ends(lines[1:])
     texts = sample(lines.texts)
-    separator = _elect(texts)
+    separator = _best_separator(texts)
     if separator == "\t" and _is_aligned_with_tabs(texts):
         separator = SPACES
     if separator == ALL_SPACES:
@@ -75,7 +76,7 @@ def find_separator(lines: Lines, note: Note) -> tuple[str, Lines]:
 
 
 def declared_separator(text: str) -> str | None:
-    """The one that a first line such as `sep=;` names, by Excel's convention."""
+    """Return the separator that a first line such as `sep=;` names, by Excel's convention."""
     found = re.fullmatch(r'"?sep=([,;\t ])"?[,;\t]*', text) if "sep=" in text[:5] else None
     return found[1] if found else None
 
@@ -89,12 +90,13 @@ def without_bare_ends(lines: Lines) -> Lines:
     return lines[start:stop]
 
 
-def _elect(texts: list[str]) -> str:
+def _best_separator(texts: list[str]) -> str:
+    """Choose the separator that splits the sampled lines into numbers best."""
     votes: Counter[str] = Counter()
     proven = set()
     for row, text in enumerate(texts):
-        if readings := _readings(text):
-            others, separator, numbers = min(readings, key=lambda reading: reading[0])
+        if trials := _trial_splits(text):
+            others, separator, numbers = min(trials, key=lambda trial: trial[0])
             if row >= len(texts) // 2:  # titles are at the top
                 votes[separator] += numbers
             if not others:
@@ -109,23 +111,23 @@ def _elect(texts: list[str]) -> str:
     return next((s for s in ";\t," if any(s in text.strip() for text in texts)), SPACES)
 
 
-def _readings(text: str) -> list[tuple[int, str, int]]:
-    """(Cells that are not numbers, separator, numbers) for each way to cut numbers from a line."""
+def _trial_splits(text: str) -> list[tuple[int, str, int]]:
+    """Try each separator. List (count of other cells, separator, count of numbers) for each."""
     text = text.strip()
     start = text[:_SAMPLED_CHARACTERS]
-    readings = []
+    trials = []
     for separator in (";", "\t", ",", SPACES, *([] if start.isascii() else [ALL_SPACES])):
         cells = split(start, separator)
         if len(cells) > 1:
             kinds = [kind(cell) for cell in (cells if start == text else cells[:-1])]
             if numbers := kinds.count(Kind.NUMBER):
                 others = len(kinds) - numbers - kinds.count(Kind.MISSING)
-                readings.append((others, separator, numbers))
-    return readings
+                trials.append((others, separator, numbers))
+    return trials
 
 
 def _is_aligned_with_tabs(texts: list[str]) -> bool:
-    """Whether extra tabs line the columns up, rather than leave cells empty."""
+    """Tell whether extra tabs line the columns up, rather than leave cells empty."""
     rows = [text for text in texts if not is_bare(text) and kind(text.split()[0]) is Kind.NUMBER]
     by_tabs = [text.split("\t") for text in rows]
     is_ragged = bool(rows) and min(map(len, by_tabs)) < max(map(filled_width, by_tabs))

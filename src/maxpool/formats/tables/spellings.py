@@ -1,4 +1,4 @@
-"""What one cell says: a number in one of its spellings, nothing, or words."""
+"""Classify the text of one cell as a number, a missing value or words."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Kind(Enum):
     NUMBER = "number"
     MISSING = "missing"
     WORDS = "words"  # may be a title, a column's name or a row's label
-    GARBLED = "garbled"  # meant as a number, so never skipped as one of those
+    GARBLED = "garbled"  # a faulty number, which is reported and never skipped as words
 
 
 @cache
@@ -38,7 +38,7 @@ def _grammar(mark: str) -> re.Pattern[str]:
 
 
 def plain(cell: str, mark: str) -> str | None:
-    """The number as `float` reads it, given the decimal mark; None if the cell is not one."""
+    """Respell a number with the decimal `mark` so that `float` reads it, or else return None."""
     text = cell.strip()
     if not text.isascii():
         text = text.translate(_TO_ASCII)
@@ -55,7 +55,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_integer(number: str) -> bool:
-    """Whether a number from `plain` has neither fraction nor exponent."""
+    """Tell whether a number from `plain` has neither fraction nor exponent."""
     return number.lstrip("+-").isdigit()
 
 

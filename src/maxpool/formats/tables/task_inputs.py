@@ -1,4 +1,4 @@
-"""The inputs of the three text tasks."""
+"""Read the inputs of the three text tasks."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ...reporting import Note
+from ...reporting import Note, ignore
 from .cells import Body, Read, to_array
 from .lines import Lines, StrPath, read_lines
 from .problems import MalformedError, check_cells, quoted
@@ -26,7 +26,7 @@ _JSON_START = re.compile(r'\s*(\{|\[\s*($|[-\d\[\]{"]))')  # and not a title suc
 
 
 def read_sum_input(path: StrPath, note: Note) -> tuple[Lines, Lines]:
-    """The lines of the matrix, and the line with the window size, if there is one."""
+    """Return the lines of the matrix, and the line with the window size, if there is one."""
     every_line = read_lines(path, note)
     lines = every_line.without_comments()
     filled = (row for row in reversed(range(len(lines))) if not is_bare(lines.texts[row]))
@@ -41,27 +41,27 @@ def read_sum_input(path: StrPath, note: Note) -> tuple[Lines, Lines]:
 
 
 def _cells(line: Lines) -> list[str]:
-    """The cells of a line that stands alone, whatever separates those of the others."""
-    cells = split(line.texts[0], find_separator(line, _ignore)[0])
+    """Split a single line at its own separator, which may differ from that of the other lines."""
+    cells = split(line.texts[0], find_separator(line, ignore)[0])
     return cells[: filled_width(cells)]
 
 
 def whole_numbers(lines: Lines, note: Note) -> np.ndarray:
-    """The matrix of `sum`, which may be empty."""
+    """Parse the matrix of `sum`, which may be empty."""
     return _numbers(lines, Read.WHOLE, note)
 
 
 def window_size(line: Lines) -> int:
-    """The window size of `sum`. Only a number that is not whole is a `MalformedError`."""
+    """Parse the window size of `sum`. Only a number that is not whole raises `MalformedError`."""
     if kind(_cells(line)[0]) is not Kind.NUMBER:
         raise ValueError(
             f"line {line.numbers[0]}: the window size {quoted(line.texts[0])} is not a number"
         )
-    return int(_numbers(line, Read.WHOLE, _ignore)[0, 0])
+    return int(_numbers(line, Read.WHOLE, ignore)[0, 0])
 
 
 def read_grid_input(path: StrPath, note: Note) -> tuple[np.ndarray, int]:
-    """The N×N floats, and F."""
+    """Return the N×N floats and the window size F."""
     lines = without_bare_ends(read_lines(path, note).without_comments())
     if lines and declared_separator(lines.texts[0]):
         lines = lines[1:]
@@ -84,7 +84,7 @@ def _grid_header(line: Lines) -> tuple[int, int]:
     where = f"line {line.numbers[0]}"
     numbers: list[int] = []
     with suppress(MalformedError):
-        numbers = _numbers(line, Read.WHOLE, _ignore).ravel().tolist()
+        numbers = _numbers(line, Read.WHOLE, ignore).ravel().tolist()
     if len(numbers) != 2 or min(numbers) < 1:
         raise ValueError(
             f"{where}: expected 'N F', the sides of the grid and the window as whole numbers "
@@ -98,7 +98,7 @@ def _grid_header(line: Lines) -> tuple[int, int]:
 
 
 def read_argmax_input(path: StrPath, note: Note) -> np.ndarray:
-    """The grid, from a JSON list of rows or a table."""
+    """Read the grid from a JSON list of rows or a table."""
     lines = read_lines(path, note).without_comments()
     if lines and (_JSON_START.match(lines.texts[0]) or lines.texts[-1].rstrip().endswith("]")):
         from .json_rows import parse_json
@@ -108,10 +108,6 @@ def read_argmax_input(path: StrPath, note: Note) -> np.ndarray:
 
 
 def _numbers(lines: Lines, read: Read, note: Note) -> np.ndarray:
-    """Lines that hold numbers alone: here a word is a bad cell, never a header or a label."""
+    """Parse lines of numbers alone. Here a word is a bad cell, never a header or a label."""
     separator, lines = find_separator(lines, note)
     return to_array(Body(lines, separator), read, note) if lines else np.empty((0, 0), np.int64)
-
-
-def _ignore(message: str) -> None:
-    pass

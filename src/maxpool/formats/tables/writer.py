@@ -1,4 +1,4 @@
-"""From an array to text."""
+"""Write an array as a table of text."""
 
 from __future__ import annotations
 
