@@ -7,7 +7,7 @@ the public API. Every other module is private and may change in any release.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from .engine import forking as _forking
+from . import forking as _forking
 from .maxima import Maxima
 from .pooling import (
     adaptive_argmax_pool,
@@ -58,7 +58,7 @@ def __getattr__(name: str) -> Any:
     """These need no import of their own, and cost start-up nothing."""
     if name not in ("local_peaks", "ndimage", "scenes"):
         raise AttributeError(f"module 'maxpool' has no attribute {name!r}")
-    with _forking.lock:
+    with _forking.exclusive():
         if name != "local_peaks":
             return _import_module(f".{name}", __name__)
         return globals().setdefault(name, _import_module(".peaks", __name__).local_peaks)

@@ -8,8 +8,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from .. import forking
 from ..dtypes import is_cuda, is_instance
-from ..engine import forking
 from ..engine.request import Request
 
 
@@ -23,7 +23,7 @@ def adapter_for(x: object) -> Callable[[Any, Request, Any], Any] | None:
 
 @cache
 def _adapter(name: str) -> ModuleType:
-    with forking.lock:
+    with forking.exclusive():
         return import_module(f".{name}", __name__)
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import io
-import signal
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
 
+from ..signals import unwinding_on_sigterm
 from .notes import note, tell
 from .streams import dependable_output
 
@@ -21,7 +20,7 @@ _FOR_PROGRAMMERS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning
 def exit_status(run: Callable[[], object]) -> int:
     """Call `run`, and report its failure, if any."""
     try:
-        with _warnings_as_notes(), _termination_as_interrupt(), dependable_output():
+        with _warnings_as_notes(), unwinding_on_sigterm(), dependable_output():
             status = run()
         return status if isinstance(status, int) else _DONE
     except click.ClickException as error:
@@ -65,17 +64,3 @@ def _warnings_as_notes() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = show
         yield
-
-
-@contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """Let a plain `kill` unwind as Ctrl-C does, so that unfinished outputs are removed."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -8,9 +8,8 @@ from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
-from .. import settings
+from .. import forking, settings
 from ..geometry import Axis
-from . import forking
 from .caches import BoundedCache
 from .call import Call
 
@@ -76,7 +75,7 @@ class Route:
             return self._fallback(*arguments)
         try:
             if self._compiled is None:
-                with forking.lock:
+                with forking.exclusive():
                     self._compiled = self._compile() or self._fallback
             return self._compiled(*arguments)
         except (ImportError, OSError) as error:

@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import dtypes, extras
 from ..arguments import Ints
-from ..handles import library_call
+from ..forking import library_call
 from ..reporting import FileError, ForkedError, Note, UsageError, ignore
 from ..sources.source import Opening, Source, Write, Writer, check_cells, is_complex
 from ..sources.views.bands import upright

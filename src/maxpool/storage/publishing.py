@@ -9,18 +9,17 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-import signal
 import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import extras
-from ..handles import library_call
+from ..forking import library_call
 from ..reporting import FileError, UsageError, exists_error, failing_to
+from ..signals import uninterrupted, unwinding_on_sigterm
 from ..urls import Url
 from .location import Location
 
@@ -108,7 +107,7 @@ class Outputs:
                 raise _is_input(staged.name)
 
     def __enter__(self) -> Outputs:
-        self._cleanup.enter_context(_termination_unwinds())
+        self._cleanup.enter_context(unwinding_on_sigterm(then_exit=True))
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
@@ -122,7 +121,7 @@ class Outputs:
             for upload in sorted(self._uploads, key=lambda upload: not upload.is_final)[::-1]:
                 with failing_to("write", upload.url.name):
                     upload.publish()
-            with _uninterrupted(), ExitStack() as undo:
+            with uninterrupted(), ExitStack() as undo:
                 # In one order, so that of two runs with the same outputs one gets them all.
                 for staged in sorted(self._staged, key=lambda staged: staged.place):
                     with failing_to("write", staged.name):
@@ -295,41 +294,6 @@ def _rename_new(source: Path, target: Path) -> None:
         os.replace(source, target)
     else:
         source.unlink()
-
-
-@contextmanager
-def _termination_unwinds() -> Iterator[None]:
-    """Let a SIGTERM that would end the process at once remove the drafts first."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    received, owner = [], os.getpid()
-
-    def unwind(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        received.append(number)
-        if os.getpid() != owner:  # a forked child has inherited this handler
-            signal.raise_signal(number)
-        raise SystemExit(128 + number)
-
-    signal.signal(signal.SIGTERM, unwind)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if received:
-            signal.raise_signal(signal.SIGTERM)
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ignore Ctrl-C during the last few renames: the work is done."""
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                restore.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
-        yield
 
 
 @contextmanager

@@ -15,8 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import settings
-from ..engine import forking
+from .. import forking, settings
 from ..engine.caches import PREPARED
 from ..engine.call import Positions
 from ..engine.policy import Cost, Route, beats_pytorch, takes_over_gradients
@@ -39,7 +38,7 @@ def enable() -> AbstractContextManager[Any]:
     Calls nest: each needs its own `disable`, or a `with` block, whose end is one.
     """
     global _depth, _library
-    with forking.lock:
+    with forking.exclusive():
         _library = _library or _register()
         _depth += 1
     block = ExitStack()
@@ -50,7 +49,7 @@ def enable() -> AbstractContextManager[Any]:
 def disable() -> None:
     """Undo one `enable`, if there is one."""
     global _depth, _library
-    with forking.lock:
+    with forking.exclusive():
         _depth = max(_depth - 1, 0)
         # Removing a kernel that another thread is calling crashes the process. So beside other
         # threads the kernels stay, and pass every call on to PyTorch's.

@@ -6,7 +6,8 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
-from .. import caches, forking
+from ... import forking
+from .. import caches
 from ..llvm import compiler
 from ..llvm.targets import Target
 from . import driver
@@ -39,7 +40,7 @@ def load(spec: Spec, device: driver.Device) -> int:
     """The kernel's handle. It is never unloaded, since a stream or a CUDA graph may hold it."""
     if handle := caches.CODE.get((spec, device)):
         return handle
-    with forking.lock:
+    with forking.exclusive():
         if (spec, device) not in caches.CODE:
             device.check_supported()
             if len(caches.CODE) >= caches.MOST_CODE:

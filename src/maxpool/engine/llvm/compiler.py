@@ -9,7 +9,8 @@ from collections.abc import Callable, Hashable
 import llvmlite
 import llvmlite.binding as llvm
 
-from .. import caches, forking
+from ... import forking
+from .. import caches
 from .targets import Target
 from .vector import Module
 
@@ -37,7 +38,7 @@ def check_allowed() -> None:
 def lower(module: Module | str, machine: llvm.TargetMachine, assembly: bool = False) -> bytes:
     """The object file for `module`, or its assembly listing."""
     with (
-        forking.lock,
+        forking.exclusive(),
         llvm.create_context() as context,
         llvm.parse_assembly(str(module), context) as ir,
     ):
@@ -55,7 +56,7 @@ def address_of(key: Hashable, target: Target, define: Callable[[Module, str], No
     """The address of the function that `define` writes, compiled once for each key and target."""
     if address := caches.CODE.get((key, target)):
         return address
-    with forking.lock:
+    with forking.exclusive():
         if (key, target) not in caches.CODE:
             caches.CODE[key, target] = _load(target, define)
         return caches.CODE[key, target]

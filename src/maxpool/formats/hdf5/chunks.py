@@ -20,7 +20,8 @@ import numpy as np
 from ... import extras
 from ...boxes import Box, box_shape, chunks_meeting, whole_box, within
 from ...engine.policy import Route
-from ...handles import Handle, guard_forks, library_call
+from ...forking import guard_forks, library_call
+from ...handles import Handle
 from ...sources.source import Opening, Read
 from ...storage.location import open_file
 from ..containers.variables import Variable

@@ -14,7 +14,8 @@ import numpy as np
 
 from ... import extras
 from ...boxes import Box
-from ...handles import Handle, guard_forks, library_call
+from ...forking import guard_forks, library_call
+from ...handles import Handle
 from ...labels import packing
 from ...labels.attributes import NotUnderstood, text
 from ...labels.georeferencing import Georeferencing

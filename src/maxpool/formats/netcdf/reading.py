@@ -11,7 +11,8 @@ import netCDF4
 import numpy as np
 
 from ...boxes import Box
-from ...handles import Handle, guard_forks, library_call
+from ...forking import guard_forks, library_call
+from ...handles import Handle
 from ...labels import packing
 from ...labels.attributes import numbers
 from ...sources.source import Opening, Source

@@ -16,7 +16,7 @@ import numpy as np
 
 from ... import dtypes
 from ...boxes import Box
-from ...handles import library_call
+from ...forking import library_call
 from ...labels.attributes import Attributes, numbers, text
 from ...labels.grid_mapping import without_transform
 from ...labels.missing import LIMITS

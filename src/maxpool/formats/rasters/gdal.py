@@ -19,7 +19,7 @@ from rasterio.windows import Window
 
 from ... import settings
 from ...boxes import Box
-from ...handles import guard_forks, library_call
+from ...forking import guard_forks, library_call
 from ...urls import scrubbed
 
 guard_forks()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import extras
-from ...handles import library_call
+from ...forking import library_call
 from ...reporting import Note, check_length, failing_to, ignore
 from ...storage.location import Location, file_size, unpacked_name
 from ...storage.packed import unpacked

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import extras
-from ...handles import library_call
+from ...forking import library_call
 from ...labels.georeferencing import WGS84, Georeferencing
 from ...labels.layers import fixed_lon_lat
 from ...sources.source import Source

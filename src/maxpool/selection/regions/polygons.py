@@ -12,8 +12,8 @@ import numpy as np
 
 from ... import extras
 from ...boxes import Box, box_shape, whole_box
+from ...forking import library_call
 from ...formats.vectors.polygons import Layer, Polygons
-from ...handles import library_call
 from ...labels.georeferencing import Transform
 from ...sources.source import Read, Source
 from .centres import Centres

@@ -15,7 +15,7 @@ import threading
 from contextlib import suppress
 from queue import SimpleQueue
 
-from ... import forking
+from .... import forking
 from ...llvm import compiler
 from ...llvm.targets import Target
 from ...llvm.vector import INT, POINTER, Builder, Module, Value, Variable, minimum
