@@ -22,8 +22,9 @@ test: .venv/test-ready
 test-arm: .venv/ready
 	PYTHON=$(BIN)/python .ci/aarch64 tests/api tests/engine tests/ndimage tests/peaks $(or $(ARGS),--numprocesses auto)
 
+# ARGS are a suite and its options. Without ARGS, this lists the suites.
 bench: .venv/bench-ready
-	$(BIN)/python benchmarks/compare.py $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/ready:
 	$(PYTHON) -m venv .venv

@@ -14,7 +14,7 @@ from .caches import BoundedCache
 from .call import Call
 
 # Work is counted in cells that the NumPy back end gathers, at about 10 ns each. The rows of
-# benchmarks/targets.py on start-up and on 1,000 small calls set these.
+# benchmarks/suites/targets.py on start-up and on 1,000 small calls set these.
 _LARGE_CALL = 1 << 18  # input cells; whoever pools this much is likely to do it again
 _CALL_WORK = 10_000  # NumPy's overhead for the smallest call
 _COMPILE_WORK = 1 << 22
@@ -113,7 +113,8 @@ def too_few_to_scatter(values: int) -> bool:
 
 
 # Below so many reads, PyTorch has finished before Python could start a kernel: the table of sizes
-# in benchmarks/enabled.py. The GPU's are estimates, of 20 µs of PyTorch's work on a large one.
+# in benchmarks/suites/enabled.py. The GPU's are estimates, of 20 µs of PyTorch's work on a
+# large one.
 _LEAST_READS = {"CPU": (1 << 16, 1 << 12), "CUDA": (1 << 22, 1 << 21)}
 
 

@@ -12,7 +12,7 @@ from ..memory import memory_order
 
 _MOST_MERGED_WINDOW = 1 << 18  # cells; a larger window is better shared among threads by rows
 _COLOURS = 4  # so many channels stay together whatever their strides: "4K frame, colours reversed"
-_MOST_GAPPED_CHANNELS = 16  # each adds code: benchmarks/sweep.py
+_MOST_GAPPED_CHANNELS = 16  # each adds code: benchmarks/suites/sweep.py
 _MOST_PIXEL_STEP = 64  # cells; pixels that are further apart are rows
 
 

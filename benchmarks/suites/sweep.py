@@ -1,17 +1,16 @@
-"""Look for slow corners: random large calls, ranked by their time over the memory limit.
+"""Look for slow cases: rank random large calls by their time over the memory limit."""
 
-python benchmarks/sweep.py [--count 500] [--seed 0] [--only 17,203]
-"""
-
-import argparse
 import math
-import time
 from collections import defaultdict
 from functools import cache, partial
 
 import numpy as np
 
 import maxpool
+
+from ..arrays import uniform_noise
+from ..tables import Table, factor
+from ..timing import least_seconds
 
 THREADS = 2
 TYPES = ["float32"] * 4 + [
@@ -31,14 +30,16 @@ FUNCTIONS = ["max_pool"] * 3 + ["argmax_pool"] * 2 + ["min_pool", "minmax_pool",
 
 
 @cache
-def noise(dtype):
-    numbers = np.random.default_rng(0).random(20_000_000, np.float32)
-    return numbers > 0.8 if dtype == "bool" else (numbers * 250).astype(dtype)
+def cells_of(dtype):
+    """Return the cells that every array of this type is cut from."""
+    if dtype == "bool":
+        return uniform_noise(20_000_000) > 0.8
+    return uniform_noise(20_000_000, dtype=dtype, high=250)
 
 
 def laid_out(shape, dtype, layout):
     def array(shape, dtype=dtype):
-        return noise(dtype)[: math.prod(shape)].reshape(shape)
+        return cells_of(dtype)[: math.prod(shape)].reshape(shape)
 
     match layout:
         case "transposed":
@@ -57,7 +58,7 @@ def laid_out(shape, dtype, layout):
 
 
 def draw(rng):
-    """A function's name, an array's description, and the options."""
+    """Draw a call. Return its function's name, the arguments of `laid_out`, and its options."""
 
     def one_of(*choices):
         return choices[rng.integers(len(choices))]
@@ -81,17 +82,8 @@ def draw(rng):
     return name, (shape, one_of(*TYPES), one_of(*LAYOUTS)), options
 
 
-def quickest(call):
-    times = []
-    while len(times) < 2 or (len(times) < 5 and sum(times) < 0.01):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def over_the_limit(name, x, options):
-    """The limit is NumPy reading the input once and filling the results, shared by the threads."""
+    """Divide a call's time by NumPy's for reading the input and filling the results, per thread."""
     compact = {"compact": True} if name == "compact" else {}
     function = getattr(maxpool, "argmax_pool" if compact else name)
     call = partial(function, x, **options, **compact, threads=THREADS)
@@ -99,13 +91,13 @@ def over_the_limit(name, x, options):
     if isinstance(result, maxpool.Maxima):
         result = result.values, result.offsets if compact else result.indices
     written = sum(part.nbytes for part in (result if isinstance(result, tuple) else [result]))
-    read = noise("float64").view(np.uint8)[: x.nbytes + np.ma.getmask(x).nbytes]
-    limit = quickest(lambda: (read.max(), np.ones(written, np.uint8))) / THREADS
-    return quickest(call) / limit
+    read = cells_of("float64").view(np.uint8)[: x.nbytes + np.ma.getmask(x).nbytes]
+    limit = least_seconds(lambda: (read.max(), np.ones(written, np.uint8))) / THREADS
+    return least_seconds(call) / limit
 
 
 def kind_of(name, shape, dtype, layout, options):
-    """The first that applies of the things that make a call dear."""
+    """Name the first of the costly features that this call has."""
     window, stride = options.get("window", [1]), options.get("stride", 1)
     overlap = np.prod(np.maximum(np.divide(window, stride), 1))
     has_positions, size = "arg" in name or name == "compact", np.dtype(dtype).itemsize
@@ -122,28 +114,24 @@ def kind_of(name, shape, dtype, layout, options):
     return next(kind for kind, applies in kinds.items() if applies)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def add_arguments(parser):
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", help="the numbers of the calls to time")
+    parser.add_argument("--only", help="the numbers of the calls to time, as in 17,203")
     parser.add_argument("--worst", type=int, default=10, help="how many to list")
-    given = parser.parse_args()
-    rng, rows, kinds = np.random.default_rng(given.seed), [], defaultdict(list)
-    for number, (name, array, options) in enumerate(draw(rng) for _ in range(given.count)):
-        if not given.only or str(number) in given.only.split(","):
-            ratio = over_the_limit(name, laid_out(*array), options)
-            rows.append((ratio, f"#{number} {name} {array} {list(options.values())[1:]}"))
-            kinds[kind_of(name, *array, options)].append(ratio)
-    print("| Kind | Calls | Median | Over 10× | Worst |\n| --- | ---: | ---: | ---: | ---: |")
+
+
+def run(options):
+    rng, rows, kinds = np.random.default_rng(options.seed), [], defaultdict(list)
+    for number, (name, array, keywords) in enumerate(draw(rng) for _ in range(options.count)):
+        if not options.only or str(number) in options.only.split(","):
+            ratio = over_the_limit(name, laid_out(*array), keywords)
+            rows.append((ratio, f"#{number} {name} {array} {list(keywords.values())[1:]}"))
+            kinds[kind_of(name, *array, keywords)].append(ratio)
+    table = Table("Kind", "Calls", "Median", "Over 10×", "Worst")
     for kind, ratios in [*sorted(kinds.items()), ("all", [ratio for ratio, _ in rows])]:
         slow = sum(ratio > 10 for ratio in ratios)
-        print(
-            f"| {kind} | {len(ratios)} | {np.median(ratios):.1f}× | {slow} | {max(ratios):.0f}× |"
-        )
-    for ratio, call in sorted(rows, reverse=True)[: given.worst]:
+        table.row(kind, len(ratios), factor(np.median(ratios), 1), slow, factor(max(ratios), 0))
+    print()
+    for ratio, call in sorted(rows, reverse=True)[: options.worst]:
         print(f"{ratio:6.1f}× {call}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,26 +1,32 @@
-"""Time `local_peaks` beside its own maximum filter and scikit-image.
+"""Time `local_peaks` beside its own maximum filter and scikit-image."""
 
-python benchmarks/peak_search.py [--threads 2] [--rounds 15]
-"""
-
-import argparse
-import os
 import sys
 from functools import partial
 
 import numpy as np
-from timing import race
+from skimage.feature import peak_local_max
 
 import maxpool
+
+from ..options import add_rounds, add_scale, add_threads, scaled, use_threads
+from ..tables import Table, factor
+from ..timing import race
 
 SIDE, DISTANCE, TOP = 4096, 5, 100
 
 
-def compare(rounds):
-    from skimage.feature import peak_local_max
+def add_arguments(parser):
+    add_rounds(parser, 15)
+    add_threads(parser)
+    add_scale(parser)
 
-    x = np.random.default_rng(0).random((SIDE, SIDE))
-    x = (-np.log(1 - x)).astype(np.float32)  # radar speckle, whose strongest cells all differ
+
+def run(options):
+    use_threads(options.threads)
+    x = np.random.default_rng(0).random((scaled(SIDE, options.scale), SIDE))
+    x = (-np.log(1 - x)).astype(
+        np.float32
+    )  # This is radar speckle. Its strongest cells all differ.
     peaks, window = partial(maxpool.local_peaks, x, DISTANCE), 2 * DISTANCE + 1
     ours = {
         f"{window}×{window} maximum filter": partial(
@@ -38,25 +44,12 @@ def compare(rounds):
             for flats in ("all", "tops")
         },
     }
-    times, results = race(list(ours.values()), rounds)
+    times, results = race(list(ours.values()), options.rounds)
     peer = partial(peak_local_max, x, DISTANCE, exclude_border=False, num_peaks=TOP)
     (peer_time,), (places,) = race([peer], 1)
     if not np.array_equal(places.T, results[1].coords):
         sys.exit("scikit-image lists other peaks")
-    print("| Call | ms | Against the filter |\n| --- | --- | --- |")
+    table = Table("Call", "ms", "Against the filter")
     names = [*ours, f"scikit-image's `peak_local_max`, `num_peaks={TOP}`"]
     for name, taken in zip(names, [*times, peer_time], strict=True):
-        print(f"| {name} | {taken:.1f} | {taken / times[0]:.1f}× |")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--threads", type=int, default=2)
-    args = parser.parse_args()
-    os.environ["MAXPOOL_NUM_THREADS"] = str(args.threads)
-    compare(args.rounds)
-
-
-if __name__ == "__main__":
-    main()
+        table.row(name, f"{1000 * taken:.1f}", factor(taken / times[0], 1))

@@ -1,27 +1,28 @@
-"""Time maxpool beside its peers, each in a process of its own, and print the tables.
+"""Time maxpool beside its peers, each in a process of its own.
 
-python benchmarks/compare.py                  the standard workloads
-python benchmarks/compare.py --random 40      cases drawn at random
+It runs the standard workloads, or with --random, cases that are drawn at random.
 """
 
 import argparse
 import hashlib
 import json
 import os
-import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import cases
 import numpy as np
-from peers import CONTENDERS, PEERS
-from timing import median_seconds
+
+from ..arrays import random_cases, standard_cases
+from ..options import add_only, add_rounds, add_threads, is_chosen
+from ..peers.cpu import CONTENDERS, PEERS
+from ..tables import Table, factor, mean_factor
+from ..timing import median_seconds, timed
 
 MODES = {"max_pool": False, "argmax_pool": True}
 
-# One call with positions can take these a minute. Beyond SLOW_SECONDS, it is timed just once.
+# These peers can take a minute for one call with positions. If such a call takes longer than
+# SLOW_SECONDS, it is timed only once.
 SLOW_WITH_POSITIONS, SLOW_SECONDS = ("OpenVINO",), 0.3
 
 
@@ -34,16 +35,14 @@ def digest(array):
 
 
 def measure(name, selected, threads):
-    """Runs in the contender's own process. A row is None where it refuses the case."""
+    """Time one contender, in its own process. A case that it refuses gets None."""
     results = {mode: {} for mode in MODES}
     for case in selected:
         x = case.array()
         for mode, positions in MODES.items():
             try:
                 call, arrange = CONTENDERS[name](case, x, positions, threads)
-                start = time.perf_counter()
-                first = call()
-                seconds = time.perf_counter() - start
+                seconds, first = timed(call)
             except Exception as error:
                 if name not in PEERS or isinstance(error, ImportError):
                     raise
@@ -58,8 +57,8 @@ def measure(name, selected, threads):
 
 
 def in_own_process(name, threads, **settings):
-    settings |= {"OMP_NUM_THREADS": str(threads), "ORT_DISABLE_TELEMETRY": "1"}
-    command = [sys.executable, __file__, *sys.argv[1:], "--contender", name]
+    settings |= {"OMP_NUM_THREADS": str(threads)}
+    command = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--contender", name]
     print(f"timing {name}", file=sys.stderr)
     return json.loads(subprocess.check_output(command, env=os.environ | settings).splitlines()[-1])
 
@@ -72,7 +71,7 @@ def one_round(options):
 
 
 def best_of(rounds):
-    """Each contender's best time for each row: on a shared machine, speed drifts."""
+    """Keep each contender's best time for each row, since a shared machine's speed drifts."""
     best = rounds[0]
     for name, modes in best.items():
         for mode, rows in modes.items():
@@ -82,12 +81,12 @@ def best_of(rounds):
     return best
 
 
-def own_names(results):
+def maxpool_names(results):
     return [name for name in results if name not in (*PEERS, "limit")]
 
 
 def speed_ups(results, mode, name="maxpool"):
-    """For each row that some peer can do, the fastest peer's time over ours."""
+    """Return the fastest peer's time over ours, for each row that some peer can do."""
     ratios = {}
     for row, ours in results[name][mode].items():
         if times := [theirs["ms"] for peer in PEERS if (theirs := results[peer][mode][row])]:
@@ -95,7 +94,7 @@ def speed_ups(results, mode, name="maxpool"):
     return ratios
 
 
-def table(results, mode):
+def print_table(results, mode):
     def time_of(name, row):
         result = results[name][mode][row]
         if result is None:
@@ -104,19 +103,18 @@ def table(results, mode):
         return f"{float(format(result['ms'], '.3g')):g}" + "†" * differs
 
     names = [name for name in results if any(results[name][mode].values())]
-    gains = {name: speed_ups(results, mode, name) for name in own_names(results)}
+    gains = {name: speed_ups(results, mode, name) for name in maxpool_names(results)}
     heads = [*names, *("speed-up" if name == "maxpool" else f"as {name}" for name in gains)]
-    lines = [[f"`{mode}`, ms", *heads], ["---", *["---:"] * len(heads)]]
+    table = Table(f"`{mode}`, ms", *heads)
     for row in results["maxpool"][mode]:
-        ratios = (f"{gain[row]:.2f}×" if row in gain else "–" for gain in gains.values())
-        lines.append([row, *(time_of(name, row) for name in names), *ratios])
-    means = (statistics.geometric_mean(gain.values()) for gain in gains.values())
-    lines.append(["**geometric mean**", *[""] * len(names), *(f"**{m:.2f}×**" for m in means)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        ratios = (factor(gain[row]) if row in gain else "–" for gain in gains.values())
+        table.row(row, *(time_of(name, row) for name in names), *ratios)
+    means = (mean_factor(gain.values()) for gain in gains.values())
+    table.row("**geometric mean**", *[""] * len(names), *means)
 
 
 def unconfirmed(results):
-    """The rows on which peers answered, and none as maxpool did."""
+    """Yield the rows on which some peers gave an answer, but none gave maxpool's."""
     for mode in MODES:
         for row, ours in results["maxpool"][mode].items():
             answers = [theirs["answer"] for peer in PEERS if (theirs := results[peer][mode][row])]
@@ -124,32 +122,30 @@ def unconfirmed(results):
                 yield f"{mode}: {row}"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def add_arguments(parser):
     parser.add_argument("--random", type=int, metavar="COUNT", help="draw cases at random")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", default="", help="the rows whose name contains this")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=1, help="keep each contender's best")
+    add_only(parser)
+    add_threads(parser)
+    add_rounds(parser, 1)
     parser.add_argument("--cpu", help="also time maxpool compiled for this processor")
-    parser.add_argument("--save", type=Path, help="write the results as JSON, for chart.py")
+    parser.add_argument("--save", type=Path, help="write the results as JSON, for `chart`")
     parser.add_argument("--contender", help=argparse.SUPPRESS)
-    options = parser.parse_args()
+
+
+def run(options):
     if options.contender:
-        if hasattr(os, "sched_setaffinity"):  # JAX has no setting for its threads
+        if hasattr(os, "sched_setaffinity"):  # JAX has no setting for its threads.
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
-        listed = cases.drawn(options.random, options.seed) if options.random else cases.standard()
-        selected = [case for case in listed if options.only in case.name]
+        listed = random_cases(options.random, options.seed) if options.random else standard_cases()
+        selected = [case for case in listed if is_chosen(case.name, options)]
         print(json.dumps(measure(options.contender, selected, options.threads)))
         return
     results = best_of([one_round(options) for _ in range(options.rounds)])
     if options.save:
         options.save.write_text(json.dumps(results))
-    print(*(table(results, mode) for mode in MODES), sep="\n\n")
+    for mode in MODES:
+        print_table(results, mode)
     print("\n– cannot do it; † gives another answer than maxpool")
     if rows := list(unconfirmed(results)):
         sys.exit("no peer agrees with maxpool on " + "; ".join(rows))
-
-
-if __name__ == "__main__":
-    main()

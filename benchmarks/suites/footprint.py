@@ -1,15 +1,17 @@
 """Measure the code, scratch memory and stack that exported kernels take on each processor.
 
-python benchmarks/footprint.py        on x86-64; needs the cross-compilers and QEMU of .ci/run
+It runs on x86-64, and needs the cross-compilers and QEMU that `.ci/run` installs.
 """
 
 import subprocess
 import tempfile
 from pathlib import Path
 
-from exported import C_TYPES, DOWNLINK, Job
+from ..options import add_only, is_chosen
+from ..tables import Table
+from .exported import C_TYPES, DOWNLINK, Job
 
-# Its name, the target, how its compiler's name begins, and its emulator.
+# Each processor has a name, a target, the prefix of its compiler's name, and an emulator.
 PROCESSORS = [
     ("x86-64", "x86_64-linux-gnu", "x86_64-linux-gnu", ""),
     ("AArch64", "aarch64-linux-gnu", "aarch64-linux-gnu", "qemu-aarch64"),
@@ -29,7 +31,8 @@ JOBS = [
     Job("int16", (512, 640, 1), 15, 1),
 ]
 
-# It paints the stack, pools frames from one window wide to the whole, and finds what is left.
+# This program fills the stack with a pattern, pools frames of several widths, and then counts
+# how much of the pattern was overwritten.
 PROGRAM = """
 #include <stdio.h>
 #include "pool.h"
@@ -57,7 +60,7 @@ int main(void) {
 
 
 def measure(folder, job, target, tools, emulator):
-    """The bytes of code with its constants, of scratch memory, and of stack."""
+    """Return the bytes of code with its constants, of scratch memory, and of stack."""
 
     def output(*command):
         return subprocess.check_output(command, cwd=folder, text=True)
@@ -76,7 +79,7 @@ def measure(folder, job, target, tools, emulator):
 
 
 def measure_source(folder, job):
-    """The same for C source on a Cortex-M7, as the compiler reports them. It has no scratch."""
+    """Return the same sizes for C source on a Cortex-M7, as the compiler reports them."""
     job.export(folder, "pool.c")
     flags = ["-mcpu=cortex-m7", "-mthumb", "-O2", "-ffreestanding", "-fstack-usage"]
     subprocess.run(["arm-none-eabi-gcc", *flags, "-c", "pool.c"], cwd=folder, check=True)
@@ -85,17 +88,17 @@ def measure_source(folder, job):
     return int(listing.splitlines()[1].split()[0]), 0, sum(frames)
 
 
-def main():
-    print(f"| Frame | Options | {' | '.join(name for name, *_ in PROCESSORS)} | Cortex-M7 |")
-    print("| --- | --- " + "| ---: " * (len(PROCESSORS) + 1) + "|")
+def add_arguments(parser):
+    add_only(parser)
+
+
+def run(options):
+    table = Table("Frame", "Options", *(name for name, *_ in PROCESSORS), "Cortex-M7")
     for job in JOBS:
+        if not is_chosen(f"{job.name} {job.options}", options):
+            continue
         with tempfile.TemporaryDirectory() as folder:
             sizes = [measure(Path(folder), job, *processor) for _, *processor in PROCESSORS]
             sizes.append(measure_source(Path(folder), job))
         cells = [" / ".join(f"{n / 1000:.1f}" for n in three) for three in sizes]
-        options = f"`{job.options}`" if job.options else ""
-        print(f"| {' | '.join([job.name, options, *cells])} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        table.row(*job.titles, *cells)

@@ -1,27 +1,23 @@
-"""On an NVIDIA GPU, time maxpool beside its peers and the memory limit. Prints Markdown tables.
+"""On an NVIDIA GPU, time maxpool beside its peers and the memory limit."""
 
-python benchmarks/gpu.py [--test] [--only TEXT] [--peers NAME ...]
-"""
-
-import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
-import time
 from math import prod
-from pathlib import Path
+from statistics import geometric_mean
 
 import torch
-from gpu_peers import MODES, PEERS, REPEATS, captured, layer, ours
-from layers import header, row
-from timing import median_seconds
 from torch.nn import functional
 
 import maxpool.torch
 
-FOLDER = Path(__file__).parent
+from .. import FOLDER, REPOSITORY
+from ..options import add_only, is_chosen
+from ..peers.gpu import MODES, PEERS, REPEATS, captured, layer, ours
+from ..tables import Table, factor, mean_factor
+from ..timing import median_seconds, seconds
+
 MOST_TRAINED_TAPS = 256
 
 
@@ -30,7 +26,7 @@ def microseconds(replay):
 
 
 def bytes_a_microsecond():
-    """By an elementwise kernel: inside a graph, `copy_` is slower than the memory."""
+    """Measure the memory's speed with an elementwise kernel, since `copy_` is slow in a graph."""
     x = torch.zeros(1 << 28, device="cuda")
     return 2 * x.nbytes / microseconds(captured(lambda: x + 1)[0])
 
@@ -41,7 +37,7 @@ def tensor_for(workload):
 
 
 def peers_times(peers, workload, x, mode, expected):
-    """Each peer's time, and its cell in the table."""
+    """Yield each peer's time, and its cell in the table."""
     for name in peers:
         try:
             replay, result = PEERS[name](workload, x, mode)
@@ -53,8 +49,8 @@ def peers_times(peers, workload, x, mode, expected):
         yield taken, f"{taken:.0f}" + "†" * (not torch.equal(result, expected))
 
 
-def table(workloads, mode, peers, bandwidth):
-    header(f"{mode}, µs", "maxpool", "limit", *peers, "of the limit", "speed-up")
+def print_table(workloads, mode, peers, bandwidth):
+    table = Table(f"{mode}, µs", "maxpool", "limit", *peers, "of the limit", "speed-up")
     ratios = []
     for workload in workloads:
         x = tensor_for(workload)
@@ -65,19 +61,17 @@ def table(workloads, mode, peers, bandwidth):
         taken = microseconds(replay)
         times, cells = zip(*peers_times(peers, workload, x, mode, result), strict=True)
         share, gain = limit / taken, min(times) / taken
-        row(workload["name"], taken, limit, *cells, f"{share:.0%}", f"{gain:.2f}×")
+        table.row(workload["name"], taken, limit, *cells, f"{share:.0%}", factor(gain))
         ratios.append((share, gain))
-    share, gain = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    row("**geometric mean**", *[""] * (2 + len(peers)), f"**{share:.0%}**", f"**{gain:.2f}×**")
+    shares, gains = zip(*ratios, strict=True)
+    means = f"**{geometric_mean(shares):.0%}**", mean_factor(gains)
+    table.row("**geometric mean**", *[""] * (2 + len(peers)), *means)
 
 
 def small_calls():
     x = torch.randn(1, 1, 16, 16, device="cuda")
     functional.max_pool2d(x, 2)
-    start = time.perf_counter()
-    maxpool.torch.max_pool2d(x, 2)
-    torch.cuda.synchronize()
-    first = time.perf_counter() - start
+    first = seconds(lambda: (maxpool.torch.max_pool2d(x, 2), torch.cuda.synchronize()))
     own, theirs = (
         median_seconds(lambda library=library: library.max_pool2d(x, 2)) * 1e6
         for library in (maxpool.torch, functional)
@@ -87,29 +81,28 @@ def small_calls():
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def add_arguments(parser):
     parser.add_argument("--test", action="store_true", help="run the GPU's tests first")
-    parser.add_argument("--only", default="", help="the rows whose name contains this")
+    add_only(parser)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
-    options = parser.parse_args()
+
+
+def run(options):
     if not torch.cuda.is_available():
-        parser.error("PyTorch sees no CUDA GPU")
+        sys.exit("PyTorch sees no CUDA GPU")
     tests = [sys.executable, "-m", "pytest", "-q", "tests/gpu", "tests/pytorch"]
-    failed = options.test and subprocess.run([*tests, "-n", "auto"], cwd=FOLDER.parent).returncode
-    os.environ["MAXPOOL_BACKEND"] = "native"  # a refusal is then an error, and not PyTorch's time
+    failed = options.test and subprocess.run([*tests, "-n", "auto"], cwd=REPOSITORY).returncode
+    # A call that maxpool has no kernel for must fail, rather than be timed on PyTorch's kernel.
+    os.environ["MAXPOOL_BACKEND"] = "native"
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     small_calls()
     listed = json.loads((FOLDER / "gpu_workloads.json").read_text(encoding="utf-8"))
-    workloads, bandwidth = [w for w in listed if options.only in w["name"]], bytes_a_microsecond()
+    workloads = [w for w in listed if is_chosen(w["name"], options)]
+    bandwidth = bytes_a_microsecond()
     trained = [w for w in workloads if prod(w["window"]) <= MOST_TRAINED_TAPS]
     for mode in MODES:
         if chosen := trained if mode == "training" else workloads:
-            table(chosen, mode, options.peers, bandwidth)
+            print_table(chosen, mode, options.peers, bandwidth)
     print("\n– cannot do it, or is not installed; † gives another answer than maxpool")
     if failed:
         sys.exit("the tests failed; see above")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,9 +1,9 @@
-"""Time PyTorch's own calls with and without maxpool.torch.enable(). Prints Markdown tables.
+"""Time PyTorch's own calls with and without `maxpool.torch.enable()`.
 
-python benchmarks/enabled.py [--only sizes|models] [--device cuda] [--every-row]
+sizes     single pooling calls on small and large inputs
+models    whole models, in inference and in training
 """
 
-import argparse
 import copy
 from contextlib import nullcontext
 from functools import partial
@@ -11,12 +11,15 @@ from itertools import pairwise, product
 
 import numpy as np
 import torch
-from layers import FORMATS, compared, header, race, row, seconds, steady_the_heap
-from timing import median_seconds
 from torch import nn
 from torch.nn import functional
 
 import maxpool.torch
+
+from ..options import add_only, is_chosen
+from ..pytorch import FORMATS, median_milliseconds, steady_the_heap, with_gain
+from ..tables import Table, factor
+from ..timing import median_seconds, take_turns, timed
 
 SHAPES = {
     "cpu": [(1, 1, 4, 4), (1, 16, 32, 32), (1, 64, 64, 64), (1, 80, 128, 128)],
@@ -38,25 +41,32 @@ def wait(device):
 
 
 def trial(work, device, context=nullcontext):
-    def calls():  # on a GPU they overlap the kernels of those before, as a model's do
+    def calls():  # On a GPU each call overlaps the kernels before it, as in a model.
         for _ in range(10):
             work()
         wait(device)
 
     with context():
-        return median_seconds(calls, 0.001, 0) / 10  # the first ten give it a kernel
+        return median_seconds(calls, 0.001, 0) / 10  # The warm-up compiles the kernel.
 
 
 def off_and_on(work, device):
-    """Microseconds, from neighbouring turns, since a machine's speed drifts."""
-    turns = [[trial(work, device), trial(work, device, maxpool.torch.enable)] for _ in range(3)]
-    off, on = np.transpose(turns)
+    """Return microseconds without and with `enable`, by the differences between adjacent turns."""
+    trials = [
+        partial(trial, work, device, context) for context in (nullcontext, maxpool.torch.enable)
+    ]
+    off, on = np.array(take_turns(trials, 3))
     return 1e6 * np.median(off), 1e6 * (np.median(off) + np.median(on - off))
 
 
-def sizes(device, every_row):
-    header("Input", "Pass", "Worst of the calls", "PyTorch, µs", "enabled", "Gain", "Best gain")
+def sizes(options):
+    device = options.device
+    table = Table(
+        "Input", "Pass", "Worst of the calls", "PyTorch, µs", "enabled", "Gain", "Best gain"
+    )
     for shape in SHAPES[device]:
+        if not is_chosen(size := "×".join(map(str, shape)), options):
+            continue
         times = {}
         for (name, pool), (layout, memory_format) in product(POOLS.items(), FORMATS.items()):
             x = torch.randn(shape, device=device).to(memory_format=memory_format)
@@ -65,9 +75,9 @@ def sizes(device, every_row):
                 times.setdefault(step, []).append((f"{name}, {layout}", *taken))
         for step, calls in times.items():
             calls.sort(key=lambda call: call[1] - call[2])
-            best = f"{max(off / on for _, off, on in calls):.1f}×"
-            for name, off, on in calls if every_row else calls[:1]:
-                row("×".join(map(str, shape)), step, name, *compared(off, on), best)
+            best = factor(max(off / on for _, off, on in calls), 1)
+            for name, off, on in calls if options.every_row else calls[:1]:
+                table.row(size, step, name, *with_gain(off, on), best)
 
 
 def convolution(inputs, outputs, size=3, stride=1):
@@ -93,7 +103,7 @@ def resnet18():
 
 
 class UNet(nn.Module):
-    """One level, with `depth` more below it, each twice as wide as the last."""
+    """One level of a U-Net. It holds `depth` more levels, each with twice the channels."""
 
     def __init__(self, inputs, width, depth):
         super().__init__()
@@ -114,7 +124,7 @@ def small_cnn():
     return nn.Sequential(*first, *second, nn.Flatten(), nn.Linear(64 * 8 * 8, 10))
 
 
-# Each with its batch on a CPU, and its images' side. A GPU gets 32 times the batch.
+# Each model has its batch size on a CPU, and the side of its images. A GPU gets 32 times the batch.
 MODELS = {
     "ResNet-18": (resnet18, 2, 224),
     "U-Net, 16 to 256 channels": (partial(UNet, 3, 16, 4), 1, 256),
@@ -131,41 +141,45 @@ def time_model(model, context, x, training):
 
     model.train(training).zero_grad()
     with context(), torch.set_grad_enabled(training):
-        return seconds(step)
+        return timed(step)[0]
 
 
-def models(device):
+def models(options):
+    device = options.device
     columns = "Inference: PyTorch, ms", "enabled", "converted", "Training: PyTorch, ms"
-    header("Model", "Input", "Layout", *columns, "enabled", "converted")
+    table = Table("Model", "Input", "Layout", *columns, "enabled", "converted")
     for (name, (build, batch, side)), layout in product(MODELS.items(), FORMATS):
+        if not is_chosen(name, options):
+            continue
         placed = {"device": device, "memory_format": FORMATS[layout]}
         model = build().to(**placed)
         x = torch.randn(batch * (32 if device == "cuda" else 1), 3, side, side).to(**placed)
-        # The two share their weights, or luck in where those lie would outweigh the pooling.
+        # Both models share their weights, whose addresses can matter more than the pooling does.
         shared = {id(weight): weight for weight in model.parameters()}
         converted = maxpool.torch.convert(copy.deepcopy(model, shared))
         runs = (model, nullcontext), (model, maxpool.torch.enable), (converted, nullcontext)
         cells = []
         for training in (False, True):
             trials = [partial(time_model, *run, x, training) for run in runs]
-            theirs, *ours = race(trials, 3 if device == "cpu" else 0.3)
-            cells += [theirs, *(f"{theirs / taken:.2f}×" for taken in ours)]
-        row(name, "×".join(map(str, x.shape)), layout, *cells)
+            theirs, *ours = median_milliseconds(trials, 3 if device == "cpu" else 0.3)
+            cells += [theirs, *(factor(theirs / taken) for taken in ours)]
+        table.row(name, "×".join(map(str, x.shape)), layout, *cells)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=["sizes", "models"])
+PARTS = {"sizes": sizes, "models": models}
+
+
+def add_arguments(parser):
+    parser.add_argument("part", nargs="?", choices=PARTS, help="run only this part")
+    add_only(parser)
     parser.add_argument("--device", choices=SHAPES, default="cpu")
-    parser.add_argument("--every-row", action="store_true", help="not only each size's worst")
-    options = parser.parse_args()
+    parser.add_argument(
+        "--every-row", action="store_true", help="list every call, not only the worst"
+    )
+
+
+def run(options):
     torch.manual_seed(0)
     steady_the_heap()
-    if options.only != "models":
-        sizes(options.device, options.every_row)
-    if options.only != "sizes":
-        models(options.device)
-
-
-if __name__ == "__main__":
-    main()
+    for name in [options.part] if options.part else PARTS:
+        PARTS[name](options)

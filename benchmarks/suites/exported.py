@@ -1,9 +1,8 @@
-"""Time exported objects beside the library, the C source and a plain C loop, on one x86-64 thread.
+"""Time exported objects beside the library, the C source and a plain C loop.
 
-python benchmarks/exported.py [--cpu haswell] [--only TEXT]        needs gcc and clang
+It runs on one x86-64 thread, and needs gcc and clang.
 """
 
-import argparse
 import ctypes
 import os
 import subprocess
@@ -14,17 +13,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from cases import Case
-from timing import in_turns
 
 import maxpool
 
+from ..arrays import Case
+from ..options import add_only, is_chosen
+from ..tables import Table, factor
+from ..timing import paired_seconds
+
 C_TYPES = {"uint8": "uint8_t", "uint16": "uint16_t", "int16": "int16_t", "float32": "float"}
-STUCK = 65535
+STUCK = 65535  # A saturated pixel has this value, which counts as missing.
 DOWNLINK = f"--offsets --partial --nodata {STUCK}"
 
 
 class Job(NamedTuple):
+    """A kernel to export, and the shape of the frames that it pools."""
+
     dtype: str
     shape: tuple[int, int, int]
     window: int
@@ -37,6 +41,11 @@ class Job(NamedTuple):
         size = f"{width}²" if height == width else f"{width}×{height}"
         stride = f"/{self.stride}" * (self.stride != k)
         return f"{self.dtype}{' RGB' * (channels == 3)} {size}, {k}×{k}{stride}"
+
+    @property
+    def titles(self):
+        """Return the first two cells of this job's row."""
+        return self.name, f"`{self.options}`" if self.options else ""
 
     def export(self, folder, output, *target):
         flags = ["--dtype", self.dtype, "-k", self.window, "-s", self.stride]
@@ -64,7 +73,7 @@ JOBS = [
 ]
 COMPILERS = ("gcc", "clang")
 
-# What one would write by hand, with the sizes as constants. It is spared the rule that NaN wins.
+# This is the loop that one would write by hand, with constant sizes and no rule for NaN.
 PLAIN_LOOP = """
 #include "pool.h"
 static const int window = POOL_WINDOW_WIDTH, stride = POOL_STRIDE_WIDTH, channels = POOL_CHANNELS;
@@ -116,17 +125,20 @@ def link(folder, job, results, cpu):
         "INDICES": int(indices), "PARTIAL": int(downlink), "SKIPS": int(downlink),
     }  # fmt: skip
     defines = [f"-D{name}={value}" for name, value in macros.items()]
-    run, flags = partial(subprocess.run, cwd=folder, check=True), ["-O3", f"-march={cpu}", "-fPIC"]
-    run(["gcc", *flags, *defines, "-c", "plain.c"])
+    build, flags = (
+        partial(subprocess.run, cwd=folder, check=True),
+        ["-O3", f"-march={cpu}", "-fPIC"],
+    )
+    build(["gcc", *flags, *defines, "-c", "plain.c"])
     for compiler in COMPILERS:
         job.export(folder, f"{compiler}.c")
-        run([compiler, *flags, "-c", f"{compiler}.c"])
-    run(["gcc", "-shared", "plain.o", "gcc.o", "clang.o", "pool.o", "-o", "all.so"])
+        build([compiler, *flags, "-c", f"{compiler}.c"])
+    build(["gcc", "-shared", "plain.o", "gcc.o", "clang.o", "pool.o", "-o", "all.so"])
     return ctypes.CDLL(str(folder / "all.so"))
 
 
 def in_the_library(job, x):
-    """A call that returns the arrays that the exported function writes."""
+    """Return a call of the library that gives the same arrays as the exported function."""
     arguments = {"window": job.window, "stride": job.stride, "axes": (0, 1), "threads": 1}
     if job.options == DOWNLINK:
         arguments |= {"ceil_mode": True, "nodata": STUCK}
@@ -140,7 +152,8 @@ def in_the_library(job, x):
     return call
 
 
-def row(folder, job, cpu):
+def measure(folder, job, cpu):
+    """Return the exported object's milliseconds, and each other contender's time over that."""
     x = Case(job.name, list(job.shape), job.dtype, [], [], 0, None).array()
     library = in_the_library(job, x)
     wanted = library()
@@ -157,25 +170,21 @@ def row(folder, job, cpu):
         return call
 
     others = map(in_c, [linked.gcc, linked.clang, linked.plain])
-    times = in_turns([in_c(linked.pool), library, *others]).T
-    cells = [f"{np.median(times[0]) * 1e3:.3f}"]
-    cells += [f"{np.median(other / times[0]):.2f}×" for other in times[1:]]
-    return " | ".join([job.name, f"`{job.options}`" if job.options else "", *cells])
+    ours, *theirs = paired_seconds([in_c(linked.pool), library, *others])
+    return f"{1000 * np.median(ours):.3f}", *(factor(np.median(times / ours)) for times in theirs)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def add_arguments(parser):
     parser.add_argument("--cpu", default="haswell", help="a name that both LLVM and gcc know")
-    parser.add_argument("--only", default="", help="text in the frame or options, such as offsets")
-    args = parser.parse_args()
-    os.environ["MAXPOOL_CPU"] = args.cpu
-    print("| Frame | Options | Object, ms | Library | Source, gcc | Source, clang | Plain loop |")
-    print("| --- | --- " + "| ---: " * 5 + "|")
+    add_only(parser)
+
+
+def run(options):
+    os.environ["MAXPOOL_CPU"] = options.cpu
+    table = Table(
+        "Frame", "Options", "Object, ms", "Library", "Source, gcc", "Source, clang", "Plain loop"
+    )
     for job in JOBS:
-        if args.only in f"{job.name} {job.options}":
+        if is_chosen(f"{job.name} {job.options}", options):
             with tempfile.TemporaryDirectory() as folder:
-                print(f"| {row(Path(folder), job, args.cpu)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+                table.row(*job.titles, *measure(Path(folder), job, options.cpu))

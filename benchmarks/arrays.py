@@ -1,15 +1,35 @@
-"""The workloads: the standard list, and any number more drawn at random."""
+"""The arrays that the suites pool: plain noise, the standard workloads, and random cases."""
 
 import json
 import math
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 
 import numpy as np
+
+from . import FOLDER
+
+
+@cache
+def noise(*shape: int, dtype: str = "float32") -> np.ndarray:
+    """Return normally distributed floats, or integers from 0 to 255. Callers share the array."""
+    rng = np.random.default_rng(0)
+    if np.dtype(dtype).kind == "f":
+        return rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
+    return rng.integers(0, 256, shape, dtype)
+
+
+def uniform_noise(*shape: int, dtype: str = "float32", high: float = 1) -> np.ndarray:
+    """Return a new array of numbers that are spread evenly from 0 up to `high`."""
+    cells = np.random.default_rng(0).random(shape, np.float32)
+    cells *= high
+    return cells.astype(dtype, copy=False)
 
 
 @dataclass
 class Case:
+    """One pooling call, as a row of `workloads.json` describes it."""
+
     name: str
     shape: list[int]
     dtype: str
@@ -42,13 +62,13 @@ class Case:
         return rng.integers(low, high, self.shape, self.dtype, endpoint=True)
 
 
-def standard():
-    rows = json.loads(Path(__file__).with_name("workloads.json").read_text(encoding="utf-8"))
+def standard_cases() -> list[Case]:
+    rows = json.loads((FOLDER / "workloads.json").read_text(encoding="utf-8"))
     return [Case(**row) for row in rows]
 
 
-def drawn(count, seed):
-    """Odd sizes, tiny planes, unequal windows, awkward channel counts, narrow types, 1-D to 3-D."""
+def random_cases(count: int, seed: int) -> list[Case]:
+    """Draw 1-D to 3-D cases with odd sizes, unequal windows, awkward channels and narrow types."""
     rng, cases = np.random.default_rng(seed), []
 
     def one_of(*choices):

@@ -1,21 +1,23 @@
-"""Draw the speed-ups that `compare.py --save` wrote.
-
-python benchmarks/chart.py results.json docs/images/speed.png
-"""
+"""Draw the speed-ups that `compare --save` wrote."""
 
 import json
 import statistics
-import sys
 from pathlib import Path
 
-from compare import speed_ups
 from matplotlib.figure import Figure
+
+from .compare import speed_ups
 
 TITLES = {"max_pool": "Values", "argmax_pool": "Values and positions"}
 
 
-def main(source, picture):
-    results = json.loads(Path(source).read_text(encoding="utf-8"))
+def add_arguments(parser):
+    parser.add_argument("results", type=Path, help="the JSON file to read")
+    parser.add_argument("picture", type=Path, help="the image to write")
+
+
+def run(options):
+    results = json.loads(options.results.read_text(encoding="utf-8"))
     figure = Figure(figsize=(10, 5.4), layout="constrained")
     for axes, (mode, title) in zip(figure.subplots(1, 2, sharey=True), TITLES.items(), strict=True):
         gains = speed_ups(results, mode)
@@ -28,8 +30,4 @@ def main(source, picture):
         axes.set_xlabel("times as fast as the fastest peer (log scale)")
         axes.tick_params(which="both", length=0, labelbottom=False)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.savefig(picture, dpi=100)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    figure.savefig(options.picture, dpi=100)

@@ -1,28 +1,20 @@
-"""One step aside from plain pooling: each call's time over that of its plain neighbour.
+"""Time unusual layouts and windows, each over the time of the nearest plain call."""
 
-python benchmarks/cliffs.py [PART OF A ROW'S NAME ...]
-"""
-
-import sys
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
-from timing import median_seconds
 
 import maxpool
+
+from ..arrays import noise
+from ..options import add_only, is_chosen
+from ..tables import Table, factor
+from ..timing import paired_seconds
 
 max_pool, min_pool, argmax_pool, minmax_pool = (
     partial(getattr(maxpool, name), threads=2)
     for name in ("max_pool", "min_pool", "argmax_pool", "minmax_pool")
 )
-
-
-@cache
-def noise(*shape, dtype="float32"):
-    rng = np.random.default_rng(0)
-    if np.dtype(dtype).kind == "f":
-        return rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
-    return rng.integers(0, 256, shape, dtype)
 
 
 def other_view(x, view, *arguments, **options):
@@ -73,6 +65,7 @@ def scene():
     return noise(4096, 4096)
 
 
+# Each key names a call and its reference, on either side of " | ". Its function returns both.
 ROWS = {
     "Masked, a fifth hidden | the plain array": masked,
     "The same in uint8 | the plain array": partial(masked, "uint8"),
@@ -107,15 +100,14 @@ ROWS = {
 }  # fmt: skip
 
 
-def main():
-    print("| Call | Reference | ms | Ratio |\n| --- | --- | ---: | ---: |")
-    for name, make in ROWS.items():
-        if any(part in name for part in sys.argv[1:] or [""]):
-            calls = make()
-            times = np.array([[median_seconds(c, 0.02, 0) for c in calls] for _ in range(5)])
-            ms, ratio = 1000 * np.median(times[:, 0]), np.median(times[:, 0] / times[:, 1])
-            print(f"| {name} | {ms:.3g} | {ratio:.2f}× |", flush=True)
+def add_arguments(parser):
+    add_only(parser)
 
 
-if __name__ == "__main__":
-    main()
+def run(options):
+    table = Table("Call", "Reference", "ms", "Ratio")
+    for name, make_calls in ROWS.items():
+        if is_chosen(name, options):
+            times, reference = paired_seconds(make_calls(), rounds=5, warm_up=0)
+            milliseconds = f"{1000 * np.median(times):.3g}"
+            table.row(*name.split(" | "), milliseconds, factor(np.median(times / reference)))

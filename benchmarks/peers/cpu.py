@@ -1,8 +1,8 @@
-"""Each contender, set up the way that is fastest for it.
+"""The contenders of the `compare` suite, each set up the way that is fastest for it.
 
 A contender takes a case, its array, whether positions are wanted, and a number of threads. It
 returns the call to time, and a function that turns that call's result into (values, indices)
-in maxpool's layout. What it cannot do, it raises.
+in maxpool's layout. It raises an error for a case that it cannot do.
 """
 
 import math
@@ -23,7 +23,7 @@ def maxpool(case, x, positions, threads):
 
 
 def _as_batch(case, x):
-    """A view with a batch axis and a channel axis first, and the way back for a result."""
+    """Return a view with batch and channel axes first, and a function that restores a result."""
     sizes = [case.shape[axis] for axis in case.pooled_axes]
     if case.channels_last:
         view = np.moveaxis(x.reshape(-1, *sizes, case.shape[-1]), -1, 1)
@@ -57,7 +57,7 @@ def onnxruntime(case, x, positions, threads):
     rank, kind = len(case.window), helper.np_dtype_to_tensor_dtype(x.dtype)
     outputs = [("y", kind), ("i", TensorProto.INT64)][: 1 + positions]
     names, nodes, fed = [name for name, _ in outputs], [], view
-    if case.channels_last:  # transposes inside the graph let it choose its own layout
+    if case.channels_last:  # With transposes in the graph, the runtime chooses its own layout.
         fed = np.moveaxis(view, 1, -1)
         nodes.append(
             helper.make_node("Transpose", ["x"], ["t"], perm=[0, rank + 1, *range(1, rank + 1)])
@@ -176,7 +176,7 @@ def opencv(case, x, positions, threads):
 
 
 def numpy(case, x, positions, threads):
-    """Maxima of strided slices, one axis at a time; with positions, argmax over window views."""
+    """Take maxima of strided slices, axis by axis. For positions, take `argmax` of each window."""
     axes, pad = case.pooled_axes, case.padding
     pads = _per_axis(case, [(pad, pad)] * len(axes), (0, 0))
 
@@ -213,10 +213,10 @@ def numpy(case, x, positions, threads):
 
 
 def limit(case, x, positions, threads):
-    """No pooling: one bare read of the input and one write of a fresh output, on the threads."""
+    """Time the memory alone: read the input once and fill a fresh output, on all threads."""
     sources = np.array_split(x.reshape(-1).view(np.uint8), threads)
     sizes = [math.prod(case.out_shape) * width for width in [x.itemsize, 8][: 1 + positions]]
-    # Handing work over costs more than a small array takes.
+    # For a small array, handing work to another thread costs more than it saves.
     helpers = ThreadPoolExecutor(threads) if x.nbytes + sum(sizes) > 3e6 else None
 
     def touch(part, outputs):

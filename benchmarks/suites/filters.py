@@ -1,25 +1,20 @@
-"""Filters, coordinates and unpooling, each as its time over that of a reference.
+"""Time filters, coordinates and unpooling, each over the time of a reference."""
 
-python benchmarks/filters.py [WORD]     only the rows that hold WORD
-"""
-
-import os
-import sys
 from functools import partial
 
 import cv2
 import numpy as np
 import scipy.ndimage
-from timing import race
 
 import maxpool
 from maxpool.ndimage import maximum_filter
 
+from ..arrays import uniform_noise
+from ..options import add_only, is_chosen, use_threads
+from ..tables import Table
+from ..timing import race
+
 THREADS = 2
-
-
-def noise(shape, dtype="float32"):
-    return (np.random.default_rng(0).random(shape, np.float32) * 255).astype(dtype)
 
 
 def disk(radius):
@@ -28,24 +23,24 @@ def disk(radius):
 
 
 def against_dilate(radius, dtype, shape=(2048, 2048)):
-    x, footprint = noise(shape, dtype), disk(radius)
+    x, footprint = uniform_noise(*shape, dtype=dtype, high=255), disk(radius)
     options = {"footprint": footprint, "axes": (0, 1), "mode": "constant"}
     return partial(maximum_filter, x, **options), partial(cv2.dilate, x, footprint)
 
 
 def against_scipy(shape, **window):
-    x = noise(shape)
+    x = uniform_noise(*shape, high=255)
     return partial(maximum_filter, x, **window), partial(scipy.ndimage.maximum_filter, x, **window)
 
 
 def against_pooling(size, dtype, mode="reflect"):
-    x = noise((2048, 2048), dtype)
+    x = uniform_noise(2048, 2048, dtype=dtype, high=255)
     pool = partial(maxpool.max_pool, x, size, 1, padding="same")
     return partial(maximum_filter, x, size, mode=mode), pool
 
 
 def against_indices(form, compact=False, dtype="float32", side=4096):
-    x = noise((side, side), dtype)
+    x = uniform_noise(side, side, dtype=dtype, high=255)
     return (
         lambda: getattr(maxpool.argmax_pool(x, 2, compact=compact), form),
         partial(maxpool.argmax_pool, x, 2),
@@ -53,7 +48,7 @@ def against_indices(form, compact=False, dtype="float32", side=4096):
 
 
 def against_assignment():
-    x = noise((4096, 4096))
+    x = uniform_noise(4096, 4096, high=255)
     values, indices = maxpool.argmax_pool(x, 2)
 
     def assign():
@@ -67,7 +62,7 @@ def against_assignment():
 DILATE, POOL, SCIPY = "OpenCV's `dilate`", '`max_pool` with `"same"`', "SciPy"
 INDICES = "`argmax_pool(x, 2)`"
 
-# The call, its reference, and the function and arguments that make both.
+# Each row names a call and its reference. A function and its arguments, which make both, follow.
 ROWS = [
     ("Disk of radius 15", DILATE, against_dilate, 15, "float32"),
     ("The same, uint8", DILATE, against_dilate, 15, "uint8"),
@@ -93,19 +88,19 @@ ROWS = [
 ]
 
 
-def main(word=""):
-    os.environ["MAXPOOL_NUM_THREADS"] = str(THREADS)
+def add_arguments(parser):
+    add_only(parser)
+
+
+def run(options):
+    use_threads(THREADS)
     cv2.setNumThreads(THREADS)
-    print("| Call | ms | Reference | Ratio |\n| --- | --- | --- | --- |")
-    for name, reference, make, *arguments in ROWS:
-        if word in name:
-            calls = make(*arguments)
+    table = Table("Call", "ms", "Reference", "Ratio")
+    for name, reference, make_calls, *arguments in ROWS:
+        if is_chosen(name, options):
+            calls = make_calls(*arguments)
             slowest = max(race(calls, 3)[0])
-            (ours, theirs), results = race(calls, int(np.clip(300 // slowest, 7, 200)))
+            (ours, theirs), results = race(calls, int(np.clip(0.3 // slowest, 7, 200)))
             if reference not in (INDICES, POOL):
                 np.testing.assert_array_equal(*results)
-            print(f"| {name} | {ours:.2g} | {reference} | {ours / theirs:.2f} |", flush=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+            table.row(name, f"{1000 * ours:.2g}", reference, ours / theirs)

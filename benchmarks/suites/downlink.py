@@ -1,11 +1,9 @@
-"""Bytes sent against peaks kept: maxima with offsets, beside averaging and JPEG 2000.
+"""Count the peaks that survive a downlink as maxima with offsets, as means, or as JPEG 2000.
 
-python benchmarks/downlink.py SCENE.tif... [--windows 4 8 16] [--nodata 0]
-
-Each scene is one band of uint16. The peers get at least as many bytes. Needs the `raster` extra.
+Each scene is one band of uint16. The peers may send at least as many bytes as maxpool does.
+It needs the `raster` extra.
 """
 
-import argparse
 import tempfile
 import warnings
 from pathlib import Path
@@ -16,6 +14,8 @@ import rasterio
 import maxpool
 from maxpool import scenes
 
+from ..tables import Table, factor
+
 TOP, DISTANCE = 100, 3
 
 
@@ -24,7 +24,7 @@ def strongest(x, nodata, distance=DISTANCE):
 
 
 def with_offsets(scene, window, nodata, folder):
-    """The bytes sent, the scene as the ground sees it, and the rows and columns of its peaks."""
+    """Return the bytes sent, the scene as it is received, and the positions of its peaks."""
     values, offsets, back = (folder / f"{name}.npy" for name in ("values", "offsets", "back"))
     options = {"window": window, "nodata": nodata, "overwrite": True, "quiet": True}
     scenes.pool(scene, values, offsets=offsets, **options)
@@ -34,7 +34,7 @@ def with_offsets(scene, window, nodata, folder):
 
 
 def averaged(x, budget, nodata):
-    """A peak of the means stands for every pixel of its window."""
+    """Send the windows' means. A peak among them counts for every pixel of its window."""
 
     def lengths(window):
         return [-(-size // window) for size in x.shape]
@@ -51,7 +51,7 @@ def averaged(x, budget, nodata):
 
 
 def jpeg_2000(x, budget, nodata, folder):
-    """A bare codestream of one tile, with the irreversible wavelet."""
+    """Send a JPEG 2000 codestream of one tile, with the irreversible wavelet."""
     path, quality = folder / "scene.j2k", 100 * budget / x.nbytes
     layout = {"height": len(x), "width": x.shape[1], "count": 1, "dtype": x.dtype}
     coding = {"codec": "J2K", "reversible": False, "blockysize": len(x), "blockxsize": x.shape[1]}
@@ -62,45 +62,41 @@ def jpeg_2000(x, budget, nodata, folder):
             break
         quality *= 1.01
     with rasterio.open(path) as file:
-        seen = np.where(x == nodata, x, file.read(1))  # the missing pixels cost it no bytes
+        seen = np.where(x == nodata, x, file.read(1))  # It is told the missing pixels for free.
     return path.stat().st_size, seen, strongest(seen, nodata)
 
 
 def score(x, peaks, seen, found):
-    """How many `peaks` are found nearby, in place, and in value too; the median error there."""
+    """Count the `peaks` found nearby, in place, and with their value. Add the median error."""
     apart = np.abs(peaks[:, None] - found).max(axis=2).min(axis=1)
     errors = np.abs(seen[tuple(peaks.T)] / x[tuple(peaks.T)] - 1)
     kept = apart <= DISTANCE, apart == 0, (apart == 0) & (errors == 0)
-    return *np.sum(kept, axis=1), np.median(errors)
+    return *np.sum(kept, axis=1), f"{np.median(errors):.1%}"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def add_arguments(parser):
     parser.add_argument("scenes", nargs="+", type=Path)
     parser.add_argument("--windows", type=int, nargs="+", default=[4, 8, 16])
     parser.add_argument("--nodata", type=int, default=0)
-    args = parser.parse_args()
+
+
+def run(options):
     warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
     with tempfile.TemporaryDirectory() as name:
-        for scene in args.scenes:
+        for scene in options.scenes:
             with rasterio.open(scene) as file:
                 x = file.read(1)
-            peaks = strongest(x, args.nodata)
-            print(f"\n{scene.name}, {x.nbytes:,} bytes\n")
-            print("| Sent | Bytes | Smaller by | Nearby | In place | Exact | Median error |")
-            print("| --- " * 7 + "|")
-            for window in args.windows:
-                ours = with_offsets(scene, window, args.nodata, Path(name))
+            peaks = strongest(x, options.nodata)
+            print(f"\n{scene.name}, {x.nbytes:,} bytes")
+            table = Table(
+                "Sent", "Bytes", "Smaller by", "Nearby", "In place", "Exact", "Median error"
+            )
+            for window in options.windows:
+                ours = with_offsets(scene, window, options.nodata, Path(name))
                 for method, (size, seen, found) in {
                     f"Maxima and offsets, {window}×{window}": ours,
-                    "Means": averaged(x, ours[0], args.nodata),
-                    "JPEG 2000": jpeg_2000(x, ours[0], args.nodata, Path(name)),
+                    "Means": averaged(x, ours[0], options.nodata),
+                    "JPEG 2000": jpeg_2000(x, ours[0], options.nodata, Path(name)),
                 }.items():
-                    print(
-                        f"| {method} | {size:,} | {x.nbytes / size:.0f}× "
-                        + "| {} | {} | {} | {:.1%} |".format(*score(x, peaks, seen, found))
-                    )
-
-
-if __name__ == "__main__":
-    main()
+                    shrinkage = factor(x.nbytes / size, 0)
+                    table.row(method, f"{size:,}", shrinkage, *score(x, peaks, seen, found))

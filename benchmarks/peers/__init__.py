@@ -1,0 +1,1 @@
+"""The libraries and programs that maxpool is compared with."""
