@@ -16,6 +16,7 @@ EXTRAS = {
         "isal",
         "msgspec",
         "netCDF4",
+        "PIL",
         "pyproj",
         "shapely",
         "tifffile",

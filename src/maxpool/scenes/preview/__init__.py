@@ -2,4 +2,5 @@
 
 from ... import extras
 
-extras.require("rasterio", "--preview")
+extras.require("rasterio", "`preview`")
+extras.require("PIL", "`preview`")

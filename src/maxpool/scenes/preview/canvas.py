@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from ...arguments import window_plan
 from ...boxes import Box
 from ...engine import dispatch
 from ...engine.call import Call
 from ...formats.metadata import Palette
-from ...formats.rasters import gdal
 from ...formats.rasters.profile import plane_of, profile_of
 from ...formats.registry import PNG, Format
 from ...geometry import ceil_div
@@ -88,17 +88,19 @@ class Canvas:
             hidden = (picture[3] == 0) & ~np.isnan(band)
             picture[:3, hidden] = _bytes(np.interp(_stretched(band)[hidden], (0, 1), _GREYS))
             picture[3, hidden] = 255
-        picture = picture.repeat(zoom, axis=1).repeat(zoom, axis=2)
+        image = Image.fromarray(np.dstack(list(picture)).repeat(zoom, axis=0).repeat(zoom, axis=1))
         if listed is None:
             apart = ceil_div(2 * marks.RING_RADIUS, zoom)
             strength = np.fmax.reduce(-self._cells if self._minimum else self._cells)
             strongest = local_peaks(strength, apart, top=_RINGS).coords
-            marks.draw_rings(picture[:3], _centres(strongest, zoom))
+            alpha = image.getchannel("A")
+            marks.draw_rings(image, _centres(strongest, zoom))
+            image.putalpha(alpha)  # missing cells stay transparent
         else:
             centres = _centres(spots, zoom)
-            marks.draw_numbers(picture, centres)
-            marks.draw_rings(picture, centres)
-        _write_png(picture, path)
+            marks.draw_numbers(image, centres)
+            marks.draw_rings(image, centres)
+        image.save(path, "PNG")
 
     def _colours(self, spots: Sequence[np.ndarray]) -> np.ndarray:
         cells, palette = self._cells, self._palette
@@ -146,16 +148,6 @@ def _writer(
 def _centres(cells: Sequence[np.ndarray], zoom: int) -> list[tuple[int, int]]:
     rows, cols = ((at * zoom + zoom // 2).tolist() for at in cells)
     return list(zip(rows, cols, strict=True))
-
-
-def _write_png(picture: np.ndarray, path: Path) -> None:
-    options = dict(zip(("count", "height", "width"), picture.shape, strict=True))
-    with (
-        gdal.in_memory() as (name, written),
-        gdal.open_raster(name, "w", driver="PNG", dtype="uint8", **options) as file,
-    ):
-        file.write(picture)
-    path.write_bytes(written[""])  # a picture needs no sidecar
 
 
 def _stretched(band: np.ndarray) -> np.ndarray:

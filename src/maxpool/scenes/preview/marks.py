@@ -1,72 +1,42 @@
-"""Rings and numbers on a picture of red, green, blue and alpha bands."""
+"""Draw rings and numbers around the peaks in a preview."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 RING_RADIUS = 9
-_RING_COLOUR, _TEXT_COLOUR, _EDGE_COLOUR = (0, 255, 255, 255), (255, 255, 255, 255), (0, 0, 0, 255)
-_REACH = RING_RADIUS + 2
-_DIGITS = """
-### .#. ### ### #.# ### ### ### ### ###
-#.# ##. ..# ..# #.# #.. #.. ..# #.# #.#
-#.# .#. ### ### ### ### ### .#. ### ###
-#.# .#. #.. ..# ..# ..# #.# .#. #.# ..#
-### ### ### ### ..# ### ### .#. ### ###
-"""
-_FONT = np.array([[dot == "#" for dot in f"{line} "] for line in _DIGITS.split("\n")[1:-1]])
-_DOT = 2  # pixels
-
-Area = tuple[slice, slice]
+_OUTER_RADIUS = RING_RADIUS + 1  # of the ring's dark edge
+_FONT_SIZE, _LABEL_HEIGHT, _LABEL_MARGIN = 13, 14, 2  # in pixels
 
 
-def draw_rings(picture: np.ndarray, centres: Sequence[tuple[int, int]]) -> None:
-    """A bright ring with dark edges shows on any ground. Given three bands, it leaves alpha be."""
-    off_ring = abs(np.hypot(*(np.indices((2 * _REACH + 1,) * 2) - _REACH)) - RING_RADIUS)
-    for stamp, colour in ((off_ring < 2, _EDGE_COLOUR), (off_ring < 1, _RING_COLOUR)):
+def draw_rings(picture: Image.Image, centres: Sequence[tuple[int, int]]) -> None:
+    """Ring each (row, column) in a bright colour with dark edges, which shows on any ground."""
+    draw = ImageDraw.Draw(picture)
+    for radius, width, colour in ((_OUTER_RADIUS, 4, "black"), (RING_RADIUS, 2, "cyan")):
         for row, col in centres:
-            _paint(picture, row - _REACH, col - _REACH, stamp, colour)
+            draw.circle((col, row), radius, outline=colour, width=width)
 
 
-def draw_numbers(picture: np.ndarray, centres: Sequence[tuple[int, int]]) -> None:
-    """Number the rings from 1, each on the side where that hides least."""
-    taken = np.zeros(picture.shape[1:], bool)
+def draw_numbers(picture: Image.Image, centres: Sequence[tuple[int, int]]) -> None:
+    """Number the rings from 1. Each label goes on the side of its ring that has the most room."""
+    font, gap = ImageFont.load_default(_FONT_SIZE), _OUTER_RADIUS + 1
+    free = Image.new("1", picture.size, True)  # a crop counts what is outside as not free
     for row, col in centres:
-        taken[_area(row - _REACH, col - _REACH, (2 * _REACH + 1,) * 2)] = True
-    cf = []
+        free.paste(False, (col - gap, row - gap, col + gap, row + gap))
+    labels = []
     for number, (row, col) in enumerate(centres, 1):
-        text = _text(number)
-        height, width = text.shape
-        beside, level = col - width // 2, row - height // 2
-        corners = [(level, col + _REACH + 1), (level, col - _REACH - width)]
-        corners += [(row - _REACH - height, beside), (row + _REACH + 1, beside)]
-        free = [np.count_nonzero(~taken[_area(*corner, text.shape)]) for corner in corners]
-        corner = corners[free.index(max(free))]
-        taken[_area(*corner, text.shape)] = True
-        cf.append((corner, text))
-    for (top, left), text in reversed(cf):  # where they crowd, the strongest stay legible
-        _paint(picture, top, left, np.ones_like(text), _EDGE_COLOUR)
-        _paint(picture, top, left, text, _TEXT_COLOUR)
-
-
-def _text(number: int) -> np.ndarray:
-    columns = [3, *(4 * int(digit) + i for digit in str(number) for i in range(4))]  # 3 is blank
-    dots = np.zeros((len(_FONT) + 2, len(columns)), bool)
-    dots[1:-1] = _FONT[:, columns]
-    return dots.repeat(_DOT, 0).repeat(_DOT, 1)
-
-
-def _area(top: int, left: int, shape: Sequence[int]) -> Area:
-    bottom, right = max(top + shape[0], 0), max(left + shape[1], 0)
-    return slice(max(top, 0), bottom), slice(max(left, 0), right)
-
-
-def _paint(
-    picture: np.ndarray, top: int, left: int, stamp: np.ndarray, colour: Sequence[int]
-) -> None:
-    rows, cols = _area(top, left, stamp.shape)
-    area = picture[:, rows, cols]
-    shown = stamp[rows.start - top :, cols.start - left :][: area.shape[1], : area.shape[2]]
-    area[:, shown] = np.reshape(colour[: len(picture)], (-1, 1))
+        width, height = round(font.getlength(str(number))) + 2 * _LABEL_MARGIN, _LABEL_HEIGHT
+        left, top = col - width // 2, row - height // 2
+        corners = [(col + gap + 1, top), (col - gap - width, top)]
+        corners += [(left, row - gap - height), (left, row + gap + 1)]
+        boxes = [(x, y, x + width, y + height) for x, y in corners]
+        box = max(boxes, key=lambda box: np.count_nonzero(np.asarray(free.crop(box))))
+        free.paste(False, box)
+        labels.append((str(number), box))
+    draw = ImageDraw.Draw(picture)
+    for text, box in reversed(labels):  # where labels overlap, the strongest peak's is on top
+        picture.paste("black", box)
+        draw.text((box[0] + _LABEL_MARGIN, box[1] + _LABEL_HEIGHT // 2), text, "white", font, "lm")
