@@ -10,9 +10,7 @@ from typing import Any
 
 from .forking import library_call
 
-_MOST_IDLE = (
-    64  # open files in the process; each holds a buffer as large as a compressed block
-)
+_MOST_IDLE = 64  # open files in the process; each holds a buffer as large as a compressed block
 
 _idle: OrderedDict[object, tuple[Any, bool]] = OrderedDict()  # the longest unused comes first
 

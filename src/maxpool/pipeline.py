@@ -1,41 +1,52 @@
-"""Work on several threads, whose results are taken in the order in which it was given."""
+"""Keep an executor busy, with a bound on the work that is under way."""
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
 from . import settings
 
 
 class Pipeline:
-    """At most two tasks for each thread are under way, so memory does not grow with the job."""
+    """Runs calls on threads or on another executor, and hands their results back in order.
 
-    def __init__(self, threads: int | None = None) -> None:
-        self._threads = threads or settings.default_threads()
-        self._executor = ThreadPoolExecutor(self._threads)
-        self._pending: deque[tuple[Future[Any], Callable[[Any], object] | None]] = deque()
+    At most `room` calls are under way, so memory does not grow with the job.
+    """
+
+    def __init__(self, threads: int | None = None, executor: Executor | None = None) -> None:
+        threads = threads or settings.default_threads()
+        self.room = 2 * threads
+        self._executor = executor or ThreadPoolExecutor(threads)
+        self._pending: dict[Future[Any], Callable[[Any], object] | None] = {}
 
     def submit(self, work: Callable[[], Any], take: Callable[[Any], object] | None = None) -> None:
-        """Call `work` on any thread, and later `take` with its result on this one."""
-        self._pending.append((self._executor.submit(work), take))
-        self._drain(2 * self._threads)
+        """Call `work` on the executor, and later `take` with its result on this thread."""
+        self._pending[self._executor.submit(work)] = take
+        while len(self._pending) > self.room:
+            self._take_next()
 
-    def _drain(self, left: int) -> None:
-        while len(self._pending) > left:
-            future, take = self._pending.popleft()
-            result = future.result()
-            if take is not None:
-                take(result)
+    def _take_next(self) -> None:
+        future = self._next()
+        result = future.result()
+        if take := self._pending[future]:
+            take(result)
+        del self._pending[future]
+
+    def _next(self) -> Future[Any]:
+        """Choose the call whose result is taken next."""
+        return next(iter(self._pending))
+
+    def _close(self) -> None:
+        self._executor.shutdown(cancel_futures=True)  # this waits, since files are about to close
 
     def __enter__(self) -> Pipeline:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
         try:
-            if error_type is None:
-                self._drain(0)
+            while self._pending and error_type is None:
+                self._take_next()
         finally:
-            self._executor.shutdown(cancel_futures=True)  # and wait: files are about to be closed
+            self._close()

@@ -1,18 +1,21 @@
 """`maxpool pool --scheduler` on real clusters, on loopback only."""
 
+import asyncio
+import logging
 import os
 import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import Future
 from contextlib import contextmanager
-from itertools import chain, repeat
-from unittest.mock import MagicMock, Mock, patch
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import maxpool
+from maxpool import scenes
 from maxpool.cli import main
 
 zarr = pytest.importorskip("zarr")
@@ -21,10 +24,9 @@ distributed = pytest.importorskip("distributed")
 # The command, with tiles small enough that a small file has many.
 PROGRAM = """
 from maxpool.cli import main
-from maxpool.execute import scheduler
-from maxpool.execute import tiling
+from maxpool.execute import cluster, tiling
 tiling._TILE_BYTES = 1
-scheduler._MOST_TILES_A_TASK = 4
+cluster._MOST_TILES_A_BATCH = 4
 main()
 """
 
@@ -164,7 +166,7 @@ def test_a_worker_without_maxpool(client, scene, tmp_path, capsys):
 
 
 def test_workers_with_another_version(client, scene, capsys, monkeypatch):
-    monkeypatch.setattr("maxpool.execute.cluster.__version__", "0.0")
+    monkeypatch.setattr("maxpool.execute.workers.__version__", "0.0")
     assert "client has 0.0" in run(
         "pool in.zarr out.zarr -k 2", client.scheduler.address, capsys, 1
     )
@@ -182,14 +184,14 @@ def test_minima_under_a_mask_with_offsets(client, scene, capsys):
 def test_workers_that_cannot_see_the_input(client, scene, capsys, monkeypatch):
     from maxpool.execute import cluster
 
-    portable = cluster._portable
-    monkeypatch.setattr(cluster, "_portable", lambda *a: os.rename("in.zarr", "x") or portable(*a))
+    portable = cluster.portable
+    monkeypatch.setattr(cluster, "portable", lambda *a: os.rename("in.zarr", "x") or portable(*a))
     message = run("pool in.zarr out.zarr -k 2", client.scheduler.address, capsys, 1)
     assert "must share the file system" in message
 
 
 def test_a_scheduler_without_workers(scene, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("maxpool.execute.scheduler._FIRST_WORKER_SECONDS", 0)
+    monkeypatch.setattr("maxpool.execute.cluster._FIRST_WORKER_SECONDS", 0)
     with running_cluster(0) as idle:
         assert "no workers" in run("pool in.zarr out.zarr -k 2", idle.scheduler.address, capsys, 1)
     assert names(tmp_path) == ["in.zarr"]
@@ -197,30 +199,81 @@ def test_a_scheduler_without_workers(scene, tmp_path, capsys, monkeypatch):
 
 def test_a_task_that_kills_the_last_worker():
     """Dask reports the death a moment after the worker has gone."""
-    from maxpool.execute import scheduler
+    from maxpool.execute.cluster import _ClusterPipeline
 
-    task = Mock(**{"done.side_effect": [False, False, True, True]})
-    task.result.side_effect = distributed.KilledWorker("task", Mock(), 3)
-    client = MagicMock(**{"submit.return_value": task})
-    client.nthreads.side_effect = chain([{"worker": 1}], repeat({}))
-    with patch("distributed.wait"), pytest.raises(OSError, match="give each more memory"):
-        scheduler.run(client, print, 1, print, print, print)
+    future, client = Future(), Mock()
+    client.get_executor().submit.return_value = future
+    death = distributed.KilledWorker("task", Mock(), 3)
+
+    def workers():
+        yield {"worker": 1}
+        yield {}
+        future.set_exception(death)
+        yield {}
+
+    client.nthreads.side_effect = workers()
+    with pytest.raises(distributed.KilledWorker), _ClusterPipeline(client, print) as pipeline:
+        pipeline.submit(print)
+
+
+def test_killed_workers_are_blamed_on_memory(client, scene, capsys, monkeypatch):
+    death = distributed.KilledWorker("task", Mock(), 3)
+    monkeypatch.setattr("maxpool.execute.cluster._ClusterPipeline._next", Mock(side_effect=death))
+    assert "more memory" in run("pool in.zarr out.zarr -k 2", client.scheduler.address, capsys, 1)
+
+
+def test_a_notebook_keeps_its_event_loop_and_its_logging(client, scene):
+    async def cell():
+        scenes.pool("in.zarr", "out.zarr", window=8, scheduler=client.scheduler.address)
+
+    logging.disable(logging.DEBUG)
+    try:
+        asyncio.run(cell())
+        assert logging.root.manager.disable == logging.DEBUG
+    finally:
+        logging.disable(logging.NOTSET)
+    np.testing.assert_array_equal(zarr.open("out.zarr", mode="r")[...], maxpool.max_pool(scene, 8))
+
+
+def test_a_lost_scheduler_is_one_message(scene, tmp_path):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    address = f"tcp://127.0.0.1:{port}"
+    options = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    scheduler, worker = (
+        subprocess.Popen([sys.executable, "-m", "dask", *words.split(), *options])
+        for words in (f"scheduler --port {port}", f"worker {address} --no-nanny --nthreads 1")
+    )
+    try:
+        with distributed.Client(address, timeout=60, set_as_default=False) as own:
+            own.wait_for_workers(1, timeout=60)
+            program = start("pool in.zarr out.zarr -k 3 -s 2", own)
+        wait_for_chunks(tmp_path, program)
+        scheduler.kill()
+        message = program.communicate(timeout=120)[1]
+    finally:
+        for process in (scheduler, worker):
+            process.kill()
+            process.wait()
+    assert message.startswith("Error: lost the connection") and message.count("\n") == 1
+    assert names(tmp_path) == ["in.zarr"]
 
 
 @pytest.mark.parametrize(("side", "tiles"), [(256, 3), (2048, 2), (4096, 1)])
 def test_a_worker_holds_fewer_remote_tiles_if_they_are_large(side, tiles):
     from maxpool.arguments import window_plan
-    from maxpool.execute import cluster, job, tiling
+    from maxpool.execute import job, tasks, tiling, workers
 
     source = Mock(dtype=np.dtype("f4"), files=("s3://data/in.zarr",))
     plan = window_plan((8192, 8192), 1)
     cut = tiling.Tiling(plan, (side, side), False, (0, 0))
-    assert cluster._Task("", job.Job(source, plan, print), cut, None)._tiles_at_once == tiles
+    assert workers._threads(tasks.Task(job.Job(source, plan, print), cut)) == tiles
 
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_an_unreachable_scheduler(scene, tmp_path, capsys, monkeypatch, listens):
-    monkeypatch.setattr("maxpool.execute.scheduler._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("maxpool.execute.cluster._CONNECT_SECONDS", 0.5)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         if listens:  # but never answers

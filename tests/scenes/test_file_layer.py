@@ -21,7 +21,7 @@ import zarr
 from rasters import UTM, assert_same, noise, opened, save, valid_pixels
 
 from maxpool import max_pool, min_pool, scenes
-from maxpool.execute import threads
+from maxpool.execute.tasks import Task
 from maxpool.formats import registry
 from maxpool.sources.source import Source
 
@@ -159,16 +159,27 @@ def test_every_commands_job_can_be_pickled(run, monkeypatch, kind):
         f"overviews in.{kind} {{0}}/cog.tif",
     ]
 
-    def as_a_worker_does(job, tiling, take, progress):
-        job, tiling = pickle.loads(pickle.dumps((job, tiling)))
-        for tile in map(tiling.block, range(tiling.tiles)):
-            take(tile, pickle.loads(pickle.dumps(job.run_tile(tile))))
+    run_here = Task.run
+
+    def as_a_worker_does(task, take, progress):
+        job, tiling = pickle.loads(pickle.dumps((task.job, task.tiling)))
+        sent = Task(job, tiling, task.writers)
+        for number in range(tiling.tiles):
+            results = []
+            run_here(
+                sent,
+                lambda *pair, to=results: to.append(pair),
+                progress,
+                range(number, number + 1),
+                1,
+            )
+            take(*pickle.loads(pickle.dumps(results[0])))
 
     for folder in ("here", "sent"):
         os.mkdir(folder)
         for words in commands:
             run(words.format(folder))
-        monkeypatch.setattr(threads, "run", as_a_worker_does)
+        monkeypatch.setattr(Task, "run", as_a_worker_does)
     for file in Path("here").iterdir():
         assert file.read_bytes() == Path("sent", file.name).read_bytes(), file.name
 

@@ -1,6 +1,6 @@
 """Run a tile job, on threads or on Dask, and either gather its results or write them."""
 
-from .job import Fold, Job
+from .job import Job, Reduction
 from .runs import Destination, Pyramid, Run, gather, write
 
-__all__ = ["Destination", "Fold", "Job", "Pyramid", "Run", "gather", "write"]
+__all__ = ["Destination", "Job", "Pyramid", "Reduction", "Run", "gather", "write"]

@@ -1,143 +1,140 @@
-"""Run a job on a Dask cluster. Workers read, work and write; only tile numbers are sent."""
+"""Run a task on a Dask cluster. Workers read, compute and write batches of tiles themselves."""
 
 from __future__ import annotations
 
-import gc
+import asyncio
 import os
 import pickle
-import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from .. import __version__
-from ..formats.nodata import CollisionError
-from ..geometry import Block
+import distributed
+
+from ..geometry import ceil_div
 from ..pipeline import Pipeline
-from ..reporting import Progress
-from ..storage.location import is_remote
-from . import scheduler
-from .job import Job
-from .tiling import Tiling, tile_bytes
+from ..reporting import FileError, Progress
+from ..storage.publishing import StoreDraft
+from .tasks import Take, Task
+from .workers import portable
 
-# A worker's thread has several tiles under way, so that it does not wait for the server. Each
-# takes about four times its size, as it is fetched, decoded, worked on and encoded.
-_REMOTE_TILES, _REMOTE_BYTES = 3, 36 << 20
-_MOST_HELD = 3  # jobs on one worker
-
-_holding = threading.Lock()
-_tasks: dict[bytes, _Task] = {}
-
-
-class _Task(NamedTuple):
-    """All that a worker needs to know."""
-
-    version: str
-    job: Job
-    tiling: Tiling
-    write: Callable[[Block, Any], object] | None
-
-    @property
-    def _tiles_at_once(self) -> int:
-        fitting = _REMOTE_BYTES // tile_bytes(self.job, self.tiling)
-        return min(max(fitting, 1), _REMOTE_TILES) if is_remote(self.job.source.files) else 1
-
-    def __call__(self, numbers: range, check_files: Callable[[], None]) -> bytes:
-        """The results, pickled, or else whether `write` gave True for any.
-
-        A tile that is done twice does no harm.
-        """
-        if self.version != __version__:
-            raise ImportError(f"it has maxpool {__version__}, and the client has {self.version}")
-        results: list[tuple[Block, Any]] = []
-
-        def do(tile: Block) -> tuple[Block, Any]:
-            result = self.job.run_tile(tile)
-            check_files()
-            return tile, self.write(tile, result) if self.write else result
-
-        try:
-            with Pipeline(self._tiles_at_once) as pipeline:
-                for tile in map(self.tiling.block, numbers):
-                    pipeline.submit(partial(do, tile), results.append)
-        except CollisionError as error:
-            return pickle.dumps(error)
-        return pickle.dumps(any(answer for _, answer in results) if self.write else results)
+_CONNECT_SECONDS = 5
+_FIRST_WORKER_SECONDS = 10
+_NEXT_WORKER_SECONDS = 60  # long enough to replace workers that have all died
+_STOP_SECONDS = 10
+_POLL_SECONDS = 0.5
+# A batch of this size outweighs its cost to the scheduler, yet a dying worker loses little work.
+_MOST_TILES_A_BATCH = 16
+_BATCHES_A_THREAD = 4  # submitted at once, so the scheduler's load does not grow with the file
 
 
-def run(
-    client: Any,
-    job: Job,
-    tiling: Tiling,
-    take: Callable[[Block, Any], object],
-    progress: Progress,
-    *,
-    on_workers: bool = False,
-    needed: Mapping[str, str] | None = None,
-    stop: Callable[[], None] = lambda: None,
-) -> bool:
-    """Call `take` with each tile and its result, in any order: here, or else `on_workers`.
+class ClusterError(FileError):
+    """A failure of the cluster, whose message is ready for the user."""
 
-    Gives whether any call on a worker gave True.
 
-    No worker may write without the `needed` files, which come with their outputs' names. After a
-    failure `stop` is called, to make those that are still at work give up.
-    """
-    files = job.source.files
-    # The input and any mask. A mosaic has too many files to try them all.
-    inputs = {path: path for path in files[:1] + files[-1:] if os.path.exists(path)}
-    answers: list[bool] = []
+def connect(address: str) -> Any:
+    """Return a Dask client, which the caller has to close."""
+    try:
+        # A client would wait for ever on a port that accepts and never answers, so ask first. That
+        # needs a thread, because the caller's may already run an event loop, as in a notebook.
+        with ThreadPoolExecutor(1) as thread:
+            question = asyncio.wait_for(_what_answers(address), 2 * _CONNECT_SECONDS)
+            kind = thread.submit(asyncio.run, question).result()
+        if kind != "Scheduler":
+            raise OSError(f"a {kind} answers there")
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:
+        raise ClusterError(
+            f"cannot reach a Dask scheduler at {address!r} ({str(error) or 'no answer'}); "
+            "give the address that `dask scheduler` prints, such as tcp://host:8786"
+        ) from error
 
-    def collect(pickled: bytes) -> None:
-        results = pickle.loads(pickled)
-        if isinstance(results, CollisionError):
+
+async def _what_answers(address: str) -> str:
+    security = distributed.Security().get_connection_args("client")
+    async with distributed.rpc(address, timeout=_CONNECT_SECONDS, connection_args=security) as peer:
+        return (await peer.identity())["type"]
+
+
+def run(client: Any, draft: StoreDraft | None, task: Task, take: Take, progress: Progress) -> None:
+    """Do what `Task.run` does, in any order. `draft` is the task's first output, if it has any."""
+    files, count = task.job.source.files, task.tiling.tiles
+    # Workers check that they see the input and any mask. A mosaic has too many files to try all.
+    needed = {path: path for path in files[:1] + files[-1:] if os.path.exists(path)}
+    # A worker that wrote after a failure would bring a removed output back. So workers write only
+    # while a marker exists, and `stop` withdraws it.
+    stop: Callable[[], None] = draft.upload.stop if draft and draft.upload else lambda: None
+    marker = draft.path / ".running" if draft and not draft.upload else None
+    if marker:
+        marker.touch()
+        needed[str(marker)], stop = f"the output {marker.parent.name}", marker.unlink
+    work = portable(task, needed)
+
+    def collect(outcome: str | bytes) -> None:
+        if isinstance(outcome, str):
+            raise ClusterError(f"a worker failed: {outcome}")
+        if isinstance(results := pickle.loads(outcome), Exception):
             raise results
-        answers.append(results is True)
-        for tile, result in () if on_workers else results:
+        for tile, result in results:
             take(tile, result)
+        progress(len(results) / count)
 
-    task = _Task(__version__, job, tiling, take if on_workers else None)
-    work = _portable(task, {**inputs, **(needed or {})})
-    scheduler.run(client, work, tiling.tiles, collect, progress, stop)
-    return any(answers)
+    try:
+        with _ClusterPipeline(client, stop) as pipeline:
+            for worker, problem in client.run(work, range(0), on_error="ignore").items():
+                if isinstance(problem, str):
+                    raise ClusterError(f"the worker at {worker} is not ready: {problem}")
+            size = min(ceil_div(count, pipeline.room), _MOST_TILES_A_BATCH)
+            for first in range(0, count, size):
+                pipeline.submit(partial(work, range(count)[first : first + size]), collect)
+    except distributed.KilledWorker as error:
+        raise ClusterError("one task has killed several workers; give each more memory") from error
+    except ClusterError:
+        raise
+    except (CancelledError, OSError, RuntimeError) as error:
+        cause = str(error) or "no answer"
+        raise ClusterError(f"lost the connection to the Dask scheduler ({cause})") from error
+    finally:
+        with suppress(Exception):
+            client.run(work, None, on_error="ignore", callback_timeout=_STOP_SECONDS)
+    if marker:
+        marker.unlink()
 
 
-def _held(key: bytes, pickled: bytes | None) -> Any:
-    """On a worker: the task, kept with its open files and copies until `pickled` is None."""
-    with _holding:
-        task = _tasks.pop(key, None)
-        if pickled is None:
-            del task
-            gc.collect()
-            return b""
-        _tasks[key] = task = task or pickle.loads(pickled)
-        while len(_tasks) > _MOST_HELD:  # a killed command never says that it has ended
-            del _tasks[next(iter(_tasks))]
-        return task
+class _ClusterPipeline(Pipeline):
+    """A pipeline on Dask's executor, which takes results as they come and follows the workers."""
 
+    def __init__(self, client: Any, stop: Callable[[], None]) -> None:
+        super().__init__(executor=client.get_executor(pure=False))
+        self._client, self._stop = client, stop
+        self._count_threads(_FIRST_WORKER_SECONDS)
 
-def _portable(task: _Task, needed: Mapping[str, str]) -> scheduler.Work:
-    """`task` as a function that travels without maxpool.
+    def _next(self) -> Future[Any]:
+        while True:
+            if time.monotonic() > self._counted_at + _POLL_SECONDS:
+                self._count_threads(_NEXT_WORKER_SECONDS)
+            if done := wait(self._pending, _POLL_SECONDS, FIRST_COMPLETED).done:
+                return done.pop()
 
-    The scheduler unpickles each task, and need not have maxpool; a worker that lacks it can say so.
-    """
-    pickled, held_by = pickle.dumps(task), pickle.dumps(partial(_held, os.urandom(16)))
+    def _count_threads(self, patience: float) -> None:
+        """Fit `room` to the cluster's size, and wait for workers if there are none."""
+        deadline = time.monotonic() + patience
+        while not (threads := sum(self._client.nthreads().values())):
+            if any(future.done() for future in self._pending):
+                return  # its error may say why the workers are gone
+            if time.monotonic() > deadline:
+                raise ClusterError(
+                    f"the Dask scheduler has had no workers for {patience} seconds; "
+                    f"start some with `dask worker {self._client.scheduler.address}`"
+                )
+            time.sleep(_POLL_SECONDS)
+        self.room, self._counted_at = _BATCHES_A_THREAD * threads, time.monotonic()
 
-    def check_files() -> None:
-        """Zarr would read a missing store as its fill value, and write to a new one."""
-        for path, name in needed.items():
-            if not os.path.exists(path):
-                raise OSError(f"it cannot see {name}; the workers must share the file system")
-
-    def run_tiles(numbers: range | None) -> str | bytes:
-        try:
-            if numbers is None:
-                return pickle.loads(held_by)(None)
-            check_files()  # first, because unpickling may open them
-            return pickle.loads(held_by)(pickled)(numbers, check_files)
-        except ImportError as error:
-            return f"{error}; install the same maxpool[dask] on every worker"
-        except Exception as error:
-            return str(error) or type(error).__name__
-
-    return run_tiles
+    def _close(self) -> None:
+        if self._pending:  # Dask cannot interrupt a running batch, so it has to give up by itself
+            with suppress(OSError):
+                self._stop()
+            wait(self._pending, _STOP_SECONDS)

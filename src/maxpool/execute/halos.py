@@ -19,7 +19,7 @@ Index = tuple[int, ...]
 
 
 class _Spans:
-    """Along one axis: the cells that each tile needs, and those that it is the first to need."""
+    """Holds, for one axis, the cells that each tile needs and those that it is first to need."""
 
     def __init__(self, needed: list[slice]) -> None:
         self.needed = needed
@@ -34,7 +34,10 @@ class _Spans:
 
 
 class Halos:
-    """Every tile has to be read once, and none may start before those with lower numbers have."""
+    """Reads the input of tiles, and passes their overlap from the earlier tile to the later ones.
+
+    Every tile has to be read once, and none may start before those with lower numbers have.
+    """
 
     def __init__(self, source: Source, tiling: Tiling) -> None:
         self._source = source
@@ -44,7 +47,7 @@ class Halos:
 
     @staticmethod
     def pay(source: Source, tiling: Tiling) -> bool:
-        """Whether there are halos, and all that are on the way at one time fit the budget."""
+        """Return whether there are halos, and all that wait at one time fit the budget."""
         order = tiling.slowest_first
         depths = [halo(tiling.plan.every_axis[a]) * (tiling.grid[a] > 1) for a in order]
         sizes, sides = [source.shape[a] for a in order], [tiling.cells[a] for a in order]
@@ -58,7 +61,7 @@ class Halos:
         if not all(box_shape(needed)):
             return np.empty(box_shape(needed), self._source.dtype)
         takers = product(*map(_Spans.takers, self._axes, tile))
-        gifts = [found for taker in takers if (found := self._shared(tile, taker))]
+        gifts = [gift for taker in takers if (gift := self._shared(tile, taker))]
         parts = []
         try:
             if all(box_shape(own)):
@@ -71,15 +74,15 @@ class Halos:
                     future.set_exception(error)
             raise
         for giver in product(*map(_Spans.givers, self._axes, tile)):
-            if found := self._shared(giver, tile):
-                parts.append((found[0], found[1].result()))
+            if gift := self._shared(giver, tile):
+                parts.append((gift[0], gift[1].result()))
         return assembled(needed, parts)
 
     def _box(self, kind: str, tile: Index) -> Box:
         return tuple(getattr(axis, kind)[at] for axis, at in zip(self._axes, tile, strict=True))
 
     def _shared(self, giver: Index, taker: Index) -> tuple[Box, Future[np.ndarray]] | None:
-        """What one tile reads for another, if anything. Each of the two asks once."""
+        """Return the cells that one tile reads for another, if any. Each of the two asks once."""
         box = overlap(self._box("own", giver), self._box("needed", taker))
         if giver == taker or min(box_shape(box)) <= 0:
             return None

@@ -14,19 +14,17 @@ from .. import extras
 from ..boxes import Box, whole_box
 from ..formats.nodata import CollisionError, Marking, markings
 from ..formats.registry import Format
-from ..geometry import Block, Plan
-from ..pipeline import Pipeline
+from ..geometry import Plan
 from ..reporting import Note, Progress, UsageError, failing_to, ignore
-from ..sources.samples import fill_value, has_data
+from ..sources.samples import fill_value
 from ..sources.source import Result, Source, Write, check_cells
 from ..storage.location import Location, check_unchanged
-from ..storage.publishing import Outputs, StoreDraft
-from . import threads
+from ..storage.publishing import Outputs
 from .job import Job
+from .tasks import Take, Task, Writer
 from .tiling import Tiling, tiling_of
 
 _MOST_CELLS_ON_A_CLUSTER = 10**17  # a header that claims more is taken to be corrupt
-_UPLOAD_THREADS = 8
 
 
 class Run(NamedTuple):
@@ -53,24 +51,22 @@ class Destination(NamedTuple):
     axes: Sequence[int] | None = None  # of the job's result, if this one has only some of them
 
 
-def gather(job: Job, take: Callable[[Block, Any], None], run: Run) -> None:
+def gather(job: Job, take: Take, run: Run) -> None:
     """Call `take` with each tile and its result, on this thread, in any order."""
     tiling = tiling_of(job, shares_halos=not run.scheduler, is_regular=False)
-    if not run.scheduler:
-        threads.run(job, tiling, take, run.progress)
-    else:
-        with _cluster(run.scheduler, job) as execute:
-            execute(job, tiling, take, run.progress)
+    with _runner(job, run.scheduler) as execute:
+        execute(Task(job, tiling), take, run.progress)
     check_unchanged(job.source.files)
 
 
 def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
-    """The work gives a part for each destination and level: cells, or a box and its cells.
+    """Run a job into its destinations, which all appear together or not at all.
 
-    The first destination holds the values. All appear together, or none.
+    The job's work returns one part for each destination and level: either the tile's cells, or a
+    box and its cells. The first destination holds the values.
     """
     if run.scheduler and not all(each.format.is_chunked for each in destinations):
-        raise UsageError("with --scheduler each worker writes its own chunks, into .zarr outputs")
+        raise UsageError("with `scheduler`, each worker writes its own chunks, into .zarr outputs")
     for each in () if run.scheduler else destinations:
         check_cells("the result would have", each.result.shape)
     tiling = tiling_of(job, shares_halos=not run.scheduler)
@@ -95,72 +91,30 @@ def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
 def _attempt(
     job: Job, tiling: Tiling, destinations: Sequence[Destination], ways: list[Marking], run: Run
 ) -> bool:
-    """Gives whether the values have any valid cell."""
+    """Write the outputs with these nodata encodings, and return whether any value is valid."""
     with Outputs(job.source.files, run.overwrite) as outputs, ExitStack() as stack:
         drafts = [_draft(each, outputs) for each in destinations]
-        execute = stack.enter_context(_cluster(run.scheduler, job)) if run.scheduler else None
-        writes: list[_Writing] = []
+        execute = stack.enter_context(_runner(job, run.scheduler, drafts[0]))
+        writers: list[Writer] = []
+        verbatim: list[Writer] = []  # for cells that were read back, so their nodata is encoded
+        all_stores: list[Write] = []
         for each, draft, way in zip(destinations, drafts, ways, strict=True):
             name, leading = each.location.name, each.result.shape[: each.result.is_coords]
             chunks = (*leading, *(tiling.shape[at] for at in each.axes or range(len(tiling.shape))))
             if draft is not None:
                 stack.enter_context(failing_to("write", name))
             stores = stack.enter_context(_created(each, way.stored, draft, chunks, run.note))
-            writes += [_Writing(each, way, store) for store in stores]
-        execute = execute and partial(_on_workers, execute, drafts[0], destinations[0])
-        any_valid = (execute or _on_threads)(job, tiling, writes, run.progress)
+            writers += [_writer(each, way, store) for store in stores]
+            verbatim += [_writer(each, None, store) for store in stores]
+            all_stores += stores
+        validity: set[bool] = set()
+        execute(Task(job, tiling, writers), lambda _, valid: validity.add(valid), run.progress)
         check_unchanged(job.source.files)
         if (pyramid := destinations[0].pyramid) and pyramid.later:
-            as_stored = [writing._replace(way=None) for writing in writes]
-            for later in pyramid.later(ways[0].stored.source, [each.store for each in writes]):
-                (execute or _on_threads)(
-                    later, tiling_of(later, shares_halos=False), as_stored, ignore
-                )
-        return any_valid
-
-
-class _Writing(NamedTuple):
-    destination: Destination
-    way: Marking | None  # None for cells that are marked already
-    store: Write
-
-    def write(self) -> tuple[Write, Box]:
-        """And the part of each box that comes before a tile's."""
-        result = self.destination.result
-        store = partial(_store, self.destination.location.name, self.way, self.store)
-        return store, whole_box(result.shape[: result.is_coords])
-
-
-def _on_threads(job: Job, tiling: Tiling, writes: Sequence[_Writing], progress: Progress) -> bool:
-    is_sent = any(writing.destination.location.url for writing in writes)
-    with Pipeline(_UPLOAD_THREADS if is_sent else None) as pipeline:
-        stores = [writing.write() for writing in writes]
-        for at, (store, leading) in enumerate(stores):
-            if writes[at].destination.format.is_chunked:
-                stores[at] = partial(_in_background, pipeline, store), leading
-        deliver = _Delivery(stores, writes[0].destination.result.nodata)
-        threads.run(job, tiling, deliver, progress)
-    return deliver.any_valid
-
-
-def _on_workers(
-    execute: Callable[..., bool],
-    draft: StoreDraft,
-    values: Destination,
-    job: Job,
-    tiling: Tiling,
-    writes: Sequence[_Writing],
-    progress: Progress,
-) -> bool:
-    """Workers write only while a marker says that the run is alive."""
-    deliver = _Delivery([writing.write() for writing in writes], values.result.nodata)
-    start = partial(execute, job, tiling, deliver, progress, on_workers=True)
-    if draft.upload:
-        return start(stop=draft.upload.stop)
-    (marker := draft.path / ".running").touch()
-    any_valid = start(needed={str(marker): values.location.name}, stop=marker.unlink)
-    marker.unlink()
-    return any_valid
+            for later in pyramid.later(ways[0].stored.source, all_stores):
+                task = Task(later, tiling_of(later, shares_halos=False), verbatim)
+                execute(task, lambda *_: None, ignore)
+        return any(validity)
 
 
 def _draft(destination: Destination, outputs: Outputs) -> Any:
@@ -184,41 +138,36 @@ def _created(
             yield stores
 
 
-class _Delivery:
-    """Stores the parts of each tile, and tells whether the values have had a valid cell so far."""
-
-    def __init__(self, writes: Sequence[tuple[Write, Box]], nodata: float | None) -> None:
-        self._writes, self._nodata, self.any_valid = writes, nodata, False
-
-    def __call__(self, tile: Block, parts: Sequence[Any]) -> bool:
-        for number, ((store, leading), part) in enumerate(zip(self._writes, parts, strict=True)):
-            box, cells = part if isinstance(part, tuple) else (tile.target, part)
-            if cells.size:
-                self.any_valid = self.any_valid or (number == 0 and has_data(cells, self._nodata))
-                store((*leading, *box), cells)
-        return self.any_valid
+def _writer(destination: Destination, way: Marking | None, store: Write) -> Writer:
+    location, row, result = destination[:3]
+    write = partial(_store, location.name, way, store, whole_box(result.shape[: result.is_coords]))
+    return Writer(write, row.is_chunked, bool(location.url), result.nodata)
 
 
-def _store(name: str, way: Marking | None, store: Write, box: Box, cells: np.ndarray) -> None:
+def _store(
+    name: str, way: Marking | None, store: Write, leading: Box, box: Box, cells: np.ndarray
+) -> None:
     with failing_to("write", name):
-        store(box, way.apply(name, cells) if way else cells)
-
-
-def _in_background(pipeline: Pipeline, store: Write, box: Box, cells: np.ndarray) -> None:
-    pipeline.submit(partial(store, box, cells))
+        store((*leading, *box), way.apply(name, cells) if way else cells)
 
 
 @contextmanager
-def _cluster(address: str, job: Job) -> Iterator[Callable[..., bool]]:
-    extras.require("distributed", "--scheduler")
-    from . import cluster, scheduler
+def _runner(
+    job: Job, scheduler: str | None, draft: Any = None
+) -> Iterator[Callable[[Task, Take, Progress], None]]:
+    """Yield the function that runs a task: on this machine, or on the scheduler's workers."""
+    if not scheduler:
+        yield Task.run
+        return
+    extras.require("distributed", "`scheduler`")
+    from . import cluster
 
     if max(prod(job.source.shape), prod(job.plan.out_shape)) > _MOST_CELLS_ON_A_CLUSTER:
         raise ValueError(
             f"{job.source.name} or its result has more than {_MOST_CELLS_ON_A_CLUSTER:,} cells"
         )
-    with scheduler.connected(address) as client:
-        yield partial(cluster.run, client)
+    with cluster.connect(scheduler) as client:
+        yield partial(cluster.run, client, draft)
 
 
 class _Monotonic:

@@ -34,7 +34,7 @@ class Tiling(NamedTuple):
 
     @property
     def cells(self) -> tuple[int, ...]:
-        """The most that a tile reads along each axis."""
+        """Return the most cells that a tile reads along each axis."""
         return tuple(map(_cells, self.plan.every_axis, self.shape))
 
     @property
@@ -42,7 +42,7 @@ class Tiling(NamedTuple):
         return range(len(self.shape))[:: -1 if self.fortran else 1]
 
     def position(self, number: int) -> tuple[int, ...]:
-        """Of a tile in the `grid`."""
+        """Return the position of a tile in the `grid`."""
         grid, position = self.grid, [0] * len(self.shape)
         for axis in reversed(self.slowest_first):
             number, position[axis] = divmod(number, grid[axis])
@@ -52,7 +52,7 @@ class Tiling(NamedTuple):
         return self.plan.block([self._target(*pair) for pair in enumerate(self.position(number))])
 
     def sources(self, axis: int) -> list[slice]:
-        """The cells that each tile reads along one axis."""
+        """Return the cells that each tile reads along one axis."""
         windows = self.plan.every_axis[axis]
         targets = (self._target(axis, at) for at in range(self.grid[axis]))
         return [windows.block(target.start, target.stop)[0] for target in targets]
@@ -63,7 +63,11 @@ class Tiling(NamedTuple):
 
 
 def tiling_of(job: Job, *, shares_halos: bool, is_regular: bool = True) -> Tiling:
-    """Tiles that become an output's chunks are regular. Others end where the input's chunks do."""
+    """Cut a job into tiles.
+
+    Tiles that become an output's chunks must be regular. Otherwise the grid is shifted, so that
+    each tile's input ends where a chunk of the file does.
+    """
     source, axes = job.source, job.plan.every_axis
     if prod(_cells(axis, 1) for axis in axes) * source.dtype.itemsize > limits.memory_bytes():
         raise ValueError(f"one window of {source.name} is larger than this machine's memory")
@@ -76,12 +80,15 @@ def tiling_of(job: Job, *, shares_halos: bool, is_regular: bool = True) -> Tilin
 
 
 def tile_bytes(job: Job, tiling: Tiling) -> int:
-    """What a tile reads, and what the work on it needs besides."""
+    """Return the memory that a tile needs for its input and for scratch."""
     return prod(tiling.cells) * job.source.dtype.itemsize + prod(tiling.shape) * job.extra_bytes
 
 
 def _tile_shape(job: Job, chunks_a_halo: int) -> list[int]:
-    """A halo that is not shared costs a whole chunk more, so such a tile should have several."""
+    """Choose a tile of whole chunks, with `chunks_a_halo` of them along each axis that has a halo.
+
+    A halo that tiles do not share costs a whole chunk more, which a longer tile makes up for.
+    """
     source, axes = job.source, job.plan.every_axis
     chunks, cell_bytes = source.chunks or (1,) * len(axes), source.dtype.itemsize
 
@@ -107,21 +114,21 @@ def _tile_shape(job: Job, chunks_a_halo: int) -> list[int]:
 
 
 def _cells(axis: AnyAxis, length: int) -> int:
-    """The most cells that `length` neighbouring windows need."""
+    """Return the most cells that `length` neighbouring windows need."""
     return min((length - 1) * axis.stride + axis.span, axis.size)
 
 
 def halo(axis: AnyAxis) -> int:
-    """How many cells neighbouring windows share; negative if they leave a gap."""
+    """Return how many cells neighbouring windows share. It is negative if they leave a gap."""
     return _cells(axis, 1) - axis.stride
 
 
 def _least_length(axis: AnyAxis, chunk: int) -> int:
-    """The fewest windows that use up a chunk, and outweigh their halo."""
+    """Return the fewest windows that use up a chunk and outweigh their halo."""
     return min(ceil_div(max(chunk, _HALO_SHARE * halo(axis)), axis.stride), axis.length)
 
 
 def _aligned_length(axis: AnyAxis, chunk: int) -> int:
-    """Like `_least_length`, but such that tiles begin a whole number of chunks apart."""
+    """Round `_least_length` up, so that tiles begin a whole number of chunks apart."""
     period = chunk // gcd(chunk, axis.stride)
     return min(ceil_div(_least_length(axis, chunk), period) * period, axis.length)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...boxes import Box, box_shape, whole_box
-from ...execute import Fold, Job
+from ...execute import Job, Reduction
 from ...geometry import Block, Plan, ceil_div
 from ...handles import most_idle
 from ...sources.samples import fill_value
@@ -57,7 +57,9 @@ def fold_job(
     folding = _Folding(result.source, contest, edges, has_periods, lookups)
     if is_ranked:
         source = source._replace(read=partial(_file_by_file, source.read, file_starts))
-    fold = Fold(source, runs, folding.merge, folding.finish, 4 * layers.inputs.max() >= most_idle())
+    fold = Reduction(
+        source, runs, folding.merge, folding.finish, 4 * layers.inputs.max() >= most_idle()
+    )
     described = result.source._replace(chunks=tuple(chunk))
     return Job(described, result.plan, folding.step, cell_bytes, fold)
 

@@ -1,0 +1,129 @@
+"""The loop over a job's tiles. This machine runs it on all tiles, and a Dask worker on a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+from .. import limits, settings
+from ..geometry import Block
+from ..pipeline import Pipeline
+from ..reporting import Progress
+from ..sources.samples import has_data
+from ..sources.source import Write
+from ..storage.location import is_remote
+from .halos import Halos
+from .job import Job
+from .tiling import Tiling, tile_bytes
+
+# This is the memory for tiles. Each thread needs room for about two: one decoded, and a copy.
+_SHARED_BYTES, _BYTES_A_CORE = 192 << 20, 64 << 20
+_DOWNLOAD_THREADS, _UPLOAD_THREADS = 32, 8  # most of them are waiting for the server
+_UNFINISHED_BYTES = 48 << 20  # for the partial results of a reduction over many files
+_REDUCED_CELL_BYTES = 4  # such a result holds the winning layer and a mask beside each value
+
+Take = Callable[[Block, Any], object]  # receives a tile and its result
+
+
+class Writer(NamedTuple):
+    """Stores one part of each tile's result in an output, or in one level of a pyramid."""
+
+    write: Write
+    is_chunked: bool  # if so, several threads may write at once
+    is_remote: bool
+    nodata: float | None  # of the cells that it is given
+
+
+class Task(NamedTuple):
+    """A job that is ready to run: it is cut into tiles, and its outputs are open."""
+
+    job: Job
+    tiling: Tiling
+    writers: Sequence[Writer] = ()
+
+    def run(
+        self,
+        take: Take,
+        progress: Progress,
+        batch: range | None = None,
+        worker_threads: int | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Compute all tiles or a `batch` of them, and call `take` for each in order on this thread.
+
+        If the task has writers, they store the result, and `take` learns only whether the first
+        writer has had a valid cell so far. `check` is called between computing and storing a tile.
+        """
+        job, tiling, reduction = self.job, self.tiling, self.job.reduction
+        numbers = range(tiling.tiles) if batch is None else batch
+        calls = tiling.tiles * len(job.steps(tiling.block(0)))
+        threads = 1 if job.source.sequential else min(worker_threads or self._threads(), calls)
+        engine = {"threads": 1 if threads > 1 or worker_threads else None, "one_off": calls == 1}
+        shares_halos = batch is None and not reduction and Halos.pay(job.source, tiling)
+        halos = Halos(job.source, tiling) if shares_halos else None
+        unfinished: dict[int, Any] = {}
+        any_valid = False
+
+        def work(number: int, step: Block) -> Any:
+            x = halos.read(tiling.position(number)) if halos else job.read(step)
+            return job.work(x, step, **engine)
+
+        def collect(number: int, tile: Block, at: int, steps: int, result: Any) -> None:
+            if reduction and at:
+                result = reduction.merge(unfinished.pop(number), result)
+            if at < steps - 1:
+                unfinished[number] = result
+            else:
+                check()
+                result = reduction.finish(result) if reduction else result
+                take(tile, store(tile, result) if self.writers else result)
+            progress(1 / tiling.tiles / steps)
+
+        def store(tile: Block, parts: Sequence[Any]) -> bool:
+            nonlocal any_valid
+            for writer, part in zip(self.writers, parts, strict=True):
+                box, cells = part if isinstance(part, tuple) else (tile.target, part)
+                if not cells.size:
+                    continue
+                if writer is self.writers[0] and not any_valid:
+                    any_valid = has_data(cells, writer.nodata)
+                if writer.is_chunked:
+                    storing.submit(partial(writer.write, box, cells))
+                else:
+                    writer.write(box, cells)
+            return any_valid
+
+        uploads = _UPLOAD_THREADS if any(writer.is_remote for writer in self.writers) else None
+        with Pipeline(worker_threads or uploads) as storing, Pipeline(threads) as computing:
+            for number, tile, at, steps in self._steps(numbers):
+                then = partial(collect, number, tile, at, len(steps))
+                computing.submit(partial(work, number, steps[at]), then)
+
+    def _threads(self) -> int:
+        """Return how many tiles this machine's cores and memory allow at once."""
+        cores = settings.default_threads()
+        budget = min(_SHARED_BYTES + cores * _BYTES_A_CORE, limits.memory_bytes() // 4)
+        tiles = budget // tile_bytes(self.job, self.tiling)
+        threads = min(max(tiles // 2, 1), cores)
+        if is_remote(self.job.source.files):  # a thread then also holds what it has fetched
+            return max(threads, min(tiles // 4, _DOWNLOAD_THREADS))
+        return threads
+
+    def _steps(self, numbers: range) -> Iterator[tuple[int, Block, int, Sequence[Block]]]:
+        """Yield, for every step, the tile's number, the tile, the step's index and all its steps.
+
+        Over many files, a group of tiles takes each step together, while that file is open.
+        """
+        job, size = self.job, 1
+        if job.reduction and job.reduction.has_many_files:
+            cell_bytes = job.source.dtype.itemsize + _REDUCED_CELL_BYTES
+            size = max(_UNFINISHED_BYTES // (prod(self.tiling.shape) * cell_bytes), 1)
+        for first in range(0, len(numbers), size):
+            tiles = {number: self.tiling.block(number) for number in numbers[first : first + size]}
+            steps = {number: job.steps(tile) for number, tile in tiles.items()}
+            for at in range(max(map(len, steps.values()))):
+                for number, tile in tiles.items():
+                    if at < len(steps[number]):
+                        yield number, tile, at, steps[number]

@@ -1,0 +1,83 @@
+"""What runs on a Dask worker: it unpickles a task once, and runs batches of its tiles."""
+
+from __future__ import annotations
+
+import gc
+import os
+import pickle
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from .. import __version__
+from ..formats.nodata import CollisionError
+from ..reporting import ignore
+from ..storage.location import is_remote
+from .tasks import Task
+from .tiling import tile_bytes
+
+# A worker's thread has several tiles under way, so that it does not wait for the server. Each
+# takes about four times its size, as it is fetched, decoded, worked on and encoded.
+_REMOTE_TILES, _REMOTE_BYTES = 3, 36 << 20
+_MOST_CACHED_TASKS = 3
+
+_cache_lock = threading.Lock()
+_cached_tasks: dict[bytes, Task] = {}
+
+
+def portable(task: Task, needed: Mapping[str, str]) -> Callable[[range | None], str | bytes]:
+    """Return a function that runs a batch of tiles, and gives pickled results or an error message.
+
+    It fails unless the `needed` paths, which map to their names, exist. Given None, it frees the
+    task. It can be unpickled without maxpool, so the scheduler need not have maxpool, and a worker
+    that lacks it can say so.
+    """
+    version, pickled = __version__, pickle.dumps(task)
+    entry = pickle.dumps(partial(_run_batch, os.urandom(16)))
+
+    def check_files() -> None:
+        """Zarr would read a missing store as its fill value, and write to a new one."""
+        for path, name in needed.items():
+            if not os.path.exists(path):
+                raise OSError(f"it cannot see {name}; the workers must share the file system")
+
+    def run_batch(batch: range | None) -> str | bytes:
+        try:
+            import maxpool
+
+            if (installed := maxpool.__version__) != version:
+                raise ImportError(f"it has maxpool {installed}, and the client has {version}")
+            return pickle.loads(entry)(pickled, batch, check_files)
+        except ImportError as error:
+            return f"{error}; install the same maxpool[dask] on every worker"
+        except Exception as error:
+            return str(error) or type(error).__name__
+
+    return run_batch
+
+
+def _run_batch(
+    key: bytes, pickled: bytes, batch: range | None, check_files: Callable[[], None]
+) -> bytes:
+    """Running a batch twice does no harm. The task stays cached, so its files stay open."""
+    if batch is None:
+        with _cache_lock:
+            _cached_tasks.pop(key, None)
+        gc.collect()  # this closes the task's files and removes its temporary copies
+        return b""
+    check_files()  # first, because unpickling may open the files
+    with _cache_lock:
+        _cached_tasks[key] = task = _cached_tasks.pop(key, None) or pickle.loads(pickled)
+        if len(_cached_tasks) > _MOST_CACHED_TASKS:  # a killed client never frees its task
+            del _cached_tasks[next(iter(_cached_tasks))]
+    results: list[object] = []
+    try:
+        task.run(lambda *pair: results.append(pair), ignore, batch, _threads(task), check_files)
+    except CollisionError as error:  # the client starts again with another nodata value
+        return pickle.dumps(error)
+    return pickle.dumps(results)
+
+
+def _threads(task: Task) -> int:
+    fitting = _REMOTE_BYTES // tile_bytes(task.job, task.tiling)
+    return min(max(fitting, 1), _REMOTE_TILES) if is_remote(task.job.source.files) else 1
