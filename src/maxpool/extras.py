@@ -6,6 +6,8 @@ import sys
 from importlib import import_module
 from types import ModuleType
 
+from .forking import library_call
+
 _H5PY = ("h5py",) if sys.version_info < (3, 15) else ()  # as in pyproject.toml
 
 EXTRAS = {
@@ -37,7 +39,8 @@ def require(module: str, purpose: str) -> ModuleType:
     """Import `module`, which `purpose` (such as "reading a raster") needs."""
     package = module.partition(".")[0]
     try:
-        return import_module(module)
+        with library_call():  # a fork in mid-import would leave the child half a module
+            return import_module(module)
     except ImportError as error:
         extra = next((name for name, packages in EXTRAS.items() if package in packages), None)
         what = f"the '{extra}' extra: maxpool[{extra}]" if extra else package

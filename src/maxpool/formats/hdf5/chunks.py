@@ -70,6 +70,14 @@ def _h5py() -> Any:
     return h5py
 
 
+@lru_cache
+def _codecs() -> tuple[Any, Any, Any]:
+    """imagecodecs imports each codec at its first use, which a fork must not interrupt."""
+    with library_call():
+        codecs = extras.require("imagecodecs", "reading compressed chunks")
+        return codecs.deflate_decode, codecs.DeflateError, codecs.h5checksum_fletcher32
+
+
 def _h5py_lock() -> Any:
     """h5py 3.12 moves raw chunks without it, and crashes if another thread frees an object then."""
     return _h5py()._objects.phil
@@ -156,7 +164,7 @@ class _Decoder:
         self, raws: list[bytes | None], filters: list[int]
     ) -> tuple[np.ndarray, list[bool]]:
         """A row of cells for each chunk, and whether it is sound."""
-        codecs = extras.require("imagecodecs", "reading compressed chunks")
+        inflate_into, deflate_error, fletcher32 = _codecs()
         width, size = self.dtype.itemsize, prod(self.chunks) * self.dtype.itemsize
         shuffles, has_inner_sum = _SHUFFLE in filters and width > 1, filters[0] == _FLETCHER32
         rows = np.empty((len(raws), size + _CHECKSUM_BYTES * has_inner_sum), np.uint8)
@@ -165,14 +173,14 @@ class _Decoder:
         def is_checked(data: Any) -> bool:
             data = np.frombuffer(data, np.uint8)
             stored = int.from_bytes(data[-_CHECKSUM_BYTES:], "little")
-            return codecs.h5checksum_fletcher32(data[:-_CHECKSUM_BYTES]) == stored
+            return fletcher32(data[:-_CHECKSUM_BYTES]) == stored
 
         def inflate(raw: bytes | None, out: np.ndarray) -> bool:
             if not raw or (filters[-1] == _FLETCHER32 and not is_checked(raw)):
                 return False
             try:
-                length = len(codecs.deflate_decode(raw, out=out))
-            except (codecs.DeflateError, ValueError):
+                length = len(inflate_into(raw, out=out))
+            except (deflate_error, ValueError):
                 return False
             if length != len(out):  # the library would make up the rest
                 raise OSError("a chunk is damaged: it has the wrong length")
