@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import math
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -30,27 +32,19 @@ def encoded(points: np.ndarray, kind: str) -> Iterator[bytes]:
 
 
 def _csv(names: tuple[str, ...], parts: Iterator[np.ndarray]) -> Iterator[str]:
-    yield ",".join(names) + "\n"
+    # `writerow` returns what `write` does. The writer ends lines with CR LF, because otherwise it
+    # would leave a lone CR in a cell unquoted, and `write` turns that ending into LF.
+    line_of = csv.writer(SimpleNamespace(write=lambda line: line[:-2] + "\n")).writerow
+    yield line_of(names)
     for part in parts:
-        rows = zip(*(_csv_cells(part[name]) for name in names), strict=True)
-        yield "".join(",".join(row) + "\n" for row in rows)
+        yield "".join(map(line_of, zip(*(_csv_cells(part[name]) for name in names), strict=True)))
 
 
 def _csv_cells(column: np.ndarray) -> list[str]:
-    """Format a column. NaN becomes an empty cell."""
+    """Format a column. NaN is left empty, and an apostrophe keeps text from being a formula."""
     if column.dtype.kind == "U":
-        return list(map(_csv_text, column.tolist()))
+        return ["'" * text.startswith(_FORMULA_STARTS) + text for text in column.tolist()]
     return ["" if text == "nan" else text for text in map(str, column)]
-
-
-def _csv_text(text: str) -> str:
-    """Quote a text cell, and put an apostrophe before what a spreadsheet would run as a formula.
-
-    The `csv` module is less safe here: on Python 3.11.7, for one, it leaves a lone CR unquoted, so
-    a file name could start a new row.
-    """
-    text = "'" * text.startswith(_FORMULA_STARTS) + text
-    return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',"\r\n') else text
 
 
 def _geojson(names: tuple[str, ...], parts: Iterator[np.ndarray]) -> Iterator[str]:
