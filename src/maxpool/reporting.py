@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import cast
 
 from .urls import scrubbed
 
@@ -44,6 +47,24 @@ def failing_to(verb: str, name: object) -> Iterator[None]:
         cause = str(error.strerror or error)
         plain = scrubbed(cause)
         raise FileError(f"cannot {verb} {name}: {plain}") from (error if plain == cause else None)
+
+
+@contextmanager
+def warning_filter(
+    action: str, category: type[Warning], message: str = "", module: str = ""
+) -> Iterator[None]:
+    """Apply one warning filter for a while, and leave the process's filters as they were.
+
+    `warnings.catch_warnings` is not safe on threads, because it puts a whole old list back.
+    """
+    filters = cast(list, warnings.filters)
+    entry = (action, re.compile(message), category, re.compile(module), 0)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # the program may have reset its filters meanwhile
+            filters.remove(entry)
 
 
 def check_length(held: int, needed: int) -> None:

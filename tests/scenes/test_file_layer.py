@@ -2,13 +2,16 @@
 
 import csv
 import json
+import logging
 import multiprocessing
 import os
 import pickle
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import h5py
@@ -294,3 +297,15 @@ def test_any_name_is_read_written_and_listed(run, stem):
 def test_an_absurd_resolution_is_named(run, length):
     save("in.tif", noise((4, 4)), transform=rasterio.Affine(1e-3, 0, 0, 0, -1e-3, 0))
     assert "too large" in run("pool in.tif out.tif --resolution", length, status=2).err
+
+
+def test_jobs_leave_the_warning_filters_and_the_loggers_alone(run):
+    save("in.png", noise((8, 8), "uint8"))
+    names = ["in.png", "a.tif", "b.zarr", "c.nc", "d.csv", "e.npy"]
+    for _ in range(2):  # the first round imports libraries, which add filters of their own
+        warnings.resetwarnings()
+        before = list(warnings.filters)
+        for source, output in pairwise(names):
+            scenes.pool(source, output, window=1, overwrite=True, quiet=True)
+    assert warnings.filters == before
+    assert not logging.getLogger("tifffile").handlers

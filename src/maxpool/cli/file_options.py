@@ -79,22 +79,6 @@ nodata = click.option(
 variable = click.option(
     "--variable", metavar="NAME", help="Which array to read, in a file that has several."
 )
-
-
-def _hide_logs(context: click.Context, _: click.Parameter, address: str | None) -> str | None:
-    """Dask logs a traceback for each lost connection, but the command reports a failure once."""
-    if address:
-        import logging
-
-        level = logging.root.manager.disable
-        context.call_on_close(lambda: logging.disable(level))
-        logging.disable()
-    return address
-
-
 scheduler = click.option(
-    "--scheduler",
-    metavar="ADDRESS",
-    callback=_hide_logs,
-    help="Run on this Dask scheduler's workers. They write .zarr.",
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers. They write .zarr."
 )

@@ -13,17 +13,23 @@ from .progress import progress_bar
 
 def run_job(name: str, label: str, *paths: Any, **flags: Any) -> Any:
     """Call the function `name` under a progress bar. Its warnings are shown as notes."""
+    import logging
+
     from .. import scenes
     from ..reporting import UsageError
     from ..scenes.arguments import NoteWarning
 
     job: Callable[..., Any] = getattr(scenes, name)
     warnings.simplefilter("always", NoteWarning)  # whatever PYTHONWARNINGS says
+    level = logging.root.manager.disable
+    logging.disable()  # Dask, for one, logs tracebacks of a failure that the command reports once
     try:
         with progress_bar(label) as progress:
             return job(*paths, **flags, progress=progress)
     except UsageError as error:
         raise click.UsageError(str(error)) from None
+    finally:
+        logging.disable(level)
 
 
 def input_and_output(paths: tuple[str, ...], flag: str) -> tuple[str, str | None]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -20,6 +19,7 @@ from rasterio.windows import Window
 from ... import settings
 from ...boxes import Box
 from ...forking import guard_forks, library_call
+from ...reporting import warning_filter
 from ...urls import scrubbed
 
 guard_forks()
@@ -96,9 +96,8 @@ def _endpoint() -> dict[str, object]:
 
 
 def open_raster(path: str | Path, mode: str = "r", **options: object) -> rasterio.DatasetReader:
-    # catch_warnings is not safe on threads, and a plain picture is as welcome as a map.
-    warnings.simplefilter("ignore", NotGeoreferencedWarning)
-    return rasterio.open(path, mode, **options)
+    with warning_filter("ignore", NotGeoreferencedWarning):  # a picture is as welcome as a map
+        return rasterio.open(path, mode, **options)
 
 
 @contextmanager
@@ -108,7 +107,7 @@ def in_memory() -> Iterator[tuple[str, dict[str, bytes]]]:
     GDAL never writes to a disk, since it reports a full one only on standard error, or not at all.
     """
     folder, written = os.urandom(8).hex(), dict[str, bytes]()
-    with library_call(), ExitStack() as stack:
+    with library_call(), warning_filter("ignore", NotGeoreferencedWarning), ExitStack() as stack:
         files = {
             ending: stack.enter_context(MemoryFile(dirname=folder, filename=f"out{ending}"))
             for ending in ("", ".aux.xml", ".msk")

@@ -26,7 +26,6 @@ _AXIS_NAMES = {"T": "time", "Z": "z", "C": "channel"}
 _OME_AXIS_NAMES = {"A": "angle", "P": "phase", "R": "tile", "H": "lifetime", "E": "wavelength"}
 _RESOLUTION_UNITS = {2: "inch", 3: "cm"}
 _METADATA_FILE = re.compile(r'<(?:\w+:)?BinaryOnly\b[^>]*\bMetadataFile="([^"]+)"')
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it would print its remarks
 
 
 class Page(NamedTuple):
@@ -53,6 +52,8 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
     """None for a single page that tifffile cannot read, which GDAL is left to judge."""
     name, variable, note = opening.location.name, opening.variable, opening.note
     tifffile = extras.require("tifffile", f"reading {name}")
+    logger, handler = logging.getLogger("tifffile"), logging.NullHandler()
+    logger.addHandler(handler)  # without any handler, Python would print tifffile's remarks
     try:
         # Micro-Manager's own index would join the stage positions, which OME keeps apart.
         with (
@@ -68,6 +69,8 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
             if is_paged or variable or re.search(rb"ImageJ|<OME", raw.read(1024)):
                 raise
         return None
+    finally:
+        logger.removeHandler(handler)
     if variable is not None and not is_paged:
         raise FileError(f"{name} has no named variables")
     if variable is None and len(groups) > 1:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...reporting import Note
+from ...reporting import Note, warning_filter
 from ...tasks import LARGEST_EXACT_FLOAT
 from . import spellings
 from .lines import Lines
@@ -123,8 +122,9 @@ def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
     delimiter = None if is_white(body.separator) else body.separator
     dtypes = {Read.FLOATS: "d", Read.WHOLE: "q"}.get(read, "qd")
     for dtype in dtypes:
-        with suppress(ValueError, DeprecationWarning), warnings.catch_warnings():
-            warnings.simplefilter("error")  # old NumPy only warns as it cuts 1.5 to an integer
+        # Old NumPy only warns as it cuts 1.5 to an integer.
+        strictly = warning_filter("error", DeprecationWarning, "loadtxt")
+        with suppress(ValueError, DeprecationWarning), strictly:
             values = np.loadtxt(texts, np.dtype(dtype).str, None, delimiter, ndmin=2)
             may_be_integers = len(dtypes) > 1 and dtype == "d" and _has_no_fraction(texts)
             return None if may_be_integers else values

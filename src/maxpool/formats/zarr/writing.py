@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import posixpath
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 import zarr
 
 from ...labels.attributes import Attributes
-from ...reporting import Note
+from ...reporting import Note, warning_filter
 from ...sources.samples import fill_value
 from ...sources.source import Result, Write
 from ...storage.location import Location
@@ -92,8 +91,8 @@ def new_group(path: Path, attrs: Attributes, zarr_format: int) -> None:
 
 def consolidate(path: Path) -> None:
     # Zarr 3 warns that consolidated metadata, which xarray looks for, is not yet standard.
-    warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-    zarr.consolidate_metadata(metadata.local_store(path))
+    with warning_filter("ignore", UserWarning, "Consolidated metadata is currently not part"):
+        zarr.consolidate_metadata(metadata.local_store(path))
 
 
 def new_result(
