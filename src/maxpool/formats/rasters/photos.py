@@ -1,36 +1,31 @@
-"""Give a note when a viewer would show a photo turned or animated, unlike its stored pixels.
-
-This searches the bytes, because Pillow cannot open many TIFFs, prints warnings about large
-pictures, and decodes a whole PNG to look for its EXIF data.
-"""
+"""Give a note when a viewer would show a photo turned or animated, unlike its stored pixels."""
 
 from __future__ import annotations
 
-import os
-import re
+from contextlib import suppress
 
-from ...reporting import Note
+from ... import extras
+from ...reporting import Note, warning_filter
 from ...storage.location import Location, open_file
 
-_SEARCHED_BYTES = 1 << 17  # at each end, where these formats keep their metadata
-# This matches an EXIF orientation other than upright, in either byte order. GDAL reports the
-# orientation only for JPEG.
-_TURNED = re.compile(
-    rb"\x01\x12\0\x03\0\0\0\x01\0[\x02-\x08]|\x12\x01\x03\0\x01\0\0\0[\x02-\x08]\0"
-)
-_ANIMATED = re.compile(rb"!\xff\x0bNETSCAPE2\.0|\0\0\0\x08acTL")
-_DRIVERS = ("JPEG", "PNG", "WEBP", "GTiff", "GIF", "BIGGIF")
+# These are GDAL's drivers, and Pillow's names for them.
+_KINDS = {"JPEG": "Jpeg", "PNG": "Png", "WEBP": "WebP", "GTiff": "Tiff", "GIF": "Gif"}
+_ORIENTATION = 274
 
 
 def note_what_a_viewer_would_show(location: Location, driver: str, note: Note) -> None:
-    if driver not in _DRIVERS:
+    if not (kind := _KINDS.get(driver.removeprefix("BIG"))):
         return
-    name = location.name
-    with open_file(location.path) as file:
-        head = file.read(_SEARCHED_BYTES)
-        file.seek(max(file.seek(0, os.SEEK_END) - _SEARCHED_BYTES, 0))
-        ends = head + file.read()
-    if _TURNED.search(ends):
+    name, is_turned, is_animated = location.name, False, False
+    plugin = extras.require(f"PIL.{kind}ImagePlugin", f"reading {name}")
+    # A file that Pillow cannot parse, such as a TIFF of many bands, is not a photo.
+    quietly = warning_filter("ignore", UserWarning, module="PIL")
+    with suppress(Exception), quietly, open_file(location.path) as file:
+        picture = getattr(plugin, f"{kind}ImageFile")(file)  # `Image.open` refuses large ones
+        exif = plugin.Image.Image.getexif(picture)  # PNG's own method decodes all the pixels
+        is_turned = exif.get(_ORIENTATION) in range(2, 9)
+        is_animated = kind not in ("Tiff", "Jpeg") and picture.is_animated
+    if is_turned:
         note(f"the EXIF orientation of {name} says that it is turned; it is read as stored")
-    if _ANIMATED.search(head):
+    if is_animated:
         note(f"{name} is animated, and only its first frame is read")
