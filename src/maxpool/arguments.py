@@ -109,12 +109,12 @@ def pooled_axes(shape: tuple[int, ...], axes: Any, name: str, sizes: Any) -> tup
     count = len(sizes) if is_sequence(sizes) else min(ndim, 2)
     if not 1 <= count <= ndim:
         raise ValueError(
-            f"{name}={sizes!r} has {count} entries; x of shape {shape} takes from 1 to {ndim}"
+            f"{name}={sizes!r} has {count} entries; the shape {shape} takes from 1 to {ndim}"
         )
     if ndim == 3 and count == 2 and ends_in_colours(shape):
         raise ValueError(
-            f"x of shape {shape} looks like a colour image, so the axes to pool are ambiguous; "
-            "pass axes=(0, 1) for rows and columns, or axes=(1, 2) for the last two"
+            f"an array of shape {shape} looks like a colour image, so the axes to pool are "
+            "ambiguous; pass `axes=(0, 1)` for rows and columns, or `axes=(1, 2)` for the last two"
         )
     return tuple(range(ndim - count, ndim))
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from math import prod
 
@@ -11,6 +12,7 @@ import numpy as np
 from . import dtypes
 
 Box = tuple[slice, ...]
+Read = Callable[[Box], np.ndarray]  # returns the stored cells of a box that is not empty
 
 
 def box_shape(box: Sequence[slice]) -> tuple[int, ...]:
@@ -57,6 +59,18 @@ def assembled(box: Box, parts: Iterable[tuple[Box, np.ndarray]]) -> np.ndarray:
             mask[within(part, box)] = np.ma.getmask(x)
     assert cells is not None
     return cells if mask is None else np.ma.MaskedArray(cells, mask)
+
+
+def read_joined(reads: Sequence[Read], starts: Sequence[int], box: Box) -> np.ndarray:
+    """Read from arrays that are joined along their first axis, where they begin at `starts`."""
+
+    def part(number: int) -> tuple[Box, np.ndarray]:
+        extent = [slice(starts[number], starts[number + 1])]
+        run = overlap(box[:1], extent)
+        return (*run, *box[1:]), reads[number]((*within(run, extent), *box[1:]))
+
+    numbers = range(bisect_right(starts, box[0].start) - 1, bisect_left(starts, box[0].stop))
+    return assembled(box, map(part, numbers))
 
 
 class Gathering:

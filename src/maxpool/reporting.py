@@ -16,6 +16,15 @@ Note = Callable[[str], None]
 Progress = Callable[[float], None]  # takes the share of the whole job that has just been done
 
 
+@contextmanager
+def bad_usage() -> Iterator[None]:
+    """Turn the errors of checks of arguments into usage errors."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise UsageError(str(error)) from None
+
+
 def ignore(_: object) -> None:
     """For notes or progress that nobody wants."""
 
@@ -33,7 +42,7 @@ class ForkedError(OSError):
 
 
 def exists_error(name: object) -> FileError:
-    return FileError(f"{name} exists; pass --overwrite to replace it")
+    return FileError(f"{name} exists; pass `overwrite=True` to replace it")
 
 
 @contextmanager

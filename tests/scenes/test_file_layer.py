@@ -26,6 +26,7 @@ from rasters import UTM, assert_same, noise, opened, save, valid_pixels
 from maxpool import max_pool, min_pool, scenes
 from maxpool.execute.tasks import Task
 from maxpool.formats import registry
+from maxpool.labels.description import Description
 from maxpool.sources.source import Source
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, and names of any bytes")
@@ -128,7 +129,8 @@ class Ramp:
     @classmethod
     def open(cls, opening):
         ramp = cls(opening)
-        return Source(opening.location.name, (ramp.side,) * 2, np.dtype("int32"), ramp)
+        array = Description(("y", "x"), (ramp.side,) * 2, np.dtype("int32"))
+        return Source(opening.location.name, array, ramp)
 
 
 def test_every_command_reads_a_new_format(run, monkeypatch):

@@ -79,8 +79,7 @@ def test_other_axes_stay(run, small_tiles, order):
     whole = cube(x, dims=("time", "level"), level=[850, 500]).transpose(*order.split())
     whole.isel(time=slice(30)).to_netcdf("june.nc")
     whole.isel(time=slice(30, 61)).to_netcdf("july.nc")
-    assert "--over time" in run("composite june.nc july.nc -o out.nc", status=1).err
-    run("composite july.nc june.nc -o out.nc --over time --which which.npy --when when.nc")
+    run("composite july.nc june.nc -o out.nc --which which.npy --when when.nc")
     xr.testing.assert_equal(load("out.nc").reset_coords(drop=True), whole.max("time"))
     given = np.roll(np.arange(61), -30)
     np.testing.assert_array_equal(np.load("which.npy"), x[given].argmax(axis=0))
@@ -99,9 +98,7 @@ def test_other_axes_stay(run, small_tiles, order):
     assert np.load("day.npy")[:, 0, 0].tolist() == list(range(20240601, 20240631))
     run("composite july.nc june.nc -o both.npy --over level --every month")
     np.testing.assert_array_equal(np.load("both.npy"), bands.reshape(2, 2, 3, 4).max(axis=1))
-    assert "in time" in run(
-        "composite june.nc july.nc -o no.nc --over level", status=1
-    ).err.replace("(time", "in time")
+    assert "30 along time" in run("composite june.nc july.nc -o no.nc --over level", status=1).err
 
 
 def test_bands_are_those_of_a_step_or_of_the_input(run):
@@ -126,7 +123,7 @@ def test_paired_steps_have_their_own_dates(run):
     x = noise((2, 3, 2, 2))
     cube(x[0]).to_netcdf("a.nc")
     cube(x[1], "2025-06-01").to_netcdf("b.nc")
-    assert "--over time" in run("composite a.nc b.nc -o out.nc --when when.npy").err
+    run("composite a.nc b.nc -o out.nc --over input --when when.npy")
     days = 20240601 + 10_000 * x.argmax(axis=0) + np.arange(3)[:, None, None]
     np.testing.assert_array_equal(np.load("when.npy"), days.astype("int32"), strict=True)
     assert "--over" not in run("composite a.nc a.nc -o same.nc").err
@@ -219,8 +216,8 @@ def test_grib_fields_are_sorted_into_steps_and_bands(run, tmp_path):
         fields.append((tmp_path / "one.grib2").read_bytes())
     (tmp_path / "in.grib2").write_bytes(b"".join(fields))
     (tmp_path / "short.grib2").write_bytes(b"".join(fields[:-1]))
-    notes = run("composite in.grib2 -o all.tif").err
-    assert "time and parameter" in notes and "--over" in notes
+    assert not run("composite in.grib2 -o all.npy").err
+    np.testing.assert_array_equal(np.load("all.npy"), x.max(axis=0))
     run("composite in.grib2 -o out.nc --every month --when when.npy")
     found = load("out.nc", "band_data")
     np.testing.assert_array_equal(found, [x[0], x[1:].max(axis=0)])
@@ -236,8 +233,8 @@ def test_grib_fields_are_sorted_into_steps_and_bands(run, tmp_path):
 def test_a_hyperstack_is_projected_along_one_axis(run):
     x = noise((3, 2, 8, 8))
     tifffile.imwrite("in.tif", x, imagej=True, metadata={"axes": "ZCYX"})
-    notes = run("composite in.tif -o all.npy").err
-    assert "z and channel" in notes and "--over" in notes
+    assert not run("composite in.tif -o all.npy").err
+    np.testing.assert_array_equal(np.load("all.npy"), x.max(axis=0))
     assert not run("composite in.tif -o one.npy --band 1,3,5").err
     for axis, name in enumerate(["z", "channel"]):
         run(f"composite in.tif -o {name}.tif --over {name} --which {name}.npy")
@@ -252,7 +249,11 @@ def test_time_is_never_taken_for_rows_or_columns(run, order):
     run("composite 20240101.nc -o out.nc --every month")
     xr.testing.assert_equal(load("out.nc").transpose("time", ...), whole.resample(time="MS").max())
     whole[..., 0].to_netcdf("series.nc")
-    assert "needs rows and" in run("composite series.nc -o no.nc --every month", status=1).err
+    run("composite series.nc -o months.nc --every month")
+    xr.testing.assert_equal(load("months.nc"), whole[..., 0].resample(time="MS").max())
+    whole[:, 0, 0].to_netcdf("one.nc")
+    run("composite one.nc -o one.npy")
+    assert np.load("one.npy").tolist() == [whole[:, 0, 0].max()]
 
 
 def test_files_of_one_level_each(run):
@@ -267,7 +268,7 @@ def test_files_of_one_level_each(run):
 
 
 def test_very_many_layers_go_unnamed(run, monkeypatch):
-    monkeypatch.setattr(scenes.compositing, "_MOST_NAMES", 2)
+    monkeypatch.setattr(scenes.compositing.outputs, "_MOST_NAMES", 2)
     cube(noise((3, 2, 2))).to_netcdf("in.nc")
     assert "not name its 3 layers" in run("composite in.nc -o out.nc --which which.tif").err
     assert layer_tags("which.tif") == []

@@ -17,9 +17,8 @@ import rasterio.shutil
 from rasters import UTM, noise, opened, save
 
 from maxpool.cli import progress
-from maxpool.formats.metadata import Band, Metadata
 from maxpool.formats.rasters import geotiff
-from maxpool.labels.georeferencing import Georeferencing
+from maxpool.formats.rasters.profile import Band
 from maxpool.storage import writeback
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -218,7 +217,7 @@ def test_blocks_without_data_are_stored(run, compress):
 
 
 def test_a_failed_run_does_not_fill_in_the_rest_of_its_file(tmp_path):
-    layout = geotiff.Profile((4000, 4000), "uint8", Metadata((Band(),)), Georeferencing(), 9)
+    layout = geotiff.Profile((4000, 4000), "uint8", (Band(),), nodata=9)
     with pytest.raises(KeyboardInterrupt), geotiff.create(tmp_path / "out.tif", [layout]):
         raise KeyboardInterrupt
     assert (tmp_path / "out.tif").stat().st_size < 10_000

@@ -61,7 +61,7 @@ def missing_cells(x: Any, dtype: np.dtype) -> Missing:
     attrs, encoding = x.attrs, x.encoding
     if "nodata" not in missing.flag_names({**encoding, **attrs}):
         attrs = {key: value for key, value in attrs.items() if key != "nodata"}
-    is_float, factors = dtypes.is_float(dtype), packing.ATTRIBUTES[:2]
+    is_float, factors = dtypes.is_float(dtype), packing.FACTORS
     is_whole = all(np.asarray(encoding.get(key, 0)).dtype.kind in "iu" for key in factors)
     is_unpacked = packing.is_packed(encoding) and (is_float or (is_whole and dtype.kind in "iu"))
     if not is_unpacked and not encoding.get("_Unsigned"):

@@ -1,50 +1,75 @@
-"""The coordinates of a pooled DataArray: each taken at the centre of the whole window."""
+"""The coordinates and attributes of a pooled DataArray, by the same rules as a pooled file's."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..geometry import Axis
-from ..labels import coordinates, grid_attributes, packing
+from ..arguments import is_sequence
+from ..geometry import Plan
+from ..labels import coordinates, grid_mapping, operations, packing
+from ..labels.axes import map_axes
+from ..labels.coordinates import Coordinate
+from ..labels.description import Description
 from .cells import missing_cells
-from .grid_mapping import Grid
 
 
-def pooled_coordinates(coords: xr.Coordinates, grid: Grid) -> xr.Coordinates:
-    windows, steps = grid.windows, grid.cell_steps(coords)
-    kept = coords.to_dataset().drop_dims(list(windows), errors="ignore").copy(deep=False)
-    for variable in kept.variables.values():
-        if not variable.dims:  # such as a grid mapping
-            variable.attrs = grid.moved(variable.attrs)
-    for name, coordinate in coords.variables.items():
-        if name not in kept.variables and (data := _numbers_or_times(coordinate)) is not None:
-            along = [windows.get(dim, Axis(1, 1)) for dim in coordinate.dims]
-            attrs = grid_attributes.of_pooled_coordinate(coordinate.attrs, along)
-            if isinstance(data.dtype, np.dtype) and data.dtype.kind in "iuf":
-                data, attrs = _decoded(name, coordinate), coordinates.decoded_attributes(attrs)
-            data = coordinates.pooled(name, coordinate.dims, attrs, windows, steps.get(name), data)
-            kept.coords[name] = xr.Variable(coordinate.dims, data, attrs)
-    return kept.coords
+def pooled_labels(
+    x: xr.DataArray, plan: Plan, coords: xr.Coordinates, attrs: Mapping[Any, Any]
+) -> tuple[xr.Coordinates, dict[Any, Any]]:
+    """Return `coords` and `attrs` as they are once `x` is pooled by `plan`."""
+    pooled_dims = [x.dims[axis] for axis in plan.axes]
+    result = coords.to_dataset().drop_dims(pooled_dims, errors="ignore").copy(deep=False)
+    changing: dict[Any, Coordinate] = {}
+    for name, variable in coords.variables.items():
+        if not variable.dims:  # such as a grid mapping, whose attributes describe the grid
+            changing[name] = Coordinate.of((), 0, variable.attrs)
+        elif name not in result.variables and (coordinate := _interpolable(name, variable)):
+            changing[name] = coordinate
+    dims: Any = x.dims
+    array = Description(dims, x.shape, x.dtype, "", changing, attrs, map_dims=_plane(x, attrs))
+    mappings = (
+        grid_mapping.georeferencing(variable.attrs) for variable in coords.variables.values()
+    )
+    transform = next((place.transform for place in mappings if place.transform), None)
+    pooled = operations.pooled(array, dict(zip(pooled_dims, plan.windows, strict=True)), transform)
+    for name, new in pooled.coords.items():
+        if new.dims:
+            result.coords[name] = xr.Variable(new.dims, new.values, dict(new.attrs))
+        else:
+            result.variables[name].attrs = new.attrs
+    return result.coords, dict(pooled.attrs)
 
 
-def _decoded(name: Hashable, coordinate: xr.Variable) -> Any:
-    data, attrs = coordinate.data, coordinate.attrs
-    if packing.is_packed(coordinate.encoding) and data.dtype.kind == "f":
-        if data.ndim > 1:
-            data = missing_cells(coordinate, data.dtype).unified(data, None)
-        attrs = coordinates.decoded_attributes(attrs)
-    return coordinates.decoded(name, data, attrs)
+def _plane(x: xr.DataArray, attrs: Mapping[Any, Any]) -> tuple[Any, ...]:
+    """Find the map's dimensions by attribute or by name. Without a map, take the last two."""
+    named: Any = attrs.get("spatial:dimensions")
+    if is_sequence(named) and len(named) == 2:
+        return tuple(named)
+    axes = map_axes(x.dims, {n: c.attrs for n, c in x.coords.variables.items()}, is_map=True)
+    if axes == (None, None):
+        return x.dims[-2:]
+    return tuple(None if axis is None else x.dims[axis] for axis in axes)
 
 
-def _numbers_or_times(coordinate: xr.Variable) -> Any:
-    """The coordinate's data; None for text and the like, which cannot be interpolated."""
-    if isinstance(coordinate, xr.IndexVariable) and getattr(coordinate.to_index(), "tz", None):
-        return coordinate.to_index().array  # NumPy's times would lose the zone
-    data = coordinate.data
-    if isinstance(data, np.ndarray) and data.dtype == object and data.size:
-        return data if hasattr(data.flat[0], "timetuple") else None  # cftime's dates, or Python's
-    return data if data.dtype.kind in "iufmM" else None
+def _interpolable(name: Hashable, variable: xr.Variable) -> Coordinate | None:
+    """Return a coordinate of numbers or times, which may be lazy, and None for text."""
+    data, attrs = variable.data, variable.attrs
+    if isinstance(variable, xr.IndexVariable) and getattr(variable.to_index(), "tz", None):
+        data = variable.to_index().array  # NumPy's times would lose the zone
+    elif isinstance(data, np.ndarray) and data.dtype == object and data.size:
+        if not hasattr(data.flat[0], "timetuple"):  # cftime's dates have it, and Python's
+            return None
+    elif data.dtype.kind not in "iufmM":
+        return None
+    elif isinstance(data.dtype, np.dtype) and data.dtype.kind in "iuf":
+        if packing.is_packed(variable.encoding) and data.dtype.kind == "f":
+            if data.ndim > 1:
+                data = missing_cells(variable, data.dtype).unified(data, None)
+            attrs = coordinates.decoded_attributes(attrs)
+        data, attrs = coordinates.decoded(name, data, attrs), coordinates.decoded_attributes(attrs)
+    dims: Any = variable.dims
+    return Coordinate(dims, variable.shape, lambda _: data, attrs)

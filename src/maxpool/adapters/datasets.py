@@ -12,8 +12,7 @@ from .. import dtypes
 from ..arguments import is_sequence
 from ..engine.request import Request
 from .cells import in_axis_numbers
-from .coordinates import pooled_coordinates
-from .grid_mapping import Grid
+from .coordinates import pooled_labels
 
 _CALLER = 5  # frames up: this adapter, xarray's, the routing, the public function
 
@@ -42,16 +41,17 @@ def pool(x: xr.Dataset, request: Request, out: Any, pool_array: Callable[..., An
         warnings.warn(f"dropped {names}, which cannot be pooled along {dims}", stacklevel=_CALLER)
 
     model = max((x[name] for name in pooled), key=lambda variable: variable.ndim)
-    grid = Grid.of(model, in_axis_numbers(model.dims, request).plan_for(model.shape))
+    plan = in_axis_numbers(model.dims, request).plan_for(model.shape)
     # A grid mapping is among the variables that are kept, unless it was opened as a coordinate.
-    result = pooled_coordinates(x.set_coords(kept).coords, grid).to_dataset().reset_coords(kept)
+    coords, attrs = pooled_labels(model, plan, x.set_coords(kept).coords, x.attrs)
+    result = coords.to_dataset().reset_coords(kept)
     for name in pooled:
         result[name] = pool_array(x[name].reset_coords(drop=True), request, None).variable
     for variable in result.variables.values():
         if variable.attrs.get("bounds") in bounds:
             del variable.attrs["bounds"]
     order = [name for name in x.data_vars if name in result]
-    return result[[*order, *result.coords]].assign_attrs(grid.moved(x.attrs))
+    return result[[*order, *result.coords]].assign_attrs(attrs)
 
 
 def _pooled_dims(x: xr.Dataset, request: Request) -> tuple[Hashable, ...]:

@@ -12,7 +12,7 @@ from xarray.groupers import TimeResampler
 
 from ..arguments import one_axis, window_plan
 from ..engine.request import Request
-from .grid_mapping import Grid
+from .coordinates import pooled_labels
 
 _TIME_ATTRIBUTES = "standard_name", "long_name", "axis"  # others, such as bounds, are now untrue
 
@@ -24,11 +24,11 @@ def resolved(x: xr.DataArray, request: Request) -> tuple[Request, xr.Coordinates
     is_name = isinstance(request.axes, str)
     at = x.dims.index(request.axes) if is_name else one_axis(request.axes, x.shape)
     dim, edges = x.dims[at], request.window
-    grid = Grid.of(x, window_plan(x.shape, 2, axes=at))
+    even_windows = window_plan(x.shape, 2, axes=at)
 
     def still_true(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
         """Whatever even windows would change, such as a transform, cannot describe uneven ones."""
-        moved = grid.moved(attrs)
+        moved = pooled_labels(x, even_windows, xr.Coordinates(), attrs)[1]
         return {key: item for key, item in attrs.items() if key in moved and moved[key] is item}
 
     kept = x.coords.to_dataset().drop_dims([dim], errors="ignore").copy(deep=False)

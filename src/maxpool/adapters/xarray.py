@@ -17,8 +17,7 @@ from ..labels.missing import flag_names
 from ..maxima import Conversions
 from . import datasets, is_dask, periods
 from .cells import Cells, in_axis_numbers
-from .coordinates import pooled_coordinates
-from .grid_mapping import Grid
+from .coordinates import pooled_labels
 
 # What a file's encoding says about a shape, and about coordinates, that the result no longer has.
 _STALE_ENCODING = frozenset(
@@ -53,8 +52,7 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
         return single.wrapper(plan, converter)(parts[0])
 
     if not request.segmented:
-        grid = Grid.of(x, plan)
-        coords, attrs = pooled_coordinates(x.coords, grid), grid.moved(x.attrs)
+        coords, attrs = pooled_labels(x, plan, x.coords, x.attrs)
     if declared is not None:
         attrs |= dict.fromkeys(flag_names(attrs), declared)
     labeller = partial(_labels, x.coords, x.dims, plan, cells.nodata is not None)

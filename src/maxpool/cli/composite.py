@@ -12,11 +12,13 @@ from . import file_options, jobs, options
 @click.command("composite")
 @click.argument("paths", metavar="INPUT...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="OUTPUT", required=True, help="The file to write.")
-@click.option("--over", metavar="AXIS", help="Fold only this axis, and join the inputs along it.")
+@click.option(
+    "--over", metavar="AXIS,...", help="The axes to reduce; input means across the files."
+)
 @click.option(
     "--every",
     type=click.Choice(["day", "month", "year"]),
-    help="Fold over time, with a result for each such period.",
+    help="Reduce time, with a result for each such period.",
 )
 @click.option(
     "--by",
@@ -24,7 +26,9 @@ from . import file_options, jobs, options
     callback=file_options.parse_bands,
     help="Take all bands from the layer where band B, or (B1-B2)/(B1+B2), is highest.",
 )
-@click.option("--mosaic", is_flag=True, help="Cover inputs that lie whole pixels apart.")
+@click.option(
+    "--mosaic", is_flag=True, help="Combine scenes that cover different areas of one pixel grid."
+)
 @click.option("--which", metavar="FILE", help="Write the winning layer, from 0; -1 for none.")
 @click.option("--when", metavar="FILE", help="Write the winner's date: CF time, or YYYYMMDD.")
 @file_options.minimum
@@ -37,9 +41,10 @@ from . import file_options, jobs, options
 @options.overwrite
 @options.quiet
 def command(paths: tuple[str, ...], output: str, **flags: Any) -> None:
-    """Keep each pixel's largest value over layers on one grid.
+    """Keep each pixel's largest value over time, over other axes, or across files.
 
-    The layers are the inputs in order, or the bands or time steps of a single one.
+    Without --over, it reduces time, a microscope's z, or the only axis besides rows and columns.
+    Several inputs are joined along time if their times differ, and else compared band by band.
 
     \b
     Examples:

@@ -21,7 +21,7 @@ def use_flags_of(command: click.Command) -> None:
     _flags.update(inputs="INPUT", output="OUTPUT")
     for parameter in command.params:
         if isinstance(parameter, click.Option) and parameter.name:
-            _flags[parameter.name] = max(parameter.opts, key=len)
+            _flags[parameter.name] = "/".join(sorted(parameter.opts, key=len))
 
 
 def with_flags(message: str) -> str:
@@ -39,4 +39,4 @@ def _spelled(match: re.Match[str]) -> str:
     with suppress(ValueError, SyntaxError):
         value = literal_eval(text)
         text = ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-    return f"{_flags[name]} {text}"
+    return f"{_flags[name].rpartition('/')[2]} {text}"

@@ -18,7 +18,6 @@ class Reduction(NamedTuple):
     The tile is computed in short steps. Threads share the steps, and Ctrl-C works between them.
     """
 
-    layers: Source  # the input that the steps read
     steps: Callable[[Block], Sequence[Block]]  # splits a tile into one step or more
     merge: Callable[[Any, Any], Any]  # combines the result of the earlier steps with the next one
     finish: Callable[[Any], Any]  # turns the merged result into the tile's result
@@ -30,7 +29,7 @@ class Job(NamedTuple):
 
     A tile is a box of the result, given as a `Block`. `work(x, block, **engine)` gets the input
     cells of `block.source`, on any thread or worker, and passes `engine` on to its `Call`. With a
-    `reduction`, it gets one step at a time, and `source` only describes the result.
+    `reduction`, it gets one step at a time, and `plan` only says how large the result is.
     """
 
     source: Source
@@ -39,12 +38,12 @@ class Job(NamedTuple):
     extra_bytes: int = 0  # the scratch memory that `work` needs for each output cell
     reduction: Reduction | None = None
     tile: tuple[int, ...] | None = None  # a tile shape in output cells, if `work` requires one
+    chunks: tuple[int, ...] | None = None  # the least to compute at once, by default the source's
 
     def steps(self, tile: Block) -> Sequence[Block]:
         return self.reduction.steps(tile) if self.reduction else [tile]
 
     def read(self, step: Block) -> np.ndarray:
-        source = self.reduction.layers if self.reduction else self.source
-        shape = box_shape(step.source)
+        source, shape = self.source, box_shape(step.source)
         # The windows of a block without cells lie wholly in the padding.
         return source.read(step.source) if all(shape) else np.empty(shape, source.dtype)

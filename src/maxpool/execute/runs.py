@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import extras
-from ..boxes import Box, whole_box
-from ..formats.nodata import CollisionError, Marking, markings
+from ..boxes import Box, box_shape
+from ..formats.interface import Write
+from ..formats.nodata import CellEncoding, CollisionError, encodings
 from ..formats.registry import Format
 from ..geometry import Plan
+from ..labels import operations
+from ..labels.description import Description
 from ..reporting import Note, Progress, UsageError, failing_to, ignore
 from ..sources.samples import fill_value
-from ..sources.source import Result, Source, Write, check_cells
+from ..sources.source import check_cells
 from ..storage.location import Location, check_unchanged
 from ..storage.publishing import Outputs
 from .job import Job
@@ -37,18 +40,26 @@ class Run(NamedTuple):
 
 
 class Pyramid(NamedTuple):
-    levels: Sequence[Plan]  # the smaller ones, over the same source
-    chunks: Sequence[Sequence[int]] = ()  # of each level from the full one on, if it has such
-    # The jobs that make levels from others. It is given the source as stored, and their writers.
-    later: Callable[[Source, Sequence[Write]], Iterable[Job]] | None = None
+    levels: Sequence[Plan]  # the windows of each smaller level, over the full one
+    chunks: Sequence[Sequence[int]] = ()  # for each level from the full one on, if it has chunks
+    # This makes the jobs that compute levels from others. It is given the description of the full
+    # level as it is stored, and the writer of each level.
+    later: Callable[[Description, Sequence[Write]], Iterable[Job]] | None = None
 
 
 class Destination(NamedTuple):
+    """An output of a job.
+
+    The output may have the job's axes in another order, or lack some of which it gets one cell.
+    Any further axes that it has come first in the cells that it gets, and whole.
+    """
+
     location: Location
     format: Format
-    result: Result
+    array: Description
+    dims: Sequence[str]  # the names of the axes of the job's result
+    minimum: bool = False  # True if the cells are minima
     pyramid: Pyramid | None = None
-    axes: Sequence[int] | None = None  # of the job's result, if this one has only some of them
 
 
 def gather(job: Job, take: Take, run: Run) -> None:
@@ -68,9 +79,11 @@ def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
     if run.scheduler and not all(each.format.is_chunked for each in destinations):
         raise UsageError("with `scheduler`, each worker writes its own chunks, into .zarr outputs")
     for each in () if run.scheduler else destinations:
-        check_cells("the result would have", each.result.shape)
+        check_cells("the result would have", each.array.shape)
     tiling = tiling_of(job, shares_halos=not run.scheduler)
-    ways = {each.location.name: markings(each.result, each.format.holds) for each in destinations}
+    ways = {
+        to.location.name: encodings(to.array, to.format.holds, to.minimum) for to in destinations
+    }
     progress, note = _Monotonic(run.progress), run.note
     while True:
         try:
@@ -83,13 +96,17 @@ def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
             if not ways[error.name]:
                 raise
             progress.done, note = 0, ignore
-    _note_changes(destinations[0], chosen[0], run.note)
+    _note_changes(destinations[0], chosen[0], job.source.name, run.note)
     if not any_valid:
         run.note(f"the result has no valid cell: all that was read of {job.source.name} is missing")
 
 
 def _attempt(
-    job: Job, tiling: Tiling, destinations: Sequence[Destination], ways: list[Marking], run: Run
+    job: Job,
+    tiling: Tiling,
+    destinations: Sequence[Destination],
+    ways: list[CellEncoding],
+    run: Run,
 ) -> bool:
     """Write the outputs with these nodata encodings, and return whether any value is valid."""
     with Outputs(job.source.files, run.overwrite) as outputs, ExitStack() as stack:
@@ -99,10 +116,10 @@ def _attempt(
         verbatim: list[Writer] = []  # for cells that were read back, so their nodata is encoded
         all_stores: list[Write] = []
         for each, draft, way in zip(destinations, drafts, ways, strict=True):
-            name, leading = each.location.name, each.result.shape[: each.result.is_coords]
-            chunks = (*leading, *(tiling.shape[at] for at in each.axes or range(len(tiling.shape))))
+            sides = dict(zip(each.dims, tiling.shape, strict=True))
+            chunks = tuple(sides.get(dim, size) for dim, size in each.array.sizes.items())
             if draft is not None:
-                stack.enter_context(failing_to("write", name))
+                stack.enter_context(failing_to("write", each.location.name))
             stores = stack.enter_context(_created(each, way.stored, draft, chunks, run.note))
             writers += [_writer(each, way, store) for store in stores]
             verbatim += [_writer(each, None, store) for store in stores]
@@ -111,7 +128,7 @@ def _attempt(
         execute(Task(job, tiling, writers), lambda _, valid: validity.add(valid), run.progress)
         check_unchanged(job.source.files)
         if (pyramid := destinations[0].pyramid) and pyramid.later:
-            for later in pyramid.later(ways[0].stored.source, all_stores):
+            for later in pyramid.later(ways[0].stored, all_stores):
                 task = Task(later, tiling_of(later, shares_halos=False), verbatim)
                 execute(task, lambda *_: None, ignore)
         return any(validity)
@@ -124,7 +141,7 @@ def _draft(destination: Destination, outputs: Outputs) -> Any:
 
 @contextmanager
 def _created(
-    destination: Destination, stored: Result, draft: Any, chunks: Sequence[int], note: Note
+    destination: Destination, stored: Description, draft: Any, chunks: Sequence[int], note: Note
 ) -> Iterator[list[Write]]:
     row, pyramid = destination.format, destination.pyramid
     if pyramid is None:
@@ -133,22 +150,34 @@ def _created(
             yield [store]
     else:
         assert row.create_pyramid
-        results = [stored, *(stored._replace(plan=plan) for plan in pyramid.levels)]
-        with row.create_pyramid(draft, results, pyramid.chunks, note) as stores:
+        levels = [stored, *(operations.pooled_by(stored, plan) for plan in pyramid.levels)]
+        with row.create_pyramid(draft, levels, pyramid.chunks, note) as stores:
             yield stores
 
 
-def _writer(destination: Destination, way: Marking | None, store: Write) -> Writer:
-    location, row, result = destination[:3]
-    write = partial(_store, location.name, way, store, whole_box(result.shape[: result.is_coords]))
-    return Writer(write, row.is_chunked, bool(location.url), result.nodata)
+def _writer(destination: Destination, way: CellEncoding | None, store: Write) -> Writer:
+    location, row, array, dims = destination[:4]
+    write = partial(_store, location.name, dims, array.sizes, way, store)
+    return Writer(write, row.is_chunked, bool(location.url), array.nodata)
 
 
 def _store(
-    name: str, way: Marking | None, store: Write, leading: Box, box: Box, cells: np.ndarray
+    name: str,
+    dims: Sequence[str],
+    sizes: dict[str, int],
+    way: CellEncoding | None,
+    store: Write,
+    box: Box,
+    cells: np.ndarray,
 ) -> None:
+    """Store the cells of a box along the job's `dims` in an output that has these `sizes`."""
+    sides = {dim: slice(0, size) for dim, size in sizes.items() if dim not in dims}
+    sides |= dict(zip(dims, box, strict=True))
+    order = [list(sides).index(dim) for dim in dict.fromkeys([*sizes, *dims])]
+    box = tuple(sides[dim] for dim in sizes)
+    cells = cells.transpose(order).reshape(box_shape(box))
     with failing_to("write", name):
-        store((*leading, *box), way.apply(name, cells) if way else cells)
+        store(box, way.apply(name, box, cells) if way else cells)
 
 
 @contextmanager
@@ -183,15 +212,14 @@ class _Monotonic:
             self._told = self.done
 
 
-def _note_changes(destination: Destination, way: Marking, note: Note) -> None:
-    location, row, result = destination[:3]
-    source = result.source
-    if source.is_scaled and not row.holds.packing:
-        note(f"the values are as stored: the scale and offset of {source.name} are not applied")
-    if (source.masked or source.nodata is not None) and not (row.holds.nodata or row.is_text):
-        fill = fill_value(source.dtype, source.nodata, result.minimum)
+def _note_changes(destination: Destination, way: CellEncoding, source: str, note: Note) -> None:
+    location, row, array = destination[:3]
+    if array.is_scaled and not row.holds.packing:
+        note(f"the values are as stored: the scale and offset of {source} are not applied")
+    if (array.mask or array.nodata is not None) and not (row.holds.nodata or row.is_text):
+        fill = fill_value(array.dtype, array.nodata, destination.minimum)
         note(f"a {location.suffix} file cannot mark missing data; cells without data hold {fill}")
-    if way.dtype.itemsize > source.dtype.itemsize:
-        note(f"{location.name} is written as {way.dtype}, to leave a value free for nodata")
+    if way.stored.dtype.itemsize > array.dtype.itemsize and not way.unpacks:
+        note(f"{location.name} is written as {way.stored.dtype}, to leave a value free for nodata")
     if row.check_published:
-        row.check_published(location, source, note)
+        row.check_published(location, array, note)

@@ -8,11 +8,11 @@ from math import prod
 from typing import Any, NamedTuple
 
 from .. import limits, settings
+from ..formats.interface import Write
 from ..geometry import Block
 from ..pipeline import Pipeline
 from ..reporting import Progress
 from ..sources.samples import has_data
-from ..sources.source import Write
 from ..storage.location import is_remote
 from .halos import Halos
 from .job import Job

@@ -90,7 +90,7 @@ def _tile_shape(job: Job, chunks_a_halo: int) -> list[int]:
     A halo that tiles do not share costs a whole chunk more, which a longer tile makes up for.
     """
     source, axes = job.source, job.plan.every_axis
-    chunks, cell_bytes = source.chunks or (1,) * len(axes), source.dtype.itemsize
+    chunks, cell_bytes = job.chunks or source.chunks or (1,) * len(axes), source.dtype.itemsize
 
     def fits(tile: list[int], budget: int) -> bool:
         read = prod(map(_cells, axes, tile)) * cell_bytes

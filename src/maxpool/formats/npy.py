@@ -21,12 +21,14 @@ from numpy.lib import format as npy_format
 from ..boxes import Box, Gathering, box_shape
 from ..geometry import row_major_steps
 from ..handles import Handle
+from ..labels.description import Description, unnamed_dims
 from ..reporting import FileError, Note, check_temporary_room, failing_to
-from ..sources.source import Opening, Result, Source, Write, contiguous_chunks, native_type
+from ..sources.source import Source, contiguous_chunks, native_type
 from ..storage import writeback
 from ..storage.location import open_file
 from ..storage.publishing import check_room
 from .containers.variables import chosen, reading
+from .interface import Opening, Write
 
 _MOST_JOINED_BYTES = 32 << 20
 _ZIP_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of a name and of an extra field
@@ -52,7 +54,7 @@ def open_npz(opening: Opening) -> Source:
 
 
 def _unpacked(path: str, member: zipfile.ZipInfo) -> BinaryIO:
-    """A compressed array in a temporary file, to seek in it."""
+    """Unpack a compressed array into a temporary file, in which a reader can seek."""
     check_temporary_room(member.file_size)
     file = tempfile.TemporaryFile()  # noqa: SIM115 - its handle closes it
     with open_file(path) as raw, zipfile.ZipFile(raw) as archive, archive.open(member) as packed:
@@ -61,7 +63,7 @@ def _unpacked(path: str, member: zipfile.ZipInfo) -> BinaryIO:
 
 
 def _source(name: str, opened: Callable, start: int = 0, length: int | None = None) -> Source:
-    """The array that takes up the file that is `opened`, or `length` bytes of it from `start`."""
+    """Open the array that fills the `opened` file, or `length` bytes of it from `start`."""
     with failing_to("read", name), opened() as file:
         file.seek(start)
         shape, fortran, stored = _read_header(file, name)
@@ -74,7 +76,9 @@ def _source(name: str, opened: Callable, start: int = 0, length: int | None = No
         )
     chunks = contiguous_chunks(len(shape), dtype)[:: -1 if fortran else 1]
     read = partial(_read, name, opened, first, shape, fortran, stored)
-    return Source(name, shape, dtype, read, chunks, fortran)
+    encoding = {"fortran": True} if fortran else {}
+    array = Description(unnamed_dims(len(shape)), shape, dtype, encoding=encoding)
+    return Source(name, array, read, chunks, fortran)
 
 
 def _read(
@@ -110,7 +114,7 @@ def read_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.
 
 
 def write_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.ndarray) -> None:
-    """The inverse of `read_box`."""
+    """Write `cells` where `read_box` would read them."""
     for offset, run in _runs(np.ascontiguousarray(cells), box, shape):
         file.seek(start + offset)
         file.write(run)
@@ -131,21 +135,19 @@ def _read_header(file: BinaryIO, path: str) -> tuple[tuple[int, ...], bool, np.d
 
 
 @contextmanager
-def npy_writer(path: Path, result: Result, chunks: Sequence[int], note: Note) -> Iterator[Write]:
-    """The result keeps its source's memory order, so that a tile is a few long writes."""
-    layers, shape = result.source.layer_shape, result.shape
-    fortran = result.source.fortran and layers is None
-    if layers is not None and result.plan.axes == result.source.plane:
-        shape = (*shape[: result.is_coords], *layers, *shape[-2:])
+def npy_writer(
+    path: Path, array: Description, chunks: Sequence[int], note: Note
+) -> Iterator[Write]:
+    """The array keeps its input's memory order, so that a tile is a few long writes."""
+    fortran = bool(array.encoding.get("fortran"))
     order = slice(None, None, -1 if fortran else 1)
     # A write for each row of a narrow tile takes longer than pooling it, so tiles are joined.
-    stored, tile = result.shape[order], chunks[order]
-    joins = prod(tile[:-1]) * stored[-1] * result.dtype.itemsize <= _MOST_JOINED_BYTES
-    joins &= fortran == result.source.fortran  # tiles then come along the rows
+    stored, tile = array.shape[order], chunks[order]
+    joins = prod(tile[:-1]) * stored[-1] * array.dtype.itemsize <= _MOST_JOINED_BYTES
     rows = Gathering(stored, (*[None] * len(tile[:-1]), stored[-1] if joins else None))
-    check_room(path, prod(result.shape) * result.dtype.itemsize)
+    check_room(path, prod(array.shape) * array.dtype.itemsize)
     with writeback.created(path) as file:
-        header = {"descr": result.dtype.str, "fortran_order": fortran, "shape": shape}
+        header = {"descr": array.dtype.str, "fortran_order": fortran, "shape": array.shape}
         npy_format.write_array_header_1_0(file, header)
         start = file.tell()
 
@@ -157,7 +159,7 @@ def npy_writer(path: Path, result: Result, chunks: Sequence[int], note: Note) ->
 
 
 def _runs(cells: np.ndarray, box: Box, shape: tuple[int, ...]) -> Iterator[tuple[int, memoryview]]:
-    """The bytes of `cells`, in the pieces that are contiguous in the file, with their offsets."""
+    """Split `cells` into the pieces that are contiguous in the file, each with its offset."""
     cut = max((i for i, size in enumerate(shape) if cells.shape[i] != size), default=0)
     steps = [step * cells.itemsize for step in row_major_steps(shape)]
     corner = sum(part.start * step for part, step in zip(box, steps, strict=True))

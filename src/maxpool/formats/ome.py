@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..geometry import AdaptiveAxis, AnyAxis, Axis
+import numpy as np
+
 from ..labels import units
 from ..labels.attributes import Attributes, NotUnderstood, number, numbers, text
-from ..labels.coordinates import footprint
+from ..labels.coordinates import Coordinate
+from ..labels.description import NAME, SPACING, Description
 
 _TYPES = {"t": "time", "time": "time", "c": "channel", "channel": "channel", "band": "channel"}
 _TYPES |= dict.fromkeys("zyx", "space")
-# Of a group in OME-Zarr 0.4. They describe its own images, so no output copies them.
+# These attributes of an OME-Zarr 0.4 group describe its own images, so no output copies them.
 GROUP_ATTRIBUTES = ("omero", "plate", "well", "bioformats2raw.layout", "image-label")
 _DEFAULT_AXES = "tczyx"  # of OME-Zarr before 0.3
 # OME-Zarr's names for units, and OME-XML's symbols.
@@ -57,16 +59,9 @@ class Scale(NamedTuple):
         unit = units.parse(self.unit or "")
         return self.size * unit.size if self.size and unit else None
 
-    def pooled(self, axis: AnyAxis) -> Scale:
-        if self.size is None:
-            return self
-        start, length = footprint(axis)
-        origin = self.origin + self.size * (start + (length - 1) / 2)
-        return self._replace(size=self.size * length, origin=origin)
-
 
 class Microscopy(NamedTuple):
-    """What marks an array as a microscope image. It may name axes that a view has dropped."""
+    """What OME or ImageJ says about an image."""
 
     scales: Mapping[str, Scale]  # by the name of the axis
     channels: tuple[str, ...] = ()  # their names
@@ -77,43 +72,52 @@ class Microscopy(NamedTuple):
     def scale(self, dim: str) -> Scale:
         return self.scales.get(dim, Scale(_TYPES.get(dim.lower())))
 
-    def pooled(self, dims: Sequence[str], windows: Sequence[AnyAxis]) -> Microscopy:
-        along = dict(zip(dims, windows, strict=True))
-        scales = {dim: self.scale(dim).pooled(axis) for dim, axis in along.items()}
-        channels = [axis for dim, axis in along.items() if scales[dim].type == "channel"]
-        is_same = bool(channels) and channels[0].is_identity
-        return self._replace(
-            scales=scales,
-            channels=self.channels if is_same and channels[0].size == len(self.channels) else (),
-            omero=self.omero if is_same else None,
-        )
-
-    def unpooled(self, windows: Mapping[str, Axis]) -> Microscopy:
-        """The inverse of `pooled`, for these axes."""
-        scales = dict(self.scales)
-        for dim, axis in windows.items():
-            if size := self.scale(dim).size:
-                fine = self.scale(dim)._replace(size=size / axis.stride)
-                scales[dim] = fine._replace(origin=2 * fine.origin - fine.pooled(axis).origin)
-        return self._replace(scales=scales)
-
     def at_level(self, full: Sequence[int], level: Sequence[int]) -> Microscopy:
-        """For a level of a pyramid, given its rows and columns and those at full resolution."""
+        """Describe a level of a pyramid, given its rows and columns and those of the full image."""
         scales = dict(self.scales)
         for dim, whole, size in zip("yx", full, level, strict=True):
-            factor = round(whole / size)  # an odd length is rounded, one way or the other
-            is_even = factor and abs(whole / factor - size) < 1
-            axis = (
-                Axis(whole, size, factor, factor)
-                if is_even
-                else AdaptiveAxis(whole, size, whole, size)
-            )
-            scales[dim] = self.scale(dim).pooled(axis)
+            factor: float = round(whole / size)  # an odd length is rounded, one way or the other
+            factor = factor if factor and abs(whole / factor - size) < 1 else whole / size
+            if step := self.scale(dim).size:
+                origin = self.scale(dim).origin + step * (factor - 1) / 2
+                scales[dim] = self.scale(dim)._replace(size=step * factor, origin=origin)
         return self._replace(scales=scales)
 
-    def only(self, dims: Sequence[str]) -> Microscopy:
-        """For a choice of layers, which need not be evenly spaced."""
-        return Microscopy({dim: self.scale(dim) for dim in dims}, is_imagej=self.is_imagej)
+
+def with_image(array: Description, image: Microscopy) -> Description:
+    """Add the pixel size and the channels' names of a microscope image to its description."""
+    coords = {}
+    for dim, size in array.sizes.items():
+        kind, step, unit, origin = image.scale(dim)
+        attrs = {"type": kind, "step": step, "units": unit}
+        coords[SPACING + dim] = Coordinate.spaced(dim, size, origin, attrs)
+        if kind == "channel" and size == len(image.channels) and NAME not in coords:
+            coords[NAME] = Coordinate.of((dim,), np.array(image.channels, object))
+    about = {key: getattr(image, key) for key in ("is_imagej", "samples", "omero")}
+    return array.with_coords(coords)._replace(encoding={**array.encoding, "microscopy": about})
+
+
+def image_of(array: Description) -> Microscopy:
+    """Undo `with_image`. What was said of the channels holds only if they are unchanged."""
+    image = Microscopy({dim: scale_of(array, dim) for dim in array.dims})
+    about, names = array.encoding["microscopy"], array.coord(NAME)
+    channels = [dim for dim in array.dims if image.scale(dim).type == "channel"]
+    omero = about.get("omero")
+    count = len((omero or {}).get("channels") or ())
+    is_unchanged = any(SPACING + d in array.coords and array.sizes[d] == count for d in channels)
+    return image._replace(
+        channels=tuple(names.values.ravel()) if names.dims and names.dims[0] in channels else (),
+        is_imagej=bool(about.get("is_imagej")),
+        samples=about.get("samples") if SPACING + "band" in array.coords else None,
+        omero=omero if is_unchanged else None,
+    )
+
+
+def scale_of(array: Description, dim: str) -> Scale:
+    if (spacing := array.coords.get(SPACING + dim)) is None:
+        return Scale(_TYPES.get(dim.lower()))
+    attrs = spacing.attrs
+    return Scale(attrs["type"], attrs["step"], attrs["units"], float(spacing.values[0]))
 
 
 def symbol(unit: str) -> str:
@@ -127,7 +131,7 @@ def _scale(dim: str, size: float | None, unit: str) -> Scale:
 
 
 def from_xml(xml: str) -> list[tuple[str, Microscopy]]:
-    """The name and the axes of each image in OME-XML."""
+    """Return the name and the axes of each image in OME-XML."""
     from xml.etree import ElementTree  # every command imports this module
 
     images = []
@@ -143,7 +147,7 @@ def from_xml(xml: str) -> list[tuple[str, Microscopy]]:
 
 
 def to_xml_attributes(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
-    """Attributes of OME-XML's Pixels. `dims` has the image's own names for x, y, z and time."""
+    """Return the attributes of OME-XML's Pixels. `dims` maps x, y, z and time to the axes."""
     attrs: dict[str, Any] = {}
     for role, (key, _) in _XML_SIZES.items():
         scale = image.scale(dims.get(role, ""))
@@ -153,13 +157,13 @@ def to_xml_attributes(image: Microscopy, dims: Mapping[str, str]) -> dict[str, A
 
 
 def tiff_resolution(x: Scale, y: Scale) -> list[float]:
-    """Pixels per centimetre; empty if that is not known, or is more than TIFF's fractions hold."""
+    """Return the pixels per centimetre, if they are known and TIFF's fractions can hold them."""
     sizes = [scale.metres or 0 for scale in (x, y)]
     return [0.01 / size for size in sizes] if all(1e-11 < size < 1e7 for size in sizes) else []
 
 
 def from_imagej(described: Attributes, resolution: Sequence[float] | None) -> Microscopy:
-    """From ImageJ's description, and the TIFF's pixels per unit along x and y."""
+    """Read ImageJ's description, and the TIFF's pixels per unit along x and y."""
     unit = text(described, "unit")
     x, y = (1 / count if count else None for count in resolution or (0, 0))
     is_calibrated = bool(unit) or (x, y) != (1, 1)
@@ -176,7 +180,7 @@ def from_imagej(described: Attributes, resolution: Sequence[float] | None) -> Mi
 
 
 def to_imagej(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
-    """The inverse of `from_imagej`, but for the resolution. `dims` is as for OME-XML."""
+    """Return ImageJ's description of the image. `dims` maps x, y, z and time to the axes."""
     x, y, z, time = (image.scale(dims.get(role, "")) for role in ("x", "y", "z", "time"))
     named = {"unit": x.unit, "tunit": time.unit}
     named |= {
@@ -195,12 +199,12 @@ def to_imagej(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
 
 
 def levels(group: Attributes) -> list[str]:
-    """The paths of the arrays of an OME-Zarr image, the finest first; none for another group."""
+    """List the arrays of an OME-Zarr image, the finest first. Another group has none."""
     return [level["path"] for image in _multiscales(group) for level in image["datasets"]]
 
 
 def from_multiscales(group: Attributes, path: str, ndim: int) -> tuple[tuple[str, ...], Microscopy]:
-    """The names of the axes, and their scales, of one of the `levels`."""
+    """Return the names and the scales of the axes of one of the `levels`."""
     image, level = next(
         (image, level)
         for image in _multiscales(group)
@@ -228,7 +232,7 @@ def from_multiscales(group: Attributes, path: str, ndim: int) -> tuple[tuple[str
 def to_multiscales(
     dims: Sequence[str], levels: Mapping[str, Microscopy], zarr_format: int
 ) -> dict[str, Any]:
-    """The attributes of a group with these `levels`, by their paths: OME-Zarr 0.4 or 0.5."""
+    """Return the attributes of an OME-Zarr 0.4 or 0.5 group that has these `levels`, by path."""
     first = next(iter(levels.values()))
     axes = [{"name": d, "type": first.scale(d).type, "unit": first.scale(d).unit} for d in dims]
     datasets = []

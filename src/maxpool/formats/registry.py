@@ -16,13 +16,14 @@ import numpy as np
 from .. import dtypes, extras
 from ..arguments import Ints
 from ..forking import library_call
+from ..labels.description import Description
 from ..reporting import FileError, ForkedError, Note, UsageError, ignore
-from ..sources.source import Opening, Source, Write, Writer, check_cells, is_complex
-from ..sources.views.bands import upright
+from ..sources.source import Source, check_cells, is_complex
 from ..storage.location import STANDARD_STREAM, Location, is_remote, unpacked_name
 from ..storage.packed import unpacked
 from ..storage.publishing import Outputs
 from . import signatures
+from .interface import Opening, Write, Writer
 from .nodata import Holds
 from .reopening import reopening
 
@@ -55,10 +56,11 @@ class Format(NamedTuple):
     # As `create`, for a list of results, one for each level. It gives a `Write` for each.
     create_pyramid: Callable[..., AbstractContextManager[list[Write]]] | None = None
     stage: Callable[[Location, Outputs], Any] = _stage_file
-    check_published: Callable[[Location, Source, Note], None] | None = None
+    check_published: Callable[[Location, Description, Note], None] | None = None
     holds: Holds = Holds()
-    holds_positions: bool = False  # whether it serves for --coords, --offsets and --which
+    holds_positions: bool = False  # whether it serves for `coords`, `offsets` and `which`
     is_raster: bool = False  # whether it has rows, columns and bands only
+    has_variables: bool = False  # whether it has named axes, coordinates and attributes
     is_text: bool = False  # then it spells a missing cell, and is read into memory
     is_chunked: bool = False  # whether its `Write` works on any thread, and on a Dask worker
 
@@ -103,6 +105,7 @@ _RASTER_HOLDS = Holds(
     nodata=True,
     mask=True,
     packing=True,
+    band_packing=True,
     largest_nodata=2**53 - 1,  # rasterio passes it as a float
     is_tolerant=True,
 )
@@ -138,6 +141,7 @@ FORMATS = [
         stage=_lazy("zarr.writing", "stage_store", "zarr", "a Zarr store"),
         holds=Holds(nodata=True, packing=True),
         holds_positions=True,
+        has_variables=True,
         is_chunked=True,
     ),
     Format(
@@ -152,6 +156,7 @@ FORMATS = [
             default_fill=_lazy("netcdf.writing", "hidden_value", "netCDF4", "a NetCDF file"),
         ),
         holds_positions=True,
+        has_variables=True,
     ),
     Format((), _lazy("hdf5.reading", "open_hdf5", "h5py", "an HDF5 file"), _is_plain_hdf5),
     Format(
@@ -197,10 +202,9 @@ def open_source(
     skip_rows: int = 0,
     bands: Ints | None = None,
     any_size: bool = False,
-    own_axes: bool = False,
     versions: Any = None,
 ) -> Iterator[Source]:
-    """A map's rows and columns come last, unless the file's `own_axes` are wanted.
+    """Open a file by the first format that recognises it. Its axes stay as they are stored.
 
     `bands` are those that the job will pick. If an alpha band is among them, it is read as data.
     A worker gives the `versions` of the remote objects that the command has seen.
@@ -222,9 +226,9 @@ def open_source(
         if location.kind == "object" and row.needs_copy:
             location = _remote_inputs(name).copied(location, cleanup, note)
         if variable is not None and "variable" not in row.options:
-            raise UsageError(f"--variable does not apply to {name}, which holds one array")
+            raise UsageError(f"`variable` does not apply to {name}, which holds one array")
         if skip_rows and "skip_rows" not in row.options:
-            raise UsageError(f"--skip-rows applies to tables, and {name} is not one")
+            raise UsageError(f"`skip_rows` applies to tables, and {name} is not one")
         assert row.open
         variable, named = (
             location.variable or variable,
@@ -241,19 +245,13 @@ def open_source(
             raise FileError(f"{name} has shape {source.shape}, so there is nothing to pool")
         real = np.dtype(float) if is_complex(source.dtype) else source.dtype
         if dtypes.checked_nodata(real, nodata) is not None:
-            source = source._replace(nodata=nodata)
+            source = source._replace(description=source.description._replace(nodata=nodata))
         if is_complex(source.dtype):
             note(f"{name} holds complex samples, which are compared by magnitude")
         source = source._replace(files=_files(location, site, source.files))
-        ndim = len(source.shape)
-        if own_axes:
-            source = source._replace(layer_shape=None)
-        elif source.map_axes not in (None, (ndim - 2, ndim - 1)):
-            stored, source = ", ".join(source.dims), upright(source)
-            note(f"{name} has the axes ({stored}), which are seen as ({', '.join(source.dims)})")
         opening_only.close()
         if site or location.archive:
-            options |= {"any_size": True, "own_axes": own_axes, "versions": site and site.versions}
+            options |= {"any_size": True, "versions": site and site.versions}
             source = reopening(source, partial(open_source, name, ignore, **options), guard)
         yield source
 

@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
+from ..boxes import Box
 from ..sources.source import Source
 
 Opener = Callable[[], AbstractContextManager[Source]]
@@ -18,14 +18,13 @@ Guard = Callable[[], AbstractContextManager[object]]
 
 def reopening(source: Source, again: Opener, guard: Guard = ExitStack) -> Source:
     """`source`, read within `guard`. In a pickle it has only the way to open it `again`."""
-    shared, place = _Reopening(again, source, guard), source.georeferencing
-    if place and place.lon_lat:
-        place = place._replace(lon_lat=partial(shared.call, "georeferencing.lon_lat"))
-    return source._replace(
-        read=partial(shared.call, "read"),
-        read_alpha=source.read_alpha and partial(shared.call, "read_alpha"),
-        georeferencing=place,
-    )
+    shared, array = _Reopening(again, source, guard), source.description
+    coords = {
+        name: coordinate._replace(read=partial(shared.read, name))
+        for name, coordinate in array.coords.items()
+        if not coordinate.is_in_memory
+    }
+    return source._replace(read=partial(shared.read, None), description=array.with_coords(coords))
 
 
 class _Reopening:
@@ -38,10 +37,11 @@ class _Reopening:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Reopening, (self._again,)
 
-    def call(self, function: str, *arguments: Any, **options: Any) -> Any:
+    def read(self, coordinate: str | None, box: Box) -> Any:
         with self._lock:
             if self._source is None:
                 weakref.finalize(self, (cleanup := ExitStack()).close)
                 self._source = cleanup.enter_context(self._again())
         with self._guard():
-            return attrgetter(function)(self._source)(*arguments, **options)
+            source = self._source
+            return (source.description.coords[coordinate] if coordinate else source).read(box)

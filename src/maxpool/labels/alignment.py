@@ -1,4 +1,4 @@
-"""Whether two files lie on one grid, and if not, how they differ."""
+"""Find out whether two files lie on one grid, and if not, how they differ."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import extras
-from ..sources.source import Source
-from .georeferencing import Georeferencing, Transform
+from .georeferencing import Georeferencing, Grid, Transform
 
 _TOLERANCE = 0.01  # of a pixel, which coordinates stored as float32 need
 
@@ -18,20 +17,17 @@ def spelled(sizes: tuple[int, ...]) -> str:
     return " x ".join(map(str, sizes))
 
 
-def grid_difference(one: Source, other: Source) -> str | None:
-    """What keeps `one` off the grid of `other`. What only one of them says is no difference."""
-    shapes = one.grid_shape, other.grid_shape
-    if shapes[0] != shapes[1]:
-        return "its size is {} pixels, not {}".format(*map(spelled, shapes))
-    return place_difference(one.georeferencing, other.georeferencing, shapes[0])
+def grid_difference(one: Grid, other: Grid) -> str | None:
+    """Say what keeps `one` off the grid `other`. What only one of them states is no difference."""
+    if one.shape != other.shape:
+        return f"its size is {spelled(one.shape)} pixels, not {spelled(other.shape)}"
+    return place_difference(one.georeferencing, other.georeferencing, one.shape)
 
 
 def place_difference(
-    one: Georeferencing | None, other: Georeferencing | None, shape: tuple[int, ...]
+    one: Georeferencing, other: Georeferencing, shape: tuple[int, ...]
 ) -> str | None:
-    """The same for two grids of this `shape`."""
-    if one is None or other is None:
-        return None
+    """Say how the positions of two grids of this `shape` differ, if they do."""
     if one.crs and other.crs and one.crs != other.crs:
         parse = extras.require("pyproj", "comparing two grids").CRS
         first, second = parse(one.crs), parse(other.crs)
@@ -66,7 +62,7 @@ def _transform_difference(one: Transform, other: Transform, shape: tuple[int, ..
 
 
 def _ways_of_placing(place: Georeferencing) -> dict[str, Callable[[], Any]]:
-    """For each, what gives its numbers."""
+    """Return a function for each way in which the grid is located, which gives its numbers."""
     rpcs = sorted((place.rpcs or {}).items())
     ways: dict[str, Any] = {
         "coordinates": place.centres and (lambda: place.centres),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,3 +32,23 @@ def number(attrs: Attributes, key: str, default: Any = None) -> Any:
 def text(attrs: Attributes, key: str) -> str:
     value = attrs.get(key)
     return value.strip() if isinstance(value, str) else ""
+
+
+def agreed(mappings: Sequence[Attributes]) -> dict[Any, Any]:
+    """Return the items that all of the `mappings` have alike, looking into nested ones too."""
+    result = {}
+    for key, value in mappings[0].items():
+        if all(key in mapping for mapping in mappings):
+            values = [mapping[key] for mapping in mappings]
+            if all(isinstance(each, Mapping) for each in values):
+                result[key] = agreed(values)
+            elif all(each is value or _is_equal(each, value) for each in values):
+                result[key] = value
+    return result
+
+
+def _is_equal(one: Any, other: Any) -> bool:
+    """Compare by spelling, so that arrays compare as a whole and NaN equals NaN."""
+    if isinstance(one, str) or isinstance(other, str):
+        return type(one) is type(other) and one == other
+    return repr(np.asarray(one, object).tolist()) == repr(np.asarray(other, object).tolist())

@@ -1,15 +1,17 @@
-"""The coordinates of a result: each is taken at the centre of its whole window."""
+"""A coordinate: values along some dimensions of an array, which are read when they are needed."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..boxes import Box, Read, box_shape, read_joined, whole_box
 from ..geometry import AnyAxis, Axis
-from . import missing, packing, units
-from .attributes import Attributes
+from . import centring, grid_attributes, missing, packing, units
+from .attributes import Attributes, agreed
 from .axes import geographic_direction
 from .missing import Missing
 
@@ -17,8 +19,154 @@ _ENCODING = (*missing.FLAGS, *missing.OTHER_FLAGS, *missing.LIMITS, *packing.ATT
 _LARGEST_DEGREES = {"y": 90.001, "x": 720}
 
 
+class Coordinate(NamedTuple):
+    """Its values are unpacked, with NaN for missing ones."""
+
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    read: Read
+    attrs: Attributes = {}
+    is_numeric: bool = True  # False for text and other objects, which cannot be interpolated
+    is_in_memory: bool = False
+
+    @classmethod
+    def of(cls, dims: Sequence[str], values: Any, attrs: Attributes | None = None) -> Coordinate:
+        values = np.asarray(values)
+        read, is_numeric = partial(_read_array, values), values.dtype.kind in "iufmM"
+        return cls(tuple(dims), values.shape, read, attrs or {}, is_numeric, True)
+
+    @classmethod
+    def spaced(cls, dim: str, size: int, origin: float, attrs: Attributes) -> Coordinate:
+        """Make evenly spaced centres of pixels. `attrs["step"]` is their size, or None."""
+        return cls.of((dim,), origin + (attrs["step"] or 1) * np.arange(size, dtype=float), attrs)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Coordinate]) -> Coordinate:
+        """Join coordinates along their first dimension."""
+        first, starts = parts[0], np.cumsum([0, *(part.shape[0] for part in parts)]).tolist()
+        if all(part.is_in_memory for part in parts):
+            return cls.of(first.dims, np.concatenate([part.values for part in parts]), first.attrs)
+        read = partial(read_joined, [part.read for part in parts], starts)
+        return first._replace(shape=(starts[-1], *first.shape[1:]), read=read, is_in_memory=False)
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.read(whole_box(self.shape))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.dims, self.shape, strict=True))
+
+    def mapped(self, change: Callable[[Any], Any], shape: Sequence[int] = ()) -> Coordinate:
+        """Make a `change` to all of the values, which may give them another `shape`."""
+        read = partial(_read_mapped, self, change)
+        return self._replace(shape=tuple(shape or self.shape), read=read, is_in_memory=False)
+
+    def broadcast(self, sizes: Mapping[str, int]) -> Coordinate:
+        """Repeat the values along further dimensions. `sizes` has all of them, in their order."""
+        read = partial(_read_broadcast, self, tuple(sizes))
+        return self._replace(dims=tuple(sizes), shape=tuple(sizes.values()), read=read)
+
+    def take(self, places: Mapping[str, np.ndarray], dims: Sequence[str]) -> Coordinate:
+        """Pick values by an array of indices for some dimensions, which the new `dims` replace."""
+        if not (axes := [axis for axis, dim in enumerate(self.dims) if dim in places]):
+            return self
+        indices = [np.asarray(places[self.dims[axis]]) for axis in axes]
+        others = [pair for pair in self.sizes.items() if pair[0] not in places]
+        new = zip(dims, indices[0].shape, strict=True)
+        sizes = dict([*others[: axes[0]], *new, *others[axes[0] :]])
+        read = partial(_read_taken, self.read, axes, indices)
+        taken = self._replace(dims=tuple(sizes), shape=tuple(sizes.values()), read=read)
+        return Coordinate.of(taken.dims, taken.values, self.attrs) if self.is_in_memory else taken
+
+    def varies(self, dims: Sequence[str]) -> bool:
+        return self.collapsed([dim for dim in self.dims if dim in dims]) is None
+
+    def collapsed(self, dims: Sequence[str], *, by_samples: bool = False) -> Coordinate | None:
+        """Drop `dims` if the values do not change along them, and otherwise return None.
+
+        Empty text agrees with any other, and mappings keep the items that they agree on. With
+        `by_samples`, only the first, the middle and the last values are compared.
+        """
+        result = self
+        for dim in dims:
+            size = result.sizes[dim]
+            if by_samples:
+                pieces = [result.take({dim: np.array(at)}, ()) for at in {0, size // 2, size - 1}]
+                values = np.stack([piece.values for piece in pieces], axis=-1)
+            else:
+                values = np.moveaxis(result.values, result.dims.index(dim), -1)
+            if (common := _common(values)) is None:
+                return None
+            result = Coordinate.of([d for d in result.dims if d != dim], common, self.attrs)
+        return result
+
+    def pooled(
+        self, name: str, windows: Mapping[str, AnyAxis], lone_step: float | None
+    ) -> Coordinate:
+        """Interpolate at the centres of the `windows`, as `centring.pooled` does."""
+        along = [windows.get(dim) or Axis(size, size) for dim, size in self.sizes.items()]
+        change = partial(centring.pooled, name, self.dims, self.attrs, windows, lone_step)
+        attrs = grid_attributes.of_pooled_coordinate(self.attrs, along)
+        return self.mapped(change, [axis.length for axis in along])._replace(attrs=attrs)
+
+    def respaced(self, windows: AnyAxis) -> Coordinate | None:
+        """Pool a coordinate that was made by `spaced`. Return None if its step is unknown."""
+        if (step := self.attrs["step"]) is None:
+            return None
+        start, length = centring.footprint(windows)
+        origin = self.values[0] + step * (start + (length - 1) / 2)
+        attrs = {**self.attrs, "step": step * length}
+        return Coordinate.spaced(self.dims[0], windows.length, origin, attrs)
+
+
+def _read_array(values: np.ndarray, box: Box) -> np.ndarray:
+    index: Any = (*box, ...)  # the ellipsis keeps a scalar an array
+    return values[index]
+
+
+def _read_mapped(coordinate: Coordinate, change: Callable[[Any], Any], box: Box) -> np.ndarray:
+    values = change(coordinate.values)
+    return values if box_shape(box) == values.shape else values[box]
+
+
+def _read_broadcast(coordinate: Coordinate, dims: tuple[str, ...], box: Box) -> np.ndarray:
+    axes, shape = list(map(dims.index, coordinate.dims)), box_shape(box)
+    values = coordinate.read(tuple(box[axis] for axis in axes)).transpose(np.argsort(axes))
+    sides = [size if axis in axes else 1 for axis, size in enumerate(shape)]
+    return np.broadcast_to(values.reshape(sides), shape)
+
+
+def _read_taken(read: Read, axes: list[int], indices: list[np.ndarray], box: Box) -> np.ndarray:
+    first, count = axes[0], indices[0].ndim
+    wanted = [at[box[first : first + count]] for at in indices]
+    sides = [*box[:first], *box[first + count :]]
+    for axis, at in zip(axes, wanted, strict=True):
+        sides.insert(axis, slice(int(at.min()), int(at.max()) + 1))
+    picks: Any = (*(at - at.min() for at in wanted), ...)
+    values = np.moveaxis(read(tuple(sides)), axes, range(len(axes)))[picks]
+    return np.moveaxis(values, range(count), range(first, first + count))
+
+
+def _common(values: np.ndarray) -> np.ndarray | None:
+    """Return what the values have in common along their last axis, or None if they differ."""
+    if values.dtype.kind not in "OU":
+        first = values[..., :1]
+        is_same = (values == first) | ((values != values) & (first != first))
+        return first[..., 0] if is_same.all() else None
+    result = np.empty(values.shape[:-1], values.dtype)
+    for at in np.ndindex(result.shape):
+        items = [item for item in values[at].tolist() if item != ""] or [""]
+        if isinstance(items[0], Mapping):
+            items = [agreed(items)]
+        if any(item != items[0] for item in items):
+            return None
+        result[at] = items[0]
+    return result
+
+
 def decoded(name: Hashable, data: Any, attrs: Attributes) -> Any:
-    """A coordinate's stored numbers (NumPy or Dask) unpacked, with NaN for the missing ones.
+    """Unpack a coordinate's stored numbers (NumPy or Dask), with NaN for the missing ones.
 
     An axis keeps cells beyond its valid range, which is often -180 to 180 for 0 to 360.
     """
@@ -42,71 +190,5 @@ def decoded(name: Hashable, data: Any, attrs: Attributes) -> Any:
 
 
 def decoded_attributes(attrs: Attributes) -> dict[Any, Any]:
-    """The attributes that still hold for the result of `decoded`."""
+    """Return the attributes that still hold for the result of `decoded`."""
     return {key: value for key, value in attrs.items() if key not in _ENCODING}
-
-
-def pooled(
-    name: Hashable,
-    dims: Sequence[Hashable],
-    attrs: Attributes,
-    windows: Mapping[Any, AnyAxis],
-    lone_step: float | None,
-    data: Any,
-) -> Any:
-    """A decoded coordinate at the centres of the `windows`. One beside a missing cell is missing.
-
-    `lone_step` is the cell size to use along an axis of one cell.
-    """
-    is_longitude = geographic_direction(name, attrs) == "x"
-    period = 360 / abs(units.in_degrees(attrs)) if is_longitude else None
-    for at, dim in enumerate(dims):
-        if dim in windows and not windows[dim].is_identity:
-            data = centred(data, at, windows[dim], period=period, lone_step=lone_step)
-    return data
-
-
-def footprint(axis: AnyAxis) -> tuple[float, float]:
-    """Where the first output cell begins, and how long each is, in input cells."""
-    if isinstance(axis, Axis):
-        return axis.centre_offset, axis.stride
-    return 0, axis.size / axis.length
-
-
-def centred(
-    data: Any,
-    at: int,
-    axis: AnyAxis,
-    *,
-    period: float | None = None,
-    lone_step: float | None = None,
-) -> Any:
-    """`data` interpolated along its axis `at`, and extrapolated for windows that overhang."""
-    start, length = footprint(axis)
-    centres = start + (np.arange(axis.length) + 0.5) * length - 0.5
-    if axis.size == 0:
-        return np.full((*data.shape[:at], axis.length, *data.shape[at + 1 :]), np.nan)
-    cells = centres.clip(0, axis.size - 1).astype(np.int64)
-
-    def take(cells: np.ndarray) -> Any:
-        return data[(slice(None),) * at + (cells,) if at else cells]
-
-    if (cells == centres).all():
-        return take(cells)
-    dtype = data.dtype
-    if dtype.kind in "iuf":
-        data = data.astype(np.float64)
-    elif isinstance(dtype, np.dtype) and dtype.kind in "mM":  # a centre may fall on half a second
-        data = data.astype(np.promote_types(dtype, f"{dtype.kind}8[us]"))
-
-    upper = np.minimum(cells + 1, axis.size - 1)
-    step = take(upper) - take(np.maximum(upper - 1, 0))
-    if axis.size == 1 and lone_step and dtype.kind in "iuf":
-        step = step + lone_step
-    if period and dtype.kind in "iuf":  # the short way across the antimeridian
-        step = step - period * np.round(step / period)
-    halves = 2 * (centres - cells).reshape(-1, *[1] * (data.ndim - at - 1))
-    if isinstance(axis, Axis):  # a centre is on a cell or between two, so times can stay exact
-        halves = halves.astype(np.int64)
-    result = take(cells) + step * halves / 2
-    return result.astype(dtype) if dtype.kind == "f" else result

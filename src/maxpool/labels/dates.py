@@ -1,4 +1,4 @@
-"""When each layer of a source was taken, and the periods of a calendar. cftime knows calendars."""
+"""The date of each layer of an array, and the periods of a calendar. cftime knows the calendars."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import extras
-from ..formats.metadata import Coordinate
-from ..sources.source import Source
 from .attributes import Attributes, text
-from .layers import layer_axes, layer_numbers
+from .coordinates import Coordinate
+from .description import Description
 
 PERIODS = ("day", "month", "year")
 SECOND, DAY = 10**6, 86_400 * 10**6  # in ticks
@@ -27,7 +26,6 @@ _DATE_IN_A_NAME = re.compile(
     rf"(?<!\d){_YEAR}(?:(?P<dash>-?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)|(?<=A....)(?P<nth>\d{{3}}))"
     r"(?=(?:\d\d){0,3}(?!\d))"  # a time of day may follow
 )
-_TAGGED_AXIS = "NETCDF_DIM_"
 
 
 class Dates(NamedTuple):
@@ -37,6 +35,11 @@ class Dates(NamedTuple):
     def as_objects(self) -> np.ndarray:
         return _cftime().num2date(self.ticks, _TICKS, self.calendar)
 
+    def as_text(self) -> list[str]:
+        """Spell the dates in ISO 8601, with their times of day unless all are at midnight."""
+        texts = [moment.isoformat() for moment in np.ravel(self.as_objects())]
+        return texts if (self.ticks % DAY).any() else [text.partition("T")[0] for text in texts]
+
     def as_yyyymmdd(self) -> np.ndarray:
         days, which = np.unique(self.ticks // DAY, return_inverse=True)
         dates = self._replace(ticks=days * DAY).as_objects()
@@ -44,9 +47,10 @@ class Dates(NamedTuple):
         return numbers[which].reshape(self.ticks.shape)
 
     def as_cf(self) -> tuple[np.ndarray, Attributes]:
-        """As float64, since xarray decodes missing integers only in the Gregorian calendar.
+        """Return CF's numbers and attributes for the dates.
 
-        In the others it shows a missing time as the epoch, which so should look like no data.
+        The numbers are float64, since xarray decodes missing integers only in the Gregorian
+        calendar. In the others it shows a missing time as the epoch, so the epoch is the year 1.
         """
         year = 1970 if self.calendar in _GREGORIAN else 1
         ticks = self.ticks - _ticks(_cftime().datetime(year, 1, 1, calendar=self.calendar))
@@ -55,7 +59,7 @@ class Dates(NamedTuple):
         return ticks // size + ticks % size / size, attrs
 
     def period_bounds(self, period: str) -> Dates:
-        """The start of every period from the first date's to the last one's, and then its end."""
+        """Return the start of each period that the dates span, and then the end of the last."""
         first, last = int(self.ticks.min()) // DAY * DAY, int(self.ticks.max())
         if period == "day":
             return self._replace(ticks=np.arange(first, last + DAY + 1, DAY))
@@ -69,67 +73,71 @@ class Dates(NamedTuple):
         return self._replace(ticks=np.array(bounds))
 
 
-def layer_coordinates(source: Source) -> dict[str, Coordinate]:
-    """Those that are the same all over a layer. A raster has them in its bands' tags."""
-    if source.cf is not None and source.dims:
-        dims = {source.dims[axis] for axis in layer_axes(len(source.shape), source.grid_axes)}
-        return {name: c for name, c in source.cf.coordinates.items() if set(c.dims) <= dims}
-    if source.metadata is None or len(source.shape) > 3:
-        return {}
-    tags, found = source.metadata.tags.get(None, {}), {}
-    bands = [band.tags.get(None, {}) for band in source.metadata.layers]
-    for key in bands[0]:
-        if key.startswith(_TAGGED_AXIS):
-            name = key.removeprefix(_TAGGED_AXIS)
-            attrs = {k.partition("#")[2]: v for k, v in tags.items() if k.startswith(f"{name}#")}
-            with suppress(KeyError, ValueError):
-                values = np.array([band[key] for band in bands], float).reshape(source.shape[:-2])
-                found[name] = Coordinate.of(source.dims[:-2], values, attrs)
-    return found
-
-
 def is_time(coordinate: Coordinate) -> bool:
-    return " since " in text(coordinate.attrs, "units") or coordinate.load().dtype.kind == "M"
+    if units := text(coordinate.attrs, "units"):
+        return " since " in units
+    return coordinate.is_numeric and coordinate.values.dtype.kind == "M"
 
 
-def time_name(source: Source) -> str | None:
-    """The coordinate that dates the layers. A forecast is dated by the time that it is for."""
+def time_name(array: Description, file: str) -> str | None:
+    """Name the coordinate that dates the layers. A forecast is dated by the time that it is for."""
 
     def rank(name: str) -> tuple[bool, ...]:
         standard_name, axis = (text(times[name].attrs, key) for key in ("standard_name", "axis"))
         is_start = standard_name == "forecast_reference_time"
-        return standard_name == "time", not is_start, axis == "T", name in ("time", *source.dims)
+        return standard_name == "time", not is_start, axis == "T", name in ("time", *array.dims)
 
-    times = {name: c for name, c in layer_coordinates(source).items() if is_time(c)}
+    times = {name: c for name, c in array.layer_coords.items() if is_time(c)}
     best = [name for name in times if rank(name) == max(map(rank, times))]
     if len(best) > 1:
         raise ValueError(
-            f"{source.name} has the times {' and '.join(best)}; "
+            f"{file} has the times {' and '.join(best)}; "
             "give the one that dates its layers the standard_name 'time'"
         )
     return best[0] if best else None
 
 
-def layer_dates(source: Source) -> Dates | None:
-    """One for each layer, if the source has times of its own."""
-    if (name := time_name(source)) is None:
+def layer_dates(array: Description, file: str) -> Dates | None:
+    """Return the date of each layer, if the file has times of its own."""
+    if (name := time_name(array, file)) is None:
         return None
-    coordinate = layer_coordinates(source)[name]
-    dates = decoded(coordinate, f"{name} in {source.name}")
-    return dates._replace(ticks=for_each_layer(source, coordinate.dims, dates.ticks))
+    dates = decoded(array.coords[name], f"{name} in {file}")
+    return dates._replace(
+        ticks=array.per_layer(Coordinate.of(array.coords[name].dims, dates.ticks))
+    )
 
 
-def for_each_layer(source: Source, dims: Sequence[str], values: np.ndarray) -> np.ndarray:
-    """`values` along some `dims` of the layers, repeated along the others."""
-    if not dims:
-        return np.full(len(layer_numbers(source)), values)
-    axes = layer_axes(len(source.shape), source.plane)
-    places = np.indices([source.shape[axis] for axis in axes]).reshape(len(axes), -1)
-    return values[tuple(places[axes.index(source.dims.index(dim))] for dim in dims)]
+def are_equal(one: Coordinate, other: Coordinate) -> bool:
+    """Compare two coordinates: times as instants, and floats to within float32's rounding."""
+    if one.shape != other.shape:
+        return False
+    ours, theirs = comparable(one), comparable(other)
+    if np.float32 in (ours.dtype, theirs.dtype) and {ours.dtype.kind, theirs.dtype.kind} == {"f"}:
+        return np.allclose(ours, theirs, rtol=2e-7, atol=0, equal_nan=True)
+    return np.array_equal(ours, theirs, equal_nan=ours.dtype.kind == theirs.dtype.kind == "f")
+
+
+def comparable(coordinate: Coordinate) -> np.ndarray:
+    """Return a coordinate's values, with times in a form that does not depend on their units."""
+    if not is_time(coordinate):
+        return coordinate.values
+    try:
+        return decoded(coordinate, "").ticks
+    except ValueError:
+        return np.char.add(coordinate.values.astype(str), text(coordinate.attrs, "units"))
+
+
+def as_numbers(coordinate: Coordinate) -> Coordinate:
+    """Return NumPy's times as CF's numbers, for a format that has only those."""
+    if " since " in text(coordinate.attrs, "units") or not is_time(coordinate):
+        return coordinate
+    seconds = (coordinate.values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    attrs = {**coordinate.attrs, "units": "seconds since 1970-01-01"}
+    return Coordinate.of(coordinate.dims, seconds, attrs)
 
 
 def decoded(coordinate: Coordinate, what: str) -> Dates:
-    values, units = coordinate.load(), text(coordinate.attrs, "units")
+    values, units = coordinate.values, text(coordinate.attrs, "units")
     if values.dtype.kind not in "iufM" or not np.isfinite(values).all():
         raise ValueError(f"{what} has missing times, so its layers cannot be dated")
     if values.dtype.kind == "M":
@@ -152,7 +160,7 @@ def decoded(coordinate: Coordinate, what: str) -> Dates:
 
 
 def date_in_name(path: str) -> date | None:
-    """The first that is spelled like 20240630, 2024-06-30 or A2024182. Folders do not count."""
+    """Return the first date in a file's name that looks like 20240630, 2024-06-30 or A2024182."""
     is_url = "://" in path
     name = re.split(r"[/\\]", (path.partition("?")[0] if is_url else path).rstrip("/\\"))[-1]
     for found in _DATE_IN_A_NAME.finditer(name):
@@ -170,7 +178,7 @@ def on_day(day: date, shape: tuple[int, ...]) -> Dates:
 
 
 def in_one_calendar(names: Sequence[str], dates: Sequence[Dates]) -> Dates:
-    """The `dates` of the files of these `names`, one after the other."""
+    """Join the `dates` of the files of these `names`, which have to share a calendar."""
     joined = Dates(np.concatenate([each.ticks for each in dates]), dates[0].calendar)
     is_gregorian = joined.calendar in _GREGORIAN and joined.ticks.min() >= _REFORM
     for name, each in zip(names, dates, strict=True):

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..geometry import AnyAxis
-from .coordinates import footprint
+from .centring import footprint
 
 WGS84 = "EPSG:4326"
 
 # x = a·col + b·row + c and y = d·col + e·row + f, counted from the first cell's corner.
 Transform = tuple[float, ...]
-
-
-class LonLat(Protocol):
-    """Reads the longitude and latitude of every cell of a layer, which is counted from 0."""
-
-    def __call__(self, layer: int = 0) -> tuple[np.ndarray, ...]: ...
 
 
 class ControlPoint(NamedTuple):
@@ -40,14 +34,22 @@ class Georeferencing(NamedTuple):
     gcps: tuple[ControlPoint, ...] = ()
     rpcs: Mapping[str, Any] | None = None  # under rasterio's names
     centres: tuple[np.ndarray, np.ndarray] | None = None  # y by row and x by column, if uneven
-    lon_lat: LonLat | None = None
+    # In a `Grid`, this reads the longitude and latitude of each pixel, if the file has them.
+    lon_lat: Callable[[], tuple[np.ndarray, ...]] | None = None
 
     @property
     def is_empty(self) -> bool:
         return not any(self)
 
+    @property
+    def runs_north(self) -> bool | None:
+        """True if y rises from one row to the next, and None if the rows do not follow y."""
+        if self.transform:
+            return None if self.transform[1] or self.transform[3] else self.transform[4] > 0
+        return self.centres and bool(self.centres[0][-1] > self.centres[0][0])
+
     def pooled(self, rows: AnyAxis, cols: AnyAxis) -> Georeferencing:
-        """For the pooled raster, whose cells are each centred on their window."""
+        """Locate the pooled raster, whose cells are each centred on their window."""
         (top, height), (left, width) = footprint(rows), footprint(cols)
         transform, rpcs = self.transform, self.rpcs
         if transform is not None:
@@ -69,10 +71,18 @@ class Georeferencing(NamedTuple):
         return Georeferencing(self.crs, transform, gcps, rpcs)
 
     def xy(self, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """The centres of these cells, if the grid is given by its axes or by a transform."""
+        """Return the centres of these cells, if the grid is given by its axes or by a transform."""
         if self.centres is not None:
             return self.centres[1][cols], self.centres[0][rows]
         if self.transform is None:
             return None
         x, y = np.reshape(self.transform, (2, 3)) @ [cols + 0.5, rows + 0.5, np.ones(len(rows))]
         return x, y
+
+
+class Grid(NamedTuple):
+    """The rows and columns of a file, and where they lie."""
+
+    name: str
+    shape: tuple[int, ...]
+    georeferencing: Georeferencing

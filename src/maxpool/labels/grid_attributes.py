@@ -11,7 +11,7 @@ from typing import Any
 from ..geometry import AnyAxis
 from . import grid_mapping, units
 from .attributes import Attributes, number, numbers
-from .coordinates import footprint
+from .centring import footprint
 from .georeferencing import Georeferencing, Transform
 
 _OF_THE_MAP = re.compile(
@@ -50,11 +50,13 @@ _OF_THE_MAP_IF_MEASURED = re.compile(
 _OME_OR_IMAGEJ = re.compile(r"\AImageJ=|<(\w+:)?OME\b")
 _OTHER_LAYOUTS = re.compile(r'\A(SCIFIO=|Aperio|shape=|<\?xml|<MetaData>)|"shape":')
 _OF_A_COORDINATE = ("actual_range", "bounds", "climatology", "edges")
+_TIFF_UNIT = "TIFFTAG_RESOLUTIONUNIT"
 _STEPS = ("resolution", "res", "step", "spacing")
 _AFFINES = ("transform", "proj:transform", "spatial:transform")
 
 
 def describes_the_map(key: Any, value: Any) -> bool:
+    key = key.rpartition("#")[2] if isinstance(key, str) else key  # GDAL writes variable#attribute
     if _OF_THE_MAP_IF_MEASURED.fullmatch(str(key)):
         words = (
             re.findall(r"[^\W\d]+", re.sub(r"\de[-+]?\d", "0", value))
@@ -76,55 +78,48 @@ def describes_every_axis(key: Any, value: Any) -> bool:
 
 
 def without_grid(attrs: Attributes) -> dict[Any, Any]:
-    """For an array whose rows or columns have changed in a way that is not known."""
+    """Drop whatever describes the rows and columns, which have changed in an unknown way."""
     return {k: v for k, v in without_shape(attrs).items() if not describes_the_map(k, v)}
 
 
 def without_shape(attrs: Attributes) -> dict[Any, Any]:
-    """For an array that has changed along any axis."""
+    """Drop the attributes that become false when an array changes along any axis."""
     return {key: value for key, value in attrs.items() if not describes_every_axis(key, value)}
 
 
-def restated(attrs: Attributes, place: Georeferencing, shape: tuple[int, ...]) -> dict[Any, Any]:
-    """For a grid that is known to lie at `place`. It gains no attribute that it did not have."""
-    new = grid_mapping.attributes(place._replace(crs=None)) | _of_shape(shape)
-    if (transform := place.transform) is not None:
-        new |= {
-            key: _like(attrs[key], transform) for key in _AFFINES if grid_mapping.affine(attrs, key)
-        }
-        if transform[1] == transform[3] == 0 and len(old := numbers(attrs, "res")) == 2:
-            sizes = (abs(transform[0]), abs(transform[4]))
-            new["res"] = tuple(
-                size if was > 0 else -size for size, was in zip(sizes, old, strict=True)
-            )
-    return _updated(attrs, new)
+def pooled(
+    attrs: Attributes, rows: AnyAxis, cols: AnyAxis, place: Georeferencing | None = None
+) -> dict[Any, Any]:
+    """Update or drop whatever describes the grid. The result gains no attribute.
 
-
-def pooled(attrs: Attributes, rows: AnyAxis, cols: AnyAxis) -> dict[Any, Any]:
-    """For the pooled grid, where only the attributes themselves say where it lay."""
-    if rows.is_identity and cols.is_identity:
+    `place` is where the pooled grid lies, if that is known. It comes before a transform in
+    `attrs`, which may be stale.
+    """
+    if rows.is_identity and cols.is_identity and not (place and "GeoTransform" in attrs):
         return dict(attrs)
-    place = grid_mapping.georeferencing(attrs)._replace(crs=None).pooled(rows, cols)
-    new = grid_mapping.attributes(place) | _of_shape((rows.length, cols.length))
-    transforms = {key: grid_mapping.affine(attrs, key) for key in _AFFINES}
-    for key, old in (
-        transforms | {"spatial:transform": grid_mapping.zarr_transform(attrs)}
-    ).items():
-        if moved := Georeferencing(transform=old).pooled(rows, cols).transform:
-            new[key] = _like(attrs[key], moved)
+    moved = place or grid_mapping.georeferencing(attrs).pooled(rows, cols)
+    new = grid_mapping.attributes(moved._replace(crs=None)) | _of_shape((rows.length, cols.length))
+    stated = {key: grid_mapping.affine(attrs, key) for key in _AFFINES}
+    for key, old in (stated | {"spatial:transform": grid_mapping.zarr_transform(attrs)}).items():
+        if old and (transform := (place or Georeferencing(None, old).pooled(rows, cols)).transform):
+            new[key] = _like(attrs[key], transform)
+    height, width = (abs(footprint(axis)[1]) for axis in (rows, cols))
     if len(sizes := numbers(attrs, "res")) == 2:
-        new["res"] = (sizes[0] * footprint(cols)[1], sizes[1] * footprint(rows)[1])
+        new["res"] = (sizes[0] * width, sizes[1] * height)
+    for key, length in (("TIFFTAG_XRESOLUTION", width), ("TIFFTAG_YRESOLUTION", height)):
+        if count := number(attrs, key):
+            new |= {key: count / length, _TIFF_UNIT: attrs.get(_TIFF_UNIT)}
     return _updated(attrs, new)
 
 
 def of_pooled_coordinate(attrs: Attributes, windows: list[AnyAxis]) -> dict[Any, Any]:
-    """For a coordinate that has these `windows` along its dimensions."""
+    """Update the attributes of a coordinate that has these `windows` along its dimensions."""
     if all(axis.is_identity for axis in windows):
         return dict(attrs)
     result = {k: v for k, v in without_grid(attrs).items() if k not in (*_OF_A_COORDINATE, *_STEPS)}
     for key in _STEPS:
         if len(windows) == 1 and (step := number(attrs, key)) is not None:
-            result[key] = step * footprint(windows[0])[1]
+            result[key] = step * abs(footprint(windows[0])[1])
     return result
 
 
@@ -140,7 +135,7 @@ def _of_shape(shape: tuple[int, ...]) -> dict[str, Any]:
 
 
 def _like(old: Any, transform: Transform) -> Any:
-    """`transform` with as many numbers as `old`, and in a list, or an Affine, if that is one."""
+    """Return `transform` in the form of `old`: a list, a tuple or an Affine, of the same length."""
     if hasattr(old, "to_gdal"):
         return type(old)(*transform)
     numbers = (*transform, 0.0, 0.0, 1.0)[: len(old)]

@@ -59,10 +59,6 @@ def attributes(place: Georeferencing) -> dict[str, str]:
     return attrs
 
 
-def without_transform(attrs: Attributes) -> dict[Any, Any]:
-    return {key: item for key, item in attrs.items() if key != "GeoTransform"}
-
-
 def affine(attrs: Attributes, key: str) -> Transform | None:
     """An attribute that holds a transform in rasterio's order, with or without its last row."""
     given: Any = attrs.get(key)

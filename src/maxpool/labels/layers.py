@@ -1,90 +1,97 @@
-"""The layers of a source, which are all its axes but rows and columns: their numbers and names."""
+"""The layers of an array: their numbers, their names and the position of their pixels."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from math import prod
+from functools import partial
 
 import numpy as np
 
-from .. import extras
 from ..boxes import Box
-from ..formats.metadata import Coordinate
-from ..sources.source import Source
-from .attributes import text
+from . import dates
+from .coordinates import Coordinate
+from .description import LAT, LON, NAME, Description, is_internal
+from .georeferencing import Georeferencing
 
 
-def layer_axes(ndim: int, plane: Sequence[int]) -> list[int]:
-    return [axis for axis in range(ndim) if axis not in plane]
+def band_indices(
+    array: Description, numbers: Sequence[int], file: str, argument: str = "band"
+) -> list[int]:
+    """Return the indices of the layers that the user has numbered in this `argument`."""
+    known = array.layer_numbers
+    for number in numbers:
+        if number not in known:
+            choice = f"bands {known[0]} to {known[-1]}" if known[1:] else f"band {known[0]}"
+            raise ValueError(f"`{argument}={number}` is not a band of data; {file} has {choice}")
+    return [known.index(number) for number in numbers]
 
 
-def layer_numbers(source: Source) -> Sequence[int]:
-    """What `--band` calls each layer."""
-    axes = layer_axes(len(source.shape), source.plane) if len(source.shape) > 2 else []
-    return source.band_numbers or range(1, prod(source.shape[axis] for axis in axes) + 1)
+def layer_names(array: Description) -> list[str]:
+    """Name each layer by its date or its other coordinates, and by its band's name."""
+    names, parts = array.coord(NAME), []
+    for dim, size in array.layer_sizes.items():
+        along = [n for n, c in array.layer_coords.items() if c.dims == (dim,)]
+        is_named = dim in names.dims and any(names.values.flat)
+        chosen = [] if is_named else [dim] if dim in along else along
+        words = [spelled(name, array.coords[name]) for name in chosen]
+        parts.append(list(map(" ".join, zip(*words, strict=True))) or [""] * size)
+    pairs = zip(itertools.product(*parts), array.per_layer(names).tolist(), strict=True)
+    return [" ".join(filter(None, [*words, name])) for words, name in pairs]
 
 
-def fixed_lon_lat(source: Source) -> tuple[np.ndarray, ...] | None:
-    """The arrays of longitude and latitude; None if they move, like a nest that follows a storm."""
-    assert source.georeferencing and source.georeferencing.lon_lat
-    read, count = source.georeferencing.lon_lat, len(layer_numbers(source))
-    first, others = read(), map(read, {count // 2, count - 1} - {0})
-    return first if all(np.array_equal(first, own, equal_nan=True) for own in others) else None
+def with_layer_names(array: Description, names: Sequence[str]) -> Description:
+    """Label the layers by these names alone, as the bands of a raster of positions are."""
+    sizes = array.layer_sizes
+    labels = [name for name, coordinate in array.layer_coords.items() if coordinate.dims]
+    named = Coordinate.of(tuple(sizes), np.array(names, object).reshape(tuple(sizes.values())))
+    return array.without_coords(*labels).with_coords({NAME: named})
 
 
-def layer_names(source: Source) -> list[str | None]:
-    """For each layer its date or other coordinates, else its description, else None."""
-    if source.metadata is not None:
-        return [band.description for band in source.metadata.layers]
-    if source.cf is None or not source.dims or len(source.shape) < 3:
-        return [None] * len(layer_numbers(source))
-    axes = layer_axes(len(source.shape), source.plane)
-    return names_along({source.dims[a]: source.shape[a] for a in axes}, source.cf.coordinates)
+def spelled(name: str, coordinate: Coordinate) -> list[str]:
+    """Return each value of a coordinate as text, such as "2024-06-30" or "level=500"."""
+    if dates.is_time(coordinate):
+        with suppress(ValueError):
+            return dates.decoded(coordinate, name).as_text()
+    values = coordinate.values.ravel()
+    prefix = f"{name}=" if values.dtype.kind in "iuf" and not is_internal(name) else ""
+    return [f"{prefix}{value!s}" for value in values]
 
 
-def names_along(
-    sizes: Mapping[str, int], coordinates: Mapping[str, Coordinate]
-) -> list[str | None]:
-    """A name for every combination of places along the dimensions of these `sizes`."""
-    parts = []
-    for dim, size in sizes.items():
-        names = [name for name, coordinate in coordinates.items() if coordinate.dims == (dim,)]
-        spelled = [_spelled(n, coordinates[n]) for n in ([dim] if dim in names else names)]
-        parts.append(list(map(" ".join, zip(*spelled, strict=True))) or [""] * size)
-    return [" ".join(filter(None, words)) or None for words in itertools.product(*parts)]
+def layer_position(array: Description, layer: int | None, file: str) -> Georeferencing:
+    """Return where the pixels of one layer lie, or with None those of every layer."""
+    if LON not in array.coords:
+        return array.georeferencing
+    return array.georeferencing._replace(lon_lat=partial(_lon_lat, array, layer, file))
 
 
-def _spelled(name: str, coordinate: Coordinate) -> list[str]:
-    values, units = coordinate.load(), text(coordinate.attrs, "units")
-    if " since " in units and values.dtype.kind in "iuf" and np.isfinite(values).all():
-        with suppress(ValueError, OverflowError):
-            return _dates(values, units, text(coordinate.attrs, "calendar") or "standard")
-    if values.dtype.kind in "iuf":
-        return [f"{name}={value!s}" for value in values]
-    return list(map(str, values))
+def _lon_lat(array: Description, layer: int | None, file: str) -> tuple[np.ndarray, ...]:
+    sizes, result = array.layer_sizes, []
+    indices = np.unravel_index(layer or 0, tuple(sizes.values())) if sizes else ()
+    for coordinate in (array.coords[LON], array.coords[LAT]):
+        places = {
+            d: np.array(at) for d, at in zip(sizes, indices, strict=True) if d in coordinate.dims
+        }
+        if layer is None and coordinate.collapsed(list(places), by_samples=True) is None:
+            raise ValueError(
+                f"a box or a mask cannot be placed on {file}, whose arrays of longitude and "
+                "latitude differ from layer to layer"
+            )
+        plane = dict(zip(array.plane_dims, array.plane_shape, strict=True))
+        result.append(coordinate.take(places, ()).broadcast(plane).values)
+    return tuple(result)
 
 
-def _dates(values: np.ndarray, units: str, calendar: str) -> list[str]:
-    if units.startswith("nanoseconds"):  # xarray's finest, which cftime lacks
-        values, units = values // 1000, units.replace("nano", "micro", 1)
-    dates = extras.require("cftime", "naming time steps").num2date(values, units, calendar)
-    texts = [date.isoformat() for date in dates]
-    days = [text.removesuffix("T00:00:00") for text in texts]
-    return texts if any("T" in day for day in days) else days
-
-
-def as_layers(
-    shape: Sequence[int], plane: Sequence[int], box: Box, cells: np.ndarray
-) -> Iterator[tuple[Box, np.ndarray]]:
-    """The `cells` in a box of an array of `shape`, as boxes of (layers, rows, columns)."""
-    axes = layer_axes(len(shape), plane)
+def as_bands(array: Description, box: Box, cells: np.ndarray) -> Iterator[tuple[Box, np.ndarray]]:
+    """Split the `cells` of a box into boxes of a raster's (bands, rows, columns)."""
+    plane = array.plane
+    axes = [axis for axis in range(len(box)) if axis not in plane]
     area, cells = [box[axis] for axis in plane], cells.transpose(*axes, *plane)
     if not axes:
         yield (slice(0, 1), *area), cells[None]
         return
-    corner, sizes = [box[axis].start for axis in axes], [shape[axis] for axis in axes]
+    corner, sizes = [box[axis].start for axis in axes], [array.shape[axis] for axis in axes]
     for at in np.ndindex(cells.shape[:-3]):
         first = int(np.ravel_multi_index(tuple(np.add(corner, (*at, 0))), sizes))
         yield (slice(first, first + cells.shape[-3]), *area), cells[at]

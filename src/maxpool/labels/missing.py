@@ -172,3 +172,16 @@ def _in_type(limits: list[Any], dtype: np.dtype) -> tuple[Any, Any]:
         dtype.type(math.ceil(low)) if info.min < low <= info.max else None,
         dtype.type(math.floor(high)) if info.min <= high < info.max else None,
     )
+
+
+def without_limits(attrs: Attributes) -> dict[Any, Any]:
+    """Drop the attributes that say which stored values are missing, for other values than those."""
+    return {key: value for key, value in attrs.items() if key not in (*LIMITS, *OTHER_FLAGS)}
+
+
+def nodata_as(nodata: float | None, stored: np.dtype, wider: np.dtype) -> float | None:
+    """Return the nodata value that cells of the type `stored` hold once they are `wider`."""
+    if nodata is None or stored.kind == "c":
+        return nodata
+    held = dtypes.scalar_of(stored, "nodata", nodata).item()  # float32 rounds it
+    return float(held) if wider.kind == "f" else held

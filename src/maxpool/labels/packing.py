@@ -8,7 +8,8 @@ import numpy as np
 
 from .attributes import Attributes, number, text
 
-ATTRIBUTES = ("scale_factor", "add_offset", "_Unsigned")
+FACTORS = ("scale_factor", "add_offset")
+ATTRIBUTES = (*FACTORS, "_Unsigned")
 _ODIM_NAMES = {"gain": "scale_factor", "offset": "add_offset"}
 
 

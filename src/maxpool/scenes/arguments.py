@@ -1,4 +1,4 @@
-"""What every public job does alike: check its arguments, and give notes."""
+"""Every public job checks its paths and gives its notes with these functions."""
 
 from __future__ import annotations
 
@@ -8,18 +8,15 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from ..formats.registry import PNG, Format, local_file, output_format
-from ..reporting import Note, UsageError, failing_to, ignore
+from ..paths import Paths, StrPath, path_list
+from ..reporting import Note, failing_to, ignore
 from ..storage.location import Location
-from ..urls import redacted, whole
-
-StrPath = str | os.PathLike[str]
-Paths = StrPath | Iterable[StrPath]
+from ..urls import whole
 
 _PACKAGE = __name__.partition(".")[0]
 
@@ -42,31 +39,13 @@ def _warn(message: str) -> None:
     warnings.warn(message, NoteWarning, stacklevel=level)
 
 
-@contextmanager
-def bad_usage() -> Iterator[None]:
-    """Around checks of arguments."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        raise UsageError(str(error)) from None
-
-
-def path_list(paths: Paths) -> list[str]:
-    """One path or several, as text."""
-    with bad_usage():
-        found = list(map(os.fsdecode, [paths] if isinstance(paths, str | os.PathLike) else paths))
-    if not found:
-        raise UsageError("no input was given")
-    return [name if os.path.lexists(name) else redacted(name) for name in found]
-
-
 def input_list(inputs: Paths) -> list[str]:
-    """As `path_list`, with the lines of each `@FILE` in its place."""
+    """Return the paths as text, with the lines of each `@FILE` in its place."""
     return [name for given in path_list(inputs) for name in _listed(given)]
 
 
 def is_list(name: StrPath) -> bool:
-    """Whether it is an `@FILE`."""
+    """Return True for an `@FILE`, which lists inputs."""
     return os.fsdecode(name).startswith("@") and not os.path.exists(name)
 
 
@@ -97,9 +76,9 @@ def holds_values(row: Format) -> bool:
 def checked_output(
     argument: str, path: StrPath, serves: Callable[[Format], object] = holds_values
 ) -> Output:
-    """Its extension has to name a format that `serves` accepts."""
+    """Find an output's format by its extension, among the formats that `serves` accepts."""
     location = Location.parse(path_list([path])[0])
-    return Output(location, output_format(argument, location, serves))
+    return Output(location, output_format(f"`{argument}`", location, serves))
 
 
 def positions_output(argument: str, path: StrPath | None) -> Output | None:
@@ -107,4 +86,4 @@ def positions_output(argument: str, path: StrPath | None) -> Output | None:
 
 
 def preview_output(path: StrPath | None) -> Output | None:
-    return None if path is None else checked_output("--preview", path, lambda row: row is PNG)
+    return None if path is None else checked_output("preview", path, lambda row: row is PNG)

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from ..execute import Run
 from ..formats.registry import Format, format_named
+from ..paths import StrPath, path_list
 from ..reporting import FileError, Note, UsageError, failing_to, ignore
 from ..selection.options import OutsideError
 from ..sources.source import Source
 from ..storage.location import Location, unpacked_name
 from ..storage.publishing import bucket_of, first_overlap
-from .arguments import Output, StrPath, checked_output, path_list
+from .arguments import Output, checked_output
 
 Failures = dict[str, Exception]  # by input
 Opener = Callable[[str, Note], AbstractContextManager[Source]]
@@ -45,13 +46,13 @@ def write_each(
                 os.makedirs(into, exist_ok=True)
 
         def one(path: str, run: Run) -> None:
-            job(path, checked_output("OUTPUT", names[path], serves), run)
+            job(path, checked_output("output", names[path], serves), run)
 
         report(attempt_each(paths, one, run), len(paths))
     elif into is None and output is not None and len(paths) == 1:
-        job(paths[0], checked_output("OUTPUT", output, serves), run)
+        job(paths[0], checked_output("output", output, serves), run)
     else:
-        raise UsageError("give one INPUT and one OUTPUT, or any number of inputs with --into")
+        raise UsageError("give one input and one `output`, or any number of inputs with `into`")
 
 
 def attempt_each(paths: Sequence[str], job: Callable[[str, Run], object], run: Run) -> Failures:
@@ -108,7 +109,7 @@ def _outputs_in(
     for path in paths:
         location = Location.parse(path)
         if location.kind == "stream":
-            raise UsageError("--into names each output after its input, so it cannot read -")
+            raise UsageError("`into` names each output after its input, so it cannot read -")
         name = unpacked_name(location.file_name)
         if not format_named(location._replace(name=name), serves):
             name = f"{Path(name).stem}.tif"

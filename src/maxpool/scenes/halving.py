@@ -17,7 +17,9 @@ from ..arguments import window_plan
 from ..boxes import Box
 from ..execute import Destination, Job, Pyramid
 from ..geometry import Block, Plan, ceil_div
-from ..sources.source import Result, Source, is_complex
+from ..labels import operations
+from ..labels.description import Description
+from ..sources.source import Source, is_complex
 from .arguments import Output
 from .winners import pool_tile
 
@@ -32,40 +34,44 @@ class _Pass(NamedTuple):
 
 
 def halved(source: Source, output: Output, count: int) -> tuple[Job, Destination]:
-    """For the levels from 0 to `count`."""
+    """Return the first job and the destination of a pyramid with the levels from 0 to `count`."""
+    array = source.description
     plans = [_plan(source, level) for level in range(count + 1)]
     passes, chunks = [], list[tuple[int, ...]]()
     while len(chunks) <= count:
         base = max(len(chunks) - 1, 0)
-        read = source._replace(shape=plans[base].out_shape, chunks=chunks[-1]) if chunks else source
+        read = source
+        if chunks:
+            read = source._replace(
+                description=array._replace(shape=plans[base].out_shape), chunks=chunks[-1]
+            )
         tile, side, depth = _tile(read, count - base)
         passes.append(_Pass(base, range(len(chunks), base + depth + 1), tile))
         for level in passes[-1].made:
             chunks.append(_chunk(read, tile, side >> (level - base), plans[level].out_shape))
 
-    def later(stored: Source, levels: Sequence[Any]) -> Iterator[Job]:
+    def later(stored: Description, levels: Sequence[Any]) -> Iterator[Job]:
+        files = (output.location.name,) if output.location.url else ()
         for each in passes[1:]:
-            level = stored._replace(
-                shape=plans[each.base].out_shape,
-                read=levels[each.base].read,
-                chunks=chunks[each.base],
-                files=(output.location.name,) if output.location.url else (),
-                masked=False,
-                sequential=False,
+            base = operations.pooled_by(stored, plans[each.base])
+            level = Source(
+                source.name, base, levels[each.base].read, chunks[each.base], files=files
             )
             yield _job(level, each, count)
 
     pyramid = Pyramid(plans[1:], chunks, later)
-    return _job(source, passes[0], count), Destination(*output, Result.unchanged(source), pyramid)
+    return _job(source, passes[0], count), Destination(*output, array, array.dims, pyramid=pyramid)
 
 
 def _plan(source: Source, level: int) -> Plan:
-    return window_plan(source.shape, 2**level, axes=sorted(source.plane), ceil_mode=True)
+    return window_plan(
+        source.shape, 2**level, axes=sorted(source.description.plane), ceil_mode=True
+    )
 
 
 def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
-    """Its shape, the side that it is a multiple of, and how many of the levels `left` it makes."""
-    chunks, plane = source.chunks or (1,) * len(source.shape), source.plane
+    """Return a tile's shape, the side that it is a multiple of, and how many levels it makes."""
+    chunks, plane = source.chunks or (1,) * len(source.shape), source.description.plane
 
     def shape(side: int) -> list[int]:
         sides = (ceil_div(c, side) * side if at in plane else c for at, c in enumerate(chunks))
@@ -87,24 +93,24 @@ def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
 
 
 def _chunk(source: Source, tile: Sequence[int], side: int, shape: Sequence[int]) -> tuple[int, ...]:
-    """One layer, as a viewer wants it, unless that would make it tiny."""
-    sides = {axis: min(side, _LONGEST_CHUNK, shape[axis]) for axis in source.plane}
+    """Give a chunk one layer, as a viewer wants it, unless that would make it tiny."""
+    sides = {axis: min(side, _LONGEST_CHUNK, shape[axis]) for axis in source.description.plane}
     is_tiny = prod(sides.values()) < _SHORTEST_CHUNK**2 // 4
     return tuple(sides.get(axis, length if is_tiny else 1) for axis, length in enumerate(tile))
 
 
 def _job(source: Source, each: _Pass, count: int) -> Job:
     plans = [_plan(source, n - each.base) if n in each.made else None for n in range(count + 1)]
-    work = partial(_parts, source, plans)
+    work = partial(_parts, source.description, plans)
     return Job(source, _plan(source, 0), work, source.dtype.itemsize, tile=each.tile)
 
 
 def _parts(
-    source: Source, plans: Sequence[Plan | None], x: np.ndarray, tile: Block, **engine: Any
+    array: Description, plans: Sequence[Plan | None], x: np.ndarray, tile: Block, **engine: Any
 ) -> list[tuple[Box, np.ndarray]]:
     def part(plan: Plan) -> tuple[Box, np.ndarray]:
         pairs = zip(tile.target, plan.every_axis, strict=True)
         box = tuple(slice(s.start // a.stride, ceil_div(s.stop, a.stride)) for s, a in pairs)
-        return box, pool_tile(source, x, plan.block(box), **engine).values
+        return box, pool_tile(array, x, plan.block(box), **engine).values
 
     return [part(plan) if plan else ((), x[:0]) for plan in plans]

@@ -15,9 +15,9 @@ import numpy as np
 
 from .. import dtypes
 from ..geometry import Axis, Plan
+from ..labels.description import Description
 from ..labels.georeferencing import ControlPoint, Georeferencing
 from ..sources.source import Source
-from ..sources.views.values import on_grid_of
 
 _VERSION = "1"
 _PREFIX = "MAXPOOL_"
@@ -26,7 +26,7 @@ _FROM_ATTRIBUTES = "NC_GLOBAL#"  # what a GeoTIFF puts before the names of globa
 
 
 class Record(NamedTuple):
-    """The windows along the rows and the columns of a source, and where it lay."""
+    """The windows along the rows and the columns of the pooled file, and where that file lay."""
 
     windows: tuple[Axis, ...]
     georeferencing: Georeferencing
@@ -49,7 +49,9 @@ class Record(NamedTuple):
 
 
 def read_record(source: Source) -> Record | None:
-    tags = {name.removeprefix(_PREFIX): text for name, text in _own_tags(source).items()}
+    tags = {
+        name.removeprefix(_PREFIX): text for name, text in _own_tags(source.description).items()
+    }
     version = tags.get("OFFSETS_VERSION")
     if version is None:
         return None
@@ -84,37 +86,42 @@ def _georeferencing(grid: dict) -> Georeferencing:
     )
 
 
-def describe(source: Source, plan: Plan, minimum: bool, *, records: bool) -> tuple[Source, Source]:
-    """The values and the offsets of one run, marked as a pair. The offsets hold its record."""
-    mark = {_PAIR: _digest(source, plan, minimum)}
+def described_pair(
+    source: Source, values: Description, plan: Plan, minimum: bool
+) -> tuple[Description, Description]:
+    """Describe the values and the offsets of one run, and mark them as a pair.
+
+    The offsets count in the input's own order, so neither output is turned north up.
+    """
+    array, mark = source.description, {_PAIR: _digest(source, plan, minimum)}
     tags = dict(mark)
-    if records:
-        windows: Any = tuple(plan.every_axis[at] for at in source.map_axes or plan.axes)
-        tags |= Record(windows, source.georeferencing or Georeferencing()).tags()
-    dtype = dtypes.offset_dtype(plan.taps)
-    return retagged(source, mark), on_grid_of(source, "offsets", dtype, None, tags)
+    if array.map_dims and set(plan.axes) <= set(array.plane):
+        windows: Any = tuple(plan.every_axis[axis] for axis in array.plane)
+        tags |= Record(windows, array.georeferencing).tags()
+    values = values._replace(encoding={**values.encoding, "north_up": False})
+    offsets = values.with_other_values("offsets", dtypes.offset_dtype(plan.taps), None, tags)
+    return retagged(values, mark), offsets
 
 
 def _digest(source: Source, plan: Plan, minimum: bool) -> str:
-    """The same whenever the same files are pooled in the same way."""
+    """Return text that is the same whenever the same files are pooled in the same way."""
     stats = [os.stat(path) if os.path.exists(path) else None for path in source.files]
     files = [
         (os.path.basename(path), stat and (stat.st_size, stat.st_mtime_ns))
         for path, stat in zip(source.files, stats, strict=True)
     ]
-    variable = source.cf and source.cf.variable
-    run = files, variable, list(source.band_numbers), source.nodata, plan, minimum
+    array = source.description
+    run = files, array.name, list(array.layer_numbers), array.nodata, plan, minimum
     return hashlib.sha256(repr(run).encode()).hexdigest()[:16]
 
 
 def are_of_different_runs(values: Source, offsets: Source) -> bool:
-    marks = {_own_tags(source).get(_PAIR) for source in (values, offsets)}
+    marks = {_own_tags(source.description).get(_PAIR) for source in (values, offsets)}
     return len(marks - {None}) > 1
 
 
-def _own_tags(source: Source) -> dict[str, str]:
-    tags = dict(source.cf.group_attrs) if source.cf else {}
-    tags |= source.metadata.tags.get(None, {}) if source.metadata else {}
+def _own_tags(array: Description) -> dict[str, str]:
+    tags = {**array.attrs, **array.global_attrs}  # a bare Zarr array has no group to hold them
     return {n.removeprefix(_FROM_ATTRIBUTES): str(text) for n, text in tags.items() if _is_own(n)}
 
 
@@ -122,16 +129,10 @@ def _is_own(name: str) -> bool:
     return name.removeprefix(_FROM_ATTRIBUTES).startswith(_PREFIX)
 
 
-def retagged(source: Source, tags: Mapping[str, str]) -> Source:
-    """`source` with these `tags` in place of those of an earlier run, where it can have any."""
-
-    def replaced(old: Mapping[str, str]) -> dict[str, str]:
-        return {name: item for name, item in old.items() if not _is_own(name)} | dict(tags)
-
-    metadata, cf = source.metadata, source.cf
-    if metadata:
-        domains = {**metadata.tags, None: replaced(metadata.tags.get(None, {}))}
-        metadata = metadata._replace(tags=domains)
-    if cf:
-        cf = cf._replace(group_attrs=replaced(cf.group_attrs))
-    return source._replace(metadata=metadata, cf=cf)
+def retagged(array: Description, tags: Mapping[str, str]) -> Description:
+    """Put these `tags` in place of those of an earlier run."""
+    attrs, others = (
+        {k: v for k, v in old.items() if not _is_own(k)}
+        for old in (array.attrs, array.global_attrs)
+    )
+    return array._replace(attrs=attrs, global_attrs=others | dict(tags))

@@ -1,4 +1,4 @@
-"""Values and their offsets: whether they belong together, and where in the source they point."""
+"""Check that values and offsets belong together, and find the pixels that they point to."""
 
 from __future__ import annotations
 
@@ -12,25 +12,24 @@ from ..boxes import Box, box_shape
 from ..geometry import Axis, row_major_steps
 from ..labels.alignment import place_difference, spelled
 from ..labels.georeferencing import Georeferencing
-from ..reporting import Note, UsageError
-from ..sources import samples
+from ..reporting import Note, UsageError, bad_usage
+from ..sources import samples, views
 from ..sources.source import Source
-from ..sources.views.bands import bands
-from .arguments import bad_usage
 from .offsets import Record, are_of_different_runs, read_record
 
 
 class Pair(NamedTuple):
     values: Source
     offsets: Source  # of the same shape
-    windows: dict[int, Axis]  # by the number of each pooled axis
-    georeferencing: Georeferencing  # of the source
+    windows: dict[int, Axis]  # by the number of each pooled axis, rows first
+    georeferencing: Georeferencing  # of the grid that was pooled
+    is_recorded: bool = False
 
     def mismatch(self, cause: str) -> ValueError:
         return _mismatch(self.values, self.offsets, cause)
 
     def located(self, box: Box) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        """The maxima that lie in a box of the source, after their positions in it."""
+        """Return the positions within a box of the source of the maxima in it, and their values."""
         near = list(box)
         for at, axis in self.windows.items():
             start, stop = box[at].start, box[at].stop
@@ -39,11 +38,13 @@ class Pair(NamedTuple):
             return (np.empty(0, np.int64),) * len(box), np.empty(0, self.values.dtype)
         values, offsets = self.values.read(tuple(near)), np.asarray(self.offsets.read(tuple(near)))
         cells = list(np.ogrid[tuple(near)])
-        sizes = tuple(axis.window for axis in self.windows.values())
+        # Recorded offsets count row by row of the map, and others in the order of the axes.
+        windows = list(self.windows.items()) if self.is_recorded else sorted(self.windows.items())
+        sizes = tuple(axis.window for _, axis in windows)
         outside = (offsets < 0) | (offsets >= prod(sizes))
         self._refuse(outside, near, offsets, f"its window of {spelled(sizes)}")
         wanted = found = ~samples.missing(values, self.values.nodata)
-        for (at, axis), step in zip(self.windows.items(), row_major_steps(sizes), strict=True):
+        for (at, axis), step in zip(windows, row_major_steps(sizes), strict=True):
             tap = offsets.astype(np.int64) // step % axis.window
             cells[at] = cells[at] * axis.stride - axis.before + tap
             outside = found & ((cells[at] < 0) | (cells[at] >= axis.size))
@@ -78,23 +79,28 @@ def matched(
     padding: Ints | None,
     note: Note,
 ) -> Pair:
-    """The pair, with the windows that the offsets record, or else those that are given."""
+    """Pair values with offsets, by the windows that these record or else by the given ones."""
     record = read_record(offsets)
     if record is None and read_record(values) is not None:
         raise ValueError(f"{values.name} holds offsets; give the values first, then the offsets")
     if record is None and window is None:
-        raise UsageError(f"{offsets.name} does not record its windows; give -k")
+        raise UsageError(f"{offsets.name} does not record its windows; give `window`")
     if offsets.dtype.kind not in "iu":
         raise ValueError(f"{offsets.name} holds {offsets.dtype}, and offsets are whole numbers")
+    if like is not None:
+        like = views.same_way_up(like, values.grid, only_if_equal=False)
     if values.shape != offsets.shape:
         shapes = f"their shapes are {values.shape} and {offsets.shape}"
-        if values.grid_shape != offsets.grid_shape:
+        if values.grid.shape != offsets.grid.shape:
             raise _mismatch(values, offsets, shapes)
-        values, offsets = bands(values), bands(offsets)  # formats arrange layers differently
+        values, offsets = (
+            views.bands(values, None),
+            views.bands(offsets, None),
+        )  # formats arrange layers differently
         if values.shape != offsets.shape:
             raise _mismatch(values, offsets, shapes)
     if difference := place_difference(
-        offsets.georeferencing, values.georeferencing, values.grid_shape
+        offsets.grid.georeferencing, values.grid.georeferencing, values.grid.shape
     ):
         raise _mismatch(values, offsets, f"the second is on another grid: {difference}")
     if are_of_different_runs(values, offsets):
@@ -113,12 +119,12 @@ def _mismatch(values: Source, offsets: Source, cause: str) -> ValueError:
 
 
 def _planes(values: Source, count: int) -> list[tuple[int, ...]]:
-    """The `count` axes that may have been pooled, the likeliest first. Channels may be last."""
+    """List the choices of `count` axes that may have been pooled, the likeliest first."""
     ndim = len(values.shape)
     last = tuple(range(ndim))[-count:]
-    if count != 2 or values.map_axes or ndim != 3:
-        return [last]
-    return [values.grid_axes, last, (0, 1)]
+    if count == 2 and values.description.map_dims:
+        return [values.description.plane]
+    return [values.description.plane, last, (0, 1)] if (count, ndim) == (2, 3) else [last]
 
 
 def _check_given(record: Record, name: str, **given: Ints | None) -> None:
@@ -140,17 +146,17 @@ def _as_recorded(values: Source, offsets: Source, record: Record, like: Source |
         )
     place = record.georeferencing
     if difference := place_difference(
-        values.georeferencing, place.pooled(*record.windows), lengths
+        values.description.georeferencing, place.pooled(*record.windows), lengths
     ):
         raise _mismatch(values, offsets, f"the first is not on the recorded grid: {difference}")
     if like is not None:
-        difference = place_difference(like.georeferencing, place, size)
-        if like.grid_shape != size:
-            difference = f"its size is {spelled(like.grid_shape)} pixels, not {spelled(size)}"
+        difference = place_difference(like.grid.georeferencing, place, size)
+        if like.grid.shape != size:
+            difference = f"its size is {spelled(like.grid.shape)} pixels, not {spelled(size)}"
         if difference:
             raise ValueError(f"{like.name} is not on the grid of {offsets.name}: {difference}")
-        place = like.georeferencing or place
-    return Pair(values, offsets, dict(zip(fitting[0], record.windows, strict=True)), place)
+        place = like.description.georeferencing if like.description.is_georeferenced else place
+    return Pair(values, offsets, dict(zip(fitting[0], record.windows, strict=True)), place, True)
 
 
 def _as_given(
@@ -159,18 +165,27 @@ def _as_given(
     count = len(window) if is_sequence(window) else min(len(values.shape), 2)
     with bad_usage():
         if not 1 <= count <= len(values.shape):
-            raise ValueError(f"-k has {count} entries, and {values.name} has shape {values.shape}")
+            raise ValueError(
+                f"`window` has {count} entries, and {values.name} has shape {values.shape}"
+            )
         windows, strides = (
             per_axis("window", window, count, 1),
             per_axis("stride", stride, count, 1),
         )
         options = list(zip(windows, strides, per_axis("padding", padding, count, 0), strict=True))
     planes = _planes(values, count)
+    if (
+        like
+        and count == 2
+        and len(like.shape) == len(values.shape)
+        and not values.description.map_dims
+    ):
+        planes.insert(0, like.description.plane)
     if like is None:
         lengths = [values.shape[at] for at in planes[0]]
         sizes = [(n - 1) * s + k - 2 * p for n, (k, s, p) in zip(lengths, options, strict=True)]
     else:
-        sizes = list(like.grid_shape if count == 2 else like.shape[-count:])
+        sizes = list(like.grid.shape if count == 2 else like.shape[-count:])
     for keeps_partial in (True, False) if min(sizes) > 0 and len(sizes) == count else ():
         axes = [
             Axis.padded(size, k, s, 1, (p, p), keeps_partial)
@@ -189,18 +204,18 @@ def _as_given(
 def _georeferencing(
     values: Source, like: Source | None, windows: dict[int, Axis]
 ) -> Georeferencing:
-    """That of `like`, else the one that pooling has turned into that of the values."""
+    """Locate the unpooled grid by `like`, or else by undoing the pooling of the values' grid."""
     if len(windows) != 2:
         return Georeferencing()
-    if like is None or like.georeferencing is None:
-        return (values.georeferencing or Georeferencing()).pooled(*map(_inverse, windows.values()))
-    pooled = like.georeferencing.pooled(*windows.values())
-    if difference := place_difference(values.georeferencing, pooled, values.grid_shape):
+    if like is None or not like.description.is_georeferenced:
+        return values.description.georeferencing.pooled(*map(inverse, windows.values()))
+    pooled = like.description.georeferencing.pooled(*windows.values())
+    if difference := place_difference(values.description.georeferencing, pooled, values.grid.shape):
         raise ValueError(f"{values.name} was not pooled so from {like.name}: {difference}")
-    return like.georeferencing
+    return like.description.georeferencing
 
 
-def _inverse(axis: Axis) -> Axis:
-    """The source's cells as windows, of a fraction of a cell each, over the result."""
+def inverse(axis: Axis) -> Axis:
+    """Express the source's cells as windows over the result, each a fraction of a cell long."""
     cell: Any = 1 / axis.stride
     return Axis(axis.length, axis.size, cell, cell, 1, axis.centre_offset * cell)

@@ -16,28 +16,23 @@ from ..arguments import Ints, whole_numbers
 from ..execute import Job, Run
 from ..formats import points
 from ..formats.registry import open_source
-from ..geometry import Block
-from ..labels.layers import layer_numbers
+from ..geometry import Block, Plan
+from ..paths import Paths, StrPath, path_list
 from ..peaks.query import Query, checked_query
 from ..peaks.ranking import Peaks, floor_of, joined, no_peaks, ranked, shortlisted
 from ..peaks.search import search_block
-from ..reporting import Note, Progress, UsageError, failing_to, ignore
+from ..reporting import Note, Progress, UsageError, bad_usage, failing_to, ignore
 from ..selection.options import BBox, MaskEach, OutsideError, Selection, Values
 from ..selection.regions.centres import goes_round
 from ..sources.samples import has_data
-from ..sources.source import Result, Source, is_complex
-from ..sources.views.bands import bands
-from ..sources.views.values import physical
+from ..sources.source import Source, is_complex
+from ..sources.views import bands, physical
 from ..storage.location import Location
 from ..storage.publishing import Outputs
 from .arguments import (
-    Paths,
-    StrPath,
-    bad_usage,
     input_list,
     is_list,
     notes,
-    path_list,
     preview_output,
 )
 from .batches import attempt_each, report
@@ -102,7 +97,7 @@ def peaks(
     location = None if output is None else Location.parse(path_list([output])[0])
     kind, picture = location and points.kind_of(location), preview_output(preview)
     if preview and len(paths) > 1:
-        raise UsageError(f"--preview draws one input, and {len(paths)} were given")
+        raise UsageError(f"`preview` draws one input, and {len(paths)} were given")
     limit = None if top == "all" else top
     rules: dict[str, Any] = {"min_distance": min_distance, "threshold": threshold, "top": limit}
     rules |= {"flats": flats, "background": background, "guard": guard}
@@ -128,9 +123,9 @@ def peaks(
             )
             whole = stack.enter_context(opening)
             read.extend(whole.files)
-            if band is None and (count := len(layer_numbers(whole))) > 1:
+            if band is None and (count := whole.description.layer_count) > 1:
                 run.note(
-                    f"{whole.name} has {count} bands, and only the first is searched; see --band"
+                    f"{whole.name} has {count} bands, and only the first is searched; see `band`"
                 )
             if kind == "geojson":
                 check_on_earth(whole)
@@ -175,13 +170,15 @@ def peaks(
             sys.stdout.buffer.writelines(points.encoded(table, kind))
     found = sum(each.peaks.found for each in listings)
     if found > len(table) and (threshold is not None or min_contrast is not None):
-        note(f"listed {len(table):,} of the {found:,} peaks that passed; --top all lists them all")
+        note(
+            f"listed {len(table):,} of the {found:,} peaks that passed; `top='all'` lists them all"
+        )
     report(failures, len(paths))
     return with_one_value_type(table, listings)
 
 
 def _has_crs(source: Source) -> bool:
-    return bool(source.georeferencing and source.georeferencing.crs)
+    return bool(source.description.georeferencing.crs)
 
 
 def _band_numbers(band: Ints | str | None) -> list[int] | None:
@@ -196,25 +193,25 @@ def _band_numbers(band: Ints | str | None) -> list[int] | None:
 def _searched(source: Source, numbers: list[int] | None) -> Source:
     """As layers, rows and columns of physical values."""
     layers = bands(source, numbers, keep_axis=True)
-    return physical(layers) if layers.is_scaled or is_complex(layers.dtype) else layers
+    return physical(layers) if layers.description.is_scaled or is_complex(layers.dtype) else layers
 
 
 def _canvas(layers: Source) -> Canvas:
     from .preview.canvas import Canvas
 
-    return Canvas(1, layers.grid_shape, layers.metadata and layers.metadata.palette)
+    return Canvas(1, layers.description)
 
 
 def _drawn(layers: Source, run: Run) -> Canvas:
     canvas = _canvas(layers)
-    job = Job(layers, Result.unchanged(layers).plan, partial(_patch, layers, canvas.shrinking))
+    job = Job(layers, Plan(layers.shape, (), ()), partial(_patch, layers, canvas.shrinking))
     execute.gather(job, lambda _, patch: canvas.add(patch), run._replace(progress=ignore))
     return canvas
 
 
 def _patch(layers: Source, shrinking: Shrinking, x: np.ndarray, block: Block, **_: Any) -> Patch:
     """The maximum of all layers. Halos are drawn twice, which changes nothing."""
-    box, cells = shrinking(layers, block.source, x)
+    box, cells = shrinking(layers.description, block.source, x)
     return (slice(0, 1), *box[1:]), np.fmax.reduce(cells, keepdims=True)
 
 
@@ -234,7 +231,7 @@ class _Shortlist:
 
 def _query(layers: Source, rules: dict[str, Any], note: Note) -> Query:
     rules = rules | {"axes": (1, 2)}
-    if goes_round(layers):
+    if goes_round(layers.grid_of(0)):
         try:
             query = checked_query(layers.shape, **rules, wrap=2)
         except ValueError:  # the rules are sound, so the circle is too short for them
@@ -248,9 +245,11 @@ def _query(layers: Source, rules: dict[str, Any], note: Note) -> Query:
 def _search(layers: Source, rules: dict[str, Any], canvas: Canvas | None, run: Run) -> Peaks:
     parts, tile = [layers], None
     if rules["flats"] == "tops":
-        parts = [bands(layers, [number], keep_axis=True) for number in layer_numbers(layers)]
-        advice, tile = "--flats tops needs the whole band in memory", parts[0].shape
-        limits.check_fits(layers.grid_shape, 2 * layers.dtype.itemsize + _TOPS_BYTES, advice)
+        parts = [
+            bands(layers, [number], keep_axis=True) for number in layers.description.layer_numbers
+        ]
+        advice, tile = "`flats='tops'` needs the whole band in memory", parts[0].shape
+        limits.check_fits(layers.shape[1:], 2 * layers.dtype.itemsize + _TOPS_BYTES, advice)
     query = _query(parts[0], rules, run.note)
     shortlist, are_valid = _Shortlist(layers, query), list[bool]()
 

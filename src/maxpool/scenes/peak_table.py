@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import extras
 from ..labels import dates
-from ..labels.layers import layer_numbers
+from ..labels.description import LON
+from ..labels.georeferencing import Georeferencing
 from ..peaks.ranking import Peaks, joined, ranked
 from ..reporting import Note
 from ..sources.source import Source
@@ -39,15 +39,15 @@ def listing(found: Peaks, whole: Source, places: Sequence[np.ndarray], about: Co
 
 def layer_columns(whole: Source, layers: Source, note: Note) -> Columns:
     """The `band` of each of these `layers`, and its `time` if it is dated."""
-    columns = {"band": np.array(layer_numbers(layers), np.int64)}
+    columns = {"band": np.array(layers.description.layer_numbers, np.int64)}
     try:
-        dated = dates.layer_dates(whole)
+        dated = dates.layer_dates(whole.description, whole.name)
     except ValueError as error:
         note(f"the peaks have no time: {error}")
         return columns
     if dated is not None:
         times = np.array([moment.isoformat() for moment in dated.as_objects()])
-        columns["time"] = times[np.searchsorted(layer_numbers(whole), columns["band"])]
+        columns["time"] = times[np.searchsorted(whole.description.layer_numbers, columns["band"])]
     elif day := dates.date_in_name(whole.name):
         note(f"{layers.name} is dated {day} by its name")
         columns["time"] = np.full(len(columns["band"]), day.isoformat())
@@ -56,7 +56,7 @@ def layer_columns(whole: Source, layers: Source, note: Note) -> Columns:
 
 def check_on_earth(plane: Source) -> None:
     nowhere = np.empty(0, np.int64)
-    if "lon" not in _located(plane, nowhere, nowhere):
+    if "lon" not in _located(plane.grid_of(0).georeferencing, nowhere, nowhere):
         raise ValueError(
             f"GeoJSON needs longitudes and latitudes, and {plane.name} is not georeferenced "
             "on the Earth; write a .csv file"
@@ -66,25 +66,25 @@ def check_on_earth(plane: Source) -> None:
 def _located_by_layer(
     whole: Source, layers: np.ndarray, rows: np.ndarray, cols: np.ndarray
 ) -> Columns:
-    """Each layer may have its own arrays of longitude and latitude."""
-    place, columns = whole.georeferencing, _located(whole, rows, cols)
-    if place and place.lon_lat:
+    """Locate the peaks. Each layer may have its own arrays of longitude and latitude."""
+    columns = _located(whole.grid_of(0).georeferencing, rows, cols)
+    if LON in whole.description.coords and whole.description.coords[LON].dims[2:]:
         for layer in np.unique(layers[layers > 0]).tolist():
-            own = place._replace(lon_lat=partial(place.lon_lat, layer))
             at = layers == layer
-            found = _located(whole._replace(georeferencing=own), rows[at], cols[at])
-            for name, cells in found.items():
+            for name, cells in _located(
+                whole.grid_of(layer).georeferencing, rows[at], cols[at]
+            ).items():
                 columns[name][at] = cells
     return columns
 
 
-def _located(plane: Source, rows: np.ndarray, cols: np.ndarray) -> Columns:
-    if plane.georeferencing is None:
+def _located(place: Georeferencing, rows: np.ndarray, cols: np.ndarray) -> Columns:
+    if place.is_empty:
         return {}
     extras.require("rasterio", "placing peaks on the map")
     from ..selection.locating import locate
 
-    return locate(plane.georeferencing, rows, cols)
+    return locate(place, rows, cols)
 
 
 def merged(listings: Sequence[Listing], top: int | None) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,34 +12,55 @@ import numpy as np
 from .. import execute
 from ..arguments import Ints
 from ..execute import Destination, Job, Run
+from ..formats.interface import Write
 from ..formats.registry import input_format, open_source
-from ..geometry import Block
+from ..geometry import Block, Plan
+from ..labels import operations
+from ..labels.description import Description
+from ..labels.layers import with_layer_names
+from ..paths import Paths, StrPath
 from ..reporting import Note, Progress, UsageError, ignore
 from ..selection.options import BBox, Corner, MaskEach, Seen, Selection, Values
-from ..sources.source import Result, Source, Write
+from ..sources.source import Source
 from ..storage.location import Location
 from . import batches
 from .arguments import (
     Output,
-    Paths,
-    StrPath,
     holds_values,
     input_list,
     notes,
     positions_output,
     preview_output,
 )
-from .offsets import describe
+from .offsets import described_pair
 from .planning import Axes, PoolOptions, Resolution
-from .winners import pool_tile
+from .winners import has_empty_windows, pool_tile
+
+
+class _Wanted(NamedTuple):
+    """What a tile has to give besides its values."""
+
+    coords: bool = False
+    offsets: bool = False
+    preview: bool = False
+    are_coords_a_raster: bool = False  # then the row comes before the column
+    are_offsets_recorded: bool = False  # then they count row by row of the map
 
 
 class _Companions(NamedTuple):
-    """What is written besides the values."""
+    """The outputs that are written besides the values."""
 
     coords: Output | None
     offsets: Output | None
     preview: Output | None
+
+    @property
+    def wanted(self) -> _Wanted:
+        is_raster = bool(self.coords and self.coords.format.is_raster)
+        is_recorded = bool(self.offsets and self.offsets.format.holds.nodata)
+        return _Wanted(
+            bool(self.coords), bool(self.offsets), bool(self.preview), is_raster, is_recorded
+        )
 
 
 def pool(
@@ -87,10 +108,11 @@ def pool(
         min: Keep the smallest value instead.
         band: The bands to pool, counted from 1; by default all.
         bbox: Work only on this box: west, south, east and north, in degrees.
-        mask: A file or several, whose polygons or non-zero cells mark what to skip.
+        mask: A file or several, whose polygons or non-zero cells are skipped.
         mask_each: "OLD=NEW" gives each input a mask of its own: its path, with NEW for OLD.
-        mask_values: Only these values are marks, in `mask_each` if given, else in `mask`.
-        mask_bits: Likewise, only cells with any of these bits, counted from 0.
+        mask_values: Skip only the pixels where the mask has one of these values. This applies to
+            `mask_each` if that is given, and otherwise to `mask`.
+        mask_bits: Likewise, skip only the pixels with any of these bits set, counted from 0.
         nodata: A stored value to skip, in place of the declared one.
         variable: Which array to read, of a file that has several.
         skip_rows: How many lines of a table to ignore.
@@ -105,19 +127,19 @@ def pool(
     options.check()
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     others = _Companions(
-        positions_output("--coords", coords),
-        positions_output("--offsets", offsets),
+        positions_output("coords", coords),
+        positions_output("offsets", offsets),
         preview_output(preview),
     )
     if size is not None and offsets is not None:
-        raise UsageError("the windows of --size differ in size, so they have no --offsets")
+        raise UsageError("the windows of `size` differ in size, so they have no `offsets`")
     if len(paths) > 1 and any(others):
-        raise UsageError("--coords, --offsets and --preview name one file, so they take one input")
+        raise UsageError("`coords`, `offsets` and `preview` name one file, so they take one input")
 
     @contextmanager
     def opened(path: str, note: Note) -> Iterator[Seen]:
         if scheduler is not None and input_format(Location.parse(path)).is_text:
-            raise UsageError("with --scheduler the workers read the input, which cannot be a table")
+            raise UsageError("with `scheduler` the workers read the input, which cannot be a table")
         reading = open_source(
             path,
             note,
@@ -126,7 +148,6 @@ def pool(
             skip_rows=skip_rows,
             bands=band,
             any_size=scheduler is not None,
-            own_axes=axes is not None,
         )
         with reading as whole, selection.applied(whole, path, note) as seen:
             yield seen
@@ -134,11 +155,10 @@ def pool(
     def pool_file(path: str, output: Output, run: Run) -> None:
         with opened(path, run.note) as (whole, corner, unmasked):
             source, plan = options.lay_over(whole, run.note)
-            work = partial(_parts, source, corner, min, [bool(other) for other in others])
+            work = partial(_parts, source.description, corner, min, others.wanted)
             job = Job(source, plan, work, 8 * (1 + len(plan.axes)) if others.coords else 0)
-            values = Result(source, plan, minimum=min)
             again = unmasked and partial(_write_values, unmasked, options, min, run)
-            execute.write(job, _destinations(values, output, others, again), run)
+            execute.write(job, _destinations(source, plan, min, output, others, again), run)
 
     @contextmanager
     def read(path: str, note: Note) -> Iterator[Source]:
@@ -153,47 +173,97 @@ def _write_values(
     whole: Source, options: PoolOptions, minimum: bool, run: Run, write: Write
 ) -> None:
     source, plan = options.lay_over(whole, ignore)
-    job = Job(source, plan, partial(_parts, source, Corner(), minimum, [False] * 3))
+    job = Job(source, plan, partial(_parts, source.description, Corner(), minimum, _Wanted()))
     execute.gather(
         job, lambda tile, parts: write(tile.target, parts[0]), run._replace(progress=ignore)
     )
 
 
 def _destinations(
-    values: Result,
+    source: Source,
+    plan: Plan,
+    minimum: bool,
     output: Output,
     others: _Companions,
     write_unmasked: Callable[[Write], None] | None,
 ) -> list[Destination]:
-    source, plan, _, minimum = values
-    found = []
+    array, pooled_dims = source.description, [source.description.dims[at] for at in plan.axes]
+    if not array.map_dims and len(pooled_dims) == 2 and (len(array.dims) <= 3 or array.has_names):
+        array = array._replace(map_dims=tuple(pooled_dims))
+    values = operations.pooled_by(array, plan)
+    if has_empty_windows(plan) and values.dtype.kind in "biu":
+        values = values.with_missing_cells()
+    dims, result = values.dims, []
     if others.coords:
-        found.append(Destination(*others.coords, values._replace(is_coords=True)))
-    if others.offsets:
-        plane = source.map_axes or plan.axes
-        is_planar = len(plane) == 2 and set(plan.axes) <= set(plane)
-        if others.offsets.format.is_raster and not is_planar:
-            raise UsageError("a GeoTIFF of --offsets is for rows and columns; write a .npy file")
-        source, places = describe(source, plan, minimum, records=is_planar)
-        found.append(Destination(*others.offsets, Result(places, plan)))
+        result.append(
+            Destination(*others.coords, _coords(values, pooled_dims, others.coords), dims)
+        )
     if others.preview:
         from .preview.canvas import preview_format
 
-        found.append(Destination(others.preview.location, preview_format(write_unmasked), values))
-    return [Destination(*output, values._replace(source=source)), *found]
+        drawing = preview_format(write_unmasked, minimum)
+        preview = Destination(others.preview.location, drawing, values, dims, minimum)
+    if others.offsets:
+        is_planar = bool(array.map_dims) and set(pooled_dims) <= set(array.map_dims)
+        if others.offsets.format.is_raster and not is_planar:
+            raise UsageError("a GeoTIFF of `offsets` is for rows and columns; write a .npy file")
+        values, offsets = described_pair(source._replace(description=array), values, plan, minimum)
+        result.append(Destination(*others.offsets, offsets, dims))
+    result += [preview] if others.preview else []
+    return [Destination(*output, values, dims, minimum), *result]
+
+
+def _coords(values: Description, pooled_dims: list[str], output: Output) -> Description:
+    """Describe the winners' positions, which have one more axis, with a place for each pooled one.
+
+    That axis comes first. In a raster it comes last, so that the positions of a band are together.
+    """
+    is_raster, count = output.format.is_raster, len(pooled_dims)
+    array = values.with_other_values("", np.int32 if is_raster else np.int64, -1, {})
+    array = array._replace(name="position", global_attrs={} if is_raster else values.global_attrs)
+    if output.format.is_chunked:  # a Zarr store holds it as a bare array, without a group
+        array = Description(
+            array.dims, array.shape, array.dtype, encoding=array.encoding, nodata=-1
+        )
+    if not is_raster:
+        return array._replace(dims=("axis", *array.dims), shape=(count, *array.shape))
+    words = dict(zip(array.map_dims, ("row", "column"), strict=False))
+    names = [
+        f"band {n} {words.get(dim, 'layer')}"
+        for n in array.layer_numbers
+        for dim in _rows_first(pooled_dims, array)
+    ]
+    array = array.without_coords(*array.layer_coords)
+    array = array._replace(dims=(*array.dims, "axis"), shape=(*array.shape, count))
+    return with_layer_names(array, names)
+
+
+def _rows_first(dims: Sequence[str], array: Description) -> list[str]:
+    """Order pooled dimensions as a raster has them: any of layers, then rows, then columns."""
+    return sorted(dims, key=lambda dim: array.map_dims.index(dim) if dim in array.map_dims else -1)
 
 
 def _parts(
-    source: Source,
+    array: Description,
     corner: Corner,
     minimum: bool,
-    wanted: list[bool],  # of the `_Companions`
+    wanted: _Wanted,
     x: np.ndarray,
     block: Block,
     **engine: Any,
 ) -> list[np.ndarray]:
-    found = pool_tile(source, x, block, minimum, coords=wanted[0], offsets=wanted[1], **engine)
-    if wanted[0] and any(corner):
-        corner.move(found.coords, block.plan.axes, source.plane)
-    parts = zip(wanted, (found.coords, found.offsets, found.values), strict=True)
-    return [found.values, *(cells for is_wanted, cells in parts if is_wanted)]
+    plan = block.plan
+    values, coords, offsets = pool_tile(
+        array, x, block, minimum, coords=wanted.coords, offsets=wanted.offsets, **engine
+    )
+    dims = [array.dims[axis] for axis in plan.axes]
+    order = list(map(dims.index, _rows_first(dims, array)))
+    if wanted.coords and any(corner):
+        corner.move(coords, plan.axes, array.plane)
+    if order != sorted(order):  # the file stores its columns first, or its layers last
+        coords = coords[order] if wanted.are_coords_a_raster else coords
+        if wanted.are_offsets_recorded and set(dims) == set(array.map_dims):
+            width, height = (axis.span for axis in plan.windows)
+            offsets = (offsets % height * width + offsets // height).astype(offsets.dtype)
+    parts = zip(wanted, (coords, offsets, values), strict=False)
+    return [values, *(cells for is_wanted, cells in parts if is_wanted)]

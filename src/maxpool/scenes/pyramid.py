@@ -12,16 +12,18 @@ from typing import Any
 import numpy as np
 
 from .. import execute
-from ..arguments import adaptive_plan
+from ..arguments import adaptive_plan, window_plan
 from ..boxes import Box, within
 from ..execute import Destination, Job, Pyramid, Run
 from ..formats.registry import Format, open_source
 from ..geometry import AnyAxis, Axis, Block, Plan, ceil_div
+from ..labels.description import Description
+from ..paths import Paths, StrPath
 from ..reporting import Note, Progress, ignore
 from ..selection.options import BBox, Selection
-from ..sources.source import LARGEST_INTERLEAVED_PIXEL, Result, Source, common_chunks
+from ..sources.source import LARGEST_INTERLEAVED_PIXEL, Source, common_chunks
 from . import batches
-from .arguments import Output, Paths, StrPath, input_list, notes
+from .arguments import Output, input_list, notes
 from .halving import halved
 from .winners import pool_tile
 
@@ -64,6 +66,9 @@ def overviews(
         with opened(path, run.note) as source:
             if len(source.shape) < 2:
                 raise ValueError(f"{path} has shape {source.shape}; a raster has two or three axes")
+            array = source.description
+            array = array._replace(map_dims=array.plane_dims)
+            source = source._replace(description=array)
             levels = _levels(source)
             if not levels:
                 run.note(
@@ -71,7 +76,7 @@ def overviews(
                 )
             if output.format.is_raster:
                 job = _job(source, levels)
-                destination = Destination(*output, Result.unchanged(source), Pyramid(levels))
+                destination = Destination(*output, array, array.dims, pyramid=Pyramid(levels))
             else:
                 job, destination = halved(source, output, len(levels))
             execute.write(job, [destination], run)
@@ -84,8 +89,8 @@ def overviews(
 
 
 def _levels(source: Source) -> list[Plan]:
-    """GDAL stretches each over the whole extent, so its windows nest only where sizes halve."""
-    axes = sorted(source.plane)
+    """Plan each level from the full one, since GDAL stretches a level over the whole extent."""
+    axes = sorted(source.description.plane)
     levels, shape = [], [source.shape[axis] for axis in axes]
     while max(shape) > _SMALLEST_LEVEL:
         shape = [ceil_div(size, 2) for size in shape]
@@ -94,8 +99,8 @@ def _levels(source: Source) -> list[Plan]:
 
 
 def _job(source: Source, levels: Sequence[Plan]) -> Job:
-    """One pass. A tile makes the windows that end in it, so its halo is the largest, less one."""
-    plan = Result.unchanged(source).plan
+    """Make all levels in one pass. A tile computes the windows that end in it."""
+    plan = window_plan(source.shape, 1, axes=sorted(source.description.plane))
     if levels:
         windows = (Axis(a.size, a.size, a.span, before=a.span - 1) for a in levels[-1].windows)
         plan = plan._replace(windows=tuple(windows))
@@ -103,11 +108,11 @@ def _job(source: Source, levels: Sequence[Plan]) -> Job:
     layers = [1 if axis in plan.axes else size for axis, size in enumerate(source.shape)]
     is_interleaved = prod(layers) * source.dtype.itemsize <= LARGEST_INTERLEAVED_PIXEL
     chunks = common_chunks([source.chunks, tuple(layers)]) if is_interleaved else source.chunks
-    return Job(source._replace(chunks=chunks), plan, partial(_all_levels, source, levels))
+    return Job(source, plan, partial(_all_levels, source.description, levels), chunks=chunks)
 
 
 def _all_levels(
-    source: Source, levels: Sequence[Plan], x: np.ndarray, tile: Block, **engine: Any
+    array: Description, levels: Sequence[Plan], x: np.ndarray, tile: Block, **engine: Any
 ) -> list[tuple[Box, np.ndarray]]:
     parts = [(tile.target, x[within(tile.target, tile.source)])]
     for plan in levels:
@@ -117,11 +122,11 @@ def _all_levels(
             continue
         block = plan.block(target)
         cells = x[within(block.source, tile.source)]
-        parts.append((target, pool_tile(source, cells, block, **engine).values))
+        parts.append((target, pool_tile(array, cells, block, **engine).values))
     return parts
 
 
 def _ending_in(axis: AnyAxis, cells: slice) -> slice:
-    """The windows whose last cell is one of `cells`."""
+    """Return the windows whose last cell is one of `cells`."""
     first_from = partial(bisect_left, range(axis.length), key=lambda i: axis.bounds(i)[1])
     return slice(first_from(cells.start), first_from(cells.stop))

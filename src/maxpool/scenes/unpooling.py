@@ -13,17 +13,18 @@ from .. import execute
 from ..arguments import Ints
 from ..boxes import Box, box_shape
 from ..execute import Destination, Job, Run
-from ..formats.cf import pooled_cf
-from ..formats.metadata import CFMetadata
 from ..formats.registry import open_source
-from ..geometry import Block
-from ..labels import grid_attributes
+from ..geometry import Block, Plan
+from ..labels import grid_attributes, grid_mapping, operations
+from ..labels.coordinates import Coordinate
+from ..labels.description import OFFSET, SCALE, SPACING
+from ..paths import StrPath, path_list
 from ..reporting import Note, Progress, ignore
 from ..sources import samples
-from ..sources.source import Result, Source, Storage
-from .arguments import StrPath, checked_output, notes, path_list
+from ..sources.source import Source
+from .arguments import checked_output, notes
 from .offsets import retagged
-from .pairing import Pair, matched
+from .pairing import Pair, inverse, matched
 
 
 def unpool(
@@ -55,7 +56,7 @@ def unpool(
         variable: Which array of `like` to read, if it has several.
     """
     note = notes(quiet)
-    target = checked_output("OUTPUT", output)
+    target = checked_output("output", output)
     values_path, offsets_path = path_list([values, offsets])
     with ExitStack() as stack:
         maxima = stack.enter_context(open_source(values_path, note, nodata=nodata))
@@ -67,10 +68,10 @@ def unpool(
         if model is not None:
             pair = pair._replace(values=_described_like(model, pair.values, note))
         grid = _unpooled(pair, (*maxima.files, *places.files, *(model.files if model else ())))
-        result = Result.unchanged(grid)
         index_bytes = 16 * (1 + len(grid.shape)) // prod(a.stride for a in pair.windows.values())
-        job = Job(grid, result.plan, _as_read, index_bytes)
-        execute.write(job, [Destination(*target, result)], Run(overwrite, note, progress))
+        job = Job(grid, Plan(grid.shape, (), ()), _as_read, index_bytes)
+        destination = Destination(*target, grid.description, grid.description.dims)
+        execute.write(job, [destination], Run(overwrite, note, progress))
 
 
 def _as_read(x: np.ndarray, block: Block, **_: Any) -> list[np.ndarray]:
@@ -78,76 +79,64 @@ def _as_read(x: np.ndarray, block: Block, **_: Any) -> list[np.ndarray]:
 
 
 def _described_like(model: Source, values: Source, note: Note) -> Source:
-    """A bare array of the model's type is taken to hold its samples, nodata and scale included."""
-    if values.metadata or values.cf or values.dtype != model.dtype:
+    """A bare array of the model's type is taken to hold its samples, with its nodata and scale."""
+    array, known, taken = values.description, model.description, []
+    if array.has_names or array.name or array.dtype != known.dtype:
         return values
-    taken = []
-    if values.nodata is None and model.nodata is not None:
-        values = values._replace(nodata=model.nodata)
-        taken.append(f"nodata value, {model.nodata},")
-    if model.scales_differ:
-        note(f"the bands of {model.name} differ in scale, and the output has none")
-    elif model.is_scaled:
-        values = values._replace(packing=model.packing[:1])
+    if array.nodata is None and known.nodata is not None and known.nodata == known.nodata:
+        array = array._replace(nodata=known.nodata)
+        taken.append(f"nodata value, {known.nodata},")
+    sizes = array.layer_sizes if known.scales_differ() else {}
+    if known.scales_differ() and array.layer_count != known.layer_count:
+        raise ValueError(
+            f"the {known.layer_count} bands of {model.name} differ in scale, "
+            f"and {values.name} has {array.layer_count}"
+        )
+    if known.is_scaled:
+        for name in (SCALE, OFFSET):
+            factors = known.per_layer(name)[: prod(sizes.values())].reshape(tuple(sizes.values()))
+            array = array.with_coords({name: Coordinate.of(tuple(sizes), factors)})
         taken.append("scale")
     if taken:
         note(f"{values.name} is given the {' and the '.join(taken)} of {model.name}")
-    return values
+    return values._replace(description=array)
 
 
 def _unpooled(pair: Pair, files: tuple[str, ...]) -> Source:
-    values = retagged(pair.values, {})
-    sizes = {at: axis.size for at, axis in pair.windows.items()}
-    shape = tuple(sizes.get(at, size) for at, size in enumerate(values.shape))
-    dtype, place = values.dtype, None if pair.georeferencing.is_empty else pair.georeferencing
-    nodata = np.nan if values.nodata is None and dtype.kind not in "biu" else values.nodata
-    # Nearly every cell is missing, so the type is kept if either of its ends is free to mark them.
+    """Return the grid that was pooled. Of the values' coordinates, only the layers' hold for it."""
+    array = retagged(pair.values.description, {})
+    windows = {array.dims[at]: axis for at, axis in pair.windows.items()}
+    mappings = grid_mapping.USUAL_NAME, *grid_mapping.names(array.attrs)
+    coords = {}
+    for name, coordinate in array.coords.items():
+        if windows.keys().isdisjoint(coordinate.dims) and name not in mappings:
+            coords[name] = coordinate
+        elif name.startswith(SPACING):
+            spacing = coordinate.respaced(inverse(windows[coordinate.dims[0]]))
+            coords |= {name: spacing} if spacing else {}
+    dtype = array.dtype
+    # Nearly every cell is missing, so the type is kept if either of its ends is free for nodata.
     ends = (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)) if dtype.kind in "iu" else (255,)
-    kept = values.storage
-    grid = values._replace(
-        shape=shape,
-        read=partial(_read, pair, nodata),
-        chunks=None,
-        fortran=False,
-        sequential=values.sequential or pair.offsets.sequential,
-        files=files,
-        nodata=nodata,
-        masked=nodata is None,
-        read_alpha=None,
-        georeferencing=place,
-        metadata=values.metadata and values.metadata._replace(bands=tuple(values.metadata.layers)),
-        storage=Storage(kept.type_name, True, False, len(shape) > 2, ends, kept.zarr_format),
-    )
-    grid = _without_pooled_grid(grid, pair)
-    if len(sizes) == 2:
-        rows, cols = sizes
-        names = tuple({rows: "y", cols: "x"}.get(at, "band") for at in range(len(shape)))
-        is_unnamed_map = place and not grid.dims and len(shape) <= 3
-        grid = grid._replace(map_axes=(rows, cols), dims=names if is_unnamed_map else grid.dims)
-    return grid._replace(cf=_unpooled_cf(grid, grid.cf)) if grid.cf and grid.cf.dims else grid
-
-
-def _without_pooled_grid(grid: Source, pair: Pair) -> Source:
-    """The values' pixel size, and what else describes their grid, is false of the output."""
-    named = {grid.dims[at]: axis for at, axis in pair.windows.items()} if grid.dims else {}
-    return grid._replace(
-        metadata=grid.metadata and grid.metadata.without_grid(),
-        cf=grid.cf and grid.cf.regridded(grid_attributes.without_grid),
-        microscopy=grid.microscopy and grid.microscopy.unpooled(named),
-    )
-
-
-def _unpooled_cf(grid: Source, pooled: CFMetadata) -> CFMetadata:
-    """The layers' coordinates stay, and those of the grid are made from its georeferencing."""
-    fresh = pooled_cf(Result.unchanged(grid._replace(cf=None)), ignore)
-    kept = {
-        name: coordinate
-        for name, coordinate in pooled.coordinates.items()
-        if coordinate.dims and set(grid.dims[-2:]).isdisjoint(coordinate.dims)
-    }
-    attrs = {key: item for key, item in pooled.attrs.items() if key != "grid_mapping"}
-    attrs |= {key: item for key, item in fresh.attrs.items() if key == "grid_mapping"}
-    return pooled._replace(attrs=attrs, coordinates={**fresh.coordinates, **kept})
+    array = array._replace(
+        shape=tuple(windows[dim].size if dim in windows else n for dim, n in array.sizes.items()),
+        coords=coords,
+        attrs={
+            k: v
+            for k, v in grid_attributes.without_grid(array.attrs).items()
+            if k != "grid_mapping"
+        },
+        global_attrs=grid_attributes.without_grid(array.global_attrs),
+        encoding={**array.encoding, "compressed": True, "fortran": False, "north_up": False},
+        map_dims=tuple(windows) if len(windows) == 2 else array.map_dims,
+        georeferencing=pair.georeferencing,
+        mask="each" if array.nodata is None and dtype.kind in "biu" else "",
+        spare_nodata=ends,
+    ).with_missing_cells()
+    if not pair.georeferencing.is_empty and len(array.dims) <= 3:
+        array = operations.with_named_dims(array)
+    is_sequential = pair.values.sequential or pair.offsets.sequential
+    read = partial(_read, pair, array.nodata)
+    return Source(pair.values.name, array, read, sequential=is_sequential, files=files)
 
 
 def _read(pair: Pair, nodata: float | None, box: Box) -> np.ndarray:

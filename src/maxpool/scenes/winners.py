@@ -10,19 +10,25 @@ from ..engine import dispatch
 from ..engine.bounds import offsets_of
 from ..engine.call import Call, Positions
 from ..geometry import Block, Plan
+from ..labels.description import SCALE, Description
 from ..maxima import unravel, whole_indices
 from ..sources.samples import fill_value, physical
-from ..sources.source import Source, has_empty_windows, is_complex
+from ..sources.source import is_complex
 
 
 class Winners(NamedTuple):
     values: np.ndarray  # samples, as stored
     coords: Any  # in the whole source, one array for each pooled axis; None unless asked for
-    offsets: Any  # likewise
+    offsets: Any  # the places in the windows; None unless asked for
+
+
+def has_empty_windows(plan: Plan) -> bool:
+    """Return True if some window lies wholly in the padding."""
+    return any(axis.occupied() != slice(0, axis.length) for axis in plan.windows)
 
 
 def pool_tile(
-    source: Source,
+    array: Description,
     x: np.ndarray,
     block: Block,
     minimum: bool = False,
@@ -31,38 +37,34 @@ def pool_tile(
     offsets: bool = False,
     **engine: Any,
 ) -> Winners:
-    """`x` is the block's part of `source`. `engine` holds more of the `Call`, such as `threads`."""
+    """Pool `x`, the block's cells of `array`. `engine` has more fields of the `Call`."""
     plan = block.plan
-    is_in_order = not is_complex(x.dtype) and min(source.packing).scale >= 0
+    is_in_order = not is_complex(x.dtype) and array.coord(SCALE).values.min() >= 0
     positions: Positions = "indices" if coords or not is_in_order else "offsets" if offsets else ""
-    options: dict[str, Any] = {
-        "extreme": "min" if minimum else "max",
-        "positions": positions,
-        **engine,
-    }
-    found: Any
+    options: dict[str, Any] = {"extreme": "min" if minimum else "max", "positions": positions}
+    places: Any
     if is_in_order:
-        if source.nodata is None and has_empty_windows(plan):
-            x = np.ma.asarray(x)  # or empty windows would pass for ones of the worst integer
-        nodata = np.nan if source.nodata is None else source.nodata
-        values, found = dispatch.run(x, Call.of(x, plan, nodata=nodata, **options))
+        if array.nodata is None and has_empty_windows(plan):
+            x = np.ma.asarray(x)  # or an empty window would seem to hold the lowest integer
+        nodata = np.nan if array.nodata is None else array.nodata
+        values, places = dispatch.run(x, Call.of(x, plan, nodata=nodata, **options, **engine))
     else:
-        ranks = physical(source, block.source, x)
-        _, found = dispatch.run(ranks, Call.of(ranks, plan, nodata=np.nan, **options))
-        values = _samples_at(found, x, plan, fill_value(x.dtype, source.nodata, minimum))
+        ranks = physical(array, block.source, x)
+        _, places = dispatch.run(ranks, Call.of(ranks, plan, nodata=np.nan, **options, **engine))
+        values = _samples_at(places, x, plan, fill_value(x.dtype, array.nodata, minimum))
     if positions != "indices":
-        return Winners(values, None, found)
-    where = (
-        np.stack(unravel(whole_indices(found, block), block.whole_pooled_shape)) if coords else None
-    )
-    return Winners(values, where, offsets_of(found, plan) if offsets else None)
+        return Winners(values, None, places)
+    where = None
+    if coords:
+        where = np.stack(unravel(whole_indices(places, block), block.whole_pooled_shape))
+    return Winners(values, where, offsets_of(places, plan) if offsets else None)
 
 
 def _samples_at(indices: np.ndarray, x: np.ndarray, plan: Plan, fill: Any) -> np.ndarray:
-    found = indices >= 0
-    where = list(np.nonzero(found))
-    for axis, positions in zip(plan.axes, unravel(indices[found], plan.pooled_shape), strict=True):
+    has_winner = indices >= 0
+    where, places = list(np.nonzero(has_winner)), unravel(indices[has_winner], plan.pooled_shape)
+    for axis, positions in zip(plan.axes, places, strict=True):
         where[axis] = positions
     values = np.full(indices.shape, fill, x.dtype)
-    values[found] = np.asarray(x)[tuple(where)]
-    return np.ma.MaskedArray(values, ~found)
+    values[has_winner] = np.asarray(x)[tuple(where)]
+    return np.ma.MaskedArray(values, ~has_winner)

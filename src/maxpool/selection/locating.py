@@ -13,7 +13,7 @@ from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
 
 from ..formats.rasters import gdal
-from ..formats.rasters.metadata import control_points
+from ..formats.rasters.profile import control_points
 from ..labels.georeferencing import WGS84, ControlPoint, Georeferencing
 
 

@@ -6,48 +6,49 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .. import dtypes
-from ..boxes import Box, box_shape
+from ..boxes import Box, Read, box_shape
 from ..formats.registry import open_source
 from ..labels.alignment import grid_difference
-from ..labels.layers import layer_axes, layer_numbers
+from ..labels.description import Description, unnamed_dims
 from ..reporting import FileError, Note
+from ..sources import views
 from ..sources.chunks import SharedChunks
 from ..sources.samples import fill_value
-from ..sources.source import Read, Source, common_chunks
-from ..sources.views.bands import bands
+from ..sources.source import Source, common_chunks
 
 if TYPE_CHECKING:
     from ..formats.vectors import Vectors
 
 
 class Marks(NamedTuple):
-    """Which cells of a raster are marks: those of these values or bits, by default all but 0."""
+    """A raster mask hides its cells that have these values or bits, by default all but 0."""
 
     values: tuple[float, ...] = ()
     bits: tuple[int, ...] = ()
 
     def of(self, mask: Source, note: Note) -> Source:
-        """`mask` as bools."""
+        """Return `mask` as bools, which are true for the cells to hide."""
         dtype, name = mask.dtype, f"the mask {mask.name} holds {mask.dtype}"
         if self.bits and dtype.kind not in "biu":
-            raise ValueError(f"--mask-bits needs whole numbers, and {name}; use --mask-values")
+            raise ValueError(f"`mask_bits` needs whole numbers, and {name}; use `mask_values`")
         if self.bits and max(self.bits) >= 8 * dtype.itemsize:
             raise ValueError(f"{name}, which has no bit {max(self.bits)}; they count from 0")
         held = {value: _as_stored(dtype, value) for value in self.values}
         if lacking := ", ".join(str(value) for value, stored in held.items() if stored is None):
             if not self.bits and all(stored is None for stored in held.values()):
-                raise ValueError(f"{name}, so no cell can be {lacking}; check --mask-values")
+                raise ValueError(f"{name}, so no cell can be {lacking}; check `mask_values`")
             note(f"{name}, so no cell can be {lacking}")
         values = [stored for stored in held.values() if stored is not None]
         bits = np.array(sum({1 << bit for bit in self.bits}), np.uint64)
         bits = bits.astype(dtype if dtype.kind in "iu" else np.uint8)
         read = partial(_read_chosen, values, bits) if any(self) else _read_non_zero
-        return mask._replace(read=partial(read, mask.read), dtype=np.dtype(bool))
+        bools = mask.description.with_other_values("", bool, None, {})
+        return mask._replace(description=bools, read=partial(read, mask.read))
 
 
 def _as_stored(dtype: np.dtype, value: float) -> np.generic | None:
@@ -70,20 +71,25 @@ def _read_chosen(values: list[np.generic], bits: np.ndarray, read: Read, box: Bo
 
 
 def under_raster(source: Source, name: str, marks: Marks, note: Note, cleanup: ExitStack) -> Source:
-    """The file `name` has one layer, or one for each of the source's."""
+    """Hide cells by the raster `name`, which has one layer, or one for each of the source's."""
     try:
         mask = marks.of(cleanup.enter_context(open_source(name, note)), note)
-    except FileError as error:  # --variable applies to the input, not the mask
+    except FileError as error:  # `variable` applies to the input, not to the mask
         advice = "choose as in NETCDF:FILE:NAME, or save in a file of its own, one"
-        raise FileError(str(error).replace("choose with --variable", advice)) from None
-    name = f"the mask {mask.name}"
-    if difference := grid_difference(mask, source):
+        raise FileError(str(error).replace("choose with `variable`", advice)) from None
+    name, array, plane = f"the mask {mask.name}", source.description, mask.description.plane_dims
+    is_map = mask.description.is_georeferenced
+    if not is_map and array.encoding.get("columns_first"):  # it lies on the cells as stored
+        plane = tuple(dim for dim in mask.description.dims if dim in plane)[::-1]
+    if len(array.plane) == 2:
+        mask = views.same_way_up(views.with_plane_last(mask, plane), source.grid)
+    if difference := grid_difference(mask.grid, source.grid):
         mismatch = f"{name} is not on the grid of {source.name}"
-        if not (mask.is_georeferenced and source.is_georeferenced):
+        if not (is_map and array.is_georeferenced):
             raise ValueError(f"{mismatch}: {difference}, and only maps can be resampled")
         mask = _resampled(mask, source, cleanup)
         note(f"{mismatch} ({difference}), so it is sampled at each pixel's centre")
-    elif mask.is_georeferenced != source.is_georeferenced:
+    elif is_map != array.is_georeferenced:
         note(f"only one of {name} and {source.name} is georeferenced; they are matched by size")
     return _hidden_by(source, *_fitted(mask, source), cleanup)
 
@@ -91,81 +97,82 @@ def under_raster(source: Source, name: str, marks: Marks, note: Note, cleanup: E
 def under_polygons(source: Source, name: str, vectors: Vectors, cleanup: ExitStack) -> Source:
     from .regions.polygons import polygon_marks
 
+    array = source.description
     for layer in vectors.layers:
-        read = polygon_marks(layer, source, f"the mask {name}")
-        mask = Source(name, source.grid_shape, np.dtype(bool), read, files=vectors.files)
-        source = _hidden_by(source, mask, source.grid_axes, cleanup)
+        read = polygon_marks(layer, source.grid, f"the mask {name}")
+        mask = Source(name, _bools(array.plane_shape), read, files=vectors.files)
+        source = _hidden_by(source, mask, array.plane, cleanup)
     return source
 
 
+def _bools(shape: tuple[int, ...]) -> Description:
+    dims = unnamed_dims(len(shape))
+    return Description(dims, shape, np.dtype(bool), map_dims=dims[-2:])
+
+
 def _resampled(mask: Source, source: Source, cleanup: ExitStack) -> Source:
-    """The layers of `mask`, on the rows and columns of `source`."""
+    """Return the layers of `mask` on the rows and columns of `source`."""
     from .regions.rasters import sampled_marks
 
-    reads = sampled_marks([bands(mask, [n]) for n in layer_numbers(mask)], source, cleanup)
-    layers = tuple(mask.shape[axis] for axis in layer_axes(len(mask.shape), mask.plane))
-    return Source(
-        mask.name,
-        (*layers, *source.grid_shape),
-        mask.dtype,
-        partial(_read_layers, reads, np.arange(len(reads)).reshape(layers)),
-        sequential=mask.sequential,
-        files=mask.files,
-        map_axes=(len(layers), len(layers) + 1),
-    )
+    layers = [views.bands(mask, [number]) for number in mask.description.layer_numbers]
+    read = partial(_read_layers, sampled_marks(layers, source.grid, cleanup))
+    array = _bools((len(layers), *source.description.plane_shape))
+    return mask._replace(description=array, read=read, chunks=None)
 
 
-def _read_layers(reads: list[Read], numbers: np.ndarray, box: Box) -> np.ndarray:
-    layers = [reads[number](box[-2:]) for number in numbers[box[:-2]].flat]
-    return (np.stack(layers) if layers[1:] else layers[0]).reshape(box_shape(box))
+def _read_layers(reads: list[Read], box: Box) -> np.ndarray:
+    layers = [read(box[1:]) for read in reads[box[0]]]
+    return np.stack(layers) if layers[1:] else layers[0][None]
 
 
 def _fitted(mask: Source, source: Source) -> tuple[Source, Sequence[int]]:
-    """The mask, and which axes of the source it has."""
-    plane = source.grid_axes
-    if mask.shape == source.shape and mask.grid_axes == plane:
-        return mask, range(len(source.shape))
-    count, others = len(layer_numbers(mask)), layer_axes(len(source.shape), plane)
-    if count == 1:
-        return bands(mask), plane
-    if others and count == source.shape[others[0]]:
-        return bands(mask), (others[0], *plane)
+    """Lay out the mask's layers along some axes of the source, and return those axes too."""
+    array, count = source.description, mask.description.layer_count
+    if len(array.plane) < 2:
+        return mask, array.plane
+    sizes = list(array.layer_sizes.items())
+    for dims in map(dict, ([], sizes, sizes[:1])):
+        if prod(dims.values()) == count:
+            layers = np.arange(count).reshape(tuple(dims.values()))
+            axes = [*map(array.dims.index, dims), *array.plane]
+            return views.selected(mask, layers, [f"axis/mask{axis}" for axis in axes[:-2]]), axes
     raise ValueError(
         f"the mask {mask.name} has {count} bands; "
         f"give one band, or one for each layer of {source.name}"
     )
 
 
-def _hidden_by(whole: Source, mask: Source, axes: Sequence[int], cleanup: ExitStack) -> Source:
-    """`mask` has the given `axes` of `whole`, and is made only once for all of the others."""
-    repeats = prod(whole.shape) // prod(mask.shape)
-    marks = SharedChunks(mask.read, mask.shape, [1] * len(axes), repeats)
-    theirs = dict(zip(axes, mask.chunks or (), strict=False))
-    spread = tuple(theirs.get(axis, 1) for axis in range(len(whole.shape)))
-    view = whole._replace(
-        chunks=common_chunks([whole.chunks, spread]),
-        sequential=whole.sequential or mask.sequential,
-        files=(*whole.files, *mask.files),
+def _hidden_by(source: Source, mask: Source, axes: Sequence[int], cleanup: ExitStack) -> Source:
+    """The mask has the given `axes` of the source, and is read only once for all of the others."""
+    repeats = prod(source.shape) // prod(mask.shape)
+    marks = cleanup.enter_context(
+        closing(SharedChunks(mask.read, mask.shape, [1] * len(axes), repeats))
     )
-    if whole.nodata is None and whole.dtype.kind not in "biu":
-        view = view._replace(nodata=np.nan)
-    elif whole.nodata is None:
-        differ = whole.storage.masks_differ or len(axes) > 2
-        view = view._replace(masked=True, storage=whole.storage._replace(masks_differ=differ))
-    read = partial(_read_hidden, view, axes, cleanup.enter_context(closing(marks)))
-    return view._replace(read=read)
+    theirs = dict(zip(axes, mask.chunks or (), strict=False))
+    spread = tuple(theirs.get(axis, 1) for axis in range(len(source.shape)))
+    array = source.description.with_missing_cells()
+    if array.mask and len(axes) > 2:
+        array = array._replace(mask="each")
+    return source._replace(
+        description=array,
+        read=partial(_read_hidden, source.read, array.dtype, array.nodata, axes, marks),
+        chunks=common_chunks([source.chunks, spread]),
+        sequential=source.sequential or mask.sequential,
+        files=(*source.files, *mask.files),
+    )
 
 
-def _read_hidden(whole: Source, axes: Sequence[int], marks: SharedChunks, box: Box) -> np.ndarray:
+def _read_hidden(
+    read: Read, dtype: np.dtype, nodata: Any, axes: Sequence[int], marks: SharedChunks, box: Box
+) -> np.ndarray:
     shape, area = box_shape(box), tuple(box[axis] for axis in axes)
     hidden = marks(area, prod(shape) // prod(box_shape(area)))
     if not hidden.any():
-        return whole.read(box)
-    with np.errstate(over="ignore"):
-        fill = np.array(fill_value(whole.dtype, whole.nodata)).astype(whole.dtype)
-    x = np.full(shape, fill) if hidden.all() else whole.read(box)  # such as a tile inland
-    hidden = hidden.transpose(np.argsort(axes))
-    hidden = np.broadcast_to(np.expand_dims(hidden, layer_axes(x.ndim, axes)), shape)
-    if whole.masked:
+        return read(box)
+    fill = np.array(fill_value(dtype, nodata), dtype)
+    x = np.full(shape, fill) if hidden.all() else read(box)  # a tile inland need not be decoded
+    others = [axis for axis in range(len(box)) if axis not in axes]
+    hidden = np.broadcast_to(np.expand_dims(hidden.transpose(np.argsort(axes)), others), shape)
+    if nodata is None or dtypes.is_masked(x):
         return np.ma.MaskedArray(x, hidden | np.ma.getmask(x))
     return np.where(hidden, fill, x)

@@ -1,4 +1,4 @@
-"""Which cells of an input a job sees: those in the box, less those that a mask marks."""
+"""A job sees the cells of an input that lie in the box, except those that a mask hides."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ import numpy as np
 
 from .. import dtypes
 from ..arguments import Ints, is_sequence, whole_numbers
+from ..boxes import Box
 from ..formats.registry import local_file
 from ..formats.vectors import Vectors, is_vector, read_polygons, sister_names
-from ..reporting import Note
-from ..scenes.arguments import Paths, bad_usage, path_list
+from ..paths import Paths, path_list
+from ..reporting import Note, bad_usage
+from ..sources import views
 from ..sources.source import Source
-from ..sources.views.crops import cropped
 from ..storage.location import Location
 from ..urls import redacted, whole
 from .masks import Marks, under_polygons, under_raster
+from .regions.centres import full_turn
 from .regions.degrees import DegreeBox
 
 BBox = Sequence[float] | str
@@ -40,11 +42,11 @@ class Corner(NamedTuple):
     width: int = 0
 
     def counted(self, rows: Any, cols: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Places in the block as places in the whole input."""
+        """Turn rows and columns of the block into those of the whole input."""
         return rows + self.row, (cols + self.col) % self.width if self.col else cols
 
     def move(self, coords: np.ndarray, axes: Sequence[int], plane: Sequence[int]) -> None:
-        """The same in place, for `coords` along these `axes`. A place of -1 stays."""
+        """Do the same in place, for `coords` along these `axes`. A position of -1 stays."""
         along = dict(zip(axes, coords, strict=True))
         moved = self.counted(*(along.get(axis, 0) for axis in plane))
         for axis, places in zip(plane, moved, strict=True):
@@ -55,7 +57,7 @@ class Corner(NamedTuple):
 class Seen(NamedTuple):
     source: Source
     corner: Corner
-    unmasked: Source | None  # the same block, if there are masks
+    unmasked: Source | None  # the same block without its masks, if there are any
 
 
 class Selection(NamedTuple):
@@ -74,37 +76,37 @@ class Selection(NamedTuple):
         mask_values: Values | None = None,
         mask_bits: Ints | None = None,
     ) -> Selection:
-        """From a job's arguments, checked."""
+        """Check a job's arguments, and make their selection."""
         with bad_usage():
             given = [mask] if isinstance(mask, str | os.PathLike) else list(mask or ())
             masks = list(dict.fromkeys(path_list(given))) if given else []
             bits = () if mask_bits is None else tuple(whole_numbers("mask_bits", mask_bits, 0))
             values = () if mask_values is None else _numbers("mask_values", mask_values)
             if (mask_bits is not None and not bits) or (mask_values is not None and not values):
-                raise ValueError("--mask-values and --mask-bits need at least one number")
+                raise ValueError("`mask_values` and `mask_bits` need at least one number")
             each = None if mask_each is None else _replacement(mask_each)
             if (values or bits) and not each and all(is_vector(Location.parse(m)) for m in masks):
                 raise ValueError(
-                    "--mask-values and --mask-bits need --mask-each or a raster --mask"
+                    "`mask_values` and `mask_bits` need `mask_each` or a raster as `mask`"
                 )
             return cls(None if bbox is None else _box(bbox), masks, each, Marks(values, bits), {})
 
     @property
-    def own(self) -> Selection:
-        """Only what differs from input to input, for those that are then stacked."""
+    def of_each_input(self) -> Selection:
+        """The part that differs from input to input, which is applied before they are joined."""
         return self._replace(bbox=None, masks=(), marks=self.marks if self.each else Marks())
 
     @property
     def shared(self) -> Selection:
-        """The rest, for their stack."""
+        """The rest of the selection, which is applied once to the joined inputs."""
         return self._replace(each=None, marks=Marks() if self.each else self.marks)
 
     @contextmanager
     def applied(self, source: Source, path: str, note: Note) -> Iterator[Seen]:
-        """What is seen of `source`, which was opened from `path`."""
-        block = self.bbox and self.bbox.block_of(source, note)
+        """Apply the box and the masks to `source`, which was opened from `path`."""
+        block = self.bbox and self.bbox.block_of(source.grid, note)
         if self.bbox and not block:
-            raise OutsideError(f"--bbox {self.bbox} holds the centre of no pixel of {source.name}")
+            raise OutsideError(f"`bbox` {self.bbox} holds the centre of no pixel of {source.name}")
         with ExitStack() as cleanup:
             unmasked = source if self.masks or self.each else None
             for name, marks, read in self._masks_of(path):
@@ -114,8 +116,8 @@ class Selection(NamedTuple):
                 else:
                     source = under_raster(source, name, marks, note, cleanup)
             if block:
-                corner = Corner(block[0].start, block[1].start, source.grid_shape[1])
-                yield Seen(cropped(source, block), corner, unmasked and cropped(unmasked, block))
+                corner = Corner(block[0].start, block[1].start, source.description.plane_shape[1])
+                yield Seen(_cropped(source, block), corner, unmasked and _cropped(unmasked, block))
             else:
                 yield Seen(source, Corner(), unmasked)
 
@@ -125,11 +127,23 @@ class Selection(NamedTuple):
             before, found, after = _around_last(path, self.each[0])
             if not found:
                 name = Location.parse(path).name
-                raise ValueError(f"--mask-each finds no {self.each[0]!r} to replace in {name}")
+                raise ValueError(f"`mask_each` finds no {self.each[0]!r} to replace in {name}")
             own = redacted(before + self.each[1] + after)
             if any(self.marks) and is_vector(location := Location.parse(own)):
                 raise ValueError(f"the mask {location.name} has polygons, and no values or bits")
             yield own, self.marks, {}
+
+
+def _cropped(source: Source, block: Box) -> Source:
+    """Columns that go round the Earth may run on past the last, to the first again."""
+    array, turn = source.description, None
+    rows, cols = (range(side.start, side.stop) for side in block)
+    if cols.stop > (width := array.plane_shape[1]):
+        turn = full_turn(array.georeferencing.crs)
+        first = array.georeferencing.xy(np.array([0]), np.array([cols.start]))
+        if first and turn and first[0][0] >= turn / 2:  # then -10 to 10 is better than 350 to 370
+            cols = range(cols.start - width, cols.stop - width)
+    return views.cropped(source, rows, cols, turn)
 
 
 def _polygons(name: str, note: Note) -> Vectors:
@@ -138,7 +152,7 @@ def _polygons(name: str, note: Note) -> Vectors:
 
 
 def _around_last(path: str, old: str) -> tuple[str, str, str]:
-    """As `rpartition`. A URL's query is not searched, and stays."""
+    """Split a path as `rpartition` does. A URL's query is not searched, and stays at the end."""
     start, mark, query = whole(path).partition("?") if whole(path) is not path else (path, "", "")
     before, found, after = start.rpartition(old)
     return before, found, after + mark + query
@@ -152,12 +166,12 @@ def _numbers(name: str, given: Any) -> tuple[float, ...]:
 def _replacement(given: MaskEach) -> tuple[str, str]:
     parts = given.split("=", 1) if isinstance(given, str) else list(map(os.fsdecode, given))
     if len(parts) != 2 or not parts[0] or parts[0] == parts[1]:
-        raise ValueError(f"--mask-each is {given!r}; give OLD=NEW, such as B04=SCL")
+        raise ValueError(f"`mask_each` is {given!r}; give OLD=NEW, such as B04=SCL")
     return parts[0], parts[1]
 
 
 def _box(given: BBox) -> DegreeBox:
-    advice = f"--bbox is {given}; give west,south,east,north in degrees"
+    advice = f"`bbox` is {given}; give west,south,east,north in degrees"
     try:
         box = DegreeBox(
             *map(float, given.replace("−", "-").split(",") if isinstance(given, str) else given)

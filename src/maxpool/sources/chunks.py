@@ -12,8 +12,7 @@ from math import prod
 
 import numpy as np
 
-from ..boxes import Box, assembled, box_shape, overlap, within
-from .source import Read
+from ..boxes import Box, Read, assembled, box_shape, overlap, within
 
 # For all sources together. Beyond it the oldest chunks go, and are decoded again if need be. No
 # tile is smaller than a chunk, so that happens at most twice along each axis.

@@ -8,17 +8,18 @@ import numpy as np
 
 from .. import dtypes
 from ..boxes import Box
-from .source import Source, is_complex
+from ..labels.description import OFFSET, SCALE, Description
+from .source import is_complex
 
 
 def magnitudes(x: np.ndarray) -> np.ndarray:
-    """The plain data of `x`; for complex samples, their magnitudes."""
+    """Return the plain data of `x`, or for complex samples their magnitudes."""
     data = np.asarray(x)
     return np.hypot(data.real, data.imag, dtype=np.float64) if is_complex(x.dtype) else data
 
 
 def missing(x: np.ndarray, nodata: Any) -> np.ndarray:
-    """Which cells are masked, NaN or `nodata`."""
+    """Return True for each cell that is masked, NaN or `nodata`."""
     data = np.asarray(x)
     absent = data != data
     if nodata is not None:
@@ -31,26 +32,31 @@ def missing(x: np.ndarray, nodata: Any) -> np.ndarray:
 
 
 def has_data(x: np.ndarray, nodata: Any) -> bool:
-    """Whether any cell is valid. Mostly the first row tells."""
+    """Return True if any cell is valid. The first row is usually enough to tell."""
     return not (missing(x[(0,) * (x.ndim - 1)], nodata).all() and missing(x, nodata).all())
 
 
 def fill_value(dtype: np.dtype, nodata: Any, minimum: bool = False) -> Any:
-    """What a cell without data holds: `nodata`, else NaN, else the integer that beats no other."""
-    if nodata is not None:
-        return nodata
-    worst = dtypes.highest if minimum else dtypes.lowest
-    return worst(dtype) if dtype.kind in "biu" else np.nan
+    """Return what a missing cell holds: `nodata`, else NaN, else the integer that never wins."""
+    if nodata is None and dtype.kind in "biu":
+        return (dtypes.highest if minimum else dtypes.lowest)(dtype)
+    with np.errstate(over="ignore"):
+        return np.array(np.nan if nodata is None else nodata).astype(dtype)[()]
 
 
-def physical(source: Source, box: Box, x: np.ndarray) -> np.ndarray:
-    """The values that the samples `x` stand for, as float64, with NaN for missing ones."""
+def all_missing(shape: tuple[int, ...], array: Description, minimum: bool = False) -> np.ndarray:
+    """Return cells for `array` that are all missing. Integers without nodata are masked."""
+    cells = np.full(shape, fill_value(array.dtype, array.nodata, minimum), array.dtype)
+    needs_mask = array.nodata is None and array.dtype.kind in "biu"
+    return np.ma.MaskedArray(cells, np.ones(shape, bool)) if needs_mask else cells
+
+
+def physical(array: Description, box: Box, x: np.ndarray) -> np.ndarray:
+    """Return the values that the samples of a box stand for, as float64 with NaN for missing."""
     values = magnitudes(x).astype(np.float64)
-    if source.is_scaled:
-        packing = source.packing[box[-3]] if source.scales_differ else source.packing[:1]
-        scales, offsets = np.transpose(packing).reshape(2, -1, *[1] * min(x.ndim - 1, 2))
-        with np.errstate(invalid="ignore", over="ignore"):
-            values *= scales
-            values += offsets
-    values[missing(x, source.nodata)] = np.nan
+    with np.errstate(invalid="ignore", over="ignore"):
+        for name, apply in ((SCALE, np.multiply), (OFFSET, np.add)):
+            if name in array.coords:
+                apply(values, array.coords[name].broadcast(array.sizes).read(box), out=values)
+    values[missing(x, array.nodata)] = np.nan
     return values

@@ -6,50 +6,17 @@ import posixpath
 import re
 from collections.abc import Iterator
 from itertools import combinations
-from typing import NamedTuple
 
-import numpy as np
-
-from ...boxes import Box
-from ...labels import units
 from ...labels.attributes import NotUnderstood, text
 from ...labels.axes import geographic_direction
-from .variables import Container, Variable, read_coordinate
+from .variables import Container, Variable
 
 _GEOLOCATION_GROUP = re.compile("navigation.*|geolocation.*", re.IGNORECASE)  # beside the data's
 _USUAL_NAME = re.compile("x?l(at|on)", re.IGNORECASE)
 
 
-class Swath(NamedTuple):
-    """Reads the longitudes and latitudes of a layer's cells, in degrees, as rows and columns."""
-
-    file: str
-    arrays: dict[str, Variable]  # the longitudes, then the latitudes, by name
-    sizes: dict[str, int]  # of the data's dimensions
-    plane: tuple[str, ...]
-    turned: str | None  # a dimension that is seen the other way round
-
-    def __call__(self, layer: int = 0, area: Box = ()) -> tuple[np.ndarray, ...]:
-        layers = {dim: size for dim, size in self.sizes.items() if dim not in self.plane}
-        places = np.unravel_index(layer, tuple(layers.values())) if layers else ()
-        sides = {dim: slice(0, size) for dim, size in self.sizes.items()}
-        sides |= {dim: slice(int(at), int(at) + 1) for dim, at in zip(layers, places, strict=True)}
-        sides |= dict(zip(self.plane, area, strict=False))
-        if self.turned:
-            side, size = sides[self.turned], self.sizes[self.turned]
-            sides[self.turned] = slice(size - side.stop, size - side.start)
-        return tuple(self._read(name, array, sides) for name, array in self.arrays.items())
-
-    def _read(self, name: str, array: Variable, sides: dict[str, slice]) -> np.ndarray:
-        x = read_coordinate(self.file, name, array, tuple(sides[dim] for dim in array.dims))
-        x = np.flip(x, array.dims.index(self.turned)) if self.turned in array.dims else x
-        x = np.moveaxis(x, [array.dims.index(dim) for dim in self.plane], (-2, -1))
-        x, size = x.reshape(x.shape[-2:]), units.in_degrees(array.attrs)
-        return x if size == 1 else x * np.float64(size)
-
-
 def attached(container: Container, path: str) -> Container:
-    """With `lon_lat` set for the variable at `path`, and the same dimensions for all three.
+    """Set `lon_lat` of the variable at `path`, and give all three the same dimensions.
 
     Raises `NotUnderstood` if there are such arrays, but none that clearly belong to the variable.
     """
@@ -77,7 +44,7 @@ def _direction(container: Container, path: str) -> str | None:
 
 
 def _candidates(container: Container, path: str) -> Iterator[tuple[bool, list[str]]]:
-    """The arrays that the variable names, then those in each group from its own up to the root."""
+    """Yield the arrays that the variable names, then those of each group up to the root."""
     yield True, container.named_by(path)
     group = posixpath.dirname(path)
     while True:
@@ -95,7 +62,7 @@ def _candidates(container: Container, path: str) -> Iterator[tuple[bool, list[st
 
 
 def _axes(variable: Variable, other: Variable, is_named: bool) -> dict[int, int]:
-    """For each axis of `other`, that of `variable`: by name, else by length. Empty if unclear.
+    """Match the axes of `other` to those of `variable`, by name or else by length, if they fit.
 
     An axis of one cell that `variable` lacks is left out.
     """
@@ -121,7 +88,7 @@ def _axes(variable: Variable, other: Variable, is_named: bool) -> dict[int, int]
 
 
 def _best(container: Container, paths: list[str]) -> str | None:
-    """An axis comes first, then more dimensions, a standard name, and the plainest name."""
+    """Prefer an axis, then more dimensions, then a standard name, and then the plainest name."""
 
     def rank(path: str) -> tuple[int, ...]:
         name, found = posixpath.basename(path), container.variables[path]

@@ -1,50 +1,53 @@
-"""One variable of a container as a source, with what CF says that it means."""
+"""Turn one variable of a container into a source, described as CF says. `cf` turns it back."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ... import dtypes
-from ...boxes import Box, whole_box
-from ...labels import coordinates, missing, packing
-from ...labels.attributes import Attributes, NotUnderstood, number
-from ...labels.layers import layer_numbers
+from ...boxes import Box, Read
+from ...labels import coordinates, dates, missing, packing
+from ...labels.attributes import Attributes, NotUnderstood, number, numbers, text
+from ...labels.coordinates import Coordinate
+from ...labels.description import (
+    BOUNDS,
+    BOUNDS_DIM,
+    NAME,
+    OFFSET,
+    SCALE,
+    UNITS,
+    Description,
+    unnamed_dims,
+)
+from ...labels.grid_attributes import without_shape
 from ...labels.missing import Missing
 from ...sources.chunks import SharedChunks
-from ...sources.source import (
-    Opening,
-    Packing,
-    Read,
-    Source,
-    Storage,
-    check_block,
-    contiguous_chunks,
-    is_complex,
-    native_type,
-)
-from ..metadata import CFMetadata, Coordinate
+from ...sources.source import Source, check_block, contiguous_chunks, is_complex, native_type
+from ..interface import Opening
 from . import lon_lat
 from .maps import georeferenced, implied_dims
-from .variables import Container, Variable, chosen, read_coordinate, reading
+from .variables import Container, as_coordinate, chosen, reading
 
 # An output does not copy these. It describes its own missing cells and coordinates.
 _STRUCTURAL = frozenset(
-    {*missing.FLAGS, *missing.OTHER_FLAGS, "_Unsigned"} - {"nodata"}
+    {*missing.FLAGS, *missing.OTHER_FLAGS, *packing.ATTRIBUTES} - {"nodata"}
     | {"coordinates", "bounds", "climatology", "ancillary_variables"}
 )
+# rioxarray's attributes, which hold a list with one item for each band.
+_BAND_ATTRIBUTES = {"scales": SCALE, "offsets": OFFSET, "units": UNITS, "long_name": NAME}
 _LIKE_A_SCALE = re.compile(r"scal(e|ing)[_ ]?factor|slope", re.IGNORECASE)
 _LIKE_A_FLAG = re.compile(r"_?(fill|missing|bad|no_?data)[_ ]?(val(ue)?|data)?", re.IGNORECASE)
 
 
 def chosen_variable(opening: Opening, container: Container) -> str:
-    """The path of the variable to read, in a NetCDF or HDF5 file."""
+    """Return the path of the variable to read, in a NetCDF or HDF5 file."""
     name, paths = opening.location.name, container.data_paths()
     offered = [path for path in paths if len(container.variables[path].shape) > 1] or paths
     path = chosen(name, opening.variable, offered, list(container.variables))
@@ -53,22 +56,9 @@ def chosen_variable(opening: Opening, container: Container) -> str:
     return path
 
 
-def layered_source(
-    opening: Opening, container: Container, path: str, *, north_up: bool = False
-) -> Source:
-    """A variable of a NetCDF or HDF5 file, whose layers are bands, as GDAL has them."""
-    source = variable_source(opening, container, path, north_up=north_up)
-    if len(source.shape) > 2 and (source.dims or len(source.shape) == 3):
-        count = len(layer_numbers(source))
-        return source._replace(layer_shape=(count,) if count > 1 else ())
-    return source
-
-
-def variable_source(
-    opening: Opening, container: Container, path: str, *, north_up: bool = False
-) -> Source:
-    """With `north_up`, an axis that runs northwards is turned over."""
+def variable_source(opening: Opening, container: Container, path: str) -> Source:
     name, unmatched = opening.location.name, None
+    container = container.with_text_joined()
     try:
         container = lon_lat.attached(container, path)
     except NotUnderstood as error:
@@ -77,6 +67,7 @@ def variable_source(
     dims = variable.dims or implied_dims(container, path)
     variable = variable._replace(dims=dims, attrs=packing.with_cf_names(variable.attrs))
     container = container._replace(variables={**container.variables, path: variable})
+
     shape, attrs, read = variable.shape, variable.attrs, variable.read
     dtype = native_type(packing.meant_type(variable.dtype, attrs), name)
     chunks = tuple(map(min, variable.chunks or contiguous_chunks(len(shape), dtype), shape))
@@ -88,27 +79,16 @@ def variable_source(
         rule = rule._replace(flags=())
         nodata = None if is_complex(dtype) else dtypes.checked_nodata(dtype, opening.nodata)
     nodata = rule.nodata(dtype) if nodata is None else nodata
-    dims = variable.dims if len(set(variable.dims)) == len(shape) else ()
+
     with reading(name):
         check_block(variable.chunks or (), variable.dtype)
-        cf = _cf_metadata(name, container, path, dims, _plain(nodata))
-        source = Source(
-            name,
-            shape,
-            dtype,
-            partial(_read, name, read, dtype, rule, nodata),
-            chunks,
-            nodata=_plain(nodata),
-            packing=(Packing(*packing.scale_and_offset(attrs)),),
-            dims=dims,
-            cf=cf,
-            storage=Storage(compressed=variable.compressed),
-        )
-        if dims and all(shape):
-            source = georeferenced(source, container, path, north_up, opening.note)
-    if unmatched and not (source.georeferencing and source.georeferencing.crs):
+        array = _described(name, container, path, dtype, None if nodata is None else nodata.item())
+        if array.has_names and all(shape):
+            array = georeferenced(array, container, path, name, opening.note)
+            array = _with_time_bounds(array, container, path, name)
+    if unmatched and not array.georeferencing.crs:
         opening.note(f"{name} has {unmatched}, so it has no longitudes and latitudes")
-    return source
+    return Source(name, array, partial(_read, name, read, dtype, rule, nodata), chunks)
 
 
 def _read(
@@ -119,23 +99,67 @@ def _read(
     return x if is_complex(dtype) else rule.unified(x, nodata)
 
 
-def _cf_metadata(
-    name: str, container: Container, path: str, dims: tuple[str, ...], nodata: Any
-) -> CFMetadata:
-    found = {}
-    for other in container.coordinates(path) if dims else ():
-        key, variable = posixpath.basename(other), container.variables[other]
-        load = partial(read_coordinate, name, key, variable, whole_box(variable.shape))
-        found[key] = Coordinate(variable.dims, _about(variable), load)
-    for other in container.grid_mappings(path) if dims else ():
-        found[posixpath.basename(other)] = Coordinate.of((), 0, _about(container.variables[other]))
-    group, _, key = path.rpartition("/")
-    own = container.variables[path]
-    attrs = _without(missing.with_stored_limits(own.attrs, own.dtype), _STRUCTURAL)
-    if "nodata" in missing.flag_names(own.attrs):  # every missing cell now holds one value
+def _described(
+    file: str, container: Container, path: str, dtype: np.dtype, nodata: float | None
+) -> Description:
+    variable, (group, _, name) = container.variables[path], path.rpartition("/")
+    has_names, coords = len(set(variable.dims)) == len(variable.shape), {}
+    for other in container.coordinates(path) if has_names else ():
+        coordinate = as_coordinate(file, other, container.variables[other])
+        coords[posixpath.basename(other)] = coordinate._replace(attrs=_kept(coordinate.attrs))
+    for other in container.grid_mappings(path) if has_names else ():
+        attrs = _kept(container.variables[other].attrs)
+        coords[posixpath.basename(other)] = Coordinate.of((), 0, attrs)
+
+    attrs = _without(missing.with_stored_limits(variable.attrs, variable.dtype), _STRUCTURAL)
+    if "nodata" in missing.flag_names(variable.attrs):  # every missing cell now holds one value
         attrs = _without(attrs, {"nodata"}) | ({} if nodata is None else {"nodata": nodata})
-    group_attrs = {**container.groups.get("", {}), **container.groups.get(group, {})}
-    return CFMetadata(key, dims, attrs, found, _without(group_attrs, _STRUCTURAL))
+    if packing.is_packed(variable.attrs):
+        scale, offset = packing.scale_and_offset(variable.attrs)
+        coords |= {SCALE: Coordinate.of((), scale), OFFSET: Coordinate.of((), offset)}
+    if text(attrs, "units"):
+        coords[UNITS] = Coordinate.of((), np.array(attrs.pop("units"), object))
+    bands = dict(zip(variable.dims, variable.shape, strict=False)).get("band")
+    for key, label in _BAND_ATTRIBUTES.items():
+        if label not in coords and np.shape(np.asarray(attrs.get(key), object)) == (bands,):
+            kind = float if label in (SCALE, OFFSET) else object
+            coords[label] = Coordinate.of(("band",), np.array(attrs.pop(key), kind))
+
+    stored = {key: variable.attrs.get(key) for key in packing.FACTORS}
+    encoding = {
+        "from_variable": True,
+        "packing": {
+            k: v for k, v in stored.items() if numbers(stored, k) and not isinstance(v, str)
+        },
+        **({"compressed": True} if variable.compressed else {}),
+    }
+    global_attrs = {**container.groups.get("", {}), **container.groups.get(group, {})}
+    return Description(
+        variable.dims if has_names else unnamed_dims(len(variable.shape)),
+        variable.shape,
+        dtype,
+        name,
+        coords,
+        without_shape(attrs),
+        without_shape(_without(global_attrs, _STRUCTURAL)),
+        encoding,
+        nodata=nodata,
+    )
+
+
+def _with_time_bounds(
+    array: Description, container: Container, path: str, file: str
+) -> Description:
+    with suppress(ValueError):  # a job that needs the time refuses a file with several
+        name = dates.time_name(array, file)
+        for time in (p for p in container.coordinates(path) if posixpath.basename(p) == name):
+            bounds = container.find(text(container.variables[time].attrs, "bounds"), time)
+            coordinate = array.coords[posixpath.basename(time)]
+            if bounds and container.variables[bounds].shape == (*coordinate.shape, 2):
+                ends = as_coordinate(file, bounds, container.variables[bounds])
+                dims = (*coordinate.dims, BOUNDS_DIM)
+                return array.with_coords({BOUNDS: ends._replace(dims=dims, attrs=coordinate.attrs)})
+    return array
 
 
 def _note_unknown_encoding(opening: Opening, attrs: Attributes, rule: Missing) -> None:
@@ -151,17 +175,14 @@ def _note_unknown_encoding(opening: Opening, attrs: Attributes, rule: Missing) -
     if unused:
         opening.note(
             f"{opening.location.name} has {' and '.join(unused)}, which CF does not define; "
-            "the values are used as stored, and --nodata can name a missing one"
+            "the values are used as stored, and `nodata` can name a missing one"
         )
-
-
-def _plain(value: np.generic | None) -> float | None:
-    return None if value is None else value.item()
 
 
 def _without(attrs: Attributes, keys: Collection[str]) -> dict[Any, Any]:
     return {key: value for key, value in attrs.items() if key not in keys}
 
 
-def _about(coordinate: Variable) -> Attributes:
-    return _without(coordinates.decoded_attributes(coordinate.attrs), _STRUCTURAL)
+def _kept(attrs: Attributes) -> Attributes:
+    """Return the attributes of a coordinate that an output may copy."""
+    return without_shape(_without(coordinates.decoded_attributes(attrs), _STRUCTURAL))

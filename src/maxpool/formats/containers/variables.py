@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...boxes import Box, box_shape, chunks_meeting, within
+from ...boxes import Box, Read, box_shape, chunks_meeting, within
 from ...labels import grid_mapping
 from ...labels.attributes import Attributes, text
 from ...labels.axes import geographic_direction
-from ...labels.coordinates import decoded
+from ...labels.coordinates import Coordinate, decoded
 from ...reporting import FileError, failing_to
-from ...sources.source import Read, check_block
+from ...sources.source import check_block
 
 
 class Variable(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
-    read: Read  # of boxes of whole chunks
+    read: Read  # takes boxes of whole chunks
     dims: tuple[str, ...]
     attrs: Attributes
     chunks: tuple[int, ...] | None
@@ -30,7 +30,7 @@ class Variable(NamedTuple):
     lon_lat: tuple[str, ...] = ()  # the paths of its longitudes and latitudes, once they are found
 
     def along(self, dims: Mapping[int, str]) -> Variable:
-        """With these names for its axes. Those that are left out have one cell, and are dropped."""
+        """Give the axes these names. Those that are left out have one cell, and are dropped."""
         return self._replace(
             shape=tuple(self.shape[axis] for axis in dims),
             read=partial(_read_squeezed, self.read, len(self.shape), tuple(dims)),
@@ -44,12 +44,33 @@ def _read_squeezed(read: Read, ndim: int, axes: tuple[int, ...], box: Box) -> np
     return read(tuple(sides.get(at, slice(0, 1)) for at in range(ndim))).reshape(box_shape(box))
 
 
+def _read_text(read: Read, length: int, box: Box) -> np.ndarray:
+    characters = np.ascontiguousarray(read((*box, slice(0, length))))
+    return np.char.decode(characters.view(f"S{length}")[..., 0], errors="replace")
+
+
 class Container(NamedTuple):
     variables: Mapping[str, Variable]  # by their paths, such as "forecast/heat"
     groups: Mapping[str, Attributes]  # the root is ""
 
+    def with_text_joined(self) -> Container:
+        """Join the characters of names, such as stations', which classic NetCDF stores singly."""
+        joined = {
+            path: Variable(
+                v.shape[:1],
+                np.dtype(str),
+                partial(_read_text, v.read, v.shape[1]),
+                v.dims[:1],
+                v.attrs,
+                None,
+            )
+            for path, v in self.variables.items()
+            if v.dtype == "S1" and len(v.dims) == 2 and all(v.shape)
+        }
+        return self._replace(variables={**self.variables, **joined})
+
     def find(self, name: str, user: str) -> str | None:
-        """The path of what `user` calls `name`: CF looks in its group, then in those above."""
+        """Find the variable that `user` calls `name`: in its group, or else in one above."""
         group = posixpath.dirname(user)
         while True:
             path = posixpath.normpath(posixpath.join(group, name)).strip("/")
@@ -60,7 +81,7 @@ class Container(NamedTuple):
             group = posixpath.dirname(group)
 
     def named_by(self, path: str) -> list[str]:
-        """The variables that this one names: as its dimensions, or in `coordinates`."""
+        """List the variables that this one names, as its dimensions or in `coordinates`."""
         variable, group = self.variables[path], posixpath.dirname(path)
         names = [*variable.dims, *text(variable.attrs, "coordinates").split()]
         names += text(self.groups.get(group, {}), "coordinates").split()
@@ -68,7 +89,7 @@ class Container(NamedTuple):
         return [other for other in found if other and other != path]
 
     def coordinates(self, path: str) -> list[str]:
-        """The paths of the variables that say where the cells of this one are."""
+        """List the variables that say where the cells of this one are."""
         variable = self.variables[path]
         sizes = set(zip(variable.dims, variable.shape, strict=False))
 
@@ -84,7 +105,7 @@ class Container(NamedTuple):
         return [found for name in names if (found := self.find(name, path))]
 
     def data_paths(self) -> list[str]:
-        """The arrays of numbers that do not merely describe another one."""
+        """List the arrays of numbers that do not merely describe another one."""
         describing: set[str | None] = set()
         for path, variable in self.variables.items():
             named = (text(variable.attrs, key) for key in ("bounds", "climatology", "coordinates"))
@@ -105,7 +126,7 @@ class Container(NamedTuple):
 
 
 def chosen(name: str, wanted: str | None, offered: list[str], others: list[str]) -> str:
-    """Which of the arrays `offered` in the file `name` to read. The `others` can be named too."""
+    """Choose among the arrays `offered` by the file `name`. The `others` can be named too."""
     if wanted is None and len(offered) == 1:
         return offered[0]
     if wanted is not None:
@@ -117,11 +138,17 @@ def chosen(name: str, wanted: str | None, offered: list[str], others: list[str])
     if not offered:
         raise FileError(f"{name} holds no data array")
     problem = "holds several arrays" if wanted is None else f"has no array {wanted!r}"
-    raise FileError(f"{name} {problem}; choose with --variable from {', '.join(offered)}")
+    raise FileError(f"{name} {problem}; choose with `variable` from {', '.join(offered)}")
 
 
-def read_coordinate(file: str, name: str, variable: Variable, box: Box) -> np.ndarray:
-    """Unpacked, with NaN for missing cells. The `box` may cut through chunks."""
+def as_coordinate(file: str, path: str, variable: Variable) -> Coordinate:
+    read = partial(_read_coordinate, file, posixpath.basename(path), variable)
+    is_numeric = variable.dtype.kind in "iufmM"
+    return Coordinate(variable.dims, variable.shape, read, variable.attrs, is_numeric)
+
+
+def _read_coordinate(file: str, name: str, variable: Variable, box: Box) -> np.ndarray:
+    """Unpack the cells, with NaN for missing ones. The `box` may cut through chunks."""
     outer = box
     if variable.chunks and all(variable.shape):
         sides = map(chunks_meeting, box, variable.chunks, variable.shape)

@@ -18,14 +18,14 @@ from typing import Any
 import numpy as np
 
 from ... import extras
-from ...boxes import Box, box_shape, chunks_meeting, whole_box, within
+from ...boxes import Box, Read, box_shape, chunks_meeting, whole_box, within
 from ...engine.policy import Route
 from ...forking import guard_forks, library_call
 from ...handles import Handle
-from ...sources.source import Opening, Read
 from ...storage.location import open_file
 from ..containers.variables import Variable
 from ..deflate import deflated
+from ..interface import Opening
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for them
 COMMON_FILTERS = {_DEFLATE, _SHUFFLE, _FLETCHER32}

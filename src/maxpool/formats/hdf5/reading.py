@@ -13,17 +13,17 @@ import h5py
 import numpy as np
 
 from ... import extras
-from ...boxes import Box
+from ...boxes import Box, Read
 from ...forking import guard_forks, library_call
 from ...handles import Handle
 from ...labels import packing
 from ...labels.attributes import NotUnderstood, text
 from ...labels.georeferencing import Georeferencing
-from ...sources.source import Opening, Read, Source
+from ...sources.source import Source
 from ...storage.location import REMOTE_MARK, Location, open_file
-from ..cf import with_map
-from ..containers.source import chosen_variable, layered_source
+from ..containers.source import chosen_variable, variable_source
 from ..containers.variables import Container, Variable, reading
+from ..interface import Opening
 from . import eos as hdf_eos
 from . import odim
 from .chunks import with_parallel_decoding
@@ -97,10 +97,10 @@ def open_hdf5(opening: Opening) -> Source:
         )
     container = Container(_described(variables, groups, hdf_eos.dimensions(structure)), groups)
     path = chosen_variable(opening, container)
-    source = layered_source(opening, container, path)
+    source = variable_source(opening, container, path)
     source = source._replace(files=tuple(files) if opening.location.kind == "local" else ())
     try:
-        if source.georeferencing is None and len(source.shape) > 1:
+        if not source.description.is_georeferenced and len(source.shape) > 1:
             if _is_radar(path, groups) and len(source.shape) == 2:
                 return _placed(source, (0, 1), odim.georeferencing(path, groups, source.shape))
             if hdf_eos.is_grid(path):
@@ -158,7 +158,7 @@ def _placed_by_gdal(opening: Opening, source: Source, path: str) -> Source:
     from ..rasters.metadata import read_georeferencing
     from ..rasters.reading import gdal_path, handle_on, in_use
 
-    dims, place = source.dims, None
+    dims, place = source.description.dims, None
     rows, cols = (dims.index(d) if d in dims else at for at, d in ((-2, "YDim"), (-1, "XDim")))
     plane = rows % len(source.shape), cols % len(source.shape)
     name = f'HDF5:"{gdal_path(opening)}"://{path.replace(" ", "_")}'
@@ -171,9 +171,13 @@ def _placed_by_gdal(opening: Opening, source: Source, path: str) -> Source:
 
 
 def _placed(source: Source, plane: tuple[int, int], place: Georeferencing) -> Source:
-    assert source.cf
-    placed = source._replace(map_axes=plane, georeferencing=place)
-    return placed._replace(cf=with_map(source.cf, placed))
+    array = source.description
+    array = array._replace(
+        map_dims=tuple(array.dims[axis] for axis in plane),
+        georeferencing=place,
+        encoding={**array.encoding, "north_up": True},
+    )
+    return source._replace(description=array)
 
 
 def holds_cells(dataset: Any) -> bool:

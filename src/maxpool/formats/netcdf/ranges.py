@@ -16,10 +16,10 @@ import numpy as np
 
 from ...boxes import Box
 from ...handles import Handle
-from ...sources.source import Opening
 from ..containers.variables import Container, Variable
 from ..hdf5 import reading as hdf5
 from ..hdf5.chunks import COMMON_FILTERS, with_parallel_decoding
+from ..interface import Opening
 
 _RENAMED = "_nc4_non_coord_"  # a variable that has the name of another's dimension
 _COMPLEX_DIMENSIONS = {"complex", "_pfnc_complex", "ri"}

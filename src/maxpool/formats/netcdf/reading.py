@@ -15,11 +15,12 @@ from ...forking import guard_forks, library_call
 from ...handles import Handle
 from ...labels import packing
 from ...labels.attributes import numbers
-from ...sources.source import Opening, Source
+from ...sources.source import Source
 from .. import signatures
-from ..containers.source import chosen_variable, layered_source
+from ..containers.source import chosen_variable, variable_source
 from ..containers.variables import Container, Variable, reading
 from ..hdf5.chunks import raw_handle, with_parallel_decoding
+from ..interface import Opening
 from .classic import check_complete
 
 guard_forks()
@@ -33,7 +34,7 @@ def open_netcdf(opening: Opening) -> Source:
         container = read(opening)
     variables = {path: _with_default_fill(found) for path, found in container.variables.items()}
     container = container._replace(variables=variables)
-    return layered_source(opening, container, chosen_variable(opening, container), north_up=True)
+    return variable_source(opening, container, chosen_variable(opening, container))
 
 
 def _remote_container(opening: Opening) -> Container:

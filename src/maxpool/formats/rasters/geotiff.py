@@ -13,21 +13,19 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 
 from ...boxes import Box, Gathering
 from ...geometry import ceil_div
-from ...labels.georeferencing import Georeferencing
 from ...pipeline import Pipeline
 from ...sources.source import LARGEST_INTERLEAVED_PIXEL, MOST_COLOUR_CHANNELS
 from ...storage import writeback
 from ...storage.publishing import check_room
-from ..metadata import Metadata
 from . import gdal, tiff
 from .blocks import Image
-from .metadata import write_georeferencing, write_metadata
+from .profile import Profile, write_metadata
 from .tiff import Tag
 
 BLOCK = 256
@@ -55,26 +53,6 @@ _OF_MAXIMA = (
 )
 
 
-class Profile(NamedTuple):
-    """Everything about an output raster but its pixels."""
-
-    shape: tuple[int, ...]  # rows and columns
-    stored_type: str  # rasterio's name for it
-    metadata: Metadata
-    georeferencing: Georeferencing
-    nodata: float | None = None
-    has_mask: bool = False
-    compressed: bool = False
-
-    @property
-    def dtype(self) -> np.dtype:
-        return gdal.numpy_type(self.stored_type)
-
-    @property
-    def pixel_bytes(self) -> int:
-        return len(self.metadata.bands) * self.dtype.itemsize
-
-
 class Level:
     """One resolution: its image, and perhaps a mask."""
 
@@ -86,12 +64,12 @@ class Level:
         store: Callable[[Image, list[tuple[Box, np.ndarray]]], None],
     ) -> None:
         self.profile, self._store = profile, store
-        shape, count = profile.shape, len(profile.metadata.bands)
+        shape, count = profile.shape, profile.count
         # The smallest tile would be mostly empty in what is very thin, so that has strips.
         is_tiled = is_cog or min(shape) >= _TILE_STEP
         block = (BLOCK, BLOCK) if is_cog else _block_shape(shape, is_tiled)
         interleaves = count <= MOST_COLOUR_CHANNELS
-        interleaves |= is_cog and profile.pixel_bytes <= LARGEST_INTERLEAVED_PIXEL
+        interleaves |= is_cog and count * profile.dtype.itemsize <= LARGEST_INTERLEAVED_PIXEL
         new = partial(Image, is_tiled=is_tiled, compressed=profile.compressed)
         depth = count if interleaves else 1
         self.images = [new(tags, (count, *shape), (depth, *block), profile.stored_type)]
@@ -99,13 +77,13 @@ class Level:
             own = {code: Tag.of(tiff.SHORT, value) for code, value in _MASK_TAGS.items()}
             own[tiff.SUBFILE_TYPE] = Tag.of(tiff.LONG, _IS_MASK | (tiff.SUBFILE_TYPE in tags))
             self.images.append(new(own, (1, *shape), (1, *block), "bit", compressed=True))
-        self._alpha_band = profile.metadata.alpha
-        self._shown = Gathering((1, *shape), (1, *block), len(profile.metadata.data_bands))
+        self._alpha_band = profile.alpha
+        self._shown = Gathering((1, *shape), (1, *block), len(profile.bands))
 
     def write(
         self, box: Box, values: np.ndarray, read_alpha: Callable[[Box], np.ndarray] | None = None
     ) -> None:
-        """A box of (data bands, rows, columns). A pixel shows if any of its bands is not masked."""
+        """Write a box of (bands, rows, columns). A pixel shows if any band of it is not masked."""
         cells, first, area = np.asarray(values, self.profile.dtype), box[0].start, box[1:]
         alpha = self._alpha_band or 0
         before = min(max(alpha - 1 - first, 0), len(cells)) if alpha else len(cells)
@@ -119,7 +97,7 @@ class Level:
                 self._store(self.images[1], [(block, shown)])
             if alpha:
                 opaque = {"uint16": 65535, "int8": 127}.get(self.profile.stored_type, 255)
-                band = read_alpha(block[1:])[None] if read_alpha else shown * np.int32(opaque)
+                band = shown * (read_alpha(block[1:]) if read_alpha else np.int32(opaque))
                 self._write_bands(alpha - 1, block[1:], band.astype(cells.dtype))
 
     def _write_bands(self, first: int, area: Box, cells: np.ndarray) -> None:
@@ -148,13 +126,13 @@ def _block_shape(shape: Sequence[int], is_tiled: bool) -> tuple[int, ...]:
 
 @contextmanager
 def create(path: Path, profiles: Sequence[Profile], is_cog: bool = False) -> Iterator[list[Level]]:
-    """The full resolution, and in a Cloud Optimized GeoTIFF smaller levels of maxima."""
+    """Create the full resolution and, in a Cloud Optimized GeoTIFF, smaller levels of maxima."""
     full = profiles[0]
-    (height, width), count = full.shape, len(full.metadata.bands)
+    (height, width), count = full.shape, full.count
     if max(height, width) > _LONGEST_SIDE or count > _MOST_BANDS:
         raise OSError(f"a raster cannot have {count:,} bands of {height:,} x {width:,} pixels")
     if not full.compressed:
-        check_room(path, height * width * full.pixel_bytes)
+        check_room(path, height * width * count * full.dtype.itemsize)
     tags = _tags(full, path)
     directories = [tags, *[_level_tags(tags, count)] * len(profiles[1:])]
     if profiles[1:]:
@@ -186,7 +164,7 @@ def create(path: Path, profiles: Sequence[Profile], is_cog: bool = False) -> Ite
 
 
 def _tags(profile: Profile, path: Path) -> tiff.Directory:
-    """What they cannot say goes into a sidecar of `path`."""
+    """Have GDAL spell the tags. What TIFF's tags cannot hold goes into a sidecar of `path`."""
     with (
         gdal.in_memory() as (name, written),
         gdal.open_raster(
@@ -195,18 +173,17 @@ def _tags(profile: Profile, path: Path) -> tiff.Directory:
             driver="GTiff",
             height=1,
             width=1,
-            count=len(profile.metadata.bands),
+            count=profile.count,
             dtype=profile.stored_type,
             nodata=profile.nodata,
             # Left to itself, GDAL takes any fourth band of bytes for alpha.
-            photometric="rgb" if profile.metadata.is_rgb else "minisblack",
+            photometric="rgb" if profile.is_rgb else "minisblack",
             bigtiff="yes",
             endianness="little",
             sparse_ok=True,
         ) as dataset,
     ):
-        write_metadata(dataset, profile.metadata)
-        write_georeferencing(dataset, profile.georeferencing)
+        write_metadata(dataset, profile)
     tags = tiff.read_directory(written.pop(""))
     for ending, content in written.items():
         Path(f"{path}{ending}").write_bytes(content)
@@ -234,7 +211,7 @@ def _cog_preamble(full: Level) -> bytes:
 
 
 def _alternates(level: Level) -> bool:
-    """Whether each block can be followed by that of its mask."""
+    """Return True if each block can be followed by the same block of its mask."""
     return len(level.images) == 2 and len(level.images[0].sizes) == len(level.images[1].sizes)
 
 

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 import rasterio
 
-from ...boxes import Box, box_shape
+from ...boxes import Box, Read, box_shape
 from ...handles import Handle
 from ...labels import grids
+from ...labels.coordinates import Coordinate
+from ...labels.description import NAME, TAGS, UNITS
 from ...labels.georeferencing import Georeferencing
-from ...sources.source import Opening, Read, Source
+from ...sources.source import Source
 from ...storage.location import Location, open_file
-from ..cf import raster_cf
-from ..metadata import Band, Coordinate
+from ..interface import Opening
 from . import gdal
 from . import grib_messages as grib
 from .grib_messages import Grid
@@ -26,7 +27,7 @@ from .reading import in_use, raster_source
 
 
 def checked_grids(location: Location) -> list[Grid | None]:
-    """The grid of each field; none for another format. Refuses what is not rows and columns."""
+    """List each field's grid, if the file is GRIB. A grid without rows and columns is refused."""
     if not grib.is_at_start(location.head()):
         return []
     with open_file(location.path) as file:
@@ -41,9 +42,9 @@ def checked_grids(location: Location) -> list[Grid | None]:
 
 def grib_source(opening: Opening, handle: Handle, fields: Sequence[Grid | None]) -> Source:
     source = raster_source(opening, handle)[0]
-    assert source.georeferencing is not None
     name, note = source.name, opening.note
-    place = source.georeferencing
+    array = source.description
+    place = array.georeferencing
     if fields and fields[0]:
         place = _corrected(place, fields[0], source.shape[-2:])
         if place.is_empty:
@@ -54,7 +55,7 @@ def grib_source(opening: Opening, handle: Handle, fields: Sequence[Grid | None])
     elif not fields:
         note(f"the kind of grid in {name} is not checked; GDAL misplaces Gaussian ones")
     identities = [grid and grid.identity for grid in fields]
-    if len(fields) == len(source.band_numbers) and len(set(identities)) > 1:
+    if len(fields) == array.layer_count and len(set(identities)) > 1:
         is_on_grid = np.array([identity == identities[0] for identity in identities])
         others = ", ".join(map(str, np.flatnonzero(~is_on_grid)[:20] + 1))
         note(
@@ -62,16 +63,26 @@ def grib_source(opening: Opening, handle: Handle, fields: Sequence[Grid | None])
             "split it by grid, as with grib_copy"
         )
         source = source._replace(read=partial(_read_some, source.read, is_on_grid))
-    assert source.metadata
-    bands = _described(opening, handle, source.metadata.bands)
-    source = source._replace(georeferencing=place, metadata=source.metadata._replace(bands=bands))
-    cf = raster_cf(source)
-    coordinates = {**cf.coordinates, **_layer_coordinates(bands, source.dims[:-2])}
-    return source._replace(cf=cf._replace(coordinates=coordinates))
+    tags = _with_true_units(opening, handle, [each[None] for each in array.per_layer(TAGS)])
+    columns: dict[str, Any] = {
+        "time": list(map(grib.valid_time, tags)),
+        "level": [each.get("GRIB_SHORT_NAME", "") for each in tags],
+        "parameter": [each.get("GRIB_ELEMENT", "") for each in tags],
+        NAME: np.array(list(map(grib.layer_name, tags)), object),
+        UNITS: np.array([grib.unit(each) or "" for each in tags], object),
+        TAGS: [{None: each} for each in tags],
+    }
+    attrs = {"time": {"standard_name": "time", "units": grib.TIME_UNITS}}
+    coords = {
+        key: Coordinate.of(array.dims[:-2], np.reshape(values, array.shape[:-2]), attrs.get(key))
+        for key, values in columns.items()
+        if key != "time" or None not in values
+    }
+    return source._replace(description=array.with_coords(coords)._replace(georeferencing=place))
 
 
 def _corrected(place: Georeferencing, grid: Grid, shape: Sequence[int]) -> Georeferencing:
-    """By the grid's corners; empty where neither they nor GDAL can be trusted.
+    """Locate the grid by its corners. The result is empty if they contradict GDAL's steps.
 
     GDAL spaces Gaussian rows evenly, and starts a grid that is stored westwards in the east.
     """
@@ -102,9 +113,11 @@ def _read_some(read: Read, is_wanted: np.ndarray, box: Box) -> np.ndarray:
     return cells
 
 
-def _described(opening: Opening, handle: Handle, bands: Sequence[Band]) -> tuple[Band, ...]:
-    """With names and true units. GDAL tags every temperature [C], but converts only some."""
-    tags = [dict(band.tags.get(None, {})) for band in bands]
+def _with_true_units(
+    opening: Opening, handle: Handle, band_tags: Sequence[Mapping[str, str]]
+) -> list[dict[str, str]]:
+    """Correct the bands' tags. GDAL tags every temperature [C], but converts only some."""
+    tags = list(map(dict, band_tags))
     in_celsius = {n: own for n, own in enumerate(tags, 1) if own.get("GRIB_UNIT") == "[C]"}
     converted = set()
     if in_celsius:
@@ -121,10 +134,7 @@ def _described(opening: Opening, handle: Handle, bands: Sequence[Band]) -> tuple
             f"GDAL has converted {', '.join(sorted(converted))} in {opening.location.name} from "
             "kelvin to degrees Celsius; GRIB_NORMALIZE_UNITS=NO keeps the unit"
         )
-    return tuple(
-        band._replace(description=grib.layer_name(own), unit=grib.unit(own), tags={None: own})
-        for band, own in zip(bands, tags, strict=True)
-    )
+    return tags
 
 
 def _quantity(tags: Mapping[str, str]) -> tuple[Any, ...]:
@@ -135,7 +145,7 @@ def _quantity(tags: Mapping[str, str]) -> tuple[Any, ...]:
 def _unconverted(
     name: str, handle: Handle, bands: Mapping[int, Mapping[str, str]]
 ) -> dict[Any, str]:
-    """The true unit of each quantity that GDAL gives as stored. One field of each is compared."""
+    """Find the quantities that GDAL leaves in kelvin, by comparing one field of each."""
     found: dict[Any, str] = {}
     with in_use(name, handle) as given, gdal.open_raster(given.name) as stored:
         for number, tags in bands.items():
@@ -144,17 +154,3 @@ def _unconverted(
                     is_same = np.array_equal(stored.read(number), cells.data, equal_nan=True)
                 found[_quantity(tags)] = "[K]" if is_same else ""
     return found
-
-
-def _layer_coordinates(bands: Sequence[Band], dims: tuple[str, ...]) -> dict[str, Coordinate]:
-    tags = [band.tags[None] for band in bands]
-    columns: dict[str, Any] = {
-        "level": ([own.get("GRIB_SHORT_NAME", "") for own in tags], {}),
-        "parameter": ([own.get("GRIB_ELEMENT", "") for own in tags], {}),
-    }
-    if None not in (times := list(map(grib.valid_time, tags))):
-        columns = {"time": (times, {"standard_name": "time", "units": grib.TIME_UNITS})} | columns
-    return {
-        name: Coordinate.of(dims, values if dims else values[0], attrs)
-        for name, (values, attrs) in columns.items()
-    }

@@ -1,58 +1,134 @@
-"""Between a rasterio dataset and the plain records of its metadata and georeferencing."""
+"""Turn GDAL's metadata into a description.
+
+`profile` turns it back. The `encoding` of a raster has its colours and palette, the tags of its
+other domains, and what its file declared as its type and its nodata value.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from rasterio import Affine
-from rasterio.control import GroundControlPoint
-from rasterio.crs import CRS
-from rasterio.enums import ColorInterp
-from rasterio.rpc import RPC
+import numpy as np
 
+from ...labels import dates
 from ...labels.axes import geographic_direction
+from ...labels.coordinates import Coordinate
+from ...labels.description import (
+    BOUNDS,
+    BOUNDS_DIM,
+    DEFAULTS,
+    NAME,
+    NUMBER,
+    OFFSET,
+    SCALE,
+    TAGS,
+    UNITS,
+    Description,
+)
 from ...labels.georeferencing import WGS84, ControlPoint, Georeferencing
-from ...labels.grid_attributes import without_shape
-from ..metadata import Band, Metadata, Tags, without
+from ...labels.grid_attributes import without_grid, without_shape
 
-# These describe the input's storage or its pixels, so they would be false of the output.
+Tags = Mapping[str | None, Mapping[str, str]]  # by GDAL's metadata domain
+
+# GDAL gives each band its coordinates in tags of this prefix, such as NETCDF_DIM_time, and the
+# attributes of a coordinate in tags of the file, such as time#units.
+COORDINATE_TAG = "NETCDF_DIM_"
+BOUNDS_TAGS = ("TIME_BOUNDS_START", "TIME_BOUNDS_END")
+
+# These describe the input's storage or its pixels, so they would be false of an output.
 _STALE_DOMAINS = re.compile(r"IMAGE_STRUCTURE|(DERIVED_)?SUBDATASETS|RPC|GEOLOCATION|rio_.*|\w+:.*")
-_STALE_TAGS = re.compile(r"STATISTICS_.*|OVR_RESAMPLING_ALG|NODATA_VALUES|TIFFTAG_M..SAMPLEVALUE")
+_STALE_TAGS = re.compile(
+    r"STATISTICS_.*|OVR_RESAMPLING_ALG|NODATA_VALUES|TIFFTAG_M..SAMPLEVALUE|(.*#)?actual_range"
+)
+_ENVI_GRID = ("samples", "lines", "map_info", "geo_points", "x_start", "y_start")
 
 
-def read_metadata(dataset: Any) -> Metadata:
-    fields = (dataset.descriptions, dataset.units, dataset.scales, dataset.offsets)
-    colours = [colour.name for colour in dataset.colorinterp]
-    bands = tuple(map(Band, *fields, colours, [_tags(dataset, n) for n in dataset.indexes]))
-    try:
-        palette = dataset.colormap(1) if colours[0] == "palette" else None
-    except ValueError:
-        palette = None
-    return Metadata(bands, _tags(dataset, 0), palette)
+def described(dataset: Any, numbers: Sequence[int], dtype: np.dtype, nodata: Any) -> Description:
+    """Describe the bands of these `numbers`. A single band has only rows and columns."""
+    layer_dims = ("band",) if len(numbers) > 1 else ()
+    layer_shape = (len(numbers),) * len(layer_dims)
+
+    def along_bands(values: Sequence[Any], dtype: Any = None) -> Coordinate:
+        return Coordinate.of(layer_dims, np.array(values, dtype).reshape(layer_shape))
+
+    coords = {NUMBER: along_bands(numbers)}
+    columns = {SCALE: dataset.scales, OFFSET: dataset.offsets}
+    columns |= {UNITS: dataset.units, NAME: dataset.descriptions}
+    for name, column in columns.items():
+        values = [DEFAULTS[name] if column[n - 1] is None else column[n - 1] for n in numbers]
+        if set(values) != {DEFAULTS[name]}:
+            coords[name] = along_bands(values, None if name in (SCALE, OFFSET) else object)
+    domains, band_tags = _tags(dataset, 0), [_tags(dataset, number) for number in numbers]
+    tags, plain = domains.pop(None, {}), [each.setdefault(None, {}) for each in band_tags]
+    for key in [key for key in plain[0] if key.startswith(COORDINATE_TAG)]:
+        if values := _taken_numbers(plain, key):
+            name = key.removeprefix(COORDINATE_TAG)
+            keys = [other for other in tags if other.startswith(f"{name}#")]
+            attrs = {other.partition("#")[2]: tags.pop(other) for other in keys}
+            coords[name] = along_bands(values)._replace(attrs=attrs)
+    ends = [_taken_numbers(plain, key) for key in BOUNDS_TAGS]
+    if all(ends) and (times := [c for c in coords.values() if dates.is_time(c)]):
+        bounds = np.transpose(ends).reshape(*layer_shape, 2)
+        coords[BOUNDS] = Coordinate.of((*layer_dims, BOUNDS_DIM), bounds, times[0].attrs)
+    coords[TAGS] = along_bands(band_tags, object)
+
+    types, interpretations = dataset.dtypes, dataset.colorinterp
+    colours = {n: interpretations[n - 1].name.replace("alpha", "undefined") for n in numbers}
+    encoding = {
+        "colours": tuple(colours.items()),
+        "domains": domains,
+        "nodata": repr(nodata),
+        "variable": plain[0].get("NETCDF_VARNAME", ""),
+        "is_complex_integer": all(types[number - 1] == "complex_int16" for number in numbers),
+    }
+    if dataset.driver != "GTiff" or dataset.compression is not None:
+        encoding["compressed"] = True
+    with suppress(ValueError):  # a band may claim a palette that the file lacks
+        if colours.get(1) == "palette":
+            encoding["palette"] = tuple(dataset.colormap(1).values())
+    return Description(
+        (*layer_dims, "y", "x"),
+        (*layer_shape, *dataset.shape),
+        dtype,
+        coords=coords,
+        global_attrs=tags,
+        encoding=encoding,
+        map_dims=("y", "x"),
+        georeferencing=read_georeferencing(dataset),
+        nodata=nodata,
+    )
 
 
-def write_metadata(dataset: Any, metadata: Metadata) -> None:
-    descriptions, units, scales, offsets, colours, band_tags = zip(*metadata.bands, strict=True)
-    if set(colours) - {"undefined", "gray"}:
-        dataset.colorinterp = [ColorInterp[colour] for colour in colours]
-    if metadata.palette:
-        dataset.write_colormap(1, metadata.palette)
-    dataset.descriptions = [text or "" for text in descriptions]
-    dataset.units = [text or "" for text in units]
-    dataset.scales, dataset.offsets = scales, offsets
-    for number, domains in enumerate((metadata.tags, *band_tags)):
-        for domain, tags in domains.items():
-            # GDAL ignores the case of a name, and these two are rasterio's own arguments.
-            named = {k.upper() if k in ("ns", "bidx") else k: v for k, v in tags.items()}
-            dataset.update_tags(number, domain, **named)
+def _taken_numbers(band_tags: Sequence[dict[str, str]], key: str) -> list[Any]:
+    """Remove a tag from every band and return its numbers, if every band has it as a number."""
+    for parse in (int, float):
+        with suppress(KeyError, ValueError):
+            values = [parse(tags[key]) for tags in band_tags]
+            for tags in band_tags:
+                del tags[key]
+            return values
+    return []
 
 
-def _tags(dataset: Any, band: int) -> Tags:
+def _tags(dataset: Any, band: int) -> dict[str | None, dict[str, str]]:
+    """Return a band's tags by domain, or with band 0 those of the file.
+
+    Only the file's own tags are kept up to date when the grid changes, so the others lose
+    whatever describes the grid.
+    """
     domains = [name for name in dataset.tag_namespaces(band) if not _STALE_DOMAINS.fullmatch(name)]
-    tags = {name: without_shape(dataset.tags(band, name)) for name in (None, *domains)}
-    return without(_STALE_TAGS, tags)
+    result = {}
+    for domain in (None, *domains):
+        tags = (without_grid if band or domain else without_shape)(dataset.tags(band, domain))
+        stale = _ENVI_GRID if domain == "ENVI" else ()
+        if tags := {
+            k: v for k, v in tags.items() if k not in stale and not _STALE_TAGS.fullmatch(k)
+        }:
+            result[domain] = tags
+    return result
 
 
 def read_georeferencing(dataset: Any) -> Georeferencing:
@@ -65,31 +141,12 @@ def read_georeferencing(dataset: Any) -> Georeferencing:
     return Georeferencing(_wkt(gcp_crs if gcps else dataset.crs), None, points, rpcs)
 
 
-def write_georeferencing(dataset: Any, place: Georeferencing) -> None:
-    crs = CRS.from_user_input(place.crs) if place.crs else CRS()
-    if place.gcps:
-        dataset.gcps = (control_points(place.gcps), crs)
-        if dataset.tags().get("AREA_OR_POINT") == "Point":
-            # With this tag, GDAL 3.10 reads control points back a whole pixel off.
-            dataset.update_tags(AREA_OR_POINT="Area")
-    elif crs:
-        dataset.crs = crs
-    if place.transform is not None:
-        dataset.transform = Affine(*place.transform)
-    if place.rpcs is not None:
-        dataset.rpcs = RPC(**place.rpcs)
-
-
-def control_points(points: Sequence[ControlPoint]) -> list[GroundControlPoint]:
-    return [GroundControlPoint(*point) for point in points]
-
-
-def _wkt(crs: CRS | None) -> str | None:
+def _wkt(crs: Any) -> str | None:
     return crs.to_wkt() if crs else None
 
 
 def _has_axes_in_degrees(dataset: Any) -> bool:
-    """What GDAL has made of a NetCDF file may say so only in the units that it copied."""
+    """Look in the units that GDAL copied from a NetCDF file, which may be all that says so."""
     units = [text for name, text in dataset.tags().items() if name.endswith("#units")]
     ways = {geographic_direction(None, {"units": text}) for text in units}
     return ways >= {"x", "y"} and not dataset.tags(ns="GEOLOCATION")

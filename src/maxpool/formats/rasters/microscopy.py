@@ -14,41 +14,39 @@ import numpy as np
 
 from ... import extras
 from ...boxes import Box
-from ...sources.source import Result, Write, is_complex, storable
+from ...labels.description import Description
+from ...sources.source import is_complex
 from ...storage.publishing import check_room
 from .. import ome
+from ..interface import Write, storable
 from ..npy import write_box
 from ..ome import Microscopy
-from .geotiff import Profile
+from .profile import Profile
 
 _GDAL_METADATA, _GDAL_NODATA = 42112, 42113
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _LARGEST_CLASSIC_BYTES = 2**32 - 2**28  # of cells, which leaves room for the pages' directories
 
 
-def can_hold(result: Result, profile: Profile) -> bool:
-    source, metadata = result.source, profile.metadata
-    is_upright = source.map_axes == (len(source.shape) - 2, len(source.shape) - 1)
-    is_plain = not (metadata.alpha or source.scales_differ or is_complex(result.dtype))
-    return is_upright and is_plain and result.dtype.name not in ("int64", "uint64")
+def can_hold(array: Description, profile: Profile) -> bool:
+    is_plain = not (profile.alpha or array.scales_differ() or is_complex(array.dtype))
+    is_upright = array.map_dims == array.dims[-2:]
+    return is_upright and is_plain and array.dtype.name not in ("int64", "uint64")
 
 
 @contextmanager
-def create(path: Path, result: Result, profile: Profile) -> Iterator[Write]:
+def create(path: Path, array: Description, profile: Profile) -> Iterator[Write]:
     """tifffile lays out the file, uncompressed and in one piece, and the boxes are filled in."""
-    tifffile, source = extras.require("tifffile", "a microscope image"), result.source
-    assert source.microscopy
-    image = source.microscopy.pooled(source.dims, result.plan.every_axis)
-    dtype, order = storable(result.dtype), list(range(len(result.shape)))
-    letters = [_letter(image, dim, tifffile.TIFF.AXES_CODES) for dim in source.dims[:-2]]
-    if image.is_imagej and source.dims[0] == "page":
+    tifffile, image = extras.require("tifffile", "a microscope image"), ome.image_of(array)
+    dtype, order = storable(array.dtype), list(range(len(array.shape)))
+    letters = [_letter(image, dim, tifffile.TIFF.AXES_CODES) for dim in array.dims[:-2]]
+    if image.is_imagej and array.dims[0] == "page":
         letters[0] = "Z"  # as ImageJ opens a stack that names no axes
     letters += "YX"
-    is_whole = source.dims[-3:-2] == ("band",) and result.plan.every_axis[-3].is_identity
-    if samples := image.samples if is_whole else None:
+    if samples := image.samples if array.dims[-3:-2] == ("band",) else None:
         letters[-3] = "S"
         order.append(order.pop(-3))
-    axes, shape = "".join(letters[at] for at in order), tuple(result.shape[at] for at in order)
+    axes, shape = "".join(letters[at] for at in order), tuple(array.shape[at] for at in order)
     size = prod(shape) * dtype.itemsize
     is_imagej = (
         image.is_imagej
@@ -59,11 +57,11 @@ def create(path: Path, result: Result, profile: Profile) -> Iterator[Write]:
         and size < _LARGEST_CLASSIC_BYTES
     )
     roles = {"X": "x", "Y": "y", "Z": "z", "T": "time"}
-    dims = {roles[key]: dim for key, dim in zip(letters, source.dims, strict=True) if key in roles}
+    dims = {roles[key]: dim for key, dim in zip(letters, array.dims, strict=True) if key in roles}
     options = _as_imagej(image, dims) if is_imagej else _as_ome(image, dims)
     options["metadata"]["axes"] = axes
-    if (palette := profile.metadata.palette) and dtype == np.uint8:
-        colours = [palette.get(index, (0, 0, 0))[:3] for index in range(256)]
+    if profile.palette and dtype == np.uint8:
+        colours = [colour[:3] for colour in [*profile.palette, *[(0, 0, 0)] * 256][:256]]
         options["colormap"] = np.array(colours, np.uint16).T * 257
     if samples:
         extra = shape[-1] - (3 if samples == "rgb" else 1)
@@ -89,7 +87,7 @@ def create(path: Path, result: Result, profile: Profile) -> Iterator[Write]:
 
 
 def _letter(image: Microscopy, dim: str, codes: dict[str, str]) -> str:
-    """tifffile's code for an axis before the rows. OME keeps other kinds in an annotation."""
+    """Return tifffile's code for an axis of layers. OME keeps other kinds in an annotation."""
     letter = {"time": "T", "channel": "C"}.get(image.scale(dim).type or "", codes.get(dim, "Q"))
     return "Z" if dim.lower() == "z" else letter if letter in "TCAPRHE" and dim != "band" else "Q"
 
@@ -109,9 +107,9 @@ def _as_ome(image: Microscopy, dims: dict[str, str]) -> dict[str, Any]:
 
 
 def _gdal_tags(profile: Profile) -> list[tuple[Any, ...]]:
-    """Nodata, scale, unit and the file's own tags, where GDAL keeps them."""
-    root, band = ElementTree.Element("GDALMetadata"), profile.metadata.bands[0]
-    for name, text in profile.metadata.tags.get(None, {}).items():
+    """Store nodata, the scale, the unit and the file's own tags where GDAL keeps them."""
+    root, band = ElementTree.Element("GDALMetadata"), profile.bands[0]
+    for name, text in profile.tags.get(None, {}).items():
         if not name.startswith("TIFFTAG_"):
             # GDAL escapes each value twice.
             ElementTree.SubElement(root, "Item", name=name).text = escape(text)

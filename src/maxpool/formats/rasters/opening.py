@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...reporting import FileError, failing_to
-from ...sources.source import Opening, Source
+from ...sources.source import Source
 from ...storage.location import Location
 from ..containers.variables import chosen
+from ..interface import Opening
 from ..signatures import refusal
 from . import gdal, grib
 from .photos import note_what_a_viewer_would_show
@@ -51,7 +52,7 @@ def open_raster(opening: Opening) -> Source:
         return open_pages(opening, path, handle, is_paged=bool(parts))
     if has_bands and variable in (None, own):
         if parts:
-            note(f"{name} has more parts, which are not read: --variable {', '.join(parts)}")
+            note(f"{name} has more parts, which are not read: `variable` {', '.join(parts)}")
         return raster_source(opening, handle)[0]
     if not parts:
         raise FileError(f"{name} has no {'named variables' if variable else 'bands'}")

@@ -14,10 +14,10 @@ import numpy as np
 
 from ... import extras
 from ...reporting import FileError, check_length
-from ...sources.source import Opening
 from ...storage.location import open_file
 from .. import ome
 from ..containers.variables import chosen, reading
+from ..interface import Opening
 from ..ome import Microscopy
 
 # Pages that differ in these do not stack: place, GDAL's nodata value, and its scale and offset.
@@ -75,7 +75,7 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
         raise FileError(f"{name} has no named variables")
     if variable is None and len(groups) > 1:
         others = ", ".join(list(groups)[1:])
-        note(f"{name} has pages of another shape or place, which are not read: --variable {others}")
+        note(f"{name} has pages of another shape or place, which are not read: `variable` {others}")
     return groups[chosen(name, variable or "page1", list(groups), [])]
 
 
@@ -149,7 +149,7 @@ def _chosen_level(opening: Opening, every: list[Any]) -> tuple[int, int]:
     if wanted not in found:
         problem = f"holds {len(every)} series" if wanted is None else f"has no array {wanted!r}"
         choices = ", ".join(offered)
-        raise FileError(f"{opening.location.name} {problem}; choose with --variable from {choices}")
+        raise FileError(f"{opening.location.name} {problem}; choose with `variable` from {choices}")
     return found[wanted or ""]
 
 

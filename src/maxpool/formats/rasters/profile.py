@@ -1,125 +1,218 @@
-"""What raster a result becomes: its rows and columns, bands and place."""
+"""Turn a description into GDAL's metadata: bands, tags and georeferencing."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import product
-from math import prod
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from rasterio import Affine
+from rasterio.control import GroundControlPoint
+from rasterio.crs import CRS
+from rasterio.enums import ColorInterp
+from rasterio.rpc import RPC
 
 from ... import dtypes
 from ...arguments import is_sequence
-from ...labels.attributes import Attributes, text
-from ...labels.georeferencing import Georeferencing
-from ...labels.grid_attributes import without_shape
-from ...labels.layers import layer_axes, names_along
-from ...sources.source import Result, Source, storable
-from .. import ome
-from ..cf import pooled_coordinates
-from ..metadata import RGB, Band, CFMetadata, Metadata
-from .geotiff import Profile
+from ...labels import dates
+from ...labels.attributes import Attributes
+from ...labels.coordinates import Coordinate
+from ...labels.description import ALPHA, BOUNDS, NUMBER, OFFSET, SCALE, TAGS, UNITS, Description
+from ...labels.georeferencing import ControlPoint, Georeferencing
+from ...labels.layers import layer_names
+from .. import cf, ome
+from ..interface import storable
+from . import gdal
+from .metadata import BOUNDS_TAGS, COORDINATE_TAG, Tags
+
+RGB = ("red", "green", "blue")
+
+# NetCDF's attributes repeat the nodata value in these tags, and some readers prefer them.
+_NODATA_TAGS = re.compile(r"(.*#)?(_FillValue|missing_value)")
 
 
-def plane_of(result: Result) -> tuple[int, ...]:
-    """The axes of a result that are a raster's rows and columns. The others hold its bands."""
-    source, plan = result.source, result.plan
-    if source.map_axes is not None:
-        return source.map_axes
-    if len(plan.axes) == 2 and (len(plan.shape) <= 3 or source.dims):
-        return plan.axes
-    raise ValueError(
-        f"a raster has two pooled axes and at most one of bands, but the result has shape "
-        f"{plan.out_shape} and pooled axes {plan.axes}; write a .npy file"
-    )
+class Band(NamedTuple):
+    description: str = ""
+    unit: str = ""
+    scale: float = 1.0
+    offset: float = 0.0
+    colour: str = "undefined"  # rasterio's name for it
+    tags: Tags = {}
 
 
-def is_photo(result: Result) -> bool:
-    return len(result.plan.shape) == 3 and plane_of(result) == (0, 1) and not result.source.dims
+class Profile(NamedTuple):
+    """Everything about an output raster but its pixels."""
+
+    shape: tuple[int, ...]  # rows and columns
+    stored_type: str  # rasterio's name for it
+    bands: tuple[Band, ...]  # the bands of data
+    georeferencing: Georeferencing = Georeferencing()
+    tags: Tags = {}
+    palette: Sequence[tuple[int, ...]] = ()
+    nodata: float | None = None
+    alpha: int | None = None  # where the alpha band stands among all bands, counted from 1
+    has_mask: bool = False
+    compressed: bool = False
+
+    @property
+    def dtype(self) -> np.dtype:
+        return gdal.numpy_type(self.stored_type)
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return len(self.bands) + bool(self.alpha)
+
+    @property
+    def is_rgb(self) -> bool:
+        return tuple(band.colour for band in self.bands[:3]) == RGB
 
 
-def profile_of(result: Result) -> Profile:
-    source, plan, plane = result.source, result.plan, plane_of(result)
-    windows = [plan.every_axis[axis] for axis in plane]
-    shape = tuple(axis.length for axis in windows)
-    count = prod(plan.out_shape) // prod(shape)
-    place = (source.georeferencing or Georeferencing()).pooled(*windows)
-    compressed = source.storage.compressed
-    has_own_bands = count == prod(plan.shape) // prod(axis.size for axis in windows)
-    if result.is_coords:
-        numbers = source.band_numbers if has_own_bands else ()
-        names = [_position_name(result, axis) for axis in position_order(result)]
-        bands = [Band(f"band {n} {name}") for n in numbers or range(1, count + 1) for name in names]
-        return Profile(shape, "int32", Metadata(tuple(bands)), place, -1, False, compressed)
-    stored_type = source.storage.type_name or storable(source.dtype).name
-    band = Band(scale=source.packing[0].scale, offset=source.packing[0].offset)
-    if source.metadata is not None:
-        metadata = source.metadata
-        if not has_own_bands:
-            alpha = [Band(colour="alpha")] if metadata.alpha else []
-            band = band._replace(unit=metadata.layers[0].unit)
-            metadata = Metadata((*[band] * count, *alpha), metadata.tags)
-    elif source.cf is not None and source.cf.dims:
-        metadata = _from_cf(result, source.cf, plane, band)
-    elif is_photo(result) and count == len(RGB):
-        metadata = Metadata(tuple(band._replace(colour=colour) for colour in RGB))
-    else:
-        metadata = Metadata((band,) * count)
-    metadata = _with_pixel_size(metadata, source, plane).pooled(*windows)
-    nodata, has_mask = source.nodata, source.storage.has_mask
-    if nodata is not None and dtypes.is_float(source.dtype):
-        nodata = float(dtypes.scalar_of(source.dtype, "nodata", nodata))
-    return Profile(shape, stored_type, metadata, place, nodata, has_mask, compressed)
-
-
-def _with_pixel_size(metadata: Metadata, source: Source, plane: Sequence[int]) -> Metadata:
-    """That of a microscope image, in TIFF's own tags."""
-    if source.microscopy is None:
-        return metadata
-    y, x = (source.microscopy.scale(source.dims[axis]) for axis in plane)
-    if not (counts := ome.tiff_resolution(x, y)):
-        return metadata
-    tags = {f"TIFFTAG_{way}RESOLUTION": repr(n) for way, n in zip("XY", counts, strict=True)}
-    own = {**metadata.tags.get(None, {}), **tags, "TIFFTAG_RESOLUTIONUNIT": "3 (pixels/cm)"}
-    return metadata._replace(tags={**metadata.tags, None: own})
-
-
-def _from_cf(result: Result, cf: CFMetadata, plane: Sequence[int], band: Band) -> Metadata:
-    """Like `band`, one for each layer. The attributes become the tags that GDAL makes of them."""
-    source, shape, cf = result.source, result.plan.out_shape, cf.regridded(without_shape)
-    sizes = {source.dims[axis]: shape[axis] for axis in layer_axes(len(shape), plane)}
-    along = {n: c for n, c in cf.coordinates.items() if set(c.dims) <= sizes.keys()}
-    coordinates = pooled_coordinates(result, cf._replace(coordinates=along))
-    own = _tags(cf.attrs) | ({"NETCDF_VARNAME": cf.variable} if cf.variable else {})
-    tags = _tags(cf.group_attrs, "NC_GLOBAL#") | _tags(cf.attrs, f"{cf.variable}#")
-    steps = []
-    for dim, size in sizes.items():
-        known = coordinates.get(dim)
-        tags |= _tags(known.attrs, f"{dim}#") if known else {}
-        steps.append(
-            [(f"NETCDF_DIM_{dim}", str(v)) for v in (known.load() if known else range(size))]
+def profile_of(array: Description) -> Profile:
+    if not array.map_dims:
+        raise ValueError(
+            "a raster has two pooled axes and at most one of bands, but the result has shape "
+            f"{array.shape}; write a .npy file"
         )
-    band = band._replace(unit=text(cf.attrs, "units") or None)
-    bands = (
-        band._replace(description=name, tags={None: own | dict(step)})
-        for name, step in zip(names_along(sizes, coordinates), product(*steps), strict=True)
+    encoding, nodata, (tags, band_tags) = array.encoding, array.nodata, _tags(array)
+    colours = _colours(array)
+    columns = (array.per_layer(name).tolist() for name in (UNITS, SCALE, OFFSET))
+    if nodata is not None and dtypes.is_float(array.dtype):
+        nodata = float(dtypes.scalar_of(array.dtype, "nodata", nodata))
+    is_complex_integer = encoding.get("is_complex_integer") and array.dtype == np.complex64
+    alpha = array.coords[ALPHA].attrs["band"] if ALPHA in array.coords else None
+    if alpha and len(colours) != len(encoding.get("colours", ())):
+        alpha = len(colours) + 1
+    return Profile(
+        array.plane_shape,
+        "complex_int16" if is_complex_integer and nodata == nodata else storable(array.dtype).name,
+        tuple(map(Band, layer_names(array), *columns, colours, band_tags)),
+        array.georeferencing,
+        tags,
+        encoding.get("palette", ()) if colours[0] == "palette" else (),
+        nodata,
+        alpha,
+        bool(array.mask) and not alpha,
+        bool(encoding.get("compressed")),
     )
-    return Metadata(tuple(bands), {None: tags})
 
 
-def _tags(attrs: Attributes, prefix: str = "") -> dict[str, str]:
+def is_photo(array: Description) -> bool:
+    """Return True for a plain array of rows, columns and colours."""
+    return len(array.dims) == 3 and array.plane == (0, 1) and not array.has_names
+
+
+def _colours(array: Description) -> list[str]:
+    """Return the bands' colours, if they are the input's bands or still red, green and blue."""
+    count, known = array.layer_count, dict(array.encoding.get("colours", ()))
+    if is_photo(array) and count == len(RGB):
+        return list(RGB)
+    numbers = array.layer_numbers if NUMBER in array.coords else ()
+    colours = [known.get(number, "undefined") for number in numbers]
+    is_rgb = tuple(colours[:3]) == RGB and len(set(numbers)) == count
+    is_whole = bool(known) and list(known) == numbers
+    if "palette" in colours and not ("palette" in array.encoding and array.dtype.kind == "u"):
+        return ["undefined"] * count
+    return colours if is_whole or is_rgb or colours == ["palette"] else ["undefined"] * count
+
+
+def _tags(array: Description) -> tuple[Tags, list[Tags]]:
+    """Return the tags of the file and of each band. Attributes get the tags that GDAL gives."""
+    tags, shared = _spelled(array.global_attrs), {}
+    labels = {name: c for name, c in array.layer_coords.items() if c.dims or dates.is_time(c)}
+    if array.encoding.get("from_variable") and array.has_names:
+        attrs = cf.variable_attributes(array)
+        tags = _spelled(array.global_attrs, "NC_GLOBAL#") | _spelled(attrs, f"{array.name}#")
+        shared = _spelled(attrs) | ({"NETCDF_VARNAME": array.name} if array.name else {})
+        for dim, size in array.layer_sizes.items():
+            labels.setdefault(dim, Coordinate.of((dim,), np.arange(size)))
+    columns = _bounds_columns(array)
+    for name, coordinate in labels.items():
+        if name in array.dims or coordinate.is_numeric:
+            coordinate = dates.as_numbers(coordinate)
+            tags |= _spelled(coordinate.attrs, f"{name}#")
+            columns[COORDINATE_TAG + name] = array.per_layer(coordinate)
+    tags |= _resolution(array)
+    kept: Any = array.per_layer(TAGS) if TAGS in array.coords else [{}] * array.layer_count
+    band_tags = [
+        {**own, None: shared | own.get(None, {}) | {k: str(v[at]) for k, v in columns.items()}}
+        for at, own in enumerate(kept)
+    ]
+    is_redeclared = array.encoding.get("nodata", repr(array.nodata)) != repr(array.nodata)
+
+    def current(domains: Tags) -> Tags:
+        return {
+            domain: kept
+            for domain, items in domains.items()
+            if (kept := {k: v for k, v in items.items() if not (is_redeclared and is_nodata(k))})
+        }
+
+    is_nodata = _NODATA_TAGS.fullmatch
+    return current({**array.encoding.get("domains", {}), None: tags}), list(map(current, band_tags))
+
+
+def _bounds_columns(array: Description) -> dict[str, np.ndarray]:
+    """Return each band's time bounds, unless its own time already says where its step begins."""
+    if BOUNDS not in array.coords or (time := dates.time_name(array, "the output")) is None:
+        return {}
+    bounds = array.coords[BOUNDS]
+    ends = [array.per_layer(bounds.take({bounds.dims[-1]: np.array(at)}, ())) for at in (0, 1)]
+    is_implied = np.array_equal(ends[0], array.per_layer(time))
+    return {} if is_implied else dict(zip(BOUNDS_TAGS, ends, strict=True))
+
+
+def _resolution(array: Description) -> dict[str, str]:
+    """Return the pixel size of a microscope image, in TIFF's own tags."""
+    y, x = (ome.scale_of(array, dim) for dim in array.map_dims)
+    if not (counts := ome.tiff_resolution(x, y)):
+        return {}
+    tags = {f"TIFFTAG_{way}RESOLUTION": repr(n) for way, n in zip("XY", counts, strict=True)}
+    return tags | {"TIFFTAG_RESOLUTIONUNIT": "3 (pixels/cm)"}
+
+
+def _spelled(attrs: Attributes, prefix: str = "") -> dict[str, str]:
     def spelled(value: Any) -> str:
         return f"{{{','.join(map(str, value))}}}" if is_sequence(value) else str(value)
 
-    return {f"{prefix}{key}": spelled(value) for key, value in attrs.items()}
+    # GDAL ends a name at a colon. The raster has its own CRS and transform.
+    names = {key: str(key) for key in attrs if not str(key).startswith(("proj:", "spatial:"))}
+    return {prefix + name.replace(":", "_"): spelled(attrs[key]) for key, name in names.items()}
 
 
-def position_order(result: Result) -> list[int]:
-    """The pooled axes, with rows and columns last."""
-    plane, axes = plane_of(result), result.plan.axes
-    return [axis for axis in axes if axis not in plane] + [axis for axis in plane if axis in axes]
+def write_metadata(dataset: Any, profile: Profile) -> None:
+    bands = list(profile.bands)
+    if profile.alpha:
+        bands.insert(profile.alpha - 1, Band(colour="alpha"))
+    descriptions, units, scales, offsets, colours, band_tags = zip(*bands, strict=True)
+    if set(colours) - {"undefined", "gray"}:
+        dataset.colorinterp = [ColorInterp[colour] for colour in colours]
+    if profile.palette:
+        dataset.write_colormap(1, dict(enumerate(profile.palette)))
+    dataset.descriptions, dataset.units = descriptions, units
+    dataset.scales, dataset.offsets = scales, offsets
+    domains: Mapping[str | None, Mapping[str, str]]
+    for number, domains in enumerate((profile.tags, *band_tags)):
+        for domain, tags in domains.items():
+            # GDAL ignores the case of a name, and these two are rasterio's own arguments.
+            named = {k.upper() if k in ("ns", "bidx") else k: v for k, v in tags.items()}
+            dataset.update_tags(number, domain, **named)
+    _write_georeferencing(dataset, profile.georeferencing)
 
 
-def _position_name(result: Result, axis: int) -> str:
-    rows, cols = plane_of(result)
-    names = dict(enumerate(result.source.dims)) | {rows: "row", cols: "column"}
-    return names.get(axis, f"axis {axis}")
+def _write_georeferencing(dataset: Any, place: Georeferencing) -> None:
+    crs = CRS.from_user_input(place.crs) if place.crs else CRS()
+    if place.gcps:
+        dataset.gcps = (control_points(place.gcps), crs)
+        if dataset.tags().get("AREA_OR_POINT") == "Point":
+            # With this tag, GDAL 3.10 reads control points back a whole pixel off.
+            dataset.update_tags(AREA_OR_POINT="Area")
+    elif crs:
+        dataset.crs = crs
+    if place.transform is not None:
+        dataset.transform = Affine(*place.transform)
+    if place.rpcs is not None:
+        dataset.rpcs = RPC(**place.rpcs)
+
+
+def control_points(points: Sequence[ControlPoint]) -> list[GroundControlPoint]:
+    return [GroundControlPoint(*point) for point in points]

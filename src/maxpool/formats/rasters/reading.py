@@ -10,19 +10,22 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from rasterio.enums import Interleaving, MaskFlags
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 
 from ... import dtypes
 from ...boxes import Box, box_shape
 from ...handles import Handle
+from ...labels.coordinates import Coordinate
+from ...labels.description import ALPHA
 from ...labels.missing import gdal_nodata_range
 from ...reporting import check_length, failing_to
 from ...sources.chunks import SharedChunks
 from ...sources.samples import missing
-from ...sources.source import MOST_COLOUR_CHANNELS, Opening, Packing, Source, Storage, check_block
+from ...sources.source import MOST_COLOUR_CHANNELS, Source, check_block
 from ...storage.location import file_size, is_file, open_file
+from ..interface import Opening
 from . import gdal, tiff
-from .metadata import read_georeferencing, read_metadata
+from .metadata import described
 
 _SEQUENTIAL_DRIVERS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP", "AAIGrid", "XYZ")
 _LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float
@@ -38,7 +41,7 @@ class AlphaNote:
         if self.verb and error_type is None:
             self._opening.note(
                 f"band {self._number} of {self._opening.location.name} is alpha, and {self.verb} "
-                f"cells where it is 0; if it is data, name it in --band"
+                f"cells where it is 0; if it is data, name it in `band`"
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,11 +56,11 @@ class Reader:
 
     name: str
     handle: Handle
-    numbers: Sequence[int]  # of the bands of data
+    numbers: Sequence[int]  # the bands of data, counted from 1
     dtype: np.dtype
     alpha: int | None = None
     masks: str = ""  # whether GDAL's are needed: one "shared" by all bands, or one for "each"
-    nodata_by_band: Mapping[int, float | None] | None = None  # where they differ
+    nodata_by_band: Mapping[int, float | None] | None = None  # given only if the bands differ
     tolerant: Mapping[int, tuple[Any, ...]] | None = None  # by band: nodata, and its range's ends
     alpha_note: AlphaNote | None = None
 
@@ -122,70 +125,65 @@ def in_use(name: str, handle: Handle) -> Iterator[Any]:
 
 
 def raster_source(opening: Opening, handle: Handle) -> tuple[Source, Reader]:
-    """Shaped (rows, columns) for one band, else (bands, rows, columns). Alpha is not a band."""
+    """Open the bands of data, as (rows, columns) if there is one. Alpha is not among them."""
     name = opening.location.name
     with in_use(name, handle) as dataset:
         _check_complete(dataset)
-        metadata, place = read_metadata(dataset), read_georeferencing(dataset)
-        if metadata.alpha in opening.bands:
-            metadata = metadata.with_alpha_as_data()
-        numbers, type_names = metadata.data_bands, dataset.dtypes
-        types = {type_names[number - 1] for number in numbers}
-        dtype = np.result_type(*map(gdal.numpy_type, types))
-        reader = Reader(name, handle, numbers, dtype, metadata.alpha)
-        if metadata.alpha:
-            opening.cleanup.push(alpha_note := AlphaNote(opening, metadata.alpha))
+        alpha = _alpha_band(dataset, opening.bands)
+        numbers, type_names = [n for n in dataset.indexes if n != alpha], dataset.dtypes
+        dtype = np.result_type(*map(gdal.numpy_type, {type_names[n - 1] for n in numbers}))
+        reader = Reader(name, handle, numbers, dtype, alpha)
+        if alpha:
+            opening.cleanup.push(alpha_note := AlphaNote(opening, alpha))
             reader = replace(reader, alpha_note=alpha_note)
         reader, nodata = _with_validity(reader, dataset, ignores_nodata=opening.nodata is not None)
-        first = int(len(numbers) == 1)  # a single band has no axis
-        shape, block = (len(numbers), *dataset.shape)[first:], dataset.block_shapes[0]
+        array, block = described(dataset, numbers, dtype, nodata), dataset.block_shapes[0]
         check_block(block, dtype)
-        is_interleaved = dataset.interleaving == Interleaving.pixel
-        depth = len(numbers) if is_interleaved or dataset.count <= MOST_COLOUR_CHANNELS else 1
-        declared = {value for value in (reader.nodata_by_band or {}).values() if value is not None}
-        source = Source(
-            name,
-            shape,
-            dtype,
-            opening.cleanup.enter_context(
-                closing(SharedChunks(reader, shape, (1, *block)[first:]))
-            ),
-            chunks=(depth, *block)[first:],
-            sequential=dataset.driver in _SEQUENTIAL_DRIVERS,
-            files=tuple(dict.fromkeys([*opening.location.files, *_files(dataset)])),
-            nodata=nodata,
-            masked=bool(reader.masks or reader.alpha or reader.nodata_by_band),
-            packing=tuple(Packing(band.scale, band.offset) for band in metadata.layers),
-            dims=("band", "y", "x")[first:],
-            map_axes=(len(shape) - 2, len(shape) - 1),
-            georeferencing=place,
-            band_numbers=numbers,
-            metadata=metadata if opening.nodata is None else metadata.without_nodata_tags(),
-            storage=Storage(
-                types.pop() if len(types) == 1 else dtype.name,
-                compressed=dataset.driver != "GTiff" or dataset.compression is not None,
-                has_mask=reader.masks == "shared",
-                masks_differ=bool(reader.nodata_by_band) or reader.masks == "each",
-                spare_values=tuple(sorted(map(int, declared))) if dtype.kind in "iu" else (),
-            ),
-        )
-        if metadata.alpha:  # with a file of its own, since a PNG cannot be read backwards
-            alpha = Reader(name, handle_on(opening, dataset.name), [metadata.alpha], dtype)
-            shared = opening.cleanup.enter_context(closing(SharedChunks(alpha, shape[-2:], block)))
-            source = source._replace(read_alpha=shared)
-        if metadata.palette:
+        if reader.nodata_by_band and dtype.kind in "iu":
+            declared = {int(n) for n in reader.nodata_by_band.values() if n is not None}
+            array = array._replace(spare_nodata=tuple(sorted(declared)))
+        if reader.nodata_by_band or reader.masks or alpha:
+            is_shared = not (reader.nodata_by_band or reader.masks == "each")
+            array = array._replace(mask="shared" if is_shared else "each")
+        if alpha:  # it gets a file of its own, since a PNG cannot be read backwards
+            opacity = Reader(name, handle_on(opening, dataset.name), [alpha], dtype)
+            read = opening.cleanup.enter_context(
+                closing(SharedChunks(opacity, dataset.shape, block))
+            )
+            coordinate = Coordinate(array.map_dims, dataset.shape, read, {"band": alpha})
+            array = array.with_coords({ALPHA: coordinate})
+
+        if "palette" in array.encoding:
             opening.note(
                 f"{name} has a palette, so its pixels are compared by index, not by colour"
             )
-        if dataset.tags(ns="GEOLOCATION") and place.transform is None:
+        if dataset.tags(ns="GEOLOCATION") and array.georeferencing.transform is None:
             opening.note(
                 f"{name} is placed by arrays of longitude and latitude, which are not used"
             )
+        is_interleaved = dataset.interleaving == Interleaving.pixel
+        depth = len(numbers) if is_interleaved or dataset.count <= MOST_COLOUR_CHANNELS else 1
+        ndim = len(array.shape)
+        chunks = SharedChunks(reader, array.shape, (1, *block)[-ndim:])
+        source = Source(
+            name,
+            array,
+            opening.cleanup.enter_context(closing(chunks)),
+            chunks=(depth, *block)[-ndim:],
+            sequential=dataset.driver in _SEQUENTIAL_DRIVERS,
+            files=tuple(dict.fromkeys([*opening.location.files, *_files(dataset)])),
+        )
     return source, reader
 
 
+def _alpha_band(dataset: Any, named: Sequence[int]) -> int | None:
+    """Return the number of the band that hides pixels, unless the user has `named` it as data."""
+    numbers = [n for n, colour in enumerate(dataset.colorinterp, 1) if colour == ColorInterp.alpha]
+    return numbers[-1] if numbers and dataset.count > 1 and numbers[-1] not in named else None
+
+
 def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[Reader, Any]:
-    """A reader that masks what a single nodata value cannot mark, and that value."""
+    """Return one nodata value, and a reader that masks whatever that value cannot mark."""
     nodatas, types, flags = dataset.nodatavals, dataset.dtypes, dataset.mask_flag_enums
     declared = {n: _usable_nodata(nodatas[n - 1], types[n - 1]) for n in reader.numbers}
     kinds = {n: set(flags[n - 1]) for n in reader.numbers}
@@ -213,7 +211,7 @@ def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[
 
 
 def _usable_nodata(value: float | None, type_name: str) -> float | None:
-    """A declared value, unless no pixel can hold it or it has been rounded on its way here."""
+    """Return the declared value, unless no pixel can hold it or rasterio has rounded it."""
     if value is None or type_name.startswith("complex"):
         return value
     dtype = np.dtype(type_name)

@@ -9,9 +9,9 @@ import mmap
 import re
 from pathlib import Path
 
-from ...sources.source import Opening
 from ...storage.location import Location
 from ...storage.remote import inputs, sites
+from ..interface import Opening
 from . import plugin
 
 _SISTER = re.compile(rb'\b(FileName|MetadataFile)="([^"\0]+)"')  # in OME-XML

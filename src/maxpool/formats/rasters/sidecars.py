@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ... import extras
+from ...labels.description import Description
 from ...reporting import Note
-from ...sources.source import Source
 from ...storage.location import Location
 from ...storage.publishing import Outputs, names_of
 
@@ -38,9 +38,9 @@ def _sidecars(path: Path) -> list[Path]:
     return found
 
 
-def note_world_file(location: Location, source: Source, note: Note) -> None:
+def note_world_file(location: Location, array: Description, note: Note) -> None:
     """GDAL places a new raster that has no place of its own by any world file of its stem."""
-    if source.is_georeferenced or location.kind == "remote":
+    if array.is_georeferenced or location.kind == "remote":
         return
     path = location.name
     for file in _in_either_case(Path(path), Path(path).stem, (*_world_endings(Path(path)), ".wld")):

@@ -12,11 +12,13 @@ import numpy as np
 
 from ...boxes import Box, box_shape
 from ...handles import Handle
-from ...reporting import FileError, failing_to
+from ...labels.description import ALPHA, NAME, NUMBER, TAGS
+from ...reporting import failing_to
 from ...sources.chunks import SharedChunks
-from ...sources.source import Opening, Source, contiguous_chunks
+from ...sources.source import Source, contiguous_chunks
 from ...storage.location import open_file
-from ..metadata import Band, Metadata
+from .. import ome
+from ..interface import Opening
 from ..npy import read_box
 from . import gdal
 from .pages import Page, Pages, chosen_pages
@@ -34,11 +36,15 @@ def open_pages(opening: Opening, path: str, handle: Handle, *, is_paged: bool) -
         opening = opening._replace(bands=range(1, 1 << 16))
     source, reader = raster_source(opening, handle)
     files = dict.fromkeys([*source.files, *(page.path for page in group.pages if page)])
-    microscopy = None if source.is_georeferenced else group.microscopy
-    if microscopy and source.metadata and "band" in source.dims:
-        microscopy = microscopy._replace(samples="rgb" if source.metadata.is_rgb else "minisblack")
-    source = source._replace(files=tuple(files), microscopy=microscopy)
-    return _stack(opening, source, reader, group) if group.axes else source
+    source, colours = source._replace(files=tuple(files)), source.description.encoding["colours"]
+    source = _stack(opening, source, reader, group) if group.axes else source
+    array, image = source.description, group.microscopy
+    if image is None or array.is_georeferenced:
+        return source
+    if "band" in array.dims:
+        is_rgb = [colour for _, colour in colours[:3]] == ["red", "green", "blue"]
+        image = image._replace(samples="rgb" if is_rgb else "minisblack")
+    return source._replace(description=ome.with_image(array, image))
 
 
 def _page_name(page: Page) -> str:
@@ -46,39 +52,29 @@ def _page_name(page: Page) -> str:
 
 
 def _stack(opening: Opening, first: Source, reader: Reader, group: Pages) -> Source:
-    """The axes of the pages, then those of the first page, which says what the cells mean."""
-    if first.scales_differ:
-        raise FileError(f"the bands of {first.name} differ in scale, so its pages do not stack")
-    assert first.metadata and first.chunks
-    leading, count = tuple(group.axes.values()), len(group.pages)
-    shape, ones = (*leading, *first.shape), (1,) * len(leading)
-    masked = first.masked or None in group.pages
-    bands = [Band(None, band.unit, band.scale, band.offset) for band in first.metadata.layers]
-    tags = {k: v for k, v in first.metadata.tags.get(None, {}).items() if "TIFFTAG" not in k}
-    read: Any = partial(_read_raw, first, group)
-    chunks = (*ones, *first.shape[:-2], *contiguous_chunks(2, first.dtype))
-    if masked or reader.tolerant or not all(page and page.start for page in group.pages):
-        chunks = (*ones, *first.chunks)
-        read = SharedChunks(partial(_decode, reader, group), shape, chunks)
-        opening.cleanup.callback(read.close)
-    return first._replace(
-        shape=shape,
-        read=read,
-        chunks=chunks,
-        masked=masked,
-        read_alpha=None,
-        packing=first.packing[:1],
-        dims=(*group.axes, *first.dims),
-        map_axes=(len(shape) - 2, len(shape) - 1),
-        band_numbers=(),
-        layer_shape=(count, *first.shape[:-2]),
-        metadata=Metadata(tuple(bands) * count, {None: tags} if tags else {}),
-        storage=first.storage._replace(has_mask=False, masks_differ=masked),
+    """Put the axes of the pages before those of the first page, which says what the cells mean."""
+    assert first.chunks
+    page, ones = first.description, (1,) * len(group.axes)
+    array = page.without_coords(ALPHA, NAME, NUMBER, TAGS)._replace(
+        dims=(*group.axes, *page.dims),
+        shape=(*group.axes.values(), *page.shape),
+        global_attrs={k: text for k, text in page.global_attrs.items() if "TIFFTAG" not in k},
+        encoding={k: v for k, v in page.encoding.items() if k not in ("domains", "palette")},
+        mask="each" if page.mask or None in group.pages else "",
     )
+    if not (array.mask or reader.tolerant) and all(page and page.start for page in group.pages):
+        chunks = (*ones, *first.shape[:-2], *contiguous_chunks(2, first.dtype))
+        return first._replace(
+            description=array, read=partial(_read_raw, first, group), chunks=chunks
+        )
+    chunks = (*ones, *first.chunks)
+    read = SharedChunks(partial(_decode, reader, group), array.shape, chunks)
+    opening.cleanup.callback(read.close)
+    return first._replace(description=array, read=read, chunks=chunks)
 
 
 def _pages_in(group: Pages, box: Box) -> tuple[list[Any], Box]:
-    """The pages that `box` meets, and the box within each of them."""
+    """Return the pages that `box` meets, and the box within each of them."""
     sizes = tuple(group.axes.values())
     numbers = np.ravel_multi_index(np.mgrid[box[: len(sizes)]], sizes).ravel()
     return [group.pages[number] for number in numbers], box[len(sizes) :]

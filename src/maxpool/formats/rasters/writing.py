@@ -1,4 +1,4 @@
-"""A result as a GeoTIFF or a PNG, and a pyramid of them as a Cloud Optimized GeoTIFF."""
+"""Write an array as a GeoTIFF or a PNG, and a pyramid of arrays as a Cloud Optimized GeoTIFF."""
 
 from __future__ import annotations
 
@@ -12,96 +12,96 @@ import numpy as np
 import rasterio.shutil
 
 from ...boxes import Box
-from ...labels.layers import as_layers
+from ...labels import operations
+from ...labels.description import ALPHA, Description
+from ...labels.layers import as_bands
 from ...reporting import Note
 from ...sources.samples import missing
-from ...sources.source import Result, Source, Write
 from ...storage.location import Location
+from ..interface import Write
 from . import gdal, geotiff
 from .geotiff import Level
-from .profile import is_photo, plane_of, position_order, profile_of
+from .profile import Band, Profile, is_photo, profile_of
 
 
 @contextmanager
-def geotiff_writer(path: Path, result: Result, _: Sequence[int], note: Note) -> Iterator[Write]:
-    profile = profile_of(result)
-    _note_if_uneven(result.source, note)
-    if result.source.microscopy and not result.is_coords:
+def geotiff_writer(path: Path, array: Description, _: Sequence[int], note: Note) -> Iterator[Write]:
+    profile = _profile(array, note)
+    if "microscopy" in array.encoding:
         from . import microscopy
 
-        if microscopy.can_hold(result, profile):
-            with microscopy.create(path, result, profile) as write:
+        if microscopy.can_hold(array, profile):
+            with microscopy.create(path, array, profile) as write:
                 yield write
             return
         note(f"OME-TIFF cannot hold this result, so {path.name} has bands, and no named axes")
     with geotiff.create(path, [profile]) as (level,):
-        yield partial(_write, level, result)
+        yield partial(_write, level, array, False)
 
 
 @contextmanager
 def cog_writer(
-    path: Path, results: Sequence[Result], _: Sequence[int], note: Note
+    path: Path, arrays: Sequence[Description], _: Sequence[int], note: Note
 ) -> Iterator[list[Write]]:
-    """The first result is copied as it is stored, also where it is hidden or half transparent."""
-    full = results[0]
-    profile = profile_of(full)._replace(compressed=True)
-    _note_if_uneven(full.source, note)
-    shapes = [tuple(result.shape[axis] for axis in plane_of(full)) for result in results]
-    with geotiff.create(path, [profile._replace(shape=s) for s in shapes], is_cog=True) as levels:
-
-        def copy(box: Box, values: np.ndarray) -> None:
-            for layers in as_layers(full.shape, plane_of(full), box, values):
-                levels[0].write(*layers, full.source.read_alpha)
-
-        yield [copy, *map(partial, [_write] * len(levels), levels[1:], results[1:])]
+    """The first array is copied as it is stored, also where it is hidden or half transparent."""
+    profile = _profile(arrays[0], note)._replace(compressed=True)
+    profiles = [profile._replace(shape=array.plane_shape) for array in arrays]
+    with geotiff.create(path, profiles, is_cog=True) as levels:
+        pairs = zip(levels, arrays, strict=True)
+        yield [partial(_write, level, array, level is levels[0]) for level, array in pairs]
 
 
 @contextmanager
-def png_writer(path: Path, result: Result, _: Sequence[int], note: Note) -> Iterator[Write]:
+def png_writer(path: Path, array: Description, _: Sequence[int], note: Note) -> Iterator[Write]:
     """GDAL makes a PNG only as a copy. What the format cannot hold goes into a sidecar."""
-    profile = profile_of(result)._replace(compressed=False)
-    metadata, count = profile.metadata, len(profile.metadata.data_bands)
-    is_rgba_photo = count == 4 and is_photo(result)
+    profile = _profile(array, note)._replace(compressed=False)
+    count = len(profile.bands)
+    is_rgba_photo = count == 4 and is_photo(array)
     if profile.stored_type not in ("uint8", "uint16") or not (count in (1, 3) or is_rgba_photo):
         raise ValueError(
             f"a PNG holds 1 or 3 bands of uint8 or uint16, and the result has {count} of "
-            f"{profile.stored_type}; write a .tif file, or draw a picture with --preview"
+            f"{profile.stored_type}; write a .tif file, or draw a picture with `preview`"
         )
-    if metadata.alpha:  # a PNG has it last
-        last = metadata.bands[metadata.alpha - 1]
-        profile = profile._replace(metadata=metadata._replace(bands=(*metadata.layers, last)))
-    if profile.has_mask and not (metadata.alpha or metadata.palette or is_rgba_photo):
-        profile = profile._replace(metadata=metadata.with_alpha(), has_mask=False)
+    if profile.alpha or (profile.has_mask and not (profile.palette or is_rgba_photo)):
+        profile = profile._replace(alpha=count + 1, has_mask=False)  # a PNG has alpha last
     if profile.nodata is not None and count > 1:
         note(f"in a PNG, a pixel is missing only where all its bands are {profile.nodata}")
-    _note_if_uneven(result.source, note)
     with ExitStack() as stack:
-        # On the output's own disk, so that a kill leaves it nowhere but in the staging folder.
+        # This lies beside the output, so that a kill leaves it nowhere but in the staging folder.
         pixels = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent)), "p.tif")
         with geotiff.create(pixels, [profile]) as (level,):
-            yield partial(_write, level, result)
+            yield partial(_write, level, array, False)
         with gdal.in_memory() as (name, written):
             copied = Location.parse(str(pixels)).utf8_path(stack)
             rasterio.shutil.copy(copied, name, driver="PNG")
-    if metadata.is_plain and profile.georeferencing.is_empty:
+    is_plain = all(band == Band(colour=band.colour) for band in profile.bands)
+    if is_plain and not profile.tags and profile.georeferencing.is_empty:
         written.pop(".aux.xml", None)
     for ending, content in written.items():
         Path(f"{path}{ending}").write_bytes(content)
 
 
-def _note_if_uneven(source: Source, note: Note) -> None:
-    place = source.georeferencing
-    if place and (place.centres or place.lon_lat) and place.transform is None:
-        note(f"{source.name} is not on an even grid, so only a .nc or .zarr output keeps its place")
+def is_upside_down(array: Description) -> bool:
+    """Return True if a picture of the array has to be turned over, so that north is up."""
+    return bool(array.encoding.get("north_up") and array.georeferencing.runs_north)
 
 
-def _write(level: Level, result: Result, box: Box, values: np.ndarray) -> None:
-    shape, plane = result.plan.out_shape, plane_of(result)
-    if result.is_coords:  # the last of the layers' axes, so that a band's positions are together
-        order = position_order(result)
-        values = np.moveaxis(values[[result.plan.axes.index(axis) for axis in order]], 0, -1)
-        shape, box = (*shape, len(order)), (*box[1:], box[0])
-    elif level.profile.has_mask or level.profile.metadata.alpha:
-        values = np.ma.MaskedArray(values, missing(values, result.nodata))
-    for layers in as_layers(shape, plane, box, values):
-        level.write(*layers)
+def _profile(array: Description, note: Note) -> Profile:
+    place = array.georeferencing
+    if array.is_georeferenced and not (place.transform or place.gcps or place.rpcs):
+        note("the input is not on an even grid, so only a .nc or .zarr output keeps its position")
+    if is_upside_down(array):
+        height, width = array.plane_shape
+        array = operations.cropped(array, range(height)[::-1], range(width))
+    return profile_of(array)
+
+
+def _write(level: Level, array: Description, is_copy: bool, box: Box, values: np.ndarray) -> None:
+    if (level.profile.has_mask or level.profile.alpha) and not is_copy:
+        values = np.ma.MaskedArray(values, missing(values, array.nodata))
+    read_alpha = array.coords[ALPHA].read if is_copy and ALPHA in array.coords else None
+    for (bands, rows, cols), cells in as_bands(array, box, values):
+        if is_upside_down(array):
+            height = level.profile.shape[0]
+            rows, cells = slice(height - rows.stop, height - rows.start), cells[:, ::-1]
+        level.write((bands, rows, cols), cells, read_alpha)

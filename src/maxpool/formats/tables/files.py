@@ -11,9 +11,11 @@ import numpy as np
 
 from ... import dtypes, limits
 from ...boxes import Box
+from ...labels.description import Description, unnamed_dims
 from ...reporting import Note
 from ...sources import samples
-from ...sources.source import Opening, Result, Source, Write, is_complex
+from ...sources.source import Source, is_complex
+from ..interface import Opening, Write
 from .reader import read_table
 from .writer import write_table
 
@@ -22,26 +24,29 @@ def open_table(opening: Opening) -> Source:
     name = opening.location.name
     path = opening.location.path if opening.location.archive else name
     table = read_table(path, skip_rows=opening.skip_rows, note=opening.note)
-    return Source(name, table.shape, table.dtype, table.__getitem__, masked=dtypes.is_masked(table))
+    array = Description(unnamed_dims(2), table.shape, table.dtype)
+    return Source(
+        name, array._replace(mask="shared" if dtypes.is_masked(table) else ""), table.__getitem__
+    )
 
 
 @contextmanager
 def table_writer(
-    suffix: str, path: Path | None, result: Result, chunks: Sequence[int], note: Note
+    suffix: str, path: Path | None, array: Description, chunks: Sequence[int], note: Note
 ) -> Iterator[Write]:
     """Without a `path` it prints, and only at the end, so that a failed run prints nothing."""
-    shape = result.shape
+    shape = array.shape
     if any(size > 1 for size in shape[:-2]):
         raise ValueError(
             f"a table has two axes, and the result has shape {shape}; "
             "name a .npy, .tif, .nc or .zarr file as the output"
         )
-    dtype = np.dtype(float) if is_complex(result.dtype) else result.dtype
+    dtype = np.dtype(float) if is_complex(array.dtype) else array.dtype
     limits.check_fits(shape, dtype.itemsize + 1, "name a .npy or .tif file as the output")
     cells, absent = np.empty(shape, dtype), np.empty(shape, bool)
 
     def write(box: Box, values: np.ndarray) -> None:
-        cells[box], absent[box] = samples.magnitudes(values), samples.missing(values, result.nodata)
+        cells[box], absent[box] = samples.magnitudes(values), samples.missing(values, array.nodata)
 
     yield write
     table = np.ma.MaskedArray(cells, absent).reshape(shape[-2:])

@@ -20,8 +20,7 @@ import numcodecs
 import numpy as np
 from numcodecs.compat import ensure_contiguous_ndarray
 
-from ...boxes import Box, assembled, box_shape, chunks_in, whole_box
-from ...sources.source import Read
+from ...boxes import Box, Read, assembled, box_shape, chunks_in, whole_box
 
 # Gives an object of the array by its key, or a slice of its bytes; None if there is none.
 Fetch = Callable[[str, slice], bytes | None]

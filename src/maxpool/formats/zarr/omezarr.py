@@ -5,14 +5,15 @@ from __future__ import annotations
 import posixpath
 
 from ...labels.attributes import NotUnderstood
-from ...sources.source import Opening, Source
+from ...sources.source import Source
 from .. import ome
 from ..containers.source import variable_source
 from ..containers.variables import Container, chosen
+from ..interface import Opening
 
 
 def images(container: Container) -> dict[str, list[str]]:
-    """The paths of each image's levels, by the path of its group."""
+    """Return the paths of each image's levels, by the path of its group."""
     found = {
         group: [posixpath.join(group, level) for level in ome.levels(attrs)]
         for group, attrs in sorted(container.groups.items())
@@ -34,7 +35,7 @@ def image_source(opening: Opening, container: Container, levels: dict[str, list[
         levels.keys() - pictures
     )
     if wanted is None and others:
-        opening.note(f"{name} has more parts, which are not read: --variable {', '.join(others)}")
+        opening.note(f"{name} has more parts, which are not read: `variable` {', '.join(others)}")
     if path not in owners:
         return variable_source(opening, container, path)
     variable, group = container.variables[path], owners[path]
@@ -50,7 +51,6 @@ def image_source(opening: Opening, container: Container, levels: dict[str, list[
     }
     source = variable_source(opening, Container({path: variable._replace(dims=dims)}, groups), path)
     names = [dim.lower() for dim in dims]
-    rows, cols = len(dims) - 2, len(dims) - 1
-    if "y" in names and "x" in names:
-        rows, cols = names.index("y"), names.index("x")
-    return source._replace(map_axes=(rows, cols), microscopy=image)
+    plane = tuple(dims[names.index(way)] for way in "yx" if way in names)
+    array = source.description._replace(map_dims=plane if len(plane) == 2 else dims[-2:])
+    return source._replace(description=ome.with_image(array, image))

@@ -14,11 +14,12 @@ import numpy as np
 import zarr
 
 from ...reporting import FileError
-from ...sources.source import Opening, Source, Storage
+from ...sources.source import Source
 from ...storage.location import Location
 from .. import ome
 from ..containers.source import variable_source
 from ..containers.variables import Container, Variable, chosen, reading
+from ..interface import Opening
 from ..signatures import ZARR_METADATA_FILES
 from . import metadata, omezarr
 from .chunks import ArrayReader, fetch_local
@@ -36,14 +37,15 @@ def open_zarr(opening: Opening) -> Source:
             else _container(location, node, variable)
         )
     if is_bare and variable not in (None, Path(location.path).stem):
-        raise FileError(f"{name} is a single array, not a group; leave --variable out")
+        raise FileError(f"{name} is a single array, not a group; leave `variable` out")
     if images := omezarr.images(container):
         source = omezarr.image_source(opening, container, images)
     else:
         paths = [*container.variables]
         path = "" if is_bare else chosen(name, variable, container.data_paths(), paths)
         source = variable_source(opening, container, path)
-    return source._replace(storage=Storage(zarr_format=metadata.format_of(node)))
+    encoding = {**source.description.encoding, "zarr_format": metadata.format_of(node)}
+    return source._replace(description=source.description._replace(encoding=encoding))
 
 
 def _container(location: Location, root: Any, variable: str | None) -> Container:

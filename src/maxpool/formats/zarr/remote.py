@@ -132,7 +132,7 @@ def named_members(root: Any, location: Location, variable: str | None) -> dict[s
     if len(found) == 1 and variable is None:
         raise OSError(
             "it is a group without consolidated metadata, and the server lists no arrays; "
-            "name one with --variable, or run zarr.consolidate_metadata on the store"
+            "name one with `variable`, or run zarr.consolidate_metadata on the store"
         )
     return found
 

@@ -6,21 +6,22 @@ import json
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 
+from ...boxes import Box
 from ...labels.attributes import Attributes
+from ...labels.description import Description
 from ...reporting import Note, warning_filter
 from ...sources.samples import fill_value
-from ...sources.source import Result, Write
 from ...storage.location import Location
 from ...storage.publishing import Outputs, StoreDraft
-from .. import ome
-from ..cf import FileOrder, pooled_cf, with_stated_map
-from ..metadata import CFMetadata
+from .. import cf, ome
+from ..interface import Write
 from ..signatures import ZARR_METADATA_FILES
 from . import metadata
 
@@ -33,53 +34,47 @@ def stage_store(location: Location, outputs: Outputs) -> StoreDraft:
 
 @contextmanager
 def zarr_writer(
-    draft: StoreDraft, result: Result, chunks: Sequence[int], note: Note
+    draft: StoreDraft, array: Description, chunks: Sequence[int], note: Note
 ) -> Iterator[Write]:
     """Each box is one chunk, so any thread or worker can write it, even twice."""
-    source, order = result.source, FileOrder.of(result)
-    zarr_format = source.storage.zarr_format or metadata.NEWEST_FORMAT
-    cf = CFMetadata("", (), {}, {}, {}) if result.is_coords else cf_of(result, note)
-    if not (cf.variable and cf.dims):
-        both = {**cf.group_attrs, **cf.attrs}  # a bare array has no group to hold them
-        array = new_result(draft, "", result, order, chunks, cf.dims, both, zarr_format)
-    else:
-        if source.microscopy:
-            image = source.microscopy.pooled(source.dims, result.plan.every_axis)
-            described = ome.to_multiscales(cf.dims, {cf.variable: image}, zarr_format)
-            cf = cf._replace(group_attrs={**cf.group_attrs, **described})
-        array = new_dataset(draft, "", result, cf, chunks, zarr_format)
-    yield order.writing(array.__setitem__)
+    zarr_format, encoded = array.encoding.get("zarr_format", metadata.NEWEST_FORMAT), as_cf(array)
+    is_raster = array.map_dims and "zarr_format" not in array.encoding
+    if array.has_names and (array.name or is_raster):
+        if "microscopy" in array.encoding:
+            image = ome.to_multiscales(array.dims, {encoded.name: ome.image_of(array)}, zarr_format)
+            encoded = encoded._replace(global_attrs={**encoded.global_attrs, **image})
+        stored = new_dataset(draft, "", encoded, chunks, zarr_format)
+    else:  # a bare array has no group to hold the global attributes
+        attrs = {**encoded.global_attrs, **encoded.attrs}
+        bare = encoded._replace(attrs=attrs, dims=encoded.dims if array.has_names else ())
+        stored = new_result(draft, "", bare, chunks, zarr_format)
+    yield partial(_store, stored)
 
 
-def cf_of(result: Result, note: Note) -> CFMetadata:
-    """A store stays as xarray would have pooled it. Any other map is spelled out."""
-    cf = pooled_cf(result, note)
-    return with_stated_map(result, cf) if result.source.storage.zarr_format is None else cf
+def _store(array: Any, box: Box, values: np.ndarray) -> None:
+    array[box] = np.asarray(values)
+
+
+def as_cf(array: Description) -> Description:
+    """A store stays as xarray would have pooled it. The map of any other input is spelled out."""
+    return cf.encoded(array, states_map="zarr_format" not in array.encoding)
 
 
 def new_dataset(
-    draft: StoreDraft,
-    folder: str,
-    result: Result,
-    cf: CFMetadata,
-    chunks: Sequence[int],
-    zarr_format: int,
+    draft: StoreDraft, folder: str, array: Description, chunks: Sequence[int], zarr_format: int
 ) -> Any:
-    """A group that xarray opens, with its coordinates. Gives the array for the result."""
+    """Make a group that xarray opens, with its coordinates, and return its array of cells."""
     path = draft.path / folder
-    new_group(path, cf.group_attrs, zarr_format)
-    for name, (dims, attrs, load) in cf.coordinates.items():
-        values = load()
+    new_group(path, array.global_attrs, zarr_format)
+    for name, coordinate in array.coords.items():
+        values = coordinate.values
         values = np.array(values.tolist(), str) if values.dtype.kind in "OT" else values
         sides = [max(min(size, _COORDINATE_CHUNK_SIDE), 1) for size in values.shape]
-        layout = values.shape, sides, values.dtype, None
-        _new_array(metadata.local_store(path / name), *layout, dims, attrs, zarr_format)[...] = (
-            values
-        )
-    inner, order = posixpath.join(folder, cf.variable), FileOrder.of(result)
-    array = new_result(draft, inner, result, order, chunks, cf.dims, cf.attrs, zarr_format)
+        described = Description(coordinate.dims, values.shape, values.dtype, attrs=coordinate.attrs)
+        _new_array(metadata.local_store(path / name), described, sides, zarr_format)[...] = values
+    stored = new_result(draft, posixpath.join(folder, array.name), array, chunks, zarr_format)
     consolidate(path)
-    return array
+    return stored
 
 
 def new_group(path: Path, attrs: Attributes, zarr_format: int) -> None:
@@ -96,23 +91,14 @@ def consolidate(path: Path) -> None:
 
 
 def new_result(
-    draft: StoreDraft,
-    folder: str,
-    result: Result,
-    order: FileOrder,
-    chunks: Sequence[int],
-    dims: Sequence[str],
-    attrs: Attributes,
-    zarr_format: int,
+    draft: StoreDraft, folder: str, array: Description, chunks: Sequence[int], zarr_format: int
 ) -> Any:
-    """The array for `result`, with its axes in this `order`."""
     store = metadata.local_store(draft.path / folder)
     if draft.upload:
         from .remote import draft_store
 
         store = draft_store(draft, folder)
-    layout = order.sorted(result.shape), order.sorted(chunks), result.dtype, result.nodata
-    return _new_array(store, *layout, dims, attrs, zarr_format)
+    return _new_array(store, array, chunks, zarr_format)
 
 
 def _as_json(attrs: Attributes) -> dict[str, Any]:
@@ -122,18 +108,10 @@ def _as_json(attrs: Attributes) -> dict[str, Any]:
     return json.loads(json.dumps(dict(attrs), default=plain))
 
 
-def _new_array(
-    store: Any,
-    shape: Sequence[int],
-    chunks: Sequence[int],
-    dtype: np.dtype,
-    nodata: float | None,
-    dims: Sequence[str],
-    attrs: Attributes,
-    zarr_format: int,
-) -> Any:
-    """Compressed with Blosc's LZ4, which is lossless and keeps up with the pooling."""
-    attrs = _as_json(attrs)
+def _new_array(store: Any, described: Description, chunks: Sequence[int], zarr_format: int) -> Any:
+    """Compress with Blosc's LZ4, which is lossless and keeps up with the pooling."""
+    dims, shape, dtype = described[:3]
+    attrs, nodata = _as_json(described.attrs), described.nodata
     fill = fill_value(dtype, nodata) if dtype.kind in "biufc" else None
     if nodata is not None and nodata == nodata:
         attrs["_FillValue"] = metadata.encoded_nodata(nodata, dtype, zarr_format)

@@ -5,45 +5,36 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import compress
-
-import numpy as np
+from typing import Any
 
 from ... import execute
-from ...arguments import Ints, flag, whole_numbers
-from ...execute import Destination, Run
+from ...arguments import Ints, flag, is_sequence, whole_numbers
+from ...execute import Run
 from ...formats.registry import open_source
 from ...labels.dates import PERIODS
-from ...reporting import Note, Progress, ignore
+from ...paths import Paths, StrPath
+from ...reporting import Note, Progress, bad_usage, ignore
 from ...selection import mosaics
-from ...selection.options import BBox, MaskEach, Seen, Selection, Values
-from ...sources.source import Result, Source
-from ...sources.views.crops import cropped
-from ...sources.views.stacks import check_one_grid
+from ...selection.options import BBox, MaskEach, Selection, Values
+from ...sources import views
+from ...sources.source import Source
 from ..arguments import (
-    Output,
-    Paths,
-    StrPath,
-    bad_usage,
     checked_output,
     input_list,
     notes,
     positions_output,
 )
-from . import checks, describing
-from .contests import ByScore, ByValue
-from .job import fold_job
-from .layers import Layers, dates_of, layers_of, on_one_scale, step_names
-from .steps import Choice, Steps, steps_of, with_plane_beside, with_plane_last
-
-_MOST_NAMES = 20_000  # in tags, which take GDAL and HDF5 time by their square
+from . import axes, checks, outputs
+from .job import composite_job
+from .reducers import ByScore, ByValue
+from .stack import Stack, dates_of, stacked
 
 
 def composite(
     inputs: Paths,
     output: StrPath,
     *,
-    over: str | None = None,
+    over: str | Sequence[str] | None = None,
     every: str | None = None,
     by: Ints | None = None,
     mosaic: bool = False,
@@ -63,156 +54,122 @@ def composite(
     quiet: bool = False,
     progress: Progress = ignore,
 ) -> None:
-    """Keep each pixel's largest physical value over layers on one grid.
+    """Keep each pixel's largest physical value over time, over other axes, or across files.
 
     Args:
-        inputs: Paths that are one layer each, or one path whose bands or time steps are the layers.
-            Several inputs with several bands are combined band by band.
+        inputs: One path or several. They have to lie on one grid, or have the same stations.
         output: Where to write. The extension picks the format.
-        over: Fold only the axis of this name, along which the inputs are joined.
-        every: "day", "month" or "year": fold over time, with a result for each such period.
+        over: The name of the axis to reduce, or several names. "input" means across the files.
+            By default it is time, a microscope's z, the only axis, or else "input".
+        every: "day", "month" or "year": reduce time, with a result for each such period.
         by: Take all bands from the layer in which this band is highest, or the normalized
             difference of these two.
-        mosaic: Let the inputs lie whole pixels apart, and cover them all.
+        mosaic: Combine scenes that cover different areas of the same pixel grid.
         which: A file for the winning layers, counted from 0: the first of ties, and -1 for none.
         when: A file for the winners' times: CF time in .nc and .zarr, elsewhere YYYYMMDD.
         min: Keep the smallest value instead.
         band: The bands to use of each input, counted from 1; by default all.
         bbox: Work only on this box: west, south, east and north, in degrees.
-        mask: A file or several, whose polygons or non-zero cells mark what to skip. A raster has
-            one band, or one for each layer.
+        mask: A file or several, whose polygons or non-zero cells are skipped. A raster has one
+            band, or one for each layer.
         mask_each: "OLD=NEW" gives each input a mask of its own: its path, with NEW for OLD.
-        mask_values: Only these values are marks, in `mask_each` if given, else in `mask`.
-        mask_bits: Likewise, only cells with any of these bits, counted from 0.
+        mask_values: Skip only the pixels where the mask has one of these values. This applies to
+            `mask_each` if that is given, and otherwise to `mask`.
+        mask_bits: Likewise, skip only the pixels with any of these bits set, counted from 0.
         nodata: A stored value to skip, in place of the declared one.
         variable: Which array to read, of files that have several.
         scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
     paths, note = input_list(inputs), notes(quiet)
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
-    values_output = checked_output("OUTPUT", output)
-    which_output, when_output = positions_output("--which", which), positions_output("--when", when)
+    values_output = checked_output("output", output)
+    which_output, when_output = positions_output("which", which), positions_output("when", when)
     with bad_usage():
-        choice, mosaic = _choice(over, every, band, by, len(paths)), flag("mosaic", mosaic)
-    with ExitStack() as stack:
-        opened = partial(
-            open_source,
-            nodata=nodata,
-            variable=variable,
-            bands=(*(choice.band or ()), *(choice.by or ())),
-            any_size=bool(scheduler),
-        )
-        own = selection.own if paths[1:] else selection
-        sources = []
-        for path in paths:
-            whole = with_plane_beside(stack.enter_context(opened(path, note)), choice)
-            sources.append(stack.enter_context(own.applied(whole, path, note)).source)
-        parts, footprints = _parts(sources, choice, mosaic, note)
-        layers = layers_of(parts, footprints)
+        names, ranking = _axis_names(over, every), _ranking(by)
+        bands = None if band is None else whole_numbers("band", band, 1)
+        mosaic = flag("mosaic", mosaic)
+    opened = partial(
+        open_source,
+        nodata=nodata,
+        variable=variable,
+        bands=(*(bands or ()), *ranking),
+        any_size=bool(scheduler),
+    )
+    with ExitStack() as cleanup:
+        stored = [cleanup.enter_context(opened(path, note)) for path in paths]
+        each = selection.of_each_input if paths[1:] else selection
+        sources = [
+            cleanup.enter_context(each.applied(axes.with_plane_last(whole, names), path, note))[0]
+            for whole, path in zip(stored, paths, strict=True)
+        ]
+        stack = _stack(sources, names, bands, ranking, mosaic, note)
         if paths[1:]:
-            seen = stack.enter_context(selection.shared.applied(layers.source, paths[0], note))
-            parts, layers = _as_seen(parts, layers, seen, note)
+            seen = cleanup.enter_context(selection.shared.applied(stack.source, paths[0], note))
+            stack = stack.as_seen(seen, note)
         if every or when_output:
-            layers = layers._replace(dates=dates_of(parts, "--every" if every else "--when", note))
-        checks.note_what_is_folded(parts, choice, note)
-        layers = layers.by_period(every) if every else layers
-        outputs = values_output, which_output, when_output
-        destinations, lookups = _destinations(parts, layers, choice, min, note, *outputs)
-        first = parts[0]
-        contest = (
-            ByScore(layers.source, min, first.ranking, first.shown)
-            if choice.by
-            else ByValue(layers.source, min, bool(lookups))
+            stack = stack._replace(dates=dates_of(stack.parts, "every" if every else "when", note))
+        stack = stack.by_period(every) if every else stack
+
+        result = values = outputs.result_of(stack, note)
+        if every or axes.TIME in stack.over:
+            values = outputs.with_cell_method(
+                result, result.dims[0] if every else "time", ranking, min
+            )
+        grid = outputs.without_bands(result, bool(every)) if ranking else result
+        positions = []
+        if which_output:
+            positions.append((which_output, *outputs.which_of(stack, grid, which_output, note)))
+        if when_output:
+            positions.append((when_output, *outputs.when_of(stack, grid, when_output)))
+        place = partial(outputs.destination, dims=result.dims, stored=stored[0].description)
+        destinations = [place(values_output, values, minimum=min)] + [
+            place(target, outputs.with_names_only(array, target), minimum=False)
+            for target, array, _ in positions
+        ]
+        first, lookups = stack.parts[0], [lookup for *_, lookup in positions]
+        reducer = (
+            ByScore.of(stack.source, min, first.ranking, first.band_count)
+            if ranking
+            else ByValue(stack.source, min, bool(lookups))
         )
-        job = fold_job(layers, destinations[0].result, contest, lookups)
+        job = composite_job(stack, result, reducer, lookups)
         execute.write(job, destinations, Run(overwrite, note, progress, scheduler))
 
 
-def _choice(
-    over: str | None, every: str | None, band: Ints | None, by: Ints | None, inputs: int
-) -> Choice:
-    if over is not None and not (isinstance(over, str) and over):
-        raise ValueError(f"over must be the name of an axis, not {over!r}")
+def _axis_names(over: str | Sequence[str] | None, every: str | None) -> tuple[str, ...]:
+    names: Any = over.split(",") if isinstance(over, str) else over if is_sequence(over) else ()
+    if over is not None and not (names and all(isinstance(n, str) and n.strip() for n in names)):
+        raise ValueError(f"`over` must be the name of an axis, or several, not {over!r}")
     if every is not None and every not in PERIODS:
-        raise ValueError(f"every must be one of {', '.join(PERIODS)}, not {every!r}")
-    ranking = None if by is None else whole_numbers("by", by, 1)
-    if ranking is not None and not len(set(ranking)) == len(ranking) in (1, 2):
-        raise ValueError(f"--by takes one band, or two different ones, not {list(ranking)}")
-    numbers = None if band is None else whole_numbers("band", band, 1)
-    return Choice(over, every, numbers, ranking, inputs == 1 and not (over or every or ranking))
+        raise ValueError(f"`every` must be one of {', '.join(PERIODS)}, not {every!r}")
+    return (*(name.strip() for name in names), *[axes.TIME] * bool(every))
 
 
-def _parts(
-    sources: Sequence[Source], choice: Choice, mosaic: bool, note: Note
-) -> tuple[list[Steps], np.ndarray | None]:
-    """The steps of each input, on one grid and scale, and for a mosaic where each input lies."""
-    sources, footprints = list(map(with_plane_last, sources)), None
+def _ranking(by: Ints | None) -> tuple[int, ...]:
+    numbers = () if by is None else tuple(whole_numbers("by", by, 1))
+    if by is not None and not len(set(numbers)) == len(numbers) in (1, 2):
+        raise ValueError(f"`by` takes one band, or two different ones, not {list(numbers)}")
+    return numbers
+
+
+def _stack(
+    sources: Sequence[Source],
+    over: Sequence[str],
+    band: Sequence[int] | None,
+    by: Sequence[int],
+    mosaic: bool,
+    note: Note,
+) -> Stack:
+    """Put the inputs on one grid, split them into steps, and join those."""
+    first, footprints = sources[0].grid_of(0), None
+    sources = [views.same_way_up(source, first, only_if_equal=not mosaic) for source in sources]
     if mosaic and sources[1:]:
         sources, footprints = mosaics.on_one_grid(sources)
-    parts = []
-    for source in sources:
-        parts.append(steps_of(source, choice))
+    names = over or axes.default_axes(sources, keeps_bands=bool(by))
+    parts = [axes.steps_of(source, names, band, by) for source in sources]
+    for part in parts[1:]:
         if footprints is None:
-            check_one_grid(source, sources[0])
-        checks.check_same_bands(parts[-1], parts[0], choice)
-    parts[0] = describing.with_lon_lat(parts[0], note)
-    return on_one_scale(parts, note), footprints
-
-
-def _as_seen(
-    parts: list[Steps], layers: Layers, seen: Seen, note: Note
-) -> tuple[list[Steps], Layers]:
-    """After the box and the masks that all inputs share have been applied to their `layers`."""
-    (top, left, _), (height, width) = seen.corner, seen.source.grid_shape
-    block = slice(top, top + height), slice(left, left + width)
-    parts = [part._replace(step=cropped(part.step, block)) for part in parts]
-    if layers.footprints is None:
-        return parts, layers._replace(source=seen.source)
-    places = mosaics.within_block(layers.footprints, block, layers.source.grid_shape[1])
-    is_outside: np.ndarray = np.asarray((places[:, :2] >= places[:, 2:]).any(axis=1))
-    if is_outside.all():
-        raise ValueError("--bbox lies between the inputs, and holds a pixel of none of them")
-    for part in compress(parts, is_outside.tolist()):
-        note(f"--bbox holds the centre of no pixel of {part.whole.name}, so it is not read")
-    return parts, layers._replace(source=seen.source, footprints=places)
-
-
-def _destinations(
-    parts: Sequence[Steps],
-    layers: Layers,
-    choice: Choice,
-    minimum: bool,
-    note: Note,
-    values: Output,
-    which: Output | None,
-    when: Output | None,
-) -> tuple[list[Destination], list[np.ndarray]]:
-    """And for each but the first, what it holds for each winning step."""
-    first, step = parts[0], describing.composite_of(parts, layers.source, choice)
-    if len(first.ranking) == 2 or layers.has_gaps:
-        step = describing.with_gaps(step)
-
-    def in_full(source: Source, output: Output) -> Source:
-        if layers.bounds is None:
-            return source
-        return describing.with_periods(source, layers.bounds, first, output.format.is_raster)
-
-    result = describing.with_cell_method(in_full(step, values), first, choice, minimum)
-    destinations, lookups = [Destination(*values, Result.unchanged(result, minimum))], []
-    grid = describing.one_band(step) if choice.by else step
-    axes = [*range(layers.bounds is not None), -2, -1] if choice.by else None
-    if which:
-        count, names = len(layers.order), []
-        if count <= _MOST_NAMES:
-            names = np.array(step_names(parts, choice), object)[layers.order].tolist()
-        else:
-            note(f"{which.location.name} does not name its {count:,} layers; --when gives dates")
-        source, lookup = describing.which_of(in_full(grid, which), count, names, which.format)
-        destinations.append(Destination(*which, Result.unchanged(source), axes=axes))
-        lookups.append(lookup)
-    if when and layers.dates:
-        times = layers.dates._replace(ticks=layers.dates.ticks[:, first.ranking[:1] or slice(None)])
-        source, lookup = describing.when_of(in_full(grid, when), times, when.format)
-        destinations.append(Destination(*when, Result.unchanged(source), axes=axes))
-        lookups.append(lookup)
-    return destinations, lookups
+            checks.check_same_grid(part.source, sources[0])
+        checks.check_same_bands(part, parts[0], pairs_by_position=axes.INPUT in over)
+    checks.note_what_is_compared(parts, note)
+    return stacked(parts, names, footprints, note)

@@ -15,14 +15,16 @@ from ...arguments import window_plan
 from ...boxes import Box
 from ...engine import dispatch
 from ...engine.call import Call
-from ...formats.metadata import Palette
-from ...formats.rasters.profile import plane_of, profile_of
+from ...formats.interface import Write
+from ...formats.rasters.profile import profile_of
+from ...formats.rasters.writing import is_upside_down
 from ...formats.registry import PNG, Format
 from ...geometry import ceil_div
-from ...labels.layers import as_layers
+from ...labels import operations
+from ...labels.description import Description
+from ...labels.layers import as_bands
 from ...peaks import local_peaks
 from ...sources.samples import physical
-from ...sources.source import Result, Source, Write
 from . import marks
 
 _LONGEST_SIDE = 2048  # a larger result is max-pooled again
@@ -44,8 +46,8 @@ class Shrinking(NamedTuple):
     step: int
     minimum: bool
 
-    def __call__(self, source: Source, box: Box, stored: np.ndarray) -> Patch:
-        cells, step = physical(source, box, stored), self.step
+    def __call__(self, array: Description, box: Box, stored: np.ndarray) -> Patch:
+        cells, step = physical(array, box, stored), self.step
         padding = [(side.start % step, 0) for side in box[1:]]
         plan = window_plan(cells.shape, step, padding=padding, ceil_mode=True, axes=(1, 2))
         call = Call.of(cells, plan, nodata=np.nan, extreme="min" if self.minimum else "max")
@@ -59,17 +61,17 @@ class Shrinking(NamedTuple):
 class Canvas:
     """One band or three of a scene, gathered box by box, and pooled if they are large."""
 
-    def __init__(
-        self, bands: int, shape: Sequence[int], palette: Palette | None, minimum: bool = False
-    ) -> None:
+    def __init__(self, bands: int, array: Description, minimum: bool = False) -> None:
+        shape, palette = array.plane_shape, profile_of(array).palette
         self._minimum = minimum
         self._step, self._palette = ceil_div(max(shape), _LONGEST_SIDE), palette
         self._cells = np.full((bands, *(ceil_div(size, self._step) for size in shape)), np.nan)
+        self._rows = slice(None, None, -1 if is_upside_down(array) else 1)  # to draw north up
         self._zoom = ceil_div(_SHORTEST_LONG_SIDE, max(self._cells.shape[1:]))
         self.shrinking = Shrinking(self._step, minimum)
 
     def add(self, patch: Patch) -> None:
-        area = self._cells[patch[0]]
+        area = self._cells[:, self._rows][patch[0]]
         (np.fmin if self._minimum else np.fmax)(area, patch[1], out=area)
 
     def save(
@@ -81,6 +83,7 @@ class Canvas:
         """
         picture, zoom = np.empty((4, *self._cells.shape[1:]), np.uint8), self._zoom
         spots = [] if listed is None else [at // self._step for at in listed]
+        spots[:1] = [np.arange(picture.shape[1])[self._rows][rows] for rows in spots[:1]]
         picture[:3] = self._colours(spots)
         picture[3] = np.uint8(255) * ~np.isnan(self._cells).all(0)
         if unmasked is not None:
@@ -119,24 +122,28 @@ class Canvas:
         return np.stack([table.astype(np.uint8)[shades] for table in tables])
 
 
-def preview_format(write_unmasked: Callable[[Write], None] | None) -> Format:
-    """Draws a result. If that has masks, `write_unmasked` makes it again without them."""
-    return Format(PNG.suffixes, create=partial(_writer, write_unmasked), stage=PNG.stage)
+def preview_format(write_unmasked: Callable[[Write], None] | None, minimum: bool) -> Format:
+    """Return a format that draws a result. `write_unmasked` computes it again without its masks."""
+    return Format(PNG.suffixes, create=partial(_writer, write_unmasked, minimum), stage=PNG.stage)
 
 
 @contextmanager
 def _writer(
-    write_unmasked: Callable[[Write], None] | None, path: Path, result: Result, *_: object
+    write_unmasked: Callable[[Write], None] | None,
+    minimum: bool,
+    path: Path,
+    array: Description,
+    *_: object,
 ) -> Iterator[Write]:
-    profile = profile_of(result)
-    count = 3 if profile.metadata.is_rgb else 1
-    blank = partial(Canvas, count, profile.shape, profile.metadata.palette, result.minimum)
+    count = 3 if profile_of(array).is_rgb else 1
+    layers = operations.selected(array, np.arange(count), ["axis/band"])
+    blank = partial(Canvas, count, array, minimum)
 
     def write(canvas: Canvas, box: Box, values: np.ndarray) -> None:
-        for (layers, *area), cells in as_layers(result.shape, plane_of(result), box, values):
-            if shown := len(range(count)[layers]):  # further layers are left out
-                part = (slice(layers.start, layers.start + shown), *area)
-                canvas.add(canvas.shrinking(result.source, part, cells[:shown]))
+        for (bands, *area), cells in as_bands(array, box, values):
+            if shown := len(range(count)[bands]):  # further layers are left out
+                part = (slice(bands.start, bands.start + shown), *area)
+                canvas.add(canvas.shrinking(layers, part, cells[:shown]))
 
     canvas, unmasked = blank(), None
     yield partial(write, canvas)

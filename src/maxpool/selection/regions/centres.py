@@ -9,9 +9,7 @@ import numpy as np
 
 from ... import extras
 from ...forking import library_call
-from ...labels.georeferencing import WGS84, Georeferencing
-from ...labels.layers import fixed_lon_lat
-from ...sources.source import Source
+from ...labels.georeferencing import WGS84, Georeferencing, Grid
 
 _PURPOSE = "placing a box or a mask"
 
@@ -22,8 +20,8 @@ class Centres:
     Pixels lie where `peaks` says that they do. Longitudes are from -180 to 180 degrees.
     """
 
-    def __init__(self, source: Source, crs: str | None, what: str) -> None:
-        place = source.georeferencing or Georeferencing()
+    def __init__(self, source: Grid, crs: str | None, what: str) -> None:
+        place = source.georeferencing
         is_grid = place.transform is not None or place.centres is not None
         if not (is_grid or place.gcps or place.lon_lat or place.rpcs):
             raise ValueError(
@@ -36,7 +34,7 @@ class Centres:
             raise ValueError(f"{what} cannot be placed on {source.name}, which has no known CRS")
         if own and not crs:
             raise ValueError(f"{what} has no CRS, so it cannot be placed on {source.name}")
-        self._arrays = _fixed(source, what) if self._by_arrays else ()
+        self._arrays = place.lon_lat() if self._by_arrays and place.lon_lat else ()
         self._place, self._crs, self._transformer = place, crs, None
         if own and crs and own != crs:
             self._transformer = _transformer(own, crs, f"{what} cannot be placed on {source.name}")
@@ -109,7 +107,7 @@ def _by_control_points(
     from rasterio.transform import GCPTransformer
 
     from ...formats.rasters import gdal
-    from ...formats.rasters.metadata import control_points
+    from ...formats.rasters.profile import control_points
 
     found, known = np.full((2, *x.shape), np.nan), np.isfinite(x)
     points = control_points(list({point[:2]: point for point in place.gcps}.values()))
@@ -117,15 +115,6 @@ def _by_control_points(
         with gdal.checked(), GCPTransformer(points, tps=True) as transformer:
             found[:, known] = transformer.rowcol(x[known], y[known], op=np.positive)
     return found[1], found[0]
-
-
-def _fixed(source: Source, what: str) -> tuple[np.ndarray, ...]:
-    if (arrays := fixed_lon_lat(source)) is None:
-        raise ValueError(
-            f"{what} cannot be placed on {source.name}, whose arrays of longitude and latitude "
-            "differ from layer to layer"
-        )
-    return arrays
 
 
 def _located(place: Georeferencing, rows: Any, cols: Any) -> dict[str, np.ndarray]:
@@ -164,10 +153,10 @@ def full_turn(crs: str | None) -> float | None:
     return radians and round(2 * np.pi / radians, 9)
 
 
-def goes_round(source: Source) -> bool:
+def goes_round(source: Grid) -> bool:
     """Whether the columns go evenly round the Earth, so that the first follows the last."""
-    place, (height, width) = source.georeferencing, (1, *source.grid_shape)[-2:]
-    if place is None or not (place.transform or place.centres or place.lon_lat) or width < 3:
+    place, (height, width) = source.georeferencing, (1, *source.shape)[-2:]
+    if not (place.transform or place.centres or place.lon_lat) or width < 3:
         return False
     for cols in (np.array([0, 1, width - 1]), np.arange(width)):  # the first rules out most grids
         rows = np.unique([height // 4, height // 2, 3 * height // 4])

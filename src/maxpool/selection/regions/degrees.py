@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...boxes import Box, whole_box
-from ...labels.georeferencing import WGS84
+from ...labels.georeferencing import WGS84, Grid
 from ...reporting import Note
-from ...sources.source import Source
 from .centres import Centres, goes_round
 from .squares import Bounds, held_squares
 
@@ -48,12 +47,12 @@ class DegreeBox(NamedTuple):
         meets = ((start <= self._width) | (end >= 360)) & self._spans(top, bottom)
         return meets & ~(((end <= self._width) | (self._width >= 360)) & self._spans(bottom, top))
 
-    def block_of(self, source: Source, note: Note) -> Box | None:
+    def block_of(self, source: Grid, note: Note) -> Box | None:
         """The fewest rows and columns that hold every pixel whose centre is in the box.
 
         Columns that go round the Earth may run on past the last, to the first again.
         """
-        centres, shape = Centres(source, WGS84, "--bbox"), source.grid_shape
+        centres, shape = Centres(source, WGS84, "--bbox"), source.shape
         rows, cols = (np.zeros(size, bool) for size in shape)
         for side, *firsts in held_squares(self, centres, whole_box(shape)):
             for used, first in zip((rows, cols), firsts, strict=True):

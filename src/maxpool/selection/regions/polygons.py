@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from ... import extras
-from ...boxes import Box, box_shape, whole_box
+from ...boxes import Box, Read, box_shape, whole_box
 from ...forking import library_call
 from ...formats.vectors.polygons import Layer, Polygons
-from ...labels.georeferencing import Transform
-from ...sources.source import Read, Source
+from ...labels.georeferencing import Grid, Transform
 from .centres import Centres
 from .squares import Bounds, extent, held_pixels
 
@@ -25,7 +24,7 @@ _PIECES = 4096  # across the scene. An edge so short bends by under a thousandth
 _PIXELS = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
 
-def polygon_marks(polygons: Polygons, source: Source, what: str) -> Read:
+def polygon_marks(polygons: Polygons, source: Grid, what: str) -> Read:
     """Takes a box of the rows and columns of `source`.
 
     GDAL fills polygons that are in the grid's CRS, or can safely be brought there. Across 180°, a
@@ -33,16 +32,16 @@ def polygon_marks(polygons: Polygons, source: Source, what: str) -> Read:
     """
     centres = Centres(source, polygons.crs, what)
     if centres.transform is not None:
-        return _Burner([polygons], centres.transform, source.grid_shape, centres.turn)
-    bounds = extent(centres, source.grid_shape)
+        return _Burner([polygons], centres.transform, source.shape, centres.turn)
+    bounds = extent(centres, source.shape)
     if bounds is not None:
         wider = bounds + np.tile(bounds[2:] - bounds[:2], 2) * [-1, -1, 1, 1] / 64
-        if _projects_safely(centres, source.grid_shape, wider):
+        if _projects_safely(centres, source.shape, wider):
             near = _near([polygons], wider, centres.turn)
             return _Burner(
                 [_in_pixels(each, centres, wider) for each in near],
                 _PIXELS,
-                source.grid_shape,
+                source.shape,
                 None,
             )
     if centres.turn:

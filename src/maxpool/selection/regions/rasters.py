@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ...boxes import Box, assembled, box_shape, chunks_meeting, overlap, whole_box
+from ...boxes import Box, Read, assembled, box_shape, chunks_meeting, overlap, whole_box
 from ...geometry import ceil_div
 from ...labels.alignment import grid_difference
-from ...labels.georeferencing import Georeferencing
+from ...labels.georeferencing import Grid
 from ...sources.chunks import SharedChunks
-from ...sources.source import Read, Source
+from ...sources.source import Source
 from .centres import Centres, to_pixels
 from .squares import Bounds, held_pixels, held_squares
 
@@ -25,10 +25,10 @@ _ALWAYS = 1 << 30  # no count of reads tells that a block is used up
 _ROUNDING = 1e-8  # in pixels: a centre on the edge between two belongs to the later, as in GDAL
 
 
-def sampled_marks(layers: list[Source], source: Source, cleanup: ExitStack) -> list[Read]:
+def sampled_marks(layers: list[Source], source: Grid, cleanup: ExitStack) -> list[Read]:
     """For each layer of a mask of bools, what reads it on the rows and columns of `source`."""
     mask = layers[0]
-    what, place = f"the mask {mask.name}", mask.georeferencing or Georeferencing()
+    what, place = f"the mask {mask.name}", mask.grid.georeferencing
     if not (place.transform or place.centres or place.gcps):
         way = "arrays of longitude and latitude" if place.lon_lat else "RPCs"
         raise ValueError(
@@ -36,10 +36,10 @@ def sampled_marks(layers: list[Source], source: Source, cleanup: ExitStack) -> l
             "warp it onto a map first, as with gdalwarp"
         )
     centres = _InPixels(source, mask, what)
-    grid = whole_box(source.grid_shape)
+    grid = whole_box(source.shape)
     if not any(len(found.rows) for found in held_squares(_Frame(mask.shape), centres, grid)):
         raise ValueError(
-            f"{what} is not on the grid of {source.name} ({grid_difference(mask, source)}), "
+            f"{what} is not on the grid of {source.name} ({grid_difference(mask.grid, source)}), "
             "and lies wholly outside it"
         )
     sample: Any = _by_rows_and_columns if centres.is_separable else held_pixels
@@ -66,9 +66,8 @@ def _by_rows_and_columns(marks: _Marks, centres: Centres, area: Box) -> np.ndarr
 class _InPixels(Centres):
     """As columns and rows of the mask, counted from its corner."""
 
-    def __init__(self, source: Source, mask: Source, what: str) -> None:
-        assert mask.georeferencing
-        self._mask = place = mask.georeferencing
+    def __init__(self, source: Grid, mask: Source, what: str) -> None:
+        self._mask = place = mask.grid.georeferencing
         super().__init__(source, place.crs, what)
         height, width = mask.shape
         middle = place.xy(np.array([height // 2] * 2), np.array([0, width - 1]))

@@ -1,0 +1,39 @@
+"""What the reader of a format is given, and what its writer has to do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..boxes import Box
+from ..labels.description import Description
+from ..reporting import Note
+from ..storage.location import Location
+
+
+class Opening(NamedTuple):
+    """The argument of a reader, which returns a `Source`."""
+
+    location: Location
+    note: Note
+    cleanup: ExitStack  # runs when the source is no longer needed
+    variable: str | None = None
+    nodata: float | None = None  # if it is given, the reader ignores the declared value
+    skip_rows: int = 0
+    bands: Sequence[int] = ()  # the bands that the user named; an alpha band among them is data
+
+
+# Takes each box of an output once. Missing cells hold their fill value, and may be masked as well.
+Write = Callable[[Box, np.ndarray], None]
+# Creates a file for an array whose cells will come in boxes of the given shape. The file is
+# complete when the context ends without an error.
+Writer = Callable[[Any, Description, Sequence[int], Note], AbstractContextManager[Write]]
+
+
+def storable(dtype: np.dtype) -> np.dtype:
+    """Return the narrowest of GDAL's and NetCDF's types that holds these values."""
+    widened = {"bool": "uint8", "float16": "float32", "bfloat16": "float32"}
+    return np.dtype(widened.get(dtype.name, dtype.name))

@@ -1,0 +1,79 @@
+"""Interpolate a coordinate at the centre of each whole window."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..geometry import AnyAxis, Axis
+from . import units
+from .attributes import Attributes
+from .axes import geographic_direction
+
+
+def pooled(
+    name: Hashable,
+    dims: Sequence[Hashable],
+    attrs: Attributes,
+    windows: Mapping[Any, AnyAxis],
+    lone_step: float | None,
+    data: Any,
+) -> Any:
+    """Return a coordinate at the centres of the `windows`. Beside a missing cell it is missing.
+
+    `lone_step` is the cell size to use along an axis of one cell.
+    """
+    is_longitude = geographic_direction(name, attrs) == "x"
+    period = 360 / abs(units.in_degrees(attrs)) if is_longitude else None
+    for at, dim in enumerate(dims):
+        if dim in windows and not windows[dim].is_identity:
+            data = centred(data, at, windows[dim], period=period, lone_step=lone_step)
+    return data
+
+
+def footprint(axis: AnyAxis) -> tuple[float, float]:
+    """Return where the first output cell begins, and how long each is, in input cells."""
+    if isinstance(axis, Axis):
+        return axis.centre_offset, axis.stride
+    return 0, axis.size / axis.length
+
+
+def centred(
+    data: Any,
+    at: int,
+    axis: AnyAxis,
+    *,
+    period: float | None = None,
+    lone_step: float | None = None,
+) -> Any:
+    """Interpolate `data` along its axis `at`, and extrapolate it for windows that overhang."""
+    start, length = footprint(axis)
+    centres = start + (np.arange(axis.length) + 0.5) * length - 0.5
+    if axis.size == 0:
+        return np.full((*data.shape[:at], axis.length, *data.shape[at + 1 :]), np.nan)
+    cells = centres.clip(0, axis.size - 1).astype(np.int64)
+
+    def take(cells: np.ndarray) -> Any:
+        return data[(slice(None),) * at + (cells,) if at else cells]
+
+    if (cells == centres).all():
+        return take(cells)
+    dtype = data.dtype
+    if dtype.kind in "iuf":
+        data = data.astype(np.float64)
+    elif isinstance(dtype, np.dtype) and dtype.kind in "mM":  # a centre may fall on half a second
+        data = data.astype(np.promote_types(dtype, f"{dtype.kind}8[us]"))
+
+    upper = np.minimum(cells + 1, axis.size - 1)
+    step = take(upper) - take(np.maximum(upper - 1, 0))
+    if axis.size == 1 and lone_step and dtype.kind in "iuf":
+        step = step + lone_step
+    if period and dtype.kind in "iuf":  # the short way across the antimeridian
+        step = step - period * np.round(step / period)
+    halves = 2 * (centres - cells).reshape(-1, *[1] * (data.ndim - at - 1))
+    if isinstance(axis, Axis):  # a centre is on a cell or between two, so times can stay exact
+        halves = halves.astype(np.int64)
+    result = take(cells) + step * halves / 2
+    return result.astype(dtype) if dtype.kind == "f" else result

@@ -1,0 +1,217 @@
+"""Decide which axes a composite reduces, and split each input into steps along them.
+
+A step is one position along the reduced axes, such as one day. The steps compete for each pixel.
+Every step has the same bands, which are the positions along the axes that stay.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ...labels import dates
+from ...labels.description import Description, is_internal
+from ...labels.layers import band_indices
+from ...sources import views
+from ...sources.source import Source
+
+INPUT, TIME = "input", "time"
+
+
+class Steps(NamedTuple):
+    """One input, split into steps."""
+
+    source: Source  # the whole input, with its rows and columns last
+    table: np.ndarray  # the indices of its layers: a row for each step, a column for each band
+    sizes: dict[str, int]  # the axes of the bands in the result
+    ranking: tuple[int, ...]  # the columns that `by` names, which may follow those of the result
+    reduced: tuple[str, ...]  # the names of the axes and coordinates that tell its steps apart
+
+    @property
+    def band_count(self) -> int:
+        return prod(self.sizes.values())
+
+
+def with_plane_last(source: Source, over: Sequence[str]) -> Source:
+    """Put the rows and columns last. Without a map, any axes but time and `over` serve as those."""
+    array = source.description
+    if array.map_dims or not array.has_names:
+        return views.with_plane_last(source)
+    times = [c.dims[0] for c in array.coords.values() if len(c.dims) == 1 and dates.is_time(c)]
+    others = [dim for dim in array.dims if dim not in (*over, *times) and not _is_named_time(dim)]
+    return views.with_plane_last(source, others[-2:])
+
+
+def default_axes(sources: Sequence[Source], keeps_bands: bool) -> tuple[str, ...]:
+    """Return the names that `over` stands for when it is not given."""
+    if sources[1:]:
+        return (TIME,) if _times_differ(sources) else (INPUT,)
+    array, file = sources[0].description, sources[0].name
+    axes = [dim for dim, size in array.layer_sizes.items() if size > 1]
+    if "microscopy" in array.encoding and (planes := [dim for dim in axes if dim.lower() == "z"]):
+        return tuple(planes)
+    labels = {name: values for name, values in band_labels(array).items() if len(set(values)) > 1}
+    if not {*(labels or axes)}.isdisjoint(_time_names(array, file)):
+        return (TIME,)
+    if any(len(set(values)) < len(values) for values in labels.values()):
+        axes = list(labels)
+    if keeps_bands or not axes[1:]:
+        return () if keeps_bands else tuple(axes)
+    raise ValueError(
+        f"{file} has the axes {' and '.join(axes)} besides its rows and columns; "
+        "name those to reduce in `over`"
+    )
+
+
+def _is_named_time(dim: str) -> bool:
+    return dim.lower() in ("t", TIME)
+
+
+def _time_names(array: Description, file: str) -> tuple[str, ...]:
+    """Return the names of the time coordinate and of its axes, or of an axis that is named time."""
+    if name := dates.time_name(array, file):
+        return _with_axes(array, name)
+    return tuple(filter(_is_named_time, array.layer_sizes))
+
+
+def _with_axes(array: Description, name: str) -> tuple[str, ...]:
+    is_plain = name in band_labels(array) or name in array.dims
+    return (name,) if is_plain else (name, *array.coords[name].dims)
+
+
+def _times_differ(sources: Sequence[Source]) -> bool:
+    """Return True if all inputs have times of their own, and not all have the same."""
+    seen = set()
+    for source in sources:
+        array = source.description
+        if not (names := _time_names(array, source.name)):
+            return False
+        if (time := array.coords.get(names[0])) is None:
+            seen.add(repr(array.sizes[names[0]]))
+        else:
+            seen.add(repr(dates.comparable(time).ravel().tolist()))
+    return len(seen) > 1
+
+
+def band_labels(array: Description) -> dict[str, list]:
+    """Return each band's time, level and so on, if the bands are a list of fields as in GRIB."""
+    if list(array.layer_sizes) != ["band"]:
+        return {}
+    coords = array.layer_coords.items()
+    return {name: c.values.tolist() for name, c in coords if c.dims and name != "band"}
+
+
+def steps_of(
+    source: Source, over: Sequence[str], band: Sequence[int] | None, by: Sequence[int]
+) -> Steps:
+    array = source.description
+    reduced = tuple(dict.fromkeys(name for axis in over for name in _resolved(source, axis)))
+    if "band" not in reduced and not band_labels(array).keys().isdisjoint(reduced):
+        table = _by_labels(array, reduced)
+        sizes = {"band": table.shape[1]} if table.shape[1] > 1 else {}
+    else:
+        sizes = {dim: size for dim, size in array.layer_sizes.items() if dim not in reduced}
+        moved = [axis for axis, dim in enumerate(array.layer_sizes) if dim in reduced]
+        layers = np.arange(array.layer_count).reshape(array.shape[:-2])
+        table = np.moveaxis(layers, moved, range(len(moved))).reshape(-1, prod(sizes.values()))
+    rows, columns = _picked(source, table, band)
+    if band is not None and table.shape[1] > 1:
+        sizes = {views.band_dim(array, list(sizes)): len(columns)} if columns[1:] else {}
+    ranked = _columns(source, table, by, "by")
+    columns += [column for column in ranked if column not in columns]
+    table = table[np.ix_(rows, columns)]
+    if (table < 0).any():
+        raise ValueError(
+            f"the steps of {source.name} along {' and '.join(reduced)} do not all have the same "
+            "bands; choose with `band`"
+        )
+    return Steps(source, table, sizes, tuple(map(columns.index, ranked)), reduced)
+
+
+def _resolved(source: Source, name: str) -> tuple[str, ...]:
+    """Return the axes and coordinates of one input that a name in `over` stands for."""
+    array, file = source.description, source.name
+    if name == TIME and (times := _time_names(array, file)):
+        return times
+    if name in array.layer_sizes or name in array.layer_coords:
+        return _with_axes(array, name)
+    is_one_step = name == "band" and not array.layer_sizes and array.has_names
+    if name == INPUT or is_one_step or (name == TIME and dates.date_in_name(file)):
+        return ()
+    if name in array.dims:
+        problem = f"has {name} as its rows or columns"
+    else:
+        problem = f"has no axis {name}"
+        problem = "has no CF or GRIB time, nor a date in its name" if name == TIME else problem
+    names = [dim for dim in (*array.layer_sizes, *band_labels(array)) if not is_internal(dim)]
+    raise ValueError(f"{file} {problem}; `over` may be one of: {', '.join([*names, INPUT])}")
+
+
+def _by_labels(array: Description, reduced: Sequence[str]) -> np.ndarray:
+    """Lay out a list of fields as steps and bands, with -1 where a step lacks a band.
+
+    Fields with equal labels, such as the members of an ensemble, become separate bands.
+    """
+    labels = band_labels(array)
+    steps = list(zip(*(values for name, values in labels.items() if name in reduced), strict=True))
+    kinds = [
+        values
+        for name, values in labels.items()
+        # A number that goes with the step, such as a forecast's lead time, makes no new band.
+        if name not in reduced
+        and not (
+            array.coords[name].is_numeric
+            and len(set(zip(steps, values, strict=True))) == len(set(steps))
+        )
+    ]
+    rows: dict[object, int] = {}
+    columns: dict[object, int] = {}
+    seen: Counter[object] = Counter()
+    places = []
+    for step, *kind in zip(steps, *kinds, strict=True):
+        seen[step, tuple(kind)] += 1
+        band = (*kind, seen[step, tuple(kind)])
+        places.append((rows.setdefault(step, len(rows)), columns.setdefault(band, len(columns))))
+    table = np.full((len(rows), len(columns)), -1)
+    table[tuple(np.transpose(places))] = range(len(places))
+    is_one_kind = len(set(zip(*kinds, strict=True))) < 2
+    return np.arange(len(places))[:, None] if is_one_kind and (table < 0).any() else table
+
+
+def _picked(
+    source: Source, table: np.ndarray, numbers: Sequence[int] | None
+) -> tuple[list[int], list[int]]:
+    """Return the rows and columns that `band` chooses.
+
+    The numbers count the bands of each step. If one is too large for that, or if a step has only
+    one band, they count all the layers of the input.
+    """
+    height, width = table.shape
+    if numbers is None:
+        return list(range(height)), list(range(width))
+    if height == 1 or (width > 1 and max(numbers) <= width):
+        return list(range(height)), _columns(source, table, numbers, "band")
+    layers = band_indices(source.description, numbers, source.name)
+    places = np.argsort(table, axis=None)[(table < 0).sum() :][layers]
+    rows, columns = (list(dict.fromkeys(at.tolist())) for at in np.divmod(places, width))
+    if len(rows) * len(columns) != len(set(numbers)):
+        raise ValueError(
+            f"`band` has to choose the same bands in every step of {source.name}; "
+            f"1 to {width} are the bands of each"
+        )
+    return (places.tolist() if width == 1 else rows), columns
+
+
+def _columns(source: Source, table: np.ndarray, numbers: Sequence[int], argument: str) -> list[int]:
+    if len(table) == 1:
+        return band_indices(source.description, numbers, source.name, argument)
+    if max(numbers, default=0) > table.shape[1]:
+        raise ValueError(
+            f"`{argument}={max(numbers)}` is not a band of a step of {source.name}, "
+            f"which has {table.shape[1]}"
+        )
+    return [number - 1 for number in numbers]
