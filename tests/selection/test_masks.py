@@ -21,10 +21,9 @@ from rasters import UTM, noise, opened, save, valid_pixels
 import maxpool.scenes
 from maxpool.boxes import whole_box
 from maxpool.formats.registry import open_source
-from maxpool.formats.vectors.polygons import Polygons
 from maxpool.reporting import ignore
+from maxpool.selection import rasterising, resampling
 from maxpool.selection.options import Selection
-from maxpool.selection.regions import polygons, rasters
 
 
 def hidden(run, name, *flags):
@@ -83,7 +82,9 @@ def test_polygons_in_the_scenes_crs_are_what_gdal_makes(run, small_tiles, name):
 
 
 @pytest.mark.parametrize("grid", GRIDS)
-def test_polygons_hold_the_centres_on_any_grid(run, grid):
+@pytest.mark.parametrize("smallest_block", [16, 256])
+def test_polygons_hold_the_centres_on_any_grid(run, monkeypatch, grid, smallest_block):
+    monkeypatch.setattr(rasterising, "_SMALLEST_SIDE", smallest_block)
     name, (lon, lat) = save_grid(grid), lon_lat(grid)
     x, y, (width, height) = lon[50, 60] + 1e-4, lat[50, 60], GRIDS[grid].reach
     rings = [star(x, y, width, height, 300), star(x, y, width / 4, height / 4)]
@@ -105,23 +106,38 @@ def test_polygons_that_overlap_or_cross_themselves(run):
     np.testing.assert_array_equal(found, inside(bow, lon, lat) | inside(blob, lon, lat))
 
 
+@pytest.mark.parametrize("grid", ["utm", "180", "pole", "rpcs"])
+def test_random_rings_follow_the_even_odd_rule(run, rng, monkeypatch, grid):
+    monkeypatch.setattr(rasterising, "_SMALLEST_SIDE", 32)
+    (lon, lat), reach = lon_lat(grid), np.array(GRIDS[grid].reach)
+    with open_source(save_grid(grid), ignore) as source:
+        for _ in range(10):
+            # On so few positions, rings often touch, cross and retrace themselves and each other.
+            corners = rng.integers(-3, 4, (2, 7, 2)) * reach / 1.1 + [lon[50, 60], lat[50, 60]]
+            rings = [[*ring, ring[0]] for ring in corners + 1e-3 * np.pi]
+            polygons = np.array([shapely.Polygon(rings[0], rings[1:])])
+            read = rasterising.Rasteriser(polygons, "EPSG:4326", source.grid, "the mask")
+            wanted = np.any([inside(rings, lon + turn, lat) for turn in (-360, 0, 360)], axis=0)
+            np.testing.assert_array_equal(read(whole_box(SHAPE)), wanted)
+
+
 def test_a_tile_looks_only_at_the_vertices_near_it(run, small_tiles, monkeypatch):
     blocks = {"tiled": True, "blockxsize": 16, "blockysize": 16}
     save("in.tif", noise((16, 4096), "float32"), **blocks, **UTM)
     x = np.linspace(0, 1e6, 100_000)  # an eighth of it is in the scene
     coast = [*np.c_[x, 4_999_800 + 100 * np.sin(x / 999)].tolist(), [1e6, 0], [0, 0]]
     save_polygons("land.geojson", [coast], crs=UTM["crs"])
-    counts, within = [], Polygons.within
+    counts, burn = [], rasterising._burn
 
-    def counting(self, bounds):
-        counts.append(len(self.vertices))
-        return within(self, bounds)
+    def counting(polygons, *rest):
+        counts.append(shapely.get_num_coordinates(polygons).sum())
+        return burn(polygons, *rest)
 
-    monkeypatch.setattr(Polygons, "within", counting)
+    monkeypatch.setattr(rasterising, "_burn", counting)
     shape = {"type": "Polygon", "coordinates": [coast]}
     wanted = features.rasterize([shape], (16, 4096), transform=UTM["transform"])
     np.testing.assert_array_equal(hidden(run, "in.tif", "--mask land.geojson"), wanted)
-    assert len(counts) > 256 and sum(counts) < 8 * len(coast)
+    assert len(counts) >= 256 and max(counts) < len(coast) / 25
 
 
 def geojson(kind, coordinates, **more):
@@ -138,11 +154,11 @@ SQUARE = [[[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]]
         (geojson("LineString", SQUARE[0]), "only points or lines"),
         (geojson("Polygon", SQUARE, crs={"properties": {"name": "Atlantis"}}), "unknown CRS"),
         (geojson("Polygon", [star(5e5, 5e6, 9, 9)]), "is in degrees"),
-        (geojson("Polygon", SQUARE[0]), "not sound GeoJSON"),
+        (geojson("Polygon", SQUARE[0]), "not valid GeoJSON"),
         (geojson("Polygon", [[[0, 0], [1, None], [1, 1]]]), "land.geojson"),
-        (geojson("Polygon", [[[0, 0], [1], [1, 1, 1], [0, 0]]]), "not sound GeoJSON"),
-        (geojson("Polygon", SQUARE)[:-9], "not sound GeoJSON"),
-        ("[1, 2]", "not sound GeoJSON"),
+        (geojson("Polygon", [[[0, 0], [1], [1, 1, 1], [0, 0]]]), "not valid GeoJSON"),
+        (geojson("Polygon", SQUARE)[:-9], "not valid GeoJSON"),
+        ("[1, 2]", "not valid GeoJSON"),
     ],
 )
 def test_bad_polygons_are_refused(run, text, message):
@@ -202,7 +218,7 @@ def test_geojson_in_its_other_shapes(run):
     np.testing.assert_array_equal(
         hidden(run, name, "--mask land.json.gz"), inside([ring], lon, lat)
     )
-    assert "mark nothing" in run("peaks", name, "--mask land.json.gz").err
+    assert "hide nothing" in run("peaks", name, "--mask land.json.gz").err
     save_polygons("far.geojson", [[[179, 0], [-179, 0], [-179, 1], [179, 0]]])
     assert "the long way round" in run("peaks", name, "--mask far.geojson").err
 
@@ -225,8 +241,8 @@ def blobs(shape):
 )
 @pytest.mark.parametrize("window", [1 << 24, 100])
 def test_another_grid_is_what_gdal_warps(run, monkeypatch, crs, transform, window):
-    monkeypatch.setattr(rasters, "_WINDOW_CELLS", window)
-    monkeypatch.setattr(rasters, "_BLOCK_CELLS", 900)
+    monkeypatch.setattr(resampling, "_WINDOW_CELLS", window)
+    monkeypatch.setattr(resampling, "_BLOCK_CELLS", 900)
     save("in.tif", noise(SHAPE, "float32"), **UTM)
     save("mask.tif", blobs((90, 110)), crs=crs, transform=transform)
     size = {"height": SHAPE[0], "width": SHAPE[1], "tolerance": 1e-12}
@@ -343,9 +359,9 @@ def test_a_mask_is_made_once_for_all_layers(run, small_tiles, monkeypatch):
         **UTM,
     )
     save_polygons("land.geojson", [star(500_400, 4_999_600, 300, 300)], crs=UTM["crs"])
-    areas, burn = [], polygons._Burner.__call__
+    areas, burn = [], rasterising.Rasteriser.__call__
     monkeypatch.setattr(
-        polygons._Burner, "__call__", lambda *given: areas.append(given[-1]) or burn(*given)
+        rasterising.Rasteriser, "__call__", lambda *given: areas.append(given[-1]) or burn(*given)
     )
     for words in ("pool in.tif out.tif -k 2", "peaks in.tif --band all"):
         areas.clear()

@@ -22,8 +22,8 @@ from ..peaks.query import Query, checked_query
 from ..peaks.ranking import Peaks, floor_of, joined, no_peaks, ranked, shortlisted
 from ..peaks.search import search_block
 from ..reporting import Note, Progress, UsageError, bad_usage, failing_to, ignore
+from ..selection.locating import goes_round
 from ..selection.options import BBox, MaskEach, OutsideError, Selection, Values
-from ..selection.regions.centres import goes_round
 from ..sources.samples import has_data
 from ..sources.source import Source, is_complex
 from ..sources.views import bands, physical

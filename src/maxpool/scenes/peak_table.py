@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import extras
 from ..labels import dates
 from ..labels.description import LON
 from ..labels.georeferencing import Georeferencing
 from ..peaks.ranking import Peaks, joined, ranked
 from ..reporting import Note
+from ..selection.locating import locate
 from ..sources.source import Source
 
 _COLUMNS = "row col value x y lon lat background contrast file band time".split()  # noqa: SIM905
@@ -81,9 +81,6 @@ def _located_by_layer(
 def _located(place: Georeferencing, rows: np.ndarray, cols: np.ndarray) -> Columns:
     if place.is_empty:
         return {}
-    extras.require("rasterio", "placing peaks on the map")
-    from ..selection.locating import locate
-
     return locate(place, rows, cols)
 
 

@@ -1,91 +1,208 @@
-"""Where given cells lie: in the map's own coordinates, and in longitude and latitude."""
+"""Convert between the pixels of a grid and coordinates on the ground."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from rasterio import warp
-from rasterio.crs import CRS
-from rasterio.rpc import RPC
-from rasterio.transform import GCPTransformer, RPCTransformer
 
-from ..formats.rasters import gdal
-from ..formats.rasters.profile import control_points
-from ..labels.georeferencing import WGS84, ControlPoint, Georeferencing
+from .. import extras
+from ..forking import library_call
+from ..labels.georeferencing import WGS84, Georeferencing, Grid
+
+_PURPOSE = "locating pixels on the ground"
 
 
-def locate(place: Georeferencing, rows: np.ndarray, cols: np.ndarray) -> dict[str, np.ndarray]:
-    """`x`, `y`, `lon` and `lat` of the cells' centres, as far as known; NaN off the Earth."""
-    with gdal.checked():
-        crs = CRS.from_user_input(place.crs) if place.crs else None
-        xy = place.xy(rows, cols)
-        if xy is None and place.gcps:
-            xy = _by_control_points(place.gcps, crs, rows, cols)
-        if xy is not None and crs and _reaches_wgs84(crs):
-            earth = _on_earth(*_to_wgs84(crs, *xy))
-        elif place.lon_lat is not None:
-            earth = _on_earth(*(cells[rows, cols].astype(float) for cells in place.lon_lat()))
+class PixelCentres:
+    """Takes arrays of rows and columns, and returns x and y in `crs`, or NaN off the Earth.
+
+    It uses the first of these that can be converted to `crs`: the grid's map coordinates, its
+    arrays of longitude and latitude, and its RPCs. If none can, it raises `LookupError`.
+    """
+
+    def __init__(self, georeferencing: Georeferencing, crs: str | None) -> None:
+        self._coordinates: Callable[[np.ndarray, np.ndarray], Any]
+        self.transform = None  # the grid's geotransform, if that alone leads to `crs`
+        self.is_smooth = True  # False for a swath, where gaps and jumps may lie between samples
+        self.takes_fractions = True  # whether rows and columns may lie between pixels
+        if has_map_coordinates(georeferencing) and self._convert(georeferencing.crs, crs):
+            self._coordinates = partial(map_coordinates, georeferencing)
+            self.takes_fractions = georeferencing.centres is None
+            if self._transformer is None and self.takes_fractions:
+                self.transform = georeferencing.transform
+        elif georeferencing.lon_lat and self._convert(WGS84, crs):
+            self._coordinates = partial(_from_arrays, georeferencing.lon_lat())
+            self.is_smooth = self.takes_fractions = False
+        elif georeferencing.rpcs and self._convert(WGS84, crs):
+            self._coordinates = partial(_from_rpcs, georeferencing.rpcs)
         else:
-            earth = _by_rpcs(RPC(**place.rpcs), rows, cols) if place.rpcs else {}
-    return dict(zip("xy", earth.values() if xy is None else xy, strict=False)) | earth
+            raise LookupError(crs)
+        self.turn = full_turn(crs)
+
+    def _convert(self, source: str | None, target: str | None) -> bool:
+        """Prepare the conversion, and say whether one exists. None leads from Mars to Earth."""
+        self._transformer = None
+        if not (source and target) or source == target:
+            return source == target
+        with library_call():
+            pyproj = extras.require("pyproj", _PURPOSE)
+            try:
+                if not pyproj.CRS(source).equals(target, ignore_axis_order=True):
+                    self._transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+            except pyproj.exceptions.ProjError:
+                return False
+        return True
+
+    def __call__(self, rows: Any, cols: Any, near: float | None = None) -> np.ndarray:
+        """With `near`, longitudes are shifted by whole turns to within half a turn of it."""
+        rows, cols = np.broadcast_arrays(rows, cols)
+        xy = np.array(self._coordinates(rows.ravel(), cols.ravel()), float)
+        if self._transformer is not None:
+            with library_call():
+                self._transformer.transform(*xy, inplace=True)
+        xy[:, ~np.isfinite(xy).all(0)] = np.nan
+        if self.turn and near is not None:
+            xy[0] -= self.turn * np.floor((xy[0] - near) / self.turn + 0.5 + 1e-12)
+        return xy.reshape(2, *rows.shape)
 
 
-def _by_control_points(
-    gcps: Sequence[ControlPoint], crs: CRS | None, rows: np.ndarray, cols: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Thin-plate splines pass through every point; GDAL's default polynomial misses by far."""
-    gcps = list({(p.row, p.col): p for p in gcps}.values())  # two on one pixel have no solution
-    xs = [p.x for p in gcps]
-    crosses_date_line = bool(
-        crs and crs.is_geographic and max(xs) - min(xs) > 180 > np.ptp(np.mod(xs, 360))
-    )
-    if crosses_date_line:
-        gcps = [p._replace(x=p.x % 360) for p in gcps]
-    with GCPTransformer(control_points(gcps), tps=True) as transformer:
-        x, y = _centres(transformer, rows, cols)
-    return _wrapped(x) if crosses_date_line else x, y
-
-
-def _by_rpcs(rpcs: RPC, rows: np.ndarray, cols: np.ndarray) -> dict[str, np.ndarray]:
-    """At the scene's mean height. GDAL's default tolerance is a tenth of a pixel."""
-    options = {
-        "RPC_HEIGHT": rpcs.height_off,
-        "RPC_PIXEL_ERROR_THRESHOLD": 1e-4,
-        "RPC_MAX_ITERATIONS": 50,
-    }
-    with RPCTransformer(rpcs, **options) as transformer:
-        return _on_earth(*_centres(transformer, rows, cols))
-
-
-def _centres(transformer: Any, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    return np.array(transformer.xy(rows, cols) if len(rows) else ([], []), float)
-
-
-def _reaches_wgs84(crs: CRS) -> bool:
-    """Local grids and other planets do not."""
+def pixel_centres(grid: Grid, crs: str | None, subject: str) -> PixelCentres:
+    """Locate the pixels of `grid` in the `crs` of `subject`, such as "the mask land.shp"."""
+    georeferencing = grid.georeferencing
     try:
-        warp.transform(crs, WGS84, [0], [0])
-    except gdal.FAILURES as error:
-        return "Cannot find coordinate operations" not in str(error)
-    return True
+        return PixelCentres(georeferencing, crs)
+    except LookupError:
+        if not any(georeferencing._replace(crs=None)):
+            problem = f"{grid.name} is not georeferenced"
+        elif not crs:
+            problem = f"{subject} has no CRS"
+        elif not (georeferencing.crs or georeferencing.lon_lat or georeferencing.rpcs):
+            problem = f"{grid.name} has no known CRS"
+        else:
+            problem = "nothing relates the CRS of one to that of the other"
+        raise ValueError(f"{subject} cannot be located on {grid.name}: {problem}") from None
 
 
-def _to_wgs84(crs: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    with suppress(*gdal.FAILURES):
-        return np.array(warp.transform(crs, WGS84, x, y), float)
-    # One point off the Earth fails them all.
-    if len(x) <= 1:
-        return np.full((2, len(x)), np.nan)
-    halves = zip(np.array_split(x, 2), np.array_split(y, 2), strict=True)
-    return np.hstack([_to_wgs84(crs, *half) for half in halves])
+def locate(
+    georeferencing: Georeferencing, rows: np.ndarray, cols: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return `x`, `y`, `lon` and `lat` of the pixels' centres, as far as they are known."""
+    columns = {}
+    if has_map_coordinates(georeferencing):
+        x, y = map_coordinates(georeferencing, rows, cols)
+        columns = {"x": _wrapped(x) if _gcps_cross_180(georeferencing) else x, "y": y}
+    try:
+        centres = PixelCentres(georeferencing, WGS84)
+    except LookupError:
+        return columns
+    lon, lat = centres(rows, cols)
+    lon, lat = np.where(abs(lat) <= 90, [_wrapped(lon), lat], np.nan)
+    return {"x": lon, "y": lat} | columns | {"lon": lon, "lat": lat}
 
 
-def _on_earth(lon: np.ndarray, lat: np.ndarray) -> dict[str, np.ndarray]:
-    real = np.isfinite(lon) & (abs(lat) <= 90)
-    return {"lon": _wrapped(np.where(real, lon, np.nan)), "lat": np.where(real, lat, np.nan)}
+def goes_round(grid: Grid) -> bool:
+    """Say whether the columns go evenly round the Earth, so that the first follows the last."""
+    georeferencing, (height, width) = grid.georeferencing, (1, *grid.shape)[-2:]
+    if width < 3 or not any(georeferencing._replace(crs=None, gcps=(), rpcs=None)):
+        return False
+    try:
+        centres = PixelCentres(georeferencing, WGS84)
+    except LookupError:
+        return False
+    rows, cols = np.array([[height // 4], [height // 2], [3 * height // 4]]), np.arange(width)
+    lon, lat = centres(rows, cols)
+    step = 360 / width
+    errors = ((lon - lon[:, :1] - sign * step * cols + 180) % 360 - 180 for sign in (1, -1))
+    tolerance = step / 20  # coordinates may be stored as float32
+    return np.ptp(lat, axis=1).max() < tolerance and any(abs(e).max() < tolerance for e in errors)
+
+
+@lru_cache(16)
+def full_turn(crs: str | None) -> float | None:
+    """Return 360 for a CRS in degrees, 400 for one in grads, and None for one without angles."""
+    if not crs:
+        return None
+    with library_call():
+        parsed = extras.require("pyproj", _PURPOSE).CRS(crs)
+        radians = parsed.axis_info[0].unit_conversion_factor if parsed.is_geographic else None
+    return radians and round(2 * np.pi / radians, 9)
+
+
+def has_map_coordinates(georeferencing: Georeferencing) -> bool:
+    return bool(georeferencing.transform or georeferencing.centres or georeferencing.gcps)
+
+
+def map_coordinates(georeferencing: Georeferencing, rows: np.ndarray, cols: np.ndarray) -> Any:
+    """Return x and y of the pixels' centres, in the grid's own CRS."""
+    if (xy := georeferencing.xy(rows, cols)) is not None:
+        return xy
+    with _spline(georeferencing) as spline:
+        return np.array(spline.xy(rows, cols) if len(rows) else ([], []), float)
+
+
+def to_pixels(georeferencing: Georeferencing, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the columns and rows, counted from the grid's corner, of points in its own CRS."""
+    if georeferencing.centres is not None:
+        ys, xs = georeferencing.centres
+        return np.array([_index_on_axis(xs, x), _index_on_axis(ys, y)])
+    if georeferencing.transform is not None:
+        matrix = np.reshape(georeferencing.transform, (2, 3))
+        (a, b), (d, e) = np.linalg.inv(matrix[:, :2])
+        x, y = x - matrix[0, 2], y - matrix[1, 2]
+        return np.array([a * x + b * y, d * x + e * y])
+    pixels, known = np.full((2, *x.shape), np.nan), np.isfinite(x)
+    if known.any():
+        with _spline(georeferencing) as spline:
+            pixels[::-1, known] = spline.rowcol(x[known], y[known], op=np.positive)
+    return pixels
+
+
+def _index_on_axis(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The cells of an uneven axis meet half way between their centres."""
+    padded = np.pad(centres, 1, "reflect", reflect_type="odd")
+    edges, sign = (padded[1:] + padded[:-1]) / 2, np.sign(centres[-1] - centres[0])
+    return np.interp(points * sign, edges * sign, np.arange(len(edges)), left=-1)
+
+
+@contextmanager
+def _spline(georeferencing: Georeferencing) -> Iterator[Any]:
+    """A thin-plate spline passes through every GCP, and GDAL's default polynomial does not."""
+    rasterio = extras.require("rasterio", _PURPOSE)
+    from ..formats.rasters import gdal
+
+    # Two points on one pixel would leave the spline without a solution.
+    points = list({(point.row, point.col): point for point in georeferencing.gcps}.values())
+    if _gcps_cross_180(georeferencing):
+        points = [point._replace(x=point.x % 360) for point in points]
+    gcps = [rasterio.control.GroundControlPoint(*point) for point in points]
+    with gdal.checked(), rasterio.transform.GCPTransformer(gcps, tps=True) as spline:
+        yield spline
+
+
+def _gcps_cross_180(georeferencing: Georeferencing) -> bool:
+    xs = np.array([point.x for point in georeferencing.gcps] or [0])
+    return np.ptp(xs) > 180 > np.ptp(xs % 360) and bool(full_turn(georeferencing.crs))
+
+
+def _from_rpcs(rpcs: Any, rows: np.ndarray, cols: np.ndarray) -> Any:
+    """Solve at the scene's mean height, more closely than GDAL's default tenth of a pixel."""
+    rasterio = extras.require("rasterio", _PURPOSE)
+    from ..formats.rasters import gdal
+
+    model = rasterio.rpc.RPC(**rpcs)
+    options = {"RPC_PIXEL_ERROR_THRESHOLD": 1e-4, "RPC_MAX_ITERATIONS": 50}
+    with (
+        gdal.checked(),
+        rasterio.transform.RPCTransformer(model, RPC_HEIGHT=model.height_off, **options) as solver,
+    ):
+        return solver.xy(rows, cols) if len(rows) else ([], [])
+
+
+def _from_arrays(arrays: tuple[np.ndarray, ...], rows: np.ndarray, cols: np.ndarray) -> Any:
+    return [array[rows, cols] for array in arrays]
 
 
 def _wrapped(lon: np.ndarray) -> np.ndarray:

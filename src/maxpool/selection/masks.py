@@ -95,11 +95,11 @@ def under_raster(source: Source, name: str, marks: Marks, note: Note, cleanup: E
 
 
 def under_polygons(source: Source, name: str, vectors: Vectors, cleanup: ExitStack) -> Source:
-    from .regions.polygons import polygon_marks
+    from .rasterising import Rasteriser
 
     array = source.description
-    for layer in vectors.layers:
-        read = polygon_marks(layer, source.grid, f"the mask {name}")
+    for crs, polygons in vectors.layers:
+        read = Rasteriser(polygons, crs, source.grid, f"the mask {name}")
         mask = Source(name, _bools(array.plane_shape), read, files=vectors.files)
         source = _hidden_by(source, mask, array.plane, cleanup)
     return source
@@ -112,10 +112,10 @@ def _bools(shape: tuple[int, ...]) -> Description:
 
 def _resampled(mask: Source, source: Source, cleanup: ExitStack) -> Source:
     """Return the layers of `mask` on the rows and columns of `source`."""
-    from .regions.rasters import sampled_marks
+    from .resampling import resampled_reads
 
     layers = [views.bands(mask, [number]) for number in mask.description.layer_numbers]
-    read = partial(_read_layers, sampled_marks(layers, source.grid, cleanup))
+    read = partial(_read_layers, resampled_reads(layers, source.grid, cleanup))
     array = _bools((len(layers), *source.description.plane_shape))
     return mask._replace(description=array, read=read, chunks=None)
 

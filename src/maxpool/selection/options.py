@@ -21,9 +21,9 @@ from ..sources import views
 from ..sources.source import Source
 from ..storage.location import Location
 from ..urls import redacted, whole
+from .bbox import DegreeBox
+from .locating import full_turn
 from .masks import Marks, under_polygons, under_raster
-from .regions.centres import full_turn
-from .regions.degrees import DegreeBox
 
 BBox = Sequence[float] | str
 MaskEach = str | tuple[str, str]

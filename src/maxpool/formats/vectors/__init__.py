@@ -15,7 +15,6 @@ from ...reporting import Note, check_length, failing_to, ignore
 from ...storage.location import Location, file_size, unpacked_name
 from ...storage.packed import unpacked
 from ..registry import local_file
-from .polygons import Layer, Polygons
 
 _GEOJSON = (".geojson", ".json")
 _OTHERS = (".gpkg", ".shp", ".shp.zip", ".shz", ".fgb", ".kml")
@@ -24,12 +23,12 @@ _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj")
 
 
 class Vectors(NamedTuple):
-    layers: list[Polygons]
+    layers: list[tuple[str, np.ndarray]]  # the CRS and the shapely polygons of each
     files: tuple[str, ...]
 
 
 def is_vector(location: Location) -> bool:
-    """A GeoPackage may hold a raster instead."""
+    """Go by the name, except for a GeoPackage, which may hold a raster instead."""
     if location.suffix == ".gpkg" and location.url:
         with local_file(location.name, ignore) as copy:
             return is_vector(copy)
@@ -49,66 +48,33 @@ def sister_names(location: Location) -> list[str]:
 
 
 def read_polygons(location: Location, note: Note) -> Vectors:
-    name = location.name
-    with failing_to("read", name), ExitStack() as cleanup:
+    subject, layers, others = f"the mask {location.name}", [], 0
+    with failing_to("read", location.name), library_call(), ExitStack() as cleanup:
         location = unpacked(location, cleanup)
-        found = _read_layers(location, cleanup)
-    layers = [Polygons.of(layer) for layer in found if len(layer.sizes)]
-    others = sum(layer.others for layer in found)
-    if not layers:
-        what = "only points or lines, which hold no pixel" if others else "nothing"
-        raise ValueError(f"the mask {name} has no polygons: it holds {what}")
-    if others:
-        note(
-            f"the mask {name} also has {others:,} points, lines or empty shapes, which mark nothing"
-        )
-    if len(layers) > 1:
-        note(f"the mask {name} has {len(layers)} layers of polygons, and all are used")
-    for layer in layers:
-        _check(layer, name, note)
-    parts = _SHAPEFILE_PARTS if location.suffix == ".shp" else ()
-    sisters = [str(Path(file).with_suffix(part)) for file in location.files for part in parts]
-    return Vectors(layers, (*location.files, *sisters))
-
-
-def _check(polygons: Polygons, name: str, note: Note) -> None:
-    if not np.isfinite(polygons.bounds).all():
-        raise ValueError(f"the mask {name} has a vertex that is not a finite number")
-    if not polygons.crs:
-        raise ValueError(f"the mask {name} has no CRS; give it one, as with ogr2ogr -a_srs")
-    with library_call():
-        pyproj = extras.require("pyproj", "a mask of polygons")
-        try:
-            crs = pyproj.CRS(polygons.crs)
-        except pyproj.exceptions.CRSError:
-            raise ValueError(f"the mask {name} has an unknown CRS, {polygons.crs!r}") from None
-        if crs.is_engineering or crs.name.startswith("Undefined"):  # as a GeoPackage says it
-            raise ValueError(f"the mask {name} has an unknown CRS, {crs.name!r}")
-        if not crs.is_geographic or crs.axis_info[0].unit_name.lower() != "degree":
-            return
-    x, y = abs(polygons.bounds).reshape(2, 2, -1).max((0, 2))
-    if x > 720 or y > 90.001:
-        raise ValueError(
-            f"the mask {name} is in degrees, longitude first, but its x reaches {x:.10g} and its y "
-            f"{y:.10g}; give it its true CRS, as with ogr2ogr -s_srs CRS -t_srs EPSG:4326"
-        )
-    if (polygons.bounds[2] - polygons.bounds[0]).max() > 180:
-        lon, lat = polygons.vertices.T
-        steps = abs(np.diff(lon))
-        steps[polygons.sizes.cumsum()[:-1] - 1] = 0  # from one ring to the next
-        if ((steps > 180) & (steps < 359.999) & (abs(lat[1:]) < 90)).any():
-            note(
-                f"the mask {name} has edges over 180 degrees long, which go the long way round; "
-                "to cross the antimeridian, cut a polygon there or count on past 180"
-            )
-
-
-def _read_layers(location: Location, cleanup: ExitStack) -> list[Layer]:
-    is_geojson = location.suffix in _GEOJSON
-    if (head := location.head()).startswith(_SHAPEFILE):  # OGR reads a missing end as empty shapes
-        check_length(file_size(location.path), 2 * int.from_bytes(head[24:28], "big"))
-    with library_call():
-        for package in ("msgspec",) if is_geojson else ("pyogrio", "shapely"):
+        # OGR would read the missing end of a Shapefile as empty shapes.
+        if (head := location.head()).startswith(_SHAPEFILE):
+            check_length(file_size(location.path), 2 * int.from_bytes(head[24:28], "big"))
+        is_geojson = location.suffix in _GEOJSON
+        for package in ("msgspec" if is_geojson else "pyogrio", "shapely", "pyproj", "rasterio"):
             extras.require(package, f"reading {location.name}")
+        from .polygons import check_layer, polygon_parts
+
         reader = import_module(".geojson" if is_geojson else ".ogr", __name__)
-        return reader.read_layers(location.utf8_path(cleanup))
+        found = list(reader.read_layers(location.utf8_path(cleanup)))
+    with library_call():
+        for crs, shapes in found:
+            polygons, count = polygon_parts(shapes)
+            others += count
+            if len(polygons):
+                check_layer(crs, polygons, subject, note)
+                layers.append((crs, polygons))
+    if not layers:
+        content = "only points or lines, which hold no pixel" if others else "nothing"
+        raise ValueError(f"{subject} has no polygons: it holds {content}")
+    if others:
+        note(f"{subject} also has {others:,} points, lines or empty shapes, which hide nothing")
+    if len(layers) > 1:
+        note(f"{subject} has {len(layers)} layers of polygons, and all are used")
+    parts = _SHAPEFILE_PARTS if location.suffix == ".shp" else ()
+    companions = [str(Path(file).with_suffix(part)) for file in location.files for part in parts]
+    return Vectors(layers, (*location.files, *companions))

@@ -1,97 +1,97 @@
-"""Polygons as plain arrays, so that a million vertices are quick to load, thin out and pickle."""
+"""Check, thin and clip arrays of shapely polygons.
+
+Real files hold rings that cross themselves or each other, which GDAL fills by the even-odd rule.
+shapely's clipping does not keep that rule: `clip_by_rect` turns such a ring inside out, and
+`make_valid` can change what it covers. So thinning and clipping work on each ring's vertices here.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
+import pyproj
+import shapely
+from shapely import GeometryType
 
-LEAST_RING = 4  # a triangle, and its first vertex again
-
-
-class Layer(NamedTuple):
-    """What a reader finds: the fields of `Polygons`, and how many shapes are no polygons."""
-
-    crs: str
-    vertices: np.ndarray
-    sizes: np.ndarray
-    owners: np.ndarray
-    others: int
+from ...reporting import Note
 
 
-class Polygons(NamedTuple):
-    """Closed rings, one after another. A polygon's first ring is its shell, the rest its holes."""
+def check_layer(crs: str | None, polygons: np.ndarray, subject: str, note: Note) -> None:
+    """Refuse polygons that cannot be located on the ground."""
+    if not np.isfinite(shapely.length(polygons)).all():
+        raise ValueError(f"{subject} has a vertex that is not a finite number")
+    if not crs:
+        raise ValueError(f"{subject} has no CRS; give it one, as with ogr2ogr -a_srs")
+    try:
+        parsed = pyproj.CRS(crs)
+    except pyproj.exceptions.CRSError:
+        raise ValueError(f"{subject} has an unknown CRS, {crs!r}") from None
+    if parsed.is_engineering or parsed.name.startswith("Undefined"):  # GeoPackage's word for none
+        raise ValueError(f"{subject} has an unknown CRS, {parsed.name!r}")
+    if not parsed.is_geographic or parsed.axis_info[0].unit_name.lower() != "degree":
+        return
+    bounds = shapely.bounds(polygons)
+    x, y = abs(bounds).reshape(-1, 2).max(0)
+    if x > 720 or y > 90.001:
+        raise ValueError(
+            f"{subject} is in degrees, longitude first, but its x reaches {x:.10g} and its y "
+            f"{y:.10g}; give it its true CRS, as with ogr2ogr -s_srs CRS -t_srs EPSG:4326"
+        )
+    wide = shapely.get_rings(polygons[bounds[:, 2] - bounds[:, 0] > 180])
+    vertices, ring_numbers = shapely.get_coordinates(wide, return_index=True)
+    spans = abs(np.diff(vertices[:, 0])) * (np.diff(ring_numbers) == 0)
+    if ((spans > 180) & (spans < 359.999) & (abs(vertices[1:, 1]) < 90)).any():
+        note(
+            f"{subject} has edges over 180 degrees long, which go the long way round; "
+            "to cross the antimeridian, cut a polygon there or count on past 180"
+        )
 
-    crs: str
-    vertices: np.ndarray  # (count, 2)
-    sizes: np.ndarray  # of each ring
-    owners: np.ndarray  # the polygon of each ring
-    bounds: np.ndarray  # (4, rings): least x and y, greatest x and y
 
-    @classmethod
-    def of(cls, layer: Layer) -> Polygons:
-        crs, vertices, sizes, owners, _ = layer
-        starts = sizes.cumsum() - sizes
-        ends = [way.reduceat(vertices, starts).T for way in (np.minimum, np.maximum)]
-        return cls(crs, vertices, sizes, owners, np.concatenate(ends))
+def polygon_parts(shapes: np.ndarray) -> tuple[np.ndarray, int]:
+    """Split collections, and return their polygons and the number of other or empty shapes."""
+    while (has_parts := shapely.get_type_id(shapes) >= GeometryType.MULTIPOINT).any():
+        shapes = np.concatenate([shapes[~has_parts], shapely.get_parts(shapes[has_parts])])
+    is_polygon = (shapely.get_type_id(shapes) == GeometryType.POLYGON) & ~shapely.is_empty(shapes)
+    return shapes[is_polygon], int((~is_polygon).sum())
 
-    def within(self, bounds: np.ndarray) -> Polygons:
-        """The same inside `bounds`, but without the rings and vertices that change nothing there.
 
-        Unlike clipping, this moves no edge, and needs no valid polygon.
-        """
-        low, high = bounds[:2], bounds[2:]
-        meets = (high >= self.bounds[:2].T).all(1) & (low <= self.bounds[2:].T).all(1)
-        sizes, vertices = self.sizes[meets], self.vertices
-        vertices = vertices if meets.all() else vertices[meets.repeat(self.sizes)]
-        # Of a run of vertices that lie beyond the same sides, the two ends are enough.
-        beyond = np.zeros(len(vertices), np.uint8)
-        for along, least, most in zip(vertices.T, low, high, strict=True):
-            beyond = 4 * beyond + (along < least) + 2 * (along > most).view(np.uint8)
-        kept, starts = beyond == 0, sizes.cumsum() - sizes
-        kept[1:-1] |= (beyond[1:-1] != beyond[:-2]) | (beyond[1:-1] != beyond[2:])
-        for at in (starts, starts + 1, starts + 2, starts + sizes - 1):  # each stays a ring
-            kept[at] = True
-        sizes = np.add.reduceat(kept, starts, dtype=np.int64)
-        return Polygons(self.crs, vertices[kept], sizes, self.owners[meets], self.bounds[:, meets])
+def thinned(polygons: np.ndarray, bounds: np.ndarray, turn: float | None = None) -> np.ndarray:
+    """Copy the polygons without the rings and vertices that change nothing inside `bounds`.
 
-    def clamped(self, bounds: np.ndarray) -> Polygons:
-        """The same inside `bounds`. What lay outside runs along their sides."""
-        cut = self
-        for side, limit in enumerate(bounds):
-            along, (starts, steps) = cut.vertices[:, side % 2], cut._edges()
-            at = np.flatnonzero((along < limit) != (along + steps[:, side % 2] < limit))
-            shares = (limit - along[at]) / steps[at, side % 2]
-            cut = cut._with(at, starts[at] + shares[:, None] * steps[at])
-        return cut._replace(vertices=cut.vertices.clip(bounds[:2], bounds[2:]))
+    With `turn`, x is a longitude, and the polygons repeat after every full turn.
+    """
+    rings, owners = shapely.get_rings(polygons, return_index=True)
+    extents = shapely.bounds(rings)
+    if turn:
+        first = np.ceil((bounds[0] - extents[:, 2].max()) / turn)
+        last = np.floor((bounds[2] - extents[:, 0].min()) / turn)
+        copies = [
+            shapely.transform(thinned(polygons, bounds - [x, 0, x, 0]), partial(np.add, [x, 0]))
+            for x in np.arange(first, last + 1) * turn
+        ]
+        return np.concatenate([polygons[:0], *copies])
+    meets = (extents[:, :2] <= bounds[2:]).all(1) & (extents[:, 2:] >= bounds[:2]).all(1)
+    vertices, ring_numbers = shapely.get_coordinates(rings[meets], return_index=True)
+    # Of a run of vertices that lie beyond the same sides, the two ends are enough.
+    sides = np.hstack([vertices < bounds[:2], vertices > bounds[2:]]).view(np.uint32)[:, 0]
+    kept = sides == 0
+    kept[1:-1] |= (sides[1:-1] != sides[:-2]) | (sides[1:-1] != sides[2:])
+    starts = np.searchsorted(ring_numbers, np.arange(meets.sum()))
+    kept[np.add.outer(starts, [-1, 0, 1, 2])] = True  # each ring stays closed, with three corners
+    rings = shapely.linearrings(vertices[kept], indices=ring_numbers[kept])
+    return shapely.polygons(rings, indices=np.unique(owners[meets], return_inverse=True)[1])
 
-    def densified(self, longest: np.ndarray) -> Polygons:
-        """With no edge that spans more than this in x or in y."""
-        starts, steps = self._edges()
-        added = (abs(steps) // longest).max(1).astype(np.int64)
-        at = np.arange(len(added)).repeat(added)
-        shares = (np.arange(len(at)) - (added.cumsum() - added - 1)[at]) / (added[at] + 1)
-        return self._with(at, starts[at] + shares[:, None] * steps[at])
 
-    def _edges(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each vertex, and the step to the next of its ring."""
-        steps = np.roll(self.vertices, -1, axis=0) - self.vertices
-        steps[self.sizes.cumsum() - 1] = 0
-        return self.vertices, steps
-
-    def _with(self, after: np.ndarray, vertices: np.ndarray) -> Polygons:
-        rings = np.searchsorted(self.sizes.cumsum(), after, "right")
-        sizes = self.sizes + np.bincount(rings, minlength=len(self.sizes))
-        return self._replace(vertices=np.insert(self.vertices, after + 1, vertices, 0), sizes=sizes)
-
-    def shifted(self, x: float) -> Polygons:
-        step = np.array([x, 0])
-        bounds = self.bounds + np.tile(step, 2)[:, None]
-        return self._replace(vertices=self.vertices + step, bounds=bounds)
-
-    def as_lists(self) -> list[list[list[list[float]]]]:
-        found: dict[int, list[Any]] = {}
-        rings = np.split(self.vertices, self.sizes.cumsum()[:-1])
-        for owner, ring in zip(self.owners.tolist(), rings, strict=True):
-            found.setdefault(owner, []).append(ring.tolist())
-        return list(found.values())
+def clipped(polygons: np.ndarray, bounds: np.ndarray, longest_edge: float) -> np.ndarray:
+    """Move what lies outside `bounds` onto their sides, and split the edges that are too long."""
+    rings, owners = shapely.get_rings(polygons, return_index=True)
+    vertices, ring_numbers = shapely.get_coordinates(rings, return_index=True)
+    for axis, limit in zip((0, 1, 0, 1), bounds, strict=True):
+        edges = np.flatnonzero(np.diff(vertices[:, axis] < limit) & (np.diff(ring_numbers) == 0))
+        starts, steps = vertices[edges], vertices[edges + 1] - vertices[edges]
+        crossings = starts + steps * (limit - starts[:, [axis]]) / steps[:, [axis]]
+        vertices = np.insert(vertices, edges + 1, crossings, axis=0)
+        ring_numbers = np.insert(ring_numbers, edges + 1, ring_numbers[edges])
+    rings = shapely.linearrings(vertices.clip(bounds[:2], bounds[2:]), indices=ring_numbers)
+    return shapely.polygons(shapely.segmentize(rings, longest_edge), indices=owners)

@@ -1,0 +1,51 @@
+"""A box of longitudes and latitudes, and the block of pixels that covers it."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..boxes import Box, whole_box
+from ..labels.georeferencing import WGS84, Grid
+from ..reporting import Note
+from .locating import goes_round, pixel_centres
+from .quadtree import Rectangle, Search
+
+_ROUNDING = 1e-9  # degrees added on each side, so that a centre on the box's edge is inside
+
+
+class DegreeBox(NamedTuple):
+    """If `west` is greater than `east`, the box crosses the antimeridian."""
+
+    west: float
+    south: float
+    east: float
+    north: float
+
+    def __str__(self) -> str:
+        return ",".join(f"{side:.10g}" for side in self)
+
+    def block_of(self, grid: Grid, note: Note) -> Box | None:
+        """Return the fewest rows and columns that hold every pixel whose centre is in the box.
+
+        If the columns go round the Earth, the block may run on past the last, to the first again.
+        """
+        east = self.east if self.east >= self.west else self.west + (self.east - self.west) % 360
+        sides = np.add((self.west, self.south, east, self.north), np.repeat([-1, 1], 2) * _ROUNDING)
+        centres = pixel_centres(grid, WGS84, "`bbox`")
+        near_box = partial(centres, near=(self.west + east) / 2)
+        search = Search(Rectangle(*sides), near_box, centres.is_smooth)
+        rows, cols = (np.zeros(size, bool) for size in grid.shape)
+        for side, corners in search.squares(whole_box(grid.shape)):
+            for used, starts in zip((rows, cols), corners, strict=True):
+                used.put(np.unique(starts)[:, None] + np.arange(side), True, mode="clip")
+        if not rows.any():
+            return None
+        (top, bottom), (left, right) = (np.flatnonzero(u)[[0, -1]].tolist() for u in (rows, cols))
+        if cols[0] and cols[-1] and not cols.all() and goes_round(grid):
+            gap = np.flatnonzero(~cols).tolist()
+            left, right = gap[-1] + 1, len(cols) + gap[0] - 1
+            note(f"`bbox` crosses the edge of {grid.name}, so its first columns follow its last")
+        return slice(top, bottom + 1), slice(left, right + 1)

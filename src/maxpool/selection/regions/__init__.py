@@ -1,1 +1,0 @@
-"""Regions on the ground, such as a box or polygons, and the pixels whose centres they hold."""

@@ -1,0 +1,119 @@
+"""Sample a raster mask that lies on another grid, at the centre of each pixel."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack, closing
+from functools import partial
+from math import isqrt, prod
+
+import numpy as np
+
+from ..boxes import Box, Read, assembled, box_shape, chunks_in, overlap, whole_box
+from ..geometry import ceil_div
+from ..labels.georeferencing import Georeferencing, Grid
+from ..sources.chunks import SharedChunks
+from ..sources.source import Source
+from .locating import has_map_coordinates, map_coordinates, pixel_centres, to_pixels
+from .quadtree import Rectangle, Search
+
+_BLOCK_CELLS = 1 << 18  # the mask is read in blocks of at least this size
+_WINDOW_CELLS = 1 << 24  # at most this much of the mask is held as one array
+_ROUNDING = 1e-8  # in pixels: a centre on the edge between two belongs to the later, as in GDAL
+
+
+def resampled_reads(layers: list[Source], grid: Grid, cleanup: ExitStack) -> list[Read]:
+    """For each 2-D layer of a boolean mask, return a function that reads it on `grid`."""
+    mask = layers[0].grid
+    subject, georeferencing = f"the mask {mask.name}", mask.georeferencing
+    if not has_map_coordinates(georeferencing):
+        method = "arrays of longitude and latitude" if georeferencing.lon_lat else "RPCs"
+        raise ValueError(
+            f"{subject} is georeferenced by {method}, so it cannot be sampled on the grid of "
+            f"{grid.name}; warp it onto a map first, as with gdalwarp"
+        )
+    centres, (height, width) = pixel_centres(grid, georeferencing.crs, subject), mask.shape
+    ends = map_coordinates(georeferencing, np.full(2, height // 2), np.array([0, width - 1]))
+    in_mask = partial(_in_mask_pixels, partial(centres, near=ends[0].mean()), georeferencing)
+    search = Search(Rectangle(0, 0, width, height), in_mask, centres.is_smooth)
+    if not any(corners.size for _, corners in search.squares(whole_box(grid.shape))):
+        raise ValueError(f"{subject} is not on the grid of {grid.name}, and lies wholly outside it")
+    transforms = centres.transform, georeferencing.transform
+    is_aligned = all(transform and transform[1] == transform[3] == 0 for transform in transforms)
+    masks = [_MaskedCells(layer, cleanup) for layer in layers]
+    if is_aligned:
+        return [partial(_read_aligned, cells, search._replace(footprint=cells)) for cells in masks]
+    return [search._replace(footprint=cells).read for cells in masks]
+
+
+def _in_mask_pixels(centres: partial, mask: Georeferencing, *pixels: np.ndarray) -> np.ndarray:
+    return to_pixels(mask, *centres(*pixels)) + _ROUNDING
+
+
+def _read_aligned(mask: _MaskedCells, search: Search, area: Box) -> np.ndarray:
+    """Where the axes of both grids are parallel, it is enough to locate one row and one column."""
+    rows, cols = (np.arange(cells.start, cells.stop) for cells in area)
+    rows, cols = search.centres(rows, cols[:1])[1], search.centres(rows[:1], cols)[0]
+    has_row, has_col = (rows >= 0) & (rows < mask.shape[0]), (cols >= 0) & (cols < mask.shape[1])
+    if not (has_row.any() and has_col.any()):
+        return np.zeros(box_shape(area), bool)
+    window = _window_around(rows[has_row], cols[has_col])
+    if prod(box_shape(window)) > _WINDOW_CELLS:
+        return search.read(area)
+    cells = mask.read(window).take(cols.astype(int) - window[1].start, 1, mode="clip") & has_col
+    cells = cells.take(rows.astype(int) - window[0].start, 0, mode="clip")
+    cells[~has_row] = False
+    return cells
+
+
+def _window_around(rows: np.ndarray, cols: np.ndarray) -> Box:
+    return tuple(slice(int(indices.min()), int(indices.max()) + 1) for indices in (rows, cols))
+
+
+class _MaskedCells:
+    """The True cells of a mask, as a `Footprint` whose x and y are the mask's columns and rows."""
+
+    def __init__(self, mask: Source, cleanup: ExitStack) -> None:
+        self.shape, (height, width) = mask.shape, mask.chunks or (1, 1)
+        width = min(width * ceil_div(isqrt(_BLOCK_CELLS), width), mask.shape[1])
+        self._block = height * ceil_div(_BLOCK_CELLS, height * width), width
+        # A block may be needed any number of times, so it stays cached as long as there is room.
+        cached = SharedChunks(mask.read, mask.shape, self._block, repeats=1 << 30)
+        self._read = cleanup.enter_context(closing(cached))
+
+    def read(self, window: Box) -> np.ndarray:
+        parts = (overlap(block, window) for block in chunks_in(window, self._block, self.shape))
+        return assembled(window, ((part, self._read(part)) for part in parts))
+
+    def contains(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        inside = (x >= 0) & (y >= 0) & (x < self.shape[1]) & (y < self.shape[0])
+        rows, cols = y[inside].astype(np.int64), x[inside].astype(np.int64)
+        blocks = rows // self._block[0] * self.shape[1] + cols // self._block[1]
+        order, cells = np.argsort(blocks, kind="stable"), np.empty(len(rows), bool)
+        for group in filter(len, np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1)):
+            box = _window_around(rows[group], cols[group])
+            cells[group] = self._read(box)[rows[group] - box[0].start, cols[group] - box[1].start]
+        inside[inside] = cells
+        return inside
+
+    def may_cross(self, bounds: np.ndarray) -> np.ndarray:
+        """Count the True cells in each rectangle with a summed-area table."""
+        ends = np.floor(bounds) + np.array([0, 0, 1, 1])[:, None]
+        sizes = (ends[2] - ends[0]) * (ends[3] - ends[1])
+        ends = ends.clip(0, np.tile(self.shape[::-1], 2)[:, None]).astype(np.int64)
+        crossed = (ends[:2] < ends[2:]).all(0)
+        if not crossed.any():
+            return crossed
+        left, top, right, bottom = ends[:, crossed]
+        row, col = int(top.min()), int(left.min())
+        window = slice(row, int(bottom.max())), slice(col, int(right.max()))
+        if prod(box_shape(window)) > _WINDOW_CELLS:
+            return crossed
+        if not (cells := self.read(window)).any():
+            return np.zeros_like(crossed)
+        sums = np.zeros(np.add(cells.shape, 1), np.int32)
+        cells.cumsum(1, out=sums[1:, 1:])
+        sums.cumsum(0, out=sums)
+        left, top, right, bottom = left - col, top - row, right - col, bottom - row
+        counts = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+        crossed[crossed] = (counts > 0) & (counts < sizes[crossed])
+        return crossed
