@@ -11,6 +11,7 @@ from maxpool.arguments import window_plan
 from maxpool.execute import Job
 from maxpool.execute.tiling import tiling_of
 from maxpool.formats.registry import open_source
+from maxpool.labels.description import Description
 from maxpool.sources.source import Source
 
 
@@ -82,7 +83,9 @@ def test_peaks(run, small_tiles, seed):
 
 @pytest.mark.parametrize("k", [2, 3, 8])
 def test_tiles_of_a_huge_file_are_small_and_begin_at_blocks(k):
-    source = Source("huge", (10**5, 10**5), np.dtype("uint16"), None, chunks=(512, 512))
+    source = Source(
+        "huge", Description(("y", "x"), (10**5, 10**5), np.dtype("uint16")), None, (512, 512)
+    )
     tiling = tiling_of(Job(source, window_plan(source.shape, k), None), shares_halos=True)
     rows, cols = (k * size for size in tiling.shape)
     assert rows % 512 == cols % 512 == 0

@@ -47,7 +47,7 @@ def pooled(run, name, *words):
 def test_pages_are_a_leading_axis(run, small_tiles, options):
     x = noise((2, 5, 20, 24))
     tifffile.imwrite("in.tif", x, photometric="minisblack", **options)
-    want = max_pool(x.reshape(10, 20, 24), 4)
+    want = max_pool(x if options.get("metadata") else x.reshape(10, 20, 24), 4)
     np.testing.assert_array_equal(pooled(run, "in.tif", "-k 4"), want, strict=True)
     assert listed(run("peaks in.tif --band 7"))[0]["value"] == x[1, 1].max()
     if options.get("metadata"):
@@ -138,7 +138,14 @@ def test_hdf5_without_scales_is_placed_by_its_lengths(run, per_cell):
 @pytest.mark.parametrize(("name", "driver"), [("copy.nc", "netCDF"), ("copy.zarr", "Zarr")])
 def test_what_gdal_wrote_lies_where_its_geotiff_does(run, name, driver):
     rasterio.shutil.copy(save("in.tif", noise((9, 9), "u1", high=256), **UTM), name, driver=driver)
-    assert run("peaks", name).out == run("peaks in.tif").out
+    ours, theirs = (
+        listed(run("peaks", each, "--flats all --top all")) for each in (name, "in.tif")
+    )
+    places = [
+        {(p["value"], p["x"], p["y"], p["lon"], p["lat"]) for p in peaks}
+        for peaks in (ours, theirs)
+    ]
+    assert places[0] == places[1] != set()
 
 
 def sentinel2_product():

@@ -38,32 +38,32 @@ def cube(dims=("time", "level", "lat", "lon")):
     return x[:, :, ::-1]
 
 
-def test_only_a_north_south_axis_is_turned_and_with_a_note(run):
+def test_rows_are_read_as_stored(run):
     save_netcdf("up.nc", grid(CELLS, [1, 2, 3, 4], range(5)))
-    turned = run("pool up.nc -k 3x5")
-    assert (turned.out, "north is up" in turned.err) == ("19.0\n4.0\n", True)
     save_netcdf("down.nc", grid(CELLS, [4, 3, 2, 1], range(5)))
     save_netcdf("bare.nc", {"v": (("y", "x"), CELLS, {})})
     save_netcdf("counted.nc", {"v": (("y", "x"), CELLS, {}), "y": (("y",), range(4), {})})
     save_zarr("up.zarr", grid(CELLS, [1, 2, 3, 4], range(5)))
-    for name in ("down.nc", "bare.nc", "counted.nc", "up.zarr"):
+    for name in ("up.nc", "down.nc", "bare.nc", "counted.nc", "up.zarr"):
         assert vars(run("pool", name, "-k 3x5")) == {"out": "14.0\n19.0\n", "err": ""}
 
 
 @pytest.mark.parametrize("dims", ["time level lat lon", "time lon level lat", "lat lon time level"])
 def test_layers_are_bands_but_netcdf_keeps_its_axes(run, small_tiles, dims):
     x = cube(dims.split())
-    want = max_pool(x, (2, 4), axes=(2, 3), ceil_mode=True)
-    run("pool in.nc out.npy -k 2x4 --coords at.npy")
-    np.testing.assert_array_equal(np.load("out.npy"), want.reshape(6, 4, 3), strict=True)
-    rows, cols = np.load("at.npy")
-    assert (x.reshape(6, 7, 9)[np.arange(6)[:, None, None], rows, cols] == np.load("out.npy")).all()
+    as_stored = x[:, :, ::-1]  # its rows run northwards
+    want = max_pool(as_stored, (2, 4), axes=(2, 3), ceil_mode=True)
+    order = [["time", "level", "lat", "lon"].index(dim) for dim in dims.split()]
+    run("pool in.nc out.npy -k 2x4")
+    np.testing.assert_array_equal(np.load("out.npy"), want.transpose(order), strict=True)
 
     run("pool in.nc out.tif -k 2x4 --coords at.tif --preview out.png")
     with opened("out.tif") as file, opened("at.tif") as at:
-        np.testing.assert_array_equal(file.read(), want.reshape(6, 4, 3))
-        np.testing.assert_array_equal([at.read()[0::2], at.read()[1::2]], [rows, cols])
-        assert (file.crs, file.transform) == ("EPSG:4326", rasterio.Affine(4, 0, 9.5, 0, -2, 46.5))
+        np.testing.assert_array_equal(file.read(), want[:, :, ::-1].reshape(6, 4, 3))
+        rows, cols = at.read()[0::2], at.read()[1::2]
+        winners = as_stored.reshape(6, 7, 9)[np.arange(6)[:, None, None], rows, cols]
+        np.testing.assert_array_equal(winners, file.read())
+        assert (file.crs, file.transform) == ("EPSG:4326", rasterio.Affine(4, 0, 9.5, 0, -2, 47.5))
         assert (file.descriptions[3], file.units[3]) == ("2020-01-02 level=500", "K")
     assert strongest(run, "in.nc --band 4")["value"] == x[1, 1].max()
 
@@ -73,13 +73,13 @@ def test_layers_are_bands_but_netcdf_keeps_its_axes(run, small_tiles, dims):
         with xr.open_dataset(name, engine=engine) as file:
             assert (list(file.data_vars), file.heat.dims) == (["heat"], tuple(dims.split()))
             np.testing.assert_array_equal(file.heat.transpose("time", "level", "lat", "lon"), want)
-            assert file.lat.values.tolist() == [45.5, 43.5, 41.5, 39.5]
+            assert file.lat.values.tolist() == [40.5, 42.5, 44.5, 46.5]
             assert file.time.values[1] == np.datetime64("2020-01-02")
 
 
 def test_axes_by_name_or_number_keep_the_files_own(run):
     x = cube(("time", "lon", "level", "lat"))
-    want = max_pool(x.transpose(0, 3, 1, 2), (3, 2), axes=(0, 1), ceil_mode=True)
+    want = max_pool(x[:, :, ::-1].transpose(0, 3, 1, 2), (3, 2), axes=(0, 1), ceil_mode=True)
     for words in ("--axes 0,1 -k 3x2", "--axes time,lon -k 3x2", "--axes lon,time -k 2x3"):
         run("pool in.nc out.npy --overwrite", words)
         np.testing.assert_array_equal(np.load("out.npy"), want, strict=True)
@@ -90,10 +90,10 @@ def test_axes_by_name_or_number_keep_the_files_own(run):
     assert "'time', 'lon'" in run("pool in.nc --axes depth -k 2", status=2).err
 
 
-def test_a_single_layer_has_two_axes(run):
+def test_an_axis_of_one_layer_stays(run):
     save_netcdf("in.nc", grid(CELLS[None], [4, 3, 2, 1], range(5), ("time", "lat", "lon")))
     run("pool in.nc out.npy -k 2")
-    assert np.load("out.npy").shape == (2, 3)
+    assert np.load("out.npy").shape == (1, 2, 3)
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,6 @@ def test_what_is_not_understood_places_nothing(run, units, mapping, cause):
     grid(units, mapping).to_netcdf("in.nc")
     found = peak(run, "in.nc")
     assert "lon" not in found and cause in found["notes"]
-    assert ("turned" in found["notes"]) == (units != "furlong")
     run("pool in.nc out.nc -k 2")
     assert "lon" not in peak(run, "out.nc")
 

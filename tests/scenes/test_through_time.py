@@ -82,7 +82,7 @@ def test_other_axes_stay(run, small_tiles, order):
     run("composite july.nc june.nc -o out.nc --which which.npy --when when.nc")
     xr.testing.assert_equal(load("out.nc").reset_coords(drop=True), whole.max("time"))
     given = np.roll(np.arange(61), -30)
-    np.testing.assert_array_equal(np.load("which.npy"), x[given].argmax(axis=0))
+    np.testing.assert_array_equal(np.load("which.npy"), whole.isel(time=given).argmax("time"))
     when = whole.isel(time=given).idxmax("time")
     np.testing.assert_array_equal(load("when.nc", "when"), when)
     for kind in (".nc", ".tif"):
@@ -95,9 +95,10 @@ def test_other_axes_stay(run, small_tiles, order):
     xr.testing.assert_equal(
         load("levels.nc").reset_coords(drop=True), whole.max("level").isel(time=slice(30))
     )
-    assert np.load("day.npy")[:, 0, 0].tolist() == list(range(20240601, 20240631))
+    days = np.moveaxis(np.load("day.npy"), load("levels.nc").dims.index("time"), -1)
+    assert days[0, 0].tolist() == list(range(20240601, 20240631))
     run("composite july.nc june.nc -o both.npy --over level --every month")
-    np.testing.assert_array_equal(np.load("both.npy"), bands.reshape(2, 2, 3, 4).max(axis=1))
+    np.testing.assert_array_equal(np.load("both.npy"), months.max("level"))
     assert "30 along time" in run("composite june.nc july.nc -o no.nc --over level", status=1).err
 
 
@@ -291,11 +292,11 @@ def test_units_that_differ_are_noted_and_dropped(run, flag):
         ("months.nc --when when.nc", "months.nc has times in 'months since"),
         ("plain.tif --every day", "plain.tif has no CF or GRIB time"),
         ("plain.tif plain.tif --when when.tif", "plain.tif has no CF or GRIB time"),
-        ("plain.tif --over time", "plain.tif has no axis time"),
+        ("plain.tif --over time", "plain.tif has no CF or GRIB time"),
         ("a.nc --over level", "a.nc has no axis level; --over may be one of: time"),
         ("a.nc --over lat", "a.nc has lat as its rows or columns"),
         ("up.nc down.nc --over time", "down.nc differs from up.nc in level"),
-        ("up.nc a.nc --over time", "in a.nc, and (level: 2) in up.nc"),
+        ("up.nc a.nc --over time", "a step of up.nc has 2 along level"),
     ],
 )
 def test_bad_input_is_named(run, words, cause):

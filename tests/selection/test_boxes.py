@@ -60,16 +60,16 @@ def world(west):
 )
 def test_a_box_across_the_edge_of_a_global_grid(run, small_tiles, west, box, lons):
     (whole := world(west)).to_netcdf("in.nc")
-    wanted = whole.sel(lat=[20, 10, 0], lon=(np.array(lons) - west) % 360 + west)
+    wanted = whole.sel(lat=[0, 10, 20], lon=(np.array(lons) - west) % 360 + west)
     assert "crosses the edge" in run("pool in.nc out.nc -k 1 --coords at.npy --bbox", box).err
     found = xr.load_dataset("out.nc").t
     np.testing.assert_array_equal(found, wanted)
-    assert found.lon.values.tolist() == lons and found.lat.values.tolist() == [20, 10, 0]
+    assert found.lon.values.tolist() == lons and found.lat.values.tolist() == [0, 10, 20]
     assert found.attrs["source"] == "a model" and "geospatial_lon_min" not in found.attrs
     assert np.load("at.npy")[1, 0, 0].tolist() == ((wanted.lon.values - west) // 10).tolist()
     run("pool in.nc out.tif -k 2 --bbox", box)
     with opened("out.tif") as file:
-        assert file.transform == Affine(20, 0, lons[0] - 5, 0, -20, 25)
+        assert file.transform == Affine(20, 0, lons[0] - 5, 0, -20, 35)
     best = maxpool.scenes.peaks("in.nc", bbox=box, top=1, quiet=True)[0]
     assert whole[0].sel(lon=best["x"], lat=best["y"]) == best["value"] == wanted[0].max()
 
@@ -77,7 +77,7 @@ def test_a_box_across_the_edge_of_a_global_grid(run, small_tiles, west, box, lon
 def test_a_box_with_the_files_own_axes(run):
     (whole := world(0).transpose("lon", "time", "lat")).to_netcdf("in.nc")
     run("pool in.nc out.npy -k 3x2 --axes lon,time --coords at.npy --bbox 100,0,120,20")
-    part = whole.sel(lon=[100, 110, 120], lat=[20, 10, 0]).values
+    part = whole.sel(lon=[100, 110, 120], lat=[0, 10, 20]).values
     np.testing.assert_array_equal(np.load("out.npy")[0, 0], part.max((0, 1)))
     lons, times = np.load("at.npy")[:, 0, 0]
     np.testing.assert_array_equal(part[lons - 10, times, [0, 1, 2]], part.max((0, 1)))

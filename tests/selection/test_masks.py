@@ -268,7 +268,7 @@ def test_a_mask_of_the_world_on_any_grid(run, grid, west):
 @pytest.mark.parametrize("grid", ["gcps", "uneven"])
 def test_a_mask_that_is_not_placed_by_a_transform(run, grid):
     with open_source(name := save_grid(grid), ignore) as source:
-        place = source.georeferencing
+        place = source.grid.georeferencing
     marks = blobs(SHAPE)[10:70, 20:90]
     if place.gcps:
         points = [

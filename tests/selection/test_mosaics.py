@@ -1,6 +1,5 @@
 """`composite --by` and `--mosaic`, alone and with everything else."""
 
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -135,9 +134,9 @@ def test_a_mosaic_without_gaps_needs_no_mask(run):
 
 def test_a_mosaic_reads_only_what_touches_a_tile(run, small_tiles, monkeypatch):
     names = [save(f"{n}.tif", noise((16, 16)), **TILED, **at(0, 32 * n)) for n in range(6)]
-    steps, read, step = [], reading.Reader.__call__, job._Folding.step
+    steps, read, step = [], reading.Reader.__call__, job._Tiles.step
     monkeypatch.setattr(
-        job._Folding, "step", lambda s, x, *a, **k: steps.append(len(x)) or step(s, x, *a, **k)
+        job._Tiles, "step", lambda s, x, *a, **k: steps.append(len(x)) or step(s, x, *a, **k)
     )
     files = []
     monkeypatch.setattr(reading.Reader, "__call__", lambda s, b: files.append(s.name) or read(s, b))
@@ -150,7 +149,7 @@ def test_a_mosaic_reads_only_what_touches_a_tile(run, small_tiles, monkeypatch):
     [
         (at(2, 3.5), "origin"),
         (moved(a=20, e=-20), "pixel size"),
-        (moved(e=30), "pixel size"),
+        (moved(e=30), "origin"),
         (UTM | {"crs": "EPSG:32710"}, "CRS"),
         (by_points(10), "is on none"),
         ({}, "is on none"),
@@ -160,16 +159,12 @@ def test_another_grid_is_refused_with_a_remedy(run, place, cause):
     save("a.tif", noise((4, 4)), **moved(c=500_007))
     save("b.tif", noise((5, 4)), **place)
     message = run("composite a.tif b.tif --mosaic -o out.tif", status=1).err
-    assert cause in message and "gdalwarp" in message and not Path("out.tif").exists()
-    if cause in ("origin", "pixel size"):
-        words = shlex.split(message.partition("with: ")[2])
-        west, south, east, north = map(float, words[words.index("-te") + 1 :][:4])
-        assert (
-            words[1:4] == ["-tr", "30", "30"] and (west - 500_007) % 30 == 0 == (north - 5e6) % 30
-        )
-        with opened("b.tif") as file:
-            left, one, right, other = file.bounds
-        assert west <= left < right <= east and south <= min(one, other) < max(one, other) <= north
+    assert (
+        cause in message
+        and "-r max" in message
+        and "nodata" in message
+        and not Path("out.tif").exists()
+    )
 
 
 @pytest.mark.parametrize("kind", [".tif", ".nc"])

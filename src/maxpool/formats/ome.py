@@ -106,7 +106,7 @@ def image_of(array: Description) -> Microscopy:
     count = len((omero or {}).get("channels") or ())
     is_unchanged = any(SPACING + d in array.coords and array.sizes[d] == count for d in channels)
     return image._replace(
-        channels=tuple(names.values.ravel()) if names.dims and names.dims[0] in channels else (),
+        channels=tuple(names.values) if channels and names.dims == (channels[0],) else (),
         is_imagej=bool(about.get("is_imagej")),
         samples=about.get("samples") if SPACING + "band" in array.coords else None,
         omero=omero if is_unchanged else None,

@@ -32,7 +32,7 @@ BOUNDS_DIM = "axis/bounds"
 
 DEFAULTS = {SCALE: 1.0, OFFSET: 0.0, UNITS: "", NAME: ""}  # what an absent coordinate stands for
 # These keys of `encoding` say how to store any array. The others describe the present values.
-STORAGE_KEYS = ("columns_first", "compressed", "fortran", "north_up", "zarr_format")
+STORAGE_KEYS = ("columns_first", "compressed", "fortran", "microscopy", "north_up", "zarr_format")
 
 
 def is_internal(name: object) -> bool:

@@ -220,7 +220,11 @@ def _coords(values: Description, pooled_dims: list[str], output: Output) -> Desc
     """
     is_raster, count = output.format.is_raster, len(pooled_dims)
     array = values.with_other_values("", np.int32 if is_raster else np.int64, -1, {})
-    array = array._replace(name="position", global_attrs={} if is_raster else values.global_attrs)
+    array = array._replace(
+        name="position",
+        global_attrs={} if is_raster else values.global_attrs,
+        encoding={key: item for key, item in array.encoding.items() if key != "microscopy"},
+    )
     if output.format.is_chunked:  # a Zarr store holds it as a bare array, without a group
         array = Description(
             array.dims, array.shape, array.dtype, encoding=array.encoding, nodata=-1

@@ -152,13 +152,12 @@ def _tags(array: Description) -> tuple[Tags, list[Tags]]:
 
 
 def _bounds_columns(array: Description) -> dict[str, np.ndarray]:
-    """Return each band's time bounds, unless its own time already says where its step begins."""
-    if BOUNDS not in array.coords or (time := dates.time_name(array, "the output")) is None:
+    """Return the start and the end of each band's time step, by the name of their tag."""
+    if BOUNDS not in array.coords or dates.time_name(array, "the output") is None:
         return {}
     bounds = array.coords[BOUNDS]
     ends = [array.per_layer(bounds.take({bounds.dims[-1]: np.array(at)}, ())) for at in (0, 1)]
-    is_implied = np.array_equal(ends[0], array.per_layer(time))
-    return {} if is_implied else dict(zip(BOUNDS_TAGS, ends, strict=True))
+    return dict(zip(BOUNDS_TAGS, ends, strict=True))
 
 
 def _resolution(array: Description) -> dict[str, str]:

@@ -71,7 +71,8 @@ def which_of(
         note(f"{output.location.name} does not name its {count:,} layers; `when` gives dates")
     tags = {f"LAYER_{number}": printable(name) for number, name in enumerate(names)}
     lookup = np.array([*range(count), _NO_WINNER], np.int32)[:, None]
-    return grid.with_other_values("layer", np.int32, _NO_WINNER, tags), lookup
+    array = grid.with_other_values("layer", np.int32, _NO_WINNER, tags)
+    return array if stack.periods is None else array._replace(name="layer"), lookup
 
 
 def when_of(stack: Stack, grid: Description, output: Output) -> tuple[Description, np.ndarray]:
