@@ -56,7 +56,7 @@ class PixelCentres:
                 return False
         return True
 
-    def __call__(self, rows: Any, cols: Any, near: float | None = None) -> np.ndarray:
+    def __call__(self, rows: Any, cols: Any, *, near: float | None = None) -> np.ndarray:
         """With `near`, longitudes are shifted by whole turns to within half a turn of it."""
         rows, cols = np.broadcast_arrays(rows, cols)
         xy = np.array(self._coordinates(rows.ravel(), cols.ravel()), float)

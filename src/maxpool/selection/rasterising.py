@@ -81,12 +81,14 @@ class Rasteriser:
         else:
             rows, cols = (np.linspace(c.start, c.stop - 1, _LATTICE, dtype=int) for c in box)
         if centres.is_smooth:
-            bounds = bounds_of(lattice := centres(rows[:, None], cols, self._middle))
+            bounds = bounds_of(lattice := centres(rows[:, None], cols, near=self._middle))
         else:
             bounds = _extent(centres(*np.ogrid[box], near=self._middle))
         if np.isnan(bounds).any():  # part of the box is off the Earth
-            earth = turn and np.add([self._middle, 0], [[-turn / 2], [turn / 2]]).ravel()
-            return block._replace(polygons=thinned(block.polygons, earth, turn)) if turn else block
+            if not turn:
+                return block
+            earth = np.add([self._middle, 0], [[-turn / 2], [turn / 2]]).ravel()
+            return block._replace(polygons=thinned(block.polygons, earth, turn))
         polygons = thinned(block.polygons, bounds, turn)
         if centres.is_smooth and shapely.contains_properly(polygons, shapely.box(*bounds)).any():
             return _Block(block.side, np.array([shapely.box(-1, -1, *self._shape[::-1])]), _PIXELS)
