@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import zarr
 
-ZARR_FORMATS = [2] if zarr.__version__.startswith("2.") else [2, 3]
+ZARR_FORMATS = [2, 3]
 LAT, LON = {"units": "degrees_north"}, {"units": "degrees_east"}
 
 

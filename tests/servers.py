@@ -16,6 +16,9 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 SECRET = "dummy-secret-key"
+# A client that ignored its endpoint would find only a closed port.
+CLOSED_PROXY = dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9")
+CLOSED_PROXY["no_proxy"] = "127.0.0.1"
 
 
 class Request(NamedTuple):
@@ -46,7 +49,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         if isinstance(fault, int):
-            status, headers, body = fault, {}, b""
+            fault = fault, {}
+        if isinstance(fault, tuple):
+            status, headers, body = *fault, b""
         else:
             status, headers, body = self.forward(content) if server.upstream else self.file(request)
         self.send_response(status)
@@ -103,8 +108,8 @@ class _Handler(BaseHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     """Serves the files under `root`, or passes requests on to `upstream`.
 
-    `fault(request)` gives None, a status, "drop" (no reply), "cut" (half of one), "stall"
-    (silence) or "trickle" (half a reply, then silence).
+    `fault(request)` gives None, a status, a status and headers, "drop" (no reply), "cut" (half of
+    one), "stall" (silence) or "trickle" (half a reply, then silence).
     """
 
     request_queue_size = 256
@@ -155,6 +160,7 @@ def s3_settings(endpoint):
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
+        **CLOSED_PROXY,
     }
 
 

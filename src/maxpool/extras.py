@@ -8,7 +8,8 @@ from types import ModuleType
 
 from .forking import library_call
 
-_H5PY = ("h5py",) if sys.version_info < (3, 15) else ()  # as in pyproject.toml
+_CLOUD = ("obstore", "certifi", "botocore")
+_H5PY = ("h5py", "h5netcdf") if sys.version_info < (3, 15) else ()  # as in pyproject.toml
 
 EXTRAS = {
     "raster": (
@@ -23,10 +24,11 @@ EXTRAS = {
         "shapely",
         "tifffile",
         *_H5PY,
+        *_CLOUD,
     ),
     "vector": ("pyogrio",),
     "dask": ("dask", "distributed", "xarray", "zarr"),
-    "cloud": ("obstore",),
+    "cloud": _CLOUD,
     "torch": ("torch",),
 }
 
@@ -42,6 +44,6 @@ def require(module: str, purpose: str) -> ModuleType:
         with library_call():  # a fork in mid-import would leave the child half a module
             return import_module(module)
     except ImportError as error:
-        extra = next((name for name, packages in EXTRAS.items() if package in packages), None)
+        extra = next((name for name in reversed(EXTRAS) if package in EXTRAS[name]), None)
         what = f"the '{extra}' extra: maxpool[{extra}]" if extra else package
         raise MissingExtraError(f"{purpose} needs {package} ({error}); install {what}") from error

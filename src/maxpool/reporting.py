@@ -26,7 +26,7 @@ def bad_usage() -> Iterator[None]:
 
 
 def ignore(_: object) -> None:
-    """For notes or progress that nobody wants."""
+    """Drop a note or a report of progress that nobody wants."""
 
 
 class UsageError(ValueError):
@@ -35,10 +35,6 @@ class UsageError(ValueError):
 
 class FileError(OSError):
     """A failed read or write, whose message already names the file."""
-
-
-class ForkedError(OSError):
-    """A library that does not survive a fork is needed in a forked child."""
 
 
 def exists_error(name: object) -> FileError:
@@ -77,13 +73,13 @@ def warning_filter(
 
 
 def check_length(held: int, needed: int) -> None:
-    """For the formats whose libraries would make up a missing end."""
+    """Refuse a truncated file, in a format whose library would make up the missing end."""
     if held < needed:
         raise OSError(f"it is truncated: its header needs {needed:,} bytes, and it has {held:,}")
 
 
 def temporary_room() -> int:
-    """How many bytes a copied or unpacked input may take: half of what is free."""
+    """Return how many bytes a copied or unpacked input may take: half of what is free."""
     return shutil.disk_usage(tempfile.gettempdir()).free // 2
 
 

@@ -1,4 +1,8 @@
-"""URLs as text: their parts, and how their passwords and queries stay out of sight."""
+"""Split URLs into their parts, and keep their passwords and queries out of sight.
+
+`urllib.parse.urlsplit` would end the host at a slash in a password, and so show the rest of the
+password as the path. It also drops characters that the key of an object may hold.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,8 @@ from urllib.parse import quote, unquote
 # A password may hold a slash, as cloud keys do. Digits before a slash are a port.
 _USER = r"(?:[^/?#@\s]*:(?!\d*/)[^@\s]*@)?(?:[^/?#\s]*@)?"
 _PARTS = re.compile(rf"(https?|s3|gs|az)://({_USER})([^/?#]*)/?(.*)", re.IGNORECASE | re.DOTALL)
+_GDAL_PREFIX = re.compile(r"/vsi(curl|s3|gs|az)(?:_streaming)?/")
+GDAL_URL = re.compile(rf'{_GDAL_PREFIX.pattern}[^"}}]+')  # it may lie inside other syntax of GDAL
 _CREDENTIALS = re.compile(f"(?<=://){_USER}")
 _QUERY_OF_NAME = re.compile(r"((?:://|/vsicurl)[^?]*)\?.*", re.DOTALL)
 _QUERY_IN_TEXT = re.compile(r"((?:://|/vsicurl)[^?\s]*)\?\S*[^\s:,'\")]")
@@ -34,7 +40,7 @@ class Redacted(str):
 
 
 def redacted(name: str) -> str:
-    """`name`, which if it is a URL prints without its secrets. `whole` gives them back."""
+    """Return `name` such that a URL prints without its secrets. `whole` gives them back."""
     shown = _QUERY_OF_NAME.sub(r"\1", _CREDENTIALS.sub("", name))
     if len(shown) == len(name):
         return name
@@ -48,12 +54,12 @@ def whole(name: str) -> str:
 
 
 def scrubbed(message: str) -> str:
-    """A library's message, without the passwords and queries of the URLs in it."""
+    """Remove the passwords and queries of the URLs in a library's message."""
     return _QUERY_IN_TEXT.sub(r"\1", _CREDENTIALS.sub("", message))
 
 
 class Url(NamedTuple):
-    """Of a kind that the `cloud` extra reads."""
+    """The address of a file on a web server or of an object in a bucket."""
 
     scheme: str
     user: str  # with any password
@@ -63,9 +69,12 @@ class Url(NamedTuple):
 
     @classmethod
     def parse(cls, name: str) -> Url | None:
-        if not (found := _PARTS.fullmatch(whole(name))):
+        """Return None for any other name. GDAL's /vsis3/… and its kin stand for URLs too."""
+        if prefix := _GDAL_PREFIX.match(name := whole(name)):
+            name = ("" if prefix[1] == "curl" else f"{prefix[1]}://") + name[prefix.end() :]
+        if not (parts := _PARTS.fullmatch(name)):
             return None
-        scheme, user, host, rest = found[1].lower(), found[2], found[3], found[4]
+        scheme, user, host, rest = parts[1].lower(), parts[2], parts[3], parts[4]
         path, _, query = (rest.partition("#")[0] if "http" in scheme else rest).partition("?")
         if "http" not in scheme:  # a doubled slash, as "$PREFIX/$NAME" gives, counts as one
             path = "/".join(filter(None, path.split("/")))
@@ -82,7 +91,7 @@ class Url(NamedTuple):
 
     @property
     def name(self) -> str:
-        """As text, `redacted`."""
+        """The URL as text, which prints without its secrets."""
         user, query = self.user and f"{self.user}@", self.query and f"?{self.query}"
         return redacted(f"{self.scheme}://{user}{self.host}/{self.path}{query}")
 
@@ -90,11 +99,11 @@ class Url(NamedTuple):
         return str(self.name)
 
     def joined(self, relative: str) -> Url:
-        """What lies inside it, or with `..` beside it. The query stays, for it may be a token."""
+        """Return the URL of a path relative to this one. The query stays, as it may be a token."""
         path = f"/{self.path}/{relative if self.is_bucket else quote(relative)}"
         return self._replace(path=posixpath.normpath(path).lstrip("/"))
 
     def holds(self, other: Url) -> bool:
-        """Whether `other` is this, or lies inside it."""
+        """Return True if `other` is this URL, or lies inside it."""
         is_inside = not self.path or f"{other.path}/".startswith(f"{self.path}/")
         return (self.scheme, self.host) == (other.scheme, other.host) and is_inside

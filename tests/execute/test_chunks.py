@@ -21,8 +21,6 @@ from maxpool.formats.rasters import gdal, reading
 from maxpool.formats.zarr import chunks as zarr_chunks
 from maxpool.sources import chunks
 
-needs_zarr_3 = pytest.mark.skipif(zarr.__version__ < "3", reason="it needs zarr 3")
-
 
 def copied(run, name):
     run(f"pool {name} out.npy -k 1 --nodata nan --overwrite")
@@ -124,7 +122,6 @@ def zarr_layouts():
     yield {"shards": {"shape": (2, 15, 14), "index_location": "start"}, "compressors": None}
 
 
-@needs_zarr_3
 @pytest.mark.parametrize("number", range(9))
 def test_zarr_codecs(run, small_tiles, monkeypatch, number):
     options = list(zarr_layouts())[number]

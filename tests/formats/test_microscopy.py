@@ -123,7 +123,6 @@ def test_a_plain_tiff_loses_its_shape_and_gets_a_true_resolution(run):
         assert (file.pages[0].description, file.pages[0].resolution) == ("", (75, 150))
 
 
-@pytest.mark.skipif(zarr.__version__.startswith("2."), reason="OME-Zarr 0.5 needs format 3")
 @pytest.mark.parametrize("zarr_format", [2, 3])
 def test_ome_zarr(run, zarr_format):
     cells = CELLS.swapaxes(1, 2) * (CELLS.swapaxes(1, 2) > 500)

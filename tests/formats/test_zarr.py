@@ -14,8 +14,7 @@ from maxpool.execute import tiling
 zarr = pytest.importorskip("zarr")
 xr = pytest.importorskip("xarray")
 
-HAS_FORMAT_3 = not zarr.__version__.startswith("2.")
-FORMATS = [2, 3] if HAS_FORMAT_3 else [2]
+FORMATS = [2, 3]
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 
 
@@ -36,8 +35,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def save(path, x, chunks=5, zarr_format=2, attrs=(), **options):
-    if HAS_FORMAT_3:
-        options["zarr_format"] = zarr_format
+    options["zarr_format"] = zarr_format
     array = zarr.create(store=path, shape=x.shape, chunks=chunks, dtype=x.dtype, **options)
     array[...] = x
     array.attrs.update(dict(attrs))
@@ -161,7 +159,6 @@ def test_to_and_from_the_other_formats(run, tmp_path):
         np.testing.assert_array_equal(np.load(f"out-{name}.npy"), oracle.argmax_pool(x, 4)[0])
 
 
-@pytest.mark.skipif(not HAS_FORMAT_3, reason="shards need zarr 3")
 def test_a_sharded_array(run):
     x = np.arange(400).reshape(20, 20)
     zarr.create_array("in.zarr", data=x, chunks=(2, 2), shards=(10, 10))
@@ -198,7 +195,7 @@ def test_overwrite_replaces_a_store_but_no_other_folder(run, tmp_path):
         ({}, "a Zarr store is a folder that holds"),
         ({".zarray": "{"}, "damaged"),
         ({".zgroup": json.dumps({"zarr_format": 2})}, "holds no data array"),
-        ({"zarr.json": "[]"}, "damaged" if HAS_FORMAT_3 else "needs Python 3.11"),
+        ({"zarr.json": "[]"}, "damaged"),
     ],
 )
 def test_what_is_not_a_store(run, tmp_path, files, message):
@@ -209,12 +206,10 @@ def test_what_is_not_a_store(run, tmp_path, files, message):
     assert message in run("pool in.zarr out.zarr -k 2", 1).err
 
 
-@pytest.mark.parametrize(
-    ("stores", "status"), [("memory://in.zarr out.zarr", 1), ("in.zarr memory://out.zarr", 2)]
-)
-def test_an_unknown_url_is_not_taken_for_a_missing_folder(run, stores, status):
+@pytest.mark.parametrize("stores", ["memory://in.zarr out.zarr", "in.zarr memory://out.zarr"])
+def test_an_unknown_url_is_not_taken_for_a_missing_folder(run, stores):
     save("in.zarr", np.ones((4, 4)))
-    assert "az:// URL" in run(f"pool {stores} -k 2", status).err
+    assert "az:// URL" in run(f"pool {stores} -k 2", 2).err
 
 
 def test_text_is_refused_by_its_type(run):

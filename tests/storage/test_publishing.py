@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from rasters import UTM, noise, opened, save
 
-from maxpool.storage import publishing as atomic
+from maxpool.storage import disk, publishing
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links, modes and limits")
 WORLD = "30\n0\n0\n-30\n500015\n4999985\n"  # the transform of UTM
@@ -98,12 +98,12 @@ def test_an_output_that_appears_during_a_run_is_not_replaced(run, monkeypatch, w
         paths = [path for path in Path().rglob("*") if not str(path).startswith(".")]
         return {path: path.read_bytes() for path in paths if path.is_file()}
 
-    def overtake(draft, flush=atomic._flush):
-        monkeypatch.setattr(atomic, "_flush", flush)
+    def overtake(staged, send=disk._StagedOnDisk.send):
+        monkeypatch.setattr(disk._StagedOnDisk, "send", send)
         run(words.format("fast"))
         written.update(files())
 
-    monkeypatch.setattr(atomic, "_flush", overtake)
+    monkeypatch.setattr(disk._StagedOnDisk, "send", overtake)
     assert "exists; pass --overwrite" in run(words.format("slow"), status=1).err
     assert files() == written
 
@@ -117,20 +117,21 @@ def test_of_runs_that_finish_together_exactly_one_succeeds(tmp_path, monkeypatch
         monkeypatch.setattr(os, "link", no_link)
     together = threading.Barrier(2, timeout=30)
 
-    def rename_together(source, target, rename=atomic._rename_new):
+    def rename_together(source, target, rename=disk._rename_new):
         if target.name == "a":  # both have found the place free
             together.wait()
         rename(source, target)
 
     def write(order):
-        with atomic.Outputs([], overwrite=False) as outputs:
+        with publishing.Outputs([], overwrite=False) as outputs:
             for name in order:
-                draft = outputs.stage(tmp_path / name, folder=kind == "folder")
                 if kind == "folder":
-                    draft.mkdir()
-                (draft / "cell" if kind == "folder" else draft).write_text(order)
+                    (folder := outputs.stage_store(str(tmp_path / name), ["cell"]).path).mkdir()
+                    (folder / "cell").write_text(order)
+                else:
+                    outputs.stage(tmp_path / name).write_text(order)
 
-    monkeypatch.setattr(atomic, "_rename_new", rename_together)
+    monkeypatch.setattr(disk, "_rename_new", rename_together)
     with ThreadPoolExecutor(2) as executor:
         runs = {order: executor.submit(write, order) for order in ("ab", "ba")}
     [winner] = [order for order, run in runs.items() if not run.exception()]
@@ -147,7 +148,7 @@ def test_the_staging_folder_is_as_open_as_the_output(tmp_path, umask, old_mode, 
         (tmp_path / "out").touch(old_mode)
     before = os.umask(umask)
     try:
-        with atomic.Outputs([], overwrite=True) as outputs:
+        with publishing.Outputs([], overwrite=True) as outputs:
             outputs.stage(tmp_path / "out").touch()
             [home] = tmp_path.glob(".maxpool-partial-*")
             assert stat.S_IMODE(home.stat().st_mode) & 0o777 == mode

@@ -63,7 +63,7 @@ def run(client: Any, draft: StoreDraft | None, task: Task, take: Take, progress:
     """Do what `Task.run` does, in any order. `draft` is the task's first output, if it has any."""
     files, count = task.job.source.files, task.tiling.tiles
     # Workers check that they see the input and any mask. A mosaic has too many files to try all.
-    needed = {path: path for path in files[:1] + files[-1:] if os.path.exists(path)}
+    needed = {f.path: f.path for f in files[:1] + files[-1:] if f.path and os.path.exists(f.path)}
     # A worker that wrote after a failure would bring a removed output back. So workers write only
     # while a marker exists, and `stop` withdraws it.
     stop: Callable[[], None] = draft.upload.stop if draft and draft.upload else lambda: None

@@ -21,7 +21,8 @@ from ..labels.description import Description
 from ..reporting import Note, Progress, UsageError, failing_to, ignore
 from ..sources.samples import fill_value
 from ..sources.source import check_cells
-from ..storage.location import Location, check_unchanged
+from ..storage.files import check_unchanged
+from ..storage.location import Location
 from ..storage.publishing import Outputs
 from .job import Job
 from .tasks import Take, Task, Writer
@@ -158,7 +159,7 @@ def _created(
 def _writer(destination: Destination, way: CellEncoding | None, store: Write) -> Writer:
     location, row, array, dims = destination[:4]
     write = partial(_store, location.name, dims, array.sizes, way, store)
-    return Writer(write, row.is_chunked, bool(location.url), array.nodata)
+    return Writer(write, row.is_chunked, location.file.has_latency, array.nodata)
 
 
 def _store(

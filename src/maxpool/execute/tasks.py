@@ -13,7 +13,7 @@ from ..geometry import Block
 from ..pipeline import Pipeline
 from ..reporting import Progress
 from ..sources.samples import has_data
-from ..storage.location import is_remote
+from ..storage.files import has_latency
 from .halos import Halos
 from .job import Job
 from .tiling import Tiling, tile_bytes
@@ -32,7 +32,7 @@ class Writer(NamedTuple):
 
     write: Write
     is_chunked: bool  # if so, several threads may write at once
-    is_remote: bool
+    has_latency: bool
     nodata: float | None  # of the cells that it is given
 
 
@@ -95,7 +95,7 @@ class Task(NamedTuple):
                     writer.write(box, cells)
             return any_valid
 
-        uploads = _UPLOAD_THREADS if any(writer.is_remote for writer in self.writers) else None
+        uploads = _UPLOAD_THREADS if any(writer.has_latency for writer in self.writers) else None
         with Pipeline(worker_threads or uploads) as storing, Pipeline(threads) as computing:
             for number, tile, at, steps in self._steps(numbers):
                 then = partial(collect, number, tile, at, len(steps))
@@ -107,7 +107,7 @@ class Task(NamedTuple):
         budget = min(_SHARED_BYTES + cores * _BYTES_A_CORE, limits.memory_bytes() // 4)
         tiles = budget // tile_bytes(self.job, self.tiling)
         threads = min(max(tiles // 2, 1), cores)
-        if is_remote(self.job.source.files):  # a thread then also holds what it has fetched
+        if has_latency(self.job.source.files):  # a thread then also holds what it has fetched
             return max(threads, min(tiles // 4, _DOWNLOAD_THREADS))
         return threads
 

@@ -12,7 +12,7 @@ from functools import partial
 from .. import __version__
 from ..formats.nodata import CollisionError
 from ..reporting import ignore
-from ..storage.location import is_remote
+from ..storage.files import has_latency
 from .tasks import Task
 from .tiling import tile_bytes
 
@@ -80,4 +80,4 @@ def _run_batch(
 
 def _threads(task: Task) -> int:
     fitting = _REMOTE_BYTES // tile_bytes(task.job, task.tiling)
-    return min(max(fitting, 1), _REMOTE_TILES) if is_remote(task.job.source.files) else 1
+    return min(max(fitting, 1), _REMOTE_TILES) if has_latency(task.job.source.files) else 1

@@ -25,7 +25,7 @@ from ..labels.description import Description, unnamed_dims
 from ..reporting import FileError, Note, check_temporary_room, failing_to
 from ..sources.source import Source, contiguous_chunks, native_type
 from ..storage import writeback
-from ..storage.location import open_file
+from ..storage.files import File
 from ..storage.publishing import check_room
 from .containers.variables import chosen, reading
 from .interface import Opening, Write
@@ -35,29 +35,31 @@ _ZIP_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of a name and of
 
 
 def open_npy(opening: Opening) -> Source:
-    return _source(opening.location.name, partial(open_file, opening.location.path))
+    return _source(opening.location.name, opening.location.file.open)
 
 
 def open_npz(opening: Opening) -> Source:
-    name, path = opening.location.name, opening.location.path
+    name, stored = opening.location.name, opening.location.file
     suspicion = "it is damaged, or no .npz file"
-    with reading(name, suspicion), open_file(path) as file, zipfile.ZipFile(file) as archive:
+    with reading(name, suspicion), stored.open() as file, zipfile.ZipFile(file) as archive:
         members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
         member = members[chosen(name, opening.variable, list(members), [])]
         file.seek(member.header_offset)
         start = sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))) + file.tell()
     if member.compress_type == zipfile.ZIP_STORED:
-        return _source(name, partial(open_file, path), start, member.file_size)
-    handle = opening.cleanup.enter_context(closing(Handle(partial(_unpacked, path, member), True)))
+        return _source(name, stored.open, start, member.file_size)
+    handle = opening.cleanup.enter_context(
+        closing(Handle(partial(_unpacked, stored, member), True))
+    )
     with reading(name):
         return _source(name, handle.use, 0, member.file_size)
 
 
-def _unpacked(path: str, member: zipfile.ZipInfo) -> BinaryIO:
+def _unpacked(stored: File, member: zipfile.ZipInfo) -> BinaryIO:
     """Unpack a compressed array into a temporary file, in which a reader can seek."""
     check_temporary_room(member.file_size)
     file = tempfile.TemporaryFile()  # noqa: SIM115 - its handle closes it
-    with open_file(path) as raw, zipfile.ZipFile(raw) as archive, archive.open(member) as packed:
+    with stored.open() as raw, zipfile.ZipFile(raw) as archive, archive.open(member) as packed:
         shutil.copyfileobj(packed, file, 1 << 20)
     return file
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -17,10 +17,12 @@ from .. import dtypes, extras
 from ..arguments import Ints
 from ..forking import library_call
 from ..labels.description import Description
-from ..reporting import FileError, ForkedError, Note, UsageError, ignore
+from ..reporting import FileError, Note, UsageError, ignore
 from ..sources.source import Source, check_cells, is_complex
-from ..storage.location import STANDARD_STREAM, Location, is_remote, unpacked_name
-from ..storage.packed import unpacked
+from ..storage.disk import LocalFile
+from ..storage.files import File
+from ..storage.location import STANDARD_STREAM, Location, unpacked_name
+from ..storage.packed import is_packed, unpacked
 from ..storage.publishing import Outputs
 from . import signatures
 from .interface import Opening, Write, Writer
@@ -32,9 +34,9 @@ def _lazy(module: str, function: str, *needs: str) -> Callable[..., Any]:
     """A function in `formats`, imported when it is called. It `needs` a package, for a purpose."""
 
     def call(*arguments: Any) -> Any:
+        if needs:
+            extras.require(*needs)
         with library_call():  # a fork in mid-import would leave the child half a module
-            if needs:
-                extras.require(*needs)
             found = getattr(import_module(f"{__package__}.{module}"), function)
         return found(*arguments)
 
@@ -194,7 +196,7 @@ def output_format(argument: str, location: Location, serves: Callable[[Format], 
 
 @contextmanager
 def open_source(
-    name: str,
+    name: str | Location,
     note: Note,
     *,
     nodata: float | None = None,
@@ -202,12 +204,10 @@ def open_source(
     skip_rows: int = 0,
     bands: Ints | None = None,
     any_size: bool = False,
-    versions: Any = None,
 ) -> Iterator[Source]:
     """Open a file by the first format that recognises it. Its axes stay as they are stored.
 
     `bands` are those that the job will pick. If an alpha band is among them, it is read as data.
-    A worker gives the `versions` of the remote objects that the command has seen.
     """
     if nodata is not None and not isinstance(nodata, Real):
         raise UsageError(f"nodata must be a number, not {nodata!r}")
@@ -217,14 +217,10 @@ def open_source(
         "skip_rows": skip_rows,
         "bands": bands,
     }
-    with ExitStack() as cleanup, ExitStack() as opening_only:
-        location, site = _reached(Location.parse(name), cleanup, note, versions)
-        name, guard = location.name, site.guard if site else ExitStack
-        opening_only.enter_context(guard())
-        location = _unpacked(location, cleanup, note)
-        row = input_format(location)
-        if location.kind == "object" and row.needs_copy:
-            location = _remote_inputs(name).copied(location, cleanup, note)
+    given = name if isinstance(name, Location) else Location.parse(name)
+    name = given.name
+    with ExitStack() as cleanup, closing(given.file), given.file.checked():
+        location, row = _readable(given, cleanup, note)
         if variable is not None and "variable" not in row.options:
             raise UsageError(f"`variable` does not apply to {name}, which holds one array")
         if skip_rows and "skip_rows" not in row.options:
@@ -248,64 +244,32 @@ def open_source(
             source = source._replace(description=source.description._replace(nodata=nodata))
         if is_complex(source.dtype):
             note(f"{name} holds complex samples, which are compared by magnitude")
-        source = source._replace(files=_files(location, site, source.files))
-        opening_only.close()
-        if site or location.archive:
-            options |= {"any_size": True, "versions": site and site.versions}
-            source = reopening(source, partial(open_source, name, ignore, **options), guard)
+        with given.file.checked():  # a library may have taken a failed request for a missing file
+            source = source._replace(files=_files(location, source.files))
+        if location.original or not all(file.path for file in source.files):
+            source = reopening(
+                source, partial(open_source, given, ignore, any_size=True, **options)
+            )
         yield source
 
 
-@contextmanager
-def local_file(name: str, note: Note, sisters: Sequence[str] = ()) -> Iterator[Location]:
-    """For a library that reads only local files: a URL is copied, with the `sisters` beside it."""
-    with ExitStack() as cleanup:
-        if (location := Location.parse(name)).url:
-            inputs = _remote_inputs(location.name)
-            location = inputs.reached(location, cleanup, note, None)[0]
-            location = inputs.copied(location, cleanup, note, sisters)
-        yield location
+def _readable(location: Location, cleanup: ExitStack, note: Note) -> tuple[Location, Format]:
+    """Find the input's format, and unpack or copy the file if its reader needs that."""
+    file = location.file
+    is_downloaded = location.suffix != ".zarr" and location.is_file and file.is_downloaded()
+    if is_downloaded and not file.may_be_folder():
+        note(f"the server of {location.name} sends no parts, so all of it is copied to this disk")
+    if is_packed(location):
+        sidecars = signatures.sidecar_names(unpacked_name(file.file_name), every=True)
+        location = unpacked(location.local_copy(cleanup, note, sidecars), cleanup)
+    row = input_format(location)
+    return location.local_copy(cleanup, note) if row.needs_copy else location, row
 
 
-def _remote_inputs(name: str) -> Any:
-    with library_call():
-        extras.require("obstore", f"reading {name}")
-        return import_module("maxpool.storage.remote.inputs")
-
-
-def _reached(location: Location, cleanup: ExitStack, note: Note, versions: Any) -> tuple[Any, Any]:
-    """The location to read, and for a URL its `Site`. Without obstore, GDAL fetches a raster."""
-    if location.url:
-        try:
-            return _remote_inputs(location.name).reached(location, cleanup, note, versions)
-        except (extras.MissingExtraError, ForkedError):
-            if input_format(location) is not FORMATS[-1] or _is_packed(location):
-                raise
-    if location.kind == "remote" and is_remote(location.files):
-        location = _raster("own_client", "copied_if_need_be")(location, cleanup, note)
-    return location, None
-
-
-def _is_packed(location: Location) -> bool:
-    return unpacked_name(location.file_name) != location.file_name
-
-
-def _unpacked(location: Location, cleanup: ExitStack, note: Note) -> Location:
-    if location.kind == "object" and _is_packed(location):
-        inputs = _remote_inputs(location.name)
-        location = inputs.copied(
-            location, cleanup, note, inputs.sidecar_names(location, every=True)
-        )
-    return unpacked(location, cleanup)
-
-
-def _files(location: Location, site: Any, found: Sequence[str]) -> tuple[str, ...]:
-    """Temporary copies are left out. A made-up path stays, as the way to its site."""
-    if location.archive:
+def _files(location: Location, listed: Sequence[File]) -> tuple[File, ...]:
+    """Return the files that an input needs. Temporary copies are left out, but not their links."""
+    if location.original:
         folder = Path(location.path).parent.resolve()
-        found = [
-            str(real) for file in found if folder not in (real := Path(file).resolve()).parents
-        ]
-    if site:
-        found = [*(site.url_of(f).name if site.mark in f else f for f in found), site.path]
-    return tuple(dict.fromkeys([*location.files, *found]))
+        paths = (Path(file.name).resolve() for file in listed)
+        listed = [LocalFile(str(path)) for path in paths if folder not in path.parents]
+    return tuple(dict.fromkeys([*location.files, *listed]))

@@ -1,4 +1,7 @@
-"""Sources that a worker opens for itself, since it cannot see temporary copies and paths."""
+"""Let a worker open a source itself, since it cannot see the command's temporary copies.
+
+The names under which GDAL reads remote files are also known only to one process.
+"""
 
 from __future__ import annotations
 
@@ -13,12 +16,11 @@ from ..boxes import Box
 from ..sources.source import Source
 
 Opener = Callable[[], AbstractContextManager[Source]]
-Guard = Callable[[], AbstractContextManager[object]]
 
 
-def reopening(source: Source, again: Opener, guard: Guard = ExitStack) -> Source:
-    """`source`, read within `guard`. In a pickle it has only the way to open it `again`."""
-    shared, array = _Reopening(again, source, guard), source.description
+def reopening(source: Source, again: Opener) -> Source:
+    """Return `source` such that a pickle of it holds only the way to open it `again`."""
+    shared, array = _Reopening(again, source), source.description
     coords = {
         name: coordinate._replace(read=partial(shared.read, name))
         for name, coordinate in array.coords.items()
@@ -28,10 +30,8 @@ def reopening(source: Source, again: Opener, guard: Guard = ExitStack) -> Source
 
 
 class _Reopening:
-    def __init__(
-        self, again: Opener, source: Source | None = None, guard: Guard = ExitStack
-    ) -> None:
-        self._again, self._source, self._guard = again, source, guard
+    def __init__(self, again: Opener, source: Source | None = None) -> None:
+        self._again, self._source = again, source
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -42,6 +42,5 @@ class _Reopening:
             if self._source is None:
                 weakref.finalize(self, (cleanup := ExitStack()).close)
                 self._source = cleanup.enter_context(self._again())
-        with self._guard():
-            source = self._source
-            return (source.description.coords[coordinate] if coordinate else source).read(box)
+        source = self._source
+        return (source.description.coords[coordinate] if coordinate else source).read(box)

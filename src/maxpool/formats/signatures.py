@@ -1,7 +1,8 @@
-"""What kind of file this is, by its first bytes, where its name need not say."""
+"""Recognise a kind of file by its first bytes, since its name need not say."""
 
 from __future__ import annotations
 
+import os
 import re
 
 from ..storage.location import Location
@@ -22,6 +23,9 @@ _UNREAD = {
     rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd": ("a compressed file", "unpack it"),
     rb"\x93NUMPY": ("a NumPy array under another extension", "give it the extension .npy"),
 }
+_AFTER_NAME = (".aux.xml", ".msk", ".MSK", ".aux")
+_AFTER_STEM = (".aux", ".RPB", ".rpb", "_RPC.TXT", "_rpc.txt")
+_RARER_AFTER_STEM = (".wld", ".tab", ".hdr", ".prj")
 _READ_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".nc", ".h5", ".hdf5")
 
 
@@ -35,11 +39,21 @@ def is_hdf5(location: Location) -> bool:
 
 
 def is_zarr(location: Location) -> bool:
-    return any(map(location.holds, ZARR_METADATA_FILES))
+    folder = location.file
+    is_folder = location.kind == "file" and folder.may_be_folder()
+    return is_folder and any(folder.child(name).exists() for name in ZARR_METADATA_FILES)
+
+
+def sidecar_names(file_name: str, *, every: bool = False) -> list[str]:
+    """Return the names that GDAL always looks for beside a raster, or `every` one that it reads."""
+    stem, suffix = os.path.splitext(file_name)
+    names = [file_name + end for end in _AFTER_NAME] + [stem + end for end in _AFTER_STEM]
+    rarer = (f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", f"{suffix}.hdr", *_RARER_AFTER_STEM)
+    return names + [stem + ending for ending in rarer if every]
 
 
 def refusal(location: Location) -> str:
-    """Why a file that no reader has recognised is not read, and what to do."""
+    """Say why a file that no reader has recognised is not read, and what to do about it."""
     head = location.head()
     for signature, (kind, advice) in _UNREAD.items():
         if re.match(signature, head, re.DOTALL):

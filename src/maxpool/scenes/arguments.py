@@ -12,10 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ..formats.registry import PNG, Format, local_file, output_format
+from ..formats.registry import PNG, Format, output_format
 from ..paths import Paths, StrPath, path_list
 from ..reporting import Note, failing_to, ignore
-from ..storage.location import Location
+from ..storage.location import Location, local_file
 from ..urls import whole
 
 _PACKAGE = __name__.partition(".")[0]

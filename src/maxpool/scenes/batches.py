@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from ..reporting import FileError, Note, UsageError, failing_to, ignore
 from ..selection.options import OutsideError
 from ..sources.source import Source
 from ..storage.location import Location, unpacked_name
-from ..storage.publishing import bucket_of, first_overlap
+from ..storage.publishing import first_overlap, name_in, output_file
 from .arguments import Output, checked_output
 
 Failures = dict[str, Exception]  # by input
@@ -41,9 +40,8 @@ def write_each(
         into = path_list(into)[0]
         names = _outputs_in(into, paths, serves)
         _check_no_input_is_replaced(names, opened if run.overwrite else None)
-        if not bucket_of(into):
-            with failing_to("make the folder", into):
-                os.makedirs(into, exist_ok=True)
+        with failing_to("make the folder", into):
+            output_file(into).make_folder()
 
         def one(path: str, run: Run) -> None:
             job(path, checked_output("output", names[path], serves), run)
@@ -105,16 +103,16 @@ def _outputs_in(
     """Each input's output: its own name if that format `serves`, and else a GeoTIFF."""
     outputs: dict[str, str] = {}
     taken: dict[str, str] = {}
-    bucket = bucket_of(folder)
+    target = output_file(folder)
     for path in paths:
         location = Location.parse(path)
         if location.kind == "stream":
             raise UsageError("`into` names each output after its input, so it cannot read -")
         name = unpacked_name(location.file_name)
-        if not format_named(location._replace(name=name), serves):
+        if not format_named(location._replace(file=target.child(name)), serves):
             name = f"{Path(name).stem}.tif"
-        outputs[path] = output = bucket.joined(name).name if bucket else os.path.join(folder, name)
-        identity = output if bucket else os.path.normcase(os.path.realpath(output))
+        outputs[path] = output = name_in(folder, name)
+        identity = target.child(name).resolved
         if identity in taken:
             raise UsageError(f"{taken[identity]} and {path} would share the output {output}")
         taken[identity] = path
@@ -123,7 +121,8 @@ def _outputs_in(
 
 def _check_no_input_is_replaced(outputs: Mapping[str, str], opened: Opener | None) -> None:
     """Before anything is written. Only an open input knows its files, as a VRT does its sources."""
-    existing = [name for name in outputs.values() if bucket_of(name) or os.path.exists(name)]
+    names = {output_file(name): name for name in outputs.values()}
+    existing = [file for file in names if next(file.identities())]
     readers = {file: path for path in outputs for file in Location.parse(path).files}
     if existing and opened:
         for path in outputs:
@@ -135,5 +134,5 @@ def _check_no_input_is_replaced(outputs: Mapping[str, str], opened: Opener | Non
     if found := first_overlap(existing, readers):
         output, file = found
         raise FileError(
-            f"{output} is the input {readers[file]}, or a part of it; give another folder"
+            f"{names[output]} is the input {readers[file]}, or a part of it; give another folder"
         )

@@ -51,7 +51,7 @@ def halved(source: Source, output: Output, count: int) -> tuple[Job, Destination
             chunks.append(_chunk(read, tile, side >> (level - base), plans[level].out_shape))
 
     def later(stored: Description, levels: Sequence[Any]) -> Iterator[Job]:
-        files = (output.location.name,) if output.location.url else ()
+        files = output.location.files if output.location.file.has_latency else ()
         for each in passes[1:]:
             base = operations.pooled_by(stored, plans[each.base])
             level = Source(

@@ -105,10 +105,10 @@ def described_pair(
 
 def _digest(source: Source, plan: Plan, minimum: bool) -> str:
     """Return text that is the same whenever the same files are pooled in the same way."""
-    stats = [os.stat(path) if os.path.exists(path) else None for path in source.files]
+    stats = [os.stat(f.path) if f.path and os.path.exists(f.path) else None for f in source.files]
     files = [
-        (os.path.basename(path), stat and (stat.st_size, stat.st_mtime_ns))
-        for path, stat in zip(source.files, stats, strict=True)
+        (file.file_name, stat and (stat.st_size, stat.st_mtime_ns))
+        for file, stat in zip(source.files, stats, strict=True)
     ]
     array = source.description
     run = files, array.name, list(array.layer_numbers), array.nodata, plan, minimum

@@ -107,7 +107,7 @@ def peaks(
         numbers = _band_numbers(band)
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     listings: list[Listing] = []
-    read = [*paths, *selection.masks]
+    read = [file for name in (*paths, *selection.masks) for file in Location.parse(name).files]
     names_bands = numbers is None or len(numbers) > 1
 
     def search_file(path: str, run: Run) -> None:

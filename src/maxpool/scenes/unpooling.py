@@ -22,6 +22,7 @@ from ..paths import StrPath, path_list
 from ..reporting import Note, Progress, ignore
 from ..sources import samples
 from ..sources.source import Source
+from ..storage.files import File
 from .arguments import checked_output, notes
 from .offsets import retagged
 from .pairing import Pair, inverse, matched
@@ -102,7 +103,7 @@ def _described_like(model: Source, values: Source, note: Note) -> Source:
     return values._replace(description=array)
 
 
-def _unpooled(pair: Pair, files: tuple[str, ...]) -> Source:
+def _unpooled(pair: Pair, files: tuple[File, ...]) -> Source:
     """Return the grid that was pooled. Of the values' coordinates, only the layers' hold for it."""
     array = retagged(pair.values.description, {})
     windows = {array.dims[at]: axis for at, axis in pair.windows.items()}

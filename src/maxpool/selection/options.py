@@ -13,13 +13,12 @@ import numpy as np
 from .. import dtypes
 from ..arguments import Ints, is_sequence, whole_numbers
 from ..boxes import Box
-from ..formats.registry import local_file
 from ..formats.vectors import Vectors, is_vector, read_polygons, sister_names
 from ..paths import Paths, path_list
 from ..reporting import Note, bad_usage
 from ..sources import views
 from ..sources.source import Source
-from ..storage.location import Location
+from ..storage.location import Location, local_file
 from ..urls import redacted, whole
 from .bbox import DegreeBox
 from .locating import full_turn

@@ -13,6 +13,7 @@ from ..boxes import Read
 from ..labels.description import Description
 from ..labels.georeferencing import Grid
 from ..labels.layers import layer_position
+from ..storage.files import File
 
 MOST_COLOUR_CHANNELS = 4
 LARGEST_INTERLEAVED_PIXEL = 128  # in bytes; a Cloud Optimized GeoTIFF stores more band by band
@@ -32,7 +33,7 @@ class Source(NamedTuple):
     chunks: tuple[int, ...] | None = None  # the box that is read as cheaply as one of its cells
     fortran: bool = False  # True if the first axis, not the last, is contiguous
     sequential: bool = False  # True if it has to be read from start to end, on one thread
-    files: tuple[str, ...] = ()  # the files that it reads, which no output may replace
+    files: tuple[File, ...] = ()  # the files that it reads, which no output may replace
 
     @property
     def shape(self) -> tuple[int, ...]:

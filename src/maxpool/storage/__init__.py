@@ -1,1 +1,1 @@
-"""Read and publish files, on a disk or behind a URL."""
+"""Where bytes are kept. `files.File` is the interface, which `disk` and `remote` implement."""

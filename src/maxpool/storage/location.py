@@ -1,80 +1,89 @@
-"""A name that the user gave, parsed once. Nothing else asks whether it is local or remote."""
+"""Parse a name that the user gave into the file that it means."""
 
 from __future__ import annotations
 
 import os
 import re
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from importlib import import_module
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
-from ..reporting import UsageError
-from ..urls import Url, redacted, whole
+from ..forking import library_call
+from ..reporting import Note, UsageError, failing_to
+from ..urls import GDAL_URL, Url, redacted, whole
+from .disk import LocalFile
+from .files import File
 
 STANDARD_STREAM = "-"
 _HEAD_BYTES = 2056  # HDF5's signature may begin at 2048
-_REMOTE = re.compile(r"[\w+]+://|/vsi")
-_GDAL_SYNTAX = re.compile(r"\w\w+:")  # such as GTIFF_DIR:2:stack.tif; one letter is a drive
+_GDAL_SYNTAX = re.compile(r"[\w+]{2,}:|/vsi")  # such as GTIFF_DIR:2:a.tif; one letter is a drive
+_UNREAD_URL = re.compile(
+    r"^(?!(file|gzip|tar|vrt|zip)(\+file)?:)[\w+]+://|/vsi(curl|adls|oss|swift|\w*hdfs)"
+)
 _PACKED = re.compile(r"(?<=.)\.gz$|(?<=\.zarr)\.zip$", re.IGNORECASE)
 _NETCDF_VARIABLE = re.compile('NETCDF:"?(.+?)"?:([^:]+)')
-_OVER_NETWORK = re.compile(r"(https?|ftp|s3|gs|az|oss)://|/vsi(curl|s3|gs|az|adls|oss|swift)")
-REMOTE_MARK = re.compile("maxpool-remote-[0-9a-f]{16}")  # in the paths that `remote` makes up
 
 
 class Location(NamedTuple):
     name: str  # for messages
-    path: str  # absolute if local, since workers start in other folders
-    # "remote" is a URL as it was given, and "object" one that `remote.inputs` has made a path for.
-    kind: Literal["local", "stream", "remote", "object", "gdal"]
+    file: File  # a local path is absolute, since workers start in other folders
+    kind: Literal["file", "stream", "gdal"] = "file"  # only GDAL can open a "gdal" name
     variable: str | None = None  # if the name holds one
-    archive: str | None = None  # the packed file or the URL, if `path` is a temporary copy of it
+    original: File | None = None  # the packed or remote file, if `file` is a temporary copy of it
+    around: tuple[str, str] = ("", "")  # GDAL's syntax before and after a URL, such as /vsizip/
 
     @classmethod
     def parse(cls, name: str) -> Location:
         if name == STANDARD_STREAM:
-            return cls(name, name, "stream")
+            return cls(name, LocalFile(name), "stream")
         if not os.path.lexists(name := whole(name)):
             named = _NETCDF_VARIABLE.fullmatch(name)
             if named and (os.path.isfile(named[1]) or Url.parse(named[1])):
                 return cls.parse(named[1])._replace(variable=named[2])
-            if _REMOTE.match(name):
-                return cls(redacted(name), name, "remote")
+            if url := Url.parse(name):
+                return cls(redacted(name), _remote_file(url))
+            if (inner := GDAL_URL.search(name)) and (url := Url.parse(inner[0])):
+                around = name[: inner.start()], name[inner.end() :]
+                return cls(redacted(name), _remote_file(url), "gdal", around=around)
             if _GDAL_SYNTAX.match(name):
-                return cls(redacted(name), name, "gdal")
-        return cls(name, str(Path(name).absolute()), "local")
+                if _UNREAD_URL.search(name):
+                    raise UsageError(
+                        f"{redacted(name)} is a kind of URL that is not read; download the file, "
+                        "or give an http(s)://, s3://, gs:// or az:// URL"
+                    )
+                return cls(redacted(name), LocalFile(name), "gdal")
+        return cls(name, LocalFile(str(Path(name).absolute())))
 
     @property
-    def url(self) -> Url | None:
-        """If it is one that the `cloud` extra reads, and has not been copied."""
-        return Url.parse(self.name) if self.kind in ("remote", "object") else None
+    def path(self) -> str:
+        """The path of a location that is known to be local, such as a `local_copy`."""
+        assert self.file.path
+        return self.file.path
 
     @property
     def file_name(self) -> str:
-        return url.file_name if (url := Url.parse(self.name)) else Path(self.name).name
+        return (self.original or self.file).file_name
 
     @property
     def suffix(self) -> str:
-        name = unpacked_name(self.file_name) if self.archive else self.file_name
+        name = unpacked_name(self.file_name) if self.original else self.file_name
         return name if self.kind == "stream" else Path(name).suffix.lower()
 
     @property
-    def files(self) -> tuple[str, ...]:
-        """What reading it needs, as far as the name tells."""
-        if self.kind == "local":
-            return (self.archive or self.path,)
-        return () if self.kind == "stream" else (self.name,)
+    def files(self) -> tuple[File, ...]:
+        """The files that reading it needs, as far as the name tells."""
+        return () if self.kind == "stream" else (self.original or self.file,)
 
     @property
     def is_file(self) -> bool:
-        """Whether it can be opened here, more than once. A pipe cannot."""
-        return self.kind in ("local", "object") and is_file(self.path)
+        """True if it can be opened more than once. A pipe cannot."""
+        return self.kind == "file" and self.file.exists()
 
     def choose(self, argument: str, kinds: Sequence[Sequence[str]]) -> int:
-        """Which of these `kinds` of output, each a list of suffixes, the `argument` names."""
+        """Return which of these `kinds` of output, each a list of suffixes, `argument` names."""
         for number, suffixes in enumerate(kinds):
             if self.suffix in suffixes:
                 return number
@@ -83,22 +92,24 @@ class Location(NamedTuple):
             f"the extension of {argument} picks the format, and {self.name!r} has none of {choices}"
         )
 
-    def holds(self, member: str) -> bool:
-        """Whether it is a folder with a `member` of this name."""
-        if self.kind == "object":
-            return _sites().is_folder(self.path) and is_file(f"{self.path}/{member}")
-        return self.kind == "local" and os.path.exists(os.path.join(self.path, member))
-
     def head(self) -> bytes:
-        """The first bytes of a file, which tell its format; none if they cannot be had."""
+        """Return the first bytes, which tell a file's format, or none if they cannot be read."""
         if self.is_file:
-            with suppress(OSError), open_file(self.path) as file:
+            with suppress(OSError), self.file.open() as file:
                 return file.read(_HEAD_BYTES)
         return b""
 
+    def local_copy(
+        self, cleanup: ExitStack, note: Note, companions: Iterable[str] = ()
+    ) -> Location:
+        """Return this location with its file on a disk, as `File.local_copy` does."""
+        with failing_to("read", self.name):
+            copy = self.file.local_copy(cleanup, note, companions)
+        return self if copy is self.file else self._replace(file=copy, original=self.file)
+
     def utf8_path(self, cleanup: ExitStack) -> str:
-        """A path for GDAL, which takes only UTF-8: if need be, a link beside links to sidecars."""
-        if self.kind != "local" or printable(self.path) == self.path:
+        """Return a path for GDAL, which takes only UTF-8. Other names get temporary links."""
+        if self.kind != "file" or printable(self.path) == self.path:
             return self.path
         path, folder = Path(self.path), Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         for sibling in path.parent.iterdir():
@@ -107,42 +118,27 @@ class Location(NamedTuple):
         return str(folder / _utf8_name(path))
 
 
-def open_file(path: str) -> Any:
-    """A binary file for reading, at a location's path or one beside it."""
-    return _sites().open_file(path) if REMOTE_MARK.search(path) else open(path, "rb")
+def _remote_file(url: Url) -> File:
+    with library_call():  # a local job imports none of this
+        from .remote.files import RemoteFile
+    return RemoteFile.at(url)
 
 
-def is_file(path: str) -> bool:
-    return bool(_sites().find(path)) if REMOTE_MARK.search(path) else os.path.isfile(path)
-
-
-def file_size(path: str) -> int:
-    with open_file(path) as file:
-        return file.seek(0, os.SEEK_END)
-
-
-def is_remote(files: Sequence[str]) -> bool:
-    """Whether any of a source's `files` comes over a network."""
-    return any(map(_OVER_NETWORK.search, files))
-
-
-def check_unchanged(files: Sequence[str]) -> None:
-    """At the end of a job, that none of a source's remote `files` has failed or been replaced."""
-    if paths := list(filter(REMOTE_MARK.search, files)):
-        _sites().check_unchanged(paths)
-
-
-def _sites() -> Any:
-    return import_module(f"{__package__}.remote.sites")
+@contextmanager
+def local_file(name: str, note: Note, companions: Sequence[str] = ()) -> Iterator[Location]:
+    """Give `name` to a library that reads only local files. A URL is copied with `companions`."""
+    with ExitStack() as cleanup:
+        cleanup.callback((location := Location.parse(name)).file.close)
+        yield location.local_copy(cleanup, note, companions)
 
 
 def unpacked_name(name: str) -> str:
-    """NAME for NAME.gz, and NAME.zarr for NAME.zarr.zip."""
+    """Return NAME for NAME.gz, and NAME.zarr for NAME.zarr.zip."""
     return _PACKED.sub("", name)
 
 
 def printable(name: str) -> str:
-    """`name` as text for a file or a header, with escapes for bytes that are not UTF-8."""
+    """Return `name` as text for a file or a header, with escapes for bytes that are not UTF-8."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 

@@ -1,4 +1,4 @@
-"""Inputs as archives hand them out, `NAME.gz` and `NAME.zarr.zip`, unpacked to a temporary copy."""
+"""Unpack inputs as archives hand them out, `NAME.gz` and `NAME.zarr.zip`, to a temporary copy."""
 
 from __future__ import annotations
 
@@ -10,16 +10,21 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ..reporting import check_temporary_room, failing_to, temporary_room
+from .disk import LocalFile
 from .location import Location, unpacked_name
 
 _PIECE_BYTES = 1 << 20
 
 
+def is_packed(location: Location) -> bool:
+    return unpacked_name(name := location.file.file_name) != name and location.is_file
+
+
 def unpacked(location: Location, cleanup: ExitStack) -> Location:
-    """A copy that lasts until `cleanup`, and takes at most half of its disk's free space."""
-    path = Path(location.path)
-    if not location.is_file or unpacked_name(path.name) == path.name:
+    """Unpack a local file to a copy that lasts until `cleanup`. Return any other file as it is."""
+    if not is_packed(location):
         return location
+    path = Path(location.path)
     with failing_to("unpack", location.name):
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="maxpool-")))
         copy, room = folder / unpacked_name(path.name), temporary_room()
@@ -30,7 +35,7 @@ def unpacked(location: Location, cleanup: ExitStack) -> Location:
                 copy = _unzip(path, copy, room)
         except (EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
             raise OSError(str(error)) from None
-    return location._replace(path=str(copy), archive=location.archive or location.path)
+    return location._replace(file=LocalFile(str(copy)), original=location.original or location.file)
 
 
 def _gunzip(path: Path, copy: Path, room: int) -> None:
@@ -44,7 +49,7 @@ def _gunzip(path: Path, copy: Path, room: int) -> None:
 
 
 def _unzip(path: Path, copy: Path, room: int) -> Path:
-    """Gives the store, which may be the archive's root or its one folder."""
+    """Return the store, which may be the archive's root or its one folder."""
     with zipfile.ZipFile(path) as archive:
         check_temporary_room(sum(member.file_size for member in archive.infolist()), room)
         archive.extractall(copy)  # it keeps each member inside the folder, and to its stated size

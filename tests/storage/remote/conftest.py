@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from servers import Server, moto, s3_settings
+from servers import CLOSED_PROXY, Server, moto, s3_settings
 
 obstore = pytest.importorskip("obstore")
 
@@ -12,16 +12,19 @@ obstore = pytest.importorskip("obstore")
 @pytest.fixture(autouse=True)
 def nowhere_else(monkeypatch, tmp_path):
     """No credentials of the user's, and an empty folder to work in."""
-    from maxpool.storage.remote import outputs, stores
+    from maxpool.storage.remote import transfers, uploads
 
     for name in list(os.environ):
         if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "GS_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "no credentials"))
-    monkeypatch.setattr(stores, "_FIRST_PAUSE_SECONDS", 0.001)
-    monkeypatch.setattr(stores, "_LONGEST_PAUSE_SECONDS", 0.005)
-    monkeypatch.setattr(outputs, "LEASE_SECONDS", 0.2)
+    for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "NETRC"):
+        monkeypatch.setenv(name, str(tmp_path / "absent"))
+    for name, value in CLOSED_PROXY.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(transfers, "FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(transfers, "LONGEST_PAUSE_SECONDS", 0.005)
+    monkeypatch.setattr(uploads, "LEASE_SECONDS", 0.2)
     monkeypatch.chdir(tmp_path)
 
 

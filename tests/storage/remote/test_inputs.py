@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import traceback
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,14 +21,13 @@ import tifffile
 import xarray as xr
 import zarr
 from rasters import UTM, noise, save
-from servers import every_seventh
+from servers import Server, every_seventh
 
 from maxpool import scenes
-from maxpool.storage.remote import stores
+from maxpool.storage.remote import transfers
 
 X = noise((300, 400), high=60_000)
 TILED = {"tiled": True, "blockxsize": 64, "blockysize": 64, "compress": "deflate", **UTM}
-IS_ZARR_3 = not zarr.__version__.startswith("2.")
 
 
 def dataset():
@@ -87,8 +87,6 @@ def ome_in_two_files(name):
 
 
 def sharded(name):
-    if not IS_ZARR_3:
-        pytest.skip("needs zarr 3")
     zarr.create_array(name, data=X, chunks=(50, 50), shards=(150, 200))
 
 
@@ -118,7 +116,7 @@ FILES = {
     "virtual.h5": virtual_hdf5,
     "in.zarr": array,
     "store": array,
-    "old.zarr": lambda name: array(name, **{"zarr_format": 2} if IS_ZARR_3 else {}),
+    "old.zarr": lambda name: array(name, zarr_format=2),
     "group.zarr": lambda name: dataset().to_zarr(name, encoding={"heat": {"chunks": (100, 200)}}),
     "shards.zarr": sharded,
     "in.zarr.zip": zipped,
@@ -175,8 +173,8 @@ def test_a_lasting_failure_is_one_clear_error(run, web, small_tiles, name, fault
 
 @pytest.mark.parametrize("fault", ["stall", "trickle"])
 def test_a_stalled_server(run, web, monkeypatch, fault):
-    monkeypatch.setattr(stores, "STALL_SECONDS", 0.2)
-    monkeypatch.setattr(stores, "RETRY_SECONDS", 0.3)
+    monkeypatch.setattr(transfers, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(transfers, "RETRY_SECONDS", 0.3)
     save("in.tif", X, **TILED)
     web.fault = lambda request: fault if is_of_cells(request) else None
     assert "stalled" in run(f"pool {web.url}/in.tif -k 2", 1).err
@@ -215,7 +213,7 @@ def test_a_truncated_file_is_named_by_its_url(run, web, name):
     os.truncate(cut, cut.stat().st_size // 2)
     message = run(f"peaks {web.url}/{name}", 1).err
     assert f"{web.url}/{name}" in message
-    assert "maxpool-remote" not in message
+    assert "vsimaxpool" not in message
 
 
 def test_a_group_that_cannot_be_listed(run, web, bucket):
@@ -309,28 +307,68 @@ def test_jobs_on_several_threads(web):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-def test_a_forked_child_reads_a_raster_and_says_why_nothing_else(web):
-    np.save("in.npy", X)
-    expected = scenes.peaks(f"{web.url}/{save('in.tif', X, **UTM)}").tolist()
+def test_a_forked_child_reads_from_the_web_and_says_why_not_from_a_bucket(web, bucket):
+    bucket.upload(save("in.tif", X, **UTM))
+    expected = scenes.peaks(f"{web.url}/in.tif").tolist()
+    assert scenes.peaks(f"{bucket.url}/in.tif").tolist() == expected
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(scenes.peaks, [f"{web.url}/in.tif"]).get(60).tolist() == expected
         with pytest.raises(OSError, match="spawn"):
-            pool.apply_async(scenes.peaks, [f"{web.url}/in.npy"]).get(60)
+            pool.apply_async(scenes.peaks, [f"{bucket.url}/in.tif"]).get(60)
 
 
-@pytest.mark.parametrize("name", ["masked.tif", "stack.tif", "in.nc", "in.npy"])
-def test_without_the_cloud_extra(run, web, bucket, name):
-    FILES[name](name)
-    bucket.upload(name)
-    web.fault = lambda request: 503 if request.number == 2 else None
-    program = "import sys; sys.modules['obstore'] = None; from maxpool.cli import main; main()"
-    url = f"{bucket.url if name == 'stack.tif' else web.url}/{name}"
-    command = [sys.executable, "-c", program, "peaks", url, "--top", "20", "--band", "all"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if name == "in.npy":
-        assert "maxpool[cloud]" in done.stderr
-    else:
-        assert done.stdout == results(run, name), done.stderr
+def test_the_names_that_gdal_gives_to_urls(run, web, bucket):
+    with_sidecars("in.tif")
+    with zipfile.ZipFile("in.zip", "w") as archive:
+        for name in ("in.tif", "in.tfw", "in.tif.aux.xml"):
+            archive.write(name)
+    rasterio.shutil.copy("in.tif", "local.vrt", driver="VRT")
+    bucket.upload(*os.listdir())
+    web.fault = lambda request: None if request.query == "token=1" else 403
+    signed, in_bucket = f"/vsicurl/{web.url}/in.tif?token=1", bucket.url.replace("s3://", "/vsis3/")
+    source = Path("local.vrt").read_text().replace('"1">in.tif<', '"0">{}<')
+    Path("web.vrt").write_text(source.format(signed))
+    Path("zip.vrt").write_text(source.format(f"/vsizip/{in_bucket}/in.zip/in.tif"))
+    expected = results(run, "in.tif")
+    for name in (
+        *(signed, f"{in_bucket}/in.tif", "web.vrt", "zip.vrt", "/vsizip/in.zip/in.tif"),
+        *(f"/vsizip/{in_bucket}/in.zip/in.tif", f"/vsizip/{{{in_bucket}/in.zip}}/in.tif"),
+        *(
+            f"/vsizip{in_bucket}/in.zip/in.tif",
+            f"/vsizip/{{/vsicurl/{web.url}/in.zip?token=1}}/in.tif",
+        ),
+    ):
+        assert results(run, name) == expected, name
+    assert results(run, f"GTIFF_DIR:1:{signed}") == results(run, "GTIFF_DIR:1:in.tif")
+    web.requests.clear()
+    Path("outer.vrt").write_text(source.format("web.vrt"))
+    assert "only the outermost VRT" in run("peaks outer.vrt", 1).err
+    assert "not read" in run(f"peaks /vsicurl?url={web.url}/in.tif", 2).err
+    assert not web.requests
+
+
+def test_a_login_from_netrc_through_redirects_and_a_cookie(run, web, monkeypatch):
+    """As at NASA Earthdata, only the login server gets the password, and only once."""
+    save("in.tif", X, **TILED)
+    Path("netrc").write_text("machine localhost login me password hush")
+    monkeypatch.setenv("NETRC", os.path.abspath("netrc"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+
+    def archive(request):
+        if request.path == "/welcome":
+            return 302, {"location": "/in.tif", "set-cookie": f"{web.server_port}=in; Path=/"}
+        if f"{web.server_port}=in" not in request.headers.get("cookie", ""):
+            return 302, {"location": login.url.replace("127.0.0.1", "localhost")}
+
+    def password(request):
+        is_right = request.headers.get("authorization") == "Basic bWU6aHVzaA=="
+        return (302, {"location": f"{web.url}/welcome"}) if is_right else 401
+
+    with Server() as login:
+        web.fault, login.fault = archive, password
+        assert results(run, f"{web.url}/in.tif") == results(run, "in.tif")
+    assert len(login.requests) == 1
+    assert not any("authorization" in request.headers for request in web.requests)
 
 
 def test_a_local_job_imports_nothing_remote():
@@ -338,6 +376,6 @@ def test_a_local_job_imports_nothing_remote():
     program = """
 import sys, maxpool.scenes
 maxpool.scenes.pool("in.tif", "out.tif", window=2)
-print([name for name in sys.modules if name.startswith(("obstore", "maxpool.storage.remote"))])
+print([*{"obstore", "maxpool.storage.remote"} & sys.modules.keys()])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

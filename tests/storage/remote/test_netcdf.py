@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 @pytest.fixture
 def all_are_large(monkeypatch):
-    monkeypatch.setattr("maxpool.storage.remote.inputs.takes_many_requests", lambda _: True)
+    monkeypatch.setattr("maxpool.formats.netcdf.reading._LARGEST_COPY_BYTES", 0)
 
 
 def described(name):
@@ -69,6 +69,7 @@ def saved(cells=X, **options):
 BY_RANGES = {
     "described": described,
     "half written": half_written,
+    "shorter": shorter_than_its_dimension,
     "contiguous": saved(),
     "in a group": saved(group="forecast", **ZLIB),
     "big-endian": saved(X.astype(">f4"), endian="big", fletcher32=True, **ZLIB),
@@ -78,7 +79,6 @@ BY_RANGES = {
 }
 COPIED = {
     "classic": saved(kind="NETCDF3_CLASSIC"),
-    "shorter": shorter_than_its_dimension,
     "no dimensions": without_dimensions,
 }
 

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,8 @@ from rasters import UTM, noise, save
 from servers import SECRET, Server, every_seventh
 
 from maxpool import scenes
-from maxpool.storage.remote import clouds, stores
-from maxpool.storage.remote.outputs import MARKER
+from maxpool.storage.remote import clouds, transfers
+from maxpool.storage.remote.uploads import MARKER
 
 X = noise((600, 500), high=60_000)
 
@@ -53,7 +54,7 @@ def test_the_same_bytes_though_one_request_in_seven_fails(run, bucket, line):
 
 
 def test_a_large_file_goes_in_parts(run, bucket, monkeypatch):
-    monkeypatch.setattr(stores, "_PIECE_BYTES", 5 << 20)
+    monkeypatch.setattr(transfers, "PIECE_BYTES", 5 << 20)
     np.save("in.npy", x := noise((1000, 1500), "f4"))
     bucket.server.fault = every_seventh
     run(f"pool in.npy {bucket.url}/a.npy -k 1")
@@ -172,13 +173,15 @@ def signatures(server):
 
 
 def test_credentials_of_s3(run, bucket, web, monkeypatch):
-    """The web server stands in for S3, and later for a metadata service that has nothing."""
+    """The web server stands in for S3, and for a metadata service that must not be asked."""
     monkeypatch.setenv("AWS_ENDPOINT_URL", web.url)
     os.mkdir("b")
     np.save("b/in.npy", X)
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)
-    monkeypatch.setenv("AWS_METADATA_ENDPOINT", web.url)
+    monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+    for name in ("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT"):
+        monkeypatch.setenv(name, web.url)
     assert "AWS_NO_SIGN_REQUEST" in run("peaks s3://b/in.npy", 1).err
     assert not web.requests
     Path("keys").write_text(f"[mine]\naws_access_key_id=from-file\naws_secret_access_key={SECRET}")
@@ -190,10 +193,9 @@ def test_credentials_of_s3(run, bucket, web, monkeypatch):
     monkeypatch.setenv("AWS_NO_SIGN_REQUEST", "YES")
     run("peaks s3://b/in.npy")
     assert signatures(web) == {""}
-    for name in ("AWS_NO_SIGN_REQUEST", "AWS_PROFILE", "AWS_EC2_METADATA_DISABLED"):
-        monkeypatch.delenv(name)
-    web.fault = lambda request: 404
-    assert "no credentials were found" in run("peaks s3://b/in.npy", 1).err
+    monkeypatch.delenv("AWS_NO_SIGN_REQUEST")
+    monkeypatch.setenv("AWS_PROFILE", "absent")
+    assert "profile (absent) could not be found" in run("peaks s3://b/in.npy", 1).err
 
 
 def test_a_bucket_is_followed_to_its_region(monkeypatch):
@@ -203,7 +205,8 @@ def test_a_bucket_is_followed_to_its_region(monkeypatch):
             (aws.RequestHandlerClass,),
             {"file": lambda *_: (301, {"x-amz-bucket-region": "us-west-2"}, b"")},
         )
-        monkeypatch.setattr(clouds, "_AWS_ANY_REGION", aws.url)
+        monkeypatch.setenv("AWS_ENDPOINT_URL", aws.url)
+        monkeypatch.setattr(clouds, "_USUAL_S3_ENDPOINT", re.compile(aws.url))
         url = clouds.Url.parse("s3://scenes/a.tif")
         assert clouds.settings(url, {"AWS_NO_SIGN_REQUEST": "YES"})["region"] == "us-west-2"
 

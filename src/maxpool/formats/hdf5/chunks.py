@@ -1,6 +1,7 @@
-"""Code the chunks of NetCDF-4 and HDF5 on all threads. Their library serves one at a time.
+"""Compress and decompress the chunks of NetCDF-4 and HDF5 on all threads.
 
-It still fetches the raw bytes, and reads whatever has other filters or is not as expected.
+The HDF5 library serves one thread at a time. It still fetches the raw bytes, and it reads any
+chunk that has other filters or is not as expected.
 """
 
 from __future__ import annotations
@@ -22,14 +23,14 @@ from ...boxes import Box, Read, box_shape, chunks_meeting, whole_box, within
 from ...engine.policy import Route
 from ...forking import guard_forks, library_call
 from ...handles import Handle
-from ...storage.location import open_file
+from ...storage.files import File
 from ..containers.variables import Variable
 from ..deflate import deflated
 from ..interface import Opening
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for them
 COMMON_FILTERS = {_DEFLATE, _SHUFFLE, _FLETCHER32}
-# In the order of writing. NetCDF sums a chunk first, and h5py last.
+# The filters are listed in the order of writing. NetCDF takes the checksum first, and h5py last.
 _PIPELINES = [
     [*first, *shuffle, _DEFLATE, *last]
     for shuffle in ([], [_SHUFFLE])
@@ -38,23 +39,28 @@ _PIPELINES = [
 _CHECKSUM_BYTES = 4
 _LEAST_CHUNK_BYTES = 4096  # with less, Python takes longer over a chunk than zlib does
 _MOST_LISTED_CHUNKS = 50_000  # listing them takes a request for every few dozen
-_LEAST_COMPILED_BYTES = 16 << 20  # of a variable; NumPy unshuffles less before LLVM has loaded
+_LEAST_COMPILED_BYTES = 16 << 20  # For a smaller variable, NumPy finishes sooner than LLVM loads.
 
 _this_thread = threading.local()
 
 
-def raw_handle(opening: Opening, path: str) -> Handle:
-    """For a NetCDF-4 file at `path`, whose own library gives no raw chunks. It opens when used."""
-    return opening.cleanup.enter_context(closing(Handle(partial(open_raw, path), serial=True)))
+def raw_handle(opening: Opening) -> Handle:
+    """Return a handle on a NetCDF-4 file in h5py, since NetCDF's library gives no raw chunks."""
+    handle = Handle(partial(open_for_reading, opening.location.file, 0), serial=True)
+    return opening.cleanup.enter_context(closing(handle))
 
 
-def open_raw(path: Any, mode: str = "r") -> Any:
-    """Without a lock on the file: a forked child may still hold that of its last writer."""
-    return _h5py().File(path, mode, rdcc_nbytes=0, locking=None if mode == "r" else False)
+def open_for_reading(file: File, cache_bytes: int = 1 << 20) -> Any:
+    return _h5py().File(file.path or file.open(), rdcc_nbytes=cache_bytes)
+
+
+def open_raw(path: Any, mode: str) -> Any:
+    """Open a file for writing without a lock, since a forked child may hold the last writer's."""
+    return _h5py().File(path, mode, rdcc_nbytes=0, locking=False)
 
 
 def encoded(cells: np.ndarray, chunks: Sequence[int]) -> bytes:
-    """One chunk, shuffled and deflated."""
+    """Shuffle and deflate one chunk."""
     whole = np.pad(
         cells, [(0, size - held) for size, held in zip(chunks, cells.shape, strict=True)]
     )
@@ -64,8 +70,7 @@ def encoded(cells: np.ndarray, chunks: Sequence[int]) -> bytes:
 
 @lru_cache
 def _h5py() -> Any:
-    with library_call():
-        h5py = extras.require("h5py", "reading compressed chunks")
+    h5py = extras.require("h5py", "reading compressed chunks")
     guard_forks()
     return h5py
 
@@ -88,12 +93,10 @@ def write_raw(dataset: Any, chunk: Box, data: bytes) -> None:
         dataset.id.write_direct_chunk(_corner(chunk), data)
 
 
-def with_parallel_decoding(
-    variable: Variable, handle: Handle, path: str, remote: str | None = None
-) -> Variable:
-    """`handle` gives the file in h5py, where the variable has this `path`.
+def with_parallel_decoding(variable: Variable, handle: Handle, path: str, file: File) -> Variable:
+    """Decode the variable's chunks on the calling thread. `handle` opens `file` in h5py.
 
-    The chunks of a `remote` file, given by its own path, are fetched together and outside h5py.
+    The chunks of a remote file are fetched together, outside h5py.
     """
     chunk_bytes = prod(variable.chunks or (0,)) * variable.dtype.itemsize
     suits = (
@@ -103,8 +106,8 @@ def with_parallel_decoding(
         return variable
     assert variable.chunks
     decoder = _Decoder(handle, path, variable.shape, variable.chunks, variable.dtype, variable.read)
-    if prod(variable.shape) <= _MOST_LISTED_CHUNKS * prod(variable.chunks):
-        decoder.remote = remote
+    if file.has_latency and prod(variable.shape) <= _MOST_LISTED_CHUNKS * prod(variable.chunks):
+        decoder.remote = file
     return variable._replace(read=decoder)
 
 
@@ -117,7 +120,7 @@ class _Decoder:
     dtype: np.dtype
     by_library: Read
     filters: list[int] | None = None  # once known; empty if the library has to decode
-    remote: str | None = None
+    remote: File | None = None
     spans: dict[tuple[int, ...], tuple[int, int]] | None = None  # of its chunks, by their corners
 
     def __call__(self, box: Box) -> np.ndarray:
@@ -135,7 +138,7 @@ class _Decoder:
             )
         if self.remote and self.spans:
             corners = map(_corner, parts)
-            raws = open_file(self.remote).ranges([self.spans.get(at, (0, 0)) for at in corners])
+            raws = self.remote.open().ranges([self.spans.get(at, (0, 0)) for at in corners])
         if not any(raws):
             return self.by_library(box)
         chunks, sound = self._decoded(raws, self.filters)
@@ -163,7 +166,7 @@ class _Decoder:
     def _decoded(
         self, raws: list[bytes | None], filters: list[int]
     ) -> tuple[np.ndarray, list[bool]]:
-        """A row of cells for each chunk, and whether it is sound."""
+        """Return a row of cells for each chunk, and whether each chunk was decoded."""
         inflate_into, deflate_error, fletcher32 = _codecs()
         width, size = self.dtype.itemsize, prod(self.chunks) * self.dtype.itemsize
         shuffles, has_inner_sum = _SHUFFLE in filters and width > 1, filters[0] == _FLETCHER32
@@ -203,7 +206,7 @@ def _corner(chunk: Box) -> tuple[int, ...]:
 
 
 def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
-    """Where the chunks lie that have passed through every filter."""
+    """Return the byte ranges of the chunks that have passed through every filter."""
     found: list[Any] = []
     dataset.id.chunk_iter(found.append)
     sound = (chunk for chunk in found if not chunk.filter_mask)
@@ -211,7 +214,7 @@ def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
 
 
 def _raw(dataset: Any, chunk: Box) -> bytes | None:
-    """None if it was never written, cannot be had, or has skipped a filter."""
+    """Return None for a chunk that was never written, cannot be read, or has skipped a filter."""
     try:
         with _h5py_lock():
             skipped, raw = dataset.id.read_direct_chunk(_corner(chunk))
@@ -221,7 +224,7 @@ def _raw(dataset: Any, chunk: Box) -> bytes | None:
 
 
 def _scratch(size: int) -> np.ndarray:
-    """This thread's own. Fresh memory would cost a page fault for every 4 kB."""
+    """Return this thread's buffer. Fresh memory would cost a page fault for every 4 kB."""
     if len(getattr(_this_thread, "scratch", ())) < size:
         _this_thread.scratch = np.empty(size, np.uint8)
     return _this_thread.scratch[:size]

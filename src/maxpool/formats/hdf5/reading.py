@@ -20,13 +20,15 @@ from ...labels import packing
 from ...labels.attributes import NotUnderstood, text
 from ...labels.georeferencing import Georeferencing
 from ...sources.source import Source
-from ...storage.location import REMOTE_MARK, Location, open_file
+from ...storage.disk import LocalFile
+from ...storage.files import File
+from ...storage.location import Location
 from ..containers.source import chosen_variable, variable_source
 from ..containers.variables import Container, Variable, reading
 from ..interface import Opening
 from . import eos as hdf_eos
 from . import odim
-from .chunks import with_parallel_decoding
+from .chunks import open_for_reading, with_parallel_decoding
 
 guard_forks()
 
@@ -44,21 +46,15 @@ _EOS_STRUCTURE = "HDFEOS INFORMATION/StructMetadata"
 
 def dialect(location: Location) -> str | None:
     """Which reader the file is for: "netcdf", "hdf5", or None for GDAL."""
-    with reading(location.name), library_call(serial=True), opened(location.path) as file:
+    with reading(location.name), library_call(serial=True), open_for_reading(location.file) as file:
         if any(mark in file or mark in file.attrs for mark in _PRODUCT_MARKS):
             return None
         is_netcdf = "_NCProperties" in file.attrs and location.suffix not in _SUFFIXES
         return "netcdf" if is_netcdf else "hdf5"
 
 
-def opened(path: str) -> Any:
-    return h5py.File(open_file(path) if REMOTE_MARK.search(path) else path, rdcc_nbytes=1 << 20)
-
-
 def _with_linked_files(opening: Opening) -> Opening:
     """HDF5 follows links only between local files. So it is copied with those that it needs."""
-    from ...storage.remote import inputs
-
     location, names = opening.location, set[str]()
 
     def visit(path: str, link: Any) -> None:
@@ -71,26 +67,27 @@ def _with_linked_files(opening: Opening) -> Opening:
             if item.external:
                 raise OSError(f"{path} is stored in other files; download them all")
 
-    with reading(location.name), library_call(serial=True), opened(location.path) as file:
+    with reading(location.name), library_call(serial=True), open_for_reading(location.file) as file:
         file.visititems_links(visit)
     if not (linked := sorted(names - {"."})):
         return opening
     with reading(location.name):
-        if any(map(posixpath.dirname, linked)) or not all(inputs.beside(location, linked)):
+        beside = [location.file.sibling(name) for name in linked]
+        if any(map(posixpath.dirname, linked)) or location.file.existing(beside) != beside:
             raise OSError(f"it links to {', '.join(linked)}, not all beside it; download them all")
-    return opening._replace(location=inputs.copied(location, opening.cleanup, opening.note, linked))
+    return opening._replace(location=location.local_copy(opening.cleanup, opening.note, linked))
 
 
 def open_hdf5(opening: Opening) -> Source:
-    opening = _with_linked_files(opening) if opening.location.kind == "object" else opening
-    handle = Handle(partial(opened, opening.location.path), serial=True)
+    opening = opening if opening.location.file.path else _with_linked_files(opening)
+    handle = Handle(partial(open_for_reading, opening.location.file), serial=True)
     opening.cleanup.callback(handle.close)
-    remote = opening.location.path if opening.location.kind == "object" else None
+    stored = opening.location.file
     with reading(opening.location.name), handle.use() as file:
         items = _items(file, opening)
         groups = {p: _attributes(item) for p, item in items.items() if isinstance(item, h5py.Group)}
         datasets = {p: item for p, item in items.items() if holds_cells(item)}
-        variables = {path: _variable(handle, path, item, remote) for path, item in datasets.items()}
+        variables = {path: _variable(handle, path, item, stored) for path, item in datasets.items()}
         files = dict.fromkeys(os.path.abspath(item.file.filename) for item in datasets.values())
         structure = "".join(
             _decoded(item[()]) for p, item in datasets.items() if p.startswith(_EOS_STRUCTURE)
@@ -98,7 +95,7 @@ def open_hdf5(opening: Opening) -> Source:
     container = Container(_described(variables, groups, hdf_eos.dimensions(structure)), groups)
     path = chosen_variable(opening, container)
     source = variable_source(opening, container, path)
-    source = source._replace(files=tuple(files) if opening.location.kind == "local" else ())
+    source = source._replace(files=tuple(map(LocalFile, files)) if stored.path else ())
     try:
         if not source.description.is_georeferenced and len(source.shape) > 1:
             if _is_radar(path, groups) and len(source.shape) == 2:
@@ -156,7 +153,8 @@ def _placed_by_gdal(opening: Opening, source: Source, path: str) -> Source:
     """GDAL knows the projections of HDF-EOS grids."""
     extras.require("rasterio", f"placing {source.name} on the map")
     from ..rasters.metadata import read_georeferencing
-    from ..rasters.reading import gdal_path, handle_on, in_use
+    from ..rasters.names import gdal_path
+    from ..rasters.reading import handle_on, in_use
 
     dims, place = source.description.dims, None
     rows, cols = (dims.index(d) if d in dims else at for at, d in ((-2, "YDim"), (-1, "XDim")))
@@ -205,7 +203,7 @@ def _decoded(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _variable(handle: Handle, path: str, dataset: Any, remote: str | None) -> Variable:
+def _variable(handle: Handle, path: str, dataset: Any, file: File) -> Variable:
     attrs = _attributes(dataset)
     scales = [axis[0].name if len(axis) else None for axis in dataset.dims]
     dims = [
@@ -224,7 +222,7 @@ def _variable(handle: Handle, path: str, dataset: Any, remote: str | None) -> Va
         dataset.shape, dataset.dtype, read, names, attrs, dataset.chunks, compressed
     )
     if not _is_complex_pair(dataset.dtype):
-        return with_parallel_decoding(variable, handle, path, remote)
+        return with_parallel_decoding(variable, handle, path, file)
     dtype = np.result_type(np.complex64, dataset.dtype[0])
     return variable._replace(dtype=dtype, read=partial(_read_complex, read, dtype))
 

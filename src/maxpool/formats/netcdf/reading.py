@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import posixpath
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -25,51 +27,44 @@ from .classic import check_complete
 
 guard_forks()
 
+_LARGEST_COPY_BYTES = 4 << 20  # A smaller file is faster to download than to read by ranges.
 _CHUNK_CACHE_BYTES = 1 << 20  # no chunk is read twice, and many files may be open
 
 
 def open_netcdf(opening: Opening) -> Source:
-    read = _remote_container if opening.location.kind == "object" else _container
     with reading(opening.location.name):
-        container = read(opening)
+        container = _container(*_with_library(opening))
     variables = {path: _with_default_fill(found) for path, found in container.variables.items()}
     container = container._replace(variables=variables)
     return variable_source(opening, container, chosen_variable(opening, container))
 
 
-def _remote_container(opening: Opening) -> Container:
-    from ...storage.remote import inputs
-
+def _with_library(opening: Opening) -> tuple[Opening, Callable[[], Any]]:
+    """Choose what opens the file. netCDF4 needs a local one, but h5netcdf reads by ranges."""
     location = opening.location
-    if signatures.is_hdf5(location) and inputs.takes_many_requests(location) and find_spec("h5py"):
+    is_large = location.file.has_latency and location.file.size() > _LARGEST_COPY_BYTES
+    if is_large and signatures.is_hdf5(location) and find_spec("h5netcdf"):
         with library_call():
             from . import ranges
-        if container := ranges.container_of(opening):
-            return container
-    copy = inputs.copied(location, opening.cleanup, opening.note)
-    return _container(opening._replace(location=copy))
+        if ranges.is_readable(location.file):
+            return opening, partial(ranges.opened, location.file)
+    location = location.local_copy(opening.cleanup, opening.note)
+    if signatures.is_classic_netcdf(location):
+        check_complete(location.path)
+    return opening._replace(location=location), partial(_opened, location.path)
 
 
-def _container(opening: Opening) -> Container:
-    location = opening.location
-    handle = Handle(partial(_opened, location.path), serial=True)
+def _container(opening: Opening, opener: Callable[[], Any]) -> Container:
+    handle, raw = Handle(opener, serial=True), raw_handle(opening)
     opening.cleanup.callback(handle.close)
-    raw = raw_handle(opening, location.path)
-    check_complete(location.path)
+    variables, attributes = {}, {}
     with handle.use() as file:
-        groups = {group.path.strip("/"): group for group in _groups(file)}
-        variables = {
-            f"{at}/{key}".lstrip("/"): found
-            for at, group in groups.items()
-            for key, found in group.variables.items()
-        }
-        return Container(
-            {
-                path: with_parallel_decoding(_variable(handle, path, found), raw, path)
-                for path, found in variables.items()
-            },
-            {at: _attributes(group) for at, group in groups.items()},
-        )
+        for at, group in _groups(file):
+            attributes[at] = _attributes(group)
+            for key, stored in group.variables.items():
+                variable = _variable(handle, path := posixpath.join(at, key), stored)
+                variables[path] = with_parallel_decoding(variable, raw, path, opening.location.file)
+    return Container(variables, attributes)
 
 
 def _with_default_fill(variable: Variable) -> Variable:
@@ -82,18 +77,18 @@ def _with_default_fill(variable: Variable) -> Variable:
 
 
 def default_fill(dtype: np.dtype) -> Any:
-    """What a cell that was never written holds, in a variable without a `_FillValue`."""
+    """Return what an unwritten cell holds in a variable that has no `_FillValue`."""
     return netCDF4.default_fillvals.get(dtype.str[1:]) if dtype.kind in "iuf" else None
 
 
 def dataset(path: str | os.PathLike[str], mode: Any = "r", **options: Any) -> Any:
-    """By way of Latin-1, the library gets the name's own bytes, whatever they spell."""
+    """Open a file. Latin-1 hands the library the name's own bytes, whatever they spell."""
     return netCDF4.Dataset(os.fsencode(path).decode("latin-1"), mode, encoding="latin-1", **options)
 
 
 def _opened(path: str) -> Any:
     file = dataset(path, auto_complex=True)
-    for group in _groups(file) if file.data_model.startswith("NETCDF4") else ():
+    for _, group in _groups(file) if file.data_model.startswith("NETCDF4") else ():
         for variable in group.variables.values():
             if variable.ndim > 1 and variable.chunking() != "contiguous":
                 variable.set_var_chunk_cache(_CHUNK_CACHE_BYTES)
@@ -102,8 +97,10 @@ def _opened(path: str) -> Any:
     return file
 
 
-def _groups(group: Any) -> list[Any]:
-    return [group, *(inner for child in group.groups.values() for inner in _groups(child))]
+def _groups(group: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    yield path, group
+    for name, inner in group.groups.items():
+        yield from _groups(inner, posixpath.join(path, name))
 
 
 def _attributes(owner: Any) -> dict[str, Any]:
@@ -117,10 +114,10 @@ def _attributes(owner: Any) -> dict[str, Any]:
 
 
 def _variable(handle: Handle, path: str, found: Any) -> Variable:
-    is_ragged = isinstance(found.datatype, netCDF4.VLType)
+    is_ragged = found.dtype is str or isinstance(found.datatype, netCDF4.VLType)
     dtype, attrs = np.dtype(object if is_ragged else found.dtype), _attributes(found)
     chunking, filters = found.chunking(), found.filters() or {}
-    chunks = tuple(chunking) if isinstance(chunking, list) else None
+    chunks = tuple(chunking) if isinstance(chunking, list | tuple) else None
     read = partial(_read, handle, path)
     compressed = bool(filters.get("complevel"))
     return Variable(found.shape, dtype, read, found.dimensions, attrs, chunks, compressed)

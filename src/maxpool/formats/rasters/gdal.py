@@ -21,6 +21,7 @@ from ...boxes import Box
 from ...forking import guard_forks, library_call
 from ...reporting import warning_filter
 from ...urls import scrubbed
+from . import plugin
 
 guard_forks()
 
@@ -30,13 +31,7 @@ _SETTINGS = {
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # a truncated JPEG is only a warning
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # this shortcut misses a truncated PNG
     "GDAL_MAX_RAW_BLOCK_CACHE_SIZE": 1 << 28,  # all the remote blocks of a tile come together
-    # For the URLs that GDAL fetches by itself. Only its serial requests are tried again.
-    "GDAL_HTTP_MULTIRANGE": "SERIAL",
-    "GDAL_HTTP_MAX_RETRY": 5,
-    "GDAL_HTTP_RETRY_DELAY": 0.1,
-    "GDAL_HTTP_CONNECTTIMEOUT": 5,
-    "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
-    "GDAL_HTTP_LOW_SPEED_TIME": 15,
+    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",  # GDAL's own HTTP client may open nothing
 }
 # The default cache, 5% of the machine, would fill with blocks that are read only once.
 _CACHE_BYTES_A_THREAD = 8 << 20
@@ -45,17 +40,15 @@ _CACHE_BYTES_A_THREAD = 8 << 20
 @contextmanager
 def checked() -> Iterator[None]:
     """Apply maxpool's settings around a use of GDAL, and raise its failure as an OSError."""
-    options = {
-        key: value for key, value in (_SETTINGS | _endpoint()).items() if key not in os.environ
-    }
+    options = {key: value for key, value in _SETTINGS.items() if key not in os.environ}
     try:
-        with library_call(), _small_cache, rasterio.Env(**options):
+        with library_call(), _small_cache, rasterio.Env(**options), plugin.raising():
             yield
     except FAILURES as error:
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
-        said = _one_line(str(cause))
+        said = scrubbed(plugin.with_urls(" ".join(str(cause).split())))
         raise OSError(said) from (None if "://" in said else error)  # which may hold a secret
 
 
@@ -84,17 +77,6 @@ class _SmallCache:
 _small_cache = _SmallCache()
 
 
-def _one_line(message: str) -> str:
-    return scrubbed(" ".join(message.split()))
-
-
-def _endpoint() -> dict[str, object]:
-    """GDAL before 3.11 has only its own spelling of AWS_ENDPOINT_URL."""
-    scheme, _, host = os.environ.get("AWS_ENDPOINT_URL", "").rstrip("/").rpartition("://")
-    own = {"AWS_S3_ENDPOINT": host, "AWS_HTTPS": scheme != "http", "AWS_VIRTUAL_HOSTING": False}
-    return own if host else {}
-
-
 def open_raster(path: str | Path, mode: str = "r", **options: object) -> rasterio.DatasetReader:
     with warning_filter("ignore", NotGeoreferencedWarning):  # a picture is as welcome as a map
         return rasterio.open(path, mode, **options)
@@ -102,7 +84,7 @@ def open_raster(path: str | Path, mode: str = "r", **options: object) -> rasteri
 
 @contextmanager
 def in_memory() -> Iterator[tuple[str, dict[str, bytes]]]:
-    """A name for GDAL to write to, and afterwards the bytes of that file and of its sidecars.
+    """Give a name for GDAL to write to, and afterwards the bytes of that file and its sidecars.
 
     GDAL never writes to a disk, since it reports a full one only on standard error, or not at all.
     """
@@ -120,7 +102,7 @@ def in_memory() -> Iterator[tuple[str, dict[str, bytes]]]:
 
 
 def numpy_type(name: str) -> np.dtype:
-    """The type that rasterio reads a band of the named type as."""
+    """Return the type that rasterio reads a band of the named type as."""
     return np.dtype("complex64" if name == "complex_int16" else name)
 
 

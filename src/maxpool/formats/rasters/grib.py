@@ -18,7 +18,7 @@ from ...labels.coordinates import Coordinate
 from ...labels.description import NAME, TAGS, UNITS
 from ...labels.georeferencing import Georeferencing
 from ...sources.source import Source
-from ...storage.location import Location, open_file
+from ...storage.location import Location
 from ..interface import Opening
 from . import gdal
 from . import grib_messages as grib
@@ -30,7 +30,7 @@ def checked_grids(location: Location) -> list[Grid | None]:
     """List each field's grid, if the file is GRIB. A grid without rows and columns is refused."""
     if not grib.is_at_start(location.head()):
         return []
-    with open_file(location.path) as file:
+    with location.file.open() as file:
         found = list(grib.grids(file))
     if found and found[0] and not found[0].is_raster:
         raise OSError(

@@ -15,8 +15,10 @@ from ..containers.variables import chosen
 from ..interface import Opening
 from ..signatures import refusal
 from . import gdal, grib
+from .names import gdal_path
+from .pages import companion_files
 from .photos import note_what_a_viewer_would_show
-from .reading import gdal_path, handle_on, raster_source
+from .reading import handle_on, raster_source
 
 _NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")  # from GDAL's XYZ driver
 
@@ -25,7 +27,7 @@ def open_raster(opening: Opening) -> Source:
     location, variable, note = opening.location, opening.variable, opening.note
     name = location.name
     with failing_to("read", name), gdal.checked(), _explained(location):
-        if location.kind == "local":
+        if location.kind == "file" and location.file.path:
             os.stat(location.path)  # the system says best what is wrong with a plain path
         fields = grib.checked_grids(location)
         path = gdal_path(opening)
@@ -39,11 +41,9 @@ def open_raster(opening: Opening) -> Source:
             if is_photo:
                 note_what_a_viewer_would_show(location, dataset.driver, note)
             description = dataset.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")
-    if location.kind == "object":
-        from .remote import with_sisters
-
-        if copy := with_sisters(opening, description):
-            return open_raster(opening._replace(location=copy))
+    if not location.file.path and (companions := companion_files(location.file, description)):
+        copy = location.local_copy(opening.cleanup, note, companions)  # tifffile opens them by path
+        return open_raster(opening._replace(location=copy))
     if is_grib and variable is None:
         return grib.grib_source(opening, handle, fields)
     if is_tiff and (parts or is_photo):  # ImageJ describes only the first of its largest stacks
@@ -79,7 +79,7 @@ def _explained(location: Location) -> Iterator[None]:
 
 
 def _parts(dataset: Any, path: str) -> dict[str, str]:
-    """GDAL's names for the arrays of a product, each under the fields that tell it apart."""
+    """Return GDAL's names for the arrays of a product, each under the fields that tell it apart."""
     listed = [text for key, text in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
     fields = [[field.strip('/"') for field in text.replace(path, "").split(":")] for text in listed]
     shared = set.intersection(*map(set, fields)) if len(fields) > 1 else set()

@@ -14,11 +14,12 @@ import numpy as np
 
 from ... import extras
 from ...reporting import FileError, check_length
-from ...storage.location import open_file
+from ...storage.files import File
 from .. import ome
 from ..containers.variables import chosen, reading
 from ..interface import Opening
 from ..ome import Microscopy
+from .plugin import file_at
 
 # Pages that differ in these do not stack: place, GDAL's nodata value, and its scale and offset.
 _MEANING_TAGS, _GDAL_METADATA = (33550, 33922, 34264, 42113), 42112
@@ -26,6 +27,8 @@ _AXIS_NAMES = {"T": "time", "Z": "z", "C": "channel"}
 _OME_AXIS_NAMES = {"A": "angle", "P": "phase", "R": "tile", "H": "lifetime", "E": "wavelength"}
 _RESOLUTION_UNITS = {2: "inch", 3: "cm"}
 _METADATA_FILE = re.compile(r'<(?:\w+:)?BinaryOnly\b[^>]*\bMetadataFile="([^"]+)"')
+_COMPANION = re.compile(r'\b(?:FileName|MetadataFile)="([^"]+)"')
+_TIFF_SUFFIXES = (".tif", ".tiff", ".tf2", ".tf8", ".btf")
 
 
 class Page(NamedTuple):
@@ -49,7 +52,7 @@ class Pages(NamedTuple):
 
 
 def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
-    """None for a single page that tifffile cannot read, which GDAL is left to judge."""
+    """Return None for a single page that tifffile cannot read, which GDAL is left to judge."""
     name, variable, note = opening.location.name, opening.variable, opening.note
     tifffile = extras.require("tifffile", f"reading {name}")
     logger, handler = logging.getLogger("tifffile"), logging.NullHandler()
@@ -58,14 +61,16 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
         # Micro-Manager's own index would join the stage positions, which OME keeps apart.
         with (
             reading(name),
-            open_file(path) as raw,
+            file_at(path).open() as raw,
             tifffile.TiffFile(raw, is_mmstack=False) as file,
         ):
             if file.is_ome and (found := _of_ome(opening, file, tifffile)):
-                return found
+                named = {file.filehandle.path: path}  # tifffile's name for a URL is not GDAL's
+                pages = [p and p._replace(path=named.get(p.path, p.path)) for p in found.pages]
+                return found._replace(pages=pages)
             groups = _groups(opening, file, path)
     except FileError:
-        with open_file(path) as raw:
+        with file_at(path).open() as raw:
             if is_paged or variable or re.search(rb"ImageJ|<OME", raw.read(1024)):
                 raise
         return None
@@ -79,8 +84,21 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
     return groups[chosen(name, variable or "page1", list(groups), [])]
 
 
+def companion_files(file: File, description: str) -> list[str]:
+    """Return the names of the other files of an OME-TIFF that exist beside it."""
+    elsewhere = _METADATA_FILE.search(description)
+    if elsewhere and (other := file.sibling(Path(elsewhere[1]).name)).exists():
+        with reading(other.name), other.open() as raw:
+            if other.file_name.lower().endswith(_TIFF_SUFFIXES):
+                description += extras.require("tifffile", "OME-TIFF").tiffcomment(raw) or ""
+            else:
+                description += raw.read().decode(errors="replace")
+    names = {Path(name).name for name in _COMPANION.findall(description)} - {file.file_name}
+    return [each.file_name for each in file.existing([file.sibling(name) for name in names])]
+
+
 def _of_ome(opening: Opening, file: Any, tifffile: Any) -> Pages | None:
-    """One level of one series. The OME-XML may be in a companion file, or in a sister TIFF."""
+    """Find one level of one series. The OME-XML may be in a companion file, or in another TIFF."""
     name, path = opening.location.name, Path(file.filehandle.path)
     if not (elsewhere := _METADATA_FILE.search(file.ome_metadata)):
         return _of_series(opening, file)
@@ -88,7 +106,7 @@ def _of_ome(opening: Opening, file: Any, tifffile: Any) -> Pages | None:
     if not other.is_file():
         opening.note(f"{name} is described by {other.name}, which is not there; it is read alone")
         return None
-    is_tiff = other.suffix.lower() in (".tif", ".tiff", ".tf2", ".tf8", ".btf")
+    is_tiff = other.suffix.lower() in _TIFF_SUFFIXES
     options = {} if is_tiff else {"omexml": other.read_text("utf-8")}
     with tifffile.TiffFile(other if is_tiff else path, is_mmstack=False, **options) as whole:
         found = _of_series(opening, whole)
@@ -113,7 +131,7 @@ def _of_series(opening: Opening, file: Any) -> Pages | None:
     if absent := pages.count(None):
         opening.note(
             f"{absent:,} of the {len(pages):,} planes that {name} describes are not there, and are "
-            "taken as missing; are its sister files beside it?"
+            "taken as missing; are its companion files beside it?"
         )
     images = ome.from_xml(file.ome_metadata)
     named = [image for title, image in images if title == series.name]
@@ -165,7 +183,7 @@ def _ome_page(frame: Any) -> Page | None:
 
 
 def _groups(opening: Opening, file: Any, path: str) -> dict[str, Pages]:
-    """The pages that are alike, each set named after its first. Overviews and masks are skipped."""
+    """Group the pages that are alike, under the name of the first. Skip overviews and masks."""
     alike: dict[tuple[Any, ...], tuple[str, Pages]] = {}
     meanings: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     for number, page in enumerate(file.pages, 1):
@@ -205,7 +223,7 @@ def _meaning(page: Any) -> tuple[Any, ...]:
 
 
 def _as_described(opening: Opening, file: Any, path: str, group: Pages) -> Pages:
-    """With the axes of a hyperstack, and the planes that lie behind a single page."""
+    """Add the axes of a hyperstack, and the planes that lie behind a single page."""
     page = file.pages.first
     planes = (file.imagej_metadata or {}).get("images", 1) if len(group.pages) == 1 else 0
     if planes > 1 and page.is_final and page.samplesperpixel == 1:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ... import extras
 from ...reporting import Note, warning_filter
-from ...storage.location import Location, open_file
+from ...storage.location import Location
 
 # These are GDAL's drivers, and Pillow's names for them.
 _KINDS = {"JPEG": "Jpeg", "PNG": "Png", "WEBP": "WebP", "GTiff": "Tiff", "GIF": "Gif"}
@@ -20,7 +20,7 @@ def note_what_a_viewer_would_show(location: Location, driver: str, note: Note) -
     plugin = extras.require(f"PIL.{kind}ImagePlugin", f"reading {name}")
     # A file that Pillow cannot parse, such as a TIFF of many bands, is not a photo.
     quietly = warning_filter("ignore", UserWarning, module="PIL")
-    with suppress(Exception), quietly, open_file(location.path) as file:
+    with suppress(Exception), quietly, location.file.open() as file:
         picture = getattr(plugin, f"{kind}ImageFile")(file)  # `Image.open` refuses large ones
         exif = plugin.Image.Image.getexif(picture)  # PNG's own method decodes all the pixels
         is_turned = exif.get(_ORIENTATION) in range(2, 9)

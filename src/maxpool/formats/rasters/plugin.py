@@ -7,13 +7,14 @@ report a failed request for several ranges.
 from __future__ import annotations
 
 import ctypes
-import ctypes.util
 import os
+import posixpath
 import re
 import struct
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache
 from itertools import count
@@ -24,11 +25,14 @@ import numpy as np
 import rasterio._base
 from rasterio.io import MemoryFile
 
-from ...storage.remote import sites
+from ...storage.disk import LocalFile
+from ...storage.files import File
+from ..signatures import sidecar_names
 
 _PREFIX = b"/vsimaxpool/"  # GDAL keeps the pointer
+_MOUNT = re.compile(r"/vsimaxpool/\d+")
 _PICTURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG", b"\xff\xd8\xff", b"\0\0\0\x0cjP")
-_PLACING = re.compile(r"\.(wld|tab|\w{2,4}w)$", re.IGNORECASE)  # world files, and MapInfo's
+_WORLD_FILE = re.compile(r"\.(wld|tab|\w{2,4}w)$", re.IGNORECASE)  # world files, and MapInfo's
 # The start of VSIFilesystemPluginCallbacksStruct, to which GDAL only ever appends.
 _SLOTS = (
     *("user_data", "stat", "unlink", "rename", "mkdir", "rmdir", "read_dir", "open", "tell"),
@@ -39,24 +43,56 @@ _SAMPLE_BYTES = 0x1357
 
 _installing = threading.Lock()
 _callbacks: dict[str, Any] = {}
-_files: dict[int, sites.RemoteFile] = {}
+_served: dict[str, tuple[File, str]] = {}  # each file and its name for GDAL, by its mount point
+_open_files: dict[int, Any] = {}  # by the handle that GDAL holds
 _numbers = count(1)
+_this_thread = threading.local()
 
 
-def served(path: str) -> str:
-    """The name under which GDAL finds a site's `path`, and the files beside it."""
+def serve(file: File, cleanup: ExitStack) -> str:
+    """Return a name under which GDAL finds a remote file, and those around it, until `cleanup`."""
     with _installing:
         _install()
-    return _PREFIX.decode() + path.lstrip("/")
+    mount = f"{_PREFIX.decode()}{next(_numbers)}"
+    folders = str(file.name).split("/")[3:-1]
+    name = "/".join([mount, *filter(None, folders), file.file_name or "index"])
+    _served[mount] = file, name
+    cleanup.callback(_served.pop, mount)
+    return name
+
+
+def file_at(name: str) -> File:
+    """Return the file that GDAL means by `name`."""
+    if not (mount := _MOUNT.match(name)) or mount[0] not in _served:
+        return LocalFile(name)
+    file, own_name = _served[mount[0]]
+    return file if name == own_name else file.child(posixpath.relpath(name, own_name))
+
+
+def with_urls(message: str) -> str:
+    """Replace the names that are served by their URLs, in a message of GDAL."""
+    return _MOUNT.sub(lambda mount: file_at(mount[0]).name.rstrip("/"), message)
+
+
+@contextmanager
+def raising() -> Iterator[None]:
+    """Raise what failed in a callback on this thread. No exception can pass through GDAL."""
+    try:
+        yield
+    finally:
+        if error := vars(_this_thread).pop("error", None):
+            raise error from None
 
 
 @cache
 def _gdal() -> Any:
-    """The very library that rasterio has loaded."""
+    """Return the same library that rasterio has loaded."""
     path: Any = rasterio._base.__file__
     if sys.platform == "win32":  # which does not search a module's own libraries for a name
+        from ctypes.util import find_library
+
         bundled = Path(path).parents[1].glob("rasterio.libs/gdal*.dll")
-        path = next(map(str, bundled), None) or ctypes.util.find_library("gdal")
+        path = next(map(str, bundled), None) or find_library("gdal")
     return ctypes.CDLL(path)
 
 
@@ -73,25 +109,23 @@ def _install() -> None:
 
 @cache
 def _stat_start() -> bytes:
-    """A plain file's `struct stat`, which differs between systems, up to its size."""
+    """Return a plain file's `struct stat` up to its size field. Its layout differs by system."""
     with MemoryFile(bytes(_SAMPLE_BYTES)) as sample:
         _gdal().VSIStatL(sample.name.encode(), described := ctypes.create_string_buffer(512))
     return described.raw[: described.raw.index(struct.pack("q", _SAMPLE_BYTES))]
 
 
 def _callback(failed: Any, result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], None]:
-    """No error can pass through GDAL. The site keeps it, and its `guard` raises it afterwards."""
+    """Register a function for GDAL to call. After an exception, GDAL gets the value `failed`."""
 
     def register(function: Callable[..., Any]) -> None:
         def call(handle: int | None, *others: Any) -> Any:
-            file = _files.get(handle or 0)
             try:
-                return function(file, *others) if file else function(*others)
-            except OSError:
+                return function(handle, *others) if handle else function(*others)
+            except FileNotFoundError:
                 return failed
-            except BaseException as error:  # such as Ctrl-C
-                site = file.site if file else sites.site_of(os.fsdecode(others[0]))
-                site.interruption = error
+            except BaseException as error:  # a failed request, or Ctrl-C
+                vars(_this_thread).setdefault("error", error)
                 return failed
 
         _callbacks[function.__name__[1:]] = ctypes.CFUNCTYPE(result, c_void_p, *arguments)(call)
@@ -99,19 +133,21 @@ def _callback(failed: Any, result: Any, *arguments: Any) -> Callable[[Callable[.
     return register
 
 
-def _found(name: bytes) -> sites.Object:
-    """Beside a TIFF, PNG or JPEG, GDAL tries a dozen vendors' names, at a request for each."""
-    site = sites.site_of(path := os.fsdecode(name))
-    url, is_picture = site.url_of(path), site.object(site.url).read(0, 8).startswith(_PICTURES)
-    is_likely = site.has_asked(url) or _PLACING.search(path)
-    if (is_likely or not is_picture) and (found := site.find(url)):
-        return found
-    raise FileNotFoundError(path)
+def _existing(encoded: bytes) -> File:
+    """Beside a TIFF, PNG or JPEG, GDAL tries a dozen vendors' names. Those are not requested."""
+    mount = _MOUNT.match(name := os.fsdecode(_PREFIX + encoded))
+    if mount and mount[0] in _served:
+        main, file = _served[mount[0]][0], file_at(name)
+        is_picture = main.exists() and main.open().read(8).startswith(_PICTURES)
+        is_likely = file == main or file.file_name in sidecar_names(main.file_name)
+        if (is_likely or _WORLD_FILE.search(name) or not is_picture) and file.exists():
+            return file
+    raise FileNotFoundError(name)
 
 
 @_callback(-1, c_int, c_char_p, c_void_p, c_int)
 def _stat(name: bytes, described: int, flags: int) -> int:
-    content = _stat_start() + struct.pack("q", _found(name).size)
+    content = _stat_start() + struct.pack("q", _existing(name).size())
     ctypes.memmove(described, content, len(content))
     return 0
 
@@ -125,47 +161,45 @@ def _read_dir(name: bytes, most: int) -> None:
 def _open(name: bytes, mode: bytes) -> int | None:
     if not mode.startswith(b"r") or b"+" in mode:
         return None
-    file = sites.RemoteFile(_found(name), os.fsdecode(name))
-    _files[number := next(_numbers)] = file
-    file.handle = number
-    return number
+    _open_files[handle := next(_numbers)] = _existing(name).open()
+    return handle
 
 
 @_callback(0, c_uint64)
-def _tell(file: sites.RemoteFile) -> int:
-    return file.tell()
+def _tell(handle: int) -> int:
+    return _open_files[handle].tell()
 
 
 @_callback(-1, c_int, c_uint64, c_int)
-def _seek(file: sites.RemoteFile, offset: int, whence: int) -> int:
-    file.seek(ctypes.c_int64(offset).value, whence)
+def _seek(handle: int, offset: int, whence: int) -> int:
+    _open_files[handle].seek(ctypes.c_int64(offset).value, whence)
     return 0
 
 
 @_callback(0, c_size_t, c_void_p, c_size_t, c_size_t)
-def _read(file: sites.RemoteFile, buffer: int, size: int, count: int) -> int:
-    content = file.read(size * count)
+def _read(handle: int, buffer: int, size: int, count: int) -> int:
+    content = _open_files[handle].read(size * count)
     ctypes.memmove(buffer, content, len(content))
     return len(content) // max(size, 1)
 
 
 @_callback(-1, c_int, c_int, POINTER(c_void_p), POINTER(c_uint64), POINTER(c_size_t))
-def _read_multi_range(
-    file: sites.RemoteFile, count: int, buffers: Any, starts: Any, sizes: Any
-) -> int:
-    """All the blocks of a TIFF that one read needs."""
-    contents = file.ranges([(starts[at], starts[at] + sizes[at]) for at in range(count)])
+def _read_multi_range(handle: int, count: int, buffers: Any, starts: Any, sizes: Any) -> int:
+    """GDAL asks here for all the blocks of a TIFF that one read needs."""
+    contents = _open_files[handle].ranges(
+        [(starts[at], starts[at] + sizes[at]) for at in range(count)]
+    )
     for at, content in enumerate(contents):
         ctypes.memmove(buffers[at], np.frombuffer(content, np.uint8).ctypes.data, len(content))
     return 0 if list(map(len, contents)) == sizes[:count] else -1
 
 
 @_callback(1, c_int)
-def _eof(file: sites.RemoteFile) -> int:
-    return file.has_run_out
+def _eof(handle: int) -> int:
+    return _open_files[handle].has_run_out
 
 
 @_callback(0, c_int)
-def _close(file: sites.RemoteFile) -> int:
-    del _files[file.handle]
+def _close(handle: int) -> int:
+    del _open_files[handle]
     return 0

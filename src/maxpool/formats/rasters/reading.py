@@ -22,10 +22,11 @@ from ...reporting import check_length, failing_to
 from ...sources.chunks import SharedChunks
 from ...sources.samples import missing
 from ...sources.source import MOST_COLOUR_CHANNELS, Source, check_block
-from ...storage.location import file_size, is_file, open_file
+from ...urls import GDAL_URL, Url
 from ..interface import Opening
 from . import gdal, tiff
 from .metadata import described
+from .plugin import file_at
 
 _SEQUENTIAL_DRIVERS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP", "AAIGrid", "XYZ")
 _LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float
@@ -105,15 +106,6 @@ def _read(
     return dataset._read(list(numbers), out, gdal.window(box), dtype.name, masks=masks)
 
 
-def gdal_path(opening: Opening) -> str:
-    if opening.location.kind != "object":
-        return opening.location.utf8_path(opening.cleanup)
-    with gdal.checked():
-        from .remote import served
-
-        return served(opening.location)
-
-
 def handle_on(opening: Opening, path: str) -> Handle:
     return opening.cleanup.enter_context(closing(Handle(partial(gdal.open_raster, path))))
 
@@ -171,7 +163,7 @@ def raster_source(opening: Opening, handle: Handle) -> tuple[Source, Reader]:
             opening.cleanup.enter_context(closing(chunks)),
             chunks=(depth, *block)[-ndim:],
             sequential=dataset.driver in _SEQUENTIAL_DRIVERS,
-            files=tuple(dict.fromkeys([*opening.location.files, *_files(dataset)])),
+            files=tuple(dict.fromkeys([*opening.location.files, *map(file_at, _files(dataset))])),
         )
     return source, reader
 
@@ -230,20 +222,22 @@ def _files(dataset: Any) -> list[str]:
             with gdal.open_raster(file) as inner:
                 known = set(map(os.path.realpath, files))
                 files += [other for other in inner.files if os.path.realpath(other) not in known]
+    if any(Url.parse(file) or GDAL_URL.search(file) for file in files):
+        raise OSError("it names a URL within another file; only the outermost VRT may name URLs")
     return files
 
 
 def _check_complete(dataset: Any) -> None:
     """Refuse the truncated files that GDAL reads without an error: TIFF and ENVI."""
-    is_present = is_file if dataset.driver == "GTiff" else os.path.isfile
-    for path in filter(is_present, _files(dataset)):  # a mask or a VRT's source may be a TIFF too
-        with open_file(path) as file:
-            tiff.check_complete(file)
-    if dataset.driver != "ENVI" or not is_file(dataset.files[0]):
+    for file in map(file_at, _files(dataset)):  # a mask or a VRT's source may be a TIFF too
+        if (dataset.driver == "GTiff" or not file.has_latency) and file.exists():
+            with file.open() as opened:
+                tiff.check_complete(opened)
+    if dataset.driver != "ENVI" or not file_at(dataset.files[0]).exists():
         return
     header = dataset.tags(ns="ENVI")
     if header.get("file_compression", "0") == "0":
         cell_bytes = np.dtype(dataset.dtypes[0]).itemsize
         pixel_bytes = dataset.count * dataset.height * dataset.width * cell_bytes
         needed = int(header.get("header_offset", 0)) + pixel_bytes
-        check_length(file_size(dataset.files[0]), needed)
+        check_length(file_at(dataset.files[0]).size(), needed)

@@ -11,8 +11,9 @@ import numpy as np
 from ... import extras
 from ...labels.description import Description
 from ...reporting import Note
+from ...storage.disk import LocalFile, link_chain
 from ...storage.location import Location
-from ...storage.publishing import Outputs, names_of
+from ...storage.publishing import Outputs
 
 # These follow a whole name, so they can describe no other file.
 _AFTER_NAME = (".aux.xml", ".aux", ".ovr", ".ovr.aux.xml", ".msk", ".msk.aux.xml", ".msk.ovr")
@@ -21,17 +22,18 @@ _AFTER_STEM = (".aux", ".rrd", ".tab", ".rpb", "_rpc.txt", ".imd")
 
 
 def stage_raster(location: Location, outputs: Outputs) -> Path:
-    if location.kind == "remote":
-        return outputs.stage(
-            location.name, stale=[Path(location.file_name + e) for e in _AFTER_NAME]
-        )
-    return outputs.stage(location.name, stale=_sidecars(Path(location.name)))
+    """A bucket is not searched for sidecars that another raster might share."""
+    file = location.file
+    stale = [file.sibling(file.file_name + ending) for ending in _AFTER_NAME]
+    if file.path:
+        stale = [LocalFile(str(path)) for path in _sidecars(Path(location.name))]
+    return outputs.stage(location.name, stale=stale)
 
 
 def _sidecars(path: Path) -> list[Path]:
-    """What has to go when `path` is written, under its own name and those that it links to."""
+    """Return the files to remove when `path` is written, also beside the names that it links to."""
     found = []
-    for name in names_of(path):
+    for name in link_chain(path):
         found += _in_either_case(name, name.name, _AFTER_NAME)
         if name.is_file():
             found += _not_shared(name, _describing(name))
@@ -40,7 +42,7 @@ def _sidecars(path: Path) -> list[Path]:
 
 def note_world_file(location: Location, array: Description, note: Note) -> None:
     """GDAL places a new raster that has no place of its own by any world file of its stem."""
-    if array.is_georeferenced or location.kind == "remote":
+    if array.is_georeferenced or not location.file.path:
         return
     path = location.name
     for file in _in_either_case(Path(path), Path(path).stem, (*_world_endings(Path(path)), ".wld")):
@@ -59,7 +61,7 @@ def _world_endings(path: Path) -> tuple[str, str]:
 
 
 def _describing(path: Path) -> set[Path]:
-    """The files of its stem that GDAL reads with a raster, and world files that repeat it."""
+    """Return the files of a raster's stem that GDAL reads, and world files that agree with it."""
     extras.require("rasterio", "replacing a raster")
     from . import gdal  # only now, since a new NetCDF file needs no GDAL
 
@@ -86,7 +88,7 @@ def _repeats(world_file: Path, transform: Iterable[float]) -> bool:
 
 
 def _not_shared(path: Path, files: set[Path]) -> set[Path]:
-    """Those of `files` that no other raster of the same stem can need."""
+    """Return those of `files` that no other raster of the same stem can need."""
     for other in path.parent.iterdir() if files else ():
         is_sibling = other.stem.lower() == path.stem.lower() and other.is_file()
         if is_sibling and other not in files and other.resolve() != path.resolve():

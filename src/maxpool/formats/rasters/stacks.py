@@ -16,12 +16,12 @@ from ...labels.description import ALPHA, NAME, NUMBER, TAGS
 from ...reporting import failing_to
 from ...sources.chunks import SharedChunks
 from ...sources.source import Source, contiguous_chunks
-from ...storage.location import open_file
 from .. import ome
 from ..interface import Opening
 from ..npy import read_box
 from . import gdal
 from .pages import Page, Pages, chosen_pages
+from .plugin import file_at
 from .reading import Reader, handle_on, raster_source
 
 
@@ -35,7 +35,8 @@ def open_pages(opening: Opening, path: str, handle: Handle, *, is_paged: bool) -
     if not group.has_colours:  # then no band is alpha
         opening = opening._replace(bands=range(1, 1 << 16))
     source, reader = raster_source(opening, handle)
-    files = dict.fromkeys([*source.files, *(page.path for page in group.pages if page)])
+    paths = dict.fromkeys(page.path for page in group.pages if page)
+    files = dict.fromkeys([*source.files, *map(file_at, paths)])
     source, colours = source._replace(files=tuple(files)), source.description.encoding["colours"]
     source = _stack(opening, source, reader, group) if group.axes else source
     array, image = source.description, group.microscopy
@@ -86,7 +87,7 @@ def _read_raw(first: Source, group: Pages, box: Box) -> np.ndarray:
         shape, inner = (*shape[1:], shape[0]), (*inner[1:], inner[0])
     cells = np.empty((len(pages), *box_shape(inner)), group.dtype)
     for path, planes in groupby(zip(pages, cells, strict=True), lambda pair: pair[0].path):
-        with failing_to("read", first.name), open_file(path) as file:
+        with failing_to("read", first.name), file_at(path).open() as file:
             for page, plane in planes:
                 read_box(file, page.start, shape, inner, plane)
     cells = cells.astype(first.dtype, copy=False)

@@ -22,7 +22,7 @@ from .writer import write_table
 
 def open_table(opening: Opening) -> Source:
     name = opening.location.name
-    path = opening.location.path if opening.location.archive else name
+    path = opening.location.path if opening.location.original else name
     table = read_table(path, skip_rows=opening.skip_rows, note=opening.note)
     array = Description(unnamed_dims(2), table.shape, table.dtype)
     return Source(

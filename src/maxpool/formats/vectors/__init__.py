@@ -12,9 +12,9 @@ import numpy as np
 from ... import extras
 from ...forking import library_call
 from ...reporting import Note, check_length, failing_to, ignore
-from ...storage.location import Location, file_size, unpacked_name
+from ...storage.files import File
+from ...storage.location import Location, unpacked_name
 from ...storage.packed import unpacked
-from ..registry import local_file
 
 _GEOJSON = (".geojson", ".json")
 _OTHERS = (".gpkg", ".shp", ".shp.zip", ".shz", ".fgb", ".kml")
@@ -24,19 +24,17 @@ _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj")
 
 class Vectors(NamedTuple):
     layers: list[tuple[str, np.ndarray]]  # the CRS and the shapely polygons of each
-    files: tuple[str, ...]
+    files: tuple[File, ...]
 
 
 def is_vector(location: Location) -> bool:
     """Go by the name, except for a GeoPackage, which may hold a raster instead."""
-    if location.suffix == ".gpkg" and location.url:
-        with local_file(location.name, ignore) as copy:
-            return is_vector(copy)
     if location.suffix == ".gpkg" and location.is_file:
         import sqlite3
 
-        address = f"{Path(location.path).as_uri()}?mode=ro&immutable=1"
-        with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as file:
+        with ExitStack() as cleanup, suppress(sqlite3.Error):
+            address = f"{Path(location.local_copy(cleanup, ignore).path).as_uri()}?immutable=1"
+            file = cleanup.enter_context(closing(sqlite3.connect(f"{address}&mode=ro", uri=True)))
             return ("features",) in file.execute("SELECT data_type FROM gpkg_contents").fetchall()
     return unpacked_name(location.name).lower().endswith((*_GEOJSON, *_OTHERS))
 
@@ -53,7 +51,7 @@ def read_polygons(location: Location, note: Note) -> Vectors:
         location = unpacked(location, cleanup)
         # OGR would read the missing end of a Shapefile as empty shapes.
         if (head := location.head()).startswith(_SHAPEFILE):
-            check_length(file_size(location.path), 2 * int.from_bytes(head[24:28], "big"))
+            check_length(location.file.size(), 2 * int.from_bytes(head[24:28], "big"))
         is_geojson = location.suffix in _GEOJSON
         for package in ("msgspec" if is_geojson else "pyogrio", "shapely", "pyproj", "rasterio"):
             extras.require(package, f"reading {location.name}")
@@ -75,6 +73,5 @@ def read_polygons(location: Location, note: Note) -> Vectors:
         note(f"{subject} also has {others:,} points, lines or empty shapes, which hide nothing")
     if len(layers) > 1:
         note(f"{subject} has {len(layers)} layers of polygons, and all are used")
-    parts = _SHAPEFILE_PARTS if location.suffix == ".shp" else ()
-    companions = [str(Path(file).with_suffix(part)) for file in location.files for part in parts]
+    companions = [file.sibling(name) for file in location.files for name in sister_names(location)]
     return Vectors(layers, (*location.files, *companions))

@@ -15,8 +15,7 @@ from ...labels.description import Description
 from ...reporting import Note
 from ...storage.publishing import StoreDraft
 from .. import ome
-from .metadata import NEWEST_FORMAT
-from .writing import as_cf, consolidate, new_dataset, new_group, new_result
+from .writing import NEWEST_FORMAT, as_cf, consolidate, new_dataset, new_group, new_result
 
 _OME_ORDER = {"time": 0, "space": 2}  # a channel, or any other axis, comes between
 _CONVENTIONS = {  # by name: its repository, its identifier and what it is for

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 from collections.abc import Iterator
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 
+from ...labels import grid_mapping
+from ...labels.attributes import text
 from ...reporting import FileError
 from ...sources.source import Source
+from ...storage.files import File
 from ...storage.location import Location
 from .. import ome
 from ..containers.source import variable_source
@@ -22,21 +22,24 @@ from ..containers.variables import Container, Variable, chosen, reading
 from ..interface import Opening
 from ..signatures import ZARR_METADATA_FILES
 from . import metadata, omezarr
-from .chunks import ArrayReader, fetch_local
+from .chunks import ArrayReader
+from .store import Store
+
+_USUAL_COORDINATES = ("lat", "lon", "latitude", "longitude", grid_mapping.USUAL_NAME)
 
 
 def open_zarr(opening: Opening) -> Source:
     location, variable = opening.location, opening.variable
     name = location.name
     with reading(name, "it is damaged, or Zarr of a kind that is not read"):
-        node = _open(location)
+        node = _open(location.file)
         is_bare = isinstance(node, zarr.Array)
         container = (
             Container({"": _variable(location, node, False)}, {})
             if is_bare
             else _container(location, node, variable)
         )
-    if is_bare and variable not in (None, Path(location.path).stem):
+    if is_bare and variable not in (None, Path(location.file.file_name).stem):
         raise FileError(f"{name} is a single array, not a group; leave `variable` out")
     if images := omezarr.images(container):
         source = omezarr.image_source(opening, container, images)
@@ -49,10 +52,14 @@ def open_zarr(opening: Opening) -> Source:
 
 
 def _container(location: Location, root: Any, variable: str | None) -> Container:
-    is_listed = location.kind == "local" or _remote().is_listed(root, location)
-    nodes = (
-        dict(_members("", root)) if is_listed else _remote().named_members(root, location, variable)
-    )
+    nodes = dict(_members("", root))
+    if len(nodes) == 1:
+        nodes = _named_members(root, variable)
+    if len(nodes) == 1 and variable is None and location.file.folders() is None:
+        raise OSError(
+            "it is a group without consolidated metadata, and the server lists no arrays; "
+            "name one with `variable`, or run zarr.consolidate_metadata on the store"
+        )
     groups = {at: dict(node.attrs) for at, node in nodes.items() if isinstance(node, zarr.Group)}
     variables = {  # in an image, 0 is the usual fill value
         at: _variable(location, node, not ome.levels(groups.get(posixpath.dirname(at), {})))
@@ -69,39 +76,44 @@ def _members(path: str, group: Any) -> Iterator[tuple[str, Any]]:
         yield from _members(posixpath.join(path, name), inner)
 
 
-def _remote() -> Any:
-    return import_module(f"{__package__}.remote")
+def _named_members(root: Any, variable: str | None) -> dict[str, Any]:
+    """Find the `variable`, its groups and what their attributes name, if a server lists nothing."""
+    nodes, tried = {"": root}, {""}
+    wanted = [(variable or "").strip("/"), *ome.levels(dict(root.attrs))]
+    while wanted:
+        if (path := posixpath.normpath(f"/{wanted.pop()}").lstrip("/")) in tried:
+            continue
+        tried.add(path)
+        if (node := root.get(path)) is None:
+            continue
+        nodes[path], group, attrs = node, posixpath.dirname(path), dict(node.attrs)
+        wanted += [group, *(f"{path}/{level}" for level in ome.levels(attrs))]
+        if isinstance(node, zarr.Array):
+            names = [*metadata.dimensions(node), *grid_mapping.names(attrs), *_USUAL_COORDINATES]
+            for owner in (attrs, (root[group] if group else root).attrs):
+                names += text(owner, "coordinates").split()
+            parts = group.split("/")
+            wanted += [
+                "/".join([*parts[:n], name]) for n in range(len(parts) + 1) for name in names
+            ]
+    return nodes
 
 
 def _variable(location: Location, array: Any, in_group: bool) -> Variable:
     dims = metadata.dimensions(array)
     attrs = metadata.attributes(array, in_dataset=in_group and bool(dims))
-    shape, dtype = tuple(array.shape), np.dtype(array.dtype)
-    if location.kind == "local":
-        fetches: list[Any] = [partial(fetch_local, f"{location.path}/{array.path}")]
-    else:
-        fetches = _remote().fetches(location, array.path)
-    read = ArrayReader(array, metadata.format_of(array), *fetches)
-    return Variable(shape, dtype, read, dims, attrs, tuple(array.chunks))
+    read = ArrayReader(array, location.file.child(array.path))
+    return Variable(tuple(array.shape), np.dtype(array.dtype), read, dims, attrs, array.chunks)
 
 
-def _open(location: Location) -> Any:
-    if location.kind == "object":
-        found = _remote().root_files(location)
-    elif location.kind == "local":
-        os.stat(location.path)
-        found = list(filter(location.holds, ZARR_METADATA_FILES))
-    else:
-        raise OSError("a Zarr store is a folder, or an http(s)://, s3://, gs:// or az:// URL")
-    if not found:
-        raise OSError(
-            f"a Zarr store is a folder that holds one of {', '.join(ZARR_METADATA_FILES)}"
-        )
-    if found == ["zarr.json"] and metadata.NEWEST_FORMAT < 3:
-        raise OSError(
-            f"it has Zarr format 3, which zarr {zarr.__version__} cannot read; "
-            "install zarr 3, which needs Python 3.11 or later"
-        )
-    if location.kind == "object":
-        return _remote().opened(location, 3 if found == ["zarr.json"] else 2)
-    return zarr.open(metadata.local_store(location.path), mode="r")
+def _open(folder: File) -> Any:
+    """Ask for the metadata of format 3 first, since most stores have it and it is one file."""
+    for zarr_format, names in ((3, ZARR_METADATA_FILES[:1]), (2, ZARR_METADATA_FILES[1:])):
+        if folder.existing([folder.child(name) for name in names]):
+            return zarr.open(Store(folder), mode="r", zarr_format=zarr_format)  # type: ignore[arg-type]
+    try:
+        folder.child(ZARR_METADATA_FILES[0]).size()
+    except OSError as error:
+        cause = error.strerror or error
+    files = ", ".join(ZARR_METADATA_FILES)
+    raise OSError(f"{cause}; a Zarr store is a folder that holds one of {files}")

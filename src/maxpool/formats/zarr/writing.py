@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import zarr
+from zarr.storage import LocalStore, StorePath
 
 from ...boxes import Box
 from ...labels.attributes import Attributes
@@ -24,7 +25,10 @@ from .. import cf, ome
 from ..interface import Write
 from ..signatures import ZARR_METADATA_FILES
 from . import metadata
+from .store import Store
 
+NEWEST_FORMAT = 3
+_CONFIG: Any = {"write_empty_chunks": True}
 _COORDINATE_CHUNK_SIDE = 2048
 
 
@@ -37,7 +41,7 @@ def zarr_writer(
     draft: StoreDraft, array: Description, chunks: Sequence[int], note: Note
 ) -> Iterator[Write]:
     """Each box is one chunk, so any thread or worker can write it, even twice."""
-    zarr_format, encoded = array.encoding.get("zarr_format", metadata.NEWEST_FORMAT), as_cf(array)
+    zarr_format, encoded = array.encoding.get("zarr_format", NEWEST_FORMAT), as_cf(array)
     is_raster = array.map_dims and "zarr_format" not in array.encoding
     if array.has_names and (array.name or is_raster):
         if "microscopy" in array.encoding:
@@ -71,34 +75,32 @@ def new_dataset(
         values = np.array(values.tolist(), str) if values.dtype.kind in "OT" else values
         sides = [max(min(size, _COORDINATE_CHUNK_SIDE), 1) for size in values.shape]
         described = Description(coordinate.dims, values.shape, values.dtype, attrs=coordinate.attrs)
-        _new_array(metadata.local_store(path / name), described, sides, zarr_format)[...] = values
+        _new_array(LocalStore(path / name), described, sides, zarr_format)[...] = values
     stored = new_result(draft, posixpath.join(folder, array.name), array, chunks, zarr_format)
     consolidate(path)
     return stored
 
 
 def new_group(path: Path, attrs: Attributes, zarr_format: int) -> None:
-    group = zarr.open_group(
-        metadata.local_store(path), mode="a", **metadata.format_option(zarr_format)
-    )
+    group = zarr.open_group(LocalStore(path), mode="a", zarr_format=cast(Any, zarr_format))
     group.attrs.put({**group.attrs, **_as_json(attrs)})  # `update` writes once for each key
 
 
 def consolidate(path: Path) -> None:
     # Zarr 3 warns that consolidated metadata, which xarray looks for, is not yet standard.
     with warning_filter("ignore", UserWarning, "Consolidated metadata is currently not part"):
-        zarr.consolidate_metadata(metadata.local_store(path))
+        zarr.consolidate_metadata(LocalStore(path))
 
 
 def new_result(
     draft: StoreDraft, folder: str, array: Description, chunks: Sequence[int], zarr_format: int
 ) -> Any:
-    store = metadata.local_store(draft.path / folder)
-    if draft.upload:
-        from .remote import draft_store
-
-        store = draft_store(draft, folder)
-    return _new_array(store, array, chunks, zarr_format)
+    stored = _new_array(LocalStore(draft.path / folder), array, chunks, zarr_format)
+    if not draft.upload:
+        return stored
+    draft.upload.begin()  # Chunks go straight to the bucket, and the metadata follows at the end.
+    bucket = StorePath(Store(draft.upload.file, draft.upload.put), folder)
+    return zarr.Array(zarr.AsyncArray(stored.metadata, bucket, _CONFIG))
 
 
 def _as_json(attrs: Attributes) -> dict[str, Any]:
@@ -127,15 +129,12 @@ def _new_array(store: Any, described: Description, chunks: Sequence[int], zarr_f
             compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
             dimension_names=dims or None,
             attributes=attrs,
-            config={"write_empty_chunks": True},
+            config=_CONFIG,
         )
     if dims or not shape:
         attrs[metadata.DIMENSIONS] = list(dims)
         if nodata is None and dtype.kind in "biu":
             fill = None  # xarray would mask it
-    options: dict[str, Any] = {"write_empty_chunks": True}
-    if metadata.NEWEST_FORMAT > 2:
-        options = {"config": options, **metadata.format_option(2)}
-    array = zarr.create(store=store, **layout, fill_value=fill, **options)
+    array = zarr.create(store=store, **layout, fill_value=fill, zarr_format=2, config=_CONFIG)
     array.attrs.put(attrs)
     return array

@@ -1,1 +1,1 @@
-"""Files behind URLs. obstore signs, retries and uploads; a local job imports none of this."""
+"""Files behind URLs. `web` requests them from web servers, and `buckets` from the clouds."""

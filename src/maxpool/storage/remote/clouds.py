@@ -1,20 +1,21 @@
-"""obstore's settings for each cloud. It reads most variables itself; these are the others."""
+"""Find the endpoint and the credentials for each cloud, where obstore does not find them itself."""
 
 from __future__ import annotations
 
-import configparser
 import json
 import os
+import re
 import urllib.error
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from ...urls import Url
+from ... import extras
+from ...urls import Url, scrubbed
 
-_AWS_KEYS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
-_AWS_ROLES = ("AWS_WEB_IDENTITY_", "AWS_CONTAINER_CREDENTIALS_")
-_AWS_ANY_REGION = "https://s3.amazonaws.com"
+_USUAL_S3_ENDPOINT = re.compile(r"https://s3(\.[\w-]+)?\.amazonaws\.com")
+_KEYS_LAST = timedelta(minutes=10)  # botocore renews any keys that would expire sooner
 _REGION_SECONDS = 10
 _AZURE_FIELDS = {
     "AccountName": "account_name",
@@ -27,14 +28,15 @@ Environment = Mapping[str, str]
 
 
 def variables() -> tuple[tuple[str, str], ...]:
-    """All that the settings depend on."""
+    """Return the environment variables that the settings depend on."""
     starts = ("AWS_", "AZURE_", "GOOGLE_", "GS_", "STORAGE_EMULATOR_")
     return tuple((name, os.environ[name]) for name in os.environ if name.startswith(starts))
 
 
 def settings(url: Url, env: Environment) -> dict[str, Any]:
-    found = {"s3": _s3, "gs": _gs, "az": _az}[url.scheme](url, env)
-    return {key: value for key, value in found.items() if value}
+    """Return the keyword arguments for obstore's store."""
+    options = {"s3": _s3, "gs": _gs, "az": _az}[url.scheme](url, env)
+    return {key: value for key, value in options.items() if value}
 
 
 def _is_on(env: Environment, name: str, default: str = "") -> bool:
@@ -42,36 +44,54 @@ def _is_on(env: Environment, name: str, default: str = "") -> bool:
 
 
 def _s3(url: Url, env: Environment) -> dict[str, Any]:
-    endpoint = env.get("AWS_ENDPOINT_URL_S3") or env.get("AWS_ENDPOINT_URL")
-    if not endpoint and (endpoint := env.get("AWS_S3_ENDPOINT")) and "://" not in endpoint:
+    """botocore reads the variables, profiles and roles, as it does for the AWS command line."""
+    session = extras.require("botocore.session", "a URL that begins with s3://").Session()
+    import botocore.config
+
+    endpoint = env.get("AWS_S3_ENDPOINT") or env.get("AWS_ENDPOINT")  # GDAL's name, and obstore's
+    if endpoint and "://" not in endpoint:
         endpoint = f"{'https' if _is_on(env, 'AWS_HTTPS', 'yes') else 'http'}://{endpoint}"
-    if endpoint and not Url.parse(endpoint):
-        raise OSError("AWS_ENDPOINT_URL has to begin with https:// or http://")
-    found: dict[str, Any] = {"endpoint": endpoint and endpoint.rstrip("/")}
-    if _is_on(env, "AWS_NO_SIGN_REQUEST") or _is_on(env, "AWS_SKIP_SIGNATURE"):
-        found["skip_signature"] = True
-    elif "AWS_ACCESS_KEY_ID" not in env and not any(name.startswith(_AWS_ROLES) for name in env):
-        found |= (keys := _aws_profile(env))
-        if not keys and _is_on(env, "AWS_EC2_METADATA_DISABLED"):
-            raise OSError(no_credentials(url))
-    if not endpoint and {"AWS_ENDPOINT", "AWS_REGION", "AWS_DEFAULT_REGION"}.isdisjoint(env):
-        found["region"] = _region_of(url.host)
-    return found
-
-
-def _aws_profile(env: Environment) -> dict[str, str]:
-    profiles, name = configparser.RawConfigParser(strict=False), env.get("AWS_PROFILE", "default")
-    path = os.path.expanduser(env.get("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"))
+    if env.get("AWS_ENDPOINT_URL_S3") or env.get("AWS_ENDPOINT_URL"):
+        endpoint = None
     try:
-        profiles.read(path)
-    except configparser.Error:  # whose message would quote a key
-        raise OSError(f"{path} is malformed") from None
-    return {key: profiles[name][key] for key in _AWS_KEYS if profiles.has_option(name, key)}
+        unsigned = botocore.config.Config(signature_version=botocore.UNSIGNED)
+        region = env.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
+        client = session.create_client("s3", region, endpoint_url=endpoint, config=unsigned)
+        options = {"endpoint": (endpoint := client.meta.endpoint_url.rstrip("/")), "region": region}
+        if _is_on(env, "AWS_NO_SIGN_REQUEST") or _is_on(env, "AWS_SKIP_SIGNATURE"):
+            options["skip_signature"] = True
+        else:
+            options["credential_provider"] = _aws_keys(url, session, endpoint)
+    except (
+        botocore.exceptions.BotoCoreError,
+        botocore.exceptions.ClientError,
+        ValueError,
+    ) as error:
+        raise OSError(f"the settings of AWS cannot be used: {scrubbed(str(error))}") from None
+    if _USUAL_S3_ENDPOINT.fullmatch(endpoint):
+        options |= {"endpoint": None, "region": _region_of(endpoint, url.host) or region}
+    return options
 
 
-def _region_of(bucket: str) -> str | None:
-    """AWS names it in any reply, also a refusal. obstore does not follow a bucket to its region."""
-    request = urllib.request.Request(f"{_AWS_ANY_REGION}/{bucket}", method="HEAD")
+def _aws_keys(url: Url, session: Any, endpoint: str) -> Callable[[], Any]:
+    """obstore's own provider for boto3 would keep keys for 30 minutes, even past their end."""
+    if ".amazonaws.com" not in endpoint:  # the machine's role means nothing to another server
+        session.get_component("credential_provider").remove("iam-role")
+    if not (credentials := session.get_credentials()):
+        raise OSError(no_credentials(url))
+
+    def keys() -> dict[str, Any]:
+        now = credentials.get_frozen_credentials()
+        pair = {"access_key_id": now.access_key, "secret_access_key": now.secret_key}
+        return pair | {"token": now.token, "expires_at": datetime.now(timezone.utc) + _KEYS_LAST}
+
+    keys()  # so that a login that has expired is reported here
+    return keys
+
+
+def _region_of(endpoint: str, bucket: str) -> str | None:
+    """Ask AWS, which names the region even in a refusal. obstore does not follow a bucket there."""
+    request = urllib.request.Request(f"{endpoint}/{bucket}", method="HEAD")
     try:
         reply = urllib.request.urlopen(request, timeout=_REGION_SECONDS)
     except urllib.error.HTTPError as refusal:

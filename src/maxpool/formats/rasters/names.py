@@ -1,0 +1,59 @@
+"""The name under which GDAL opens an input. GDAL gets remote bytes only through `plugin`.
+
+Its own HTTP client takes a failed request for a missing sidecar, and misses a replaced file.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from ...storage.location import Location
+from ...urls import GDAL_URL, Url
+from ..interface import Opening
+from ..signatures import sidecar_names
+from . import plugin
+
+_REMOTE_SOURCE = re.compile(rb"<Source(?:Filename|Dataset)[^<]*(?:/vsi(?:curl|s3|gs|az)|://)")
+
+
+def gdal_path(opening: Opening) -> str:
+    location, file = opening.location, opening.location.file
+    if file.path:
+        name = location.utf8_path(opening.cleanup)
+    else:
+        if location.kind == "file":
+            file.size()  # which says why, if the file is not there
+            file.existing([file.sibling(name) for name in sidecar_names(file.file_name)])
+        name = plugin.serve(file, opening.cleanup).join(location.around)
+    return _with_served_sources(opening, name) if b"<VRTDataset" in location.head() else name
+
+
+def _with_served_sources(opening: Opening, name: str) -> str:
+    """If the VRT `name` has URLs as sources, return a copy that reads them through the plug-in."""
+    from xml.etree import ElementTree
+
+    def served(url: str) -> str:
+        return plugin.serve(Location.parse(url).file, opening.cleanup)
+
+    with (file := opening.location.file).open() as opened:
+        if not _REMOTE_SOURCE.search(content := opened.read()):
+            return name
+    try:
+        root = ElementTree.fromstring(content)
+    except ElementTree.ParseError as error:
+        raise OSError(f"its XML is malformed: {error}") from None
+    for source in (*root.iter("SourceFilename"), *root.iter("SourceDataset")):
+        text = (source.text or "").strip()
+        text = served(text) if Url.parse(text) else GDAL_URL.sub(lambda url: served(url[0]), text)
+        if source.get("relativeToVRT") == "1":
+            text = os.path.join(os.path.dirname(name), text)
+        source.text, source.attrib["relativeToVRT"] = text, "0"
+    folder = opening.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="maxpool-"))
+    ElementTree.ElementTree(root).write(copy := Path(folder, "sources.vrt"), "utf-8", False)
+    if (mask := file.sibling(f"{file.file_name}.msk")).exists():
+        with mask.open() as opened:
+            Path(f"{copy}.msk").write_bytes(opened.read())
+    return str(copy)

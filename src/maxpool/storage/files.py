@@ -1,0 +1,143 @@
+"""The interface to a file or a folder, whether it is on a disk or behind a URL."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..reporting import Note
+
+WHOLE = slice(0, None)  # all the bytes of a file
+
+
+class File(ABC):
+    """A place that may hold a file or a folder. It can be pickled, and compares by its name."""
+
+    path: str | None = None  # for libraries that open a file by name; None if it is not on a disk
+    has_latency = False  # True if each read waits for a server, so that many should overlap
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The path or the URL. A URL prints without its password and query."""
+
+    @property
+    @abstractmethod
+    def file_name(self) -> str:
+        """The last part of the name."""
+
+    @property
+    @abstractmethod
+    def resolved(self) -> str:
+        """The name in one spelling, by which outputs are compared before they exist."""
+
+    @abstractmethod
+    def child(self, relative: str) -> File:
+        """Return the file at a `relative` path inside this folder."""
+
+    @abstractmethod
+    def sibling(self, relative: str) -> File:
+        """Return the file at a `relative` path inside the folder that holds this one."""
+
+    @abstractmethod
+    def open(self) -> Any:
+        """Open it as a seekable binary file for reading, or raise an OSError that says why not."""
+
+    @abstractmethod
+    def exists(self) -> bool:
+        """Return True for a file that can be opened more than once. A folder or a pipe cannot."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """Return the number of bytes in the file."""
+
+    @abstractmethod
+    def identities(self) -> Iterator[Hashable | None]:
+        """Yield what identifies this file under any name, then the same for each folder above.
+
+        An entry is None if nothing is known to be there.
+        """
+
+    @abstractmethod
+    def local_copy(self, cleanup: ExitStack, note: Note, companions: Iterable[str] = ()) -> File:
+        """Return this file on a disk, where it stays until `cleanup`.
+
+        Those siblings named in `companions` that exist are beside it. A local file is not copied.
+        """
+
+    @abstractmethod
+    def stage(self, request: Request) -> Staged:
+        """Prepare to write an output here, or raise if that would replace what it must not."""
+
+    @abstractmethod
+    def may_be_folder(self) -> bool:
+        """Return False if it is known not to be a folder. A server cannot always tell."""
+
+    @abstractmethod
+    def folders(self) -> list[str] | None:
+        """Return the names of the folders in this folder, or None if it cannot be listed."""
+
+    @abstractmethod
+    def read_children(self, parts: Sequence[tuple[str, slice]]) -> Iterable[Any]:
+        """Return the bytes of each (relative path, slice), or None where there is no such file."""
+
+    def existing(self, files: Sequence[File]) -> list[File]:
+        """Return those of some siblings or children that exist. A server gets one batch."""
+        return [file for file in files if file.exists()]
+
+    def make_folder(self) -> None:  # noqa: B027
+        """Make this folder and those above it. A bucket needs none."""
+
+    def is_downloaded(self) -> bool:
+        """Return True if all of it had to be fetched, because its server sends no parts."""
+        return False
+
+    def checked(self) -> AbstractContextManager[object]:
+        """Return a context that raises a failed read, even if a library has swallowed the error."""
+        return nullcontext()
+
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Raise at the end of a job if a read has failed, or the file was seen to be replaced."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release what was cached for reading."""
+
+
+def has_latency(files: Iterable[File]) -> bool:
+    return any(file.has_latency for file in files)
+
+
+def check_unchanged(files: Iterable[File]) -> None:
+    for file in files:
+        file.check_unchanged()
+
+
+class Request(NamedTuple):
+    """What a job asks for when it stages an output."""
+
+    name: str  # as the user gave it
+    overwrite: bool
+    cleanup: ExitStack  # runs when the job ends, whether or not it has succeeded
+    stale: Sequence[File] = ()  # sidecars that would describe the new file wrongly
+    store_metadata: Sequence[str] = ()  # for a Zarr store, the names of the files that mark one
+
+
+class Staged:
+    """An output that is written at the temporary `path`. A job publishes it in three steps."""
+
+    file: File
+    request: Request
+    path: Path
+    turn = 0  # outputs with a lower turn are sent first
+
+    def send(self) -> None:
+        """Do the slow part: bring the bytes to the disk or the bucket."""
+
+    def commit(self, undo: ExitStack, is_input: Callable[[File], object]) -> None:
+        """Do the quick part, which signals do not interrupt. Register its reversal in `undo`."""
+
+    def finish(self) -> None:
+        """Tidy up after all outputs of the job have been published."""

@@ -1,0 +1,122 @@
+"""A file behind a URL."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+from ...reporting import Note, check_temporary_room
+from ...urls import Url
+from ..disk import LocalFile
+from ..files import File, Request, Staged
+from .objects import REQUEST_BYTES, Reader, Session, client, fetch_joined
+from .transfers import together
+
+_REQUESTS_A_BATCH = 8  # of a copy; a batch is held in memory
+
+
+@dataclass(frozen=True)
+class RemoteFile(File):
+    """It shares a `session` with its siblings and children, which pins the versions of them all."""
+
+    url: Url
+    session: Session = field(compare=False, repr=False)
+    has_latency = True
+
+    @classmethod
+    def at(cls, url: Url) -> RemoteFile:
+        return cls(url, Session(url))
+
+    @property
+    def name(self) -> str:
+        return self.url.name
+
+    @property
+    def file_name(self) -> str:
+        return self.url.file_name
+
+    @property
+    def resolved(self) -> str:
+        return str(self.name)
+
+    def child(self, relative: str) -> RemoteFile:
+        return RemoteFile(self.url.joined(relative), self.session)
+
+    def sibling(self, relative: str) -> RemoteFile:
+        return self.child(f"../{relative}")
+
+    def open(self) -> Reader:
+        return Reader(self.session.object(self.url), str(self.name))
+
+    def exists(self) -> bool:
+        return self.session.exists(self.url)
+
+    def existing(self, files: Sequence[File]) -> list[File]:
+        return list(compress(files, together(lambda file: file.exists(), files)))
+
+    def size(self) -> int:
+        return self.session.object(self.url).size
+
+    def identities(self) -> Iterator[Hashable]:
+        parts = self.url.path.split("/")
+        return ((self.url.scheme, self.url.host, *parts[:n]) for n in range(len(parts), 0, -1))
+
+    def local_copy(self, cleanup: ExitStack, note: Note, companions: Iterable[str] = ()) -> File:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="maxpool-")))
+        self._save(copy := folder / (Path(self.file_name).name or "index"))
+        names = {Path(name).name for name in companions} - {self.file_name, "", ".."}
+        for companion in self.existing([self.sibling(name) for name in names]):
+            companion._save(folder / companion.file_name)  # type: ignore[attr-defined]
+        if not self.is_downloaded():
+            note(f"{self.name} is not read in parts, so all of it is copied to this disk")
+        return LocalFile(str(copy))
+
+    def _save(self, path: Path) -> None:
+        source = self.session.object(self.url)
+        check_temporary_room(source.size)
+        spans = [(start, start + REQUEST_BYTES) for start in range(0, source.size, REQUEST_BYTES)]
+        with open(path, "wb") as file:
+            for at in range(0, len(spans), _REQUESTS_A_BATCH):
+                file.writelines(source.ranges(spans[at : at + _REQUESTS_A_BATCH]))
+
+    def is_downloaded(self) -> bool:
+        return bool(self.session.object(self.url).download and self.size())
+
+    def stage(self, request: Request) -> Staged:
+        client(self.url.scheme)  # which says so if obstore is missing
+        from .uploads import FileUpload, StoreUpload
+
+        return (StoreUpload if request.store_metadata else FileUpload)(self, self.url, request)
+
+    def may_be_folder(self) -> bool:
+        """A folder is no object, but a web server may answer with a page that lists it."""
+        if self.file_name.lower().endswith(".zarr") or not self.exists():
+            return True
+        return self.open().read(16).lower().startswith((b"<!doctype html", b"<html"))
+
+    def folders(self) -> list[str] | None:
+        return client(self.url.scheme).folders(self.url)
+
+    def read_children(self, parts: Sequence[tuple[str, slice]]) -> list[Any]:
+        return fetch_joined(lambda key, at: self.session.get_chunk(self.url.joined(key), at), parts)
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self.session.raise_failure()
+            raise
+        self.session.raise_failure()
+
+    def check_unchanged(self) -> None:
+        if self.url == self.session.url:
+            self.session.check_unchanged()
+
+    def close(self) -> None:
+        self.session.objects.clear()

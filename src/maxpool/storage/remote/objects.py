@@ -1,0 +1,275 @@
+"""The requests for one remote input, which hold each object to the version that was first seen."""
+
+from __future__ import annotations
+
+import io
+import os
+import posixpath
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from importlib import import_module
+from typing import Any, BinaryIO
+
+from ... import extras
+from ...forking import library_call
+from ...reporting import FileError, check_temporary_room, temporary_room
+from ...urls import Url
+from ..files import WHOLE
+from .transfers import NoRangesError, PastTheEndError, Version, together
+
+REQUEST_BYTES = 4 << 20  # Long runs of ranges are split into requests of about this size.
+_GAP_BYTES = 1 << 10  # Ranges that are this close share a request.
+_PAGE_BYTES = 16 << 10  # A header is fetched and cached in pages of this size.
+_MOST_PAGES = 1024
+_SHORT_READ_BYTES = 64 << 10  # A longer read is taken to be of cells, and bypasses the cache.
+_MOST_AHEAD_BYTES = 2 << 20
+_CHANGED = "it has changed during the job; run the job again"
+
+Span = tuple[int, int]
+
+
+@cache
+def client(scheme: str) -> Any:
+    """Return the module `web` or `buckets`. Both have get, download, version_of and folders."""
+    module, package = ("web", "certifi") if "http" in scheme else ("buckets", "obstore")
+    with library_call():
+        extras.require(package, f"a URL that begins with {scheme}://")
+        return import_module(f"{__package__}.{module}")
+
+
+class Session:
+    """What is known of the input at `url`, and of the objects beside it or inside it.
+
+    A copy in a pickle keeps only the versions, so a worker reads what the command has seen.
+    """
+
+    def __init__(self, url: Url, versions: Mapping[Url, Version] | None = None) -> None:
+        self.url, self.versions = url, dict(versions or {})
+        self.objects: dict[Url, Object | OSError] = {}
+        self._failure = ""  # the message of the first lasting failure
+        self._watched: list[Url] = []  # a store's own metadata and one of its chunks
+        self._watches_a_chunk = False
+        self._absences: dict[type, Url] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Session, (self.url, self.versions)
+
+    def object(self, url: Url) -> Object:
+        """Raise FileNotFoundError or PermissionError as the server does, but ask it only once."""
+        if url not in self.objects:
+            with self._request(url, FileNotFoundError, PermissionError):
+                try:
+                    self.objects[url] = Object(self, url)
+                    if url.joined("..") == self.url:
+                        self._watched.append(url)
+                except (FileNotFoundError, PermissionError) as error:
+                    self.objects[url] = type(error)(*error.args)
+        if isinstance(answer := self.objects[url], OSError):
+            raise type(answer)(*answer.args)
+        return answer
+
+    def exists(self, url: Url) -> bool:
+        try:
+            return bool(self.object(url))
+        except (FileNotFoundError, PermissionError) as error:
+            if url != self.url:
+                self._absences.setdefault(type(error), url)
+        # Buckets and signed URLs answer 403 for whatever is absent, but then they never answer
+        # 404. A server that gives both has really refused an object.
+        if len(self._absences) > 1:
+            with self._request(refused := self._absences[PermissionError]):
+                self.object(refused)
+        return False
+
+    def get(self, url: Url, part: slice, *harmless: type[OSError]) -> Any:
+        """Fetch a slice of an object. For a chunk, `harmless` lists errors that end no job."""
+        with self._request(url, *harmless):
+            try:
+                content, version = client(url.scheme).get(url, part)
+            except (FileNotFoundError, PastTheEndError):
+                if url in self.versions:
+                    raise OSError(_CHANGED) from None
+                raise
+            if is_watched := bool(harmless) and not self._watches_a_chunk:
+                self._watches_a_chunk = True
+                self._watched.append(url)
+            if part != WHOLE or url in self.versions or is_watched:
+                self.pin(url, version)
+            return content
+
+    def get_chunk(self, url: Url, part: slice) -> Any:
+        """Fetch a slice of an object without caching it. Return None if it was never written."""
+        if url not in self.objects:
+            try:
+                return self.get(url, part, FileNotFoundError, NoRangesError)
+            except FileNotFoundError:
+                return None
+            except NoRangesError:
+                pass
+        whole = self.object(url)
+        return whole.read(*part.indices(whole.size)[:2])
+
+    def pin(self, url: Url, version: Version) -> None:
+        if self.versions.setdefault(url, version) != version:
+            raise OSError(_CHANGED)
+
+    def check_unchanged(self) -> None:
+        """A Zarr store that is being replaced lacks chunks, which would have read as empty ones."""
+
+        def check(url: Url) -> None:
+            with self._request(url):
+                if client(url.scheme).version_of(url) != self.versions[url]:
+                    raise OSError(_CHANGED)
+
+        self.raise_failure()
+        together(check, self.versions.keys() & self._watched)
+
+    def raise_failure(self) -> None:
+        if self._failure:
+            raise FileError(self._failure) from None
+
+    @contextmanager
+    def _request(self, url: Url, *harmless: type[OSError]) -> Iterator[None]:
+        """After one lasting failure no other request is made, so that the job ends soon."""
+        self.raise_failure()
+        try:
+            yield
+        except OSError as error:
+            if isinstance(error, (FileError, *harmless)):
+                raise
+            folder = self.url if self.url.holds(url) else self.url.joined("..")
+            part = "" if url == self.url else f"{posixpath.relpath(url.path, folder.path or '.')}: "
+            self._failure = f"cannot read {self.url.name}: {part}{error}"
+            self.raise_failure()
+
+
+class Object:
+    """An object that exists. From a server without ranges, all of it is downloaded at once."""
+
+    def __init__(self, session: Session, url: Url) -> None:
+        self._get = partial(session.get, url)
+        self._lock, self._pages = threading.Lock(), dict[int, bytes]()
+        self.download: BinaryIO | None = None
+        try:
+            head, version = client(url.scheme).get(url, slice(0, _PAGE_BYTES))
+            self._pages[0], self.size = bytes(head), version.size
+        except (NoRangesError, PastTheEndError):  # an empty object has no first byte
+            self.download = tempfile.TemporaryFile()  # noqa: SIM115 - closed with this object
+            weakref.finalize(self, self.download.close)
+            check_size = partial(check_temporary_room, room=temporary_room())
+            version = client(url.scheme).download(url, self.download, check_size)
+            self.size = self.download.tell()
+        session.pin(url, version)
+
+    def read(self, start: int, stop: int) -> bytes:
+        """Read one range. A short one comes from cached pages, which all readers share."""
+        if self.download or stop - start > _SHORT_READ_BYTES:
+            return bytes(self.ranges([(start, stop)])[0])
+        numbers = range(start // _PAGE_BYTES, (min(stop, self.size) - 1) // _PAGE_BYTES + 1)
+        with self._lock:
+            if lacking := [number for number in numbers if number not in self._pages]:
+                content = self._get(
+                    slice(lacking[0] * _PAGE_BYTES, (lacking[-1] + 1) * _PAGE_BYTES)
+                )
+                for number, at in enumerate(range(0, len(content), _PAGE_BYTES), lacking[0]):
+                    self._pages[number] = bytes(content[at : at + _PAGE_BYTES])
+            joined = b"".join(self._pages[number] for number in numbers)
+            while len(self._pages) > _MOST_PAGES:
+                del self._pages[next(filter(None, self._pages))]  # the oldest, but page 0 stays
+        return joined[start % _PAGE_BYTES :][: stop - start]
+
+    def ranges(self, spans: Sequence[Span]) -> list[Any]:
+        """Read exactly these ranges, with all their requests in flight together."""
+        return fetch_joined(self._fetch, [("", slice(a, min(b, self.size))) for a, b in spans])
+
+    def _fetch(self, _: str, part: slice) -> Any:
+        if self.download:
+            with self._lock:
+                self.download.seek(part.start)
+                return self.download.read(part.stop - part.start)
+        return head[part] if part.stop <= len(head := self._pages[0]) else self._get(part)
+
+
+def fetch_joined(fetch: Callable[[str, slice], Any], parts: Sequence[tuple[str, slice]]) -> list:
+    """Return `fetch(key, slice)` for all `parts`. Neighbours in one object share a request."""
+    wanted = [(key, part.start, part.stop) for key, part in parts]
+    open_ended = [[part] for part in dict.fromkeys(wanted) if part[2] is None]
+    bounded = sorted({part for part in wanted if part[2] is not None and part[1] < part[2]})
+
+    def request(run: list[Any]) -> dict[Any, Any]:
+        key, first, _ = run[0]
+        content = fetch(key, slice(first, max(stop for *_, stop in run)))
+        if content is None or len(run) == 1:
+            return dict.fromkeys(run, content)
+        return {part: memoryview(content)[part[1] - first : part[2] - first] for part in run}
+
+    replies = together(request, [*open_ended, *_runs(bounded)])
+    contents = {part: content for reply in replies for part, content in reply.items()}
+    return [contents.get(part, b"") for part in wanted]
+
+
+def _runs(parts: Iterable[tuple[str, int, int]]) -> list[list[Any]]:
+    """Group sorted (key, start, stop) into requests."""
+    runs: list[list[Any]] = []
+    for key, start, stop in parts:
+        run = runs[-1] if runs and runs[-1][0][0] == key else None
+        if run and start <= run[-1][2] + _GAP_BYTES and stop <= run[0][1] + REQUEST_BYTES:
+            run.append((key, start, stop))
+        else:
+            runs.append([(key, start, stop)])
+    return runs
+
+
+class Reader(io.RawIOBase):
+    """An object as an open file. It reads ahead only after many short reads in a row."""
+
+    def __init__(self, source: Object, name: str) -> None:
+        self.name, self.ranges, self._object = name, source.ranges, source
+        self._at = self._streak = self._last_stop = 0
+        self._ahead, self._ahead_start = b"", 0
+        self.has_run_out = False  # as C's feof, which GDAL asks for
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.has_run_out = False
+        self._at = offset + (0, self._at, self._object.size)[whence]
+        return self._at
+
+    def tell(self) -> int:
+        return self._at
+
+    def read(self, size: int | None = -1) -> bytes:
+        start, end = self._at, self._object.size
+        stop = end if size is None or size < 0 else min(start + size, end)
+        self.has_run_out = stop - start != size
+        if stop <= start:
+            return b""
+        follows = 0 <= start - self._last_stop <= _GAP_BYTES
+        self._streak = (self._streak if follows else 0) + stop - start
+        content = b""
+        if start >= self._ahead_start:
+            content = self._ahead[start - self._ahead_start : stop - self._ahead_start]
+        if (rest := start + len(content)) < stop:
+            ahead = min(self._streak, _MOST_AHEAD_BYTES)
+            if stop - start <= _SHORT_READ_BYTES < ahead:
+                self._ahead, self._ahead_start = self._object.read(rest, rest + ahead), rest
+                content += self._ahead[: stop - rest]
+            else:
+                content += self._object.read(rest, stop)
+        self._at = self._last_stop = stop
+        return content
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        content = self.read(len(view))
+        view[: len(content)] = content
+        return len(content)
