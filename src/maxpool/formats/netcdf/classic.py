@@ -1,4 +1,8 @@
-"""Catch truncated classic NetCDF files, whose missing end the library reads as zeros."""
+"""Catch truncated classic NetCDF files, whose missing end the library reads as zeros.
+
+The library does notice the end of a memory map. But from one, it also refuses half of all small
+files that are complete, with the same "Operation not permitted".
+"""
 
 from __future__ import annotations
 
@@ -18,10 +22,8 @@ def check_complete(path: str) -> None:
 
 
 def _netcdf_bytes(file: BinaryIO) -> int:
-    """Where the last variable of a classic NetCDF file ends. NetCDF-4 checks its own length."""
+    """Return the offset at which the last variable ends."""
     magic = file.read(4)
-    if magic[:3] != b"CDF":
-        return 0
     count_bytes, offset_bytes = 8 if magic[3] == 5 else 4, 4 if magic[3] == 1 else 8
 
     def number(size: int = count_bytes) -> int:
