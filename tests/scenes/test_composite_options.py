@@ -204,7 +204,12 @@ def run_and_check(run, rng, kind, names, arrays, reduced, options):
         try:
             if suffix == ".tif":
                 array = array.transpose("time", ...) if "every" in options else array
-                array = as_numbers(array).where(array.notnull()) if name == "when" else array
+                if name == "when":  # it has the time of day if steps share a date
+                    layers = as_layers(arrays, reduced, by_time=False)
+                    is_shared = layers.sizes["layer"] > (
+                        len(set(layers.time.values.flat)) if "time" in reduced else 1
+                    )
+                    array = as_numbers(array).where(array.notnull()) * (10**6 if is_shared else 1)
                 assert_geotiff_holds(name + suffix, north_up(array))
             else:
                 assert_dataset_equals(name + suffix, array, kind)

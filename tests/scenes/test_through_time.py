@@ -4,7 +4,6 @@ import pickle
 import subprocess
 import sys
 from collections import Counter
-from datetime import date
 
 import netCDF4
 import numpy as np
@@ -17,7 +16,6 @@ from composites import by_period, cube, layer_tags, load, pixels
 from rasters import UTM, assert_same, noise, opened, save, valid_pixels
 
 from maxpool import execute, scenes
-from maxpool.labels import dates
 from maxpool.scenes.compositing import job
 from maxpool.sources import chunks
 
@@ -96,7 +94,7 @@ def test_other_axes_stay(run, small_tiles, order):
         load("levels.nc").reset_coords(drop=True), whole.max("level").isel(time=slice(30))
     )
     days = np.moveaxis(np.load("day.npy"), load("levels.nc").dims.index("time"), -1)
-    assert days[0, 0].tolist() == list(range(20240601, 20240631))
+    assert (days[0, 0] // 10**6).tolist() == list(range(20240601, 20240631))
     run("composite july.nc june.nc -o both.npy --over level --every month")
     np.testing.assert_array_equal(np.load("both.npy"), months.max("level"))
     assert "30 along time" in run("composite june.nc july.nc -o no.nc --over level", status=1).err
@@ -128,27 +126,6 @@ def test_paired_steps_have_their_own_dates(run):
     days = 20240601 + 10_000 * x.argmax(axis=0) + np.arange(3)[:, None, None]
     np.testing.assert_array_equal(np.load("when.npy"), days.astype("int32"), strict=True)
     assert "--over" not in run("composite a.nc a.nc -o same.nc").err
-
-
-@pytest.mark.parametrize(
-    ("name", "day"),
-    [
-        ("LC08_L2SP_044034_20240630_20240711_02_T1.tif", date(2024, 6, 30)),
-        ("2023-01-01/S2A_20240630T103021.jp2", date(2024, 6, 30)),
-        ("20240630120000-GHRSST.nc", date(2024, 6, 30)),
-        ("run12345678_20241301_2024-06-30.zarr/", date(2024, 6, 30)),
-        ("MOD11A1.A2024182.h18v04.061.2024183091234.hdf", date(2024, 6, 30)),
-        ("A2024366_20200101.tif", date(2024, 12, 31)),
-        ("https://host/x_2024-06-30.tif?sig=20200101/", date(2024, 6, 30)),
-        ("A2023366.tif", None),
-        ("2024182.tif", None),
-        ("120240630.tif", None),
-        ("2024-0630.tif", None),
-        ("20240630/red.tif", None),
-    ],
-)
-def test_dates_in_names(name, day):
-    assert dates.date_in_name(name) == day
 
 
 @pytest.mark.parametrize("kind", [".tif", ".nc", ".zarr"])
@@ -261,8 +238,7 @@ def test_files_of_one_level_each(run):
     x = noise((2, 1, 2, 2))
     for number, level in enumerate([850, 500]):
         cube(x[number], level=level).to_netcdf(f"{level}.nc")
-    assert "differ in level" in run("composite 850.nc 500.nc -o both.nc --over time").err
-    assert "level" not in load("both.nc").coords
+    assert "differ in level" in run("composite 850.nc 500.nc -o no.nc", status=1).err
     assert not run("composite 850.nc 500.nc -o out.nc --over level --which which.tif").err
     np.testing.assert_array_equal(load("out.nc"), x.max(axis=0))
     assert layer_tags("which.tif") == ["850.nc level=850", "500.nc level=500"]
@@ -273,15 +249,6 @@ def test_very_many_layers_go_unnamed(run, monkeypatch):
     cube(noise((3, 2, 2))).to_netcdf("in.nc")
     assert "not name its 3 layers" in run("composite in.nc -o out.nc --which which.tif").err
     assert layer_tags("which.tif") == []
-
-
-@pytest.mark.parametrize("flag", ["", "--over time"])
-def test_units_that_differ_are_noted_and_dropped(run, flag):
-    cube(noise((1, 2, 2))).to_netcdf("a.nc")
-    cube(noise((1, 2, 2))).assign_attrs(units="degC").to_netcdf("b.nc")
-    notes = run("composite a.nc b.nc -o out.nc", flag).err
-    assert "unit (K, degC)" in notes and "--over" in notes
-    assert "units" not in load("out.nc").attrs
 
 
 @pytest.mark.parametrize(

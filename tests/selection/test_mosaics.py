@@ -68,9 +68,8 @@ def test_every_flag_combines_with_the_others(run, small_tiles, monkeypatch, rng,
     assert_same(valid_pixels("out.tif"), best.reshape(-1, *plane))
     found = load("which.zarr", "layer" if every else "band_data").fillna(-1).values
     np.testing.assert_array_equal(found.reshape(-1, *plane), which.reshape(-1, *plane))
-    np.testing.assert_array_equal(
-        pixels("when.tif"), np.append(days, -1)[which].reshape(-1, *plane)
-    )
+    when = np.append(days * 10**6, -1)  # five scenes on four days, so some share a date
+    np.testing.assert_array_equal(pixels("when.tif"), when[which].reshape(-1, *plane))
     with opened("out.tif") as file:
         assert file.transform == UTM["transform"]
 

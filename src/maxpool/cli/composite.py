@@ -17,9 +17,11 @@ from . import file_options, jobs, options
 )
 @click.option(
     "--every",
-    type=click.Choice(["day", "month", "year"]),
+    type=click.Choice(["day", "month", "season", "year"]),
     help="Reduce time, with a result for each such period.",
 )
+@file_options.year_start
+@file_options.dates
 @click.option(
     "--by",
     metavar="B[,B]",
@@ -30,7 +32,9 @@ from . import file_options, jobs, options
     "--mosaic", is_flag=True, help="Combine scenes that cover different areas of one pixel grid."
 )
 @click.option("--which", metavar="FILE", help="Write the winning layer, from 0; -1 for none.")
-@click.option("--when", metavar="FILE", help="Write the winner's date: CF time, or YYYYMMDD.")
+@click.option(
+    "--when", metavar="FILE", help="Write the winner's date: CF time, or YYYYMMDD[hhmmss]."
+)
 @file_options.minimum
 @file_options.bands
 @file_options.bbox

@@ -82,3 +82,12 @@ variable = click.option(
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers. They write .zarr."
 )
+dates = click.option(
+    "--dates", metavar="PATTERN", help="Where the date stands in each path, as in tmax_%Y-%m."
+)
+year_start = click.option(
+    "--year-start",
+    metavar="MONTH",
+    type=click.IntRange(1, 12),
+    help="With --every year, the month in which a year begins.",
+)

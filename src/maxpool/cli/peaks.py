@@ -80,6 +80,7 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
 )
 @file_options.bbox
 @file_options.masks
+@file_options.dates
 @click.option("--preview", metavar="FILE.png", help="Draw the band, the listed peaks numbered.")
 @file_options.nodata
 @file_options.variable

@@ -1,11 +1,10 @@
-"""The date of each layer of an array, and the periods of a calendar. cftime knows the calendars."""
+"""Read and write CF's times. cftime knows the calendars."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,24 +12,47 @@ import numpy as np
 from .. import extras
 from .attributes import Attributes, text
 from .coordinates import Coordinate
-from .description import Description
+from .description import BOUNDS, Description
 
-PERIODS = ("day", "month", "year")
 SECOND, DAY = 10**6, 86_400 * 10**6  # in ticks
 
 _TICKS = "microseconds since 1970-01-01"
 _GREGORIAN = "standard", "proleptic_gregorian"  # they agree from the reform on
 _REFORM = (date(1582, 10, 15) - date(1970, 1, 1)).days * DAY
-_YEAR = r"(?P<year>1[89]\d\d|2[01]\d\d)"  # other digits are taken for some other number
-_DATE_IN_A_NAME = re.compile(
-    rf"(?<!\d){_YEAR}(?:(?P<dash>-?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)|(?<=A....)(?P<nth>\d{{3}}))"
-    r"(?=(?:\d\d){0,3}(?!\d))"  # a time of day may follow
+_CALENDARS = {"": "standard", "360": "360_day", "365": "365_day", "366": "366_day"}
+_MONTHS_IN = {"month": 1, "mon": 1, "year": 12, "yr": 12, "common_year": 12}
+_ABSOLUTE = "day as %Y%m%d.%f"  # CDO's unit for times that spell their date
+# This is UDUNITS' syntax, which CF adopts. cftime would drop in silence what it cannot read of it.
+_UNITS = re.compile(
+    r"""(?P<unit>\w+?)s? \s+ since \s+
+    (?: (?P<year>-?\d+) [-/] (?P<month>\d\d?) (?: [-/] (?P<day>\d\d?) )?
+      | (?P<packed>\d{8}) | (?P<only>\d{1,4}) )
+    (?: [t_\s]+ (?P<hour>\d\d?) (?: :? (?P<minute>\d\d?) (?: :? (?P<second>\d\d?(?:\.\d*)?) )? )? )?
+    \s* (?: z | utc | gmt )?
+    (?: (?P<sign>[-+]|(?<=\s)) (?P<zone_hour>\d\d??) (?: :? (?P<zone_minute>\d\d) )? )?""",
+    re.VERBOSE,
 )
 
 
 class Dates(NamedTuple):
-    ticks: np.ndarray  # int64 microseconds since 1970 began in that calendar
+    """Times as int64 ticks, which are microseconds since 1970 began in their calendar."""
+
+    ticks: np.ndarray
     calendar: str
+    # The start and the end of the interval that each time stands for, along a last axis. Both are
+    # the time itself where it stands for an instant.
+    bounds: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, moments: Sequence[datetime]) -> Dates:
+        return cls(np.array(moments, "M8[us]").astype(np.int64), "standard")
+
+    @property
+    def intervals(self) -> np.ndarray:
+        return np.stack([self.ticks] * 2, axis=-1) if self.bounds is None else self.bounds
+
+    def taken(self, index: Any) -> Dates:
+        return Dates(self.ticks[index], self.calendar, self.intervals[index])
 
     def as_objects(self) -> np.ndarray:
         return _cftime().num2date(self.ticks, _TICKS, self.calendar)
@@ -40,42 +62,34 @@ class Dates(NamedTuple):
         texts = [moment.isoformat() for moment in np.ravel(self.as_objects())]
         return texts if (self.ticks % DAY).any() else [text.partition("T")[0] for text in texts]
 
-    def as_yyyymmdd(self) -> np.ndarray:
+    def as_digits(self, with_time_of_day: bool) -> np.ndarray:
+        """Return int32 numbers that read YYYYMMDD, or int64 ones that read YYYYMMDDhhmmss."""
         days, which = np.unique(self.ticks // DAY, return_inverse=True)
-        dates = self._replace(ticks=days * DAY).as_objects()
+        dates = Dates(days * DAY, self.calendar).as_objects()
         numbers = np.array([d.year * 10_000 + d.month * 100 + d.day for d in dates], np.int32)
-        return numbers[which].reshape(self.ticks.shape)
+        numbers, seconds = numbers[which].reshape(self.ticks.shape), self.ticks % DAY // SECOND
+        clock = seconds // 3600 * 10_000 + seconds // 60 % 60 * 100 + seconds % 60
+        return numbers.astype(np.int64) * 10**6 + clock if with_time_of_day else numbers
 
     def as_cf(self) -> tuple[np.ndarray, Attributes]:
         """Return CF's numbers and attributes for the dates.
 
         The numbers are float64, since xarray decodes missing integers only in the Gregorian
-        calendar. In the others it shows a missing time as the epoch, so the epoch is the year 1.
+        calendar. In the others it shows a missing time as the epoch. So there the epoch is the
+        year 1, or lies long after the dates if they begin that early.
         """
-        year = 1970 if self.calendar in _GREGORIAN else 1
-        ticks = self.ticks - _ticks(_cftime().datetime(year, 1, 1, calendar=self.calendar))
+        ends = Dates(np.array([self.ticks.min(), self.ticks.max()]), self.calendar)
+        first, last = (end.year for end in ends.as_objects())
+        year = 1970 if self.calendar in _GREGORIAN else 1 if first > 1 else max(last + 1, 9999)
+        ticks = self.ticks - ticks_of(year, 1, self.calendar)
         unit, size = ("seconds", SECOND) if (ticks % DAY).any() else ("days", DAY)
         attrs = {"units": f"{unit} since {year:04}-01-01", "calendar": self.calendar}
         return ticks // size + ticks % size / size, attrs
 
-    def period_bounds(self, period: str) -> Dates:
-        """Return the start of each period that the dates span, and then the end of the last."""
-        first, last = int(self.ticks.min()) // DAY * DAY, int(self.ticks.max())
-        if period == "day":
-            return self._replace(ticks=np.arange(first, last + DAY + 1, DAY))
-        start = {"day": 1, "month": 1} if period == "year" else {"day": 1}
-        into_the_next = timedelta(366 if period == "year" else 31)
-        at = _cftime().num2date(first, _TICKS, self.calendar).replace(**start)
-        bounds = [_ticks(at)]
-        while bounds[-1] <= last:
-            at = (at + into_the_next).replace(**start)
-            bounds.append(_ticks(at))
-        return self._replace(ticks=np.array(bounds))
-
 
 def is_time(coordinate: Coordinate) -> bool:
     if units := text(coordinate.attrs, "units"):
-        return " since " in units
+        return "since" in units.lower().split()[1:-1] or units == _ABSOLUTE
     return coordinate.is_numeric and coordinate.values.dtype.kind == "M"
 
 
@@ -98,13 +112,20 @@ def time_name(array: Description, file: str) -> str | None:
 
 
 def layer_dates(array: Description, file: str) -> Dates | None:
-    """Return the date of each layer, if the file has times of its own."""
+    """Return the date of each layer and the interval that it covers, if the file has times."""
     if (name := time_name(array, file)) is None:
         return None
-    dates = decoded(array.coords[name], f"{name} in {file}")
-    return dates._replace(
-        ticks=array.per_layer(Coordinate.of(array.coords[name].dims, dates.ticks))
-    )
+    time, bounds = array.coords[name], array.coords.get(BOUNDS)
+    dates = decoded(time, f"{name} in {file}")
+    dates = dates._replace(ticks=array.per_layer(Coordinate.of(time.dims, dates.ticks)))
+    if bounds is None or not np.isfinite(bounds.values).all():
+        return dates
+    ends = np.sort(decoded(bounds, f"the bounds of {name} in {file}").ticks)
+    columns = [array.per_layer(Coordinate.of(bounds.dims[:-1], ends[..., at])) for at in (0, 1)]
+    # Bounds that lie far from their own times are in another unit, or were never filled in.
+    reach = 2 * (columns[1] - columns[0]) + DAY
+    is_near = (columns[0] - reach <= dates.ticks) & (dates.ticks <= columns[1] + reach)
+    return dates._replace(bounds=np.stack(columns, axis=-1)) if is_near.all() else dates
 
 
 def are_equal(one: Coordinate, other: Coordinate) -> bool:
@@ -129,7 +150,7 @@ def comparable(coordinate: Coordinate) -> np.ndarray:
 
 def as_numbers(coordinate: Coordinate) -> Coordinate:
     """Return NumPy's times as CF's numbers, for a format that has only those."""
-    if " since " in text(coordinate.attrs, "units") or not is_time(coordinate):
+    if text(coordinate.attrs, "units") or not is_time(coordinate):
         return coordinate
     seconds = (coordinate.values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     attrs = {**coordinate.attrs, "units": "seconds since 1970-01-01"}
@@ -142,57 +163,89 @@ def decoded(coordinate: Coordinate, what: str) -> Dates:
         raise ValueError(f"{what} has missing times, so its layers cannot be dated")
     if values.dtype.kind == "M":
         return Dates(values.astype("M8[us]").astype(np.int64), "proleptic_gregorian")
-    if units.startswith("nanoseconds"):  # xarray's finest, which cftime lacks
-        values, units = values // 1000, units.replace("nano", "micro", 1)
-    calendar = text(coordinate.attrs, "calendar").lower() or "standard"
-    try:  # Decoding every value would take seconds for a decade of hours.
-        origin, after_one = _cftime().num2date([0, 1], units, calendar)
+    calendar = text(coordinate.attrs, "calendar").lower().replace("no_leap", "noleap")
+    try:
+        calendar = (
+            _cftime().datetime(1970, 1, 1, calendar=_CALENDARS.get(calendar, calendar)).calendar
+        )
+        return Dates(np.asarray(_ticks(values, units, calendar)), calendar)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{what} has times in {units!r}, which give no dates: {error}") from None
-    start, unit = _ticks(origin), (after_one - origin) // timedelta(microseconds=1)
-    if np.abs(values.astype(float) * unit + start).max() > 2**62:
-        raise ValueError(f"{what} has times that are over 100,000 years away, or missing")
-    if values.dtype.kind == "f":  # to the millisecond, below which there is only rounding
-        ticks = np.rint(values.astype(float) * (unit / 1000)).astype(np.int64) * 1000
-    else:
-        ticks = values.astype(np.int64) * unit
-    return Dates(np.asarray(ticks + start), origin.calendar)
 
 
-def date_in_name(path: str) -> date | None:
-    """Return the first date in a file's name that looks like 20240630, 2024-06-30 or A2024182."""
-    is_url = "://" in path
-    name = re.split(r"[/\\]", (path.partition("?")[0] if is_url else path).rstrip("/\\"))[-1]
-    for found in _DATE_IN_A_NAME.finditer(name):
-        year = int(found["year"])
-        with suppress(ValueError):
-            if not found["nth"]:
-                return date(year, int(found["month"]), int(found["day"]))
-            if (day := date(year, 1, 1) + timedelta(int(found["nth"]) - 1)).year == year:
-                return day
-    return None
+def _ticks(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
+    """Decode CF's numbers. cftime would take seconds to decode each hour of a decade."""
+    if units == _ABSOLUTE:
+        digits = values.astype(np.int64)
+        months = _month_starts(digits // 10_000 * 12 + digits // 100 % 100 - 1, calendar)
+        return months + (digits % 100 - 1) * DAY + _rounded(values - digits, DAY)
+    if (given := _UNITS.fullmatch(units.lower())) is None:
+        raise ValueError("its reference time is not understood")
+    packed, unit = given["packed"] or "", given["unit"]
+    year = int(given["year"] or given["only"] or packed[:4])
+    month, day = int(given["month"] or packed[4:6] or 1), int(given["day"] or packed[6:] or 1)
+    hour, minute, second, zone_hour, zone_minute = (
+        float(given[part] or 0) for part in ("hour", "minute", "second", "zone_hour", "zone_minute")
+    )
+    zone = (-1 if given["sign"] == "-" else 1) * (zone_hour * 60 + zone_minute)
+    clock = round(((hour * 60 + minute - zone) * 60 + second) * SECOND)
+    start = ticks_of(year, month, calendar, day) + clock
+    if unit == "nanosecond":  # xarray's finest unit, which cftime lacks
+        values, unit = values // 1000, "microsecond"
+    length = _length_of(unit)
+    if np.abs(values.astype(float) * length + start).max() > 2**62:
+        raise ValueError("they are over 100,000 years away, or missing")
+    if unit not in _MONTHS_IN:
+        return start + _rounded(values, length)
+    months = np.round(values.astype(float) * _MONTHS_IN[unit], 6)  # whole ones are the calendar's
+    whole = np.floor(months).astype(np.int64)
+    starts, ends = (_month_starts(year * 12 + month - 1 + whole + n, calendar) for n in (0, 1))
+    into_month = np.minimum((day - 1) * DAY, ends - starts - DAY) + clock
+    return starts + into_month + _rounded((months - whole) * (ends - starts), 1)
 
 
-def on_day(day: date, shape: tuple[int, ...]) -> Dates:
-    return Dates(np.full(shape, (day - date(1970, 1, 1)).days * DAY, np.int64), "standard")
+def _length_of(unit: str) -> int:
+    """Return the ticks in a unit of time, which is named without a plural's s."""
+    if unit in (*_MONTHS_IN, "week"):
+        return 7 * DAY if unit == "week" else _MONTHS_IN[unit] * 31 * DAY
+    name = {"m": "millisecond", "u": "microsecond"}.get(unit, unit)  # from "ms" and "us"
+    first, second = _cftime().num2date([0, 1], f"{name} since 2000-01-01")
+    return (second - first) // timedelta(microseconds=1)
+
+
+def _rounded(values: np.ndarray, length: int) -> np.ndarray:
+    """Return so many `length`s in ticks. Below a millisecond, a float has only rounding errors."""
+    if values.dtype.kind != "f":
+        return values.astype(np.int64) * length
+    return np.rint(values.astype(float) * (length / 1000)).astype(np.int64) * 1000
+
+
+def _month_starts(months: np.ndarray, calendar: str) -> np.ndarray:
+    """Return the ticks at which months begin. They are numbered as 12 * year + month - 1."""
+    distinct, which = np.unique(months, return_inverse=True)
+    starts = [ticks_of(number // 12, number % 12 + 1, calendar) for number in distinct.tolist()]
+    return np.array(starts)[which].reshape(np.shape(months))
+
+
+def ticks_of(year: int, month: int, calendar: str, day: int = 1) -> int:
+    epoch = _cftime().datetime(1970, 1, 1, calendar=calendar)
+    moment = _cftime().datetime(
+        year, month, day, calendar=calendar, has_year_zero=epoch.has_year_zero
+    )
+    return (moment - epoch) // timedelta(microseconds=1)
 
 
 def in_one_calendar(names: Sequence[str], dates: Sequence[Dates]) -> Dates:
     """Join the `dates` of the files of these `names`, which have to share a calendar."""
-    joined = Dates(np.concatenate([each.ticks for each in dates]), dates[0].calendar)
-    is_gregorian = joined.calendar in _GREGORIAN and joined.ticks.min() >= _REFORM
+    ticks, calendar = np.concatenate([each.ticks for each in dates]), dates[0].calendar
+    is_gregorian = calendar in _GREGORIAN and ticks.min() >= _REFORM
     for name, each in zip(names, dates, strict=True):
-        if each.calendar not in (_GREGORIAN if is_gregorian else [joined.calendar]):
+        if each.calendar not in (_GREGORIAN if is_gregorian else [calendar]):
             raise ValueError(
-                f"{name} has the {each.calendar} calendar, and {names[0]} the {joined.calendar} "
+                f"{name} has the {each.calendar} calendar, and {names[0]} the {calendar} "
                 "one; convert them to one first"
             )
-    return joined
-
-
-def _ticks(moment: Any) -> int:
-    epoch = _cftime().datetime(1970, 1, 1, calendar=moment.calendar)
-    return (moment - epoch) // timedelta(microseconds=1)
+    return Dates(ticks, calendar, np.concatenate([each.intervals for each in dates]))
 
 
 def _cftime() -> Any:

@@ -27,10 +27,12 @@ from .description import (
     SCALE,
     SPACING,
     STORAGE_KEYS,
+    UNITS,
     Description,
     is_internal,
 )
 from .georeferencing import Transform
+from .unit_spellings import canonical
 
 
 def _is_spacing(name: object) -> bool:
@@ -239,6 +241,8 @@ def reduced(array: Description, dim: str) -> Description:
     coords = {}
     for name, coordinate in array.coords.items():
         new: Coordinate | None = coordinate
+        if name == UNITS and dim in coordinate.dims:
+            coordinate = coordinate.mapped(_in_one_spelling)
         if dim in coordinate.dims:
             # A position for each pixel of each time step is too large to compare in full.
             is_position = bool(geographic_direction(name, coordinate.attrs))
@@ -252,6 +256,14 @@ def reduced(array: Description, dim: str) -> Description:
         coords=coords,
         map_dims=() if dim in array.map_dims else array.map_dims,
     )
+
+
+def _in_one_spelling(spellings: np.ndarray) -> np.ndarray:
+    first: dict[object, str] = {None: ""}
+    same = [
+        first.setdefault(canonical(spelling), spelling) for spelling in spellings.ravel().tolist()
+    ]
+    return np.array(same, object).reshape(spellings.shape)
 
 
 def unpacked(array: Description) -> Description:

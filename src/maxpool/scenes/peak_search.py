@@ -17,6 +17,7 @@ from ..execute import Job, Run
 from ..formats import points
 from ..formats.registry import open_source
 from ..geometry import Block, Plan
+from ..labels.named_dates import checked_pattern
 from ..paths import Paths, StrPath, path_list
 from ..peaks.query import Query, checked_query
 from ..peaks.ranking import Peaks, floor_of, joined, no_peaks, ranked, shortlisted
@@ -61,6 +62,7 @@ def peaks(
     mask_each: MaskEach | None = None,
     mask_values: Values | None = None,
     mask_bits: Ints | None = None,
+    dates: str | None = None,
     preview: StrPath | None = None,
     nodata: float | None = None,
     variable: str | None = None,
@@ -88,6 +90,7 @@ def peaks(
         flats: Which of equal pixels are peaks: "first", "all" or "tops".
         band: The bands to search, each alone: numbers from 1, or "all". By default the first.
         bbox, mask, mask_each, mask_values, mask_bits: As in `pool`.
+        dates: As in `composite`.
         preview: A .png file in which to draw the band, its listed peaks ringed and numbered.
         nodata: A stored value to skip, instead of the declared one.
         variable: Which array of a file that holds several.
@@ -104,7 +107,7 @@ def peaks(
     rules |= {"min_contrast": min_contrast}
     with bad_usage():
         checked_query((1, 1), **rules)
-        numbers = _band_numbers(band)
+        numbers, pattern = _band_numbers(band), checked_pattern(dates)
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     listings: list[Listing] = []
     read = [file for name in (*paths, *selection.masks) for file in Location.parse(name).files]
@@ -130,7 +133,7 @@ def peaks(
             if kind == "geojson":
                 check_on_earth(whole)
             layers = _searched(whole, numbers)
-            about = layer_columns(whole, layers, run.note) if names_bands else {}
+            about = layer_columns(whole, layers, pattern, run.note) if names_bands else {}
             if not isinstance(inputs, str | os.PathLike) or is_list(inputs):
                 about["file"] = np.full(layers.shape[0], path)
             try:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..labels import dates
+from ..labels import dates, dating
 from ..labels.description import LON
 from ..labels.georeferencing import Georeferencing
+from ..labels.named_dates import NoDateError
 from ..peaks.ranking import Peaks, joined, ranked
 from ..reporting import Note
 from ..selection.locating import locate
@@ -37,21 +38,23 @@ def listing(found: Peaks, whole: Source, places: Sequence[np.ndarray], about: Co
     return Listing(found, columns | {name: cells[layers] for name, cells in about.items()})
 
 
-def layer_columns(whole: Source, layers: Source, note: Note) -> Columns:
-    """The `band` of each of these `layers`, and its `time` if it is dated."""
+def layer_columns(whole: Source, layers: Source, pattern: str | None, note: Note) -> Columns:
+    """Return the `band` of each of these `layers`, and its `time` if that is known."""
+    array = whole.description
     columns = {"band": np.array(layers.description.layer_numbers, np.int64)}
     try:
-        dated = dates.layer_dates(whole.description, whole.name)
+        dated = dating.dates_of(array, whole.name, pattern)
     except ValueError as error:
-        note(f"the peaks have no time: {error}")
+        if not isinstance(error, NoDateError):
+            note(f"the peaks have no time: {error}")
         return columns
-    if dated is not None:
-        times = np.array([moment.isoformat() for moment in dated.as_objects()])
-        columns["time"] = times[np.searchsorted(whole.description.layer_numbers, columns["band"])]
-    elif day := dates.date_in_name(whole.name):
-        note(f"{layers.name} is dated {day} by its name")
-        columns["time"] = np.full(len(columns["band"]), day.isoformat())
-    return columns
+    has_times = dates.time_name(array, whole.name)
+    times = [moment.isoformat() for moment in dated.as_objects()] if has_times else dated.as_text()
+    if not (has_times or pattern):
+        note(f"{layers.name} is dated {times[0]} by its name")
+    return columns | {
+        "time": np.array(times)[np.searchsorted(array.layer_numbers, columns["band"])]
+    }
 
 
 def check_on_earth(plane: Source) -> None:

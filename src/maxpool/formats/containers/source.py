@@ -16,6 +16,7 @@ from ...boxes import Box, Read
 from ...labels import coordinates, dates, missing, packing
 from ...labels.attributes import Attributes, NotUnderstood, number, numbers, text
 from ...labels.coordinates import Coordinate
+from ...labels.dating import dated_by_names
 from ...labels.description import (
     BOUNDS,
     BOUNDS_DIM,
@@ -85,7 +86,9 @@ def variable_source(opening: Opening, container: Container, path: str) -> Source
         array = _described(name, container, path, dtype, None if nodata is None else nodata.item())
         if array.has_names and all(shape):
             array = georeferenced(array, container, path, name, opening.note)
-            array = _with_time_bounds(array, container, path, name)
+            array = _with_time_bounds(
+                _dated_by_text(array, container, path, name), container, path, name
+            )
     if unmatched and not array.georeferencing.crs:
         opening.note(f"{name} has {unmatched}, so it has no longitudes and latitudes")
     return Source(name, array, partial(_read, name, read, dtype, rule, nodata), chunks)
@@ -145,6 +148,17 @@ def _described(
         encoding,
         nodata=nodata,
     )
+
+
+def _dated_by_text(array: Description, container: Container, path: str, file: str) -> Description:
+    """Date the layers of a variable without CF times by their names, or by WRF's `Times`."""
+    texts = [c for name, c in array.coords.items() if name == NAME or name in array.layer_coords]
+    if wrf := container.find("Times", path):
+        texts.append(as_coordinate(file, wrf, container.variables[wrf]))
+    for names in texts:
+        if not names.is_numeric and names.dims and names.sizes.items() <= array.sizes.items():
+            array = dated_by_names(array, names.dims, names.values)
+    return array
 
 
 def _with_time_bounds(

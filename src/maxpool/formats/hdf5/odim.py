@@ -32,6 +32,14 @@ def attributes(path: str, groups: Mapping[str, Attributes]) -> dict[str, Any]:
         group = posixpath.dirname(group)
 
 
+def time_text(path: str, groups: Mapping[str, Attributes]) -> str:
+    """Return the nominal time of the file, or else the start of this dataset, as ISO 8601."""
+    for group, prefix in (("what", ""), (f"{path.partition('/')[0]}/what", "start")):
+        if day := text(groups.get(group, {}), f"{prefix}date"):
+            return f"{day}T{text(groups[group], f'{prefix}time')}"
+    return ""
+
+
 def georeferencing(
     path: str, groups: Mapping[str, Attributes], shape: Sequence[int]
 ) -> Georeferencing:

@@ -18,6 +18,7 @@ from ...forking import guard_forks, library_call
 from ...handles import Handle
 from ...labels import packing
 from ...labels.attributes import NotUnderstood, text
+from ...labels.dating import dated_by_names
 from ...labels.georeferencing import Georeferencing
 from ...sources.source import Source
 from ...storage.disk import LocalFile
@@ -96,6 +97,9 @@ def open_hdf5(opening: Opening) -> Source:
     path = chosen_variable(opening, container)
     source = variable_source(opening, container, path)
     source = source._replace(files=tuple(map(LocalFile, files)) if stored.path else ())
+    if _is_radar(path, groups):
+        time = np.array(odim.time_text(path, groups))
+        source = source._replace(description=dated_by_names(source.description, (), time))
     try:
         if not source.description.is_georeferenced and len(source.shape) > 1:
             if _is_radar(path, groups) and len(source.shape) == 2:

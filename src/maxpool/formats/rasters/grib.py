@@ -15,7 +15,7 @@ from ...boxes import Box, Read, box_shape
 from ...handles import Handle
 from ...labels import grids
 from ...labels.coordinates import Coordinate
-from ...labels.description import NAME, TAGS, UNITS
+from ...labels.description import BOUNDS, BOUNDS_DIM, NAME, TAGS, UNITS
 from ...labels.georeferencing import Georeferencing
 from ...sources.source import Source
 from ...storage.location import Location
@@ -78,6 +78,12 @@ def grib_source(opening: Opening, handle: Handle, fields: Sequence[Grid | None])
         for key, values in columns.items()
         if key != "time" or None not in values
     }
+    ends = list(
+        map(grib.interval, tags, fields if len(fields) == len(tags) else [None] * len(tags))
+    )
+    if "time" in coords and any(start != end for start, end in ends):
+        bounds = np.reshape(np.array(ends), (*array.shape[:-2], 2))
+        coords[BOUNDS] = Coordinate.of((*array.dims[:-2], BOUNDS_DIM), bounds, attrs["time"])
     return source._replace(description=array.with_coords(coords)._replace(georeferencing=place))
 
 

@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 TIME_UNITS = "seconds since 1970-01-01"
+_SECONDS_IN_UNIT = {0: 60, 1: 3600, 2: 86_400, 10: 10_800, 11: 21_600, 12: 43_200, 254: 1}
 _SEARCHED_BYTES = 4096  # for the next message, behind a bulletin's heading or padding
 _LON_LAT, _GAUSSIAN = "longitude-latitude", "Gaussian"
 _MOST_GAUSSIAN_ROWS = 16_000  # of the finest grid that ECMWF defines
@@ -36,6 +37,7 @@ class Grid(NamedTuple):
 
     edition: int
     section: bytes
+    time_range: tuple[int, int] | None = None  # of its field, in edition 1; see `_time_range`
 
     @property
     def template(self) -> int:
@@ -148,12 +150,25 @@ def grids(file: IO[bytes]) -> Iterator[Grid | None]:
         start, head = start + found.start(), found[0]
         length = _unsigned(head[4:7] if head[7] == 1 else head[8:16])
         if head[7] == 1:
+            file.seek(start + 8)
+            product = file.read(21)
             file.seek(start + 8 + _unsigned(head[8:11]))
             section = file.read(42)
-            yield Grid(1, section[: _unsigned(section[:3])]) if head[15] & 128 else None
+            yield (
+                Grid(1, section[: _unsigned(section[:3])], _time_range(product))
+                if head[15] & 128
+                else None
+            )
         else:
             yield from _grids_of_message(file, start + 16, start + length - 4)
         start += max(length, len(head))
+
+
+def _time_range(product: bytes) -> tuple[int, int] | None:
+    """Return the seconds from the reference time to the ends of an interval, in edition 1."""
+    unit, first, last, kind = product[17:21].ljust(4, b"\0")
+    seconds = _SECONDS_IN_UNIT.get(unit)
+    return (first * seconds, last * seconds) if seconds and 2 <= kind <= 5 else None
 
 
 def _grids_of_message(file: IO[bytes], start: int, end: int) -> Iterator[Grid | None]:
@@ -176,6 +191,18 @@ def valid_time(tags: Mapping[str, str]) -> int | None:
         if (found := re.match(r" *(-?\d{1,10})\b", tags.get(key, ""))) and int(found[1]):
             return int(found[1])
     return 0 if tags.get("GRIB_REF_TIME") == "0" else None
+
+
+def interval(tags: Mapping[str, str], grid: Grid | None) -> list[int | None]:
+    """Return the start and the end of the time that a field covers, which may be equal."""
+    end, reference = valid_time(tags), valid_time({"GRIB_REF_TIME": tags.get("GRIB_REF_TIME", "")})
+    if end is None or reference is None:
+        return [end, end]
+    if grid and grid.time_range:
+        return [reference + seconds for seconds in grid.time_range]
+    lead = re.match(r" *-?\d+", tags.get("GRIB_FORECAST_SECONDS", ""))
+    is_edition_2 = "GRIB_PDS_PDTN" in tags  # there the forecast time is the interval's start
+    return [min(reference + int(lead[0]), end) if lead and is_edition_2 else end, end]
 
 
 def unit(tags: Mapping[str, str]) -> str | None:

@@ -16,6 +16,7 @@ import numpy as np
 from ...labels import dates
 from ...labels.axes import geographic_direction
 from ...labels.coordinates import Coordinate
+from ...labels.dating import dated_by_names
 from ...labels.description import (
     BOUNDS,
     BOUNDS_DIM,
@@ -89,7 +90,7 @@ def described(dataset: Any, numbers: Sequence[int], dtype: np.dtype, nodata: Any
     with suppress(ValueError):  # a band may claim a palette that the file lacks
         if colours.get(1) == "palette":
             encoding["palette"] = tuple(dataset.colormap(1).values())
-    return Description(
+    array = Description(
         (*layer_dims, "y", "x"),
         (*layer_shape, *dataset.shape),
         dtype,
@@ -100,6 +101,7 @@ def described(dataset: Any, numbers: Sequence[int], dtype: np.dtype, nodata: Any
         georeferencing=read_georeferencing(dataset),
         nodata=nodata,
     )
+    return dated_by_names(array, layer_dims, coords[NAME].values) if NAME in coords else array
 
 
 def _taken_numbers(band_tags: Sequence[dict[str, str]], key: str) -> list[Any]:

@@ -11,7 +11,8 @@ from ... import execute
 from ...arguments import Ints, flag, is_sequence, whole_numbers
 from ...execute import Run
 from ...formats.registry import open_source
-from ...labels.dates import PERIODS
+from ...labels.named_dates import checked_pattern, date_in_path
+from ...labels.periods import Every
 from ...paths import Paths, StrPath
 from ...reporting import Note, Progress, bad_usage, ignore
 from ...selection import mosaics
@@ -36,6 +37,8 @@ def composite(
     *,
     over: str | Sequence[str] | None = None,
     every: str | None = None,
+    year_start: int | None = None,
+    dates: str | None = None,
     by: Ints | None = None,
     mosaic: bool = False,
     which: StrPath | None = None,
@@ -61,12 +64,17 @@ def composite(
         output: Where to write. The extension picks the format.
         over: The name of the axis to reduce, or several names. "input" means across the files.
             By default it is time, a microscope's z, the only axis, or else "input".
-        every: "day", "month" or "year": reduce time, with a result for each such period.
+        every: "day", "month", "season" or "year": reduce time, with a result for each such period.
+            The seasons are December to February, March to May, and so on.
+        year_start: With `every="year"`, the month in which a year begins, from 1 to 12.
+        dates: For inputs without times of their own, where the date stands in each path. It is
+            a pattern of `strptime`'s codes, such as "tmax_%Y-%m".
         by: Take all bands from the layer in which this band is highest, or the normalized
             difference of these two.
         mosaic: Combine scenes that cover different areas of the same pixel grid.
         which: A file for the winning layers, counted from 0: the first of ties, and -1 for none.
-        when: A file for the winners' times: CF time in .nc and .zarr, elsewhere YYYYMMDD.
+        when: A file for the winners' times: CF time in .nc and .zarr, elsewhere YYYYMMDD, or
+            YYYYMMDDhhmmss if two layers share a date.
         min: Keep the smallest value instead.
         band: The bands to use of each input, counted from 1; by default all.
         bbox: Work only on this box: west, south, east and north, in degrees.
@@ -85,6 +93,7 @@ def composite(
     values_output = checked_output("output", output)
     which_output, when_output = positions_output("which", which), positions_output("when", when)
     with bad_usage():
+        period, pattern = Every.of(every, year_start), checked_pattern(dates)
         names, ranking = _axis_names(over, every), _ranking(by)
         bands = None if band is None else whole_numbers("band", band, 1)
         mosaic = flag("mosaic", mosaic)
@@ -107,8 +116,12 @@ def composite(
             seen = cleanup.enter_context(selection.shared.applied(stack.source, paths[0], note))
             stack = stack.as_seen(seen, note)
         if every or when_output:
-            stack = stack._replace(dates=dates_of(stack.parts, "every" if every else "when", note))
-        stack = stack.by_period(every) if every else stack
+            stack = stack._replace(dates=dates_of(stack.parts, pattern, note))
+        elif axes.TIME in names:  # an input without an axis of time has to be one dated step
+            for part in stack.parts:
+                if not axes.time_names(part.source.description, part.source.name):
+                    date_in_path(part.source.name, pattern)
+        stack = stack.by_period(period) if period else stack
 
         result = values = outputs.result_of(stack, note)
         if every or axes.TIME in stack.over:
@@ -140,8 +153,6 @@ def _axis_names(over: str | Sequence[str] | None, every: str | None) -> tuple[st
     names: Any = over.split(",") if isinstance(over, str) else over if is_sequence(over) else ()
     if over is not None and not (names and all(isinstance(n, str) and n.strip() for n in names)):
         raise ValueError(f"`over` must be the name of an axis, or several, not {over!r}")
-    if every is not None and every not in PERIODS:
-        raise ValueError(f"`every` must be one of {', '.join(PERIODS)}, not {every!r}")
     return (*(name.strip() for name in names), *[axes.TIME] * bool(every))
 
 
@@ -166,10 +177,13 @@ def _stack(
     if mosaic and sources[1:]:
         sources, footprints = mosaics.on_one_grid(sources)
     names = over or axes.default_axes(sources, keeps_bands=bool(by))
-    parts = [axes.steps_of(source, names, band, by) for source in sources]
+    parts = [axes.steps_of(sources[0], names, band, by)]
+    parts += [axes.steps_of(source, names, band, by, parts[0]) for source in sources[1:]]
     for part in parts[1:]:
         if footprints is None:
             checks.check_same_grid(part.source, sources[0])
         checks.check_same_bands(part, parts[0], pairs_by_position=axes.INPUT in over)
-    checks.note_what_is_compared(parts, note)
+    checks.check_comparable(parts, over)
+    if len(parts) == len(parts[0].table) == 1:
+        note(f"{sources[0].name} gives one layer only, so the composite is a copy of it")
     return stacked(parts, names, footprints, note)

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...labels import dates
-from ...labels.description import Description, is_internal
+from ...labels.dating import is_named_time
+from ...labels.description import NAME, Description, is_internal
 from ...labels.layers import band_indices
 from ...sources import views
 from ...sources.source import Source
@@ -30,6 +31,7 @@ class Steps(NamedTuple):
     sizes: dict[str, int]  # the axes of the bands in the result
     ranking: tuple[int, ...]  # the columns that `by` names, which may follow those of the result
     reduced: tuple[str, ...]  # the names of the axes and coordinates that tell its steps apart
+    names: list[str]  # of all bands of a step, chosen or not; none unless all have one
 
     @property
     def band_count(self) -> int:
@@ -42,7 +44,7 @@ def with_plane_last(source: Source, over: Sequence[str]) -> Source:
     if array.map_dims or not array.has_names:
         return views.with_plane_last(source)
     times = [c.dims[0] for c in array.coords.values() if len(c.dims) == 1 and dates.is_time(c)]
-    others = [dim for dim in array.dims if dim not in (*over, *times) and not _is_named_time(dim)]
+    others = [dim for dim in array.dims if dim not in (*over, *times) and not is_named_time(dim)]
     return views.with_plane_last(source, others[-2:])
 
 
@@ -55,7 +57,7 @@ def default_axes(sources: Sequence[Source], keeps_bands: bool) -> tuple[str, ...
     if "microscopy" in array.encoding and (planes := [dim for dim in axes if dim.lower() == "z"]):
         return tuple(planes)
     labels = {name: values for name, values in band_labels(array).items() if len(set(values)) > 1}
-    if not {*(labels or axes)}.isdisjoint(_time_names(array, file)):
+    if not {*(labels or axes)}.isdisjoint(time_names(array, file)):
         return (TIME,)
     if any(len(set(values)) < len(values) for values in labels.values()):
         axes = list(labels)
@@ -67,15 +69,11 @@ def default_axes(sources: Sequence[Source], keeps_bands: bool) -> tuple[str, ...
     )
 
 
-def _is_named_time(dim: str) -> bool:
-    return dim.lower() in ("t", TIME)
-
-
-def _time_names(array: Description, file: str) -> tuple[str, ...]:
+def time_names(array: Description, file: str) -> tuple[str, ...]:
     """Return the names of the time coordinate and of its axes, or of an axis that is named time."""
     if name := dates.time_name(array, file):
         return _with_axes(array, name)
-    return tuple(filter(_is_named_time, array.layer_sizes))
+    return tuple(filter(is_named_time, array.layer_sizes))
 
 
 def _with_axes(array: Description, name: str) -> tuple[str, ...]:
@@ -88,7 +86,7 @@ def _times_differ(sources: Sequence[Source]) -> bool:
     seen = set()
     for source in sources:
         array = source.description
-        if not (names := _time_names(array, source.name)):
+        if not (names := time_names(array, source.name)):
             return False
         if (time := array.coords.get(names[0])) is None:
             seen.add(repr(array.sizes[names[0]]))
@@ -106,8 +104,13 @@ def band_labels(array: Description) -> dict[str, list]:
 
 
 def steps_of(
-    source: Source, over: Sequence[str], band: Sequence[int] | None, by: Sequence[int]
+    source: Source,
+    over: Sequence[str],
+    band: Sequence[int] | None,
+    by: Sequence[int],
+    first: Steps | None = None,
 ) -> Steps:
+    """Split an input. Bands that the `first` input has in another order are paired by name."""
     array = source.description
     reduced = tuple(dict.fromkeys(name for axis in over for name in _resolved(source, axis)))
     if "band" not in reduced and not band_labels(array).keys().isdisjoint(reduced):
@@ -118,6 +121,18 @@ def steps_of(
         moved = [axis for axis, dim in enumerate(array.layer_sizes) if dim in reduced]
         layers = np.arange(array.layer_count).reshape(array.shape[:-2])
         table = np.moveaxis(layers, moved, range(len(moved))).reshape(-1, prod(sizes.values()))
+    names = _band_names(array, table, reduced)
+    if first and names != first.names and sorted(names) == sorted(set(first.names)):
+        table = table[:, list(map(names.index, first.names))]
+    elif first and names and len(set(names)) == len(names) == len(first.names):
+        for at in _picked(source, table, band)[1]:
+            if names[at] != first.names[at] and (
+                names[at] in first.names or first.names[at] in names
+            ):
+                raise ValueError(
+                    f"band {at + 1} is {names[at]} in {source.name} and {first.names[at]} in "
+                    f"{first.source.name}, and they do not have the same bands to pair by name"
+                )
     rows, columns = _picked(source, table, band)
     if band is not None and table.shape[1] > 1:
         sizes = {views.band_dim(array, list(sizes)): len(columns)} if columns[1:] else {}
@@ -129,24 +144,31 @@ def steps_of(
             f"the steps of {source.name} along {' and '.join(reduced)} do not all have the same "
             "bands; choose with `band`"
         )
-    return Steps(source, table, sizes, tuple(map(columns.index, ranked)), reduced)
+    return Steps(source, table, sizes, tuple(map(columns.index, ranked)), reduced, names)
+
+
+def _band_names(array: Description, table: np.ndarray, reduced: Sequence[str]) -> list[str]:
+    """Name the bands of a step by their own names, and by their coordinates other than time."""
+    coords = array.layer_coords
+    keys = [key for key, c in coords.items() if c.dims and key != "band" and not dates.is_time(c)]
+    keys = [key for key in keys if key not in reduced and set(coords[key].dims).isdisjoint(reduced)]
+    keys += [NAME] * ("parameter" not in keys)  # a GRIB field's name has its time in it
+    columns = (array.per_layer(key)[table.max(axis=0)].tolist() for key in keys)
+    names = [" ".join(map(str, words)).strip() for words in zip(*columns, strict=True)]
+    return names if all(names) else []
 
 
 def _resolved(source: Source, name: str) -> tuple[str, ...]:
     """Return the axes and coordinates of one input that a name in `over` stands for."""
     array, file = source.description, source.name
-    if name == TIME and (times := _time_names(array, file)):
+    if name == TIME and (times := time_names(array, file)):
         return times
     if name in array.layer_sizes or name in array.layer_coords:
         return _with_axes(array, name)
     is_one_step = name == "band" and not array.layer_sizes and array.has_names
-    if name == INPUT or is_one_step or (name == TIME and dates.date_in_name(file)):
+    if name in (INPUT, TIME) or is_one_step:
         return ()
-    if name in array.dims:
-        problem = f"has {name} as its rows or columns"
-    else:
-        problem = f"has no axis {name}"
-        problem = "has no CF or GRIB time, nor a date in its name" if name == TIME else problem
+    problem = f"has {name} as its rows or columns" if name in array.dims else f"has no axis {name}"
     names = [dim for dim in (*array.layer_sizes, *band_labels(array)) if not is_internal(dim)]
     raise ValueError(f"{file} {problem}; `over` may be one of: {', '.join([*names, INPUT])}")
 

@@ -4,18 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from ...labels import dates
+from ...labels import dates, likeness
 from ...labels.alignment import grid_difference
-from ...labels.attributes import text
 from ...labels.coordinates import Coordinate
-from ...labels.description import UNITS, Description, is_internal
-from ...reporting import Note
+from ...labels.description import Description, is_internal
 from ...sources.source import Source
 from .axes import Steps
-
-_MOST_LISTED = 5
 
 
 def check_same_grid(source: Source, first: Source) -> None:
@@ -72,36 +66,14 @@ def _of_bands(part: Steps, name: str) -> Coordinate | None:
     return Coordinate.of(("step", "band"), values, array.coords[name].attrs).collapsed(["step"])
 
 
-def note_what_is_compared(parts: Sequence[Steps], note: Note) -> None:
-    first = parts[0]
-    if len(parts) == len(first.table) == 1:
-        note(f"{first.source.name} gives one layer only, so the composite is a copy of it")
-    arrays = [part.source.description for part in parts]
-    for name, level in arrays[0].layer_coords.items():
-        is_level = name == "level" or "positive" in level.attrs or text(level.attrs, "axis") == "Z"
-        others = (array.coords.get(name, level) for array in arrays)
-        if (
-            is_level
-            and name not in first.reduced
-            and not all(dates.are_equal(level, c) for c in others)
-        ):
-            note(f"the inputs differ in {name} too, which is reduced with the rest")
-    for what, of_layers in (("unit", _units), ("parameter", _parameters)):
-        columns = [of_layers(p.source.description)[p.table[:, : p.band_count]] for p in parts]
-        kinds = max(([*filter(None, dict.fromkeys(c))] for c in np.concatenate(columns).T), key=len)
-        if len(kinds) > 1:
-            listed = ", ".join(kinds[:_MOST_LISTED]) + ", ..." * (len(kinds) > _MOST_LISTED)
-            note(
-                f"the layers differ in {what} ({listed}), and are compared as bare numbers; "
-                "choose like ones with `band`, or reduce one axis with `over`"
-            )
-
-
-def _units(array: Description) -> np.ndarray:
-    return array.per_layer(UNITS).astype(object)
-
-
-def _parameters(array: Description) -> np.ndarray:
-    if "parameter" in array.layer_coords and not array.coords["parameter"].is_numeric:
-        return array.per_layer("parameter").astype(object)
-    return np.full(array.layer_count, text(array.attrs, "standard_name"), object)
+def check_comparable(parts: Sequence[Steps], over: Sequence[str]) -> None:
+    """Refuse steps that hold unlike things. `over` has the axes that the user named."""
+    groups = [(part.source.description, part.table) for part in parts]
+    likeness.check_alike(groups, "choose like ones with `band`, or name other axes in `over`", over)
+    likeness.check_same_level(groups, parts[0].reduced)
+    palettes = {part.source.description.encoding.get("palette"): part.source.name for part in parts}
+    if len(palettes) > 1:
+        one, other = list(palettes.values())[:2]
+        raise ValueError(
+            f"{one} and {other} have different palettes, so their values mean different things"
+        )

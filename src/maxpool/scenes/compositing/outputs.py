@@ -10,6 +10,7 @@ from ...execute import Destination
 from ...labels import dates, missing, operations
 from ...labels.attributes import text
 from ...labels.coordinates import Coordinate
+from ...labels.dates import DAY, Dates
 from ...labels.description import ALPHA, BOUNDS, BOUNDS_DIM, LON, Description, is_internal
 from ...labels.layers import layer_names, with_layer_names
 from ...reporting import Note
@@ -38,13 +39,16 @@ def result_of(stack: Stack, note: Note) -> Description:
         return array
     dim = time if time and time in first.source.description.dims else TIME
     array = operations.with_named_dims(array)
-    values, attrs = stack.periods.as_cf()
-    starts = Coordinate.of((dim,), values[:-1], {"standard_name": TIME, "axis": "T", **attrs})
-    bounds = Coordinate.of((dim, BOUNDS_DIM), np.stack([values[:-1], values[1:]], axis=1), attrs)
+    periods = stack.periods.starts
+    values, attrs = periods._replace(
+        ticks=np.column_stack([periods.ticks, periods.intervals])
+    ).as_cf()
+    starts = Coordinate.of((dim,), values[:, 0], {"standard_name": TIME, "axis": "T", **attrs})
+    bounds = Coordinate.of((dim, BOUNDS_DIM), values[:, 1:], attrs)
     return array.with_coords({dim: starts, BOUNDS: bounds})._replace(
         dims=(dim, *array.dims),
-        shape=(len(values) - 1, *array.shape),
-        mask="each" if array.mask and len(values) > 2 else array.mask,
+        shape=(len(values), *array.shape),
+        mask="each" if array.mask and len(values) > 1 else array.mask,
     )
 
 
@@ -79,9 +83,11 @@ def when_of(stack: Stack, grid: Description, output: Output) -> tuple[Descriptio
     """Do the same for `when`. The table has a column for each band, if their times differ."""
     assert stack.dates
     ticks = stack.dates.ticks[:, stack.parts[0].ranking[:1] or slice(None)]
-    times = stack.dates._replace(ticks=ticks[:, :1] if (ticks == ticks[:, :1]).all() else ticks)
+    times = Dates(ticks[:, :1] if (ticks == ticks[:, :1]).all() else ticks, stack.dates.calendar)
     if not output.format.has_variables:
-        values, array = times.as_yyyymmdd(), grid.with_other_values("when", "i4", _NO_WINNER, {})
+        share_a_date = not np.diff(np.sort(times.ticks // DAY, axis=0), axis=0).all()
+        values = times.as_digits(with_time_of_day=share_a_date)
+        array = grid.with_other_values("when", values.dtype, _NO_WINNER, {})
     else:
         values, attrs = times.as_cf()
         array = operations.with_named_dims(grid).with_other_values("when", float, np.nan, {})

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...labels import dates, operations
+from ...labels import dates, dating, operations
 from ...labels.coordinates import Coordinate
 from ...labels.dates import Dates
 from ...labels.description import NAME, Description, is_internal
 from ...labels.layers import spelled
+from ...labels.periods import Every, Periods
 from ...reporting import Note
 from ...selection import mosaics
 from ...selection.options import Seen
@@ -32,14 +33,12 @@ class Stack(NamedTuple):
     order: np.ndarray  # for each step, its place among the steps as they were given
     footprints: np.ndarray | None  # for each input of a mosaic: its top, left, bottom and right
     dates: Dates | None = None  # a row for each step, and a column for each band
-    periods: Dates | None = None  # the start of each period, and the end of the last
+    periods: Periods | None = None
 
     @property
     def edges(self) -> np.ndarray:
         """The step at which each period begins, and the end. Without periods, all are in one."""
-        if self.dates is None or self.periods is None:
-            return np.array([0, len(self.inputs)])
-        return np.searchsorted(self.dates.ticks[:, 0], self.periods.ticks)
+        return self.periods.edges if self.periods else np.array([0, len(self.inputs)])
 
     @property
     def has_gaps(self) -> bool:
@@ -59,22 +58,22 @@ class Stack(NamedTuple):
             array = operations.selected(array, bands, list(first.sizes))
         return array
 
-    def by_period(self, period: str) -> Stack:
+    def by_period(self, every: Every) -> Stack:
         """Sort the steps by time. Steps of the same time stay in the order given."""
         assert self.dates
-        order = np.argsort(self.dates.ticks[:, 0], kind="stable")
+        periods = every.periods(self.dates.taken((slice(None), 0)))
+        order = periods.order
         source, array = self.source, self.source.description
         if (np.diff(order) < 0).any():
             layers = np.arange(array.layer_count).reshape(array.shape[:-2])
             source = views.selected(source, layers[order], array.dims[:-2])
-        in_order = self.dates._replace(ticks=self.dates.ticks[order])
         return self._replace(
             source=source,
             inputs=self.inputs[order],
             chunks=self.chunks[order],
             order=order,
-            dates=in_order,
-            periods=in_order.period_bounds(period),
+            dates=periods.stamps(self.dates.taken(order)),
+            periods=periods,
         )
 
     def as_seen(self, seen: Seen, note: Note) -> Stack:
@@ -114,27 +113,17 @@ def stacked(
     return Stack(source, parts, over, inputs, chunks * len(parts) + inputs, order, footprints)
 
 
-def dates_of(parts: Sequence[Steps], argument: str, note: Note) -> Dates:
-    """Return the date of every step and band, which this `argument` needs."""
-    each, by_name = [], {}
-    for part in parts:
-        name = part.source.name
-        if times := dates.layer_dates(part.source.description, name):
-            each.append(times._replace(ticks=times.ticks[part.table]))
-        elif day := dates.date_in_name(name):
-            each.append(dates.on_day(day, part.table.shape))
-            by_name[name] = day
-        else:
-            raise ValueError(
-                f"`{argument}` needs dates, and {name} has no CF or GRIB time, nor a date in its "
-                "name such as 20240630, 2024-06-30 or A2024182"
-            )
-    together = dates.in_one_calendar([part.source.name for part in parts], each)
-    if by_name:
-        name, day = next(iter(by_name.items()))
-        more = f"; {len(by_name)} inputs are dated so" if len(by_name) > 1 else ""
+def dates_of(parts: Sequence[Steps], pattern: str | None, note: Note) -> Dates:
+    """Return the date of every step and band. `pattern` says where a date stands in a path."""
+    sources = [part.source for part in parts]
+    each = [dating.dates_of(source.description, source.name, pattern) for source in sources]
+    undated = [at for at, s in enumerate(sources) if not dates.time_name(s.description, s.name)]
+    if undated and not pattern:
+        name, day = sources[undated[0]].name, each[undated[0]].as_text()[0]
+        more = f"; {len(undated)} inputs are dated so" if undated[1:] else ""
         note(f"{name} has no time of its own, so it is dated {day} by its name{more}")
-    return together
+    by_step = [layers.taken(part.table) for layers, part in zip(each, parts, strict=True)]
+    return dates.in_one_calendar([source.name for source in sources], by_step)
 
 
 def step_names(part: Steps, is_one_of_many: bool) -> list[str]:

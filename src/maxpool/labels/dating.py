@@ -1,0 +1,45 @@
+"""Date the layers of a file: by its own times, or else by its path."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from . import dates, named_dates
+from .coordinates import Coordinate
+from .dates import Dates
+from .description import Description
+
+
+def is_named_time(dim: str) -> bool:
+    return dim.lower() in ("t", "time")
+
+
+def dates_of(array: Description, file: str, pattern: str | None = None) -> Dates:
+    """Return the date of each layer. `pattern` says where a date stands in the path."""
+    if own := dates.layer_dates(array, file):
+        return own
+    for dim, size in array.layer_sizes.items():
+        if is_named_time(dim) and size > 1:
+            raise named_dates.NoDateError(
+                f"the {size} steps of {file} along {dim} have no dates; "
+                "give that axis units such as 'days since 2024-01-01'"
+            )
+    moment = Dates.of([named_dates.date_in_path(file, pattern)])
+    return moment.taken(np.zeros(array.layer_count, int))
+
+
+def dated_by_names(array: Description, dims: Sequence[str], names: np.ndarray) -> Description:
+    """Give an array without times a time coordinate, if each of these `names` holds a date."""
+    if any(
+        dates.is_time(c)
+        for n, c in array.coords.items()
+        if n in array.layer_coords or not c.dims[1:]
+    ):
+        return array
+    if not (moments := named_dates.dates_in_names(list(map(str, names.flat)))):
+        return array
+    attrs = {"standard_name": "time", "units": "seconds since 1970-01-01"}
+    seconds = Dates.of(moments).ticks.reshape(names.shape) // dates.SECOND
+    return array.with_coords({"time": Coordinate.of(dims, seconds, attrs)})

@@ -1,0 +1,93 @@
+"""Refuse to rank layers against each other if they hold unlike things."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from .attributes import text
+from .coordinates import Coordinate
+from .description import NAME, SPACING, UNITS, Description
+from .unit_spellings import canonical
+
+_MOST_LISTED = 5
+_LEVEL_NAMES = ("level", "lev", "plev", "pressure", "pressure_level", "depth", "height", "altitude")
+
+# An array, and the indices of some of its layers. If those form a table, only the layers in one
+# column are ranked against each other, and against that column of every other array.
+Layers = tuple[Description, np.ndarray]
+
+
+def check_alike(groups: Sequence[Layers], advice: str, named: Collection[str] = ()) -> None:
+    """Refuse layers that differ in unit, in GRIB parameter or in microscope channel.
+
+    The user may have `named` the axis of parameters or channels as one to reduce.
+    """
+    _check(groups, "unit", _units, f"{advice}, or convert them to one unit", canonical)
+    if "parameter" not in named:
+        _check(groups, "parameter", _parameters, advice)
+    if not any(dim in named for array, _ in groups for dim in _channel_dims(array)):
+        _check(groups, "channel", _channels, advice)
+
+
+def check_same_level(groups: Sequence[Layers], reduced: Collection[str]) -> None:
+    """Refuse layers at different heights, unless that axis is among the `reduced` ones."""
+    for name, level in groups[0][0].layer_coords.items():
+        is_level = "positive" in level.attrs or text(level.attrs, "axis") == "Z"
+        if (is_level or name.lower() in _LEVEL_NAMES) and not {name, *level.dims} & {*reduced}:
+
+            def levels(array: Description, name: str = name) -> np.ndarray:
+                if name not in array.layer_coords:
+                    return np.full(array.layer_count, "")
+                values = array.per_layer(name)
+                return np.char.mod("%.6g", values) if values.dtype.kind in "iuf" else values
+
+            _check(groups, name, levels, f"give inputs of one {name}, or add {name} to `over`")
+
+
+def _check(
+    groups: Sequence[Layers],
+    what: str,
+    labels_of: Callable[[Description], np.ndarray],
+    advice: str,
+    key: Callable[[str], Any] = lambda label: label or None,
+) -> None:
+    """A layer whose label has the key None is like any other."""
+    tables = [labels_of(array).astype(object)[at].reshape(len(at), -1) for array, at in groups]
+    for column in {tuple(dict.fromkeys(labels)) for labels in np.concatenate(tables).T.tolist()}:
+        kinds = [*{key(label): label for label in column if key(label) is not None}.values()]
+        if kinds[1:]:
+            listed = ", ".join(kinds[:_MOST_LISTED]) + ", ..." * (len(kinds) > _MOST_LISTED)
+            raise ValueError(
+                f"the layers differ in {what} ({listed}), so they cannot be compared; {advice}"
+            )
+
+
+def _units(array: Description) -> np.ndarray:
+    return array.per_layer(UNITS)
+
+
+def _parameters(array: Description) -> np.ndarray:
+    if "parameter" in array.layer_coords and not array.coords["parameter"].is_numeric:
+        return array.per_layer("parameter")
+    return np.full(array.layer_count, "")
+
+
+def _channel_dims(array: Description) -> list[str]:
+    """List a microscope's axis of channels. The colours of a pixel, along `band`, are not such."""
+    spacings = {dim: array.coords.get(SPACING + dim) for dim in array.layer_sizes if dim != "band"}
+    return [dim for dim, c in spacings.items() if c and c.attrs["type"] == "channel"]
+
+
+def _channels(array: Description) -> np.ndarray:
+    """Label each layer by its channel's name, or else by the number of one among several."""
+    for dim in _channel_dims(array):
+        if NAME in array.coords:
+            return array.per_layer(NAME)
+        if array.sizes[dim] > 1:
+            return array.per_layer(
+                Coordinate.of((dim,), np.arange(1, array.sizes[dim] + 1).astype(str))
+            )
+    return np.full(array.layer_count, "")

@@ -1,0 +1,77 @@
+"""Sort time steps into the days, months, seasons or years of their calendar."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .dates import DAY, Dates, ticks_of
+
+_MONTHS = {"day": 0, "month": 1, "season": 3, "year": 12}
+PERIODS = tuple(_MONTHS)
+
+
+class Periods(NamedTuple):
+    """Every period from that of the first step to that of the last, and the steps in each."""
+
+    starts: Dates  # the first day of each period; its bounds are the span that its steps cover
+    limits: np.ndarray  # the tick at which each period begins, and the end of the last
+    order: np.ndarray  # the numbers of the steps, in the order of time
+    edges: np.ndarray  # the place in `order` at which each period begins, and the end
+
+    def stamps(self, dates: Dates) -> Dates:
+        """Return the times to report for steps that are in `order` along their first axis.
+
+        That is a step's own time, or the start of its interval if that time is in another period.
+        """
+        shape = (-1, *[1] * (dates.ticks.ndim - 1))
+        period = np.repeat(np.arange(len(self.starts.ticks)), np.diff(self.edges)).reshape(shape)
+        is_inside = np.searchsorted(self.limits, dates.ticks, "right") - 1 == period
+        return Dates(np.where(is_inside, dates.ticks, dates.intervals[..., 0]), dates.calendar)
+
+
+class Every(NamedTuple):
+    """A kind of period."""
+
+    name: str
+    first_month: int = 1  # a month in which such a period begins
+
+    @classmethod
+    def of(cls, every: Any, year_start: Any = None) -> Every | None:
+        """Check the arguments `every` and `year_start`."""
+        if every is not None and every not in PERIODS:
+            raise ValueError(f"`every` must be one of {', '.join(PERIODS)}, not {every!r}")
+        if year_start is not None and every != "year":
+            raise ValueError("`year_start` needs `every='year'`")
+        if year_start is not None and (year_start not in range(1, 13) or year_start is True):
+            raise ValueError(f"`year_start` must be a month from 1 to 12, not {year_start!r}")
+        return every and cls(every, 12 if every == "season" else int(year_start or 1))
+
+    def periods(self, dates: Dates) -> Periods:
+        """Sort steps, which have one date each, by the middle of the interval that each covers."""
+        starts, ends = dates.intervals.T
+        middles = starts + (ends - starts) // 2
+        order = np.argsort(middles, kind="stable")
+        limits = self._limits(Dates(middles[order[[0, -1]]], dates.calendar))
+        edges = np.searchsorted(middles[order], limits)
+        spans = np.stack([limits[:-1], limits[1:]], axis=1)
+        filled = np.flatnonzero(np.diff(edges))
+        firsts = edges[filled]
+        has_bounds = np.logical_and.reduceat((starts < ends)[order], firsts)
+        covered = (
+            np.minimum.reduceat(starts[order], firsts),
+            np.maximum.reduceat(ends[order], firsts),
+        )
+        spans[filled[has_bounds]] = np.transpose(covered)[has_bounds]
+        return Periods(Dates(limits[:-1], dates.calendar, spans), limits, order, edges)
+
+    def _limits(self, ends: Dates) -> np.ndarray:
+        """Return the start of each period between two dates, and then the end of the last."""
+        if self.name == "day":
+            return np.arange(ends.ticks[0] // DAY * DAY, ends.ticks[1] + DAY + 1, DAY)
+        length = _MONTHS[self.name]
+        first, last = (12 * end.year + end.month - 1 for end in ends.as_objects())
+        first -= (first - self.first_month + 1) % length
+        months = range(first, last + length + 1, length)
+        return np.array([ticks_of(at // 12, at % 12 + 1, ends.calendar) for at in months])
