@@ -118,7 +118,7 @@ def test_random_rings_follow_the_even_odd_rule(run, rng, monkeypatch, grid):
             polygons = np.array([shapely.Polygon(rings[0], rings[1:])])
             read = rasterising.Rasteriser(polygons, "EPSG:4326", source.grid, "the mask")
             wanted = np.any([inside(rings, lon + turn, lat) for turn in (-360, 0, 360)], axis=0)
-            np.testing.assert_array_equal(read(whole_box(SHAPE)), wanted)
+            np.testing.assert_array_equal(read.covered(whole_box(SHAPE)), wanted)
 
 
 def test_a_tile_looks_only_at_the_vertices_near_it(run, small_tiles, monkeypatch):
@@ -127,13 +127,13 @@ def test_a_tile_looks_only_at_the_vertices_near_it(run, small_tiles, monkeypatch
     x = np.linspace(0, 1e6, 100_000)  # an eighth of it is in the scene
     coast = [*np.c_[x, 4_999_800 + 100 * np.sin(x / 999)].tolist(), [1e6, 0], [0, 0]]
     save_polygons("land.geojson", [coast], crs=UTM["crs"])
-    counts, burn = [], rasterising._burn
+    counts, burn = [], rasterising.scanned
 
     def counting(polygons, *rest):
         counts.append(shapely.get_num_coordinates(polygons).sum())
         return burn(polygons, *rest)
 
-    monkeypatch.setattr(rasterising, "_burn", counting)
+    monkeypatch.setattr(rasterising, "scanned", counting)
     shape = {"type": "Polygon", "coordinates": [coast]}
     wanted = features.rasterize([shape], (16, 4096), transform=UTM["transform"])
     np.testing.assert_array_equal(hidden(run, "in.tif", "--mask land.geojson"), wanted)
@@ -359,9 +359,9 @@ def test_a_mask_is_made_once_for_all_layers(run, small_tiles, monkeypatch):
         **UTM,
     )
     save_polygons("land.geojson", [star(500_400, 4_999_600, 300, 300)], crs=UTM["crs"])
-    areas, burn = [], rasterising.Rasteriser.__call__
+    areas, burn = [], rasterising.Rasteriser.covered
     monkeypatch.setattr(
-        rasterising.Rasteriser, "__call__", lambda *given: areas.append(given[-1]) or burn(*given)
+        rasterising.Rasteriser, "covered", lambda *given: areas.append(given[-1]) or burn(*given)
     )
     for words in ("pool in.tif out.tif -k 2", "peaks in.tif --band all"):
         areas.clear()

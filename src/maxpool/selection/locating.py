@@ -27,15 +27,15 @@ class PixelCentres:
         self._coordinates: Callable[[np.ndarray, np.ndarray], Any]
         self.transform = None  # the grid's geotransform, if that alone leads to `crs`
         self.is_smooth = True  # False for a swath, where gaps and jumps may lie between samples
-        self.takes_fractions = True  # whether rows and columns may lie between pixels
+        self.is_even = True  # False for a swath or uneven axes, whose spacing changes abruptly
         if has_map_coordinates(georeferencing) and self._convert(georeferencing.crs, crs):
             self._coordinates = partial(map_coordinates, georeferencing)
-            self.takes_fractions = georeferencing.centres is None
-            if self._transformer is None and self.takes_fractions:
+            self.is_even = bool(georeferencing.transform or not georeferencing.centres)
+            if self._transformer is None and not georeferencing.centres:
                 self.transform = georeferencing.transform
         elif georeferencing.lon_lat and self._convert(WGS84, crs):
             self._coordinates = partial(_from_arrays, georeferencing.lon_lat())
-            self.is_smooth = self.takes_fractions = False
+            self.is_smooth = self.is_even = False
         elif georeferencing.rpcs and self._convert(WGS84, crs):
             self._coordinates = partial(_from_rpcs, georeferencing.rpcs)
         else:
@@ -137,6 +137,9 @@ def has_map_coordinates(georeferencing: Georeferencing) -> bool:
 
 def map_coordinates(georeferencing: Georeferencing, rows: np.ndarray, cols: np.ndarray) -> Any:
     """Return x and y of the pixels' centres, in the grid's own CRS."""
+    if georeferencing.centres is not None:
+        ys, xs = georeferencing.centres
+        return _value_on_axis(xs, cols), _value_on_axis(ys, rows)
     if (xy := georeferencing.xy(rows, cols)) is not None:
         return xy
     with _spline(georeferencing) as spline:
@@ -158,6 +161,13 @@ def to_pixels(georeferencing: Georeferencing, x: np.ndarray, y: np.ndarray) -> n
         with _spline(georeferencing) as spline:
             pixels[::-1, known] = spline.rowcol(x[known], y[known], op=np.positive)
     return pixels
+
+
+def _value_on_axis(centres: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Interpolate between the centres of an uneven axis, and go on evenly past its ends."""
+    last = len(centres) - 1
+    beyond = (indices - indices.clip(0, last)) * (centres[-1] - centres[0]) / max(last, 1)
+    return np.interp(indices, np.arange(last + 1), centres) + beyond
 
 
 def _index_on_axis(centres: np.ndarray, points: np.ndarray) -> np.ndarray:

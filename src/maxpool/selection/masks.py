@@ -99,7 +99,7 @@ def under_polygons(source: Source, name: str, vectors: Vectors, cleanup: ExitSta
 
     array = source.description
     for crs, polygons in vectors.layers:
-        read = Rasteriser(polygons, crs, source.grid, f"the mask {name}")
+        read = Rasteriser(polygons, crs, source.grid, f"the mask {name}").covered
         mask = Source(name, _bools(array.plane_shape), read, files=vectors.files)
         source = _hidden_by(source, mask, array.plane, cleanup)
     return source

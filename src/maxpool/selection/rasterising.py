@@ -1,28 +1,29 @@
-"""Find the pixels whose centres lie inside polygons.
+"""Find the pixels that polygons hold or touch, on any grid.
 
-GDAL fills the polygons. Those in another CRS are first converted to columns and rows, in blocks
-small enough for the conversion to be almost affine. No such block exists at a pole, at the rim of a
-map or on a swath, so the centres there are tested as separate points.
+Polygons in another CRS are first converted to columns and rows, in blocks small enough for the
+conversion to be almost affine. No such block exists at a pole, at the rim of a map or on a swath,
+so the pixels there are taken to the polygons and tested one by one.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import shapely
-from rasterio import Affine, features
 
-from ..boxes import Box, assembled, box_shape, chunks_in, overlap, whole_box
+from ..boxes import Box, box_shape, chunks_in, overlap, whole_box
 from ..forking import library_call
-from ..formats.rasters import gdal
-from ..formats.vectors.polygons import clipped, thinned
+from ..formats.vectors.polygons import Polygons, clipped
 from ..labels.georeferencing import Grid, Transform
 from .locating import pixel_centres
 from .quadtree import bounds_of
+from .runs import Runs
+from .scanlines import scanned
 
 _SMALLEST_SIDE = 256  # larger blocks are cut into 4 × 4 when that helps
-_MOST_VERTICES = 4096  # a block with more is cut, so that a tile gives GDAL only those near it
+_MOST_VERTICES = 8192  # a block whose large polygons have more is cut, so that a tile scans few
 _LATTICE = 17  # a block is judged by this many samples along each side
 _MOST_WARP = 0.03  # how far a block may be from affine, as a share of its shorter side
 _PIXELS = (1, 0, -0.5, 0, 1, -0.5)  # the transform under which centres have whole numbers
@@ -32,12 +33,12 @@ class _Block(NamedTuple):
     """The polygons that matter for a square of pixels."""
 
     side: int
-    polygons: np.ndarray
+    polygons: Polygons
     transform: Transform | None  # from columns and rows to the polygons' coordinates, if affine
 
 
 class Rasteriser:
-    """Takes a box of the rows and columns of `grid`, and returns True inside any of `polygons`."""
+    """Gives the pixels of an array of `polygons`, as runs whose numbers index that array."""
 
     def __init__(self, polygons: np.ndarray, crs: str, grid: Grid, subject: str) -> None:
         self._centres = centres = pixel_centres(grid, crs, subject)
@@ -48,54 +49,76 @@ class Rasteriser:
         # Longitudes are counted around the middle pixel's, so that few scenes contain a jump.
         self._middle = np.nan_to_num(centres(*np.array(grid.shape) // 2)[0])
         with library_call():
-            everything = _Block(side, polygons, centres.transform)
+            everything = _Block(side, Polygons.of(polygons), centres.transform)
             self._whole = self._narrowed(everything, whole_box(grid.shape), centres.turn)
 
-    def __call__(self, area: Box) -> np.ndarray:
-        with library_call():
-            return self._fill(self._whole, area)
+    def covered(self, area: Box) -> np.ndarray:
+        """Return an array for `area` that is True where any polygon holds the pixel's centre."""
+        return self.held(area).covered(area)
 
-    def _fill(self, block: _Block, area: Box) -> np.ndarray:
-        if not len(block.polygons):
-            return np.zeros(box_shape(area), bool)
-        is_simple = shapely.get_num_coordinates(block.polygons).sum() <= _MOST_VERTICES
-        if block.transform and (is_simple or block.side == _SMALLEST_SIDE):
-            return _burn(block.polygons, block.transform, area)
-        if block.side == _SMALLEST_SIDE:
-            return _contain(block.polygons, self._centres(*np.ogrid[area], near=self._middle))
-        side, parts = block.side // 4, []
+    def held(self, area: Box) -> Runs:
+        """Return the pixels of `area` whose centres each polygon holds."""
+        parts = []
+        with library_call():
+            for (_, polygons, transform), box in self._parts(self._whole, area):
+                if transform:
+                    runs = scanned(polygons.shapes, transform, box)
+                    parts.append(runs._replace(numbers=polygons.numbers[runs.numbers]))
+                else:
+                    parts += _holding(polygons, self._centres(*np.ogrid[box], self._middle), box)
+        return Runs.joined(parts)
+
+    def touched(self, area: Box, are_wanted: np.ndarray, are_lines: np.ndarray) -> Runs:
+        """Return the pixels of `area` that the outlines of the wanted polygons pass through."""
+        parts = []
+        with library_call():
+            for (_, near, transform), box in self._parts(self._whole, area):
+                if not len((polygons := near.picked(are_wanted[near.numbers])).shapes):
+                    continue
+                if transform:
+                    runs = scanned(polygons.shapes, transform, box, are_lines[polygons.numbers])
+                else:
+                    runs = _touching(polygons.shapes, self._footprints(box), box)
+                parts.append(runs._replace(numbers=polygons.numbers[runs.numbers]))
+        return Runs.joined(parts)
+
+    def _parts(self, block: _Block, area: Box) -> Iterator[tuple[_Block, Box]]:
+        """Cut `area` into parts that are each simple enough, and yield those near a polygon."""
+        near = block.polygons
+        if block.transform:
+            near = near.meeting(_extent(_corners(block.transform, area)))
+        if not len(near.shapes):
+            return
+        is_simple = block.side <= 16 * max(box_shape(area)) and near.detail <= _MOST_VERTICES
+        if block.side == _SMALLEST_SIDE or (block.transform and is_simple):
+            yield block._replace(polygons=near), area
+            return
+        side = block.side // 4
         for box in chunks_in(area, (side, side), self._shape):
             if (key := (side, box[0].start, box[1].start)) not in self._blocks:
                 self._blocks[key] = self._narrowed(block._replace(side=side), box)
-            parts.append((part := overlap(box, area), self._fill(self._blocks[key], part)))
-        return assembled(area, parts)
+            yield from self._parts(self._blocks[key], overlap(box, area))
 
     def _narrowed(self, block: _Block, box: Box, turn: float | None = None) -> _Block:
         """Keep what matters for `box`, and convert it to columns and rows if that is safe."""
         centres = self._centres
         if block.transform:
-            corners = _corners(block.transform, box)
-            return block._replace(polygons=thinned(block.polygons, _extent(corners), turn))
-        if centres.takes_fractions:
+            bounds = _extent(_corners(block.transform, box))
+        elif centres.is_smooth:
             rows, cols = (np.linspace(cells.start - 1, cells.stop, _LATTICE) for cells in box)
+            bounds = bounds_of(lattice := centres(rows[:, None], cols, self._middle))
         else:
-            rows, cols = (np.linspace(c.start, c.stop - 1, _LATTICE, dtype=int) for c in box)
-        if centres.is_smooth:
-            bounds = bounds_of(lattice := centres(rows[:, None], cols, near=self._middle))
-        else:
-            bounds = _extent(centres(*np.ogrid[box], near=self._middle))
+            bounds = _extent(self._centres_around(box))
         if np.isnan(bounds).any():  # part of the box is off the Earth
             if not turn:
                 return block
             earth = np.add([self._middle, 0], [[-turn / 2], [turn / 2]]).ravel()
-            return block._replace(polygons=thinned(block.polygons, earth, turn))
-        polygons = thinned(block.polygons, bounds, turn)
-        if centres.is_smooth and shapely.contains_properly(polygons, shapely.box(*bounds)).any():
-            return _Block(block.side, np.array([shapely.box(-1, -1, *self._shape[::-1])]), _PIXELS)
-        if centres.takes_fractions and len(polygons):
+            return block._replace(polygons=block.polygons.thinned(earth, turn))
+        polygons = block.polygons.thinned(bounds, turn)
+        if not block.transform and centres.is_even and len(polygons.shapes):
             pixels = np.array(np.meshgrid(cols, rows))
-            if (converted := self._in_pixels(polygons, pixels, lattice)) is not None:
-                return _Block(block.side, converted, _PIXELS)
+            if (converted := self._in_pixels(polygons.shapes, pixels, lattice)) is not None:
+                return _Block(block.side, Polygons.of(converted, polygons.numbers), _PIXELS)
         return block._replace(polygons=polygons)
 
     def _in_pixels(
@@ -126,33 +149,45 @@ class Rasteriser:
                 return shapely.set_coordinates(dense, vertices)
         return None
 
+    def _centres_around(self, box: Box) -> np.ndarray:
+        """Locate the pixels of `box` and their neighbours, which past the grid are estimated."""
+        inner = overlap([slice(s.start - 1, s.stop + 1) for s in box], whole_box(self._shape))
+        lacking = [(a.start == 0, a.stop == size) for a, size in zip(box, self._shape, strict=True)]
+        centres = self._centres(*np.ogrid[inner], self._middle)
+        return np.pad(centres, np.array([(0, 0), *lacking], int), "reflect", reflect_type="odd")
 
-def _burn(polygons: np.ndarray, transform: Transform, area: Box) -> np.ndarray:
-    (a, b, _, d, e, _), (x, y) = transform, _corners(transform, area)[:, 0]
-    height, width = box_shape(area)
-    grid = {"height": height, "width": width, "transform": Affine(a, b, x, d, e, y)}
-    rings = ([shapely.get_coordinates(r).tolist() for r in shapely.get_rings(p)] for p in polygons)
-    shapes = [{"type": "Polygon", "coordinates": coordinates} for coordinates in rings]
-    # To fill an array instead, rasterio would switch off the warnings of all threads for a moment.
-    with (
-        gdal.checked(),
-        gdal.open_raster("tile", "w+", driver="MEM", count=1, dtype="uint8", **grid) as tile,
-    ):
-        features.rasterize(shapes, dst_path=tile, dtype="uint8")
-        return tile.read(1).view(bool)
+    def _footprints(self, box: Box) -> np.ndarray:
+        """Return the corners of each pixel. A corner is the mean of the four centres around it."""
+        around = np.lib.stride_tricks.sliding_window_view(self._centres_around(box), (3, 3), (1, 2))
+        steps = around - (centres := around[..., 1:2, 1:2])
+        if turn := self._centres.turn:
+            steps[0] -= turn * np.round(steps[0] / turn)
+        starts = (0, 0), (0, 1), (1, 1), (1, 0)
+        means = [steps[..., row : row + 2, col : col + 2].mean((3, 4)) for row, col in starts]
+        return (centres[..., 0] + np.stack(means, -1)).reshape(2, -1, 4).transpose(1, 2, 0)
 
 
-def _contain(polygons: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Say which points lie inside an odd number of the rings of any polygon, as GDAL decides."""
-    (x, y), inside = points, np.zeros(points.shape[1:], bool)
-    for polygon in thinned(polygons, _extent(points)):
-        odd = np.zeros_like(inside)
+def _holding(polygons: Polygons, centres: np.ndarray, box: Box) -> Iterator[Runs]:
+    """Yield, for each polygon, the centres that lie inside an odd number of its rings."""
+    (x, y), polygons = centres, polygons.thinned(_extent(centres))
+    for polygon, number in zip(polygons.shapes, polygons.numbers, strict=True):
+        odd = np.zeros(x.shape, bool)
         for ring in shapely.polygons(shapely.get_rings(polygon)):
             min_x, min_y, max_x, max_y = ring.bounds
             near = (x >= min_x) & (x <= max_x) & (y >= min_y) & (y <= max_y)
             odd[near] ^= shapely.intersects_xy(ring, x[near], y[near])
-        inside |= odd
-    return inside
+        runs = Runs.of_labels(odd, box)
+        yield runs._replace(numbers=np.full(len(runs.rows), number))
+
+
+def _touching(polygons: np.ndarray, footprints: np.ndarray, box: Box) -> Runs:
+    known = np.flatnonzero(np.isfinite(footprints).all((1, 2)))
+    rings, owners = shapely.get_rings(polygons, return_index=True)
+    tree = shapely.STRtree(shapely.polygons(footprints[known]))
+    ring_numbers, pixels = tree.query(rings, "intersects")
+    rows, cols = np.divmod(known[pixels], box_shape(box)[1])
+    cols += box[1].start
+    return Runs(owners[ring_numbers], rows + box[0].start, cols, cols + 1)
 
 
 def _corners(transform: Transform, box: Box) -> np.ndarray:

@@ -7,7 +7,9 @@ shapely's clipping does not keep that rule: `clip_by_rect` turns such a ring ins
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyproj
@@ -15,6 +17,8 @@ import shapely
 from shapely import GeometryType
 
 from ...reporting import Note
+
+_FEW_VERTICES = 64  # a polygon with no more is kept whole
 
 
 def check_layer(crs: str | None, polygons: np.ndarray, subject: str, note: Note) -> None:
@@ -56,31 +60,74 @@ def polygon_parts(shapes: np.ndarray) -> tuple[np.ndarray, int]:
     return shapes[is_polygon], int((~is_polygon).sum())
 
 
-def thinned(polygons: np.ndarray, bounds: np.ndarray, turn: float | None = None) -> np.ndarray:
-    """Copy the polygons without the rings and vertices that change nothing inside `bounds`.
+class Polygons(NamedTuple):
+    """Polygons that keep their numbers when others are dropped."""
 
-    With `turn`, x is a longitude, and the polygons repeat after every full turn.
-    """
-    rings, owners = shapely.get_rings(polygons, return_index=True)
-    extents = shapely.bounds(rings)
-    if turn:
-        first = np.ceil((bounds[0] - extents[:, 2].max()) / turn)
-        last = np.floor((bounds[2] - extents[:, 0].min()) / turn)
-        copies = [
-            shapely.transform(thinned(polygons, bounds - [x, 0, x, 0]), partial(np.add, [x, 0]))
-            for x in np.arange(first, last + 1) * turn
-        ]
-        return np.concatenate([polygons[:0], *copies])
-    meets = (extents[:, :2] <= bounds[2:]).all(1) & (extents[:, 2:] >= bounds[:2]).all(1)
-    vertices, ring_numbers = shapely.get_coordinates(rings[meets], return_index=True)
-    # Of a run of vertices that lie beyond the same sides, the two ends are enough.
-    sides = np.hstack([vertices < bounds[:2], vertices > bounds[2:]]).view(np.uint32)[:, 0]
-    kept = sides == 0
-    kept[1:-1] |= (sides[1:-1] != sides[:-2]) | (sides[1:-1] != sides[2:])
-    starts = np.searchsorted(ring_numbers, np.arange(meets.sum()))
-    kept[np.add.outer(starts, [-1, 0, 1, 2])] = True  # each ring stays closed, with three corners
-    rings = shapely.linearrings(vertices[kept], indices=ring_numbers[kept])
-    return shapely.polygons(rings, indices=np.unique(owners[meets], return_inverse=True)[1])
+    shapes: np.ndarray
+    numbers: np.ndarray
+    sizes: np.ndarray  # how many vertices each has
+    extents: np.ndarray  # four rows: min x, min y, max x and max y
+
+    @classmethod
+    def of(cls, shapes: np.ndarray, numbers: np.ndarray | None = None) -> Polygons:
+        numbers = np.arange(len(shapes)) if numbers is None else numbers
+        extents, has_holes = shapely.bounds(shapes), shapely.get_num_interior_rings(shapes) > 0
+        extents[has_holes] = shapely.bounds(shapely.boundary(shapes[has_holes]))  # one may stick out
+        return cls(shapes, numbers, shapely.get_num_coordinates(shapes), extents.T.copy())
+
+    @classmethod
+    def joined(cls, parts: Sequence[Polygons]) -> Polygons:
+        return cls(*(np.concatenate(column, -1) for column in zip(*parts, strict=True)))
+
+    @property
+    def detail(self) -> int:
+        """The number of vertices in the polygons that are worth thinning."""
+        return self.sizes.sum(where=self.sizes > _FEW_VERTICES)
+
+    def picked(self, are_kept: np.ndarray) -> Polygons:
+        kept = np.flatnonzero(are_kept)
+        return Polygons(*(column.take(kept, -1) for column in self))
+
+    def meeting(self, bounds: np.ndarray) -> Polygons:
+        return self.picked(_meet(self.extents, bounds))
+
+    def thinned(self, bounds: np.ndarray, turn: float | None = None) -> Polygons:
+        """Drop the polygons, rings and vertices that change nothing inside `bounds`.
+
+        With `turn`, x is a longitude, and the polygons repeat after every full turn.
+        """
+        if turn:
+            first = np.ceil((bounds[0] - self.extents[2].max()) / turn)
+            last = np.floor((bounds[2] - self.extents[0].min()) / turn)
+            shifts = np.arange(first, max(first, last) + 1) * turn
+            return self.joined([self.thinned(bounds - [x, 0, x, 0])._shifted(x) for x in shifts])
+        near = self.meeting(bounds)
+        if not near.detail:
+            return near
+        small, large = (near.picked((near.sizes > _FEW_VERTICES) == way) for way in (False, True))
+        rings, owners = shapely.get_rings(large.shapes, return_index=True)
+        meets = _meet(shapely.bounds(rings).T, bounds)
+        vertices, ring_numbers = shapely.get_coordinates(rings[meets], return_index=True)
+        # Of a run of vertices that lie beyond the same sides, the two ends are enough.
+        sides = np.hstack([vertices < bounds[:2], vertices > bounds[2:]]).view(np.uint32)[:, 0]
+        kept = sides == 0
+        kept[1:-1] |= (sides[1:-1] != sides[:-2]) | (sides[1:-1] != sides[2:])
+        starts = np.searchsorted(ring_numbers, np.arange(meets.sum()))
+        kept[np.add.outer(starts, [-1, 0, 1, 2])] = True  # a ring stays closed, with three corners
+        rings = shapely.linearrings(vertices[kept], indices=ring_numbers[kept])
+        owners, indices = np.unique(owners[meets], return_inverse=True)
+        thin = self.of(shapely.polygons(rings, indices=indices), large.numbers[owners])
+        return self.joined([small, thin])
+
+    def _shifted(self, x: float) -> Polygons:
+        if not x:
+            return self
+        return self.of(shapely.transform(self.shapes, partial(np.add, [x, 0])), self.numbers)
+
+
+def _meet(extents: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    min_x, min_y, max_x, max_y = extents
+    return (min_x <= bounds[2]) & (min_y <= bounds[3]) & (max_x >= bounds[0]) & (max_y >= bounds[1])
 
 
 def clipped(polygons: np.ndarray, bounds: np.ndarray, longest_edge: float) -> np.ndarray:

@@ -1,0 +1,80 @@
+"""Sets of pixels, stored as runs along the rows. A zone needs a few runs for each of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..boxes import Box, box_shape
+
+
+class Runs(NamedTuple):
+    """Run `i` belongs to the set `numbers[i]`, and covers `starts[i]:stops[i]` of `rows[i]`."""
+
+    numbers: np.ndarray
+    rows: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Iterable[Runs]) -> Runs:
+        return cls(*map(np.concatenate, zip(np.empty((4, 0), np.int64), *parts, strict=True)))
+
+    @classmethod
+    def of_labels(cls, labels: np.ndarray, area: Box) -> Runs:
+        """Find the runs of equal values, other than 0, in the `labels` of an area."""
+        is_start = np.ones(labels.shape, bool)
+        np.not_equal(labels[:, 1:], labels[:, :-1], out=is_start[:, 1:])
+        first = np.flatnonzero(is_start)
+        rows, cols = np.divmod(first, labels.shape[1])
+        starts, lengths = cols + area[1].start, np.diff(first, append=labels.size)
+        runs = cls(labels[rows, cols], rows + area[0].start, starts, starts + lengths)
+        return runs.picked(runs.numbers != 0)
+
+    def picked(self, which: np.ndarray) -> Runs:
+        return Runs(*(column[which] for column in self))
+
+    def within(self, area: Box) -> Runs:
+        rows, cols = area
+        starts, stops = np.maximum(self.starts, cols.start), np.minimum(self.stops, cols.stop)
+        is_inside = (self.rows >= rows.start) & (self.rows < rows.stop) & (starts < stops)
+        return Runs(self.numbers, self.rows, starts, stops).picked(is_inside)
+
+    def merged(self, area: Box) -> Runs:
+        """Sort the runs of an area by number, row and column, and join a set's runs that meet."""
+        (height, width), (top, left) = box_shape(area), (side.start for side in area)
+        lines = (self.numbers * height + self.rows - top) * (width + 1) - left
+        # A gap in the union is where the nth smallest stop lies before the next smallest start.
+        starts, stops = (np.sort(lines + ends, kind="stable") for ends in self[2:])
+        is_first = np.ones(len(starts), bool)
+        is_first[1:] = starts[1:] > stops[:-1]
+        starts, stops = starts[is_first], stops[np.roll(is_first, -1)]
+        lines, cols = np.divmod(starts, width + 1)
+        numbers, rows = np.divmod(lines, height)
+        return Runs(numbers, rows + top, cols + left, cols + left + stops - starts)
+
+    def offsets(self, area: Box) -> np.ndarray:
+        """Return where each run starts among the pixels of `area`, counted in row-major order."""
+        return (self.rows - area[0].start) * box_shape(area)[1] + self.starts - area[1].start
+
+    def painted(self, area: Box, values: np.ndarray, background: int) -> np.ndarray:
+        """Give each run's pixels its value. The runs have to be in order, without overlaps."""
+        shape, first = box_shape(area), self.offsets(area)
+        ends = np.column_stack([first, first + self.stops - self.starts]).ravel()
+        every = np.full(len(ends) + 1, background, values.dtype)
+        every[1::2] = values
+        return every.repeat(np.diff(ends, prepend=0, append=shape[0] * shape[1])).reshape(shape)
+
+    def covered(self, area: Box) -> np.ndarray:
+        """Return an array for `area` that is True in any of the runs."""
+        union = self._replace(numbers=np.zeros_like(self.rows)).merged(area)
+        return union.painted(area, np.array(True), False)
+
+
+def counted_on(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Join ranges of whole numbers: starts of [3, 7] and counts of [2, 3] give [3, 4, 7, 8, 9]."""
+    numbers = (starts - counts.cumsum() + counts).repeat(counts)
+    numbers += np.arange(len(numbers))
+    return numbers
