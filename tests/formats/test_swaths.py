@@ -74,7 +74,7 @@ def test_a_projection_that_contradicts_the_longitudes_is_not_used(run):
     arrays = {"lon": (("y", "x"), LON), "lat": (("y", "x"), LAT)}
     grid("m", UTM, **arrays).to_netcdf("in.nc")
     found = peak(run, "in.nc")
-    assert place(found) == (LON[1, 4], LAT[1, 4]) and "km from" in found["notes"]
+    assert place(found) == (LON[1, 4], LAT[1, 4]) and "m from" in found["notes"]
 
 
 @pytest.mark.parametrize("units", [{"units": "1"}, {}])

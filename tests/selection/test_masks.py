@@ -219,8 +219,6 @@ def test_geojson_in_its_other_shapes(run):
         hidden(run, name, "--mask land.json.gz"), inside([ring], lon, lat)
     )
     assert "hide nothing" in run("peaks", name, "--mask land.json.gz").err
-    save_polygons("far.geojson", [[[179, 0], [-179, 0], [-179, 1], [179, 0]]])
-    assert "the long way round" in run("peaks", name, "--mask far.geojson").err
 
 
 def blobs(shape):

@@ -33,8 +33,9 @@ def test_the_world_file_of_another_raster_stays(run, words, replaces, owner, sid
     for name in ("in.tif", owner, *["map.tif"] * replaces):
         save(name, noise((4, 4)))
     Path(sidecar).write_text(WORLD)
-    notes = run(words.format("map.tif"), "--overwrite").err
-    assert f"{sidecar} may belong to another raster" in notes or "--coords" in words
+    assert sidecar in run(words.format("map.tif"), "--overwrite", status=1).err
+    save("in.tif", noise((4, 4)), **UTM)  # an output with a position of its own ignores the file
+    run(words.format("map.tif"), "--overwrite")
     with opened(owner) as file:
         assert file.transform == UTM["transform"]
 
@@ -45,7 +46,7 @@ def test_the_world_file_of_another_raster_stays(run, words, replaces, owner, sid
     ids=["no old output", "another place", "the same place"],
 )
 def test_a_world_file_goes_only_if_it_describes_the_old_output(run, old, world, stays):
-    save("in.tif", noise((4, 4)))
+    save("in.tif", noise((4, 4)), **UTM)
     if old:
         save("map.tif", noise((4, 4)), **old)
     Path("map.tfw").write_text(world)

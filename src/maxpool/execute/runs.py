@@ -81,6 +81,12 @@ def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
         raise UsageError("with `scheduler`, each worker writes its own chunks, into .zarr outputs")
     for each in () if run.scheduler else destinations:
         check_cells("the result would have", each.array.shape)
+    destinations = [
+        to._replace(array=to.format.arranged(to.array))
+        if to.format.arranged and not to.pyramid
+        else to
+        for to in destinations
+    ]
     tiling = tiling_of(job, shares_halos=not run.scheduler)
     ways = {
         to.location.name: encodings(to.array, to.format.holds, to.minimum) for to in destinations
@@ -136,8 +142,12 @@ def _attempt(
 
 
 def _draft(destination: Destination, outputs: Outputs) -> Any:
-    location = destination.location
-    return None if location.kind == "stream" else destination.format.stage(location, outputs)
+    location, row, array = destination[:3]
+    if location.kind == "stream":
+        return None
+    return (
+        row.stage_map(location, outputs, array) if row.stage_map else row.stage(location, outputs)
+    )
 
 
 @contextmanager
@@ -222,5 +232,3 @@ def _note_changes(destination: Destination, way: CellEncoding, source: str, note
         note(f"a {location.suffix} file cannot mark missing data; cells without data hold {fill}")
     if way.stored.dtype.itemsize > array.dtype.itemsize and not way.unpacks:
         note(f"{location.name} is written as {way.stored.dtype}, to leave a value free for nodata")
-    if row.check_published:
-        row.check_published(location, array, note)

@@ -5,17 +5,20 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..labels import dates, grid_mapping, grids, packing
-from ..labels.attributes import numbers
+from ..labels.attributes import Attributes, numbers, text
 from ..labels.axes import claimed_direction, geographic_direction, has_map_units
 from ..labels.coordinates import Coordinate
 from ..labels.description import (
     BOUNDS,
+    CLIMATOLOGY,
     NAME,
     NUMBER,
     OFFSET,
@@ -26,6 +29,15 @@ from ..labels.description import (
 )
 
 USUAL_VARIABLE = "band_data"  # rioxarray's name for the cells of a raster
+# These attributes name other variables. Each comes with those that mean nothing without it.
+_REFERENCES: dict[str, tuple[str, ...]] = {
+    "formula_terms": ("computed_standard_name",),
+    "mesh": ("location",),
+    **dict.fromkeys(["ancillary_variables", "bounds", "cell_measures", "climatology", "edges"], ()),
+    **dict.fromkeys(["coordinates", "geometry", "grid_mapping", "nodes", "quantization"], ()),
+    **dict.fromkeys(["coordinate_interpolation", "location_index_set", "_CoordinateAxes"], ()),
+}
+_CLIMATOLOGICAL = re.compile(r"\b(within|over) (years|days)\b")  # valid only with such bounds
 
 
 def encoded(array: Description, *, states_map: bool = True) -> Description:
@@ -40,7 +52,7 @@ def encoded(array: Description, *, states_map: bool = True) -> Description:
     dims = tuple(f"dim_{at}" if is_internal(d) else d for at, d in enumerate(array.dims))
     attrs, global_attrs = variable_attributes(array), dict(array.global_attrs)
     if not array.encoding.get("from_variable"):  # a raster's tags may have any name
-        global_attrs = {key: text for key, text in global_attrs.items() if key.isidentifier()}
+        global_attrs = {key: tag for key, tag in global_attrs.items() if key.isidentifier()}
     if numbers(attrs, "actual_range"):
         del attrs["actual_range"]
     bounds = [name for name, c in coords.items() if not set(c.dims) <= set(dims)]
@@ -50,11 +62,16 @@ def encoded(array: Description, *, states_map: bool = True) -> Description:
         global_attrs["coordinates"] = " ".join(bounds)
     name = array.name or array.encoding.get("variable", "")
     is_free = array.name or (name.isidentifier() and name not in (*dims, *coords))
+    name = name if is_free else USUAL_VARIABLE
+    present = [name, *coords, *text(global_attrs, "external_variables").split()]
+    is_climatology = any("climatology" in c.attrs for c in coords.values())
+    if _CLIMATOLOGICAL.search(text(attrs, "cell_methods")) and not is_climatology:
+        del attrs["cell_methods"]
     return array._replace(
-        name=name if is_free else USUAL_VARIABLE,
+        name=name,
         dims=dims,
-        coords=coords,
-        attrs=attrs,
+        coords={n: c._replace(attrs=_without_absent(c.attrs, present)) for n, c in coords.items()},
+        attrs=_without_absent(attrs, present),
         global_attrs=global_attrs,
     )
 
@@ -89,13 +106,26 @@ def _band_coordinates(array: Description) -> dict[str, Coordinate]:
 
 
 def _with_bounds(array: Description, coords: dict[str, Coordinate]) -> dict[str, Coordinate]:
-    if BOUNDS not in array.coords or (time := dates.time_name(array, "the output")) is None:
+    key, label = ("bounds", BOUNDS) if BOUNDS in array.coords else ("climatology", CLIMATOLOGY)
+    if label not in array.coords or (time := dates.time_name(array, "the output")) is None:
         return coords
-    bounds, name = array.coords[BOUNDS], f"{time}_bnds"
+    bounds, name = array.coords[label], f"{time}_bnds"
     return coords | {
-        time: coords[time]._replace(attrs={**coords[time].attrs, "bounds": name}),
+        time: coords[time]._replace(attrs={**coords[time].attrs, key: name}),
         name: bounds._replace(dims=(*bounds.dims[:-1], "bnds"), attrs={}),
     }
+
+
+def _without_absent(attrs: Attributes, present: Collection[str]) -> dict[Any, Any]:
+    """Drop each attribute that names a variable which is not `present`, and what depends on it."""
+    dropped = set()
+    for key, dependents in _REFERENCES.items():
+        words = text(attrs, key).replace(":", ": ").split()
+        # A word before a colon is a role, as in "area: cell_area", except in a grid mapping.
+        names = [w.rstrip(":") for w in words if key == "grid_mapping" or not w.endswith(":")]
+        if not all(name in present for name in names):
+            dropped |= {key, *dependents}
+    return {key: value for key, value in attrs.items() if key not in dropped}
 
 
 def _with_map(array: Description, states_map: bool) -> Description:
@@ -104,6 +134,8 @@ def _with_map(array: Description, states_map: bool) -> Description:
     has_axes = any(
         not is_internal(name) and set(c.dims) & set(array.map_dims) for name, c in coords.items()
     )
+    if not (has_axes or array.is_georeferenced):
+        return _without_crs(array)
     if place.is_empty or (has_axes and not states_map):
         return array
     if not has_axes:
@@ -117,13 +149,24 @@ def _with_map(array: Description, states_map: bool) -> Description:
             if factor != 1:
                 coords[dim] = coords[dim].mapped(partial(np.multiply, np.float64(factor)))
             coords[dim] = coords[dim]._replace(attrs=attrs)
-    names = [name for name in grid_mapping.names(array.attrs) if name in coords]
+    named = grid_mapping.names(array.attrs) or grid_mapping.USUAL_NAMES
+    names = [name for name in named if name in coords]
     if len(names) > 1 or (has_axes and not (place.crs or place.transform)):
         return array._replace(coords=coords)
     name = names[0] if names else grid_mapping.USUAL_NAME
     given = coords[name].attrs if name in coords else {}
     coords[name] = Coordinate.of((), 0, {**given, **grids.mapping_attributes(place)})
     return array._replace(coords=coords, attrs={**array.attrs, "grid_mapping": name})
+
+
+def _without_crs(array: Description) -> Description:
+    """Drop the CRS of an array that has no position, which readers would put at its origin."""
+    attrs, global_attrs = (
+        {key: value for key, value in given.items() if not str(key).startswith("proj:")}
+        for given in (array.attrs, array.global_attrs)
+    )
+    array = array.without_coords(*grid_mapping.names(attrs), *grid_mapping.USUAL_NAMES)
+    return array._replace(attrs=attrs, global_attrs=global_attrs)
 
 
 def _is_map_axis(dim: str, coords: dict[str, Coordinate]) -> bool:

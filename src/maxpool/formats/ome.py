@@ -16,6 +16,7 @@ _TYPES = {"t": "time", "time": "time", "c": "channel", "channel": "channel", "ba
 _TYPES |= dict.fromkeys("zyx", "space")
 # These attributes of an OME-Zarr 0.4 group describe its own images, so no output copies them.
 GROUP_ATTRIBUTES = ("omero", "plate", "well", "bioformats2raw.layout", "image-label")
+_ZARR_RANKS = {"time": 0, "space": 2}  # a channel, or any other axis, comes between
 _DEFAULT_AXES = "tczyx"  # of OME-Zarr before 0.3
 # OME-Zarr's names for units, and OME-XML's symbols.
 _SYMBOLS = {
@@ -118,6 +119,24 @@ def scale_of(array: Description, dim: str) -> Scale:
         return Scale(_TYPES.get(dim.lower()))
     attrs = spacing.attrs
     return Scale(attrs["type"], attrs["step"], attrs["units"], float(spacing.values[0]))
+
+
+def zarr_order(array: Description) -> tuple[str, ...] | None:
+    """Return the axes in OME-Zarr's order, or None if that format has no place for all of them."""
+    ranks = {dim: _ZARR_RANKS.get(scale_of(array, dim).type or "", 1) for dim in array.dims}
+    counts = [list(ranks.values()).count(rank) for rank in range(3)]
+    if max(counts[:2]) > 1 or counts[2] not in (2, 3):
+        return None
+    return tuple(sorted(array.dims, key=lambda dim: (ranks[dim], dim in array.plane_dims)))
+
+
+def with_spacing_as_coordinates(array: Description) -> Description:
+    """Give the pixel sizes as plain coordinates, for an output that cannot be OME-Zarr."""
+    spacings = {dim: array.coords.get(SPACING + dim) for dim in array.dims}
+    known = {dim: c for dim, c in spacings.items() if c and c.attrs["step"] and c.attrs["units"]}
+    return array.with_coords(
+        {d: c._replace(attrs={"units": c.attrs["units"]}) for d, c in known.items()}
+    )
 
 
 def symbol(unit: str) -> str:

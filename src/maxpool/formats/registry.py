@@ -58,7 +58,9 @@ class Format(NamedTuple):
     # As `create`, for a list of results, one for each level. It gives a `Write` for each.
     create_pyramid: Callable[..., AbstractContextManager[list[Write]]] | None = None
     stage: Callable[[Location, Outputs], Any] = _stage_file
-    check_published: Callable[[Location, Description, Note], None] | None = None
+    # Stages a file that readers would locate by the files beside it, given what it will hold.
+    stage_map: Callable[[Location, Outputs, Description], Any] | None = None
+    arranged: Callable[[Description], Description] | None = None  # reorders an output's axes
     holds: Holds = Holds()
     holds_positions: bool = False  # whether it serves for `coords`, `offsets` and `which`
     is_raster: bool = False  # whether it has rows, columns and bands only
@@ -112,8 +114,7 @@ _RASTER_HOLDS = Holds(
     is_tolerant=True,
 )
 _RASTER: dict[str, Any] = {
-    "stage": _raster("sidecars", "stage_raster"),
-    "check_published": _raster("sidecars", "note_world_file"),
+    "stage_map": _raster("sidecars", "stage_map"),
     "is_raster": True,
 }
 PNG = Format(
@@ -141,6 +142,7 @@ FORMATS = [
         create=_lazy("zarr.writing", "zarr_writer", "zarr", "a Zarr store"),
         create_pyramid=_lazy("zarr.pyramids", "pyramid_writer", "zarr", "a Zarr store"),
         stage=_lazy("zarr.writing", "stage_store", "zarr", "a Zarr store"),
+        arranged=_lazy("zarr.writing", "arranged", "zarr", "a Zarr store"),
         holds=Holds(nodata=True, packing=True),
         holds_positions=True,
         has_variables=True,

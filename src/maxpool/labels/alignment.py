@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from .. import extras
+from . import positions
 from .georeferencing import Georeferencing, Grid, Transform
 
 _TOLERANCE = 0.01  # of a pixel, which coordinates stored as float32 need
+_ARRAYS = "longitudes and latitudes"
 
 
 def spelled(sizes: tuple[int, ...]) -> str:
@@ -38,7 +40,9 @@ def place_difference(
     ours, theirs = _ways_of_placing(one), _ways_of_placing(other)
     for way in ours:
         if way in theirs:
-            return None if _are_close(ours[way](), theirs[way]()) else f"its {way} differ"
+            pair = ours[way](), theirs[way]()
+            is_same = all(map(positions.agree, *pair)) if way == _ARRAYS else _are_close(*pair)
+            return None if is_same else f"its {way} differ"
     if ours and theirs:
         return f"it is placed by its {next(iter(ours))}, not by {next(iter(theirs))}"
     return None
@@ -69,7 +73,8 @@ def _ways_of_placing(place: Georeferencing) -> dict[str, Callable[[], Any]]:
         "transform": place.transform and (lambda: place.transform),
         "ground control points": place.gcps and (lambda: sorted(p[:4] for p in place.gcps)),
         "RPCs": rpcs and (lambda: [value for name, value in rpcs if not name.startswith("err")]),
-        "longitudes and latitudes": place.lon_lat,
+        _ARRAYS: place.lon_lat,
+        "arrays of x and y": place.xy_arrays,
     }
     return {way: numbers for way, numbers in ways.items() if numbers}
 

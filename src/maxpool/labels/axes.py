@@ -14,6 +14,11 @@ _GEOGRAPHIC_NAMES = {
     **dict.fromkeys(["lat", "latitude", "lats", "latitudes", "xlat", "nav_lat"], "y"),
     **dict.fromkeys(["lon", "long", "longitude", "lons", "longitudes", "xlong", "nav_lon"], "x"),
 }
+_DIMENSION_NAMES = {
+    **_GEOGRAPHIC_NAMES,
+    **dict.fromkeys(["south_north", "northing"], "y"),
+    **dict.fromkeys(["west_east", "easting"], "x"),
+}
 _PROJECTED_NAMES = {
     "grid_latitude": "y",
     "grid_longitude": "x",
@@ -56,7 +61,7 @@ def map_axes(
     A picture has dimensions named y and x too, so those names count only if `is_map`.
     """
     ways = [claimed_direction(d, coordinates[d]) if d in coordinates else None for d in dims]
-    named = [_GEOGRAPHIC_NAMES.get(name, name) for name in (str(dim).lower() for dim in dims)]
+    named = [_DIMENSION_NAMES.get(name, name) for name in (str(dim).lower() for dim in dims)]
 
     def find(way: str) -> int | None:
         if way in ways:

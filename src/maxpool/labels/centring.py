@@ -23,13 +23,19 @@ def pooled(
 ) -> Any:
     """Return a coordinate at the centres of the `windows`. Beside a missing cell it is missing.
 
+    A window that overhangs a pole is given the pole's latitude.
     `lone_step` is the cell size to use along an axis of one cell.
     """
-    is_longitude = geographic_direction(name, attrs) == "x"
-    period = 360 / abs(units.in_degrees(attrs)) if is_longitude else None
+    way, given = geographic_direction(name, attrs), data
+    period = 360 / abs(units.in_degrees(attrs)) if way == "x" else None
     for at, dim in enumerate(dims):
         if dim in windows and not windows[dim].is_identity:
             data = centred(data, at, windows[dim], period=period, lone_step=lone_step)
+    if way == "y" and data is not given and data.dtype.kind == "f" and given.size:
+        pole = 90 / abs(units.in_degrees(attrs))
+        # An axis that is merely named like a latitude may hold other numbers.
+        is_latitude = data.ndim > 1 or (abs(given) <= pole * 1.0001).all()
+        return np.where(is_latitude, data.clip(-pole, pole), data)
     return data
 
 

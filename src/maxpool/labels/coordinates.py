@@ -10,12 +10,13 @@ import numpy as np
 
 from ..boxes import Box, Read, box_shape, read_joined, whole_box
 from ..geometry import AnyAxis, Axis
-from . import centring, grid_attributes, missing, packing, units
+from . import centring, grid_attributes, missing, packing, positions, units
 from .attributes import Attributes, agreed
 from .axes import geographic_direction
 from .missing import Missing
 
 _ENCODING = (*missing.FLAGS, *missing.OTHER_FLAGS, *missing.LIMITS, *packing.ATTRIBUTES)
+_SAMPLED_STEPS = 5
 _LARGEST_DEGREES = {"y": 90.001, "x": 720}
 
 
@@ -82,23 +83,31 @@ class Coordinate(NamedTuple):
     def varies(self, dims: Sequence[str]) -> bool:
         return self.collapsed([dim for dim in self.dims if dim in dims]) is None
 
-    def collapsed(self, dims: Sequence[str], *, by_samples: bool = False) -> Coordinate | None:
+    def collapsed(self, dims: Sequence[str]) -> Coordinate | None:
         """Drop `dims` if the values do not change along them, and otherwise return None.
 
-        Empty text agrees with any other, and mappings keep the items that they agree on. With
-        `by_samples`, only the first, the middle and the last values are compared.
+        Empty text agrees with any other, and mappings keep the items that they agree on.
         """
         result = self
         for dim in dims:
-            size = result.sizes[dim]
-            if by_samples:
-                pieces = [result.take({dim: np.array(at)}, ()) for at in {0, size // 2, size - 1}]
-                values = np.stack([piece.values for piece in pieces], axis=-1)
-            else:
-                values = np.moveaxis(result.values, result.dims.index(dim), -1)
+            values = np.moveaxis(result.values, result.dims.index(dim), -1)
             if (common := _common(values)) is None:
                 return None
             result = Coordinate.of([d for d in result.dims if d != dim], common, self.attrs)
+        return result
+
+    def fixed_position(self, dims: Sequence[str]) -> Coordinate | None:
+        """Drop `dims` from the pixels' longitudes or latitudes, or return None if the grid moves.
+
+        The arrays of all time steps are too large to read, so a few are compared with the first.
+        """
+        result = self
+        for dim in dims:
+            places = np.unique(np.linspace(0, result.sizes[dim] - 1, _SAMPLED_STEPS, dtype=int))
+            first, *others = (result.take({dim: place}, ()) for place in places)
+            result = Coordinate.of(first.dims, first.values, self.attrs) if others else first
+            if not all(positions.agree(result.values, other.values) for other in others):
+                return None
         return result
 
     def pooled(

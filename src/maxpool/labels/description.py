@@ -27,6 +27,8 @@ ALPHA = "values/alpha"  # the opacity of each pixel
 NUMBER = "layer/number"  # what the argument `band` calls a layer; by default 1, 2, 3, ...
 BOUNDS = "time/bounds"  # the start and the end of each time step, along BOUNDS_DIM
 LON, LAT = "position/lon", "position/lat"  # the position of each pixel, in degrees
+X, Y = "position/x", "position/y"  # its projected position, where no transform or axes give that
+CLIMATOLOGY = "time/climatology"  # like BOUNDS, for steps such as "every January from 1991 to 2020"
 SPACING = "spacing/"  # before a dimension's name, for a microscope; see `Coordinate.spaced`
 BOUNDS_DIM = "axis/bounds"
 

@@ -36,6 +36,7 @@ class Georeferencing(NamedTuple):
     centres: tuple[np.ndarray, np.ndarray] | None = None  # y by row and x by column, if uneven
     # In a `Grid`, this reads the longitude and latitude of each pixel, if the file has them.
     lon_lat: Callable[[], tuple[np.ndarray, ...]] | None = None
+    xy_arrays: Callable[[], tuple[np.ndarray, ...]] | None = None  # likewise, of projected x and y
 
     @property
     def is_empty(self) -> bool:

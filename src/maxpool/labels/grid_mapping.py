@@ -13,6 +13,7 @@ from .attributes import Attributes, numbers, text
 from .georeferencing import ControlPoint, Georeferencing, Transform
 
 USUAL_NAME = "spatial_ref"  # rioxarray's, which it looks for even where no attribute names it
+USUAL_NAMES = (USUAL_NAME, "crs", "CRS", "projection", "projected_coordinate_system")
 _WKT_ATTRIBUTES = ("crs_wkt", "spatial_ref")
 _CRS = re.compile(r"\w+ ?\[|\w+:\w+|\+\w+=")  # a WKT, a code or PROJ's parameters
 _GDAL_ORDER = [2, 0, 1, 5, 3, 4]  # where a transform has each of GDAL's six numbers

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import grid_mapping, projections, units
-from .attributes import Attributes, text
+from .attributes import Attributes, NotUnderstood, text
 from .axes import geographic_direction
 from .georeferencing import WGS84, Georeferencing, Transform
 
@@ -30,19 +30,33 @@ def georeferencing(
     """
     stated = grid_mapping.georeferencing(mapping)
     if rows is None or cols is None or stated.gcps:
-        return stated._replace(crs=stated.crs or projections.from_parameters(mapping, None))
+        return stated._replace(crs=stated.crs or projections.stated(mapping, None))
     ys, xs = rows.centres, cols.centres
     ways = [geographic_direction(axis.name, axis.attrs) for axis in (rows, cols)]
     if ways == ["y", "x"] and (text(rows.attrs, "units") or np.abs(ys).max() <= 90):
         ys, xs = ys * units.in_degrees(rows.attrs), xs * units.in_degrees(cols.attrs)
+        ys = _past_the_poles(ys)
         xs = np.unwrap(xs, period=360) if np.abs(np.diff(xs)).max(initial=0) > 180 else xs
         crs: str | None = stated.crs or projections.geographic_from_parameters(mapping)
         crs = WGS84 if crs is None or projections.is_projected(crs) else crs
-    elif crs := stated.crs or projections.from_parameters(mapping, units.of(cols.attrs)):
+    elif crs := stated.crs or projections.stated(mapping, units.of(cols.attrs)):
         ys, xs = (a.centres * projections.factor(crs, a.name, a.attrs) for a in (rows, cols))
+        if (unit := projections.unit(crs)).is_angle and abs(ys).min() * unit.size > 90:
+            raise NotUnderstood(f"a CRS in degrees, but {rows.name} holds no latitudes")
     is_stated = bool(crs or (text(cols.attrs, "units") and text(rows.attrs, "units")))
     place = of_centres(crs, ys, xs, stated.transform)
     return place._replace(rpcs=stated.rpcs, centres=place.centres if is_stated else None)
+
+
+def _past_the_poles(latitudes: np.ndarray) -> np.ndarray:
+    """Make an axis even again if only its ends are not, because pooling has held them to ±90°."""
+    inner = np.flatnonzero(abs(latitudes) != 90)
+    if not 1 < len(inner) < len(latitudes):
+        return latitudes
+    step = (latitudes[inner[-1]] - latitudes[inner[0]]) / (inner[-1] - inner[0])
+    even = latitudes[inner[0]] + step * (np.arange(len(latitudes)) - inner[0])
+    is_held = abs(even.clip(-90, 90) - latitudes).max() < abs(step) / 1000
+    return np.where(abs(even) > 90 + abs(step) / 1000, even, latitudes) if is_held else latitudes
 
 
 def of_centres(
@@ -92,6 +106,8 @@ def axes_of(place: Georeferencing, height: int, width: int) -> tuple[MapAxis, ..
         xs = transform[2] + transform[0] * (np.arange(width) + 0.5)
     else:
         return ()
+    if place.crs and (unit := projections.unit(place.crs)).is_angle:
+        ys = within_poles(ys, abs(ys[-1] - ys[0]) / (height - 1) if height > 1 else 180, unit.size)
     described = (
         {attrs.get("axis"): attrs for attrs in projections.parsed(place.crs).cs_to_cf()}
         if place.crs
@@ -101,6 +117,12 @@ def axes_of(place: Georeferencing, height: int, width: int) -> tuple[MapAxis, ..
         MapAxis(way.lower(), centres, described.get(way, _plain_axis(way)))
         for way, centres in (("Y", ys), ("X", xs))
     )
+
+
+def within_poles(latitudes: np.ndarray, heights: Any, degrees: float = 1) -> np.ndarray:
+    """Move a centre that lies beyond a pole onto it, if its cell reaches back to the pole."""
+    pole = 90 / degrees
+    return np.where(abs(latitudes) - heights <= pole, latitudes.clip(-pole, pole), latitudes)
 
 
 def stated_axis(

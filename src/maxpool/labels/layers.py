@@ -6,13 +6,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..boxes import Box
 from . import dates
 from .coordinates import Coordinate
-from .description import LAT, LON, NAME, Description, is_internal
+from .description import LAT, LON, NAME, Description, X, Y, is_internal
 from .georeferencing import Georeferencing
 
 
@@ -61,19 +62,24 @@ def spelled(name: str, coordinate: Coordinate) -> list[str]:
 
 def layer_position(array: Description, layer: int | None, file: str) -> Georeferencing:
     """Return where the pixels of one layer lie, or with None those of every layer."""
-    if LON not in array.coords:
-        return array.georeferencing
-    return array.georeferencing._replace(lon_lat=partial(_lon_lat, array, layer, file))
+    readers: Any = {
+        field: partial(_positions, array, names, layer, file)
+        for field, names in (("lon_lat", (LON, LAT)), ("xy_arrays", (X, Y)))
+        if names[0] in array.coords
+    }
+    return array.georeferencing._replace(**readers)
 
 
-def _lon_lat(array: Description, layer: int | None, file: str) -> tuple[np.ndarray, ...]:
+def _positions(
+    array: Description, names: Sequence[str], layer: int | None, file: str
+) -> tuple[np.ndarray, ...]:
     sizes, result = array.layer_sizes, []
     indices = np.unravel_index(layer or 0, tuple(sizes.values())) if sizes else ()
-    for coordinate in (array.coords[LON], array.coords[LAT]):
+    for coordinate in map(array.coords.__getitem__, names):
         places = {
             d: np.array(at) for d, at in zip(sizes, indices, strict=True) if d in coordinate.dims
         }
-        if layer is None and coordinate.collapsed(list(places), by_samples=True) is None:
+        if layer is None and coordinate.fixed_position(list(places)) is None:
             raise ValueError(
                 f"a box or a mask cannot be placed on {file}, whose arrays of longitude and "
                 "latitude differ from layer to layer"

@@ -221,7 +221,7 @@ def concatenated(arrays: Sequence[Description]) -> Description:
 def _joined(name: str, arrays: Sequence[Description]) -> Coordinate | None:
     """Return one coordinate of `concatenated`, or None if the arrays do not all have it alike."""
     first, dim = arrays[0].coord(name), arrays[0].dims[0]
-    is_mapping = name in (grid_mapping.USUAL_NAME, *grid_mapping.names(arrays[0].attrs))
+    is_mapping = name in (*grid_mapping.USUAL_NAMES, *grid_mapping.names(arrays[0].attrs))
     if is_mapping or (dim not in first.dims and set(first.dims) & set(arrays[0].plane_dims)):
         return first  # the arrays lie on one grid
     if not (any if name in DEFAULTS else all)(name in array.coords for array in arrays):
@@ -244,9 +244,8 @@ def reduced(array: Description, dim: str) -> Description:
         if name == UNITS and dim in coordinate.dims:
             coordinate = coordinate.mapped(_in_one_spelling)
         if dim in coordinate.dims:
-            # A position for each pixel of each time step is too large to compare in full.
-            is_position = bool(geographic_direction(name, coordinate.attrs))
-            new = coordinate.collapsed([dim], by_samples=is_position and len(coordinate.dims) > 2)
+            is_position = geographic_direction(name, coordinate.attrs) and coordinate.dims[2:]
+            new = coordinate.fixed_position([dim]) if is_position else coordinate.collapsed([dim])
         if new is not None:
             coords[name] = new
     sizes = {other: size for other, size in array.sizes.items() if other != dim}

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import math
+import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,6 +37,12 @@ _EARTH = ("semi_major_axis", "earth_radius", "longitude_of_prime_meridian")
 _FLATTENING = {"semi_minor_axis", "inverse_flattening", "earth_radius"}
 _ROTATED = "rotated_latitude_longitude"
 _WKT = ("crs_wkt", "spatial_ref")  # malformed ones, or they would have been used
+_CRS_NAME = re.compile(
+    r"(\w*[_:])?epsg(_?code)?|esri_pe_string|(crs_)?wkt|crs|(pyproj_)?srs|spatial_ref(erence)?"
+    r"|proj:projjson|projection|(crs_)?proj4?_?(text|string|str|params|def)?",
+    re.IGNORECASE,
+)
+_CRS_TEXT = re.compile(r"^(\w+ ?\[|\w+:\S+$|\{)|\+(proj|init)=")  # not a mere name, such as "UTM"
 
 
 def parsed(crs: str) -> Any:
@@ -48,9 +57,47 @@ def is_projected(crs: str) -> bool:
     return not crs.startswith(("GEOGC", WGS84)) and parsed(crs).is_projected
 
 
+def stated(mapping: Attributes, axis_unit: Unit | None) -> str | None:
+    """Return the CRS of a mapping without `crs_wkt`: a code or WKT, CF's parameters, or PROJ's."""
+    spelled = spelled_out(mapping)
+    if spelled and not spelled.startswith("+"):
+        return spelled
+    try:
+        return from_parameters(mapping, axis_unit) or (spelled and parsed(spelled).to_wkt())
+    except NotUnderstood:
+        if not spelled:
+            raise
+        return parsed(spelled).to_wkt()
+
+
+def spelled_out(attrs: Attributes) -> str | None:
+    """Return the CRS that an attribute such as `epsg_code` or `esri_pe_string` holds, if any does.
+
+    PROJ's parameters come last, and are returned as they are. Any other spelling becomes a WKT.
+    """
+    texts = []
+    for key in sorted(filter(_CRS_NAME.fullmatch, map(str, attrs)), key=_is_no_code):
+        code = number(attrs, key) if "epsg" in key.lower() or key.lower() == "crs" else None
+        value = json.dumps(attrs[key]) if isinstance(attrs[key], dict) else text(attrs, key)
+        if _CRS_TEXT.search(value := f"EPSG:{code:.0f}" if code else value):
+            texts.append(value)
+    for value in sorted(texts, key=lambda value: value.startswith("+")):
+        with suppress(NotUnderstood):
+            crs = parsed(re.sub(r".*\+init=(\S+).*", r"\1", value))  # pyproj warns of +init
+            if crs.is_geographic or crs.is_projected:
+                return value if value.startswith("+") and "+init" not in value else crs.to_wkt()
+    return None
+
+
+def _is_no_code(key: str) -> bool:
+    return "epsg" not in key.lower()
+
+
 def geographic_from_parameters(mapping: Attributes) -> str | None:
     """The CRS for axes in degrees. Any projection in the mapping belongs to other coordinates."""
     is_geographic = text(mapping, "grid_mapping_name") in ("latitude_longitude", _ROTATED)
+    if (crs := spelled_out(mapping)) and not parsed(crs).is_derived and not is_projected(crs):
+        return parsed(crs).to_wkt()
     return from_parameters(mapping, None) if is_geographic else None
 
 
@@ -137,16 +184,18 @@ def projected(crs: Any, lons: list[float], lats: list[float]) -> Any:
     return pyproj.Transformer.from_crs(crs.geodetic_crs, crs, always_xy=True).transform(lons, lats)
 
 
-def distances(
-    crs: str, x: np.ndarray, y: np.ndarray, lon: np.ndarray, lat: np.ndarray
-) -> tuple[float, float]:
-    """In metres, from the first `lon` and `lat`: to `x` and `y`, and to the second; or NaN."""
+def to_degrees(crs: str, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the longitudes and latitudes of points, with NaN for those that are off the Earth."""
     pyproj = extras.require("pyproj", "a grid mapping")
     try:
-        own = pyproj.Transformer.from_crs(crs, WGS84, always_xy=True).transform(
-            *map(float, (x[0], y[0]))
-        )
+        degrees = np.array(pyproj.Transformer.from_crs(crs, WGS84, always_xy=True).transform(x, y))
     except pyproj.exceptions.ProjError:
-        return np.nan, np.nan
-    earth, first = pyproj.Geod(ellps="WGS84"), (float(lon[0]), float(lat[0]))
-    return earth.inv(*first, *own)[2], earth.inv(*first, float(lon[1]), float(lat[1]))[2]
+        return np.full((2, *x.shape), np.nan)
+    return np.where(np.isfinite(degrees), degrees, np.nan)
+
+
+def metres(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return the distances between points, each given as longitudes and latitudes."""
+    (lon, lat), (other_lon, other_lat) = np.radians(one), np.radians(other)
+    across = np.cos(lat) * np.cos(other_lat) * np.sin((lon - other_lon) / 2) ** 2
+    return _EQUATOR_METRES / np.pi * np.sqrt(np.sin((lat - other_lat) / 2) ** 2 + across)

@@ -91,14 +91,14 @@ def described_pair(
 ) -> tuple[Description, Description]:
     """Describe the values and the offsets of one run, and mark them as a pair.
 
-    The offsets count in the input's own order, so neither output is turned north up.
+    The offsets count in the input's own order, so neither output is turned or rearranged.
     """
     array, mark = source.description, {_PAIR: _digest(source, plan, minimum)}
     tags = dict(mark)
     if array.map_dims and set(plan.axes) <= set(array.plane):
         windows: Any = tuple(plan.every_axis[axis] for axis in array.plane)
         tags |= Record(windows, array.georeferencing).tags()
-    values = values._replace(encoding={**values.encoding, "north_up": False})
+    values = values._replace(encoding={**values.encoding, "north_up": False, "has_offsets": True})
     offsets = values.with_other_values("offsets", dtypes.offset_dtype(plan.taps), None, tags)
     return retagged(values, mark), offsets
 

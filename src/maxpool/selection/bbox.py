@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import extras
 from ..boxes import Box, whole_box
 from ..labels.georeferencing import WGS84, Grid
 from ..reporting import Note
 from .locating import goes_round, pixel_centres
 from .quadtree import Rectangle, Search
+from .runs import Runs, counted_on
 
 _ROUNDING = 1e-9  # degrees added on each side, so that a centre on the box's edge is inside
 
@@ -30,10 +32,13 @@ class DegreeBox(NamedTuple):
     def block_of(self, grid: Grid, note: Note) -> Box | None:
         """Return the fewest rows and columns that hold every pixel whose centre is in the box.
 
-        If the columns go round the Earth, the block may run on past the last, to the first again.
+        A box that holds no centre takes the pixels that it touches. If the columns go round the
+        Earth, the block may run on past the last, to the first again.
         """
         east = self.east if self.east >= self.west else self.west + (self.east - self.west) % 360
         sides = np.add((self.west, self.south, east, self.north), np.repeat([-1, 1], 2) * _ROUNDING)
+        is_polar = abs(sides[1::2]) >= 90  # the centre of a pooled row can lie beyond the pole
+        sides[1::2] *= np.where(is_polar & (sides[1::2] * [-1, 1] > 0), 2, 1)
         centres = pixel_centres(grid, WGS84, "`bbox`")
         near_box = partial(centres, near=(self.west + east) / 2)
         search = Search(Rectangle(*sides), near_box, centres.is_smooth)
@@ -42,6 +47,9 @@ class DegreeBox(NamedTuple):
             for used, starts in zip((rows, cols), corners, strict=True):
                 used.put(np.unique(starts)[:, None] + np.arange(side), True, mode="clip")
         if not rows.any():
+            runs = _touched(grid, (self.west, self.south, east, self.north))
+            rows[runs.rows], cols[counted_on(runs.starts, runs.stops - runs.starts)] = True, True
+        if not rows.any():
             return None
         (top, bottom), (left, right) = (np.flatnonzero(u)[[0, -1]].tolist() for u in (rows, cols))
         if cols[0] and cols[-1] and not cols.all() and goes_round(grid):
@@ -49,3 +57,12 @@ class DegreeBox(NamedTuple):
             left, right = gap[-1] + 1, len(cols) + gap[0] - 1
             note(f"`bbox` crosses the edge of {grid.name}, so its first columns follow its last")
         return slice(top, bottom + 1), slice(left, right + 1)
+
+
+def _touched(grid: Grid, sides: tuple[float, ...]) -> Runs:
+    shapely = extras.require("shapely", "`bbox`")
+    from .rasterising import Rasteriser
+
+    box = np.array([shapely.box(*sides)])
+    rasteriser = Rasteriser(box, WGS84, grid, "`bbox`")
+    return rasteriser.touched(whole_box(grid.shape), np.array([True]), shapely.area(box) == 0)

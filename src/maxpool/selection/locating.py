@@ -12,6 +12,7 @@ import numpy as np
 from .. import extras
 from ..forking import library_call
 from ..labels.georeferencing import WGS84, Georeferencing, Grid
+from ..labels.grids import within_poles
 
 _PURPOSE = "locating pixels on the ground"
 
@@ -91,7 +92,10 @@ def locate(
 ) -> dict[str, np.ndarray]:
     """Return `x`, `y`, `lon` and `lat` of the pixels' centres, as far as they are known."""
     columns = {}
-    if has_map_coordinates(georeferencing):
+    if georeferencing.xy_arrays:
+        columns = dict(zip("xy", _from_arrays(georeferencing.xy_arrays(), rows, cols), strict=True))
+    elif has_map_coordinates(georeferencing):
+        rows = _rows_within_poles(georeferencing, rows, cols)
         x, y = map_coordinates(georeferencing, rows, cols)
         columns = {"x": _wrapped(x) if _gcps_cross_180(georeferencing) else x, "y": y}
     try:
@@ -99,8 +103,19 @@ def locate(
     except LookupError:
         return columns
     lon, lat = centres(rows, cols)
-    lon, lat = np.where(abs(lat) <= 90, [_wrapped(lon), lat], np.nan)
+    lon, lat = np.where(abs(lat) <= 90 + 1e-9, [_wrapped(lon), lat.clip(-90, 90)], np.nan)
     return {"x": lon, "y": lat} | columns | {"lon": lon, "lat": lat}
+
+
+def _rows_within_poles(
+    georeferencing: Georeferencing, rows: np.ndarray, cols: np.ndarray
+) -> np.ndarray:
+    """Move rows whose centres lie beyond a pole, as pooled ones can, back onto the pole."""
+    if georeferencing.runs_north is None or not (turn := full_turn(georeferencing.crs)):
+        return rows
+    y, next_y = (map_coordinates(georeferencing, rows + step, cols)[1] for step in (0, 1))
+    shift = within_poles(y, abs(next_y - y), 360 / turn) - y
+    return rows + np.divide(shift, next_y - y, out=np.zeros(len(rows)), where=shift != 0)
 
 
 def goes_round(grid: Grid) -> bool:

@@ -14,11 +14,11 @@ from .. import dtypes
 from ..boxes import Box, Read, box_shape
 from ..formats.registry import open_source
 from ..labels.alignment import grid_difference
-from ..labels.description import Description, unnamed_dims
+from ..labels.description import OFFSET, SCALE, Description, unnamed_dims
 from ..reporting import FileError, Note
 from ..sources import views
 from ..sources.chunks import SharedChunks
-from ..sources.samples import fill_value
+from ..sources.samples import fill_value, missing, physical
 from ..sources.source import Source, common_chunks
 
 if TYPE_CHECKING:
@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 
 class Marks(NamedTuple):
-    """A raster mask hides its cells that have these values or bits, by default all but 0."""
+    """A raster mask hides its cells that have these values or bits, by default all but 0.
+
+    Its own missing cells hide nothing, unless the values or bits name them.
+    """
 
     values: tuple[float, ...] = ()
     bits: tuple[int, ...] = ()
@@ -46,7 +49,8 @@ class Marks(NamedTuple):
         values = [stored for stored in held.values() if stored is not None]
         bits = np.array(sum({1 << bit for bit in self.bits}), np.uint64)
         bits = bits.astype(dtype if dtype.kind in "iu" else np.uint8)
-        read = partial(_read_chosen, values, bits) if any(self) else _read_non_zero
+        non_zero = partial(_read_non_zero, mask.description)
+        read = partial(_read_chosen, values, bits) if any(self) else non_zero
         bools = mask.description.with_other_values("", bool, None, {})
         return mask._replace(description=bools, read=partial(read, mask.read))
 
@@ -58,8 +62,14 @@ def _as_stored(dtype: np.dtype, value: float) -> np.generic | None:
         return None
 
 
-def _read_non_zero(read: Read, box: Box) -> np.ndarray:
-    return np.asarray(read(box)) != 0
+def _read_non_zero(array: Description, read: Read, box: Box) -> np.ndarray:
+    x = read(box)
+    if array.coord(OFFSET).values.any():  # packing has moved zero, and rounded it to a stored step
+        step = abs(array.coord(SCALE).values).max() if x.dtype.kind in "iu" else 0
+        return abs(physical(array, box, x)) > 0.501 * step
+    if array.nodata in (None, 0) and x.dtype.kind in "biu" and not dtypes.is_masked(x):
+        return x != 0
+    return (np.asarray(x) != 0) & ~missing(x, array.nodata)
 
 
 def _read_chosen(values: list[np.generic], bits: np.ndarray, read: Read, box: Box) -> np.ndarray:

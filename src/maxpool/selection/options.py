@@ -105,7 +105,7 @@ class Selection(NamedTuple):
         """Apply the box and the masks to `source`, which was opened from `path`."""
         block = self.bbox and self.bbox.block_of(source.grid, note)
         if self.bbox and not block:
-            raise OutsideError(f"`bbox` {self.bbox} holds the centre of no pixel of {source.name}")
+            raise OutsideError(f"`bbox` {self.bbox} touches no pixel of {source.name}")
         with ExitStack() as cleanup:
             unmasked = source if self.masks or self.each else None
             for name, marks, read in self._masks_of(path):

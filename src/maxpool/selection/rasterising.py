@@ -49,7 +49,9 @@ class Rasteriser:
         # Longitudes are counted around the middle pixel's, so that few scenes contain a jump.
         self._middle = np.nan_to_num(centres(*np.array(grid.shape) // 2)[0])
         with library_call():
-            everything = _Block(side, Polygons.of(polygons), centres.transform)
+            shapes = Polygons.of(polygons)
+            shapes = shapes.past_the_poles(centres.turn / 4) if centres.turn else shapes
+            everything = _Block(side, shapes, centres.transform)
             self._whole = self._narrowed(everything, whole_box(grid.shape), centres.turn)
 
     def covered(self, area: Box) -> np.ndarray:
@@ -65,7 +67,9 @@ class Rasteriser:
                     runs = scanned(polygons.shapes, transform, box)
                     parts.append(runs._replace(numbers=polygons.numbers[runs.numbers]))
                 else:
-                    parts += _holding(polygons, self._centres(*np.ogrid[box], self._middle), box)
+                    parts += _holding(
+                        polygons, self._centres(*np.ogrid[box], near=self._middle), box
+                    )
         return Runs.joined(parts)
 
     def touched(self, area: Box, are_wanted: np.ndarray, are_lines: np.ndarray) -> Runs:
@@ -106,7 +110,7 @@ class Rasteriser:
             bounds = _extent(_corners(block.transform, box))
         elif centres.is_smooth:
             rows, cols = (np.linspace(cells.start - 1, cells.stop, _LATTICE) for cells in box)
-            bounds = bounds_of(lattice := centres(rows[:, None], cols, self._middle))
+            bounds = bounds_of(lattice := centres(rows[:, None], cols, near=self._middle))
         else:
             bounds = _extent(self._centres_around(box))
         if np.isnan(bounds).any():  # part of the box is off the Earth
@@ -153,7 +157,7 @@ class Rasteriser:
         """Locate the pixels of `box` and their neighbours, which past the grid are estimated."""
         inner = overlap([slice(s.start - 1, s.stop + 1) for s in box], whole_box(self._shape))
         lacking = [(a.start == 0, a.stop == size) for a, size in zip(box, self._shape, strict=True)]
-        centres = self._centres(*np.ogrid[inner], self._middle)
+        centres = self._centres(*np.ogrid[inner], near=self._middle)
         return np.pad(centres, np.array([(0, 0), *lacking], int), "reflect", reflect_type="odd")
 
     def _footprints(self, box: Box) -> np.ndarray:

@@ -13,12 +13,13 @@ from ..geometry import ceil_div
 from ..labels.georeferencing import Georeferencing, Grid
 from ..sources.chunks import SharedChunks
 from ..sources.source import Source
-from .locating import has_map_coordinates, map_coordinates, pixel_centres, to_pixels
+from .locating import full_turn, has_map_coordinates, map_coordinates, pixel_centres, to_pixels
 from .quadtree import Rectangle, Search
 
 _BLOCK_CELLS = 1 << 18  # the mask is read in blocks of at least this size
 _WINDOW_CELLS = 1 << 24  # at most this much of the mask is held as one array
 _ROUNDING = 1e-8  # in pixels: a centre on the edge between two belongs to the later, as in GDAL
+_BESIDE_POLE = 1e-6  # in degrees
 
 
 def resampled_reads(layers: list[Source], grid: Grid, cleanup: ExitStack) -> list[Read]:
@@ -26,10 +27,10 @@ def resampled_reads(layers: list[Source], grid: Grid, cleanup: ExitStack) -> lis
     mask = layers[0].grid
     subject, georeferencing = f"the mask {mask.name}", mask.georeferencing
     if not has_map_coordinates(georeferencing):
-        method = "arrays of longitude and latitude" if georeferencing.lon_lat else "RPCs"
+        method = "RPCs" if georeferencing.rpcs else "arrays of coordinates"
         raise ValueError(
             f"{subject} is georeferenced by {method}, so it cannot be sampled on the grid of "
-            f"{grid.name}; warp it onto a map first, as with gdalwarp"
+            f"{grid.name}; warp it onto a map first, and give gdalwarp a nodata value"
         )
     centres, (height, width) = pixel_centres(grid, georeferencing.crs, subject), mask.shape
     ends = map_coordinates(georeferencing, np.full(2, height // 2), np.array([0, width - 1]))
@@ -46,7 +47,10 @@ def resampled_reads(layers: list[Source], grid: Grid, cleanup: ExitStack) -> lis
 
 
 def _in_mask_pixels(centres: partial, mask: Georeferencing, *pixels: np.ndarray) -> np.ndarray:
-    return to_pixels(mask, *centres(*pixels)) + _ROUNDING
+    x, y = centres(*pixels)
+    if turn := full_turn(mask.crs):  # a row on a pole, or pooled past it, takes the mask's last row
+        y = y.clip(-turn / 4 + _BESIDE_POLE, turn / 4 - _BESIDE_POLE)
+    return to_pixels(mask, x, y) + _ROUNDING
 
 
 def _read_aligned(mask: _MaskedCells, search: Search, area: Box) -> np.ndarray:

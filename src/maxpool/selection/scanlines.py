@@ -1,8 +1,8 @@
 """Scan polygons row by row, for the pixels that they hold or touch.
 
-The results are those of GDAL's rasteriser, which the tests compare with. It is not used here because
-it draws one label in each pixel, so zones could not overlap, and because rasterio takes longer to
-hand it 200,000 small polygons than the rest of the job takes.
+The results are those of GDAL's rasteriser, which the tests compare with. It is not used here,
+because it draws one label in each pixel, so zones could not overlap. rasterio also takes longer
+to hand it 200,000 small polygons than the rest of such a job takes.
 """
 
 from __future__ import annotations
@@ -88,7 +88,9 @@ def _held(edges: _Edges, area: Box) -> Runs:
     # A polygon also holds the centres that lie on a level edge of its outer ring.
     level = np.flatnonzero(edges.y0 == edges.y1)
     level = level[edges.is_outer[level] & (edges.y0[level] % 1 == 0.5)]
-    ends = np.sort(_limited(np.floor(np.array([edges.x0[level], edges.x1[level]]) + 0.5), area[1]), 0)
+    ends = np.sort(
+        _limited(np.floor(np.array([edges.x0[level], edges.x1[level]]) + 0.5), area[1]), 0
+    )
     on_edges = Runs(edges.polygons[level], np.floor(edges.y0[level]).astype(np.int64), *ends)
     return Runs.joined([inside, on_edges]).within(area)
 

@@ -8,21 +8,21 @@ from functools import partial
 
 import numpy as np
 
-from ...labels import grid_attributes, grid_mapping, grids, projections, units
-from ...labels.attributes import Attributes, NotUnderstood, numbers, text
+from ...labels import grid_mapping, grids, positions, projections, units
+from ...labels.attributes import Attributes, NotUnderstood, text
 from ...labels.axes import claimed_direction, geographic_direction, has_map_units, map_axes
 from ...labels.coordinates import Coordinate
 from ...labels.description import LAT, LON, Description
 from ...labels.georeferencing import Georeferencing
 from ...labels.grids import MapAxis
 from ...reporting import Note
+from . import crs, xy_arrays
 from .variables import Container, Variable, as_coordinate
 
 _COUNTER = re.compile(r"scan(?!\w*[ _]angle)|pixel(?![ _]cent)|index", re.IGNORECASE)
 _STATES_A_CRS = re.compile(r"crs|epsg(_code)?|proj4\w*", re.IGNORECASE)
 _PLACING_NAME = re.compile(r"(^|_)x?l(at|on)|^[xy]_?coord|^(east|north)ing", re.IGNORECASE)
 _LAYER_DIMENSION = re.compile("^t$|time|band|chan|lev|bin", re.IGNORECASE)
-_DATUM_SHIFT_METRES = 1000  # arrays may be on another datum than WGS 84
 
 
 def georeferenced(
@@ -32,8 +32,17 @@ def georeferenced(
     dims, paths = array.dims, container.variables[path].lon_lat
     pair = {posixpath.basename(other): container.variables[other] for other in paths}
     arrays = pair if all(len(variable.dims) > 1 for variable in pair.values()) else {}
-    mapping = _main_mapping(array, container, path)
-    is_map = bool(container.grid_mappings(path) or grid_mapping.georeferencing(mapping).crs)
+    mapping = crs.main_mapping(array, container, path)
+    is_map = bool(
+        grid_mapping.names(array.attrs)
+        or grid_mapping.USUAL_NAME in array.coords
+        or grid_mapping.georeferencing(mapping).crs
+    )
+    if not (grid_mapping.georeferencing(mapping).crs or text(mapping, "grid_mapping_name")):
+        statements = map(projections.spelled_out, (mapping, *crs.other_statements(container, path)))
+        if stated := next(filter(None, statements), None):
+            mapping = {**mapping, "crs": stated}
+    has_crs = is_map or bool(container.grid_mappings(path) or text(mapping, "crs"))
     names = _axis_coordinates(array, pair)
     causes: list[str] = []  # the reasons why there may be no position
 
@@ -46,22 +55,28 @@ def georeferenced(
             return None
 
     attrs = {dim: array.coords[name].attrs for dim, name in names.items()}
-    rows, cols = map_axes(dims, attrs, is_map=is_map)
+    rows, cols = map_axes(dims, attrs, is_map=has_crs)
     northing, _ = axis(rows), axis(cols)  # either may turn out to be no map axis
     plane = None if causes or rows is None or cols is None else (rows, cols)
     if plane := plane or _implied_plane(dims, arrays, mapping, is_map):
         place = _by_axes(axis(plane[0]), axis(plane[1]), mapping, causes)
         array = array._replace(map_dims=(dims[plane[0]], dims[plane[1]]), georeferencing=place)
+    if not any(array.georeferencing._replace(crs=None)):
+        array = _by_xy_arrays(array, container, path, file, mapping, causes)
     if plane and plane[0] > plane[1]:
         array = array._replace(encoding={**array.encoding, "columns_first": True})
     place = array.georeferencing
     if place.crs or (northing and not causes):  # a picture's plain y axis is never turned over
         array = array._replace(encoding={**array.encoding, "north_up": True})
-    if plane and arrays and all(set(array.map_dims) <= set(v.dims) for v in arrays.values()):
+    if (
+        array.map_dims
+        and arrays
+        and all(set(array.map_dims) <= set(v.dims) for v in arrays.values())
+    ):
         lon, lat = (as_coordinate(file, name, variable) for name, variable in arrays.items())
         positions = {LON: _in_degrees(lon, "degrees_east"), LAT: _in_degrees(lat, "degrees_north")}
         return _checked_against_positions(array.with_coords(positions), file, note)
-    if not (place.crs and any(place._replace(crs=None))) and not place.rpcs:
+    if not ((place.crs and any(place._replace(crs=None))) or place.rpcs or LON in array.coords):
         for cause in (causes or _other_causes(container, path, place))[:1]:
             note(f"{file} has {cause}, so it has no longitudes and latitudes")
     return array
@@ -87,19 +102,27 @@ def _by_axes(
         return grids.georeferencing(ys, xs, {})
 
 
-def _main_mapping(array: Description, container: Container, path: str) -> Attributes:
-    """Return the axes' grid mapping. Without one, the variable or its group may state a CRS."""
-    users = grid_mapping.names(array.attrs)
-    names = [posixpath.basename(found) for found in container.grid_mappings(path)]
-    names.sort(key=lambda name: not set(users.get(name, ())) <= set(array.dims))
-    if names:
-        return array.coords[names[0]].attrs
-    group = container.groups.get(posixpath.dirname(path), {})
-    inherited = {k: v for k, v in group.items() if k.startswith(("proj:", "spatial:"))}
-    mapping = {**inherited, **array.attrs}
-    if not set(numbers(mapping, "spatial:shape")) <= set(array.shape):  # it describes another array
-        return grid_attributes.without_grid(mapping)
-    return mapping
+def _by_xy_arrays(
+    array: Description,
+    container: Container,
+    path: str,
+    file: str,
+    mapping: Attributes,
+    causes: list[str],
+) -> Description:
+    paths = xy_arrays.find(container, path)
+    pair = {posixpath.basename(p): as_coordinate(file, p, container.variables[p]) for p in paths}
+    if not pair:
+        return array
+    array = array.with_coords({name: c for name, c in pair.items() if name not in array.coords})
+    try:
+        unit = units.of(container.variables[paths[0]].attrs)
+        stated = grid_mapping.georeferencing(mapping).crs or projections.stated(mapping, unit)
+        causes += [] if stated else [f"{' and '.join(pair)} in no known CRS"]
+        return xy_arrays.located(array, list(pair), stated)
+    except NotUnderstood as error:
+        causes.append(str(error))
+        return xy_arrays.located(array, list(pair), None)
 
 
 def _axis_coordinates(array: Description, pair: dict[str, Variable]) -> dict[str, str]:
@@ -166,19 +189,19 @@ def _in_degrees(coordinate: Coordinate, unit: str) -> Coordinate:
 
 
 def _checked_against_positions(array: Description, file: str, note: Note) -> Description:
-    """Keep a projection only if it agrees with the pixels' own positions, at three samples."""
-    place, (height, width) = array.georeferencing, array.plane_shape
-    for share in (0, 0.5, 1) if min(height, width) > 1 else ():
-        row, col = int(share * (height - 2)), int(share * (width - 2))
-        if not place.crs or (xy := place.xy(np.array([row]), np.array([col]))) is None:
-            break
-        diagonal = dict.fromkeys(array.dims, np.zeros(2, int))
-        diagonal |= zip(array.map_dims, np.add.outer([row, col], [0, 1]), strict=True)
-        lon, lat = (array.coords[name].take(diagonal, ["sample"]).values for name in (LON, LAT))
-        off, cell = projections.distances(place.crs, *xy, lon, lat)
-        if off > max(cell, _DATUM_SHIFT_METRES):
+    """Keep a projection only if it agrees with the pixels' own positions, in the end layers too."""
+    place, cells = array.georeferencing, positions.sample_cells(*array.plane_shape)
+    changing = {dim: n for dim, n in array.layer_sizes.items() if dim in array.coords[LON].dims}
+    for is_last in {False, bool(changing)} if place.crs else ():
+        layer = {dim: np.array(is_last * (n - 1)) for dim, n in array.layer_sizes.items()}
+        samples = dict(zip(array.map_dims, cells, strict=True))
+        lon, lat = (
+            array.coords[name].take(layer, ()).take(samples, ["neighbour", "sample"]).values
+            for name in (LON, LAT)
+        )
+        if off := positions.misplacement(place, cells, lon, lat):
             note(
-                f"the projection of {file} puts cells {off / 1e3:,.0f} km from their "
+                f"the projection of {file} puts cells up to {off:,.0f} m from their "
                 "longitudes and latitudes, so only those are used"
             )
             return array._replace(georeferencing=place._replace(crs=None))
@@ -206,7 +229,7 @@ def _other_causes(container: Container, path: str, place: Georeferencing) -> lis
         "a CRS, but neither coordinates nor a transform": place.crs,
         f"{' and '.join(variable.lon_lat)}, which do not span rows and columns": spans_several,
         f"coordinates that are not in the file ({', '.join(absent)})": absent,
-        f"{', '.join(stated)} in no grid mapping": stated,
+        f"{', '.join(stated)}, but no map axes or no CRS that is understood": stated,
         f"{' and '.join(unknown)}, which CF's attributes do not explain": unknown[1:],
     }
     return [cause for cause, holds in causes.items() if holds]

@@ -20,6 +20,7 @@ from ...labels.dating import dated_by_names
 from ...labels.description import (
     BOUNDS,
     BOUNDS_DIM,
+    CLIMATOLOGY,
     NAME,
     OFFSET,
     SCALE,
@@ -167,12 +168,15 @@ def _with_time_bounds(
     with suppress(ValueError):  # a job that needs the time refuses a file with several
         name = dates.time_name(array, file)
         for time in (p for p in container.coordinates(path) if posixpath.basename(p) == name):
-            bounds = container.find(text(container.variables[time].attrs, "bounds"), time)
-            coordinate = array.coords[posixpath.basename(time)]
-            if bounds and container.variables[bounds].shape == (*coordinate.shape, 2):
-                ends = as_coordinate(file, bounds, container.variables[bounds])
-                dims = (*coordinate.dims, BOUNDS_DIM)
-                return array.with_coords({BOUNDS: ends._replace(dims=dims, attrs=coordinate.attrs)})
+            attrs, coordinate = container.variables[time].attrs, array.coords[name or ""]
+            for key, label in (("bounds", BOUNDS), ("climatology", CLIMATOLOGY)):
+                bounds = container.find(text(attrs, key), time)
+                if bounds and container.variables[bounds].shape == (*coordinate.shape, 2):
+                    ends = as_coordinate(file, bounds, container.variables[bounds])
+                    ends = ends._replace(
+                        dims=(*coordinate.dims, BOUNDS_DIM), attrs=coordinate.attrs
+                    )
+                    return array.with_coords({label: ends})
     return array
 
 

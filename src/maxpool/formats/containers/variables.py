@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,10 @@ class Variable(NamedTuple):
     chunks: tuple[int, ...] | None
     compressed: bool = False
     lon_lat: tuple[str, ...] = ()  # the paths of its longitudes and latitudes, once they are found
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.dims, self.shape, strict=False))
 
     def along(self, dims: Mapping[int, str]) -> Variable:
         """Give the axes these names. Those that are left out have one cell, and are dropped."""
@@ -101,8 +106,12 @@ class Container(NamedTuple):
         return [other for other in found if fits(self.variables[other])]
 
     def grid_mappings(self, path: str) -> list[str]:
-        names = grid_mapping.names(self.variables[path].attrs) or [grid_mapping.USUAL_NAME]
-        return [found for name in names if (found := self.find(name, path))]
+        """List the grid mappings that the variable names, else its coordinates, else by name."""
+        users = [self.variables[user].attrs for user in (path, *self.coordinates(path))]
+        if names := next(filter(None, map(grid_mapping.names, users)), None):
+            return [found for name in names if (found := self.find(name, path))]
+        usual = filter(None, (self.find(name, path) for name in grid_mapping.USUAL_NAMES))
+        return [found for found in usual if prod(self.variables[found].shape) == 1][:1]
 
     def data_paths(self) -> list[str]:
         """List the arrays of numbers that do not merely describe another one."""

@@ -53,7 +53,8 @@ def grib_source(opening: Opening, handle: Handle, fields: Sequence[Grid | None])
                 "or it contradicts itself"
             )
     elif not fields:
-        note(f"the kind of grid in {name} is not checked; GDAL misplaces Gaussian ones")
+        place = Georeferencing()
+        note(f"{name} has no position, since GDAL misplaces some grids; unpack it to have one")
     identities = [grid and grid.identity for grid in fields]
     if len(fields) == array.layer_count and len(set(identities)) > 1:
         is_on_grid = np.array([identity == identities[0] for identity in identities])

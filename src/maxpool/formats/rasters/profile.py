@@ -205,7 +205,7 @@ def _write_georeferencing(dataset: Any, place: Georeferencing) -> None:
         if dataset.tags().get("AREA_OR_POINT") == "Point":
             # With this tag, GDAL 3.10 reads control points back a whole pixel off.
             dataset.update_tags(AREA_OR_POINT="Area")
-    elif crs:
+    elif crs and (place.transform or place.rpcs):  # a CRS alone would put the pixels at its origin
         dataset.crs = crs
     if place.transform is not None:
         dataset.transform = Affine(*place.transform)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ... import extras
 from ...labels.description import Description
-from ...reporting import Note
+from ...reporting import FileError
 from ...storage.disk import LocalFile, link_chain
 from ...storage.location import Location
 from ...storage.publishing import Outputs
@@ -40,15 +40,35 @@ def _sidecars(path: Path) -> list[Path]:
     return found
 
 
-def note_world_file(location: Location, array: Description, note: Note) -> None:
-    """GDAL places a new raster that has no place of its own by any world file of its stem."""
-    if array.is_georeferenced or not location.file.path:
-        return
-    path = location.name
-    for file in _in_either_case(Path(path), Path(path).stem, (*_world_endings(Path(path)), ".wld")):
-        if file.is_file():
-            note(f"{file} may belong to another raster, so it stays; GDAL will place {path} by it")
-            return
+def stage_map(location: Location, outputs: Outputs, array: Description) -> Path:
+    """Stage a GeoTIFF or PNG, and see that GDAL will not locate it by another raster's sidecar.
+
+    GDAL prefers a world file to all else for a PNG, and an RPC file to a GeoTIFF's own RPCs.
+    """
+    staged, path = stage_raster(location, outputs), Path(location.name)
+    if not location.file.path:
+        return staged
+    from affine import Affine, dumpsw
+
+    from .writing import north_up
+
+    place, is_png = north_up(array).georeferencing, location.suffix == ".png"
+    endings = [] if place.transform and not is_png else [*_world_endings(path), ".wld"]
+    if not is_png and (place.rpcs or not (place.transform or place.gcps)):
+        endings += [".tab", ".rpb", "_rpc.txt"]
+    removed = _sidecars(path)
+    for file in _in_either_case(path, path.stem, endings):
+        if not file.is_file() or file in removed or _repeats(file, place.transform or ()):
+            continue
+        if not (place.transform and file.suffix.lower() == ".wld"):
+            raise FileError(
+                f"{file} belongs to another raster, and GDAL would locate {location.name} by it; "
+                "give the output another name"
+            )
+        # GDAL looks for this world file first. It is published with the PNG.
+        staged.with_suffix(".pgw").write_text(dumpsw(Affine(*place.transform)))
+        break
+    return staged
 
 
 def _in_either_case(path: Path, start: str, endings: Iterable[str]) -> list[Path]:
@@ -82,7 +102,7 @@ def _repeats(world_file: Path, transform: Iterable[float]) -> bool:
     from affine import loadsw
 
     try:
-        return np.allclose(tuple(loadsw(world_file.read_text())), tuple(transform), rtol=1e-9)
+        return np.allclose(loadsw(world_file.read_text())[:6], tuple(transform)[:6], rtol=1e-9)
     except (OSError, ValueError):
         return False
 

@@ -90,10 +90,14 @@ def _profile(array: Description, note: Note) -> Profile:
     place = array.georeferencing
     if array.is_georeferenced and not (place.transform or place.gcps or place.rpcs):
         note("the input is not on an even grid, so only a .nc or .zarr output keeps its position")
-    if is_upside_down(array):
-        height, width = array.plane_shape
-        array = operations.cropped(array, range(height)[::-1], range(width))
-    return profile_of(array)
+    return profile_of(north_up(array))
+
+
+def north_up(array: Description) -> Description:
+    if not is_upside_down(array):
+        return array
+    height, width = array.plane_shape
+    return operations.cropped(array, range(height)[::-1], range(width))
 
 
 def _write(level: Level, array: Description, is_copy: bool, box: Box, values: np.ndarray) -> None:

@@ -64,7 +64,7 @@ def read_polygons(location: Location, note: Note) -> Vectors:
             polygons, count = polygon_parts(shapes)
             others += count
             if len(polygons):
-                check_layer(crs, polygons, subject, note)
+                check_layer(crs, polygons, subject)
                 layers.append((crs, polygons))
     if not layers:
         content = "only points or lines, which hold no pixel" if others else "nothing"

@@ -16,12 +16,11 @@ import pyproj
 import shapely
 from shapely import GeometryType
 
-from ...reporting import Note
-
 _FEW_VERTICES = 64  # a polygon with no more is kept whole
+_ALMOST = 1 - 1e-7  # files round the latitude of a pole
 
 
-def check_layer(crs: str | None, polygons: np.ndarray, subject: str, note: Note) -> None:
+def check_layer(crs: str | None, polygons: np.ndarray, subject: str) -> None:
     """Refuse polygons that cannot be located on the ground."""
     if not np.isfinite(shapely.length(polygons)).all():
         raise ValueError(f"{subject} has a vertex that is not a finite number")
@@ -40,15 +39,17 @@ def check_layer(crs: str | None, polygons: np.ndarray, subject: str, note: Note)
     if x > 720 or y > 90.001:
         raise ValueError(
             f"{subject} is in degrees, longitude first, but its x reaches {x:.10g} and its y "
-            f"{y:.10g}; give it its true CRS, as with ogr2ogr -s_srs CRS -t_srs EPSG:4326"
+            f"{y:.10g}; give it its true CRS, as with ogr2ogr -a_srs"
         )
     wide = shapely.get_rings(polygons[bounds[:, 2] - bounds[:, 0] > 180])
     vertices, ring_numbers = shapely.get_coordinates(wide, return_index=True)
     spans = abs(np.diff(vertices[:, 0])) * (np.diff(ring_numbers) == 0)
-    if ((spans > 180) & (spans < 359.999) & (abs(vertices[1:, 1]) < 90)).any():
-        note(
-            f"{subject} has edges over 180 degrees long, which go the long way round; "
-            "to cross the antimeridian, cut a polygon there or count on past 180"
+    is_ambiguous = (spans > 180) & (spans < 359.999) & (abs(vertices[1:, 1]) < 90 * _ALMOST)
+    for start, end in (vertices[at : at + 2, 0] for at in np.flatnonzero(is_ambiguous)):
+        raise ValueError(
+            f"{subject} has an edge from longitude {start:g} to {end:g}, which may go either way "
+            "round the Earth; to cross the antimeridian, cut the polygon at 180 degrees or count "
+            "on past 180, and to go the long way, add a vertex in between"
         )
 
 
@@ -72,7 +73,9 @@ class Polygons(NamedTuple):
     def of(cls, shapes: np.ndarray, numbers: np.ndarray | None = None) -> Polygons:
         numbers = np.arange(len(shapes)) if numbers is None else numbers
         extents, has_holes = shapely.bounds(shapes), shapely.get_num_interior_rings(shapes) > 0
-        extents[has_holes] = shapely.bounds(shapely.boundary(shapes[has_holes]))  # one may stick out
+        extents[has_holes] = shapely.bounds(
+            shapely.boundary(shapes[has_holes])
+        )  # one may stick out
         return cls(shapes, numbers, shapely.get_num_coordinates(shapes), extents.T.copy())
 
     @classmethod
@@ -119,6 +122,16 @@ class Polygons(NamedTuple):
         thin = self.of(shapely.polygons(rings, indices=indices), large.numbers[owners])
         return self.joined([small, thin])
 
+    def past_the_poles(self, pole: float) -> Polygons:
+        """Add a box beyond each edge along a pole, since a pooled row's centre can lie there."""
+        polar = self.picked(abs(self.extents[1::2]).max(0) >= pole * _ALMOST)
+        vertices, owners = shapely.get_coordinates(polar.shapes, return_index=True)
+        x, y = vertices.T
+        is_level = (abs(np.diff(y)) < pole * (1 - _ALMOST)) & (np.diff(owners) == 0)
+        at = np.flatnonzero(is_level & (abs(y[1:]) >= pole * _ALMOST) & (np.diff(x) != 0))
+        boxes = shapely.box(x[at], y[at] * _ALMOST, x[at + 1], y[at] * 3)
+        return self.joined([self, self.of(boxes, polar.numbers[owners[at]])])
+
     def _shifted(self, x: float) -> Polygons:
         if not x:
             return self
@@ -140,5 +153,10 @@ def clipped(polygons: np.ndarray, bounds: np.ndarray, longest_edge: float) -> np
         crossings = starts + steps * (limit - starts[:, [axis]]) / steps[:, [axis]]
         vertices = np.insert(vertices, edges + 1, crossings, axis=0)
         ring_numbers = np.insert(ring_numbers, edges + 1, ring_numbers[edges])
-    rings = shapely.linearrings(vertices.clip(bounds[:2], bounds[2:]), indices=ring_numbers)
-    return shapely.polygons(shapely.segmentize(rings, longest_edge), indices=owners)
+    vertices = vertices.clip(bounds[:2], bounds[2:])
+    # `shapely.segmentize` fails on a ring that has shrunk to a point.
+    lengths = np.hypot(*np.diff(vertices, axis=0).T) * (np.diff(ring_numbers) == 0)
+    places = np.r_[0, (lengths // longest_edge + 1).cumsum()].astype(np.int64)
+    dense = (np.interp(np.arange(places[-1] + 1), places, along) for along in vertices.T)
+    ring_numbers = ring_numbers.repeat(np.diff(places, append=places[-1] + 1))
+    return shapely.polygons(shapely.linearrings(*dense, indices=ring_numbers), indices=owners)

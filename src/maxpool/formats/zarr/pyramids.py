@@ -15,26 +15,8 @@ from ...labels.description import Description
 from ...reporting import Note
 from ...storage.publishing import StoreDraft
 from .. import ome
+from .conventions import declared
 from .writing import NEWEST_FORMAT, as_cf, consolidate, new_dataset, new_group, new_result
-
-_OME_ORDER = {"time": 0, "space": 2}  # a channel, or any other axis, comes between
-_CONVENTIONS = {  # by name: its repository, its identifier and what it is for
-    "multiscales": (
-        "zarr-conventions/multiscales",
-        "d35379db-88df-4056-af3a-620245f8e347",
-        "Multiscale layout of zarr datasets",
-    ),
-    "spatial:": (
-        "zarr-conventions/spatial",
-        "689b58e2-cf7b-45e0-9fff-9cfc0883d6b4",
-        "Spatial coordinate information",
-    ),
-    "proj:": (
-        "zarr-experimental/geo-proj",
-        "f17cb550-5864-4468-aeb7-f3180cfb622f",
-        "Coordinate reference system information for geospatial data",
-    ),
-}
 
 
 class Level(NamedTuple):
@@ -55,26 +37,26 @@ def pyramid_writer(
     draft: StoreDraft, arrays: Sequence[Description], chunks: Sequence[Sequence[int]], note: Note
 ) -> Iterator[list[Level]]:
     """Each level has its own `chunks`, and is given boxes of whole ones."""
-    if "microscopy" in arrays[0].encoding:
-        yield _image(draft, arrays, chunks, note)
+    if "microscopy" in arrays[0].encoding and (dims := ome.zarr_order(arrays[0])):
+        yield _image(draft, arrays, chunks, dims)
     else:
-        yield _datasets(draft, arrays, chunks)
+        yield _datasets(draft, list(map(ome.with_spacing_as_coordinates, arrays)), chunks)
 
 
 def _image(
-    draft: StoreDraft, arrays: Sequence[Description], chunks: Sequence[Sequence[int]], note: Note
+    draft: StoreDraft,
+    arrays: Sequence[Description],
+    chunks: Sequence[Sequence[int]],
+    dims: Sequence[str],
 ) -> list[Level]:
-    full = arrays[0]
-    ranks = [_OME_ORDER.get(ome.scale_of(full, dim).type or "", 1) for dim in full.dims]
-    axes = sorted(range(len(ranks)), key=lambda axis: 3 if axis in full.plane else ranks[axis])
-    dims = tuple(full.dims[axis] for axis in axes)
-    if ranks.count(0) > 1 or ranks.count(1) > 1 or ranks.count(2) > 3:
-        note(
-            f"OME-Zarr has no place for all of the axes {', '.join(dims)}; a viewer may refuse them"
-        )
-    elif dims != full.dims:
-        note(f"the axes of the pyramid are ({', '.join(dims)}), in the order that OME-Zarr needs")
-    images = {str(number): ome.image_of(array) for number, array in enumerate(arrays)}
+    full, images = arrays[0], {}
+    axes = list(map(full.dims.index, dims))
+    for number, array in enumerate(arrays):
+        image, factor = ome.image_of(array), 2.0**number
+        # Without a pixel size, a level's scale is its factor against the first level.
+        unknown = [dim for dim in full.plane_dims if not image.scale(dim).size]
+        factors = dict.fromkeys(unknown, ome.Scale("space", factor, None, (factor - 1) / 2))
+        images[str(number)] = image._replace(scales={**image.scales, **factors})
     described = ome.to_multiscales(dims, images, NEWEST_FORMAT)
     described.get("ome", described)["multiscales"][0]["type"] = "max"
     new_group(draft.path, {**as_cf(full).global_attrs, **described}, NEWEST_FORMAT)
@@ -93,7 +75,7 @@ def _datasets(
     levels, layout = [], []
     for number, (array, sides) in enumerate(zip(arrays, chunks, strict=True)):
         array, place = as_cf(operations.with_named_dims(array)), _spatial_attributes(array)
-        array = array._replace(global_attrs=_declared({**array.global_attrs, **place}))
+        array = array._replace(global_attrs=declared({**array.global_attrs, **place}))
         stored = new_dataset(draft, str(number), array, sides, NEWEST_FORMAT)
         levels.append(Level(stored, range(len(sides))))
         entry: dict[str, Any] = {"asset": str(number)}
@@ -102,7 +84,7 @@ def _datasets(
         entry |= {key: place[key] for key in ("spatial:shape", "spatial:transform") if key in place}
         layout.append(entry)
     multiscales = {"layout": layout, "resampling_method": "max"}
-    attrs = _declared({"multiscales": multiscales, **_spatial_attributes(arrays[0])})
+    attrs = declared({"multiscales": multiscales, **_spatial_attributes(arrays[0])})
     new_group(draft.path, attrs, NEWEST_FORMAT)
     consolidate(draft.path)
     return levels
@@ -128,19 +110,3 @@ def _spatial_attributes(array: Description) -> dict[str, Any]:
     crs = extras.require("pyproj", "a pyramid of a map").CRS(place.crs)
     code = crs.to_authority("EPSG", min_confidence=100)
     return attrs | ({"proj:code": ":".join(code)} if code else {"proj:wkt2": crs.to_wkt()})
-
-
-def _declared(attrs: dict[str, Any]) -> dict[str, Any]:
-    """Add the list of the conventions that the attributes use."""
-    used = [
-        {
-            "uuid": uuid,
-            "schema_url": f"https://raw.githubusercontent.com/{home}/refs/tags/v1/schema.json",
-            "spec_url": f"https://github.com/{home}/blob/v1/README.md",
-            "name": name,
-            "description": description,
-        }
-        for name, (home, uuid, description) in _CONVENTIONS.items()
-        if any(key.startswith(name) for key in attrs)
-    ]
-    return {**attrs, "zarr_conventions": used} if used else attrs

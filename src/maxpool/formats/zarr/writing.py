@@ -15,6 +15,7 @@ import zarr
 from zarr.storage import LocalStore, StorePath
 
 from ...boxes import Box
+from ...labels import operations
 from ...labels.attributes import Attributes
 from ...labels.description import Description
 from ...reporting import Note, warning_filter
@@ -25,6 +26,7 @@ from .. import cf, ome
 from ..interface import Write
 from ..signatures import ZARR_METADATA_FILES
 from . import metadata
+from .conventions import declared
 from .store import Store
 
 NEWEST_FORMAT = 3
@@ -41,10 +43,12 @@ def zarr_writer(
     draft: StoreDraft, array: Description, chunks: Sequence[int], note: Note
 ) -> Iterator[Write]:
     """Each box is one chunk, so any thread or worker can write it, even twice."""
+    is_image = "microscopy" in array.encoding and ome.zarr_order(array) == array.dims
+    array = array if is_image else ome.with_spacing_as_coordinates(array)
     zarr_format, encoded = array.encoding.get("zarr_format", NEWEST_FORMAT), as_cf(array)
     is_raster = array.map_dims and "zarr_format" not in array.encoding
     if array.has_names and (array.name or is_raster):
-        if "microscopy" in array.encoding:
+        if is_image:
             image = ome.to_multiscales(array.dims, {encoded.name: ome.image_of(array)}, zarr_format)
             encoded = encoded._replace(global_attrs={**encoded.global_attrs, **image})
         stored = new_dataset(draft, "", encoded, chunks, zarr_format)
@@ -55,13 +59,25 @@ def zarr_writer(
     yield partial(_store, stored)
 
 
+def arranged(array: Description) -> Description:
+    """Put a microscope image's axes in the order that OME-Zarr needs."""
+    may_move = "microscopy" in array.encoding and not array.encoding.get("has_offsets")
+    dims = ome.zarr_order(array) if may_move else None
+    return operations.transposed(array, dims) if dims else array
+
+
 def _store(array: Any, box: Box, values: np.ndarray) -> None:
     array[box] = np.asarray(values)
 
 
 def as_cf(array: Description) -> Description:
     """A store stays as xarray would have pooled it. The map of any other input is spelled out."""
-    return cf.encoded(array, states_map="zarr_format" not in array.encoding)
+    array = cf.encoded(array, states_map="zarr_format" not in array.encoding)
+    attrs, global_attrs = (
+        declared(given) if "zarr_conventions" in given else given
+        for given in (array.attrs, array.global_attrs)
+    )
+    return array._replace(attrs=attrs, global_attrs=global_attrs)
 
 
 def new_dataset(

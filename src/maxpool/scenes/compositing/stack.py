@@ -87,7 +87,7 @@ class Stack(NamedTuple):
         if is_outside.all():
             raise ValueError("`bbox` lies between the inputs, and holds a pixel of none of them")
         for part in compress(self.parts, is_outside.tolist()):
-            note(f"`bbox` holds the centre of no pixel of {part.source.name}, so it is not read")
+            note(f"`bbox` takes no pixel of {part.source.name}, so it is not read")
         return self._replace(source=seen.source, footprints=places)
 
 

@@ -1,0 +1,52 @@
+"""Compare arrays of longitude and latitude, with each other and with a projection."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from . import projections
+from .georeferencing import Georeferencing
+
+_TOLERANCE = 0.1  # in cells: positions that are no further apart count as the same
+_FLOAT32_ROUNDING = 2e-7
+_SAMPLES = 4  # along each side; none is in the middle, where a polar grid has its pole
+
+
+def agree(one: np.ndarray, other: np.ndarray) -> bool:
+    """Say whether two arrays of longitudes, or of latitudes, are those of the same cells."""
+    if one.shape != other.shape:
+        return False
+    cell = np.zeros(one.shape)
+    for axis in (axis for axis, size in enumerate(one.shape) if size > 1):
+        steps = _apart(one, np.roll(one, 1, axis))
+        cell = np.hypot(cell, np.nan_to_num(np.fmin(steps, np.roll(steps, -1, axis))))
+    allowed = np.maximum(_TOLERANCE * cell, _FLOAT32_ROUNDING * abs(one))
+    return bool(((_apart(one, other) <= allowed) | (np.isnan(one) & np.isnan(other))).all())
+
+
+def _apart(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return abs((np.subtract(one, other, dtype=float) + 180) % 360 - 180)
+
+
+def sample_cells(height: int, width: int) -> np.ndarray:
+    """Return rows and columns for `misplacement`: a lattice, and two neighbours of each cell."""
+    lattice = np.meshgrid(*(np.linspace(0, n - 1, _SAMPLES, dtype=int) for n in (height, width)))
+    rows, cols = (cells.ravel() for cells in lattice)
+    return np.array([[rows, abs(rows - 1) % height, rows], [cols, cols, abs(cols - 1) % width]])
+
+
+def misplacement(
+    place: Georeferencing, cells: np.ndarray, lon: np.ndarray, lat: np.ndarray
+) -> float:
+    """Return how many metres a projection puts `sample_cells` from their `lon` and `lat`.
+
+    The result is 0 if that is within the tolerance, or within the arrays' own rounding.
+    """
+    if not place.crs or (xy := place.xy(*cells[:, 0])) is None:
+        return 0
+    own = np.array([lon, lat], float)
+    off = projections.metres(own[:, 0], projections.to_degrees(place.crs, *xy))
+    sides = np.array([projections.metres(own[:, 0], own[:, at]) for at in (1, 2)])
+    cell = np.fmin.reduce(np.where(sides > 0, sides, np.nan))
+    rounding = projections.metres(own[:, 0], own[:, 0] - np.spacing([lon[0], lat[0]]))
+    return off.max(where=off > np.maximum(_TOLERANCE * cell, rounding), initial=0)
