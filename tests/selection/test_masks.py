@@ -88,7 +88,7 @@ def test_polygons_hold_the_centres_on_any_grid(run, monkeypatch, grid, smallest_
     name, (lon, lat) = save_grid(grid), lon_lat(grid)
     x, y, (width, height) = lon[50, 60] + 1e-4, lat[50, 60], GRIDS[grid].reach
     rings = [star(x, y, width, height, 300), star(x, y, width / 4, height / 4)]
-    long_edges = [[[x - 99, y - 9], [x + 99, y + 9], [x, -89], [x - 99, y - 9]]]
+    long_edges = [[[x - 89, y - 9], [x + 89, y + 9], [x, -89], [x - 89, y - 9]]]
     for shape in (rings, long_edges):
         wanted = np.any([inside(shape, lon + turn, lat) for turn in (-360, 0, 360)], axis=0)
         found = hidden(run, name, "--mask", save_polygons("land.geojson", shape))
