@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from .reporting import UsageError, bad_usage
-from .urls import redacted
+from .urls import redacted, whole
 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath]
+Replacement = tuple[str, str]  # what to replace in a path, and by what
+Replacements = str | Replacement | Sequence[str | Replacement]
 
 
 def path_list(paths: Paths) -> list[str]:
@@ -19,3 +22,25 @@ def path_list(paths: Paths) -> list[str]:
     if not names:
         raise UsageError("no input was given")
     return [name if os.path.lexists(name) else redacted(name) for name in names]
+
+
+def replacements(argument: str, given: Replacements | None) -> tuple[Replacement, ...]:
+    """Check an argument that is "OLD=NEW", a pair of OLD and NEW, or a list of either."""
+    items: list[Any] = [] if given is None else [given] if isinstance(given, str) else list(given)
+    if len(items) == 2 and all(isinstance(item, str | os.PathLike) for item in items):
+        items = items if all("=" in os.fsdecode(item) for item in items) else [items]
+    pairs = [i.split("=", 1) if isinstance(i, str) else list(map(os.fsdecode, i)) for i in items]
+    if any(len(pair) != 2 or not pair[0] or pair[0] == pair[1] for pair in pairs):
+        raise ValueError(f"`{argument}` is {given!r}; give OLD=NEW, such as B04=B08")
+    return tuple((old, new) for old, new in pairs)
+
+
+def replaced(argument: str, path: str, changes: Iterable[Replacement]) -> str:
+    """Replace the last OLD in a path by NEW, for each change in turn. A URL's query stays."""
+    start, mark, query = whole(path).partition("?") if whole(path) is not path else (path, "", "")
+    for old, new in changes:
+        before, found, after = start.rpartition(old)
+        if not found:
+            raise ValueError(f"`{argument}` finds no {old!r} to replace in {redacted(start)}")
+        start = before + new + after
+    return redacted(start + mark + query)

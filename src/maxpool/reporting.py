@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import cast
 
@@ -35,6 +35,15 @@ class UsageError(ValueError):
 
 class FileError(OSError):
     """A failed read or write, whose message already names the file."""
+
+
+class ChoiceError(FileError):
+    """A file has several arrays, and `variable` names none of them."""
+
+    def __init__(self, problem: str, choices: Sequence[str] = ()) -> None:
+        advice = f"; choose with `variable` from {', '.join(choices)}" if choices else ""
+        super().__init__(problem + advice)
+        self.choices = choices
 
 
 def exists_error(name: object) -> FileError:

@@ -256,10 +256,10 @@ def test_very_many_layers_go_unnamed(run, monkeypatch):
     [
         ("a.nc noleap.nc --every year", "noleap.nc has the noleap calendar"),
         ("a.nc gap.nc --every year", "time in gap.nc has missing times"),
-        ("months.nc --when when.nc", "months.nc has times in 'months since"),
-        ("plain.tif --every day", "plain.tif has no CF or GRIB time"),
-        ("plain.tif plain.tif --when when.tif", "plain.tif has no CF or GRIB time"),
-        ("plain.tif --over time", "plain.tif has no CF or GRIB time"),
+        ("months.nc --when when.nc", "months.nc has times in 'moons since"),
+        ("plain.tif --every day", "plain.tif has no time of its own"),
+        ("plain.tif plain.tif --when when.tif", "plain.tif has no time of its own"),
+        ("plain.tif --over time", "plain.tif has no time of its own"),
         ("a.nc --over level", "a.nc has no axis level; --over may be one of: time"),
         ("a.nc --over lat", "a.nc has lat as its rows or columns"),
         ("up.nc down.nc --over time", "down.nc differs from up.nc in level"),
@@ -271,10 +271,10 @@ def test_bad_input_is_named(run, words, cause):
     for name in ("a", "gap", "months"):
         cube(x[0]).to_netcdf(f"{name}.nc", encoding={"time": {"dtype": "f8"}})
     cube(x[0], calendar="noleap").to_netcdf("noleap.nc")
-    for name, levels in {"up": [1, 2], "down": [2, 1]}.items():
+    for name, levels in {"up": [1, 2], "down": [3, 4]}.items():
         cube(x, dims=("time", "level"), level=levels).to_netcdf(f"{name}.nc")
     with netCDF4.Dataset("gap.nc", "a") as gap, netCDF4.Dataset("months.nc", "a") as months:
-        gap["time"][1], months["time"].units = np.nan, "months since 2000-01-01"
+        gap["time"][1], months["time"].units = np.nan, "moons since 2000-01-01"
     save("plain.tif", x[0])
     assert cause in run("composite", words, "-o out.nc", status=1).err
 

@@ -35,8 +35,22 @@ from . import file_options, jobs, options
 @click.option(
     "--when", metavar="FILE", help="Write the winner's date: CF time, or YYYYMMDD[hhmmss]."
 )
+@click.option("--count", metavar="FILE", help="Write how many valid layers competed.")
+@click.option(
+    "--min-count",
+    metavar="N",
+    type=click.IntRange(0),
+    default=1,
+    help="Make a result missing where fewer than N layers competed.",
+)
 @file_options.minimum
 @file_options.bands
+@click.option(
+    "--band-each",
+    metavar="OLD=NEW",
+    multiple=True,
+    help="Add the bands of each input's path with NEW for OLD. Repeatable.",
+)
 @file_options.bbox
 @file_options.masks
 @file_options.nodata

@@ -50,7 +50,12 @@ def masks(command: Any) -> Any:
     for name, metavar, callback, text in [
         ("-bits", "B,...", _parse_numbers, "Only cells with any of these bits, from 0, are marks."),
         ("-values", "V,...", _parse_numbers, "Only cells of these values are marks."),
-        ("-each", "OLD=NEW", _only_once, "Each input's own mask: its path, with NEW for OLD."),
+        (
+            "-each",
+            "OLD=NEW",
+            None,
+            "Each input's own mask: its path, with NEW for OLD. Repeatable.",
+        ),
         ("", "FILE", None, "Skip what polygons or a raster's non-zero cells mark. Repeatable."),
     ]:
         about: dict[str, Any] = {"metavar": metavar, "callback": callback, "help": text}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib.util import find_spec
+from typing import Any
 
 import click
 import numpy as np
@@ -10,19 +11,29 @@ import numpy as np
 from .. import __version__, settings
 from ..engine.gpu import driver
 from ..extras import EXTRAS
-from . import options
+from . import file_options, jobs, options
 
 
 @click.command("info")
+@click.argument("path", metavar="[FILE]", required=False)
+@file_options.variable
+@file_options.dates
 @options.quiet
-def command() -> None:
-    """Show the version, processor, GPU, threads and extras.
+def command(path: str | None, **flags: Any) -> None:
+    """Show what maxpool sees in FILE, or without one, on this machine.
+
+    For a file that is its arrays, axes, units, packing, nodata, dates, position, chunks and bands.
+    No cells are read. For the machine it is the version, processor, GPU, threads and extras.
 
     \b
     Examples:
+      maxpool info forecast.grib2
       maxpool info
       MAXPOOL_CPU=x86-64 maxpool info
     """
+    if path is not None:
+        click.echo(jobs.run_job("info", "Reading", path, **flags), nl=False)
+        return
     facts = {"version": __version__, "back end": settings.backend(), **_compiler_facts()}
     facts["GPU"] = _gpus()
     facts["threads"] = str(settings.default_threads())

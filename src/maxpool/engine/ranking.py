@@ -76,14 +76,19 @@ def _improve_by_steps(
     best: Ranked, x: np.ndarray, absent: np.ndarray, score: Score, steps: np.ndarray
 ) -> None:
     for cells, is_absent, number in zip(x, absent, steps, strict=True):
-        with np.errstate(all="ignore"):
-            one, *other = (
-                _as_float(cells[band]) * scale + offset
-                for band, (scale, offset) in zip(score.bands, score.packing, strict=True)
-            )
-            scores = score.sign * ((one - other[0]) / (one + other[0]) if other else one)
+        scores = scores_of(cells[None], score)[0]
         scores[is_absent | ~np.isfinite(scores)] = -np.inf
         improve(best, Ranked(cells[: len(best.values)], number, scores))
+
+
+def scores_of(x: np.ndarray, score: Score) -> np.ndarray:
+    """Return the score of each pixel of `x`, which has steps, bands, rows and columns."""
+    with np.errstate(all="ignore"):
+        one, *other = (
+            _as_float(x[:, band]) * scale + offset
+            for band, (scale, offset) in zip(score.bands, score.packing, strict=True)
+        )
+        return score.sign * ((one - other[0]) / (one + other[0]) if other else one)
 
 
 def _as_float(x: np.ndarray) -> np.ndarray:

@@ -23,6 +23,10 @@ def kind_of(location: Location) -> str:
     return list(_KINDS)[location.choose("OUTPUT", list(_KINDS.values()))]
 
 
+def is_csv(location: Location) -> bool:
+    return location.suffix in (STANDARD_STREAM, ".csv")
+
+
 def encoded(points: np.ndarray, kind: str) -> Iterator[bytes]:
     """Yield the file's bytes in pieces."""
     names = points.dtype.names or ()

@@ -34,7 +34,7 @@ def place_difference(
         parse = extras.require("pyproj", "comparing two grids").CRS
         first, second = parse(one.crs), parse(other.crs)
         if not first.equals(second, ignore_axis_order=True):
-            return f"its CRS is {_crs_name(first)}, not {_crs_name(second)}"
+            return f"its CRS is {crs_name(first)}, not {crs_name(second)}"
     if one.transform and other.transform:
         return _transform_difference(one.transform, other.transform, shape)
     ours, theirs = _ways_of_placing(one), _ways_of_placing(other)
@@ -48,7 +48,8 @@ def place_difference(
     return None
 
 
-def _crs_name(crs: Any) -> str:
+def crs_name(crs: Any) -> str:
+    crs = extras.require("pyproj", "naming a CRS").CRS(crs)
     code = crs.to_authority(min_confidence=100)
     return f"{':'.join(code)} ({crs.name})" if code else " ".join(crs.to_wkt().split())
 

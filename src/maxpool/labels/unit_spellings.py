@@ -57,8 +57,8 @@ def canonical(spelling: str) -> frozenset[tuple[object, int]] | None:
         sign = -signs[-1] if slash else signs[-1]
         if name in "()":
             signs = [*signs, sign] if name == "(" else signs[:-1] or [1]
-        elif symbol := _symbol(name):
-            powers[symbol] += sign * int(power or 1)
+        elif factor := _symbol(name):
+            powers[factor] += sign * int(power or 1)
     return frozenset((symbol, power) for symbol, power in powers.items() if power)
 
 

@@ -1,6 +1,6 @@
 """Whole jobs on files. Each function is what the command of the same name does.
 
-Paths come first, then the command's long flags as keywords. All of them also take:
+Paths come first, then the command's long flags as keywords. Those that write also take:
 
     overwrite: Replace existing outputs.
     quiet: Give no notes, which otherwise come as a `UserWarning` each.
@@ -15,6 +15,7 @@ from .compositing import composite
 from .peak_search import peaks
 from .pooling import pool
 from .pyramid import overviews
+from .summary import info
 from .unpooling import unpool
 
-__all__ = ["composite", "overviews", "peaks", "pool", "unpool"]
+__all__ = ["composite", "info", "overviews", "peaks", "pool", "unpool"]

@@ -14,18 +14,17 @@ from .. import dtypes
 from ..arguments import Ints, is_sequence, whole_numbers
 from ..boxes import Box
 from ..formats.vectors import Vectors, is_vector, read_polygons, sister_names
-from ..paths import Paths, path_list
+from ..paths import Paths, Replacement, Replacements, path_list, replaced, replacements
 from ..reporting import Note, bad_usage
 from ..sources import views
 from ..sources.source import Source
 from ..storage.location import Location, local_file
-from ..urls import redacted, whole
 from .bbox import DegreeBox
 from .locating import full_turn
 from .masks import Marks, under_polygons, under_raster
 
 BBox = Sequence[float] | str
-MaskEach = str | tuple[str, str]
+MaskEach = Replacements
 Values = float | Sequence[float]
 
 
@@ -62,7 +61,7 @@ class Seen(NamedTuple):
 class Selection(NamedTuple):
     bbox: DegreeBox | None
     masks: Sequence[str]
-    each: tuple[str, str] | None  # what to replace in an input's path, and by what
+    each: tuple[Replacement, ...]  # these turn an input's path into that of its own mask
     marks: Marks  # for `each` if that is given, and else for the `masks`
     polygons: dict[str, Vectors]  # of the `masks`, which are read once for all inputs
 
@@ -83,7 +82,7 @@ class Selection(NamedTuple):
             values = () if mask_values is None else _numbers("mask_values", mask_values)
             if (mask_bits is not None and not bits) or (mask_values is not None and not values):
                 raise ValueError("`mask_values` and `mask_bits` need at least one number")
-            each = None if mask_each is None else _replacement(mask_each)
+            each = replacements("mask_each", mask_each)
             if (values or bits) and not each and all(is_vector(Location.parse(m)) for m in masks):
                 raise ValueError(
                     "`mask_values` and `mask_bits` need `mask_each` or a raster as `mask`"
@@ -98,7 +97,7 @@ class Selection(NamedTuple):
     @property
     def shared(self) -> Selection:
         """The rest of the selection, which is applied once to the joined inputs."""
-        return self._replace(each=None, marks=Marks() if self.each else self.marks)
+        return self._replace(each=(), marks=Marks() if self.each else self.marks)
 
     @contextmanager
     def applied(self, source: Source, path: str, note: Note) -> Iterator[Seen]:
@@ -123,11 +122,7 @@ class Selection(NamedTuple):
     def _masks_of(self, path: str) -> Iterator[tuple[str, Marks, dict[str, Vectors]]]:
         yield from ((name, self.shared.marks, self.polygons) for name in self.masks)
         if self.each:
-            before, found, after = _around_last(path, self.each[0])
-            if not found:
-                name = Location.parse(path).name
-                raise ValueError(f"`mask_each` finds no {self.each[0]!r} to replace in {name}")
-            own = redacted(before + self.each[1] + after)
+            own = replaced("mask_each", path, self.each)
             if any(self.marks) and is_vector(location := Location.parse(own)):
                 raise ValueError(f"the mask {location.name} has polygons, and no values or bits")
             yield own, self.marks, {}
@@ -150,23 +145,9 @@ def _polygons(name: str, note: Note) -> Vectors:
         return read_polygons(location, note)
 
 
-def _around_last(path: str, old: str) -> tuple[str, str, str]:
-    """Split a path as `rpartition` does. A URL's query is not searched, and stays at the end."""
-    start, mark, query = whole(path).partition("?") if whole(path) is not path else (path, "", "")
-    before, found, after = start.rpartition(old)
-    return before, found, after + mark + query
-
-
 def _numbers(name: str, given: Any) -> tuple[float, ...]:
     many: Iterable[Any] = given if is_sequence(given) or isinstance(given, set) else [given]
     return tuple(dtypes.real_number(name, number) for number in many)
-
-
-def _replacement(given: MaskEach) -> tuple[str, str]:
-    parts = given.split("=", 1) if isinstance(given, str) else list(map(os.fsdecode, given))
-    if len(parts) != 2 or not parts[0] or parts[0] == parts[1]:
-        raise ValueError(f"`mask_each` is {given!r}; give OLD=NEW, such as B04=SCL")
-    return parts[0], parts[1]
 
 
 def _box(given: BBox) -> DegreeBox:

@@ -16,7 +16,7 @@ from ...labels import grid_mapping
 from ...labels.attributes import Attributes, text
 from ...labels.axes import geographic_direction
 from ...labels.coordinates import Coordinate, decoded
-from ...reporting import FileError, failing_to
+from ...reporting import ChoiceError, FileError, failing_to
 from ...sources.source import check_block
 
 
@@ -147,7 +147,7 @@ def chosen(name: str, wanted: str | None, offered: list[str], others: list[str])
     if not offered:
         raise FileError(f"{name} holds no data array")
     problem = "holds several arrays" if wanted is None else f"has no array {wanted!r}"
-    raise FileError(f"{name} {problem}; choose with `variable` from {', '.join(offered)}")
+    raise ChoiceError(f"{name} {problem}", offered)
 
 
 def as_coordinate(file: str, path: str, variable: Variable) -> Coordinate:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import extras
-from ...reporting import FileError, check_length
+from ...reporting import ChoiceError, FileError, check_length
 from ...storage.files import File
 from .. import ome
 from ..containers.variables import chosen, reading
@@ -166,8 +166,7 @@ def _chosen_level(opening: Opening, every: list[Any]) -> tuple[int, int]:
     wanted = opening.variable or ("0" if len(every) == 1 else None)
     if wanted not in found:
         problem = f"holds {len(every)} series" if wanted is None else f"has no array {wanted!r}"
-        choices = ", ".join(offered)
-        raise FileError(f"{opening.location.name} {problem}; choose with `variable` from {choices}")
+        raise ChoiceError(f"{opening.location.name} {problem}", offered)
     return found[wanted or ""]
 
 

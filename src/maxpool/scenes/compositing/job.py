@@ -16,7 +16,7 @@ from ...execute import Job, Reduction
 from ...geometry import Block, Plan, ceil_div
 from ...handles import most_idle
 from ...labels.description import Description
-from ...sources.samples import all_missing
+from ...sources.samples import all_missing, fill_value
 from ...sources.source import Source
 from .reducers import Best, ByScore, ByValue
 from .stack import Stack
@@ -32,12 +32,17 @@ _Periods = dict[int, Best]  # a tile's winners so far, by the number of their pe
 
 
 def composite_job(
-    stack: Stack, result: Description, reducer: ByValue | ByScore, lookups: Sequence[np.ndarray]
+    stack: Stack,
+    result: Description,
+    reducer: ByValue | ByScore,
+    lookups: Sequence[np.ndarray],
+    gives_counts: bool = False,
+    min_count: int = 1,
 ) -> Job:
     """The job gives the values, and then what each of the `lookups` has for the winning steps.
 
     A lookup has a row for each step and a last row for none. It has one column, or one for each
-    band.
+    band. If the job `gives_counts`, its last part is the number of steps that competed.
     """
     source, edges, has_periods = stack.source, stack.edges, stack.periods is not None
     chunk_starts, file_starts = _starts(stack.chunks), _starts(stack.inputs)
@@ -53,7 +58,7 @@ def composite_job(
     reached = None if stack.footprints is None else stack.footprints[stack.inputs]
     breaks = np.union1d(file_starts, np.intersect1d(edges, chunk_starts))
     runs = _Runs(source, edges, has_periods, is_ranked, chunk_starts, file_starts, breaks, reached)
-    tiles = _Tiles(result, reducer, edges, has_periods, lookups)
+    tiles = _Tiles(result, reducer, edges, has_periods, lookups, gives_counts, min_count)
     if is_ranked:
         source = source._replace(read=partial(_file_by_file, source.read, file_starts))
     reduction = Reduction(runs, tiles.merge, tiles.finish, 4 * len(stack.parts) > most_idle())
@@ -140,6 +145,8 @@ class _Tiles:
     edges: np.ndarray
     has_periods: bool
     lookups: Sequence[np.ndarray]
+    gives_counts: bool
+    min_count: int
 
     def step(self, x: np.ndarray, block: Block, **engine: Any) -> tuple[Box, _Periods]:
         run = block.source[0]
@@ -154,7 +161,10 @@ class _Tiles:
     def merge(self, one: tuple[Box, _Periods], later: tuple[Box, _Periods]) -> tuple[Box, _Periods]:
         so_far = one[1]
         for period, best in later[1].items():
-            so_far[period] = self.reducer.merge(so_far[period], best) if period in so_far else best
+            if (earlier := so_far.get(period)) is not None:
+                counts = None if best.counts is None else earlier.counts + best.counts
+                best = self.reducer.merge(earlier, best)._replace(counts=counts)
+            so_far[period] = best
         return one
 
     def finish(self, merged: tuple[Box, _Periods]) -> list[np.ndarray]:
@@ -164,9 +174,15 @@ class _Tiles:
         if len(winners) < len(periods):
             missing = all_missing(shape[self.has_periods :], self.result, self.reducer.minimum)
             nothing = self.reducer.nothing(missing)
-        each: list[Any] = [winners.get(period, nothing)[:3] for period in periods]  # type: ignore[index]
-        best = Best(*map(_stacked, zip(*each, strict=True)))
+        each: list[Any] = [winners.get(period, nothing) for period in periods]
+        best = Best(*map(_stacked, zip(*(one[:4] for one in each), strict=True)))
         values, has_none = self.reducer.finish(best)
+        if self.min_count > 1:
+            has_none = best.counts < self.min_count
+            hidden = has_none if has_none.ndim == values.ndim else has_none[:, None]
+            fill = fill_value(values.dtype, self.result.nodata, self.reducer.minimum)
+            mask = hidden | np.ma.getmaskarray(values)
+            values = np.ma.MaskedArray(np.where(hidden, fill, values), mask)
         parts = [values.reshape(shape)]
         if isinstance(self.reducer, ByScore):  # all bands have the same winner
             shape = (
@@ -176,7 +192,7 @@ class _Tiles:
             )
         for lookup in self.lookups:
             parts.append(self._looked_up(lookup, best.steps, has_none, target).reshape(shape))
-        return parts
+        return [*parts, best.counts.reshape(shape)] if self.gives_counts else parts
 
     def _looked_up(self, lookup: np.ndarray, steps: np.ndarray, has_none: Any, box: Box) -> Any:
         steps = np.where(has_none, len(lookup) - 1, steps) if has_none.any() else steps

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +18,85 @@ from ...labels.layers import layer_names, with_layer_names
 from ...reporting import Note
 from ...storage.location import printable
 from ..arguments import Output
+from . import station_table
 from .axes import TIME
-from .stack import Stack, step_names
+from .inputs import Choice
+from .stack import Stack, dates_of, step_names
 
 _NO_WINNER = -1
 _MOST_NAMES = 20_000  # GDAL and HDF5 take time by the square of the number of tags
 
 
-def result_of(stack: Stack, note: Note) -> Description:
+class Files(NamedTuple):
+    values: Output
+    which: Output | None
+    when: Output | None
+    counts: Output | None
+
+
+def outputs_of(
+    stack: Stack,
+    stored: Description,
+    files: Files,
+    choice: Choice,
+    minimum: bool,
+    min_count: int,
+    note: Note,
+) -> tuple[Description, list[Destination], list[np.ndarray]]:
+    """Return the description of the job's values, its destinations, and its lookups.
+
+    After the values comes a destination for each lookup, and last that of the counts. A lookup
+    turns the number of a winning step into what its destination stores.
+    """
+    result = values = _result(stack, min_count, note)
+    if TIME in stack.over:
+        values = _with_cell_method(
+            result, result.dims[0] if stack.periods else TIME, choice.by, minimum
+        )
+    grid = _without_bands(result, bool(stack.periods)) if choice.by else result
+    place = partial(_destination, dims=result.dims, stored=stored)
+    destinations, lookups = [place(files.values, values)._replace(minimum=minimum)], []
+    if station_table.is_wanted(files.values, stored, result):
+        table = station_table.StationTable(_dated_if_possible(stack, choice, note), result)
+        steps = grid.with_other_values("", np.int32, _NO_WINNER, {})
+        steps = operations.transposed(steps, result.dims)
+        destinations = [
+            Destination(*table.for_values(files.values), result, result.dims),
+            Destination(*table.for_steps(files.values), steps, result.dims),
+        ]
+        lookups.append(_step_numbers(stack))
+    if files.which:
+        destinations.append(
+            place(files.which, _which(stack, grid, files.which, note), is_plain=True)
+        )
+        lookups.append(_step_numbers(stack))
+    if files.when:
+        array, lookup = _when(stack, grid, files.when)
+        destinations.append(place(files.when, array, is_plain=True))
+        lookups.append(lookup)
+    if files.counts:
+        array = grid.with_other_values("count", np.int32, None, {})._replace(name="count")
+        destinations.append(place(files.counts, array, is_plain=True))
+    return result, destinations, lookups
+
+
+def _dated_if_possible(stack: Stack, choice: Choice, note: Note) -> Stack:
+    try:
+        return (
+            stack
+            if stack.dates
+            else stack._replace(dates=dates_of(stack.parts, choice.dates, note))
+        )
+    except ValueError as error:
+        note(f"the table has no time: {error}")
+        return stack
+
+
+def _step_numbers(stack: Stack) -> np.ndarray:
+    return np.array([*range(len(stack.order)), _NO_WINNER], np.int32)[:, None]
+
+
+def _result(stack: Stack, min_count: int, note: Note) -> Description:
     """Describe the values as the job gives them: periods, then bands, then rows and columns."""
     first, array = stack.parts[0], stack.step
     if LON in first.source.description.coords and LON not in array.coords:
@@ -35,6 +108,9 @@ def result_of(stack: Stack, note: Note) -> Description:
         array = array.with_missing_cells()._replace(mask="")
     if len(first.ranking) == 2 or stack.has_gaps:
         array = array.with_missing_cells()
+    if min_count > 1:
+        array = array.with_missing_cells()
+        array = array._replace(mask="each") if array.mask and not first.ranking else array
     if stack.periods is None:
         return array
     dim = time if time and time in first.source.description.dims else TIME
@@ -52,7 +128,9 @@ def result_of(stack: Stack, note: Note) -> Description:
     )
 
 
-def with_cell_method(array: Description, dim: str, by: Sequence[int], minimum: bool) -> Description:
+def _with_cell_method(
+    array: Description, dim: str, by: Sequence[int], minimum: bool
+) -> Description:
     """Say in CF's `cell_methods` how the time, whose name is `dim`, was reduced."""
     method = "minimum" if minimum else "maximum"
     if by:
@@ -63,10 +141,7 @@ def with_cell_method(array: Description, dim: str, by: Sequence[int], minimum: b
     return array._replace(attrs={**array.attrs, "cell_methods": methods})
 
 
-def which_of(
-    stack: Stack, grid: Description, output: Output, note: Note
-) -> tuple[Description, np.ndarray]:
-    """Describe the output of `which`. Return it, and its value for each step and then for none."""
+def _which(stack: Stack, grid: Description, output: Output, note: Note) -> Description:
     count, names = len(stack.order), []
     if count <= _MOST_NAMES:
         given = [name for part in stack.parts for name in step_names(part, len(stack.parts) > 1)]
@@ -74,13 +149,12 @@ def which_of(
     else:
         note(f"{output.location.name} does not name its {count:,} layers; `when` gives dates")
     tags = {f"LAYER_{number}": printable(name) for number, name in enumerate(names)}
-    lookup = np.array([*range(count), _NO_WINNER], np.int32)[:, None]
     array = grid.with_other_values("layer", np.int32, _NO_WINNER, tags)
-    return array if stack.periods is None else array._replace(name="layer"), lookup
+    return array if stack.periods is None else array._replace(name="layer")
 
 
-def when_of(stack: Stack, grid: Description, output: Output) -> tuple[Description, np.ndarray]:
-    """Do the same for `when`. The table has a column for each band, if their times differ."""
+def _when(stack: Stack, grid: Description, output: Output) -> tuple[Description, np.ndarray]:
+    """Describe the output of `when`. Its lookup has a column for each band if times differ."""
     assert stack.dates
     ticks = stack.dates.ticks[:, stack.parts[0].ranking[:1] or slice(None)]
     times = Dates(ticks[:, :1] if (ticks == ticks[:, :1]).all() else ticks, stack.dates.calendar)
@@ -96,30 +170,33 @@ def when_of(stack: Stack, grid: Description, output: Output) -> tuple[Descriptio
     return array, np.concatenate([values, np.full_like(values[:1], array.nodata)])
 
 
-def without_bands(array: Description, has_periods: bool) -> Description:
+def _without_bands(array: Description, has_periods: bool) -> Description:
     for dim in array.dims[has_periods:-2]:
         array = operations.reduced(array, dim)
     return array
 
 
-def destination(
-    output: Output, array: Description, dims: Sequence[str], stored: Description, minimum: bool
+def _destination(
+    output: Output,
+    array: Description,
+    *,
+    dims: Sequence[str],
+    stored: Description,
+    is_plain: bool = False,
 ) -> Destination:
-    """Give an output the axes in the order of the `stored` input. The job has them as `dims`."""
+    """Give an output the axes in the order of the `stored` input. The job has them as `dims`.
+
+    If a raster `is_plain`, as one of step numbers is, its bands keep their names but are not dated.
+    """
     if output.format.is_raster:
-        return Destination(*output, array, dims, minimum)
+        if is_plain:
+            names = layer_names(array)
+            array = with_layer_names(array.without_coords(*array.layer_coords, BOUNDS), names)
+        return Destination(*output, array, dims)
     kept = [dim for dim in array.dims if dim != "axis/row"]
     if any(dim in stored.dims for dim in kept):
         kept = [dim for dim in kept if dim != "axis/column"]
     kept.sort(key=lambda dim: stored.dims.index(dim) if dim in stored.dims else -1)
     if not (stored.map_dims or all(map(is_internal, stored.dims))):
         array = array._replace(map_dims=())
-    return Destination(*output, operations.transposed(array, kept), dims, minimum)
-
-
-def with_names_only(array: Description, output: Output) -> Description:
-    """In a raster of step numbers or dates, the bands keep their names but are not dated."""
-    if not output.format.is_raster:
-        return array
-    names = layer_names(array)
-    return with_layer_names(array.without_coords(*array.layer_coords, BOUNDS), names)
+    return Destination(*output, operations.transposed(array, kept), dims)

@@ -26,6 +26,7 @@ class Best(NamedTuple):
     values: np.ndarray
     steps: Any  # the winners' numbers, unsigned; None unless an output needs them
     scores: Any = None
+    counts: Any = None  # how many valid steps competed; None unless that is needed
     area: Box = ()  # the bands, rows and columns that they are for
 
 
@@ -34,6 +35,7 @@ class ByValue(NamedTuple):
 
     layers: Source
     minimum: bool
+    wants_counts: bool
     wants_steps: bool
 
     def winners(self, x: np.ndarray, area: Box, edges: np.ndarray, **engine: Any) -> list[Best]:
@@ -45,12 +47,20 @@ class ByValue(NamedTuple):
         else:
             segments = SegmentAxis(count, edges - first)
             values, steps = self._pooled(x, area, segments, coords=wanted, **engine)
-        if not wanted:
-            return [Best(each, None, area=area) for each in values]
-        steps = steps if len(edges) == 2 else np.maximum(steps, 0)  # -1 would wrap around
-        steps = steps.astype(_step_type(self.layers), copy=False)
-        steps += steps.dtype.type(first)
-        return [Best(*pair, area=area) for pair in zip(values, steps, strict=True)]
+        if wanted:
+            steps = steps if len(edges) == 2 else np.maximum(steps, 0)  # -1 would wrap around
+            steps = steps.astype(_step_type(self.layers), copy=False)
+            steps += steps.dtype.type(first)
+        runs = [slice(start, stop) for start, stop in pairwise(edges - first)]
+        return [
+            Best(values[at], steps[at] if wanted else None, None, self._counts(x[run]), area)
+            for at, run in enumerate(runs)
+        ]
+
+    def _counts(self, x: np.ndarray) -> np.ndarray | None:
+        if not self.wants_counts:
+            return None
+        return len(x) - samples.missing(x, self.layers.nodata).sum(axis=0, dtype=np.int32)
 
     def merge(self, one: Best, later: Best) -> Best:
         is_masked = np.ma.isMaskedArray(one.values) or np.ma.isMaskedArray(later.values)
@@ -64,7 +74,7 @@ class ByValue(NamedTuple):
 
     def nothing(self, missing: np.ndarray) -> Best:
         steps = np.zeros(missing.shape, _step_type(self.layers)) if self.wants_steps else None
-        return Best(missing, steps)
+        return Best(missing, steps, None, self._counts(missing[None]))
 
     def finish(self, best: Best) -> tuple[np.ndarray, Any]:
         """Return the values and, if the steps are wanted, where no step has won."""
@@ -88,15 +98,25 @@ class ByScore(NamedTuple):
 
     layers: Source
     minimum: bool
+    wants_counts: bool
     score: Score
     band_count: int  # the bands of the result, which come before any that are only ranked by
 
     @classmethod
-    def of(cls, layers: Source, minimum: bool, bands: tuple[int, ...], band_count: int) -> ByScore:
+    def of(
+        cls,
+        layers: Source,
+        minimum: bool,
+        wants_counts: bool,
+        bands: tuple[int, ...],
+        band_count: int,
+    ) -> ByScore:
         """`bands` has one band, or the two of a normalized difference."""
         scales, offsets = (layers.description.per_layer(name) for name in (SCALE, OFFSET))
         packing = tuple((float(scales[band]), float(offsets[band])) for band in bands)
-        return cls(layers, minimum, Score(bands, packing, -1 if minimum else 1), band_count)
+        return cls(
+            layers, minimum, wants_counts, Score(bands, packing, -1 if minimum else 1), band_count
+        )
 
     def winners(
         self, pieces: Iterable[np.ndarray], _: Box, edges: np.ndarray, **engine: Any
@@ -110,7 +130,8 @@ class ByScore(NamedTuple):
                 numbers = np.arange(low, high, dtype=_step_type(self.layers))
                 steps = x[low - start : high - start]
                 if low == edges[len(result)]:
-                    result.append(Best(*ranking.unranked(steps[0, : self.band_count], numbers[0])))
+                    nothing = ranking.unranked(steps[0, : self.band_count], numbers[0])
+                    result.append(Best(*nothing, counts=0 if self.wants_counts else None))
                 result[-1] = self._ranked(result[-1], steps, numbers, one_off)
             start = stop
         return result
@@ -126,7 +147,8 @@ class ByScore(NamedTuple):
     def nothing(self, missing: np.ndarray) -> Best:
         plane = missing.shape[-2:]
         steps = np.zeros(plane, _step_type(self.layers))
-        return Best(missing.reshape(-1, *plane), steps, np.full(plane, -np.inf))
+        counts = np.zeros(plane, np.int32) if self.wants_counts else None
+        return Best(missing.reshape(-1, *plane), steps, np.full(plane, -np.inf), counts)
 
     def finish(self, best: Best) -> tuple[np.ndarray, Any]:
         values, has_none = best.values, best.scores == -np.inf
@@ -141,6 +163,9 @@ class ByScore(NamedTuple):
         plain, nodata = _plain(best), self.layers.nodata
         absent = reduce(or_, (samples.missing(x[:, band], nodata) for band in self.score.bands))
         ranking.rank(plain, np.asarray(x), absent, self.score, numbers, one_off)
+        if self.wants_counts:
+            competes = np.isfinite(ranking.scores_of(np.asarray(x), self.score)) & ~absent
+            best = best._replace(counts=best.counts + competes.sum(axis=0, dtype=np.int32))
         if not (np.ma.isMaskedArray(x) or np.ma.isMaskedArray(best.values)):
             return best
         hidden = np.ma.getmaskarray(best.values)

@@ -1,0 +1,110 @@
+"""Write a composite of stations or mesh faces as a table: a row for each station and period."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from ... import limits
+from ...boxes import Box
+from ...formats import points
+from ...formats.interface import Write
+from ...formats.nodata import Holds
+from ...formats.registry import Format
+from ...labels import dates
+from ...labels.axes import geographic_direction
+from ...labels.coordinates import Coordinate
+from ...labels.description import Description, is_internal
+from ...sources import samples
+from ..arguments import Output
+from .stack import Stack
+
+_BYTES_A_ROW = 400
+
+
+def is_wanted(output: Output, stored: Description, result: Description) -> bool:
+    """Return True if a CSV output is for values that lie at stations, and not on a map."""
+    on_last_axis = [c for c in result.coords.items() if c[1].dims == result.dims[-1:]]
+    ways = {geographic_direction(name, coordinate.attrs) for name, coordinate in on_last_axis}
+    are_stations = is_internal(result.dims[-2]) or ways >= {"x", "y"}
+    is_csv = output.format.is_text and points.is_csv(output.location)
+    return is_csv and are_stations and stored.has_names and not stored.map_dims
+
+
+class StationTable:
+    """Collects a job's values and winning steps, as two outputs, and writes them as one table."""
+
+    def __init__(self, stack: Stack, result: Description) -> None:
+        limits.check_fits(result.shape, _BYTES_A_ROW, "name a .nc or .zarr file as the output")
+        self._stack, self._result = stack, result
+        self._is_exact = not result.is_scaled and result.dtype.kind != "c"
+        self._values = np.zeros(result.shape, result.dtype if self._is_exact else float)
+        self._absent = np.ones(result.shape, bool)
+        self._steps = np.full(result.shape, -1)
+
+    def for_values(self, output: Output) -> Output:
+        holds = Holds(packing=True, band_packing=True)
+        return Output(output.location, output.format._replace(create=self._table, holds=holds))
+
+    def for_steps(self, output: Output) -> Output:
+        """Return an output without a file, which is complete before the table is written."""
+        nowhere = output.location._replace(name="the winning steps", kind="stream")
+        return Output(nowhere, Format((), create=self._step_numbers))
+
+    @contextmanager
+    def _step_numbers(self, *_: object) -> Iterator[Write]:
+        yield self._steps.__setitem__
+
+    @contextmanager
+    def _table(self, path: Path | None, *_: object) -> Iterator[Write]:
+        def write(box: Box, x: np.ndarray) -> None:
+            self._values[box] = x if self._is_exact else samples.physical(self._result, box, x)
+            self._absent[box] = samples.missing(x, self._result.nodata)
+
+        yield write
+        if path is None:
+            sys.stdout.buffer.writelines(points.encoded(self._rows(), "csv"))
+        else:
+            with open(path, "wb") as file:
+                file.writelines(points.encoded(self._rows(), "csv"))
+
+    def _rows(self) -> np.ndarray:
+        """Order the rows by station, then by period, and then along any other axes."""
+        array, stack = self._result, self._stack
+        period = array.dims[0] if stack.periods else None
+        labels = {
+            name: coordinate
+            for dim, size in reversed(array.sizes.items())
+            if not is_internal(dim) and dim != period
+            for name, coordinate in self._labels(dim, size).items()
+        }
+        if stack.periods and period:
+            labels["period"] = Coordinate.of((period,), stack.periods.starts.as_text())
+        columns = {name: c.broadcast(array.sizes).values for name, c in labels.items()}
+        columns["value"] = np.fromiter(self._values.flat, object).reshape(array.shape)
+        columns["value"][self._absent] = np.nan
+        if stack.dates:
+            texts = np.reshape(stack.dates.as_text(), stack.dates.ticks.shape)
+            sizes = (*array.shape[bool(period) : -2], 1, 1)
+            bands = np.arange(stack.parts[0].band_count).reshape(sizes)
+            columns["time"] = np.where(self._steps < 0, "", texts[self._steps, bands])
+        flat = [np.moveaxis(column, -1, 0).ravel() for column in columns.values()]
+        return np.rec.fromarrays(flat, dtype=[(n, c.dtype) for n, c in columns.items()])
+
+    def _labels(self, dim: str, size: int) -> dict[str, Coordinate]:
+        """Return the coordinates along one dimension, the first of which has its name."""
+        labels = {dim: Coordinate.of((dim,), np.arange(size))}
+        for name, coordinate in self._result.coords.items():
+            if coordinate.dims == (dim,) and not is_internal(name):
+                values = coordinate.values
+                if dates.is_time(coordinate):
+                    values = np.array(dates.decoded(coordinate, name).as_text())
+                name = f"{dim}_{name}" if name in ("period", "value", "time") else name
+                labels[name] = Coordinate.of(
+                    (dim,), values if values.dtype.kind in "iuf" else values.astype(str)
+                )
+        return labels
