@@ -147,3 +147,14 @@ def pool_ranks(x, axes, cells, nodata, minimum=False):
     indices = rising[ranks] % math.prod(x.shape[axis] for axis in axes)
     values[ranks < 0], indices[ranks < 0] = empty, -1
     return np.moveaxis(values, last, axes), np.moveaxis(indices, last, axes)
+
+
+def group_argmax_pool(x, groups, size, *, axis=0, nodata=None, by_ranks=False, minimum=False):
+    """Flatten the grouped axes, and pool each group's cells as one window."""
+    groups, axis = np.asarray(groups), axis % x.ndim
+    members = [[] for _ in range(size)]
+    for index, group in enumerate(groups.ravel().tolist()):
+        if group >= 0:
+            members[group].append(index)
+    flat = x.reshape(*x.shape[:axis], groups.size, *x.shape[axis + groups.ndim :])
+    return (pool_ranks if by_ranks else pool_cells)(flat, [axis], [members], nodata, minimum)

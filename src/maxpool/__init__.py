@@ -8,6 +8,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from . import forking as _forking
+from .groups import group_argmax_pool, group_argmin_pool, group_max_pool, group_min_pool
 from .maxima import Maxima
 from .pooling import (
     adaptive_argmax_pool,
@@ -40,6 +41,10 @@ __all__ = [
     "adaptive_min_pool",
     "argmax_pool",
     "argmin_pool",
+    "group_argmax_pool",
+    "group_argmin_pool",
+    "group_max_pool",
+    "group_min_pool",
     "local_peaks",
     "max_pool",
     "max_pool_with_argmax",

@@ -202,3 +202,15 @@ def _checked_edges(edges: Any, size: int) -> np.ndarray:
         if not 0 <= edge <= size:
             raise ValueError(f"edges holds {edge}; accepted are 0 to {size}, the axis's length")
     return given.astype(np.int64, copy=False)
+
+
+def group_plan(shape: tuple[int, ...], groups: Any, axis: Any) -> Plan:
+    """The plan for `group_max_pool`'s arguments: single cells along the grouped axes."""
+    at = one_axis(axis, shape)
+    if not groups.ndim or groups.shape != shape[at : at + groups.ndim]:
+        raise ValueError(
+            f"`groups` has shape {groups.shape}, but from `axis={at}` on `x` has shape "
+            f"{shape[at:]}; give one group number for each position along the grouped axes"
+        )
+    cells = tuple(Axis(size, size) for size in groups.shape)
+    return Plan(shape, tuple(range(at, at + groups.ndim)), cells)

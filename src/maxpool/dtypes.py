@@ -74,6 +74,22 @@ def as_numbers(x: ArrayLike, name: str = "x") -> np.ndarray:
     return array if is_masked(array) else np.asarray(array)
 
 
+def as_group_numbers(groups: Any) -> np.ndarray:
+    """`groups` as a plain array of integers. A masked number becomes -1, which is no group."""
+    array = as_numbers(groups, "groups")
+    if array.dtype.kind == "b":
+        array = array.view(np.uint8)
+    if array.dtype.kind not in "iu":
+        if array.size:
+            raise TypeError(f"`groups` has type {array.dtype}; give integers, and -1 for no group")
+        array = array.astype(np.int64)
+    if not is_masked(array):
+        return array
+    if array.dtype.kind == "u":  # the limit keeps a huge number from turning negative
+        array = np.minimum(array, np.full(1, np.iinfo(np.int64).max, np.uint64)).astype(np.int64)
+    return np.ma.filled(array, -1)
+
+
 def is_masked(x: np.ndarray) -> bool:
     return type(x) is not np.ndarray and hasattr(x, "_mask")  # importing numpy.ma is slow
 

@@ -65,7 +65,8 @@ class Maxima:
         """Each winner's row-major place in its own window, padding counted; 0 if there is none."""
         if self._converter is None or not self._has_offsets:
             raise AttributeError(
-                "adaptive results, segments and peaks have no offsets; use indices or coords"
+                "adaptive results, segments, groups and peaks have no offsets; "
+                "use indices or coords"
             )
         return self._converter.offsets(self.indices)
 

@@ -9,12 +9,14 @@ import numpy as np
 from . import settings
 from .adapters import adapter_for
 from .arguments import ends_in_colours
-from .dtypes import as_numbers, is_cuda
+from .dtypes import as_group_numbers, as_numbers, is_cuda
 from .engine import dispatch
+from .engine import groups as group_engine
 from .engine.caches import PREPARED, exact_key
 from .engine.call import Extreme, Positions
 from .engine.positions import Converter
-from .engine.request import Request
+from .engine.request import GroupRequest, Request
+from .maxima import Maxima
 
 
 def pool(x: Any, fields: tuple[Any, ...], out: np.ndarray | None = None) -> Any:
@@ -49,3 +51,17 @@ def pool_segments(
         return adapter(x, request, None)
     call = request.call_for(x := as_numbers(x))
     return request.wrapper(call.plan, Converter.of(call))(dispatch.prepare(x, call)(x, None))
+
+
+def pool_groups(x: Any, groups: Any, *fields: Any) -> Any:
+    """`fields` are those of a `GroupRequest`."""
+    request = GroupRequest(*fields)
+    if is_cuda(x):
+        raise TypeError(
+            "x is on a CUDA device, where groups are not pooled; copy it to the host, "
+            "or use maxpool.torch.scatter_max"
+        )
+    x, groups = as_numbers(x), as_group_numbers(groups)
+    call = request.call_for(x, groups)
+    values, indices = group_engine.run(x, groups, request.checked_size, call)
+    return values if indices is None else Maxima(values, indices, call.plan.pooled_shape)

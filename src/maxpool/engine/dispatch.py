@@ -105,11 +105,16 @@ def _check_out(out: Any, call: Call) -> None:
 def _pool_masked(call: Call, x: Any, _: object) -> Pooled:
     data, mask = np.asarray(x), x._mask if x._mask.ndim else None
     values, positions = _cached(call.on(data, call.plan, mask))(data, None, mask)
-    result = np.ma.MaskedArray(values, _emptiness(call, values, positions, x))
+    return masked_like(x, values, _emptiness(call, values, positions, x)), positions
+
+
+def masked_like(x: Any, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """`values` under `mask`, with the fill value of the masked array `x`."""
+    result = np.ma.MaskedArray(values, mask)
     if x._fill_value is not None:  # reading `fill_value` would set it
         with np.errstate(over="ignore"):  # NumPy's own default does not fit float16
             result.fill_value = x.fill_value
-    return result, positions
+    return result
 
 
 def _emptiness(call: Call, values: np.ndarray, positions: Any, x: np.ndarray) -> np.ndarray:

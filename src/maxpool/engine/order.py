@@ -143,6 +143,21 @@ class Order:
             wins = wins | ((b.index < a.index) & ~self.beats(a.value, b.value))
         return _choose(wins, b, a)
 
+    def replaces(self, held: Best, later: Best) -> Value:
+        """The lanes in which `later` wins, given that its index is above any real one in `held`.
+
+        Without positions, this needs an order with `exact_bits`.
+        """
+        if held.index is None:
+            return Order.beats(self, later.value, held.value)
+        return self.beats(later.value, held.value) | held.index.equals(self.cells.no_index)
+
+    def updated(self, held: Best, later: Best) -> Best:
+        """`merge` for two, where the index of `later` is above any real one in `held`."""
+        if held.index is None:
+            return self.merge([held, later])
+        return _choose(self.replaces(held, later), later, held)
+
     def result(self, best: Best, index: Value | None, interim_bits: int = 0) -> Best:
         """The values and positions to store. `index` is the final form of `best.index`.
 
@@ -325,8 +340,15 @@ def _choose(mask: Value, a: Best, b: Best) -> Best:
     return Best(value, select(mask, a.index, b.index))
 
 
-def order_for(k: Builder, cells: CellType, traits: Traits, nodata: Value) -> Order:
-    """`nodata` is its bits, as an int64."""
+def order_for(
+    k: Builder, cells: CellType, traits: Traits, nodata: Value, exact_bits: bool = False
+) -> Order:
+    """`nodata` is its bits, as an int64.
+
+    With `exact_bits`, not even the sign of a zero depends on the order in which values are merged.
+    """
+    if exact_bits and cells.kind not in "iu" and not cells.index_bits:
+        return _FloatBits(k, cells, traits, nodata)
     return _order_class(cells, traits)(k, cells, traits, nodata)
 
 

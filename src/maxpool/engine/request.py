@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ..arguments import adaptive_plan, segment_plan, window_plan
+from ..arguments import adaptive_plan, group_plan, segment_plan, whole_number, window_plan
 from ..geometry import Plan
 from ..maxima import Conversions, Maxima
 from .call import Call, Extreme, Positions
@@ -66,3 +66,24 @@ class Request(NamedTuple):
         return (
             (lambda pooled: tuple(map(one, parts(pooled, 2)))) if self.extreme == "minmax" else one
         )
+
+
+class GroupRequest(NamedTuple):
+    """The unchecked arguments of a function that pools by group."""
+
+    size: Any
+    extreme: Extreme
+    positions: Positions
+    axis: Any
+    nodata: Any
+    threads: Any
+
+    def call_for(self, x: Any, groups: Any) -> Call:
+        """The checked call on `x` and `groups`, which may be lazy."""
+        plan = group_plan(x.shape, groups, self.axis)
+        kinds: dict[str, Any] = {"extreme": self.extreme, "positions": self.positions}
+        return Call.of(x, plan, nodata=self.nodata, threads=self.threads, **kinds)
+
+    @property
+    def checked_size(self) -> int | None:
+        return None if self.size is None else whole_number("size", self.size, 0)

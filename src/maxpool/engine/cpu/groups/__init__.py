@@ -1,0 +1,136 @@
+"""Run the group kernels: choose one, and share the work so that no two threads write one cell.
+
+Planes, and stretches of very wide rows, are independent. Where there are too few of those, each is
+cut into parts. If the table of winners is small, each part takes some of the rows and has its own
+copy of the table. Otherwise each part takes some of the groups, and all share one table.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+
+from ....geometry import ceil_div
+from ...cell_type import CellType
+from ...grouping import Grouping, check_numbers
+from ...llvm.vector import Type
+from ...passes import Pooled
+from ..runtime.launch import Launch, Work, address, host
+from . import column, rows
+from .table import LINE_BYTES, Part, Sizes, Spec, define_finish
+
+# The rows of benchmarks/suites/groups.py set these.
+_LARGE_GROUP = 32  # rows on average; in smaller groups a new winner is too common for a branch
+_MOST_COPIED_BYTES = 4 << 20  # copies of a larger table crowd each other out of the cache
+_STRETCH_BYTES = 8 << 10
+_AHEAD_BYTES, _MOST_AHEAD = 2048, 32  # how early rows are prefetched, in bytes and in rows
+_PART_BYTES = 256 << 10  # of input; less does not repay another thread
+_UNITS_PER_THREAD = 4  # so many share out evenly enough without parts
+_SAMPLES = 256  # of the group numbers, to give each part about as many rows
+_COPIED_CELLS = 1 << 19  # in a block of an input that is not dense
+_VIEWED_CELLS = 1 << 28  # in a block of a dense input; Ctrl-C is seen between blocks
+
+
+def prepare(grouping: Grouping, numbers: np.dtype) -> Callable[..., Pooled]:
+    """Return `numpy_groups.pool` for this grouping, and for group numbers of this type."""
+    return _Job(grouping, numbers).run
+
+
+class _Job:
+    def __init__(self, grouping: Grouping, numbers: np.dtype) -> None:
+        call, size, columns = grouping.call, grouping.size, grouping.columns
+        # The table's empty cells are gaps, whether or not the input has a mask.
+        cells = CellType.for_call(call, grouping.rows)._replace(masked=True)
+        number = Type(numbers.kind, 8 * numbers.itemsize)
+        spec = Spec(cells, host().traits, number, bool(call.mask_strides), 0)
+        self._grouping, self._spec = grouping, spec._replace(tail=columns % spec.lanes)
+        self._threads, self._shape = call.threads or 1, (grouping.planes, size, columns)
+        self._row_bytes = grouping.planes * (columns * call.dtype.itemsize + numbers.itemsize)
+
+        has_large_groups = grouping.rows >= _LARGE_GROUP * size
+        is_column = columns == 1 and has_large_groups
+        self._define = column.define if is_column else rows.define
+        stretch = _STRETCH_BYTES // call.dtype.itemsize
+        stretches = max(columns // stretch, 1)
+        independent = grouping.planes * stretches
+        parts = min(self._threads, ceil_div(grouping.rows * self._row_bytes, _PART_BYTES))
+        parts = 1 if independent >= _UNITS_PER_THREAD * parts else parts
+        is_small = prod(self._shape) * cells.scratch_bytes <= _MOST_COPIED_BYTES
+        copies = parts if is_column or (has_large_groups and is_small) else 1
+        ahead = min(ceil_div(_AHEAD_BYTES, columns * call.dtype.itemsize), _MOST_AHEAD)
+        table_cells = ceil_div(prod(self._shape), LINE_BYTES) * LINE_BYTES
+        self._units = independent * parts
+        self._sizes = Sizes(
+            call.nodata_integer,
+            size,
+            columns,
+            stretch,
+            stretches,
+            parts,
+            table_cells,
+            copies,
+            ahead,
+        )
+
+    def run(self, x: np.ndarray, groups: np.ndarray, mask: np.ndarray | None) -> Pooled:
+        sizes, cells = self._sizes, self._spec.cells
+        lengths = [
+            sizes.copies * sizes.table_cells * bits // 8
+            for bits in (cells.lane_bits, cells.index_bits)
+        ]
+        memory = np.empty(sum(lengths) + LINE_BYTES, np.uint8)
+        start = address(memory) + -address(memory) % LINE_BYTES
+        table, refusal = (start, start + lengths[0]), np.zeros(1, np.int64)
+        borders = self._group_borders(groups)
+        for block in self._grouping.blocks(x, groups, mask, _COPIED_CELLS, _VIEWED_CELLS):
+            part_list = self._parts(len(block.groups), borders)
+            of_block = sizes._replace(
+                part_list=address(part_list),
+                refusal=address(refusal),
+                groups=address(block.groups),
+                first_row=block.first,
+                plane_bytes=block.cells.strides[0],
+                mask_plane_bytes=0 if block.mask is None else block.mask.strides[0],
+            )
+            traffic = len(block.groups) * self._row_bytes
+            launch = self._launch(self._define, of_block, self._units, traffic)
+            launch.run(address(block.cells), *table, address(block.mask))
+            if refusal[0]:
+                check_numbers(groups, sizes.size)
+
+        call = self._grouping.call
+        values = np.empty(self._shape, call.result_dtype)
+        indices = np.empty(self._shape, np.int64) if call.positions else None
+        launch = self._launch(define_finish, sizes, values.size, memory.size + values.nbytes)
+        launch.run(address(values), *table, address(indices))
+        return values, indices
+
+    def _launch(
+        self, define: Callable[..., None], sizes: Sizes, units: int, traffic: int
+    ) -> Launch:
+        spec = self._spec if define is rows.define else self._spec._replace(tail=0)
+        scratch_bytes = rows.SCRATCH_BYTES if define is rows.define else 0
+        code = (define, spec), partial(define, spec=spec)
+        work = Work(*code, np.array(sizes, np.int64), units, traffic, scratch_bytes)
+        return Launch(work, self._threads, self._grouping.call.openmp_library)
+
+    def _group_borders(self, groups: np.ndarray) -> list[int] | None:
+        """Where the parts' ranges of groups meet, or None if each part has all the groups."""
+        parts, size = self._sizes.parts, self._sizes.size
+        if self._sizes.copies == parts:
+            return None
+        sample = np.sort(groups.flat[:: ceil_div(groups.size, _SAMPLES) | 1]).tolist()
+        sample = [number for number in sample if 0 <= number < size] or [0]
+        return [0, *(sample[len(sample) * i // parts] for i in range(1, parts)), size]
+
+    def _parts(self, count: int, borders: list[int] | None) -> np.ndarray:
+        """The `Part`s of a block of `count` rows."""
+        parts, size = self._sizes.parts, self._sizes.size
+        if borders is not None:
+            return np.array([Part(0, count, *ends, 0) for ends in pairwise(borders)], np.int64)
+        edges = pairwise(count * i // parts for i in range(parts + 1))
+        return np.array([Part(*ends, 0, size, i) for i, ends in enumerate(edges)], np.int64)

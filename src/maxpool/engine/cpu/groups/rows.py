@@ -1,0 +1,105 @@
+"""The kernel for rows in any order: it merges each row into its group's row of the table.
+
+It first lists the rows that belong to its part. The loop over that list then has no branch to
+mispredict, and knows which rows of the input and of the table to prefetch.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...llvm.vector import INT, Module, Type, Value, Variable, maximum, minimum, select
+from ..runtime import signature
+from .table import Kernel, Part, Spec
+
+_LISTED = 1024  # rows at a time
+_ENTRY_BYTES = 16  # a row and its group
+SCRATCH_BYTES = _LISTED * _ENTRY_BYTES
+
+
+class _Unit(NamedTuple):
+    """A unit of work: one part of one stretch of columns in one plane."""
+
+    plane: Value
+    part: Part
+    table: Value  # the plane's first cell in the part's copy of the table
+    left: Value
+    right: Value
+    is_last: Value  # whether the stretch ends the row
+
+
+def define(module: Module, name: str, spec: Spec) -> None:
+    with module.function(name, signature.PARAMETERS) as k:
+        kernel = Kernel(k, spec)
+        with k.do_range(kernel.first, kernel.stop) as number:
+            unit = _unit(kernel, number)
+            _clear(kernel, unit)
+            with k.range(unit.part.start, unit.part.stop, _LISTED) as start:
+                count = _list_rows(kernel, unit.part, start)
+                with k.range(0, count) as entry:
+                    _merge_row(kernel, unit, entry, minimum(entry + kernel.sizes.ahead, count - 1))
+
+
+def _unit(kernel: Kernel, number: Value) -> _Unit:
+    sizes = kernel.sizes
+    part, rest = kernel.part(number % sizes.parts), number // sizes.parts
+    plane, stretch = rest // sizes.stretches, rest % sizes.stretches
+    table = part.copy * sizes.table_cells + plane * sizes.size * sizes.columns
+    left, is_last = stretch * sizes.stretch, stretch.equals(sizes.stretches - 1)
+    right = select(is_last, sizes.columns, left + sizes.stretch)
+    return _Unit(plane, part, table, left, right, is_last)
+
+
+def _clear(kernel: Kernel, unit: _Unit) -> None:
+    columns, part = kernel.sizes.columns, unit.part
+    # Whole rows of the table lie end to end, and are cleared as one.
+    together = select(kernel.sizes.stretches > 1, 1, part.high - part.low)
+    with kernel.k.range(part.low, part.high, together) as group:
+        first = unit.table + group * columns
+        kernel.clear(first + unit.left, first + (together - 1) * columns + unit.right)
+
+
+def _list_rows(kernel: Kernel, part: Part, start: Value) -> Value:
+    """Write the part's next rows and their groups to scratch memory, and return their count."""
+    k = kernel.k
+    count, largest = Variable(k.value(0)), Variable(kernel.numbers(start))
+    with k.do_range(start, minimum(start + _LISTED, part.stop)) as row:
+        group, entry = kernel.numbers(row), kernel.pointers.scratch + count.get() * _ENTRY_BYTES
+        entry.store(row)
+        (entry + INT.bytes).store(group)
+        belongs = (group - part.low).compare("ult", part.high - part.low)
+        count.set(count.get() + belongs.view(Type("u", 1)).to(INT))
+        largest.set(maximum(largest.get(), group))
+    kernel.refuse(largest.get())
+    return count.get()
+
+
+def _merge_row(kernel: Kernel, unit: _Unit, entry: Value, later_entry: Value) -> None:
+    k, spec, columns = kernel.k, kernel.spec, kernel.sizes.columns
+    (row, group), (later_row, later_group) = (
+        signature.fields(kernel.pointers.scratch + at * _ENTRY_BYTES, 2)
+        for at in (entry, later_entry)
+    )
+    cell, slot = row * columns, unit.table + group * columns
+    later_cell, later_slot = later_row * columns, unit.table + later_group * columns
+
+    def prefetch(column: Value) -> None:
+        kernel.source(unit.plane, later_cell + column).prefetch()
+        for address in kernel.addresses(later_slot + column):
+            address.prefetch()
+
+    def merge(column: Value, lanes: int) -> None:
+        new = kernel.read(unit.plane, cell + column, lanes, row)
+        kernel.store(slot + column, kernel.order.updated(kernel.load(slot + column, lanes), new))
+
+    whole = select(unit.is_last, unit.right - spec.tail, unit.right)
+    with k.range(unit.left, whole, spec.lanes) as column:
+        prefetch(column)
+        merge(column, spec.lanes)
+    if spec.tail:
+        with k.when(unit.is_last):
+            prefetch(unit.right - 1)
+            # Vectors that overlapped would each wait for the last one's store.
+            for bit in reversed(range(spec.tail.bit_length())):
+                if spec.tail >> bit & 1:
+                    merge(unit.right - spec.tail % (2 << bit), 1 << bit)
