@@ -98,7 +98,7 @@ def test_declared_nodata_is_skipped_and_declared_again(run, zarr_format, dtype, 
 
 def test_a_negative_scale_and_unsigned_bytes(run):
     save("scaled.zarr", np.array([[1, 2]], "i2"), attrs={"scale_factor": -0.5})
-    assert run("pool scaled.zarr -k 2").out.split() == ["1"]
+    assert run("pool scaled.zarr -k 2").out.split() == ["-0.5"]
     save("bytes.zarr", np.array([[1, -2, -1]], "i1"), attrs={"_Unsigned": "true", "_FillValue": -1})
     assert run("pool bytes.zarr -k 3").out.split() == ["254"]
 

@@ -114,13 +114,14 @@ def test_masked_cells_never_win(run, small_tiles, rng, dtype, nodata, flag):
 
 def test_the_smallest_physical_value_wins_under_a_negative_scale(run):
     save("in.tif", np.array([[1, 5]], "int16"), attributes={"scales": [-1]})
-    assert run("pool in.tif -k 2 --min").out == "5\n"
+    assert run("pool in.tif -k 2 --min").out == "-5.0\n"
+    assert run("pool in.tif -k 2 --min --stored").out == "5\n"
 
 
 def test_a_window_without_data_holds_what_no_minimum_loses_to(run):
     np.save("in.npy", np.array([[1, 2, 3, 4]], "uint8"))
     np.save("mask.npy", [[1, 1, 0, 0]])
-    assert "hold 255" in run("pool in.npy out.npy -k 2 --min --mask mask.npy").err
+    run("pool in.npy out.npy -k 2 --min --mask mask.npy --stored")
     assert np.load("out.npy").tolist() == [[255, 3]]
 
 
@@ -201,8 +202,8 @@ def test_every_long_flag_is_a_documented_keyword(name):
 
 
 def test_notes_are_warnings_and_nothing_is_printed(tmp_path, capfd):
-    path = save(tmp_path / "in.tif", noise((4, 4)), nodata=0)
-    with pytest.warns(UserWarning, match="cannot mark missing data") as caught:
+    path = save(tmp_path / "in.tif", np.zeros((4, 4)), nodata=0)
+    with pytest.warns(UserWarning, match="no valid cell") as caught:
         scenes.pool(path, tmp_path / "out.npy", window=2)
     assert [warning.filename for warning in caught] == [__file__]
     with warnings.catch_warnings():
@@ -234,7 +235,7 @@ def test_errors_are_of_two_types(run, error, options):
 
 
 def test_the_command_shows_notes_whatever_python_is_told_about_warnings(run):
-    save("in.tif", noise((4, 4)), nodata=0)
+    save("in.tif", np.zeros((4, 4)), nodata=0)
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        assert run("pool in.tif out.npy -k 2").err.startswith("Note: a .npy file")
+        assert run("pool in.tif out.npy -k 2").err.startswith("Note: the result has no valid")

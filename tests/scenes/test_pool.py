@@ -53,7 +53,7 @@ def test_tables(run, text, options, printed):
         ("in.tif -k 2 --axes z", 2, "in.tif has ('y', 'x')"),
         ("in.tif -k 2 --skip-rows 1", 2, "tables"),
         ("in.tif -k 2 --nodata 256", 1, "0 to 255"),
-        ("in.tif -k 2 --nodata none", 2, "not a number"),
+        ("in.tif -k 2 --nodata nothing", 2, "not a number"),
         ("in.tif -k 2 --variable t", 1, "no named variables"),
         ("in.tif -k 2 --scheduler here", 2, ".zarr"),
         ("in.tif out.npy -k 2 --padding 9999999", 1, "fewer than"),

@@ -158,7 +158,7 @@ def test_rasters_are_dated_by_name(run, small_tiles, rng, kind):
         assert found.dims == ("time", "band", "y", "x")
         np.testing.assert_array_equal(found, (best * 0.5).filled(np.nan))
         np.testing.assert_array_equal(load(f"when{kind}", "when"), days[which])
-    run("composite", *names, "--over time -o all.npy")
+    run("composite", *names, "--over time -o all.npy --stored")
     np.testing.assert_array_equal(np.load("all.npy"), x.max(axis=0))
 
 

@@ -121,7 +121,7 @@ def test_arrays_of_other_shapes(run, shape, options, axes):
     x = noise(shape, "int8")
     np.save("in.npy", x)
     run("pool in.npy values.npy --offsets offsets.npy -k 2", options)
-    run("unpool values.npy offsets.npy out.npy -k 2")
+    run("unpool values.npy offsets.npy out.npy -k 2 --stored")
     expected = maxpool.max_unpool(
         *maxpool.argmax_pool(x, 2, axes=axes), shape, axes=axes, fill=-128
     )

@@ -53,8 +53,7 @@ from . import file_options, jobs, options
 )
 @file_options.bbox
 @file_options.masks
-@file_options.nodata
-@file_options.variable
+@file_options.reading
 @file_options.scheduler
 @options.overwrite
 @options.quiet

@@ -63,6 +63,37 @@ def masks(command: Any) -> Any:
     return command
 
 
+def _parse_nodata(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    return "none" if text.lower() == "none" else Number().convert(text, param, ctx)
+
+
+def reading(command: Any) -> Any:
+    """Add the options that say how to read a file, which become the job's `ReadOptions`."""
+    for option in reversed(_READING):
+        command = option(command)
+    return command
+
+
+_READING = [
+    click.option(
+        "--variable", metavar="NAME", help="Which array, GRIB parameter or radar quantity to read."
+    ),
+    click.option(
+        "--nodata",
+        metavar="V",
+        callback=_parse_nodata,
+        help="A stored value to skip, or none, in place of what the file declares.",
+    ),
+    click.option("--scale", metavar="S", type=Number(), help="Multiply the stored values by this."),
+    click.option(
+        "--offset", metavar="O", type=Number(), help="Then add this. Both replace the file's own."
+    ),
+    click.option(
+        "--stored", is_flag=True, help="Give stored values, without a scale or NaN for nodata."
+    ),
+]
 window = click.option("-k", "--window", type=Size(), help="Window: 8, or 8x4 (rows first).")
 minimum = click.option("--min", is_flag=True, help="Keep the smallest value instead.")
 bands = click.option(
@@ -77,12 +108,6 @@ bbox = click.option(
 )
 into = click.option(
     "--into", metavar="FOLDER", help="Take every path as an input, and write the outputs here."
-)
-nodata = click.option(
-    "--nodata", type=Number(), help="A stored value to skip, instead of the one the file declares."
-)
-variable = click.option(
-    "--variable", metavar="NAME", help="Which array to read, in a file that has several."
 )
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers. They write .zarr."

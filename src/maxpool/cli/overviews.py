@@ -12,8 +12,7 @@ from . import file_options, jobs, options
 @click.command("overviews")
 @click.argument("paths", metavar="INPUT OUTPUT", nargs=-1, required=True)
 @file_options.bbox
-@file_options.nodata
-@file_options.variable
+@file_options.reading
 @file_options.into
 @file_options.scheduler
 @options.overwrite

@@ -82,8 +82,7 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
 @file_options.masks
 @file_options.dates
 @click.option("--preview", metavar="FILE.png", help="Draw the band, the listed peaks numbered.")
-@file_options.nodata
-@file_options.variable
+@file_options.reading
 @file_options.scheduler
 @options.overwrite
 @options.quiet

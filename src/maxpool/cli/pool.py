@@ -54,8 +54,7 @@ def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | No
 @file_options.bands
 @file_options.bbox
 @file_options.masks
-@file_options.nodata
-@file_options.variable
+@file_options.reading
 @click.option("--coords", metavar="FILE", help="Write where each maximum came from.")
 @click.option("--offsets", metavar="FILE", help="Write its place in its window, for unpool.")
 @click.option("--preview", metavar="FILE.png", help="Draw the result, its strongest peaks marked.")

@@ -16,9 +16,8 @@ from . import file_options, jobs, options
 @file_options.window
 @options.stride
 @click.option("--padding", type=options.Size(least=0), help="Cells that were added at each edge.")
-@click.option("--like", metavar="FILE", help="A file on the grid that was pooled.")
-@click.option("--variable", metavar="NAME", help="Which array of that file, if it has several.")
-@file_options.nodata
+@click.option("--like", metavar="FILE", help="A file on the pooled grid; --variable is for it.")
+@file_options.reading
 @options.overwrite
 @options.quiet
 def command(values: str, offsets: str, output: str, **flags: Any) -> None:

@@ -19,7 +19,6 @@ from ..geometry import Plan
 from ..labels import operations
 from ..labels.description import Description
 from ..reporting import Note, Progress, UsageError, failing_to, ignore
-from ..sources.samples import fill_value
 from ..sources.source import check_cells
 from ..storage.files import check_unchanged
 from ..storage.location import Location
@@ -103,7 +102,7 @@ def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
             if not ways[error.name]:
                 raise
             progress.done, note = 0, ignore
-    _note_changes(destinations[0], chosen[0], job.source.name, run.note)
+    _note_changes(destinations[0], chosen[0], run.note)
     if not any_valid:
         run.note(f"the result has no valid cell: all that was read of {job.source.name} is missing")
 
@@ -223,12 +222,7 @@ class _Monotonic:
             self._told = self.done
 
 
-def _note_changes(destination: Destination, way: CellEncoding, source: str, note: Note) -> None:
-    location, row, array = destination[:3]
-    if array.is_scaled and not row.holds.packing:
-        note(f"the values are as stored: the scale and offset of {source} are not applied")
-    if (array.mask or array.nodata is not None) and not (row.holds.nodata or row.is_text):
-        fill = fill_value(array.dtype, array.nodata, destination.minimum)
-        note(f"a {location.suffix} file cannot mark missing data; cells without data hold {fill}")
-    if way.stored.dtype.itemsize > array.dtype.itemsize and not way.unpacks:
-        note(f"{location.name} is written as {way.stored.dtype}, to leave a value free for nodata")
+def _note_changes(destination: Destination, way: CellEncoding, note: Note) -> None:
+    location, array = destination.location, destination.array
+    if way.stored.dtype != array.dtype and not way.unpacks:
+        note(f"{location.name} is written as {way.stored.dtype}, so that it can mark missing cells")

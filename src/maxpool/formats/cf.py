@@ -86,6 +86,8 @@ def variable_attributes(array: Description) -> dict[Any, Any]:
             attrs |= stored
         elif array.is_scaled:
             attrs |= {"scale_factor": scale, "add_offset": offset}
+    elif array.as_stored:  # CF has no packing for each band, so this is rioxarray's way
+        attrs |= {"scales": array.per_layer(SCALE), "offsets": array.per_layer(OFFSET)}
     for key, coordinate in (("units", array.coord(UNITS)), ("long_name", array.coord(NAME))):
         texts = coordinate.values.ravel().tolist()
         if any(texts) and (key == "units" or coordinate.dims in ((), ("band",))):

@@ -12,6 +12,7 @@ from ..boxes import Box
 from ..labels.description import Description
 from ..reporting import Note
 from ..storage.location import Location
+from .options import ReadOptions
 
 
 class Opening(NamedTuple):
@@ -20,9 +21,7 @@ class Opening(NamedTuple):
     location: Location
     note: Note
     cleanup: ExitStack  # runs when the source is no longer needed
-    variable: str | None = None
-    nodata: float | None = None  # if it is given, the reader ignores the declared value
-    skip_rows: int = 0
+    options: ReadOptions
     bands: Sequence[int] = ()  # the bands that the user named; an alpha band among them is data
 
 

@@ -34,7 +34,7 @@ class Holds(NamedTuple):
 
 
 class CollisionError(ValueError):
-    """A valid cell of the output `name` equals the value that was to mark missing ones."""
+    """The cells of the output `name` do not fit the way chosen to mark the missing ones."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -55,26 +55,43 @@ class CellEncoding(NamedTuple):
     unpacks: bool = False  # True if the scale and offset are applied
     reserved: Any = None  # a value that no valid cell may have
     near: tuple[Any, Any] | None = None  # a range around nodata in which no valid cell may lie
+    is_complete: bool = False  # True if no cell may be missing
 
     def apply(self, name: str, box: Box, values: np.ndarray) -> np.ndarray:
         if self.unpacks:
             return samples.physical(self.given, box, values)
         nodata = self.stored.nodata
+        if self.is_complete and samples.missing(values, nodata).any():
+            raise CollisionError(name)
         if self.near and _any_valid_between(values, *self.near, nodata):
             raise CollisionError(name)
-        has_unmarked = nodata is not None and self.given.mask == "each" and dtypes.is_masked(values)
+        is_mask_lost = self.given.mask == "each" or nodata != nodata
+        has_unmarked = nodata is not None and is_mask_lost and dtypes.is_masked(values)
         if self.reserved is None and repr(nodata) == repr(self.given.nodata) and not has_unmarked:
             return values
         absent = samples.missing(values, self.given.nodata)
         cells = np.array(values, self.stored.dtype)
         if self.reserved is not None and ((cells == self.reserved) & ~absent).any():
             raise CollisionError(name)
+        if values.dtype.kind in "iu" and cells.dtype.kind == "f":
+            _check_exact(name, np.asarray(values), cells, absent)
         if nodata is not None:
             cells[absent] = nodata
         return np.ma.MaskedArray(cells, absent)
 
     def storing(self, dtype: np.dtype, nodata: float) -> CellEncoding:
         return self._replace(stored=self.stored._replace(dtype=dtype, nodata=nodata))
+
+
+def _check_exact(name: str, integers: np.ndarray, floats: np.ndarray, absent: np.ndarray) -> None:
+    if integers.itemsize < floats.itemsize:
+        return
+    large = ~absent & (abs(floats) >= 2.0**53)
+    if integers[large].tolist() != floats[large].tolist():  # Python compares them exactly
+        raise ValueError(
+            f"{name} needs floats to mark its missing cells, and floats cannot hold its integers "
+            "exactly; give `stored=True`, or write a .zarr or .nc file"
+        )
 
 
 def _any_valid_between(values: np.ndarray, low: Any, high: Any, nodata: Any) -> bool:
@@ -89,10 +106,11 @@ def _any_valid_between(values: np.ndarray, low: Any, high: Any, nodata: Any) -> 
 
 def encodings(array: Description, holds: Holds, minimum: bool) -> list[CellEncoding]:
     """Return the encodings to try, the best first. `minimum` says that the cells are minima."""
-    if holds.packing and not holds.band_packing and array.scales_differ():
+    holds_packing = holds.band_packing or (holds.packing and not array.scales_differ())
+    if array.is_scaled and not (holds_packing or array.as_stored):
         return [CellEncoding(array, operations.unpacked(array), unpacks=True)]
     if not holds.nodata:
-        return [CellEncoding(array, array)]
+        return [CellEncoding(array, array)] if holds.mask or array.as_stored else _with_nan(array)
     if "microscopy" in array.encoding:  # OME-TIFF and ImageJ have no masks
         holds = holds._replace(mask=False)
     dtype, nodata, mask = array.dtype, array.nodata, array.mask
@@ -115,6 +133,17 @@ def encodings(array: Description, holds: Holds, minimum: bool) -> list[CellEncod
     # A saturated pixel can equal the default fill. Then another value has to be declared.
     unlikely = int(np.iinfo(dtype).max) - 255
     return [usual._replace(reserved=hidden), *_with_new_nodata(usual, holds, (unlikely,), minimum)]
+
+
+def _with_nan(array: Description) -> list[CellEncoding]:
+    """Integers stay integers, unless a cell turns out to be missing."""
+    usual = CellEncoding(array, array)
+    if array.nodata is None and not array.mask:
+        return [usual]
+    if array.dtype.kind not in "biu":
+        return [usual.storing(array.dtype, np.nan)]
+    floats = np.result_type(array.dtype, np.float32)
+    return [usual._replace(is_complete=True), usual.storing(floats, np.nan)]
 
 
 def _with_new_nodata(

@@ -43,7 +43,7 @@ def open_npz(opening: Opening) -> Source:
     suspicion = "it is damaged, or no .npz file"
     with reading(name, suspicion), stored.open() as file, zipfile.ZipFile(file) as archive:
         members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
-        member = members[chosen(name, opening.variable, list(members), [])]
+        member = members[chosen(name, opening.options.variable, list(members), [])]
         file.seek(member.header_offset)
         start = sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))) + file.tell()
     if member.compress_type == zipfile.ZIP_STORED:

@@ -7,13 +7,12 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import dtypes, extras
+from .. import extras
 from ..arguments import Ints
 from ..forking import library_call
 from ..labels.description import Description
@@ -25,9 +24,13 @@ from ..storage.location import STANDARD_STREAM, Location, unpacked_name
 from ..storage.packed import is_packed, unpacked
 from ..storage.publishing import Outputs
 from . import signatures
+from .declarations import settled
 from .interface import Opening, Write, Writer
 from .nodata import Holds
+from .options import ReadOptions
 from .reopening import reopening
+
+_AS_DECLARED = ReadOptions()
 
 
 def _lazy(module: str, function: str, *needs: str) -> Callable[..., Any]:
@@ -51,7 +54,7 @@ class Format(NamedTuple):
     suffixes: tuple[str, ...]
     open: Callable[[Opening], Source] | None = None
     recognises: Callable[[Location], bool] | None = None  # by default, by the suffix
-    options: tuple[str, ...] = ("variable",)  # those of `Opening` that it heeds, besides nodata
+    options: tuple[str, ...] = ("variable",)  # which of `variable` and `skip_rows` it heeds
     needs_copy: bool = False  # whether its library reads only local files
 
     create: Writer | None = None
@@ -65,7 +68,7 @@ class Format(NamedTuple):
     holds_positions: bool = False  # whether it serves for `coords`, `offsets` and `which`
     is_raster: bool = False  # whether it has rows, columns and bands only
     has_variables: bool = False  # whether it has named axes, coordinates and attributes
-    is_text: bool = False  # then it spells a missing cell, and is read into memory
+    is_text: bool = False  # then it is read into memory
     is_chunked: bool = False  # whether its `Write` works on any thread, and on a Dask worker
 
 
@@ -98,7 +101,8 @@ def _is_anything(location: Location) -> bool:
 def _table(suffix: str) -> Format:
     create = partial(_lazy("tables.files", "table_writer"), suffix)
     opener = _lazy("tables.files", "open_table")
-    return Format((suffix,), opener, None, ("skip_rows",), True, create, is_text=True)
+    holds = Holds(mask=True)  # a missing cell is spelled nan
+    return Format((suffix,), opener, None, ("skip_rows",), True, create, holds=holds, is_text=True)
 
 
 def _raster(module: str, function: str) -> Callable[..., Any]:
@@ -200,10 +204,8 @@ def output_format(argument: str, location: Location, serves: Callable[[Format], 
 def open_source(
     name: str | Location,
     note: Note,
+    options: ReadOptions = _AS_DECLARED,
     *,
-    nodata: float | None = None,
-    variable: str | None = None,
-    skip_rows: int = 0,
     bands: Ints | None = None,
     any_size: bool = False,
 ) -> Iterator[Source]:
@@ -211,28 +213,18 @@ def open_source(
 
     `bands` are those that the job will pick. If an alpha band is among them, it is read as data.
     """
-    if nodata is not None and not isinstance(nodata, Real):
-        raise UsageError(f"nodata must be a number, not {nodata!r}")
-    options: dict[str, Any] = {
-        "nodata": nodata,
-        "variable": variable,
-        "skip_rows": skip_rows,
-        "bands": bands,
-    }
     given = name if isinstance(name, Location) else Location.parse(name)
     name = given.name
     with ExitStack() as cleanup, closing(given.file), given.file.checked():
         location, row = _readable(given, cleanup, note)
-        if variable is not None and "variable" not in row.options:
+        if options.variable is not None and "variable" not in row.options:
             raise UsageError(f"`variable` does not apply to {name}, which holds one array")
-        if skip_rows and "skip_rows" not in row.options:
+        if options.skip_rows and "skip_rows" not in row.options:
             raise UsageError(f"`skip_rows` applies to tables, and {name} is not one")
         assert row.open
-        variable, named = (
-            location.variable or variable,
-            [] if bands is None else np.ravel(bands).tolist(),
-        )
-        opening = Opening(location, note, cleanup, variable, nodata, skip_rows, named)
+        own = options._replace(variable=location.variable or options.variable)
+        named = [] if bands is None else np.ravel(bands).tolist()
+        opening = Opening(location, note, cleanup, own, named)
         try:
             source = row.open(opening)
         except TypeError as error:  # of the cells, which for a file is bad data
@@ -241,16 +233,14 @@ def open_source(
             check_cells(f"{name} claims", source.shape)
         if not source.shape or 0 in source.shape:
             raise FileError(f"{name} has shape {source.shape}, so there is nothing to pool")
-        real = np.dtype(float) if is_complex(source.dtype) else source.dtype
-        if dtypes.checked_nodata(real, nodata) is not None:
-            source = source._replace(description=source.description._replace(nodata=nodata))
+        source = settled(source, options)
         if is_complex(source.dtype):
             note(f"{name} holds complex samples, which are compared by magnitude")
         with given.file.checked():  # a library may have taken a failed request for a missing file
             source = source._replace(files=_files(location, source.files))
         if location.original or not all(file.path for file in source.files):
             source = reopening(
-                source, partial(open_source, given, ignore, any_size=True, **options)
+                source, partial(open_source, given, ignore, options, bands=bands, any_size=True)
             )
         yield source
 

@@ -65,6 +65,8 @@ class Description(NamedTuple):
     # The cells may come as masked arrays, with one mask that all layers share or one for each.
     mask: Literal["", "shared", "each"] = ""
     spare_nodata: tuple[int, ...] = ()  # the values to try first if an output needs a new nodata
+    # True if even an output that cannot record the packing or nodata gets the cells as they are.
+    as_stored: bool = False
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -164,4 +166,5 @@ class Description(NamedTuple):
             nodata=nodata,
             mask="",
             spare_nodata=(),
+            as_stored=True,
         )

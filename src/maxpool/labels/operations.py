@@ -273,4 +273,5 @@ def unpacked(array: Description) -> Description:
         nodata=None,
         mask="",
         spare_nodata=(),
+        as_stored=False,
     )

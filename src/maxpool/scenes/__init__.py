@@ -2,6 +2,12 @@
 
 Paths come first, then the command's long flags as keywords. Those that write also take:
 
+    variable: Which array to read, of a file that has several. It may also name a GRIB parameter
+        or an ODIM quantity.
+    nodata: A stored value to skip, in place of the declared ones. "none" skips no value.
+    scale, offset: The packing of the input, in place of the declared one. A physical value is
+        the stored value * scale + offset.
+    stored: Give stored values, even in an output that cannot record the packing or nodata.
     overwrite: Replace existing outputs.
     quiet: Give no notes, which otherwise come as a `UserWarning` each.
     progress: Called with each share of the job as it is done. The shares add up to 1.

@@ -15,6 +15,7 @@ from .. import execute, limits
 from ..arguments import Ints, whole_numbers
 from ..execute import Job, Run
 from ..formats import points
+from ..formats.options import Nodata, ReadOptions
 from ..formats.registry import open_source
 from ..geometry import Block, Plan
 from ..labels.named_dates import checked_pattern
@@ -26,8 +27,8 @@ from ..reporting import Note, Progress, UsageError, bad_usage, failing_to, ignor
 from ..selection.locating import goes_round
 from ..selection.options import BBox, MaskEach, OutsideError, Selection, Values
 from ..sources.samples import has_data
-from ..sources.source import Source, is_complex
-from ..sources.views import bands, physical
+from ..sources.source import Source
+from ..sources.views import as_listed, bands
 from ..storage.location import Location
 from ..storage.publishing import Outputs
 from .arguments import (
@@ -64,7 +65,10 @@ def peaks(
     mask_bits: Ints | None = None,
     dates: str | None = None,
     preview: StrPath | None = None,
-    nodata: float | None = None,
+    nodata: Nodata = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    stored: bool = False,
     variable: str | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -92,8 +96,7 @@ def peaks(
         bbox, mask, mask_each, mask_values, mask_bits: As in `pool`.
         dates: As in `composite`.
         preview: A .png file in which to draw the band, its listed peaks ringed and numbered.
-        nodata: A stored value to skip, instead of the declared one.
-        variable: Which array of a file that holds several.
+        variable, nodata, scale, offset, stored: How to read a file; see `maxpool.scenes`.
         scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
     paths, note = input_list(inputs), notes(quiet)
@@ -108,6 +111,7 @@ def peaks(
     with bad_usage():
         checked_query((1, 1), **rules)
         numbers, pattern = _band_numbers(band), checked_pattern(dates)
+    reading = ReadOptions.of(variable, nodata, scale, offset, stored)
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     listings: list[Listing] = []
     read = [file for name in (*paths, *selection.masks) for file in Location.parse(name).files]
@@ -116,14 +120,7 @@ def peaks(
     def search_file(path: str, run: Run) -> None:
         named = () if band is None else numbers or ()
         with ExitStack() as stack:
-            opening = open_source(
-                path,
-                run.note,
-                nodata=nodata,
-                variable=variable,
-                bands=named,
-                any_size=bool(scheduler),
-            )
+            opening = open_source(path, run.note, reading, bands=named, any_size=bool(scheduler))
             whole = stack.enter_context(opening)
             read.extend(whole.files)
             if band is None and (count := whole.description.layer_count) > 1:
@@ -195,8 +192,7 @@ def _band_numbers(band: Ints | str | None) -> list[int] | None:
 
 def _searched(source: Source, numbers: list[int] | None) -> Source:
     """As layers, rows and columns of physical values."""
-    layers = bands(source, numbers, keep_axis=True)
-    return physical(layers) if layers.description.is_scaled or is_complex(layers.dtype) else layers
+    return as_listed(bands(source, numbers, keep_axis=True))
 
 
 def _canvas(layers: Source) -> Canvas:

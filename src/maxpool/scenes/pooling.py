@@ -13,6 +13,7 @@ from .. import execute
 from ..arguments import Ints
 from ..execute import Destination, Job, Run
 from ..formats.interface import Write
+from ..formats.options import Nodata, ReadOptions
 from ..formats.registry import input_format, open_source
 from ..geometry import Block, Plan
 from ..labels import operations
@@ -81,7 +82,10 @@ def pool(
     mask_each: MaskEach | None = None,
     mask_values: Values | None = None,
     mask_bits: Ints | None = None,
-    nodata: float | None = None,
+    nodata: Nodata = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    stored: bool = False,
     variable: str | None = None,
     skip_rows: int = 0,
     coords: StrPath | None = None,
@@ -113,8 +117,7 @@ def pool(
         mask_values: Skip only the pixels where the mask has one of these values. This applies to
             `mask_each` if that is given, and otherwise to `mask`.
         mask_bits: Likewise, skip only the pixels with any of these bits set, counted from 0.
-        nodata: A stored value to skip, in place of the declared one.
-        variable: Which array to read, of a file that has several.
+        variable, nodata, scale, offset, stored: How to read a file; see `maxpool.scenes`.
         skip_rows: How many lines of a table to ignore.
         coords: A file for the winners' positions in the input.
         offsets: A file for the winners' places in their windows, which `unpool` reads.
@@ -125,6 +128,7 @@ def pool(
     paths = input_list(inputs)
     options = PoolOptions(window, size, resolution, stride, padding, trim, axes, band)
     options.check()
+    reading = ReadOptions.of(variable, nodata, scale, offset, stored, skip_rows=skip_rows)
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     others = _Companions(
         positions_output("coords", coords),
@@ -140,16 +144,8 @@ def pool(
     def opened(path: str, note: Note) -> Iterator[Seen]:
         if scheduler is not None and input_format(Location.parse(path)).is_text:
             raise UsageError("with `scheduler` the workers read the input, which cannot be a table")
-        reading = open_source(
-            path,
-            note,
-            nodata=nodata,
-            variable=variable,
-            skip_rows=skip_rows,
-            bands=band,
-            any_size=scheduler is not None,
-        )
-        with reading as whole, selection.applied(whole, path, note) as seen:
+        opening = open_source(path, note, reading, bands=band, any_size=scheduler is not None)
+        with opening as whole, selection.applied(whole, path, note) as seen:
             yield seen
 
     def pool_file(path: str, output: Output, run: Run) -> None:
@@ -202,12 +198,15 @@ def _destinations(
         from .preview.canvas import preview_format
 
         drawing = preview_format(write_unmasked, minimum)
-        preview = Destination(others.preview.location, drawing, values, dims, minimum)
+        drawn = values._replace(as_stored=True)  # the canvas applies the packing itself
+        preview = Destination(others.preview.location, drawing, drawn, dims, minimum)
     if others.offsets:
         is_planar = bool(array.map_dims) and set(pooled_dims) <= set(array.map_dims)
         if others.offsets.format.is_raster and not is_planar:
             raise UsageError("a GeoTIFF of `offsets` is for rows and columns; write a .npy file")
         values, offsets = described_pair(source._replace(description=array), values, plan, minimum)
+        if not (output.format.holds.nodata or output.format.is_text):
+            values = values._replace(as_stored=True)  # `unpool` restores them from a .npy file
         result.append(Destination(*others.offsets, offsets, dims))
     result += [preview] if others.preview else []
     return [Destination(*output, values, dims, minimum), *result]

@@ -15,6 +15,7 @@ from .. import execute
 from ..arguments import adaptive_plan, window_plan
 from ..boxes import Box, within
 from ..execute import Destination, Job, Pyramid, Run
+from ..formats.options import Nodata, ReadOptions
 from ..formats.registry import Format, open_source
 from ..geometry import AnyAxis, Axis, Block, Plan, ceil_div
 from ..labels.description import Description
@@ -35,7 +36,10 @@ def overviews(
     output: StrPath | None = None,
     *,
     bbox: BBox | None = None,
-    nodata: float | None = None,
+    nodata: Nodata = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    stored: bool = False,
     variable: str | None = None,
     into: StrPath | None = None,
     scheduler: str | None = None,
@@ -49,17 +53,17 @@ def overviews(
         inputs: A path, or with `into` any number of them.
         output: The .tif or .zarr to write.
         bbox: Work only on this box: west, south, east and north, in degrees.
-        nodata: A stored value to skip, in place of the declared one.
-        variable: Which array to read, of a file that has several.
+        variable, nodata, scale, offset, stored: How to read a file; see `maxpool.scenes`.
         into: Instead of `output`, a folder for one GeoTIFF for each input, of the same stem.
         scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
     selection = Selection.of(bbox)
-    reading = partial(open_source, nodata=nodata, variable=variable, any_size=bool(scheduler))
+    reading = ReadOptions.of(variable, nodata, scale, offset, stored)
 
     @contextmanager
     def opened(path: str, note: Note) -> Iterator[Source]:
-        with reading(path, note) as whole, selection.applied(whole, path, note) as seen:
+        opening = open_source(path, note, reading, any_size=bool(scheduler))
+        with opening as whole, selection.applied(whole, path, note) as seen:
             yield seen.source
 
     def write(path: str, output: Output, run: Run) -> None:

@@ -13,6 +13,7 @@ from .. import execute
 from ..arguments import Ints
 from ..boxes import Box, box_shape
 from ..execute import Destination, Job, Run
+from ..formats.options import Nodata, ReadOptions
 from ..formats.registry import open_source
 from ..geometry import Block, Plan
 from ..labels import grid_attributes, grid_mapping, operations
@@ -37,7 +38,10 @@ def unpool(
     stride: Ints | None = None,
     padding: Ints | None = None,
     like: StrPath | None = None,
-    nodata: float | None = None,
+    nodata: Nodata = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    stored: bool = False,
     variable: str | None = None,
     overwrite: bool = False,
     quiet: bool = False,
@@ -53,21 +57,24 @@ def unpool(
         stride: Likewise; by default the window.
         padding: Likewise; by default none.
         like: Likewise, a file on the grid that was pooled; by default all windows were whole.
-        nodata: The stored value of a window without data, in place of the declared one.
+        nodata, scale, offset, stored: How to read `values`; see `maxpool.scenes`.
         variable: Which array of `like` to read, if it has several.
     """
     note = notes(quiet)
+    reading = ReadOptions.of(None, nodata, scale, offset, stored)
     target = checked_output("output", output)
     values_path, offsets_path = path_list([values, offsets])
     with ExitStack() as stack:
-        maxima = stack.enter_context(open_source(values_path, note, nodata=nodata))
+        maxima = stack.enter_context(open_source(values_path, note, reading))
         places = stack.enter_context(open_source(offsets_path, note))
         model = None
         if like is not None:
-            model = stack.enter_context(open_source(path_list(like)[0], note, variable=variable))
+            model = stack.enter_context(
+                open_source(path_list(like)[0], note, ReadOptions(variable))
+            )
         pair = matched(maxima, places, model, window, stride, padding, note)
         if model is not None:
-            pair = pair._replace(values=_described_like(model, pair.values, note))
+            pair = pair._replace(values=_described_like(model, pair.values, reading, note))
         grid = _unpooled(pair, (*maxima.files, *places.files, *(model.files if model else ())))
         index_bytes = 16 * (1 + len(grid.shape)) // prod(a.stride for a in pair.windows.values())
         job = Job(grid, Plan(grid.shape, (), ()), _as_read, index_bytes)
@@ -79,12 +86,12 @@ def _as_read(x: np.ndarray, block: Block, **_: Any) -> list[np.ndarray]:
     return [x]
 
 
-def _described_like(model: Source, values: Source, note: Note) -> Source:
+def _described_like(model: Source, values: Source, reading: ReadOptions, note: Note) -> Source:
     """A bare array of the model's type is taken to hold its samples, with its nodata and scale."""
     array, known, taken = values.description, model.description, []
     if array.has_names or array.name or array.dtype != known.dtype:
         return values
-    if array.nodata is None and known.nodata is not None and known.nodata == known.nodata:
+    if not reading.replaces_nodata and known.nodata is not None and known.nodata == known.nodata:
         array = array._replace(nodata=known.nodata)
         taken.append(f"nodata value, {known.nodata},")
     sizes = array.layer_sizes if known.scales_differ() else {}
@@ -93,7 +100,7 @@ def _described_like(model: Source, values: Source, note: Note) -> Source:
             f"the {known.layer_count} bands of {model.name} differ in scale, "
             f"and {values.name} has {array.layer_count}"
         )
-    if known.is_scaled:
+    if known.is_scaled and SCALE not in array.coords:
         for name in (SCALE, OFFSET):
             factors = known.per_layer(name)[: prod(sizes.values())].reshape(tuple(sizes.values()))
             array = array.with_coords({name: Coordinate.of(tuple(sizes), factors)})

@@ -14,12 +14,12 @@ import numpy as np
 from ..boxes import Box, Read, assembled, box_shape, read_joined
 from ..labels import operations
 from ..labels.alignment import grid_difference
-from ..labels.description import Description
+from ..labels.description import OFFSET, SCALE, Description
 from ..labels.georeferencing import Grid
 from ..labels.layers import band_indices
 from ..labels.missing import nodata_as
 from . import samples
-from .source import Source, common_chunks
+from .source import Source, common_chunks, is_complex
 
 
 def transposed(source: Source, dims: Sequence[str]) -> Source:
@@ -191,6 +191,14 @@ def _read_as(source: Source, dtype: np.dtype, nodata: float | None, box: Box) ->
         return x
     absent = samples.missing(stored, source.nodata)
     return np.ma.MaskedArray(x, absent) if nodata is None else np.where(absent, np.nan, x)
+
+
+def as_listed(source: Source) -> Source:
+    """Return the values that a list shows, and that a threshold is compared with."""
+    array = source.description
+    if array.as_stored:
+        source = source._replace(description=array.without_coords(SCALE, OFFSET))
+    return physical(source) if source.description.is_scaled or is_complex(source.dtype) else source
 
 
 def physical(source: Source) -> Source:

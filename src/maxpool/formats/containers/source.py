@@ -52,8 +52,8 @@ def chosen_variable(opening: Opening, container: Container) -> str:
     """Return the path of the variable to read, in a NetCDF or HDF5 file."""
     name, paths = opening.location.name, container.data_paths()
     offered = [path for path in paths if len(container.variables[path].shape) > 1] or paths
-    path = chosen(name, opening.variable, offered, list(container.variables))
-    if opening.variable is None and (lines := [other for other in paths if other != path]):
+    path = chosen(name, opening.options.variable, offered, list(container.variables))
+    if opening.options.variable is None and (lines := [other for other in paths if other != path]):
         opening.note(f"{name} also has arrays of one axis, which are not read: {', '.join(lines)}")
     return path
 
@@ -68,6 +68,9 @@ def variable_source(opening: Opening, container: Container, path: str) -> Source
     variable = container.variables[path]
     dims = variable.dims or implied_dims(container, path)
     variable = variable._replace(dims=dims, attrs=packing.with_cf_names(variable.attrs))
+    if opening.options.nothing_is_missing:
+        plain = _without(missing.without_limits(variable.attrs), missing.FLAGS)
+        variable = variable._replace(attrs=plain)
     container = container._replace(variables={**container.variables, path: variable})
 
     shape, attrs, read = variable.shape, variable.attrs, variable.read
@@ -77,9 +80,9 @@ def variable_source(opening: Opening, container: Container, path: str) -> Source
         read = opening.cleanup.enter_context(closing(SharedChunks(read, shape, chunks)))
     rule, nodata = Missing.of(attrs, variable.dtype), None
     _note_unknown_encoding(opening, attrs, rule)
-    if opening.nodata is not None:
+    if opening.options.nodata is not None:
         rule = rule._replace(flags=())
-        nodata = None if is_complex(dtype) else dtypes.checked_nodata(dtype, opening.nodata)
+        nodata = None if is_complex(dtype) else dtypes.checked_nodata(dtype, opening.options.nodata)
     nodata = rule.nodata(dtype) if nodata is None else nodata
 
     with reading(name):
@@ -187,7 +190,11 @@ def _note_unknown_encoding(opening: Opening, attrs: Attributes, rule: Missing) -
     for key in attrs:
         if key not in known and (value := number(attrs, key)) is not None:
             is_scale = _LIKE_A_SCALE.fullmatch(key) and value != 1 and not packing.is_packed(attrs)
-            is_flag = _LIKE_A_FLAG.fullmatch(key) and opening.nodata is None and value == value
+            is_flag = (
+                _LIKE_A_FLAG.fullmatch(key)
+                and not opening.options.replaces_nodata
+                and value == value
+            )
             if is_scale or (is_flag and not np.isclose(value, rule.flags).any()):
                 unused.append(f"{key} = {attrs[key]}")
     if unused:

@@ -126,8 +126,10 @@ def _items(file: Any, opening: Opening) -> dict[str, Any]:
         items[path] = item
         if isinstance(item, h5py.Group):
             item.visititems(lambda name, inner, at=path: items.__setitem__(f"{at}/{name}", inner))
-    path = posixpath.normpath(opening.variable or ".").strip("/")
-    while opening.variable and path in file and path not in ("", "."):  # links may lead there
+    path = posixpath.normpath(opening.options.variable or ".").strip("/")
+    while (
+        opening.options.variable and path in file and path not in ("", ".")
+    ):  # links may lead there
         path = posixpath.dirname(path)
         members = file[path or "/"].items()
         items |= {posixpath.join(path, name): item for name, item in members if item is not None}

@@ -24,7 +24,7 @@ _NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")  # from GDAL
 
 
 def open_raster(opening: Opening) -> Source:
-    location, variable, note = opening.location, opening.variable, opening.note
+    location, variable, note = opening.location, opening.options.variable, opening.note
     name = location.name
     with failing_to("read", name), gdal.checked(), _explained(location):
         if location.kind == "file" and location.file.path:

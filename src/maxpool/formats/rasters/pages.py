@@ -53,7 +53,7 @@ class Pages(NamedTuple):
 
 def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
     """Return None for a single page that tifffile cannot read, which GDAL is left to judge."""
-    name, variable, note = opening.location.name, opening.variable, opening.note
+    name, variable, note = opening.location.name, opening.options.variable, opening.note
     tifffile = extras.require("tifffile", f"reading {name}")
     logger, handler = logging.getLogger("tifffile"), logging.NullHandler()
     logger.addHandler(handler)  # without any handler, Python would print tifffile's remarks
@@ -163,7 +163,7 @@ def _chosen_level(opening: Opening, every: list[Any]) -> tuple[int, int]:
     if len(every) == 1:
         offered = [str(depth) for depth in range(len(every[0].levels))]
         found |= {title: (0, depth) for depth, title in enumerate(offered)}
-    wanted = opening.variable or ("0" if len(every) == 1 else None)
+    wanted = opening.options.variable or ("0" if len(every) == 1 else None)
     if wanted not in found:
         problem = f"holds {len(every)} series" if wanted is None else f"has no array {wanted!r}"
         raise ChoiceError(f"{opening.location.name} {problem}", offered)

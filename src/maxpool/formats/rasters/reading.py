@@ -128,7 +128,9 @@ def raster_source(opening: Opening, handle: Handle) -> tuple[Source, Reader]:
         if alpha:
             opening.cleanup.push(alpha_note := AlphaNote(opening, alpha))
             reader = replace(reader, alpha_note=alpha_note)
-        reader, nodata = _with_validity(reader, dataset, ignores_nodata=opening.nodata is not None)
+        reader, nodata = _with_validity(
+            reader, dataset, ignores_nodata=opening.options.replaces_nodata
+        )
         array, block = described(dataset, numbers, dtype, nodata), dataset.block_shapes[0]
         check_block(block, dtype)
         if reader.nodata_by_band and dtype.kind in "iu":

@@ -25,7 +25,7 @@ def images(container: Container) -> dict[str, list[str]]:
 
 def image_source(opening: Opening, container: Container, levels: dict[str, list[str]]) -> Source:
     """Labels, and arrays that belong to no image, are read only if they are named."""
-    name, wanted = opening.location.name, opening.variable
+    name, wanted = opening.location.name, opening.options.variable
     pictures = [group for group in levels if "labels" not in group.split("/")] or list(levels)
     offered = pictures if pictures[1:] else levels[pictures[0]][: None if wanted else 1]
     path = chosen(name, wanted, offered, [*filter(None, levels), *container.variables])

@@ -29,7 +29,7 @@ _USUAL_COORDINATES = ("lat", "lon", "latitude", "longitude", grid_mapping.USUAL_
 
 
 def open_zarr(opening: Opening) -> Source:
-    location, variable = opening.location, opening.variable
+    location, variable = opening.location, opening.options.variable
     name = location.name
     with reading(name, "it is damaged, or Zarr of a kind that is not read"):
         node = _open(location.file)

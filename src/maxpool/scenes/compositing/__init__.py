@@ -9,6 +9,7 @@ from functools import partial
 from ... import execute
 from ...arguments import Ints, whole_numbers
 from ...execute import Run
+from ...formats.options import Nodata, ReadOptions
 from ...formats.registry import open_source
 from ...paths import Paths, Replacements, StrPath
 from ...reporting import Progress, bad_usage, ignore
@@ -42,7 +43,10 @@ def composite(
     mask_each: MaskEach | None = None,
     mask_values: Values | None = None,
     mask_bits: Ints | None = None,
-    nodata: float | None = None,
+    nodata: Nodata = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    stored: bool = False,
     variable: str | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -82,11 +86,11 @@ def composite(
         mask_values: Skip only the pixels where the mask has one of these values. This applies to
             `mask_each` if that is given, and otherwise to `mask`.
         mask_bits: Likewise, skip only the pixels with any of these bits set, counted from 0.
-        nodata: A stored value to skip, in place of the declared one.
-        variable: Which array to read, of files that have several.
+        variable, nodata, scale, offset, stored: How to read a file; see `maxpool.scenes`.
         scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
     paths, note = input_list(inputs), notes(quiet)
+    reading = ReadOptions.of(variable, nodata, scale, offset, stored)
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     files = Files(
         checked_output("output", output),
@@ -107,19 +111,15 @@ def composite(
     with bad_usage():
         (least,) = whole_numbers("min_count", [min_count], 0)
     opened = partial(
-        open_source,
-        nodata=nodata,
-        variable=variable,
-        bands=choice.named_bands,
-        any_size=bool(scheduler),
+        open_source, options=reading, bands=choice.named_bands, any_size=bool(scheduler)
     )
     with ExitStack() as cleanup:
-        stack, stored, _ = joined(
+        stack, whole, _ = joined(
             paths, opened, selection, choice, note, cleanup, needs_dates=bool(when)
         )
         if len(stack.order) == 1:
             note(f"{stack.source.name} gives one layer only, so the composite is a copy of it")
-        result, destinations, lookups = outputs_of(stack, stored, files, choice, min, least, note)
+        result, destinations, lookups = outputs_of(stack, whole, files, choice, min, least, note)
         first, counts = stack.parts[0], bool(count) or least > 1
         reducer = (
             ByScore.of(stack.source, min, counts, first.ranking, first.band_count)
