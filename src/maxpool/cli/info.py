@@ -16,7 +16,7 @@ from . import file_options, jobs, options
 
 @click.command("info")
 @click.argument("path", metavar="[FILE]", required=False)
-@file_options.variable
+@file_options.reading
 @file_options.dates
 @options.quiet
 def command(path: str | None, **flags: Any) -> None:

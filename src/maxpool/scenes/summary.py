@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ..formats.options import Nodata, ReadOptions
 from ..formats.registry import open_source
 from ..labels import dates as cf_dates
 from ..labels import dating
@@ -33,6 +34,10 @@ def info(
     input: StrPath,
     *,
     variable: str | None = None,
+    nodata: Nodata = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    stored: bool = False,
     dates: str | None = None,
     quiet: bool = False,
     progress: Progress = ignore,
@@ -42,14 +47,16 @@ def info(
     Args:
         input: A path or a URL.
         variable: Describe only this array, of a file that has several.
+        nodata, scale, offset, stored: How to read the file; see `maxpool.scenes`.
         dates: As in `composite`.
     """
     path, note = path_list([input])[0], notes(quiet)
+    reading = ReadOptions.of(variable, nodata, scale, offset, stored)
     with bad_usage():
         pattern = checked_pattern(dates)
 
     def described(name: str | None) -> str:
-        with open_source(path, note, variable=name, any_size=True) as source:
+        with open_source(path, note, reading._replace(variable=name), any_size=True) as source:
             facts = [("array", name or source.description.name), *_facts(source, pattern)]
         return "".join(f"{key + ':':<9} {printable(text)}\n" for key, text in facts if text)
 
