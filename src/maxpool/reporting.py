@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import cast
 
 from .urls import scrubbed
@@ -98,3 +98,22 @@ def check_temporary_room(needed: int, room: int | None = None) -> None:
             f"it needs more than {room:,} bytes, half of the free space in "
             f"{tempfile.gettempdir()}; set TMPDIR to a larger disk"
         )
+
+
+class SharedNotes(AbstractContextManager):
+    """Gives a note only once if it applies to several inputs. Then it waits until they are done."""
+
+    def __init__(self, note: Note, inputs: int) -> None:
+        self._note, self._waits = note, inputs > 1
+        self._notes: dict[str, dict[str, str]] = {}  # by the text without the path, then by path
+
+    def about(self, path: str) -> Note:
+        def note(message: str) -> None:
+            self._notes.setdefault(message.replace(path, ""), {})[path] = message
+
+        return note if self._waits else self._note
+
+    def __exit__(self, *_: object) -> None:
+        for first, *others in (messages.values() for messages in self._notes.values()):
+            count = f"{len(others):,} other input" + "s" * (len(others) > 1)
+            self._note(f"{first} (and likewise for {count})" if others else first)

@@ -190,3 +190,38 @@ def test_inputs_need_the_same_palette(run):
             file.write_colormap(1, {0: (255, 0, 0), 1: (0, colour, 255)})
     run("composite a.tif b.tif -o same.tif")
     assert "different palettes" in run("composite a.tif c.tif -o no.tif", status=1).err
+
+
+def test_stations_keep_to_their_intervals_too(run):
+    time = {"units": "days since 2001-01-01", "bounds": "ends"}
+    variables = {
+        "time": (("time",), [31.0, 59], time),
+        "ends": (("time", "two"), np.array([[3.0, 31], [31, 59]]), {}),
+        "depth": (("time", "station"), np.array([[9, 8], [1, 2]], "f4"), {}),
+    }
+    run("composite", save_netcdf("in.nc", variables), "-o out.nc --every month")
+    out = xr.load_dataset("out.nc")
+    assert out.depth.sel(time="2001-01-01").values.tolist() == [9, 8]
+    assert out.time_bnds.dt.day.values.tolist() == [[4, 1], [1, 1]]
+
+
+def test_forecasts_keep_their_lead_times_unless_periods_are_asked_for(run):
+    x, hours = noise((2, 3, 2, 2), "f4"), {"units": "hours since 2001-01-01"}
+    valid = np.add.outer([0.0, 24], [0, 12, 24])
+    variables = {
+        "time": (("time",), [0.0, 24], hours | {"standard_name": "forecast_reference_time"}),
+        "valid_time": (("time", "step"), valid, hours | {"standard_name": "time"}),
+        "heat": (("time", "step", "y", "x"), x, {"coordinates": "valid_time"}),
+    }
+    run("composite", save_netcdf("in.nc", variables), "-o leads.npy")
+    np.testing.assert_array_equal(np.load("leads.npy"), x.max(axis=0))
+    run("composite in.nc -o days.npy --every day")
+    days = [x[valid // 24 == day].max(axis=0) for day in range(3)]
+    np.testing.assert_array_equal(np.load("days.npy"), days)
+
+
+@pytest.mark.parametrize("job", ["composite {} -o out.tif", "pool {} --into out -k 2"])
+def test_a_note_that_applies_to_many_inputs_is_given_once(run, job):
+    names = [save(f"{number}.tif", ONES.astype("c8"), **UTM) for number in range(3)]
+    notes = run(job.format(" ".join(names))).err
+    assert notes.count("complex") == 1 and "likewise for 2 other inputs" in notes

@@ -179,8 +179,12 @@ def test_many_inputs_share_one_bar_that_notes_do_not_run_into(run, monkeypatch):
     monkeypatch.setattr("maxpool.cli.progress._DELAY_SECONDS", 0)
     monkeypatch.setattr(type(sys.stderr), "isatty", lambda _: True)
     shown = run("overviews", *names, "--into out").err
-    assert shown.count("100%") == 1
-    assert "\r\x1b[KNote: b.tif already fits" in shown
+    assert shown.count("100%") == 1 and "\nNote: a.tif already fits" in shown
+    save("empty.tif", np.zeros((4, 4), "u1"), nodata=0)
+    monkeypatch.setattr(
+        "maxpool.execute.runs._Monotonic.__call__", lambda self, _: self._progress(0.5)
+    )
+    assert "\r\x1b[KNote: the result has no valid" in run("pool empty.tif out.tif -k 2").err
 
 
 def test_many_inputs_from_python(tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 from .. import extras
 from .attributes import Attributes, text
 from .coordinates import Coordinate
-from .description import BOUNDS, Description
+from .description import BOUNDS, Description, is_internal
 
 SECOND, DAY = 10**6, 86_400 * 10**6  # in ticks
 
@@ -94,14 +94,19 @@ def is_time(coordinate: Coordinate) -> bool:
 
 
 def time_name(array: Description, file: str) -> str | None:
-    """Name the coordinate that dates the layers. A forecast is dated by the time that it is for."""
+    """Name the coordinate that dates the cells. A forecast is dated by the time that it is for."""
 
     def rank(name: str) -> tuple[bool, ...]:
         standard_name, axis = (text(times[name].attrs, key) for key in ("standard_name", "axis"))
         is_start = standard_name == "forecast_reference_time"
         return standard_name == "time", not is_start, axis == "T", name in ("time", *array.dims)
 
-    times = {name: c for name, c in array.layer_coords.items() if is_time(c)}
+    times = {
+        name: coordinate
+        for name, coordinate in array.coords.items()
+        if not (is_internal(name) or set(coordinate.dims) & set(array.map_dims))
+        and is_time(coordinate)
+    }
     best = [name for name in times if rank(name) == max(map(rank, times))]
     if len(best) > 1:
         raise ValueError(
@@ -113,7 +118,7 @@ def time_name(array: Description, file: str) -> str | None:
 
 def layer_dates(array: Description, file: str) -> Dates | None:
     """Return the date of each layer and the interval that it covers, if the file has times."""
-    if (name := time_name(array, file)) is None:
+    if (name := time_name(array, file)) is None or name not in array.layer_coords:
         return None
     time, bounds = array.coords[name], array.coords.get(BOUNDS)
     dates = decoded(time, f"{name} in {file}")

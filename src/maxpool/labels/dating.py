@@ -20,6 +20,8 @@ def dates_of(array: Description, file: str, pattern: str | None = None) -> Dates
     """Return the date of each layer. `pattern` says where a date stands in the path."""
     if own := dates.layer_dates(array, file):
         return own
+    if name := dates.time_name(array, file):
+        raise named_dates.NoDateError(f"{name} runs along the rows or columns of {file}")
     for dim, size in array.layer_sizes.items():
         if is_named_time(dim) and size > 1:
             raise named_dates.NoDateError(

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 
 from ..execute import Run
 from ..formats.registry import Format, format_named
 from ..paths import StrPath, path_list
-from ..reporting import FileError, Note, UsageError, failing_to, ignore
+from ..reporting import FileError, Note, SharedNotes, UsageError, failing_to, ignore
 from ..selection.options import OutsideError
 from ..sources.source import Source
 from ..storage.location import Location, unpacked_name
@@ -56,29 +57,31 @@ def write_each(
 def attempt_each(paths: Sequence[str], job: Callable[[str, Run], object], run: Run) -> Failures:
     """Call `job(path, run)` for each path, with its share of the progress."""
     failures: Failures = {}
-    for path in paths:
-        left = 1.0
+    with SharedNotes(run.note, len(paths)) as notes:
+        for path in paths:
+            left, note = 1.0, partial(_note_naming, path, notes.about(path))
 
-        def advance(share: float) -> None:
-            nonlocal left
-            left -= share
-            run.progress(share / len(paths))
+            def advance(share: float) -> None:
+                nonlocal left
+                left -= share
+                run.progress(share / len(paths))
 
-        def named_note(message: str, path: str = path) -> None:
-            run.note(_naming(path, message))
-
-        try:
-            job(path, run._replace(note=named_note, progress=advance))
-        except OutsideError as error:
-            if len(paths) == 1:
-                raise
-            run.note(f"{error}, which is left out")
-        except Exception as error:  # libraries report a damaged file with errors of any type
-            if len(paths) == 1 or isinstance(error, Warning):
-                raise
-            failures[path] = error
-        advance(left)
+            try:
+                job(path, run._replace(note=note, progress=advance))
+            except OutsideError as error:
+                if len(paths) == 1:
+                    raise
+                note(f"{error}, which is left out")
+            except Exception as error:  # libraries report a damaged file with errors of any type
+                if len(paths) == 1 or isinstance(error, Warning):
+                    raise
+                failures[path] = error
+            advance(left)
     return failures
+
+
+def _note_naming(path: str, note: Note, message: str) -> None:
+    note(_naming(path, message))
 
 
 def report(failures: Failures, count: int) -> None:

@@ -156,7 +156,8 @@ def _described(
 
 def _dated_by_text(array: Description, container: Container, path: str, file: str) -> Description:
     """Date the layers of a variable without CF times by their names, or by WRF's `Times`."""
-    texts = [c for name, c in array.coords.items() if name == NAME or name in array.layer_coords]
+    names_of_times = (NAME, *array.layer_coords, "time", "date")
+    texts = [c for name, c in array.coords.items() if name in names_of_times]
     if wrf := container.find("Times", path):
         texts.append(as_coordinate(file, wrf, container.variables[wrf]))
     for names in texts:

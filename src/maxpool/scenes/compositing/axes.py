@@ -21,6 +21,7 @@ from ...sources import views
 from ...sources.source import Source
 
 INPUT, TIME = "input", "time"
+DATES = "all/dates"  # `every` reduces this: all the axes along which the date changes
 
 
 class Steps(NamedTuple):
@@ -161,12 +162,14 @@ def _band_names(array: Description, table: np.ndarray, reduced: Sequence[str]) -
 def _resolved(source: Source, name: str) -> tuple[str, ...]:
     """Return the axes and coordinates of one input that a name in `over` stands for."""
     array, file = source.description, source.name
-    if name == TIME and (times := time_names(array, file)):
-        return times
+    # A set of forecasts has an axis of start times, but is dated by start and lead time together.
+    is_an_axis = name == TIME and array.layer_sizes.get(TIME, 0) > 1
+    if name in (TIME, DATES) and (times := time_names(array, file)):
+        return (TIME,) if is_an_axis else times
     if name in array.layer_sizes or name in array.layer_coords:
         return _with_axes(array, name)
     is_one_step = name == "band" and not array.layer_sizes and array.has_names
-    if name in (INPUT, TIME) or is_one_step:
+    if name in (INPUT, TIME, DATES) or is_one_step:
         return ()
     problem = f"has {name} as its rows or columns" if name in array.dims else f"has no axis {name}"
     names = [dim for dim in (*array.layer_sizes, *band_labels(array)) if not is_internal(dim)]

@@ -14,7 +14,7 @@ from ...labels.description import ALPHA, NAME, NUMBER, Description
 from ...labels.named_dates import checked_pattern, date_in_path
 from ...labels.periods import Every
 from ...paths import Replacement, Replacements, replaced, replacements
-from ...reporting import Note, bad_usage
+from ...reporting import Note, SharedNotes, bad_usage
 from ...selection import mosaics
 from ...selection.options import Corner, Selection
 from ...sources import views
@@ -51,7 +51,7 @@ class Choice(NamedTuple):
     ) -> Choice:
         with bad_usage():
             return cls(
-                (*_axis_names(over), *[axes.TIME] * bool(every)),
+                (*_axis_names(over), *[axes.DATES] * bool(every)),
                 Every.of(every, year_start),
                 checked_pattern(dates),
                 None if band is None else whole_numbers("band", band, 1),
@@ -98,10 +98,11 @@ def joined(
 ) -> Joined:
     """The stack has dates if it `needs_dates` or has periods. `cleanup` closes its files."""
     each, seen = selection.of_each_input if paths[1:] else selection, []
-    stored = [_with_companions(path, opened, choice, note, cleanup) for path in paths]
+    notes = cleanup.enter_context(SharedNotes(note, len(paths)))
+    stored = [_with_companions(path, opened, choice, notes.about(path), cleanup) for path in paths]
     for whole, path in zip(stored, paths, strict=True):
         source = axes.with_plane_last(whole, choice.over)
-        seen.append(cleanup.enter_context(each.applied(source, path, note)))
+        seen.append(cleanup.enter_context(each.applied(source, path, notes.about(path))))
     stack = _stack([one.source for one in seen], choice, note)
     if paths[1:]:
         seen = [cleanup.enter_context(selection.shared.applied(stack.source, paths[0], note))]

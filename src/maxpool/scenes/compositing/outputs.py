@@ -49,7 +49,7 @@ def outputs_of(
     turns the number of a winning step into what its destination stores.
     """
     result = values = _result(stack, min_count, note)
-    if TIME in stack.over:
+    if stack.periods or TIME in stack.over:
         values = _with_cell_method(
             result, result.dims[0] if stack.periods else TIME, choice.by, minimum
         )
@@ -102,7 +102,8 @@ def _result(stack: Stack, min_count: int, note: Note) -> Description:
     if LON in first.source.description.coords and LON not in array.coords:
         note(f"the longitudes and latitudes of {first.source.name} move, so the composite has none")
     time = dates.time_name(first.source.description, first.source.name)
-    array = array.without_coords(ALPHA, *first.reduced, *[BOUNDS] * (time in first.reduced))
+    array = array.without_coords(ALPHA, *first.reduced)
+    array = array if time in array.coords else array.without_coords(BOUNDS)
     array = array._replace(attrs=missing.without_limits(array.attrs))
     if array.mask and array.dtype.kind not in "biu":
         array = array.with_missing_cells()._replace(mask="")
