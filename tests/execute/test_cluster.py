@@ -26,7 +26,8 @@ PROGRAM = """
 from maxpool.cli import main
 from maxpool.execute import cluster, tiling
 tiling._TILE_BYTES = 1
-cluster._MOST_TILES_A_BATCH = 4
+cluster._TILES_A_BATCH = 4
+tiling._MOST_READ = 9
 main()
 """
 
@@ -112,6 +113,24 @@ def test_the_client_reads_and_writes_no_cell(client, scene, kind, capsys, monkey
     run(f"pool in.{kind} out.zarr -k 8", client.scheduler.address, capsys)
     got = zarr.open("out.zarr", mode="r")[...] if kind == "npy" else xr.open_zarr("out.zarr").heat
     np.testing.assert_array_equal(got, maxpool.max_pool(scene, 8))
+
+
+def test_workers_fetch_few_chunks_twice_for_peaks(client, scene, monkeypatch):
+    def count_decodes():
+        from maxpool.formats.zarr.chunks import _Codecs
+
+        sys.decodes, sys.decode = [], _Codecs.decode
+        _Codecs.decode = lambda *a: sys.decodes.append(1) or sys.decode(*a)
+
+    def counted():
+        sys.modules["maxpool.formats.zarr.chunks"]._Codecs.decode = sys.decode
+        return len(sys.decodes)
+
+    monkeypatch.setattr("maxpool.execute.tiling._TILE_BYTES", 8000)
+    client.run(count_decodes)
+    table = scenes.peaks("in.zarr", top=None, scheduler=client.scheduler.address)
+    assert 12**2 < sum(client.run(counted).values()) <= 1.25 * 12**2
+    np.testing.assert_array_equal([table["row"], table["col"]], maxpool.local_peaks(scene).coords)
 
 
 def test_lazy_arrays_run_on_the_cluster(client, scene):

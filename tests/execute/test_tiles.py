@@ -1,5 +1,7 @@
 """Tile by tile gives what the whole array in memory gives."""
 
+from unittest.mock import Mock
+
 import netCDF4
 import numpy as np
 import oracle
@@ -8,8 +10,9 @@ from rasters import UTM, assert_same, noise, opened, save, valid_pixels
 
 from maxpool import argmax_pool, local_peaks
 from maxpool.arguments import window_plan
+from maxpool.boxes import chunks_in, whole_box
 from maxpool.execute import Job
-from maxpool.execute.tiling import tiling_of
+from maxpool.execute.tiling import batches, tiling_of
 from maxpool.formats.registry import open_source
 from maxpool.labels.description import Description
 from maxpool.sources.source import Source
@@ -86,7 +89,7 @@ def test_tiles_of_a_huge_file_are_small_and_begin_at_blocks(k):
     source = Source(
         "huge", Description(("y", "x"), (10**5, 10**5), np.dtype("uint16")), None, (512, 512)
     )
-    tiling = tiling_of(Job(source, window_plan(source.shape, k), None), shares_halos=True)
+    tiling = tiling_of(Job(source, window_plan(source.shape, k), None))
     rows, cols = (k * size for size in tiling.shape)
     assert rows % 512 == cols % 512 == 0
     assert rows * cols * 2 <= 8 << 20
@@ -102,3 +105,27 @@ def test_a_time_series_is_read_through_its_chunks(run, small_tiles):
         assert source.chunks == (9, 5, 6)
     run("pool in.nc out.tif -k 2")
     assert_same(valid_pixels("out.tif"), argmax_pool(np.ma.asarray(x), 2).values)
+
+
+@pytest.mark.parametrize("threads", [2, 64])
+@pytest.mark.parametrize(
+    ("shape", "chunk", "window", "is_regular"),
+    [
+        ((16, 4096, 4096), 2048, 7, False),
+        ((1, 16384, 16384), 2048, 7, False),
+        ((1, 100_000, 90_000), 512, 151, False),
+        ((3, 20_000, 20_000), 1024, 5, True),
+    ],
+)
+def test_batches_cover_the_tiles_and_share_few_chunks(shape, chunk, window, is_regular, threads):
+    source = Mock(shape=shape, dtype=np.dtype("f4"), chunks=(1, chunk, chunk), fortran=False)
+    job = Job(source, window_plan(shape, window, 1, padding=window // 2), None)
+    tiling = tiling_of(job, is_regular=is_regular)
+    covered, fetched, count = np.zeros(tiling.grid, int), 0, 0
+    for batch in batches(job, tiling, min(-(-tiling.tiles // (4 * threads)), 16)):
+        covered[np.ix_(*batch)] += 1
+        sides = map(tiling._replace(batch=batch).sources, range(3))
+        box = tuple(slice(side[0].start, side[-1].stop) for side in sides)
+        fetched, count = fetched + len(chunks_in(box, source.chunks, shape)), count + 1
+    assert (covered == 1).all() and count > 1
+    assert fetched <= 1.25 * len(chunks_in(whole_box(shape), source.chunks, shape))

@@ -25,6 +25,7 @@ from rasters import UTM, assert_same, noise, opened, save, valid_pixels
 
 from maxpool import max_pool, min_pool, scenes
 from maxpool.execute.tasks import Task
+from maxpool.execute.tiling import batches
 from maxpool.formats import registry
 from maxpool.labels.description import Description
 from maxpool.sources.source import Source
@@ -169,16 +170,11 @@ def test_every_commands_job_can_be_pickled(run, monkeypatch, kind):
     def as_a_worker_does(task, take, progress):
         job, tiling = pickle.loads(pickle.dumps((task.job, task.tiling)))
         sent = Task(job, tiling, task.writers)
-        for number in range(tiling.tiles):
+        for batch in batches(job, tiling, 1):
             results = []
-            run_here(
-                sent,
-                lambda *pair, to=results: to.append(pair),
-                progress,
-                range(number, number + 1),
-                1,
-            )
-            take(*pickle.loads(pickle.dumps(results[0])))
+            run_here(sent, lambda *pair, to=results: to.append(pair), progress, batch, 1)
+            for pair in pickle.loads(pickle.dumps(results)):
+                take(*pair)
 
     for folder in ("here", "sent"):
         os.mkdir(folder)

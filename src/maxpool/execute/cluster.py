@@ -19,6 +19,7 @@ from ..pipeline import Pipeline
 from ..reporting import FileError, Progress
 from ..storage.publishing import StoreDraft
 from .tasks import Take, Task
+from .tiling import batches
 from .workers import portable
 
 _CONNECT_SECONDS = 5
@@ -27,7 +28,7 @@ _NEXT_WORKER_SECONDS = 60  # long enough to replace workers that have all died
 _STOP_SECONDS = 10
 _POLL_SECONDS = 0.5
 # A batch of this size outweighs its cost to the scheduler, yet a dying worker loses little work.
-_MOST_TILES_A_BATCH = 16
+_TILES_A_BATCH = 16
 _BATCHES_A_THREAD = 4  # submitted at once, so the scheduler's load does not grow with the file
 
 
@@ -84,12 +85,13 @@ def run(client: Any, draft: StoreDraft | None, task: Task, take: Take, progress:
 
     try:
         with _ClusterPipeline(client, stop) as pipeline:
-            for worker, problem in client.run(work, range(0), on_error="ignore").items():
+            no_tiles = (range(0),) * len(task.tiling.shape)
+            for worker, problem in client.run(work, no_tiles, on_error="ignore").items():
                 if isinstance(problem, str):
                     raise ClusterError(f"the worker at {worker} is not ready: {problem}")
-            size = min(ceil_div(count, pipeline.room), _MOST_TILES_A_BATCH)
-            for first in range(0, count, size):
-                pipeline.submit(partial(work, range(count)[first : first + size]), collect)
+            size = min(ceil_div(count, pipeline.room), _TILES_A_BATCH)
+            for batch in batches(task.job, task.tiling, size):
+                pipeline.submit(partial(work, batch), collect)
     except distributed.KilledWorker as error:
         raise ClusterError("one task has killed several workers; give each more memory") from error
     except ClusterError:

@@ -50,7 +50,8 @@ class Halos:
         """Return whether there are halos, and all that wait at one time fit the budget."""
         order = tiling.slowest_first
         depths = [halo(tiling.plan.every_axis[a]) * (tiling.grid[a] > 1) for a in order]
-        sizes, sides = [source.shape[a] for a in order], [tiling.cells[a] for a in order]
+        sides = [tiling.cells[a] for a in order]
+        sizes = [min(source.shape[a], tiling.grid[a] * tiling.cells[a]) for a in order]
         held = sum(
             prod(sides[:i]) * max(depth, 0) * prod(sizes[i + 1 :]) for i, depth in enumerate(depths)
         )

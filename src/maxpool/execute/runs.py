@@ -64,7 +64,7 @@ class Destination(NamedTuple):
 
 def gather(job: Job, take: Take, run: Run) -> None:
     """Call `take` with each tile and its result, on this thread, in any order."""
-    tiling = tiling_of(job, shares_halos=not run.scheduler, is_regular=False)
+    tiling = tiling_of(job, is_regular=False)
     with _runner(job, run.scheduler) as execute:
         execute(Task(job, tiling), take, run.progress)
     check_unchanged(job.source.files)
@@ -86,7 +86,7 @@ def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
         else to
         for to in destinations
     ]
-    tiling = tiling_of(job, shares_halos=not run.scheduler)
+    tiling = tiling_of(job)
     ways = {
         to.location.name: encodings(to.array, to.format.holds, to.minimum) for to in destinations
     }
@@ -135,8 +135,7 @@ def _attempt(
         check_unchanged(job.source.files)
         if (pyramid := destinations[0].pyramid) and pyramid.later:
             for later in pyramid.later(ways[0].stored, all_stores):
-                task = Task(later, tiling_of(later, shares_halos=False), verbatim)
-                execute(task, lambda *_: None, ignore)
+                execute(Task(later, tiling_of(later), verbatim), lambda *_: None, ignore)
         return any(validity)
 
 

@@ -16,7 +16,7 @@ from ..sources.samples import has_data
 from ..storage.files import has_latency
 from .halos import Halos
 from .job import Job
-from .tiling import Tiling, tile_bytes
+from .tiling import Batch, Tiling, tile_bytes
 
 # This is the memory for tiles. Each thread needs room for about two: one decoded, and a copy.
 _SHARED_BYTES, _BYTES_A_CORE = 192 << 20, 64 << 20
@@ -47,7 +47,7 @@ class Task(NamedTuple):
         self,
         take: Take,
         progress: Progress,
-        batch: range | None = None,
+        batch: Batch | None = None,
         worker_threads: int | None = None,
         check: Callable[[], None] = lambda: None,
     ) -> None:
@@ -56,12 +56,11 @@ class Task(NamedTuple):
         If the task has writers, they store the result, and `take` learns only whether the first
         writer has had a valid cell so far. `check` is called between computing and storing a tile.
         """
-        job, tiling, reduction = self.job, self.tiling, self.job.reduction
-        numbers = range(tiling.tiles) if batch is None else batch
-        calls = tiling.tiles * len(job.steps(tiling.block(0)))
+        job, tiling, reduction = self.job, self.tiling._replace(batch=batch), self.job.reduction
+        calls = self.tiling.tiles * len(job.steps(self.tiling.block(0)))
         threads = 1 if job.source.sequential else min(worker_threads or self._threads(), calls)
         engine = {"threads": 1 if threads > 1 or worker_threads else None, "one_off": calls == 1}
-        shares_halos = batch is None and not reduction and Halos.pay(job.source, tiling)
+        shares_halos = not reduction and Halos.pay(job.source, tiling)
         halos = Halos(job.source, tiling) if shares_halos else None
         unfinished: dict[int, Any] = {}
         any_valid = False
@@ -97,7 +96,7 @@ class Task(NamedTuple):
 
         uploads = _UPLOAD_THREADS if any(writer.has_latency for writer in self.writers) else None
         with Pipeline(worker_threads or uploads) as storing, Pipeline(threads) as computing:
-            for number, tile, at, steps in self._steps(numbers):
+            for number, tile, at, steps in self._steps(tiling):
                 then = partial(collect, number, tile, at, len(steps))
                 computing.submit(partial(work, number, steps[at]), then)
 
@@ -111,17 +110,17 @@ class Task(NamedTuple):
             return max(threads, min(tiles // 4, _DOWNLOAD_THREADS))
         return threads
 
-    def _steps(self, numbers: range) -> Iterator[tuple[int, Block, int, Sequence[Block]]]:
+    def _steps(self, tiling: Tiling) -> Iterator[tuple[int, Block, int, Sequence[Block]]]:
         """Yield, for every step, the tile's number, the tile, the step's index and all its steps.
 
         Over many files, a group of tiles takes each step together, while that file is open.
         """
-        job, size = self.job, 1
+        job, numbers, size = self.job, range(tiling.tiles), 1
         if job.reduction and job.reduction.has_many_files:
             cell_bytes = job.source.dtype.itemsize + _REDUCED_CELL_BYTES
-            size = max(_UNFINISHED_BYTES // (prod(self.tiling.shape) * cell_bytes), 1)
+            size = max(_UNFINISHED_BYTES // (prod(tiling.shape) * cell_bytes), 1)
         for first in range(0, len(numbers), size):
-            tiles = {number: self.tiling.block(number) for number in numbers[first : first + size]}
+            tiles = {number: tiling.block(number) for number in numbers[first : first + size]}
             steps = {number: job.steps(tile) for number, tile in tiles.items()}
             for at in range(max(map(len, steps.values()))):
                 for number, tile in tiles.items():

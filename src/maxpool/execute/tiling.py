@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import product
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -13,6 +15,10 @@ from .job import Job
 # pooling; smaller ones spend their time in Python.
 _TILE_BYTES = 8 << 20
 _HALO_SHARE = 4  # a tile is this many times as long as its halo, so that little is done twice
+# The batches of a job read at most this many times its chunks, by fetching each other's halos.
+_MOST_READ = 1.25
+
+Batch = tuple[range, ...]  # a box of tiles, as their positions along each axis
 
 
 class Tiling(NamedTuple):
@@ -22,11 +28,16 @@ class Tiling(NamedTuple):
     shape: tuple[int, ...]  # of a tile, in output cells
     fortran: bool
     shift: tuple[int, ...]  # by how much the first tile along each axis is shorter
+    batch: Batch | None = None  # if given, only these tiles count
+
+    @property
+    def ranges(self) -> Batch:
+        sides = zip(self.plan.out_shape, self.shift, self.shape, strict=True)
+        return self.batch or tuple(range(ceil_div(n + shift, side)) for n, shift, side in sides)
 
     @property
     def grid(self) -> tuple[int, ...]:
-        sides = zip(self.plan.out_shape, self.shift, self.shape, strict=True)
-        return tuple(ceil_div(size + shift, side) for size, shift, side in sides)
+        return tuple(map(len, self.ranges))
 
     @property
     def tiles(self) -> int:
@@ -49,12 +60,13 @@ class Tiling(NamedTuple):
         return tuple(position)
 
     def block(self, number: int) -> Block:
-        return self.plan.block([self._target(*pair) for pair in enumerate(self.position(number))])
+        places = (along[at] for along, at in zip(self.ranges, self.position(number), strict=True))
+        return self.plan.block([self._target(*pair) for pair in enumerate(places)])
 
     def sources(self, axis: int) -> list[slice]:
         """Return the cells that each tile reads along one axis."""
         windows = self.plan.every_axis[axis]
-        targets = (self._target(axis, at) for at in range(self.grid[axis]))
+        targets = (self._target(axis, at) for at in self.ranges[axis])
         return [windows.block(target.start, target.stop)[0] for target in targets]
 
     def _target(self, axis: int, at: int) -> slice:
@@ -62,7 +74,7 @@ class Tiling(NamedTuple):
         return slice(max(start, 0), min(start + self.shape[axis], self.plan.out_shape[axis]))
 
 
-def tiling_of(job: Job, *, shares_halos: bool, is_regular: bool = True) -> Tiling:
+def tiling_of(job: Job, *, is_regular: bool = True) -> Tiling:
     """Cut a job into tiles.
 
     Tiles that become an output's chunks must be regular. Otherwise the grid is shifted, so that
@@ -71,7 +83,7 @@ def tiling_of(job: Job, *, shares_halos: bool, is_regular: bool = True) -> Tilin
     source, axes = job.source, job.plan.every_axis
     if prod(_cells(axis, 1) for axis in axes) * source.dtype.itemsize > limits.memory_bytes():
         raise ValueError(f"one window of {source.name} is larger than this machine's memory")
-    shape = job.tile or tuple(_tile_shape(job, 1 if shares_halos else _HALO_SHARE))
+    shape = job.tile or tuple(_tile_shape(job))
     shift = [0] * len(axes)
     for at, (axis, side) in enumerate(zip(axes, shape, strict=True)):
         if not is_regular and isinstance(axis, Axis) and axis.stride == 1 and side < axis.length:
@@ -84,11 +96,38 @@ def tile_bytes(job: Job, tiling: Tiling) -> int:
     return prod(tiling.cells) * job.source.dtype.itemsize + prod(tiling.shape) * job.extra_bytes
 
 
-def _tile_shape(job: Job, chunks_a_halo: int) -> list[int]:
-    """Choose a tile of whole chunks, with `chunks_a_halo` of them along each axis that has a halo.
+def batches(job: Job, tiling: Tiling, wanted_tiles: int) -> Iterator[Batch]:
+    """Cut the tiles into boxes of at most `wanted_tiles`, unless that would read too much twice.
 
-    A halo that tiles do not share costs a whole chunk more, which a longer tile makes up for.
+    The tiles of a batch share their halos, but a cut between batches costs whole chunks.
     """
+    axes, grid = job.plan.every_axis, tiling.grid
+    chunks = job.chunks or job.source.chunks or (1,) * len(axes)
+    cut_costs = [  # a halo that was not shifted to one side of the cut may reach over both
+        (ceil_div(halo(axis), chunk) + (not shift)) * chunk / axis.size if halo(axis) > 0 else 0
+        for axis, chunk, shift in zip(axes, chunks, tiling.shift, strict=True)
+    ]
+
+    def times_read(sides: list[int]) -> float:
+        cuts = (ceil_div(count, side) - 1 for count, side in zip(grid, sides, strict=True))
+        return prod(1 + count * cost for count, cost in zip(cuts, cut_costs, strict=True))
+
+    sides = list(grid)
+    while prod(sides) > wanted_tiles:
+        cuttable = (at for at in tiling.slowest_first if sides[at] > 1)
+        halved = ([*sides[:at], ceil_div(sides[at], 2), *sides[at + 1 :]] for at in cuttable)
+        if times_read(best := min(halved, key=times_read)) > _MOST_READ:
+            break
+        sides = best
+    starts = [range(0, count, side) for count, side in zip(grid, sides, strict=True)]
+    for corner in product(*starts):
+        yield tuple(
+            range(n)[at : at + side] for n, at, side in zip(grid, corner, sides, strict=True)
+        )
+
+
+def _tile_shape(job: Job) -> list[int]:
+    """Choose a tile of whole chunks, if one fits."""
     source, axes = job.source, job.plan.every_axis
     chunks, cell_bytes = job.chunks or source.chunks or (1,) * len(axes), source.dtype.itemsize
 
@@ -96,12 +135,8 @@ def _tile_shape(job: Job, chunks_a_halo: int) -> list[int]:
         read = prod(map(_cells, axes, tile)) * cell_bytes
         return read + prod(tile) * (cell_bytes + job.extra_bytes) <= budget
 
-    for count in range(chunks_a_halo, 0, -1):
-        runs = [c * count if halo(axis) > 0 else c for axis, c in zip(axes, chunks, strict=True)]
-        tile = list(map(_aligned_length, axes, runs))
-        if fits(tile, _HALO_SHARE * _TILE_BYTES):
-            break
-    else:
+    tile = list(map(_aligned_length, axes, chunks))
+    if not fits(tile, _HALO_SHARE * _TILE_BYTES):
         tile = list(map(_least_length, axes, chunks))
     # Grow along the contiguous axis first, so that a tile is a few long reads.
     for i in range(len(axes)) if source.fortran else reversed(range(len(axes))):

@@ -14,7 +14,7 @@ from ..formats.nodata import CollisionError
 from ..reporting import ignore
 from ..storage.files import has_latency
 from .tasks import Task
-from .tiling import tile_bytes
+from .tiling import Batch, tile_bytes
 
 # A worker's thread has several tiles under way, so that it does not wait for the server. Each
 # takes about four times its size, as it is fetched, decoded, worked on and encoded.
@@ -25,7 +25,7 @@ _cache_lock = threading.Lock()
 _cached_tasks: dict[bytes, Task] = {}
 
 
-def portable(task: Task, needed: Mapping[str, str]) -> Callable[[range | None], str | bytes]:
+def portable(task: Task, needed: Mapping[str, str]) -> Callable[[Batch | None], str | bytes]:
     """Return a function that runs a batch of tiles, and gives pickled results or an error message.
 
     It fails unless the `needed` paths, which map to their names, exist. Given None, it frees the
@@ -41,7 +41,7 @@ def portable(task: Task, needed: Mapping[str, str]) -> Callable[[range | None], 
             if not os.path.exists(path):
                 raise OSError(f"it cannot see {name}; the workers must share the file system")
 
-    def run_batch(batch: range | None) -> str | bytes:
+    def run_batch(batch: Batch | None) -> str | bytes:
         try:
             import maxpool
 
@@ -57,7 +57,7 @@ def portable(task: Task, needed: Mapping[str, str]) -> Callable[[range | None], 
 
 
 def _run_batch(
-    key: bytes, pickled: bytes, batch: range | None, check_files: Callable[[], None]
+    key: bytes, pickled: bytes, batch: Batch | None, check_files: Callable[[], None]
 ) -> bytes:
     """Running a batch twice does no harm. The task stays cached, so its files stay open."""
     if batch is None:
