@@ -73,7 +73,7 @@ def variable_source(opening: Opening, container: Container, path: str) -> Source
         variable = variable._replace(attrs=plain)
     container = container._replace(variables={**container.variables, path: variable})
 
-    shape, attrs, read = variable.shape, variable.attrs, variable.read
+    shape, attrs, read = variable.shape, variable.attrs, variable.read_chunks
     dtype = native_type(packing.meant_type(variable.dtype, attrs), name)
     chunks = tuple(map(min, variable.chunks or contiguous_chunks(len(shape), dtype), shape))
     if variable.chunks:

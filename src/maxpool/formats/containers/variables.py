@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...boxes import Box, Read, box_shape, chunks_meeting, within
+from ...boxes import Box, Read, assembled, box_shape, chunks_in, chunks_meeting, overlap, within
+from ...geometry import ceil_div
 from ...labels import grid_mapping
 from ...labels.attributes import Attributes, text
 from ...labels.axes import geographic_direction
 from ...labels.coordinates import Coordinate, decoded
 from ...reporting import ChoiceError, FileError, failing_to
 from ...sources.source import check_block
+
+_MOST_CHUNKS_A_READ = 2048  # HDF5 takes 6 kB for each, however small it is
 
 
 class Variable(NamedTuple):
@@ -33,6 +36,20 @@ class Variable(NamedTuple):
     @property
     def sizes(self) -> dict[str, int]:
         return dict(zip(self.dims, self.shape, strict=False))
+
+    def read_chunks(self, box: Box) -> np.ndarray:
+        """Call `read` for a limited number of chunks at a time, since each takes some memory."""
+        if not self.chunks or not all(self.shape):
+            return self.read(box)
+        group, room = list(self.chunks), _MOST_CHUNKS_A_READ
+        counts = list(map(ceil_div, box_shape(box), self.chunks))
+        if prod(counts) <= room:
+            return self.read(box)
+        for axis in reversed(range(len(box))):
+            group[axis] *= min(counts[axis], room)
+            room = max(room // counts[axis], 1)
+        parts = (overlap(part, box) for part in chunks_in(box, group, self.shape))
+        return assembled(box, ((part, self.read(part)) for part in parts))
 
     def along(self, dims: Mapping[int, str]) -> Variable:
         """Give the axes these names. Those that are left out have one cell, and are dropped."""
@@ -64,7 +81,7 @@ class Container(NamedTuple):
             path: Variable(
                 v.shape[:1],
                 np.dtype(str),
-                partial(_read_text, v.read, v.shape[1]),
+                partial(_read_text, v.read_chunks, v.shape[1]),
                 v.dims[:1],
                 v.attrs,
                 None,
@@ -165,7 +182,7 @@ def _read_coordinate(file: str, name: str, variable: Variable, box: Box) -> np.n
     with reading(file):
         check_block(variable.chunks or (), variable.dtype)
         inner: Any = (*within(box, outer), ...)  # the ellipsis keeps a scalar an array
-        stored = np.asarray(variable.read(outer))[inner]
+        stored = np.asarray(variable.read_chunks(outer))[inner]
         return decoded(name, stored, variable.attrs)
 
 

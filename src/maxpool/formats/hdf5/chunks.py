@@ -1,14 +1,15 @@
 """Compress and decompress the chunks of NetCDF-4 and HDF5 on all threads.
 
 The HDF5 library serves one thread at a time. It still fetches the raw bytes, and it reads any
-chunk that has other filters or is not as expected.
+chunk that has other filters or is not as expected, once its unpacked size has been checked.
 """
 
 from __future__ import annotations
 
 import threading
+import zlib
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from importlib.util import find_spec
@@ -19,16 +20,21 @@ from typing import Any
 import numpy as np
 
 from ... import extras
-from ...boxes import Box, Read, box_shape, chunks_meeting, whole_box, within
+from ...boxes import Box, Read, box_shape, chunks_in, chunks_meeting, whole_box, within
 from ...engine.policy import Route
 from ...forking import guard_forks, library_call
 from ...handles import Handle
 from ...storage.files import File
+from .. import unpacking
 from ..containers.variables import Variable
 from ..deflate import deflated
 from ..interface import Opening
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for them
+_COMPRESSORS = {
+    **{_DEFLATE: "zlib", 4: "szip", 307: "bz2", 32000: "lzf"},
+    **{32001: "blosc", 32004: "hdf5_lz4", 32015: "zstd"},
+}
 COMMON_FILTERS = {_DEFLATE, _SHUFFLE, _FLETCHER32}
 # The filters are listed in the order of writing. NetCDF takes the checksum first, and h5py last.
 _PIPELINES = [
@@ -37,7 +43,6 @@ _PIPELINES = [
     for first, last in (([], []), ([_FLETCHER32], []), ([], [_FLETCHER32]))
 ]
 _CHECKSUM_BYTES = 4
-_LEAST_CHUNK_BYTES = 4096  # with less, Python takes longer over a chunk than zlib does
 _MOST_LISTED_CHUNKS = 50_000  # listing them takes a request for every few dozen
 _LEAST_COMPILED_BYTES = 16 << 20  # For a smaller variable, NumPy finishes sooner than LLVM loads.
 
@@ -94,19 +99,15 @@ def write_raw(dataset: Any, chunk: Box, data: bytes) -> None:
 
 
 def with_parallel_decoding(variable: Variable, handle: Handle, path: str, file: File) -> Variable:
-    """Decode the variable's chunks on the calling thread. `handle` opens `file` in h5py.
+    """Decode a filtered variable's chunks on the calling thread. `handle` opens `file` in h5py.
 
     The chunks of a remote file are fetched together, outside h5py.
     """
-    chunk_bytes = prod(variable.chunks or (0,)) * variable.dtype.itemsize
-    suits = (
-        variable.compressed and variable.dtype.char in "bBhHiIlLqQefd" and len(variable.shape) > 1
-    )
-    if not (suits and chunk_bytes >= _LEAST_CHUNK_BYTES and find_spec("h5py")):
+    if not (variable.chunks and find_spec("h5py")):
         return variable
-    assert variable.chunks
     decoder = _Decoder(handle, path, variable.shape, variable.chunks, variable.dtype, variable.read)
-    if file.has_latency and prod(variable.shape) <= _MOST_LISTED_CHUNKS * prod(variable.chunks):
+    is_listable = prod(variable.shape) <= _MOST_LISTED_CHUNKS * prod(variable.chunks)
+    if file.has_latency and is_listable and len(variable.shape) > 1:
         decoder.remote = file
     return variable._replace(read=decoder)
 
@@ -125,6 +126,8 @@ class _Decoder:
 
     def __call__(self, box: Box) -> np.ndarray:
         """Each stage takes all chunks at once, or small ones would spend their time in Python."""
+        if not all(box_shape(box)):
+            return self.by_library(box)
         sides = list(map(chunks_meeting, box, self.chunks, self.shape))
         parts = list(product(*sides))
         with self.handle.use() as file:
@@ -140,7 +143,7 @@ class _Decoder:
             corners = map(_corner, parts)
             raws = self.remote.open().ranges([self.spans.get(at, (0, 0)) for at in corners])
         if not any(raws):
-            return self.by_library(box)
+            return self._checked(box)
         chunks, sound = self._decoded(raws, self.filters)
         counts, ndim = [len(side) for side in sides], len(box)
         interleaved = [axis + ndim * is_inner for axis in range(ndim) for is_inner in (0, 1)]
@@ -148,16 +151,34 @@ class _Decoder:
         cells = grid.reshape(np.multiply(counts, self.chunks))[whole_box(box_shape(box))]
         for part, is_sound in zip(parts, sound, strict=True):
             if not is_sound:
-                cells[within(part, box)] = self.by_library(part)
+                cells[within(part, box)] = self._checked(part)
         return cells
+
+    def _checked(self, box: Box) -> np.ndarray:
+        """Let the library read a box, unless one of its chunks is larger than it should be."""
+        with self.handle.use() as file:
+            group, _, name = self.path.rpartition("/")
+            dataset = file.get(f"{group}/_nc4_non_coord_{name}", file.get(self.path))
+            stored = (*box, *whole_box(dataset.shape[len(box) :]))  # complex parts may be an axis
+            size = prod(dataset.chunks) * dataset.id.get_type().get_size()
+            filters, is_text = _listed_filters(dataset), dataset.dtype.hasobject
+            raws = [_stored(dataset, c) for c in chunks_in(stored, dataset.chunks, dataset.shape)]
+        for skipped, raw in filter(None, raws):
+            applied = [each for at, each in enumerate(filters) if not skipped >> at & 1]
+            # The file has 16 bytes for the place of each text, where memory has 8.
+            length = _unpacked_length(raw, applied, unpacking.room_for(size * (1 + is_text)))
+            if length not in (None, size) and not is_text:
+                raise OSError("a chunk is damaged: it has the wrong length")
+        return self.by_library(box)
 
     def _filters(self, dataset: Any) -> list[int]:
         """NetCDF may store a variable under another name, or shorter than it shows it."""
         described = (getattr(dataset, key, None) for key in ("shape", "chunks", "dtype"))
         if tuple(described) != (self.shape, self.chunks, self.dtype):
             return []
-        options = dataset.id.get_create_plist()
-        listed = [options.get_filter(at) for at in range(options.get_nfilters())]
+        if self.dtype.char not in "bBhHiIlLqQefd":
+            return []
+        listed = _listed_filters(dataset)
         numbers = [number for number, *_ in listed]
         is_usual = dataset.id.get_type() == _h5py().h5t.py_create(self.dtype)
         is_usual &= all(v == (self.dtype.itemsize,) for n, _, v, _ in listed if n == _SHUFFLE)
@@ -213,13 +234,43 @@ def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
     return {c.chunk_offset: (c.byte_offset, c.byte_offset + c.size) for c in sound}
 
 
+def _listed_filters(dataset: Any) -> list[Any]:
+    """Return the number, flags, options and name of each filter, in the order of writing."""
+    options = dataset.id.get_create_plist()
+    return [options.get_filter(at) for at in range(options.get_nfilters())]
+
+
+def _unpacked_length(data: Any, filters: Sequence[Any], most: int) -> int | None:
+    """Undo the filters within `most` bytes. Return None where only the library can go on."""
+    for number, _, options, _ in reversed(filters):
+        codec = _COMPRESSORS.get(number, "")
+        unpacking.check_header(codec, data, most)
+        if number == _FLETCHER32:
+            data = data[:-_CHECKSUM_BYTES]
+        elif number == _SHUFFLE:
+            shuffled = np.frombuffer(data, np.uint8)[None]
+            _unshuffle(options[0] if options else 1, shuffled, rows := np.empty_like(shuffled))
+            data = rows[0]
+        elif codec not in unpacking.COMPRESSORS:
+            return None
+        else:
+            try:
+                data = unpacking.unpacked(codec, data, most)
+            except zlib.error:  # a file may store the chunks at its edges without filters
+                return None
+    return len(data)
+
+
+def _stored(dataset: Any, chunk: Box) -> tuple[int, bytes] | None:
+    """Return a bit for each filter that a chunk has skipped, and its bytes, if it has any."""
+    with suppress(RuntimeError, OSError, ValueError), _h5py_lock():
+        return dataset.id.read_direct_chunk(_corner(chunk))
+    return None
+
+
 def _raw(dataset: Any, chunk: Box) -> bytes | None:
     """Return None for a chunk that was never written, cannot be read, or has skipped a filter."""
-    try:
-        with _h5py_lock():
-            skipped, raw = dataset.id.read_direct_chunk(_corner(chunk))
-    except (RuntimeError, OSError, ValueError):
-        return None
+    skipped, raw = _stored(dataset, chunk) or (0, None)
     return None if skipped else raw
 
 

@@ -227,10 +227,12 @@ def _variable(handle: Handle, path: str, dataset: Any, file: File) -> Variable:
     variable = Variable(
         dataset.shape, dataset.dtype, read, names, attrs, dataset.chunks, compressed
     )
+    if dataset.id.get_create_plist().get_nfilters():
+        variable = with_parallel_decoding(variable, handle, path, file)
     if not _is_complex_pair(dataset.dtype):
-        return with_parallel_decoding(variable, handle, path, file)
+        return variable
     dtype = np.result_type(np.complex64, dataset.dtype[0])
-    return variable._replace(dtype=dtype, read=partial(_read_complex, read, dtype))
+    return variable._replace(dtype=dtype, read=partial(_read_complex, variable.read, dtype))
 
 
 def _is_complex_pair(dtype: np.dtype) -> bool:

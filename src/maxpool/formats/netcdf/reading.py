@@ -63,7 +63,9 @@ def _container(opening: Opening, opener: Callable[[], Any]) -> Container:
             attributes[at] = _attributes(group)
             for key, stored in group.variables.items():
                 variable = _variable(handle, path := posixpath.join(at, key), stored)
-                variables[path] = with_parallel_decoding(variable, raw, path, opening.location.file)
+                if any((stored.filters() or {}).values()):
+                    variable = with_parallel_decoding(variable, raw, path, opening.location.file)
+                variables[path] = variable
     return Container(variables, attributes)
 
 

@@ -1,14 +1,14 @@
 """Fetch and decode Zarr's chunks on the calling thread, with the codecs of numcodecs.
 
 The zarr package takes twice as long, because it works through one event loop, and it reads a cut
-Blosc chunk wrongly without an error. It still reads arrays that have other codecs. Its back end
-zarrs takes 12 to 18% more processor time than this module, and its threads do not survive a fork.
+Blosc chunk wrongly without an error. It still reads text and arrays that have other codecs, once
+this module has checked each chunk. Its back end zarrs takes 12 to 18% more processor time than this
+module, and its threads do not survive a fork.
 """
 
 from __future__ import annotations
 
 import json
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,9 +22,11 @@ from numcodecs.compat import ensure_contiguous_ndarray
 
 from ...boxes import Box, Read, assembled, box_shape, chunks_in, whole_box
 from ...storage.files import WHOLE, File
+from .. import unpacking
 
 _ABSENT = 2**64 - 1  # in a shard's index
-_BLOSC_HEADER = struct.Struct("<12xI")  # it ends in the chunk's length
+_WIDEST_CELL_BYTES = 16  # a filter may store a cell in a wider type
+_TEXT_CELL_BYTES, _LEAST_TEXT_BYTES = 256, 64 << 20  # text declares no size, so it gets a limit
 _BYTE_CODECS = {
     *("blosc", "bz2", "crc32c", "gzip", "lz4", "lzma", "zlib", "zstd"),
     *("adler32", "crc32", "fletcher32", "shuffle"),
@@ -37,27 +39,54 @@ class _Codecs(NamedTuple):
     of_bytes: Sequence[Any]  # in the order in which they decode
     dtype: np.dtype | None  # None if the library has to do the rest
     order: Sequence[int]  # of the axes as they are stored
+    cell_bytes: int | None  # the most that a cell takes before compression; None for text
+    shards: _Shards | None = None  # if the bytes are a shard, which the library has to read
 
     def decode(self, data: Any, shape: Sequence[int]) -> np.ndarray | None:
+        """Return the chunk. If the library has to read it, only check it and return None."""
+        size = prod(shape) * (self.cell_bytes or _TEXT_CELL_BYTES)
+        most = unpacking.room_for(size if self.cell_bytes else max(size, _LEAST_TEXT_BYTES))
         for codec in self.of_bytes:
-            if codec.codec_id == "blosc":  # which would read past the end of a chunk that is cut
-                data = ensure_contiguous_ndarray(data).view(np.uint8)
-                if len(data) < _BLOSC_HEADER.size or _BLOSC_HEADER.unpack_from(data)[0] > len(data):
-                    raise OSError("a chunk is truncated")
-            data = codec.decode(data)
+            data = _decoded(codec, data, most)
+        data = ensure_contiguous_ndarray(data).view(np.uint8)
+        if self.shards:
+            self.shards.check(data)
+        elif not self.cell_bytes and int.from_bytes(data[:4], "little") != prod(shape):
+            raise OSError("a chunk is damaged: it has the wrong number of texts")
         if self.dtype is None:
             return None
-        data = ensure_contiguous_ndarray(data).view(np.uint8)
         if len(data) != prod(shape) * self.dtype.itemsize:
             raise OSError("a chunk is damaged: it has the wrong length")
         stored = data.view(self.dtype).reshape([shape[axis] for axis in self.order])
         return stored.transpose(np.argsort(self.order))
 
 
+def _decoded(codec: Any, data: Any, most: int) -> Any:
+    name = codec.codec_id
+    if name in _BYTE_CODECS:
+        data = ensure_contiguous_ndarray(data).view(np.uint8)
+        unpacking.check_header(name, data, most)
+    if name not in unpacking.COMPRESSORS:
+        return codec.decode(data)
+    options = {"format": codec.format, "filters": codec.filters} if name == "lzma" else {}
+    return unpacking.unpacked(name, data, most, **options)
+
+
 class _Shards(NamedTuple):
     counts: tuple[int, ...]  # of the chunks in one
     index_place: slice  # among its bytes
     index_codecs: _Codecs
+    chunks: Sequence[int]
+    codecs: _Codecs  # of the chunks
+
+    def spans(self, data: Any) -> Any:
+        """Decode the start and the length of each chunk."""
+        return self.index_codecs.decode(data, (*self.counts, 2))
+
+    def check(self, shard: np.ndarray) -> None:
+        for start, length in self.spans(shard[self.index_place]).reshape(-1, 2).tolist():
+            if start != _ABSENT:
+                self.codecs.decode(shard[start : start + length], self.chunks)
 
 
 @dataclass(frozen=True)
@@ -66,7 +95,7 @@ class _Reader:
     by_library: Read
     shape: tuple[int, ...]
     chunks: tuple[int, ...]
-    fill: np.ndarray
+    fill: Any
     key_parts: tuple[tuple[str, ...], str]  # what comes before a chunk's numbers, and between
     codecs: _Codecs
     shards: _Shards | None
@@ -81,22 +110,22 @@ class _Reader:
         return assembled(box, zip(parts, map(self._decoded, parts, stored), strict=True))
 
     def _decoded(self, part: Box, data: bytes | None) -> np.ndarray:
-        if data is None:
-            return np.full(box_shape(part), self.fill)
-        chunk = self.codecs.decode(data, self.chunks)
+        if data is None and self.codecs.dtype is not None:
+            return np.full(box_shape(part), self.fill, self.codecs.dtype)
+        chunk = None if data is None else self.codecs.decode(data, self.chunks)
         return self.by_library(part) if chunk is None else chunk[whole_box(box_shape(part))]
 
     def _key(self, number: Sequence[int]) -> str:
         prefix, separator = self.key_parts
-        return separator.join([*prefix, *map(str, number)])
+        return separator.join([*prefix, *map(str, number)]) or "0"
 
     def _from_shards(self, numbers: Sequence[Sequence[int]]) -> Iterator[bytes | None]:
         assert self.shards
-        counts, place, codecs = self.shards
+        counts, place = self.shards.counts, self.shards.index_place
         split = [tuple(zip(*map(divmod, number, counts), strict=True)) for number in numbers]
         keys = list(dict.fromkeys(self._key(shard) for shard, _ in split))
         indexes: dict[str, Any] = {
-            key: None if index is None else codecs.decode(index, (*counts, 2))
+            key: None if index is None else self.shards.spans(index)
             for key, index in zip(
                 keys, self.folder.read_children([(key, place) for key in keys]), strict=True
             )
@@ -131,53 +160,72 @@ class ArrayReader:
         array, is_old = self.array, self.array.metadata.zarr_format == 2
         shape, chunks, dtype = tuple(array.shape), tuple(array.chunks), np.dtype(array.dtype)
         (described,) = self.folder.read_children([(".zarray" if is_old else "zarr.json", WHOLE)])
-        if described and shape and all(shape) and dtype.kind in "biufc":
+        if described and all(shape):
             with suppress(KeyError, TypeError, ValueError):  # an unknown codec, or a new spelling
                 layout = (_format_2 if is_old else _format_3)(json.loads(bytes(described)), dtype)
-                fill = np.array(0 if array.fill_value is None else array.fill_value, dtype)
+                fill = 0 if array.fill_value is None else array.fill_value
                 return _Reader(self.folder, array.__getitem__, shape, chunks, fill, *layout)
         return array.__getitem__
 
 
 def _format_2(metadata: Any, dtype: np.dtype) -> tuple[Any, _Codecs, None]:
-    listed = filter(None, [*(metadata["filters"] or ()), metadata["compressor"]])
+    listed = [*filter(None, [*(metadata.get("filters") or ()), metadata.get("compressor")])][::-1]
+    if "pickle" in (names := [config["id"] for config in listed]):
+        raise OSError("its chunks are pickled, and unpickling them could run any code")
     order = range(len(metadata["shape"]))[:: -1 if metadata["order"] == "F" else 1]
-    codecs = [numcodecs.get_codec(config) for config in listed][::-1]
-    separator = metadata.get("dimension_separator") or "."
-    return ((), separator), _Codecs(codecs, np.dtype(metadata["dtype"]), order), None
+    codecs = [numcodecs.get_codec(config) for config in listed if config["id"][:5] != "vlen-"]
+    stored = np.dtype(metadata["dtype"]) if dtype.kind in "biufc" else None
+    key_parts = (), metadata.get("dimension_separator") or "."
+    return key_parts, _Codecs(codecs, stored, order, _cell_bytes(dtype, names)), None
 
 
 def _format_3(metadata: Any, dtype: np.dtype) -> tuple[Any, _Codecs, _Shards | None]:
     name, options = _named(metadata["chunk_key_encoding"])
     prefix, separator = {"default": (("c",), "/"), "v2": ((), ".")}[name]
-    key_parts, ndim = (prefix, options.get("separator", separator)), len(metadata["shape"])
-    (name, options), *others = map(_named, metadata["codecs"])
-    if metadata.get("storage_transformers") or any(n == "sharding_indexed" for n, _ in others):
+    key_parts = prefix, options.get("separator", separator)
+    if metadata.get("storage_transformers"):
         raise ValueError
-    if name != "sharding_indexed":
-        return key_parts, _codecs(metadata["codecs"], dtype, ndim), None
     outer = metadata["chunk_grid"]["configuration"]["chunk_shape"]
-    counts = tuple(size // inner for size, inner in zip(outer, options["chunk_shape"], strict=True))
-    extra = {("bytes",): 0, ("bytes", "crc32c"): 4}[
-        tuple(_named(c)[0] for c in options["index_codecs"])
-    ]
-    if others:
-        raise ValueError
-    length = 16 * prod(counts) + extra
-    place = slice(0, length) if options.get("index_location") == "start" else slice(-length, None)
-    shards = _Shards(counts, place, _codecs(options["index_codecs"], np.dtype("u8"), ndim + 1))
-    return key_parts, _codecs(options["codecs"], dtype, ndim), shards
+    codecs = _codecs(metadata["codecs"], dtype, outer)
+    if codecs.shards and len(metadata["codecs"]) == 1:  # then its chunks can be fetched singly
+        return key_parts, codecs.shards.codecs, codecs.shards
+    return key_parts, codecs, None
 
 
-def _codecs(listed: Sequence[Any], dtype: np.dtype, ndim: int) -> _Codecs:
-    codecs, order, left = [], list(range(ndim)), list(map(_named, listed))
+def _codecs(listed: Sequence[Any], dtype: np.dtype, shape: Sequence[int]) -> _Codecs:
+    codecs, order, left = [], list(range(len(shape))), list(map(_named, listed))
     while left and (name := left[-1][0].removeprefix("numcodecs.")) in _BYTE_CODECS:
         options = left.pop()[1]  # a stream of Blosc describes itself, and Zarr's words differ
         codecs.append(numcodecs.get_codec({"id": name} | ({} if name == "blosc" else options)))
-    if [name for name, _ in left] not in (["bytes"], ["transpose", "bytes"]):
-        return _Codecs(codecs[:1] if codecs and codecs[0].codec_id == "blosc" else [], None, order)
-    ending: Any = ">" if left[-1][1].get("endian") == "big" else "<"
-    return _Codecs(codecs, dtype.newbyteorder(ending), left[0][1].get("order", order))
+    names, options = [name for name, _ in left], left[-1][1]
+    if names[-1] == "sharding_indexed":
+        for turn in (options["order"] for name, options in left if name == "transpose"):
+            shape = [shape[axis] for axis in turn]
+        shards = _shards(options, dtype, shape)
+        cell_bytes = _cell_bytes(dtype, ["vlen-"] if dtype.kind in "OT" else names)
+        return _Codecs(codecs, None, order, cell_bytes, shards)
+    if names not in (["bytes"], ["transpose", "bytes"]) or dtype.kind not in "biufc":
+        return _Codecs(codecs, None, order, _cell_bytes(dtype, names))
+    ending: Any = ">" if options.get("endian") == "big" else "<"
+    return _Codecs(
+        codecs, dtype.newbyteorder(ending), left[0][1].get("order", order), dtype.itemsize
+    )
+
+
+def _shards(options: Any, dtype: np.dtype, shape: Sequence[int]) -> _Shards:
+    chunks, listed = options["chunk_shape"], options["index_codecs"]
+    counts = tuple(size // inner for size, inner in zip(shape, chunks, strict=True))
+    checksum = {("bytes",): 0, ("bytes", "crc32c"): 4}[tuple(_named(c)[0] for c in listed)]
+    length = 16 * prod(counts) + checksum
+    place = slice(0, length) if options.get("index_location") == "start" else slice(-length, None)
+    of_index = _codecs(listed, np.dtype("u8"), (*counts, 2))
+    return _Shards(counts, place, of_index, chunks, _codecs(options["codecs"], dtype, chunks))
+
+
+def _cell_bytes(dtype: np.dtype, codecs: Sequence[str]) -> int | None:
+    if any(name.startswith("vlen-") for name in codecs):
+        return None
+    return dtype.itemsize + (0 if set(codecs) <= _BYTE_CODECS else 2 * _WIDEST_CELL_BYTES)
 
 
 def _named(entry: Any) -> tuple[str, dict[str, Any]]:
