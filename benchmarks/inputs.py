@@ -125,6 +125,16 @@ def write_zarr(path: str, days: int) -> None:
         heat[day] = temperatures(day)
 
 
+def write_old_zarr(path: str, days: int) -> None:
+    """Write the same in format 2 with Blosc, in chunks whose rows no window divides."""
+    group = zarr.open_group(path, mode="w", zarr_format=2)
+    layout = {"shape": (days, *QUARTER_DEGREE), "chunks": (6, 361, 720), "dtype": "f4"}
+    attributes = {"_ARRAY_DIMENSIONS": ["time", "y", "x"]}
+    heat = group.create_array("heat", **layout, fill_value=np.nan, attributes=attributes)
+    for first in range(0, days, 6):
+        heat[first : first + 6] = [temperatures(day) for day in range(days)[first : first + 6]]
+
+
 def read_cells(path: str) -> np.ndarray:
     """Read an output with its format's own library. Axes of length 1 are dropped."""
     if path.endswith(".tif"):

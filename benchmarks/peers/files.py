@@ -70,6 +70,12 @@ def read_netcdf(path, threads):
         on_threads(read, range(len(heat)), threads)
 
 
+def read_old_zarr(path, threads):
+    """Decode raw chunks with Blosc."""
+    chunks = list(Path(path, "heat").glob("[0-9]*"))
+    on_threads(lambda file: numcodecs.Blosc().decode(file.read_bytes()), chunks, threads)
+
+
 def read_zarr(path, threads):
     """Decode raw chunks with Zstandard."""
     chunks = [file for file in Path(path, "heat", "c").rglob("*") if file.is_file()]

@@ -21,10 +21,11 @@ from ..inputs import (
     workspace,
     write_geotiff,
     write_netcdf,
+    write_old_zarr,
     write_zarr,
 )
 from ..options import add_file_options, add_threads, is_chosen, scaled, use_threads
-from ..peers.files import beside_peers, cdo, read_geotiffs, read_netcdf, read_zarr
+from ..peers.files import beside_peers, cdo, read_geotiffs, read_netcdf, read_old_zarr, read_zarr
 from ..tables import Table, factor
 from ..timing import (
     maxpool_command,
@@ -85,6 +86,9 @@ def reading(options):
     which = to_npy | {"which": "out_which.npy"}
     scene_alone, stack_alone = partial(read_geotiffs, [scene]), partial(read_geotiffs, stack)
     cube_alone, store_alone = partial(read_netcdf, cube), partial(read_zarr, store)
+    days = scaled(DAYS, options.scale)
+    old_store = kept(f"old_{days}.zarr", write_old_zarr, days)
+    old_alone = partial(read_old_zarr, old_store)
     # Each row has a function of `scenes`, its input, its keywords, and a reader that only decodes.
     jobs = {
         "`pool`, GeoTIFF": ("pool", scene, to_npy | {"window": 8}, scene_alone),
@@ -93,6 +97,7 @@ def reading(options):
         "`pool`, NetCDF": ("pool", cube, to_npy | {"window": 4}, cube_alone),
         "`composite --which`, NetCDF": ("composite", cube, which | {"over": "time"}, cube_alone),
         "`pool`, Zarr": ("pool", store, to_npy | {"window": 4}, store_alone),
+        "`pool`, Zarr of format 2": ("pool", old_store, to_npy | {"window": 4}, old_alone),
     }
     if options.against:
         commands = {}

@@ -16,6 +16,7 @@ import zarr
 from rasters import UTM, assert_same, noise, opened, save, valid_pixels
 
 from maxpool import adaptive_max_pool, handles, local_peaks, max_pool, scenes
+from maxpool.execute import pieces
 from maxpool.formats.hdf5 import chunks as hdf5_chunks
 from maxpool.formats.rasters import gdal, reading
 from maxpool.formats.zarr import chunks as zarr_chunks
@@ -30,7 +31,6 @@ def copied(run, name):
 @pytest.fixture
 def fast_hdf5(monkeypatch):
     """Small files take the way of large ones. Gives whether each chunk was decoded that way."""
-    monkeypatch.setattr(hdf5_chunks, "_LEAST_CHUNK_BYTES", 1)
     monkeypatch.setattr(hdf5_chunks, "_LEAST_COMPILED_BYTES", 1)
     done, decode = [], hdf5_chunks._Decoder._decoded
 
@@ -249,7 +249,7 @@ def test_overviews_in_one_pass_are_those_of_the_whole_band(run, monkeypatch, rng
 
 
 def test_a_chunk_that_a_halo_has_cut_is_not_decoded_again_for_its_own_tile():
-    """As on a Dask worker, whose tiles do not hand their halos on."""
+    """That happens when the halos are too large to be handed on."""
     x, decoded = np.arange(30), []
     read = chunks.SharedChunks(lambda box: decoded.append(box[0].start) or x[box], (30,), (10,))
     for tile in (slice(0, 12), slice(10, 22), slice(20, 30)):
@@ -267,3 +267,19 @@ def test_raw_chunks_wait_for_h5pys_lock():
             written = threads.submit(hdf5_chunks.write_raw, dataset, chunk, b"raw")
             assert not wait([read, written], 0.2).done
         assert (read.result(), written.result()) == (b"raw", None)
+
+
+@pytest.mark.parametrize("words", ["-k 4", "-k 2x3 -s 3x4", "-k 5 --padding 2 --min"])
+def test_large_chunks_are_pooled_in_pieces(run, small_tiles, monkeypatch, words):
+    x = noise((5, 41, 50), "int16")
+    zarr.create_array("in.zarr", data=x, chunks=(2, 21, 17))
+    np.save("mask.npy", x[0] % 3 == 0)
+    line = "pool in.zarr {0}.zarr --coords {0}.npy --offsets {0}_at.npy --mask mask.npy " + words
+    run(line.format("whole"))
+    monkeypatch.setattr(pieces, "_LEAST_CHUNK_BYTES", 1)
+    monkeypatch.setattr(pieces, "_joined", joined := Mock(wraps=pieces._joined))
+    run(line.format("pieces"))
+    assert max(len(call.args[0]) for call in joined.call_args_list) >= 3
+    np.testing.assert_array_equal(zarr.open("pieces.zarr"), zarr.open("whole.zarr"), strict=True)
+    for suffix in (".npy", "_at.npy"):
+        assert Path(f"pieces{suffix}").read_bytes() == Path(f"whole{suffix}").read_bytes()

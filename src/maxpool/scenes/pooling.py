@@ -18,7 +18,7 @@ from ..formats.registry import input_format, open_source
 from ..geometry import Block, Plan
 from ..labels import operations
 from ..labels.description import Description
-from ..labels.layers import with_layer_names
+from ..labels.layers import check_band_count, with_layer_names
 from ..paths import Paths, StrPath
 from ..reporting import Note, Progress, UsageError, ignore
 from ..selection.options import BBox, Corner, MaskEach, Seen, Selection, Values
@@ -154,7 +154,8 @@ def pool(
             work = partial(_parts, source.description, corner, min, others.wanted)
             job = Job(source, plan, work, 8 * (1 + len(plan.axes)) if others.coords else 0)
             again = unmasked and partial(_write_values, unmasked, options, min, run)
-            execute.write(job, _destinations(source, plan, min, output, others, again), run)
+            destinations = _destinations(source, plan, min, output, others, again)
+            execute.write(execute.in_pieces(job), destinations, run)
 
     @contextmanager
     def read(path: str, note: Note) -> Iterator[Source]:
@@ -230,6 +231,7 @@ def _coords(values: Description, pooled_dims: list[str], output: Output) -> Desc
         )
     if not is_raster:
         return array._replace(dims=("axis", *array.dims), shape=(count, *array.shape))
+    check_band_count(array.layer_count * count)
     words = dict(zip(array.map_dims, ("row", "column"), strict=False))
     names = [
         f"band {n} {words.get(dim, 'layer')}"
