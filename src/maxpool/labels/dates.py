@@ -12,7 +12,7 @@ import numpy as np
 from .. import extras
 from .attributes import Attributes, text
 from .coordinates import Coordinate
-from .description import BOUNDS, Description, is_internal
+from .description import BOUNDS, Description, is_internal, unnamed_dims
 
 SECOND, DAY = 10**6, 86_400 * 10**6  # in ticks
 
@@ -116,21 +116,26 @@ def time_name(array: Description, file: str) -> str | None:
     return best[0] if best else None
 
 
-def layer_dates(array: Description, file: str) -> Dates | None:
-    """Return the date of each layer and the interval that it covers, if the file has times."""
+def layer_dates(array: Description, file: str, layers: np.ndarray | None = None) -> Dates | None:
+    """Return the dates and intervals of `layers`, or of all layers, if the file has times."""
     if (name := time_name(array, file)) is None or name not in array.layer_coords:
         return None
-    time, bounds = array.coords[name], array.coords.get(BOUNDS)
-    dates = decoded(time, f"{name} in {file}")
-    dates = dates._replace(ticks=array.per_layer(Coordinate.of(time.dims, dates.ticks)))
-    if bounds is None or not np.isfinite(bounds.values).all():
+
+    def of_layers(coordinate: Coordinate) -> Coordinate:
+        values = array.per_layer(coordinate, layers)
+        return Coordinate.of(unnamed_dims(values.ndim), values, coordinate.attrs)
+
+    dates = decoded(of_layers(array.coords[name]), f"{name} in {file}")
+    if (bounds := array.coords.get(BOUNDS)) is None:
         return dates
-    ends = np.sort(decoded(bounds, f"the bounds of {name} in {file}").ticks)
-    columns = [array.per_layer(Coordinate.of(bounds.dims[:-1], ends[..., at])) for at in (0, 1)]
+    ends = [of_layers(bounds.take({bounds.dims[-1]: np.array(at)}, ())) for at in (0, 1)]
+    if not all(np.isfinite(end.values).all() for end in ends):
+        return dates
+    low, high = np.sort([decoded(e, f"the bounds of {name} in {file}").ticks for e in ends], axis=0)
     # Bounds that lie far from their own times are in another unit, or were never filled in.
-    reach = 2 * (columns[1] - columns[0]) + DAY
-    is_near = (columns[0] - reach <= dates.ticks) & (dates.ticks <= columns[1] + reach)
-    return dates._replace(bounds=np.stack(columns, axis=-1)) if is_near.all() else dates
+    reach = 2 * (high - low) + DAY
+    is_near = (low - reach <= dates.ticks) & (dates.ticks <= high + reach)
+    return dates._replace(bounds=np.stack([low, high], axis=-1)) if is_near.all() else dates
 
 
 def are_equal(one: Coordinate, other: Coordinate) -> bool:

@@ -16,9 +16,11 @@ def is_named_time(dim: str) -> bool:
     return dim.lower() in ("t", "time")
 
 
-def dates_of(array: Description, file: str, pattern: str | None = None) -> Dates:
-    """Return the date of each layer. `pattern` says where a date stands in the path."""
-    if own := dates.layer_dates(array, file):
+def dates_of(
+    array: Description, file: str, pattern: str | None = None, layers: np.ndarray | None = None
+) -> Dates:
+    """Date each index in `layers`, or every layer. `pattern` says where a date is in the path."""
+    if own := dates.layer_dates(array, file, layers):
         return own
     if name := dates.time_name(array, file):
         raise named_dates.NoDateError(f"{name} runs along the rows or columns of {file}")
@@ -29,7 +31,7 @@ def dates_of(array: Description, file: str, pattern: str | None = None) -> Dates
                 "give that axis units such as 'days since 2024-01-01'"
             )
     moment = Dates.of([named_dates.date_in_path(file, pattern)])
-    return moment.taken(np.zeros(array.layer_count, int))
+    return moment.taken(np.zeros(array.layer_count if layers is None else layers.shape, int))
 
 
 def dated_by_names(array: Description, dims: Sequence[str], names: np.ndarray) -> Description:

@@ -35,6 +35,16 @@ BOUNDS_DIM = "axis/bounds"
 DEFAULTS = {SCALE: 1.0, OFFSET: 0.0, UNITS: "", NAME: ""}  # what an absent coordinate stands for
 # These keys of `encoding` say how to store any array. The others describe the present values.
 STORAGE_KEYS = ("columns_first", "compressed", "fortran", "microscopy", "north_up", "zarr_format")
+_MOST_LAYERS = 50_000_000  # 150 years of hours on 37 levels are 49 million
+
+
+def check_layers(count: int) -> None:
+    """Call this before listing `count` layers, since a small file can declare any number."""
+    if count > _MOST_LAYERS:
+        raise ValueError(
+            f"the job would list {count:,} layers, which is past the limit of {_MOST_LAYERS:,}; "
+            "choose some with `band`"
+        )
 
 
 def is_internal(name: object) -> bool:
@@ -133,10 +143,18 @@ class Description(NamedTuple):
         """Return a coordinate, or the default of one that `DEFAULTS` lists."""
         return self.coords[name] if name in self.coords else Coordinate.of((), DEFAULTS[name])
 
-    def per_layer(self, coordinate: str | Coordinate) -> np.ndarray:
-        """Return a coordinate's value for each layer, as a flat array."""
+    def per_layer(
+        self, coordinate: str | Coordinate, layers: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return a coordinate's value for each index in `layers`, or for all as a flat array."""
         coordinate = self.coord(coordinate) if isinstance(coordinate, str) else coordinate
-        return coordinate.broadcast(self.layer_sizes).values.ravel()
+        sizes = self.layer_sizes
+        if layers is None:
+            check_layers(self.layer_count)
+            return coordinate.broadcast(sizes).values.ravel()
+        indices = np.unravel_index(layers.ravel(), tuple(sizes.values())) if sizes else ()
+        taken = coordinate.take(dict(zip(sizes, indices, strict=True)), ["axis/layer"])
+        return np.broadcast_to(taken.values, layers.size).reshape(layers.shape)
 
     def with_coords(self, coords: Mapping[str, Coordinate]) -> Description:
         return self._replace(coords={**self.coords, **coords})

@@ -16,17 +16,27 @@ from .coordinates import Coordinate
 from .description import LAT, LON, NAME, Description, X, Y, is_internal
 from .georeferencing import Georeferencing
 
+MOST_BANDS = 65_535  # TIFF counts them in 16 bits
+
+
+def check_band_count(count: int) -> None:
+    """Call this before naming the bands of a raster, since a small file can declare any number."""
+    if count > MOST_BANDS:
+        raise ValueError(f"a raster cannot have {count:,} bands; the limit is {MOST_BANDS:,}")
+
 
 def band_indices(
     array: Description, numbers: Sequence[int], file: str, argument: str = "band"
 ) -> list[int]:
     """Return the indices of the layers that the user has numbered in this `argument`."""
     known = array.layer_numbers
+    places = known if isinstance(known, range) else {n: at for at, n in [*enumerate(known)][::-1]}
+    index = places.index if isinstance(places, range) else places.__getitem__
     for number in numbers:
-        if number not in known:
+        if number not in places:
             choice = f"bands {known[0]} to {known[-1]}" if known[1:] else f"band {known[0]}"
             raise ValueError(f"`{argument}={number}` is not a band of data; {file} has {choice}")
-    return [known.index(number) for number in numbers]
+    return [index(number) for number in numbers]
 
 
 def layer_names(array: Description) -> list[str]:

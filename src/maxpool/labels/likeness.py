@@ -38,10 +38,10 @@ def check_same_level(groups: Sequence[Layers], reduced: Collection[str]) -> None
         is_level = "positive" in level.attrs or text(level.attrs, "axis") == "Z"
         if (is_level or name.lower() in _LEVEL_NAMES) and not {name, *level.dims} & {*reduced}:
 
-            def levels(array: Description, name: str = name) -> np.ndarray:
+            def levels(array: Description, at: np.ndarray, name: str = name) -> np.ndarray:
                 if name not in array.layer_coords:
-                    return np.full(array.layer_count, "")
-                values = array.per_layer(name)
+                    return np.full(at.shape, "")
+                values = array.per_layer(name, at)
                 return np.char.mod("%.6g", values) if values.dtype.kind in "iuf" else values
 
             _check(groups, name, levels, f"give inputs of one {name}, or add {name} to `over`")
@@ -50,12 +50,12 @@ def check_same_level(groups: Sequence[Layers], reduced: Collection[str]) -> None
 def _check(
     groups: Sequence[Layers],
     what: str,
-    labels_of: Callable[[Description], np.ndarray],
+    labels_of: Callable[[Description, np.ndarray], np.ndarray],
     advice: str,
     key: Callable[[str], Any] = lambda label: label or None,
 ) -> None:
     """A layer whose label has the key None is like any other."""
-    tables = [labels_of(array).astype(object)[at].reshape(len(at), -1) for array, at in groups]
+    tables = [labels_of(array, at).astype(object).reshape(len(at), -1) for array, at in groups]
     for column in {tuple(dict.fromkeys(labels)) for labels in np.concatenate(tables).T.tolist()}:
         kinds = [*{key(label): label for label in column if key(label) is not None}.values()]
         if kinds[1:]:
@@ -65,14 +65,14 @@ def _check(
             )
 
 
-def _units(array: Description) -> np.ndarray:
-    return array.per_layer(UNITS)
+def _units(array: Description, at: np.ndarray) -> np.ndarray:
+    return array.per_layer(UNITS, at)
 
 
-def _parameters(array: Description) -> np.ndarray:
+def _parameters(array: Description, at: np.ndarray) -> np.ndarray:
     if "parameter" in array.layer_coords and not array.coords["parameter"].is_numeric:
-        return array.per_layer("parameter")
-    return np.full(array.layer_count, "")
+        return array.per_layer("parameter", at)
+    return np.full(at.shape, "")
 
 
 def _channel_dims(array: Description) -> list[str]:
@@ -81,13 +81,12 @@ def _channel_dims(array: Description) -> list[str]:
     return [dim for dim, c in spacings.items() if c and c.attrs["type"] == "channel"]
 
 
-def _channels(array: Description) -> np.ndarray:
+def _channels(array: Description, at: np.ndarray) -> np.ndarray:
     """Label each layer by its channel's name, or else by the number of one among several."""
     for dim in _channel_dims(array):
         if NAME in array.coords:
-            return array.per_layer(NAME)
+            return array.per_layer(NAME, at)
         if array.sizes[dim] > 1:
-            return array.per_layer(
-                Coordinate.of((dim,), np.arange(1, array.sizes[dim] + 1).astype(str))
-            )
-    return np.full(array.layer_count, "")
+            numbers = np.arange(1, array.sizes[dim] + 1).astype(str)
+            return array.per_layer(Coordinate.of((dim,), numbers), at)
+    return np.full(at.shape, "")

@@ -80,7 +80,8 @@ def selected(array: Description, layers: np.ndarray, dims: Sequence[str]) -> Des
         index: Any = tuple(slice(None) if axis in used else 0 for axis in range(len(dims)))
         taken, new_dims = {d: at[index] for d, at in taken.items()}, [dims[axis] for axis in used]
         is_unchanged = list(taken) == new_dims and all(
-            np.array_equal(at, np.arange(sizes[dim])) for dim, at in taken.items()
+            at.size == sizes[dim] and np.array_equal(at, np.arange(at.size))
+            for dim, at in taken.items()
         )
         if is_unchanged or not taken:
             coords[name] = coordinate

@@ -10,6 +10,7 @@ from .dates import DAY, Dates, ticks_of
 
 _MONTHS = {"day": 0, "month": 1, "season": 3, "year": 12}
 PERIODS = tuple(_MONTHS)
+_MOST_EMPTY_PERIODS = 100_000  # as days, that is a gap of 270 years
 
 
 class Periods(NamedTuple):
@@ -53,6 +54,12 @@ class Every(NamedTuple):
         starts, ends = dates.intervals.T
         middles = starts + (ends - starts) // 2
         order = np.argsort(middles, kind="stable")
+        days = (int(middles.max()) - int(middles.min())) // DAY
+        if days / (30.4 * _MONTHS[self.name] or 1) > len(middles) + _MOST_EMPTY_PERIODS:
+            raise ValueError(
+                f"the dates span {days:,} days, or about {days // 365:,} years, which is past the "
+                f"limit of {_MOST_EMPTY_PERIODS:,} {self.name}s without a layer; check the times"
+            )
         limits = self._limits(Dates(middles[order[[0, -1]]], dates.calendar))
         edges = np.searchsorted(middles[order], limits)
         spans = np.stack([limits[:-1], limits[1:]], axis=1)

@@ -10,6 +10,7 @@ import numpy as np
 from ..labels import dates, dating
 from ..labels.description import LON
 from ..labels.georeferencing import Georeferencing
+from ..labels.layers import band_indices
 from ..labels.named_dates import NoDateError
 from ..peaks.ranking import Peaks, joined, ranked
 from ..reporting import Note
@@ -42,8 +43,9 @@ def layer_columns(whole: Source, layers: Source, pattern: str | None, note: Note
     """Return the `band` of each of these `layers`, and its `time` if that is known."""
     array = whole.description
     columns = {"band": np.array(layers.description.layer_numbers, np.int64)}
+    indices = np.array(band_indices(array, columns["band"].tolist(), whole.name))
     try:
-        dated = dating.dates_of(array, whole.name, pattern)
+        dated = dating.dates_of(array, whole.name, pattern, indices)
     except ValueError as error:
         if not isinstance(error, NoDateError):
             note(f"the peaks have no time: {error}")
@@ -52,9 +54,7 @@ def layer_columns(whole: Source, layers: Source, pattern: str | None, note: Note
     times = [moment.isoformat() for moment in dated.as_objects()] if has_times else dated.as_text()
     if not (has_times or pattern):
         note(f"{layers.name} is dated {times[0]} by its name")
-    return columns | {
-        "time": np.array(times)[np.searchsorted(array.layer_numbers, columns["band"])]
-    }
+    return columns | {"time": np.array(times)}
 
 
 def check_on_earth(plane: Source) -> None:

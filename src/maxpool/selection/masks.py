@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from math import prod
@@ -14,7 +14,7 @@ from .. import dtypes
 from ..boxes import Box, Read, box_shape
 from ..formats.registry import open_source
 from ..labels.alignment import grid_difference
-from ..labels.description import OFFSET, SCALE, Description, unnamed_dims
+from ..labels.description import OFFSET, SCALE, Description, check_layers, unnamed_dims
 from ..reporting import FileError, Note
 from ..sources import views
 from ..sources.chunks import SharedChunks
@@ -124,14 +124,14 @@ def _resampled(mask: Source, source: Source, cleanup: ExitStack) -> Source:
     """Return the layers of `mask` on the rows and columns of `source`."""
     from .resampling import resampled_reads
 
-    layers = [views.bands(mask, [number]) for number in mask.description.layer_numbers]
+    layers = views.bands(mask, None, keep_axis=True)
     read = partial(_read_layers, resampled_reads(layers, source.grid, cleanup))
-    array = _bools((len(layers), *source.description.plane_shape))
+    array = _bools((layers.shape[0], *source.description.plane_shape))
     return mask._replace(description=array, read=read, chunks=None)
 
 
-def _read_layers(reads: list[Read], box: Box) -> np.ndarray:
-    layers = [read(box[1:]) for read in reads[box[0]]]
+def _read_layers(read: Callable[[int, Box], np.ndarray], box: Box) -> np.ndarray:
+    layers = [read(layer, box[1:]) for layer in range(box[0].start, box[0].stop)]
     return np.stack(layers) if layers[1:] else layers[0][None]
 
 
@@ -143,6 +143,7 @@ def _fitted(mask: Source, source: Source) -> tuple[Source, Sequence[int]]:
     sizes = list(array.layer_sizes.items())
     for dims in map(dict, ([], sizes, sizes[:1])):
         if prod(dims.values()) == count:
+            check_layers(count)
             layers = np.arange(count).reshape(tuple(dims.values()))
             axes = [*map(array.dims.index, dims), *array.plane]
             return views.selected(mask, layers, [f"axis/mask{axis}" for axis in axes[:-2]]), axes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from math import isqrt, prod
@@ -22,9 +23,11 @@ _ROUNDING = 1e-8  # in pixels: a centre on the edge between two belongs to the l
 _BESIDE_POLE = 1e-6  # in degrees
 
 
-def resampled_reads(layers: list[Source], grid: Grid, cleanup: ExitStack) -> list[Read]:
-    """For each 2-D layer of a boolean mask, return a function that reads it on `grid`."""
-    mask = layers[0].grid
+def resampled_reads(
+    layers: Source, grid: Grid, cleanup: ExitStack
+) -> Callable[[int, Box], np.ndarray]:
+    """Return a function that reads an area of `grid` from one of the `layers` of a boolean mask."""
+    mask = layers.grid
     subject, georeferencing = f"the mask {mask.name}", mask.georeferencing
     if not has_map_coordinates(georeferencing):
         method = "RPCs" if georeferencing.rpcs else "arrays of coordinates"
@@ -40,10 +43,20 @@ def resampled_reads(layers: list[Source], grid: Grid, cleanup: ExitStack) -> lis
         raise ValueError(f"{subject} is not on the grid of {grid.name}, and lies wholly outside it")
     transforms = centres.transform, georeferencing.transform
     is_aligned = all(transform and transform[1] == transform[3] == 0 for transform in transforms)
-    masks = [_MaskedCells(layer, cleanup) for layer in layers]
-    if is_aligned:
-        return [partial(_read_aligned, cells, search._replace(footprint=cells)) for cells in masks]
-    return [search._replace(footprint=cells).read for cells in masks]
+    chunk_rows, chunk_cols = (layers.chunks or (1, 1))[-2:]
+    cols = min(chunk_cols * ceil_div(isqrt(_BLOCK_CELLS), chunk_cols), width)
+    block = chunk_rows * ceil_div(_BLOCK_CELLS, chunk_rows * cols), cols
+    # A block may be needed any number of times, so it stays cached as long as there is room.
+    cached = SharedChunks(layers.read, layers.shape, (1, *block), repeats=1 << 30)
+    cells_of = partial(_MaskedCells, cleanup.enter_context(closing(cached)), mask.shape, block)
+    return partial(_read_layer, cells_of, search, is_aligned)
+
+
+def _read_layer(
+    cells_of: Callable[[int], _MaskedCells], search: Search, is_aligned: bool, layer: int, area: Box
+) -> np.ndarray:
+    search = search._replace(footprint=(cells := cells_of(layer)))
+    return _read_aligned(cells, search, area) if is_aligned else search.read(area)
 
 
 def _in_mask_pixels(centres: partial, mask: Georeferencing, *pixels: np.ndarray) -> np.ndarray:
@@ -76,13 +89,11 @@ def _window_around(rows: np.ndarray, cols: np.ndarray) -> Box:
 class _MaskedCells:
     """The True cells of a mask, as a `Footprint` whose x and y are the mask's columns and rows."""
 
-    def __init__(self, mask: Source, cleanup: ExitStack) -> None:
-        self.shape, (height, width) = mask.shape, mask.chunks or (1, 1)
-        width = min(width * ceil_div(isqrt(_BLOCK_CELLS), width), mask.shape[1])
-        self._block = height * ceil_div(_BLOCK_CELLS, height * width), width
-        # A block may be needed any number of times, so it stays cached as long as there is room.
-        cached = SharedChunks(mask.read, mask.shape, self._block, repeats=1 << 30)
-        self._read = cleanup.enter_context(closing(cached))
+    def __init__(self, read: Read, shape: Sequence[int], block: Sequence[int], layer: int) -> None:
+        self._read_layers, self.shape, self._block, self._layer = read, shape, block, layer
+
+    def _read(self, part: Box) -> np.ndarray:
+        return self._read_layers((slice(self._layer, self._layer + 1), *part))[0]
 
     def read(self, window: Box) -> np.ndarray:
         parts = (overlap(block, window) for block in chunks_in(window, self._block, self.shape))

@@ -14,7 +14,7 @@ import numpy as np
 from ..boxes import Box, Read, assembled, box_shape, read_joined
 from ..labels import operations
 from ..labels.alignment import grid_difference
-from ..labels.description import OFFSET, SCALE, Description
+from ..labels.description import OFFSET, SCALE, Description, check_layers
 from ..labels.georeferencing import Grid
 from ..labels.layers import band_indices
 from ..labels.missing import nodata_as
@@ -63,9 +63,11 @@ def bands(source: Source, numbers: Sequence[int] | None, *, keep_axis: bool = Fa
     """
     source = with_plane_last(source)
     array = source.description
-    layers = np.array(
-        range(array.layer_count) if numbers is None else band_indices(array, numbers, source.name)
-    )
+    if numbers is None:
+        check_layers(array.layer_count)
+        layers = np.arange(array.layer_count)
+    else:
+        layers = np.array(band_indices(array, numbers, source.name))
     if len(layers) == 1 and not keep_axis:
         return selected(source, layers.reshape(()), ())
     return selected(source, layers, [band_dim(array, array.dims[:-2])])

@@ -31,7 +31,7 @@ from .tiff import Tag
 BLOCK = 256
 _TILE_STEP = 16  # TIFF wants a tile's sides to be multiples of it
 _FEW_TILES = 4  # along a side; with more, the unused part of the last one is a small share
-_LONGEST_SIDE, _MOST_BANDS = 2**31 - 1, 65535
+_LONGEST_SIDE = 2**31 - 1
 _LARGEST_CLASSIC_BYTES = 2 * 10**9  # of cells; levels and masks then still fit in 4 GiB
 _TASK_BYTES = 1 << 20
 
@@ -129,8 +129,8 @@ def create(path: Path, profiles: Sequence[Profile], is_cog: bool = False) -> Ite
     """Create the full resolution and, in a Cloud Optimized GeoTIFF, smaller levels of maxima."""
     full = profiles[0]
     (height, width), count = full.shape, full.count
-    if max(height, width) > _LONGEST_SIDE or count > _MOST_BANDS:
-        raise OSError(f"a raster cannot have {count:,} bands of {height:,} x {width:,} pixels")
+    if max(height, width) > _LONGEST_SIDE:
+        raise OSError(f"a raster cannot have {height:,} x {width:,} pixels")
     if not full.compressed:
         check_room(path, height * width * count * full.dtype.itemsize)
     tags = _tags(full, path)

@@ -20,7 +20,7 @@ from ...labels.attributes import Attributes
 from ...labels.coordinates import Coordinate
 from ...labels.description import ALPHA, BOUNDS, NUMBER, OFFSET, SCALE, TAGS, UNITS, Description
 from ...labels.georeferencing import ControlPoint, Georeferencing
-from ...labels.layers import layer_names
+from ...labels.layers import check_band_count, layer_names
 from .. import cf, ome
 from ..interface import storable
 from . import gdal
@@ -74,6 +74,7 @@ def profile_of(array: Description) -> Profile:
             "a raster has two pooled axes and at most one of bands, but the result has shape "
             f"{array.shape}; write a .npy file"
         )
+    check_band_count(array.layer_count + (ALPHA in array.coords))
     encoding, nodata, (tags, band_tags) = array.encoding, array.nodata, _tags(array)
     colours = _colours(array)
     columns = (array.per_layer(name).tolist() for name in (UNITS, SCALE, OFFSET))

@@ -117,6 +117,7 @@ def composite(
         stack, whole, _ = joined(
             paths, opened, selection, choice, note, cleanup, needs_dates=bool(when)
         )
+        stack.check_not_mostly_empty()
         if len(stack.order) == 1:
             note(f"{stack.source.name} gives one layer only, so the composite is a copy of it")
         result, destinations, lookups = outputs_of(stack, whole, files, choice, min, least, note)
@@ -124,7 +125,7 @@ def composite(
         reducer = (
             ByScore.of(stack.source, min, counts, first.ranking, first.band_count)
             if choice.by
-            else ByValue(stack.source, min, counts, bool(lookups))
+            else ByValue(stack.source, min, counts, bool(lookups) or stack.reading is not None)
         )
         job = composite_job(stack, result, reducer, lookups, bool(count), least)
         execute.write(job, destinations, Run(overwrite, note, progress, scheduler))

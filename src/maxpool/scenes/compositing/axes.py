@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...labels import dates
 from ...labels.dating import is_named_time
-from ...labels.description import NAME, Description, is_internal
+from ...labels.description import NAME, Description, check_layers, is_internal
 from ...labels.layers import band_indices
 from ...sources import views
 from ...sources.source import Source
@@ -92,6 +92,7 @@ def _times_differ(sources: Sequence[Source]) -> bool:
         if (time := array.coords.get(names[0])) is None:
             seen.add(repr(array.sizes[names[0]]))
         else:
+            check_layers(prod(time.shape))
             seen.add(repr(dates.comparable(time).ravel().tolist()))
     return len(seen) > 1
 
@@ -114,17 +115,16 @@ def steps_of(
     """Split an input. Bands that the `first` input has in another order are paired by name."""
     array = source.description
     reduced = tuple(dict.fromkeys(name for axis in over for name in _resolved(source, axis)))
+    table: Any
     if "band" not in reduced and not band_labels(array).keys().isdisjoint(reduced):
         table = _by_labels(array, reduced)
         sizes = {"band": table.shape[1]} if table.shape[1] > 1 else {}
     else:
         sizes = {dim: size for dim, size in array.layer_sizes.items() if dim not in reduced}
-        moved = [axis for axis, dim in enumerate(array.layer_sizes) if dim in reduced]
-        layers = np.arange(array.layer_count).reshape(array.shape[:-2])
-        table = np.moveaxis(layers, moved, range(len(moved))).reshape(-1, prod(sizes.values()))
+        table = _ByAxes(array.layer_sizes, sizes)
     names = _band_names(array, table, reduced)
     if first and names != first.names and sorted(names) == sorted(set(first.names)):
-        table = table[:, list(map(names.index, first.names))]
+        table = _part(table, range(table.shape[0]), list(map(names.index, first.names)))
     elif first and names and len(set(names)) == len(names) == len(first.names):
         for at in _picked(source, table, band)[1]:
             if names[at] != first.names[at] and (
@@ -137,9 +137,10 @@ def steps_of(
     rows, columns = _picked(source, table, band)
     if band is not None and table.shape[1] > 1:
         sizes = {views.band_dim(array, list(sizes)): len(columns)} if columns[1:] else {}
-    ranked = _columns(source, table, by, "by")
-    columns += [column for column in ranked if column not in columns]
-    table = table[np.ix_(rows, columns)]
+    check_layers(len(columns))
+    ranked = _columns(source, table.shape, by, "by")
+    columns = [*columns, *(column for column in ranked if column not in columns)]
+    table = _part(table, rows, columns)
     if (table < 0).any():
         raise ValueError(
             f"the steps of {source.name} along {' and '.join(reduced)} do not all have the same "
@@ -148,15 +149,52 @@ def steps_of(
     return Steps(source, table, sizes, tuple(map(columns.index, ranked)), reduced, names)
 
 
-def _band_names(array: Description, table: np.ndarray, reduced: Sequence[str]) -> list[str]:
+def _part(table: Any, rows: Sequence[int], columns: Sequence[int]) -> np.ndarray:
+    check_layers(len(rows) * len(columns))
+    down = np.arange(len(rows)) if isinstance(rows, range) else np.array(rows)
+    return table[down[:, None], np.array(columns)]
+
+
+def _band_names(array: Description, table: Any, reduced: Sequence[str]) -> list[str]:
     """Name the bands of a step by their own names, and by their coordinates other than time."""
     coords = array.layer_coords
     keys = [key for key, c in coords.items() if c.dims and key != "band" and not dates.is_time(c)]
     keys = [key for key in keys if key not in reduced and set(coords[key].dims).isdisjoint(reduced)]
     keys += [NAME] * ("parameter" not in keys)  # a GRIB field's name has its time in it
-    columns = (array.per_layer(key)[table.max(axis=0)].tolist() for key in keys)
+    if array.coords.keys().isdisjoint(keys):
+        return []
+    if isinstance(table, _ByAxes):
+        table = _part(table, [table.shape[0] - 1], range(table.shape[1]))
+    columns = (array.per_layer(key, table.max(axis=0)).tolist() for key in keys)
     names = [" ".join(map(str, words)).strip() for words in zip(*columns, strict=True)]
     return names if all(names) else []
+
+
+class _ByAxes:
+    """The table of layers, for axes of which some are `kept` as bands.
+
+    It computes only the cells that are asked for, since a file may declare billions of layers.
+    """
+
+    def __init__(self, sizes: dict[str, int], kept: dict[str, int]) -> None:
+        self._sizes = sizes
+        self._moved = {dim: size for dim, size in sizes.items() if dim not in kept} | kept
+        self.shape = prod(sizes.values()) // prod(kept.values()), prod(kept.values())
+
+    def __getitem__(self, at: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        return _renumbered(at[0] * self.shape[1] + at[1], self._moved, self._sizes)
+
+    def places_of(self, layers: Sequence[int]) -> np.ndarray:
+        """Return where these layers are in the flattened table."""
+        return _renumbered(np.array(layers), self._sizes, self._moved)
+
+
+def _renumbered(numbers: np.ndarray, old: dict[str, int], new: dict[str, int]) -> np.ndarray:
+    """Turn flat indices along the `old` axes into those along the same axes in a `new` order."""
+    if list(old) == list(new):
+        return numbers
+    places = dict(zip(old, np.unravel_index(numbers, tuple(old.values())), strict=True))
+    return np.asarray(np.ravel_multi_index([places[dim] for dim in new], tuple(new.values())))
 
 
 def _resolved(source: Source, name: str) -> tuple[str, ...]:
@@ -208,20 +246,23 @@ def _by_labels(array: Description, reduced: Sequence[str]) -> np.ndarray:
 
 
 def _picked(
-    source: Source, table: np.ndarray, numbers: Sequence[int] | None
-) -> tuple[list[int], list[int]]:
+    source: Source, table: Any, numbers: Sequence[int] | None
+) -> tuple[Sequence[int], Sequence[int]]:
     """Return the rows and columns that `band` chooses.
 
     The numbers count the bands of each step. If one is too large for that, or if a step has only
     one band, they count all the layers of the input.
     """
-    height, width = table.shape
+    height, width = shape = table.shape
     if numbers is None:
-        return list(range(height)), list(range(width))
+        return range(height), range(width)
     if height == 1 or (width > 1 and max(numbers) <= width):
-        return list(range(height)), _columns(source, table, numbers, "band")
+        return range(height), _columns(source, shape, numbers, "band")
     layers = band_indices(source.description, numbers, source.name)
-    places = np.argsort(table, axis=None)[(table < 0).sum() :][layers]
+    if isinstance(table, _ByAxes):
+        places = table.places_of(layers)
+    else:
+        places = np.argsort(table, axis=None)[(table < 0).sum() :][layers]
     rows, columns = (list(dict.fromkeys(at.tolist())) for at in np.divmod(places, width))
     if len(rows) * len(columns) != len(set(numbers)):
         raise ValueError(
@@ -231,12 +272,14 @@ def _picked(
     return (places.tolist() if width == 1 else rows), columns
 
 
-def _columns(source: Source, table: np.ndarray, numbers: Sequence[int], argument: str) -> list[int]:
-    if len(table) == 1:
+def _columns(
+    source: Source, shape: tuple[int, int], numbers: Sequence[int], argument: str
+) -> list[int]:
+    if shape[0] == 1:
         return band_indices(source.description, numbers, source.name, argument)
-    if max(numbers, default=0) > table.shape[1]:
+    if max(numbers, default=0) > shape[1]:
         raise ValueError(
             f"`{argument}={max(numbers)}` is not a band of a step of {source.name}, "
-            f"which has {table.shape[1]}"
+            f"which has {shape[1]}"
         )
     return [number - 1 for number in numbers]

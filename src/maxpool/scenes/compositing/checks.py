@@ -62,7 +62,7 @@ def _spelled(axes: Sequence[tuple[str, int]]) -> str:
 def _of_bands(part: Steps, name: str) -> Coordinate | None:
     """Return a coordinate's value for each band, unless it changes from step to step."""
     array = part.source.description
-    values = array.per_layer(name)[part.table[:, : part.band_count]]
+    values = array.per_layer(name, part.table[:, : part.band_count])
     return Coordinate.of(("step", "band"), values, array.coords[name].attrs).collapsed(["step"])
 
 

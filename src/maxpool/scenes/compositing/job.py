@@ -18,7 +18,7 @@ from ...handles import most_idle
 from ...labels.description import Description
 from ...sources.samples import all_missing, fill_value
 from ...sources.source import Source
-from .reducers import Best, ByScore, ByValue
+from .reducers import Best, ByScore, ByValue, in_step_order
 from .stack import Stack
 
 _RUN_BYTES = 16 << 20  # the most to read at once, unless one chunk is larger
@@ -45,7 +45,11 @@ def composite_job(
     band. If the job `gives_counts`, its last part is the number of steps that competed.
     """
     source, edges, has_periods = stack.source, stack.edges, stack.periods is not None
-    chunk_starts, file_starts = _starts(stack.chunks), _starts(stack.inputs)
+    steps = np.arange(source.shape[0]) if stack.reading is None else stack.reading
+    chunk_starts, file_starts = _starts(stack.chunks[steps]), _starts(stack.inputs[steps])
+    lows, highs = steps[chunk_starts[:-1]], steps[chunk_starts[1:] - 1] + 1  # of each chunk's steps
+    follows_all = lows >= np.maximum.accumulate(np.append(0, highs[:-1]))
+    is_clean = np.isin(edges, np.append(lows[follows_all], len(steps)))  # the edge cuts no chunk
     depth, *chunk = source.chunks or (1,) * len(source.shape)
     cell_bytes = max(depth, min(source.shape[0], _FILES_A_RUN // 4)) * source.dtype.itemsize
     if is_ranked := isinstance(reducer, ByScore):
@@ -53,12 +57,19 @@ def composite_job(
         cell_bytes = (cell_bytes * prod(source.shape[1:-2]) + _SCORE_BYTES) // prod(chunk[:-2])
     if has_periods:
         period_bytes = prod(chunk) * (source.dtype.itemsize + _WINNER_BYTES)
-        chunk.insert(0, _periods_a_tile(edges, chunk_starts, _PERIODS_BYTES // period_bytes))
+        spans = np.minimum(
+            edges.searchsorted(highs) - edges.searchsorted(lows), np.diff(chunk_starts)
+        )
+        most = max(_PERIODS_BYTES // period_bytes, int(spans.max()), 1)
+        chunk.insert(0, _periods_a_tile(is_clean, most))
         cell_bytes = ceil_div(cell_bytes, chunk[0]) + _WINNER_BYTES * bool(lookups)
     reached = None if stack.footprints is None else stack.footprints[stack.inputs]
-    breaks = np.union1d(file_starts, np.intersect1d(edges, chunk_starts))
-    runs = _Runs(source, edges, has_periods, is_ranked, chunk_starts, file_starts, breaks, reached)
-    tiles = _Tiles(result, reducer, edges, has_periods, lookups, gives_counts, min_count)
+    breaks, turns = np.union1d(file_starts, edges[is_clean]), np.flatnonzero(np.diff(steps) < 0) + 1
+    starts, places = (chunk_starts, file_starts, breaks), np.argsort(steps, kind="stable")
+    runs = _Runs(source, edges, has_periods, is_ranked, *starts, reached, places, turns)
+    tiles = _Tiles(
+        result, reducer, edges, has_periods, lookups, gives_counts, min_count, stack.reading
+    )
     if is_ranked:
         source = source._replace(read=partial(_file_by_file, source.read, file_starts))
     reduction = Reduction(runs, tiles.merge, tiles.finish, 4 * len(stack.parts) > most_idle())
@@ -78,12 +89,10 @@ def _starts(numbers: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.flatnonzero(np.diff(numbers)) + 1, [len(numbers)]])
 
 
-def _periods_a_tile(edges: np.ndarray, chunk_starts: np.ndarray, most: int) -> int:
+def _periods_a_tile(is_clean: np.ndarray, most: int) -> int:
     """Choose the periods in a tile so that it ends where a chunk does, or else take the `most`."""
-    firsts, lasts = (np.searchsorted(edges, at) for at in (chunk_starts[:-1], chunk_starts[1:]))
-    spanned = int(np.minimum(lasts - firsts, np.diff(chunk_starts)).max())
-    most, is_start = min(max(most, spanned, 1), len(edges) - 1), np.isin(edges, chunk_starts)
-    return next((count for count in range(1, most) if is_start[::count].all()), most)
+    most = min(most, len(is_clean) - 1)
+    return next((count for count in range(1, most) if is_clean[::count].all()), most)
 
 
 @dataclass(frozen=True)
@@ -98,6 +107,8 @@ class _Runs:
     file_starts: np.ndarray
     breaks: np.ndarray  # the steps at which a file begins, or a period that cuts no chunk
     footprints: np.ndarray | None  # for each step of a mosaic: its top, left, bottom and right
+    places: np.ndarray  # for each step, its place in `layers`, where all starts and breaks count
+    turns: np.ndarray  # the places at which the order of reading goes back in time
 
     def __call__(self, tile: Block) -> list[Block]:
         area = tile.target[self.has_periods :]
@@ -108,18 +119,20 @@ class _Runs:
         boxes = ((run, *area) for run in runs or [slice(0, 0)])
         return [Block(box, tile.target, Plan(box_shape(box), (), ()), ()) for box in boxes]
 
-    def _wanted(self, target: Box) -> list[list[int]]:
+    def _wanted(self, target: Box) -> list[tuple[int, int]]:
         """Return the start and stop of each run of steps in the tile's periods that touch it."""
         periods, rows, cols = target[0] if self.has_periods else slice(0, 1), *target[-2:]
         start, stop = self.edges[[periods.start, periods.stop]].tolist()
-        if self.footprints is None:
-            return [[start, stop]]
-        top, left, bottom, right = self.footprints[start:stop].T
-        touch = (
-            (top < rows.stop) & (bottom > rows.start) & (left < cols.stop) & (right > cols.start)
-        )
-        changes = np.flatnonzero(np.diff(touch, prepend=False, append=False))
-        return (start + changes).reshape(-1, 2).tolist()
+        if self.footprints is None and not self.turns.size:
+            return [(start, stop)]
+        places = self.places[start:stop]
+        if self.footprints is not None:
+            top, left, bottom, right = self.footprints[start:stop].T
+            in_rows = (top < rows.stop) & (bottom > rows.start)
+            places = places[in_rows & (left < cols.stop) & (right > cols.start)]
+        places = np.sort(places)
+        cuts = np.flatnonzero((np.diff(places) > 1) | np.isin(places[1:], self.turns)) + 1
+        return [(int(run[0]), int(run[-1]) + 1) for run in np.split(places, cuts) if run.size]
 
     def _cut(self, start: int, stop: int, step_bytes: int) -> Iterator[slice]:
         chunks, files = self.chunk_starts, self.file_starts
@@ -147,23 +160,31 @@ class _Tiles:
     lookups: Sequence[np.ndarray]
     gives_counts: bool
     min_count: int
+    reading: np.ndarray | None  # as in `Stack`
 
     def step(self, x: np.ndarray, block: Block, **engine: Any) -> tuple[Box, _Periods]:
         run = block.source[0]
         if run.start == run.stop:
             return block.target, {}
-        within = self.edges[(self.edges > run.start) & (self.edges < run.stop)]
-        edges = np.unique([run.start, *within.tolist(), run.stop])
-        periods = self.edges.searchsorted(edges[:-1], "right") - 1
-        winners = self.reducer.winners(x, block.source[1:], edges, **engine)
-        return block.target, dict(zip(periods.tolist(), winners, strict=True))
+        steps = np.arange(run.start, run.stop) if self.reading is None else self.reading[run]
+        periods = self.edges.searchsorted(steps, "right") - 1
+        starts = _starts(periods)
+        winners = self.reducer.winners(x, block.source[1:], run.start + starts, **engine)
+        if self.reading is not None:
+            numbers = steps.astype(winners[0].steps.dtype)
+            winners = [
+                best._replace(steps=numbers.take(best.steps - run.start, mode="clip"))
+                for best in winners
+            ]
+        return block.target, dict(zip(periods[starts[:-1]].tolist(), winners, strict=True))
 
     def merge(self, one: tuple[Box, _Periods], later: tuple[Box, _Periods]) -> tuple[Box, _Periods]:
         so_far = one[1]
         for period, best in later[1].items():
             if (earlier := so_far.get(period)) is not None:
                 counts = None if best.counts is None else earlier.counts + best.counts
-                best = self.reducer.merge(earlier, best)._replace(counts=counts)
+                pair = (earlier, best) if self.reading is None else in_step_order(earlier, best)
+                best = self.reducer.merge(*pair)._replace(counts=counts)
             so_far[period] = best
         return one
 

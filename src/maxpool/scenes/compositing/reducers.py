@@ -30,6 +30,19 @@ class Best(NamedTuple):
     area: Box = ()  # the bands, rows and columns that they are for
 
 
+def in_step_order(one: Best, other: Best) -> tuple[Best, Best]:
+    """Swap cells, so that the first has the lower step everywhere, as `merge` requires."""
+    if not (swap := other.steps < one.steps).any():
+        return one, other
+
+    def chosen(swapped: Any, kept: Any) -> Any:
+        is_masked = np.ma.isMaskedArray(swapped) or np.ma.isMaskedArray(kept)
+        return None if kept is None else (np.ma if is_masked else np).where(swap, swapped, kept)
+
+    first, second = (map(chosen, b[:3], a[:3]) for a, b in ((one, other), (other, one)))
+    return Best._make([*first, *one[3:]]), Best._make([*second, *other[3:]])
+
+
 class ByValue(NamedTuple):
     """Each band of each pixel keeps its own largest value."""
 
@@ -112,8 +125,8 @@ class ByScore(NamedTuple):
         band_count: int,
     ) -> ByScore:
         """`bands` has one band, or the two of a normalized difference."""
-        scales, offsets = (layers.description.per_layer(name) for name in (SCALE, OFFSET))
-        packing = tuple((float(scales[band]), float(offsets[band])) for band in bands)
+        factors = (layers.description.per_layer(name, np.array(bands)) for name in (SCALE, OFFSET))
+        packing = tuple((float(a), float(b)) for a, b in zip(*factors, strict=True))
         return cls(
             layers, minimum, wants_counts, Score(bands, packing, -1 if minimum else 1), band_count
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import compress, pairwise
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +23,13 @@ from ...sources.source import Source
 from .axes import Steps
 
 STEP = "axis/step"
+_FREE_CELLS, _MOST_SPREAD = 10**9, 100
 
 
 class Stack(NamedTuple):
-    source: Source  # the steps, then any axes of bands, then the rows and columns
+    """The steps are numbered in the order in which they compete, so the lower wins a tie."""
+
+    source: Source  # the steps as they are read, then any axes of bands, then the rows and columns
     parts: Sequence[Steps]  # the inputs
     over: Sequence[str]  # the names of what is reduced
     inputs: np.ndarray  # for each step, the number of its input
@@ -34,6 +38,7 @@ class Stack(NamedTuple):
     footprints: np.ndarray | None  # for each input of a mosaic: its top, left, bottom and right
     dates: Dates | None = None  # a row for each step, and a column for each band
     periods: Periods | None = None
+    reading: np.ndarray | None = None  # the steps that `source` holds, if they are not in order
 
     @property
     def edges(self) -> np.ndarray:
@@ -49,6 +54,24 @@ class Stack(NamedTuple):
         shape = self.source.shape[-2:]
         return any(mosaics.has_gaps(self.footprints[list(inputs)], shape) for inputs in covering)
 
+    def check_not_mostly_empty(self) -> None:
+        """Refuse a result whose empty space or periods would take far longer than its inputs."""
+        shape, periods = self.source.shape, len(self.edges) - 1
+        read = len(self.inputs) * prod(shape[-2:])
+        if self.footprints is not None:
+            sides = (self.footprints[:, 2:] - self.footprints[:, :2]).clip(0)
+            read = sides.prod(axis=1, dtype=float)[self.inputs].sum()
+        bands, written = self.parts[0].band_count, periods * prod(shape[-2:])
+        if written * bands > max(_FREE_CELLS, _MOST_SPREAD * read * bands):
+            size = f"{shape[-2]:,} x {shape[-1]:,} pixels" + f" in {periods:,} periods" * (
+                periods > 1
+            )
+            raise ValueError(
+                f"the inputs lie so far apart that the result, of {size}, would be almost empty; "
+                f"past {_FREE_CELLS:,} cells, the limit is {_MOST_SPREAD} times those of the "
+                "inputs, so combine only inputs that are near each other"
+            )
+
     @property
     def step(self) -> Description:
         """What is true of every step, with only the bands of the result."""
@@ -59,14 +82,20 @@ class Stack(NamedTuple):
         return array
 
     def by_period(self, every: Every) -> Stack:
-        """Sort the steps by time. Steps of the same time stay in the order given."""
+        """Sort the steps by time. Steps of the same time stay in the order given.
+
+        The times of several chunks may interleave, as those of an ensemble's members do. The steps
+        of a chunk are still read together, so that it is decoded once.
+        """
         assert self.dates
         periods = every.periods(self.dates.taken((slice(None), 0)))
         order = periods.order
+        _, firsts, chunks = np.unique(self.chunks[order], return_index=True, return_inverse=True)
+        reading = np.argsort(firsts[chunks], kind="stable")
         source, array = self.source, self.source.description
-        if (np.diff(order) < 0).any():
+        if (np.diff(order[reading]) < 0).any():
             layers = np.arange(array.layer_count).reshape(array.shape[:-2])
-            source = views.selected(source, layers[order], array.dims[:-2])
+            source = views.selected(source, layers[order[reading]], array.dims[:-2])
         return self._replace(
             source=source,
             inputs=self.inputs[order],
@@ -74,6 +103,7 @@ class Stack(NamedTuple):
             order=order,
             dates=periods.stamps(self.dates.taken(order)),
             periods=periods,
+            reading=reading if (np.diff(reading) < 0).any() else None,
         )
 
     def as_seen(self, seen: Seen, note: Note) -> Stack:
@@ -116,14 +146,13 @@ def stacked(
 def dates_of(parts: Sequence[Steps], pattern: str | None, note: Note) -> Dates:
     """Return the date of every step and band. `pattern` says where a date stands in a path."""
     sources = [part.source for part in parts]
-    each = [dating.dates_of(source.description, source.name, pattern) for source in sources]
+    each = [dating.dates_of(p.source.description, p.source.name, pattern, p.table) for p in parts]
     undated = [at for at, s in enumerate(sources) if not dates.time_name(s.description, s.name)]
     if undated and not pattern:
         name, day = sources[undated[0]].name, each[undated[0]].as_text()[0]
         more = f"; {len(undated)} inputs are dated so" if undated[1:] else ""
         note(f"{name} has no time of its own, so it is dated {day} by its name{more}")
-    by_step = [layers.taken(part.table) for layers, part in zip(each, parts, strict=True)]
-    return dates.in_one_calendar([source.name for source in sources], by_step)
+    return dates.in_one_calendar([source.name for source in sources], each)
 
 
 def step_names(part: Steps, is_one_of_many: bool) -> list[str]:
@@ -133,7 +162,7 @@ def step_names(part: Steps, is_one_of_many: bool) -> list[str]:
     if NAME in array.coords and set(array.coords[NAME].dims) & set(part.reduced):
         labels[NAME] = array.coords[NAME]
     columns = [
-        spelled(name, Coordinate.of((STEP,), array.per_layer(c)[layers], c.attrs))
+        spelled(name, Coordinate.of((STEP,), array.per_layer(c, layers), c.attrs))
         for name, c in labels.items()
     ]
     is_dated = any(map(dates.is_time, labels.values()))

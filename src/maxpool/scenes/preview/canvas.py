@@ -22,7 +22,7 @@ from ...formats.registry import PNG, Format
 from ...geometry import ceil_div
 from ...labels import operations
 from ...labels.description import Description
-from ...labels.layers import as_bands
+from ...labels.layers import MOST_BANDS, as_bands
 from ...peaks import local_peaks
 from ...sources.samples import physical
 from . import marks
@@ -135,7 +135,7 @@ def _writer(
     array: Description,
     *_: object,
 ) -> Iterator[Write]:
-    count = 3 if profile_of(array).is_rgb else 1
+    count = 3 if array.layer_count < MOST_BANDS and profile_of(array).is_rgb else 1
     layers = operations.selected(array, np.arange(count), ["axis/band"])
     blank = partial(Canvas, count, array, minimum)
 
