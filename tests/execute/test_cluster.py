@@ -284,7 +284,7 @@ def test_a_worker_holds_fewer_remote_tiles_if_they_are_large(side, tiles):
     from maxpool.arguments import window_plan
     from maxpool.execute import job, tasks, tiling, workers
 
-    source = Mock(dtype=np.dtype("f4"), files=("s3://data/in.zarr",))
+    source = Mock(dtype=np.dtype("f4"), files=(Mock(has_latency=True),))
     plan = window_plan((8192, 8192), 1)
     cut = tiling.Tiling(plan, (side, side), False, (0, 0))
     assert workers._threads(tasks.Task(job.Job(source, plan, print), cut)) == tiles
