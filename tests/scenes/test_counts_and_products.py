@@ -120,3 +120,19 @@ def test_info_reads_no_cells(run, monkeypatch):
     monkeypatch.delattr(Reader, "__call__")
     text = " ".join(run("info s_20240630.tif").out.split())
     assert "nodata: 7 dates: 2024-06-30, from its path" in text and "band 2: heat, in K" in text
+
+
+def test_a_table_of_stations_with_depths_or_of_one_series(run):
+    coords = {"time": np.array(["2020-01-31", "2020-02-01"], "M8[ns]"), "station": ["a", "b"]}
+    flows = xr.DataArray(np.arange(8.0).reshape(2, 2, 2), coords | {"depth": [1, 5]}, name="q")
+    flows.to_netcdf("all.nc")
+    flows[:, 0, 0].to_netcdf("one.nc")
+    assert run("composite all.nc -o -").out.split()[:3] == [
+        "station,depth,value,time",
+        "a,1,4.0,2020-02-01",
+        "a,5,5.0,2020-02-01",
+    ]
+    assert run("composite one.nc -o - --every year").out.split()[1:] == [
+        "2020-01-01,4.0,2020-02-01"
+    ]
+    assert "2020-01-31 to 2020-02-01" in run("info one.nc").out

@@ -55,7 +55,7 @@ def with_named_dims(array: Description) -> Description:
     def named(dims: Sequence[str]) -> tuple[str, ...]:
         return tuple(names.get(dim, dim) for dim in dims)
 
-    if array.has_names:
+    if array.has_names or "axis/row" in array.dims:  # a line is no picture
         return array
     coords = {name: c._replace(dims=named(c.dims)) for name, c in array.coords.items()}
     return array._replace(dims=named(array.dims), map_dims=named(array.plane_dims), coords=coords)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ..formats.options import Nodata, ReadOptions
 from ..formats.registry import open_source
 from ..labels import dates as cf_dates
@@ -104,12 +106,15 @@ def _distinct(array: Description, name: str) -> str:
 def _dates(source: Source, pattern: str | None) -> str:
     array = source.description
     try:
-        dates = dating.dates_of(array, source.name, pattern)
+        if name := cf_dates.time_name(array, source.name):
+            dates = cf_dates.decoded(array.coords[name], name)
+        else:
+            dates = dating.dates_of(array, source.name, pattern)
     except ValueError as error:
         return "none" if isinstance(error, NoDateError) else f"none, because {error}"
-    ends = dates.taken([dates.ticks.argmin(), dates.ticks.argmax()]).as_text()
+    ends = cf_dates.Dates(np.sort(dates.ticks, None)[[0, -1]], dates.calendar).as_text()
     span = " to ".join(dict.fromkeys(ends))
-    if not cf_dates.time_name(array, source.name):
+    if not name:
         return f"{span}, from its path"
     return f"{span}, in the {dates.calendar} calendar" + ", with bounds" * (BOUNDS in array.coords)
 

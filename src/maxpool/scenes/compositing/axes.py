@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...labels import dates
+from ...labels.axes import geographic_direction
 from ...labels.dating import is_named_time
 from ...labels.description import NAME, Description, check_layers, is_internal
 from ...labels.layers import band_indices
@@ -47,6 +48,19 @@ def with_plane_last(source: Source, over: Sequence[str]) -> Source:
     times = [c.dims[0] for c in array.coords.values() if len(c.dims) == 1 and dates.is_time(c)]
     others = [dim for dim in array.dims if dim not in (*over, *times) and not is_named_time(dim)]
     return views.with_plane_last(source, others[-2:])
+
+
+def station_dim(array: Description) -> str | None:
+    """Return the dimension of stations or mesh faces, if those take the place of a map."""
+    if array.dims[-2] == "axis/row":
+        return array.dims[-1]
+    for dim in array.dims[-2:]:
+        along = {name: c for name, c in array.coords.items() if c.dims == (dim,)}
+        ways = {geographic_direction(name, c.attrs) for name, c in along.items()}
+        has_names = any(not c.is_numeric or "cf_role" in c.attrs for c in along.values())
+        if ways >= {"x", "y"} or has_names or dim.lower().rstrip("s") in ("station", "site"):
+            return dim
+    return None
 
 
 def default_axes(sources: Sequence[Source], keeps_bands: bool) -> tuple[str, ...]:

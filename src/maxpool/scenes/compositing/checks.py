@@ -9,7 +9,7 @@ from ...labels.alignment import grid_difference
 from ...labels.coordinates import Coordinate
 from ...labels.description import Description, is_internal
 from ...sources.source import Source
-from .axes import Steps
+from .axes import Steps, station_dim
 
 
 def check_same_grid(source: Source, first: Source) -> None:
@@ -25,8 +25,7 @@ def check_same_grid(source: Source, first: Source) -> None:
 
 def _station_labels(array: Description) -> dict[str, Coordinate]:
     """Return the coordinates of stations or mesh faces, which take the place of a map."""
-    is_line = is_internal(array.dims[-2])
-    return {n: c for n, c in array.coords.items() if is_line and c.dims == array.dims[-1:]}
+    return {name: c for name, c in array.coords.items() if c.dims == (station_dim(array),)}
 
 
 def check_same_bands(part: Steps, first: Steps, pairs_by_position: bool) -> None:

@@ -16,11 +16,11 @@ from ...formats.interface import Write
 from ...formats.nodata import Holds
 from ...formats.registry import Format
 from ...labels import dates
-from ...labels.axes import geographic_direction
 from ...labels.coordinates import Coordinate
 from ...labels.description import Description, is_internal
 from ...sources import samples
 from ..arguments import Output
+from .axes import station_dim
 from .stack import Stack
 
 _BYTES_A_ROW = 400
@@ -28,11 +28,8 @@ _BYTES_A_ROW = 400
 
 def is_wanted(output: Output, stored: Description, result: Description) -> bool:
     """Return True if a CSV output is for values that lie at stations, and not on a map."""
-    on_last_axis = [c for c in result.coords.items() if c[1].dims == result.dims[-1:]]
-    ways = {geographic_direction(name, coordinate.attrs) for name, coordinate in on_last_axis}
-    are_stations = is_internal(result.dims[-2]) or ways >= {"x", "y"}
     is_csv = output.format.is_text and points.is_csv(output.location)
-    return is_csv and are_stations and stored.has_names and not stored.map_dims
+    return is_csv and stored.has_names and not stored.map_dims and bool(station_dim(result))
 
 
 class StationTable:
@@ -76,12 +73,10 @@ class StationTable:
         """Order the rows by station, then by period, and then along any other axes."""
         array, stack = self._result, self._stack
         period = array.dims[0] if stack.periods else None
-        labels = {
-            name: coordinate
-            for dim, size in reversed(array.sizes.items())
-            if not is_internal(dim) and dim != period
-            for name, coordinate in self._labels(dim, size).items()
-        }
+        station, labels = array.dims.index(station_dim(array) or ""), {}
+        for dim in dict.fromkeys([array.dims[station], *array.dims]):
+            if not is_internal(dim) and dim != period:
+                labels |= self._labels(dim)
         if stack.periods and period:
             labels["period"] = Coordinate.of((period,), stack.periods.starts.as_text())
         columns = {name: c.broadcast(array.sizes).values for name, c in labels.items()}
@@ -92,19 +87,21 @@ class StationTable:
             sizes = (*array.shape[bool(period) : -2], 1, 1)
             bands = np.arange(stack.parts[0].band_count).reshape(sizes)
             columns["time"] = np.where(self._steps < 0, "", texts[self._steps, bands])
-        flat = [np.moveaxis(column, -1, 0).ravel() for column in columns.values()]
+        flat = [np.moveaxis(column, station, 0).ravel() for column in columns.values()]
         return np.rec.fromarrays(flat, dtype=[(n, c.dtype) for n, c in columns.items()])
 
-    def _labels(self, dim: str, size: int) -> dict[str, Coordinate]:
-        """Return the coordinates along one dimension, the first of which has its name."""
-        labels = {dim: Coordinate.of((dim,), np.arange(size))}
-        for name, coordinate in self._result.coords.items():
-            if coordinate.dims == (dim,) and not is_internal(name):
-                values = coordinate.values
-                if dates.is_time(coordinate):
-                    values = np.array(dates.decoded(coordinate, name).as_text())
-                name = f"{dim}_{name}" if name in ("period", "value", "time") else name
-                labels[name] = Coordinate.of(
+    def _labels(self, dim: str) -> dict[str, Coordinate]:
+        """Return the coordinates along a dimension. Without one of its name, its cells count."""
+        coords = {dim: Coordinate.of((dim,), np.arange(self._result.sizes[dim]))}
+        coords |= {n: c for n, c in self._result.coords.items() if c.dims == (dim,)}
+        labels = {}
+        for name, coordinate in coords.items():
+            values = coordinate.values
+            if dates.is_time(coordinate):
+                values = np.array(dates.decoded(coordinate, name).as_text())
+            if not is_internal(name) and name != "time":  # that column has the winner's time
+                key = f"{dim}_{name}" if name in ("period", "value") else name
+                labels[key] = Coordinate.of(
                     (dim,), values if values.dtype.kind in "iuf" else values.astype(str)
                 )
         return labels
