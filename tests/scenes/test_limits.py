@@ -1,6 +1,7 @@
 """Work and memory follow the cells that a job reads, not what a file declares."""
 
 import collections
+import os
 import tracemalloc
 from contextlib import contextmanager
 
@@ -152,3 +153,18 @@ def test_the_layers_of_a_resampled_mask_share_one_view(run, monkeypatch):
     with rasterio.open("out.tif") as file:
         np.testing.assert_array_equal(file.read(), x * (1 - hidden.repeat(2, 1).repeat(2, 2)))
     assert len(calls) < 5
+
+
+def test_a_full_folder_is_not_listed_for_every_output(run, monkeypatch):
+    os.makedirs("out/.maxpool-partial-killed/new")
+    for number in range(2000):
+        open(f"out/done{number}", "w").close()
+    for number in range(10):
+        np.save(f"{number}.npy", np.ones((2, 2)))
+    listed = []
+    for name in ("listdir", "scandir"):
+        lister = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda at, f=lister: listed.append(str(at)) or f(at))
+    run("pool", *(f"{number}.npy" for number in range(10)), "--into out -k 2")
+    assert sum(os.path.basename(at) == "out" for at in listed) == 1
+    assert not os.path.exists("out/.maxpool-partial-killed")

@@ -17,6 +17,9 @@ from .files import WHOLE, File, Request, Staged
 
 _FOLDER_PREFIX = ".maxpool-partial-"
 _MOST_LINKS = 40  # in a chain of symbolic links, as on Linux
+_ENTRIES_AN_OUTPUT = 200  # the most of a folder that is searched for each output, on average
+
+_searches_to_skip: dict[Path, int] = {}
 
 
 @dataclass(frozen=True)
@@ -175,8 +178,19 @@ def folder_beside(target: Path, cleanup: ExitStack, private: bool = False) -> Pa
 
 
 def remove_abandoned(parent: Path) -> None:
-    """Remove the folders that killed runs left. A live run locks its own before it makes `new`."""
-    for home in parent.glob(f"{_FOLDER_PREFIX}*"):
+    """Remove the folders that killed runs left. A live run locks its own before it makes `new`.
+
+    A large folder is not searched for every output, or filling it would take quadratic time.
+    """
+    if skips := _searches_to_skip.pop(parent, 0):
+        _searches_to_skip[parent] = skips - 1
+        return
+    names: list[str] = []
+    with suppress(OSError):
+        names = os.listdir(parent)
+    if len(names) >= _ENTRIES_AN_OUTPUT:
+        _searches_to_skip[parent] = len(names) // _ENTRIES_AN_OUTPUT
+    for home in (parent / name for name in names if name.startswith(_FOLDER_PREFIX)):
         if os.path.isdir(home / "new"):
             with _locked(home) as is_abandoned:
                 if is_abandoned:

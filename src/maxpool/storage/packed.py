@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import os
 import tempfile
 import zipfile
 import zlib
@@ -43,9 +44,10 @@ def _gunzip(path: Path, copy: Path, room: int) -> None:
         while piece := packed.read(_PIECE_BYTES):
             check_temporary_room(file.tell() + len(piece), room)
             file.write(piece)
-    for sibling in path.parent.iterdir():  # sidecars, such as a world file or a header
-        if sibling.name.startswith(f"{copy.stem}.") and sibling.name not in (copy.name, path.name):
-            (copy.parent / sibling.name).symlink_to(sibling)
+    start = f"{copy.stem}."
+    for name in os.listdir(path.parent):  # sidecars, such as a world file or a header
+        if name.startswith(start) and name not in (copy.name, path.name):
+            (copy.parent / name).symlink_to(path.parent / name)
 
 
 def _unzip(path: Path, copy: Path, room: int) -> Path:
