@@ -60,7 +60,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """These need no import of their own, and cost start-up nothing."""
+    """Import `local_peaks`, `ndimage` and `scenes` on first use, to keep start-up fast."""
     if name not in ("local_peaks", "ndimage", "scenes"):
         raise AttributeError(f"module 'maxpool' has no attribute {name!r}")
     with _forking.exclusive():

@@ -45,13 +45,13 @@ def is_sequence(value: Any) -> bool:
 
 
 def whole_numbers(name: str, value: Any, least: int | None = None) -> tuple[int, ...]:
-    """`value`, an int or any number of them, as a tuple."""
+    """Check that `value` is an int or a sequence of ints, and return it as a tuple."""
     items = value if is_sequence(value) else [value]
     return tuple(whole_number(name, item, least) for item in items)
 
 
 def per_axis(name: str, value: Any, count: int, least: int) -> tuple[int, ...]:
-    """`value` as one int for each of `count` pooled axes."""
+    """Check `value`, and return it as one int for each of `count` pooled axes."""
     return whole_numbers(name, _spread(name, value, count), least)
 
 
@@ -67,7 +67,7 @@ def _spread(name: str, value: Any, count: int) -> Sequence[Any]:
 
 
 def checked_axes(axes: Any, ndim: int) -> tuple[int, ...]:
-    """`axes` counted from 0."""
+    """Check that `axes` are in range and increasing, and return them as non-negative numbers."""
     given = whole_numbers("axes", axes)
     if not given or not all(-ndim <= axis < ndim for axis in given):
         raise ValueError(
@@ -100,7 +100,10 @@ def _warned_of_colours(plan: Plan, axes: Any) -> Plan:
 
 
 def pooled_axes(shape: tuple[int, ...], axes: Any, name: str, sizes: Any) -> tuple[int, ...]:
-    """The axes to pool: those given, else the ones that the argument `name`, `sizes`, implies."""
+    """Return the axes to pool: `axes` if given, or else as many last axes as `sizes` implies.
+
+    `name` is the argument that `sizes` came from, for error messages.
+    """
     ndim = len(shape)
     if ndim == 0:
         raise ValueError("x is a single number, of shape (); give an array with at least one axis")
@@ -144,7 +147,7 @@ def window_plan(
     ceil_mode: bool = False,
     axes: Ints | None = None,
 ) -> Plan:
-    """The plan for `max_pool`'s arguments."""
+    """Check the arguments of `max_pool`, and return the plan of its windows."""
     pooled = pooled_axes(shape, axes, "window", window)
     count = len(pooled)
     windows = per_axis("window", window, count, least=1)
@@ -158,7 +161,7 @@ def window_plan(
 
 
 def adaptive_plan(shape: tuple[int, ...], size: Ints, axes: Ints | None = None) -> Plan:
-    """The plan for `adaptive_max_pool`'s arguments."""
+    """Check the arguments of `adaptive_max_pool`, and return the plan of its windows."""
     pooled = pooled_axes(shape, axes, "size", size)
     lengths = per_axis("size", size, len(pooled), least=1)
     laid = (adaptive_axis(shape[i], length) for i, length in zip(pooled, lengths, strict=True))
@@ -166,7 +169,7 @@ def adaptive_plan(shape: tuple[int, ...], size: Ints, axes: Ints | None = None) 
 
 
 def one_axis(axis: Any, shape: tuple[int, ...]) -> int:
-    """The argument `axis`, counted from 0."""
+    """Check the argument `axis` against `shape`, and return it as a non-negative number."""
     (last,) = pooled_axes(shape, -1, "axis", axis)
     if not -last - 1 <= whole_number("axis", axis) <= last:
         raise ValueError(
@@ -176,13 +179,16 @@ def one_axis(axis: Any, shape: tuple[int, ...]) -> int:
 
 
 def segment_plan(shape: tuple[int, ...], edges: Any, axis: Any) -> Plan:
-    """The plan for `segment_max_pool`'s arguments."""
+    """Check the arguments of `segment_max_pool`, and return the plan of its segments."""
     at = one_axis(axis, shape)
     return Plan(shape, (at,), (SegmentAxis(shape[at], _checked_edges(edges, shape[at])),))
 
 
 def _checked_edges(edges: Any, size: int) -> np.ndarray:
-    """A copy, since kernels trust it and the caller may change the original."""
+    """Check segment edges and return them as int64.
+
+    The result is a copy, since kernels trust it and the caller might change the original.
+    """
     if isinstance(edges, str):
         raise TypeError(f"edges={edges!r} is a frequency, which needs x to be an xarray DataArray")
     try:
@@ -196,7 +202,7 @@ def _checked_edges(edges: Any, size: int) -> np.ndarray:
     if (falls := given[1:] < given[:-1]).any():
         i = int(falls.argmax())
         raise ValueError(
-            f"edges must never fall, but edges[{i}:{i + 2}] is {given[i : i + 2].tolist()}"
+            f"edges must never decrease, but edges[{i}:{i + 2}] is {given[i : i + 2].tolist()}"
         )
     for edge in (int(given[0]), int(given[-1])):
         if not 0 <= edge <= size:
@@ -205,7 +211,7 @@ def _checked_edges(edges: Any, size: int) -> np.ndarray:
 
 
 def group_plan(shape: tuple[int, ...], groups: Any, axis: Any) -> Plan:
-    """The plan for `group_max_pool`'s arguments: single cells along the grouped axes."""
+    """Check the arguments of `group_max_pool`, and return a plan that names the grouped axes."""
     at = one_axis(axis, shape)
     if not groups.ndim or groups.shape != shape[at : at + groups.ndim]:
         raise ValueError(

@@ -24,30 +24,30 @@ def whole_box(shape: Sequence[int]) -> Box:
 
 
 def overlap(one: Sequence[slice], other: Sequence[slice]) -> Box:
-    """What two boxes that meet have in common."""
+    """Return the intersection of two boxes, which must overlap."""
     pairs = zip(one, other, strict=True)
     return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
 
 
 def within(box: Sequence[slice], outer: Sequence[slice]) -> Box:
-    """`box`, counted from the corner of `outer`."""
+    """Return `box` relative to the corner of `outer`."""
     pairs = zip(box, outer, strict=True)
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)
 
 
 def chunks_meeting(cells: slice, chunk: int, size: int) -> list[slice]:
-    """Along an axis of `size` cells, the chunks that hold any of `cells`."""
+    """Return the slices of the chunks that overlap `cells`, along an axis of `size` cells."""
     starts = range(cells.start - cells.start % chunk, cells.stop, chunk)
     return [slice(start, min(start + chunk, size)) for start in starts]
 
 
 def chunks_in(box: Box, chunks: Sequence[int], shape: Sequence[int]) -> list[Box]:
-    """The chunks that a box meets, of an array of `shape`."""
+    """Return the boxes of all chunks that overlap `box`, in an array of `shape`."""
     return list(product(*map(chunks_meeting, box, chunks, shape)))
 
 
 def assembled(box: Box, parts: Iterable[tuple[Box, np.ndarray]]) -> np.ndarray:
-    """The cells of `box`, from `parts` that cover it. They are masked if any part is."""
+    """Assemble the array for `box` from `parts` that cover it. It is masked if any part is."""
     cells, mask = None, None
     for part, x in parts:
         if part == box:
@@ -62,7 +62,7 @@ def assembled(box: Box, parts: Iterable[tuple[Box, np.ndarray]]) -> np.ndarray:
 
 
 def read_joined(reads: Sequence[Read], starts: Sequence[int], box: Box) -> np.ndarray:
-    """Read from arrays that are joined along their first axis, where they begin at `starts`."""
+    """Read `box` from arrays that are concatenated along axis 0, beginning at `starts`."""
 
     def part(number: int) -> tuple[Box, np.ndarray]:
         extent = [slice(starts[number], starts[number + 1])]
@@ -74,18 +74,19 @@ def read_joined(reads: Sequence[Read], starts: Sequence[int], box: Box) -> np.nd
 
 
 class Gathering:
-    """Gathers boxes into whole blocks. Along an axis where `block` is None they stay as they come.
+    """Collects arbitrary boxes of an array until they complete whole blocks, ready for writing.
 
-    With several `passes`, each cell is given that often, and the largest value is kept.
+    Along an axis where `block` is None, boxes are not regrouped. With several `passes`, each cell
+    is given that many times, and the largest value is kept.
     """
 
     def __init__(self, shape: Sequence[int], block: Sequence[int | None], passes: int = 1) -> None:
         self._shape, self._block, self._passes = shape, block, passes
-        # By its corner: a block so far, and how many of its cells are still to come.
+        # Maps a block's corner to its cells so far, and to how many cells are still to come.
         self._unfinished: dict[tuple[int, ...], tuple[np.ndarray, int]] = {}
 
     def add(self, box: Box, cells: np.ndarray, passes: int = 1) -> Iterator[tuple[Box, np.ndarray]]:
-        """The blocks that these cells complete. Those at the edges are smaller."""
+        """Add the `cells` of `box`, and yield each block that they complete, with its box."""
         axes = zip(box, self._block, self._shape, strict=True)
         for block in product(*(chunks_meeting(s, n, size) if n else [s] for s, n, size in axes)):
             part = overlap(box, block)

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-# bfloat16 cells for callers without `ml_dtypes`, such as PyTorch. They take no nodata.
+# This dtype stands for bfloat16 where `ml_dtypes` is absent, as with PyTorch. It supports no nodata
+# value.
 BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
 
 
@@ -25,7 +26,7 @@ def is_float(dtype: np.dtype) -> bool:
 
 
 def result_dtype(dtype: np.dtype, name: str = "x") -> np.dtype:
-    """`dtype` in native byte order; TypeError if it cannot be pooled."""
+    """Return `dtype` in native byte order, or raise TypeError if it cannot be pooled."""
     if dtype.kind not in "biu" and dtype.char not in "efd" and not is_bfloat16(dtype):
         raise TypeError(
             f"{name} has type {dtype}; accepted are bool, integers of 8 to 64 bits, "
@@ -49,7 +50,7 @@ def is_instance(x: object, module: str, name: str) -> bool:
 
 
 def is_cuda(x: Any) -> bool:
-    """A PyTorch tensor on a CUDA device, or a CuPy array."""
+    """Return whether `x` is a CuPy array, or a PyTorch tensor on a CUDA device."""
     if is_instance(x, "torch", "Tensor"):
         return x.is_cuda
     return is_instance(x, "cupy", "ndarray")
@@ -64,7 +65,7 @@ def check_on_host(x: Any, name: str) -> None:
 
 
 def as_numbers(x: ArrayLike, name: str = "x") -> np.ndarray:
-    """`x` as an array that can be pooled. A masked array stays one."""
+    """Convert `x` to a NumPy array of a type that can be pooled. A masked array stays masked."""
     check_on_host(x, name)
     try:
         array = np.asanyarray(x)
@@ -75,7 +76,7 @@ def as_numbers(x: ArrayLike, name: str = "x") -> np.ndarray:
 
 
 def as_group_numbers(groups: Any) -> np.ndarray:
-    """`groups` as a plain array of integers. A masked number becomes -1, which is no group."""
+    """Convert `groups` to a plain integer array. A masked number becomes -1, for no group."""
     array = as_numbers(groups, "groups")
     if array.dtype.kind == "b":
         array = array.view(np.uint8)
@@ -85,13 +86,15 @@ def as_group_numbers(groups: Any) -> np.ndarray:
         array = array.astype(np.int64)
     if not is_masked(array):
         return array
-    if array.dtype.kind == "u":  # the limit keeps a huge number from turning negative
+    # Clip before the cast, so that a huge unsigned number does not turn negative.
+    if array.dtype.kind == "u":
         array = np.minimum(array, np.full(1, np.iinfo(np.int64).max, np.uint64)).astype(np.int64)
     return np.ma.filled(array, -1)
 
 
 def is_masked(x: np.ndarray) -> bool:
-    return type(x) is not np.ndarray and hasattr(x, "_mask")  # importing numpy.ma is slow
+    # This avoids the slow import of numpy.ma.
+    return type(x) is not np.ndarray and hasattr(x, "_mask")
 
 
 def lowest(dtype: np.dtype) -> Any:
@@ -118,7 +121,7 @@ def offset_dtype(taps: int) -> np.dtype:
 
 
 def real_number(name: str, value: Any) -> int | float:
-    """`value` as a plain Python number."""
+    """Return `value` as a plain Python int or float, or raise TypeError."""
     number = (
         value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
     )
@@ -128,7 +131,7 @@ def real_number(name: str, value: Any) -> int | float:
 
 
 def scalar_of(dtype: np.dtype, name: str, value: Any) -> Any:
-    """`value` in `dtype`: rounded for a float type, exact or refused for the others."""
+    """Convert `value` to `dtype`. Float types round it; other types must hold it exactly."""
     number = real_number(name, value)
     if is_float(dtype):
         try:
@@ -146,7 +149,7 @@ def scalar_of(dtype: np.dtype, name: str, value: Any) -> Any:
 
 
 def checked_nodata(dtype: np.dtype, nodata: Any) -> Any:
-    """`nodata` as a scalar of `dtype`, or None where no cell is skipped."""
+    """Return `nodata` as a scalar of `dtype`, or None if no cell can be nodata."""
     if nodata is None:
         return None
     number = real_number("nodata", nodata)
@@ -156,6 +159,6 @@ def checked_nodata(dtype: np.dtype, nodata: Any) -> Any:
 
 
 def has_data(x: np.ndarray, nodata: Any) -> np.ndarray:
-    """Which cells count when `nodata` is given: neither it nor NaN."""
+    """Return a mask of the cells that are neither `nodata` nor NaN."""
     with np.errstate(invalid="ignore"):
         return (x != nodata) & (x == x)

@@ -9,7 +9,8 @@ from types import ModuleType
 from .forking import library_call
 
 _CLOUD = ("obstore", "certifi", "botocore")
-_H5PY = ("h5py", "h5netcdf") if sys.version_info < (3, 15) else ()  # as in pyproject.toml
+# This condition matches pyproject.toml.
+_H5PY = ("h5py", "h5netcdf") if sys.version_info < (3, 15) else ()
 
 EXTRAS = {
     "raster": (
@@ -41,7 +42,7 @@ def require(module: str, purpose: str) -> ModuleType:
     """Import `module`, which `purpose` (such as "reading a raster") needs."""
     package = module.partition(".")[0]
     try:
-        with library_call():  # a fork in mid-import would leave the child half a module
+        with library_call():  # A fork during the import would leave the child with half a module.
             return import_module(module)
     except ImportError as error:
         extra = next((name for name in reversed(EXTRAS) if package in EXTRAS[name]), None)

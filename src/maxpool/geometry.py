@@ -22,7 +22,10 @@ def window_count(size: Any, span: int, stride: int) -> Any:
 
 
 class Axis(NamedTuple):
-    """`length` evenly spaced windows over `size` cells. The first starts at cell `-before`."""
+    """`length` evenly spaced windows along an axis of `size` cells.
+
+    The first window starts at cell `-before`, in the padding.
+    """
 
     size: int
     length: int
@@ -80,11 +83,17 @@ class Axis(NamedTuple):
 
     @property
     def centre_offset(self) -> float:
-        """Output cell `i`, `stride` wide and centred on its window, begins at this + i·stride."""
+        """Return where output cell 0 begins in input cells, if it is centred on its window.
+
+        Each output cell is taken to be `stride` input cells wide.
+        """
         return (self.span - self.stride) / 2 - self.before
 
     def bounds(self, i: Any) -> tuple[Any, Any]:
-        """The first and last real cell of window `i` (an int or an array); first > last if none."""
+        """Return the first and last cell of window `i` (an int or an array), padding excluded.
+
+        For an empty window, first > last.
+        """
         start = i * self.stride - self.before
         end = start + self.span - 1
         first = start + (start < 0) * ceil_div(-start, self.dilation) * self.dilation
@@ -92,13 +101,13 @@ class Axis(NamedTuple):
         return first, end - (excess > 0) * ceil_div(excess, self.dilation) * self.dilation
 
     def occupied(self) -> slice:
-        """The windows whose span meets the cells. Those outside lie wholly in the padding."""
+        """Return the slice of windows that overlap the axis. The others lie wholly in padding."""
         stop = min(self.length, ceil_div(self.before + self.size, self.stride))
         start = max(0, ceil_div(self.before - self.span + 1, self.stride))
         return slice(start, stop) if start < stop and self.size else slice(0, 0)
 
     def block(self, start: int, stop: int) -> tuple[slice, Axis]:
-        """The cells that windows `start:stop` need, and those windows laid over just them."""
+        """Return the input slice that windows `start:stop` need, and an `Axis` for that slice."""
         origin = start * self.stride - self.before
         low = min(max(origin, 0), self.size)
         high = min(max(origin + (stop - start - 1) * self.stride + self.span, low), self.size)
@@ -106,16 +115,16 @@ class Axis(NamedTuple):
         return slice(low, high), part
 
     def tightened(self) -> Axis:
-        """The same windows without the taps that are padding in every one of them.
+        """Return the same windows without the taps that are padding in all of them.
 
-        Only for an axis whose windows are all occupied.
+        No window of the axis may be empty.
         """
         stride = self.stride if self.length > 1 else 1
         leading = max(0, ceil_div(self.before - (self.length - 1) * stride, self.dilation))
         reach = min(self.window, ceil_div(self.before + self.size, self.dilation))
         window = reach - leading
         before = self.before - leading * self.dilation
-        if before < 0:  # the first tap that is kept would begin inside the axis
+        if before < 0:  # The first window must not start inside the axis, so keep one more tap.
             window, before = window + 1, before + self.dilation
         return Axis(
             self.size, self.length, window, stride, self.dilation if window > 1 else 1, before
@@ -123,9 +132,10 @@ class Axis(NamedTuple):
 
 
 class AdaptiveAxis(NamedTuple):
-    """`length` of the `whole_length` windows that share out `whole_size` cells, from `skipped` on.
+    """Adaptive windows: `whole_size` cells shared among `whole_length` windows.
 
-    `size` counts the cells of these windows alone, so a block of an adaptive axis is one too.
+    This object covers `length` of those windows, from number `skipped` on, and the `size` cells
+    under them. So it can also describe one block of a larger axis.
     """
 
     size: int
@@ -190,7 +200,7 @@ class AdaptiveAxis(NamedTuple):
 class SegmentAxis:
     """Window `i` holds the cells `edges[i]:edges[i + 1]`, which may be none.
 
-    `edges` is a contiguous int64 array that never falls, with values from 0 to `size`.
+    `edges` is a contiguous int64 array that never decreases, with values from 0 to `size`.
     """
 
     dilation, before, narrowest = 1, 0, 0
@@ -198,7 +208,7 @@ class SegmentAxis:
 
     def __init__(self, size: int, edges: Any) -> None:
         self.size, self.edges, self.length = size, edges, len(edges) - 1
-        self.covered = int(edges[-1] - edges[0])  # cells that lie in a segment
+        self.covered = int(edges[-1] - edges[0])  # how many cells lie in some segment
         # The mean width, which guides the choice of a kernel. Any segment may be wider.
         self.window = self.stride = self.span = ceil_div(self.covered, self.length or 1) or 1
 
@@ -212,7 +222,7 @@ class SegmentAxis:
         return self.size, self.edges.tobytes()
 
     def bounds(self, i: Any) -> tuple[Any, Any]:
-        """The first and last cell of window `i` (an int or an array); first > last if none."""
+        """Return the first and last cell of segment `i`. For an empty segment, first > last."""
         return self.edges[i], self.edges[i + 1] - 1
 
     def occupied(self) -> slice:
@@ -231,7 +241,7 @@ AnyAxis = Axis | AdaptiveAxis | SegmentAxis
 
 
 def adaptive_axis(size: int, length: int) -> AnyAxis:
-    """Share `size` cells among `length` windows, as evenly spaced ones where they are."""
+    """Share `size` cells among `length` windows. Return a plain `Axis` if they come out even."""
     if 0 < length <= size and size % length <= 1:
         stride, extra = divmod(size, length)
         return Axis(size, length, stride + extra, stride)
@@ -247,17 +257,17 @@ class Plan(NamedTuple):
 
     @property
     def segments(self) -> SegmentAxis | None:
-        """Segments are always a plan's only windows."""
+        """Return the segments if this plan pools by segment, and otherwise None."""
         return next((axis for axis in self.windows if isinstance(axis, SegmentAxis)), None)
 
     @property
     def pooled_shape(self) -> tuple[int, ...]:
-        """The input's sizes along the pooled axes: the space that indices count in."""
+        """Return the input's sizes along the pooled axes, which flat indices refer to."""
         return tuple(axis.size for axis in self.windows)
 
     @property
     def taps(self) -> int:
-        """The cells of one window, padding counted: the space that offsets count in."""
+        """Return the number of cells in one window, padding included. Offsets are below this."""
         return prod(axis.window for axis in self.windows)
 
     @property
@@ -274,7 +284,7 @@ class Plan(NamedTuple):
         return tuple(shape)
 
     def block(self, target: Sequence[slice]) -> Block:
-        """What the output cells `target` need: a slice with start and stop for every axis."""
+        """Return the input region and the plan that produce the output region `target`."""
         parts = [a.block(s.start, s.stop) for a, s in zip(self.every_axis, target, strict=True)]
         shape = tuple(axis.size for _, axis in parts)
         plan = Plan(shape, self.axes, tuple(parts[i][1] for i in self.axes))

@@ -10,9 +10,11 @@ from typing import Any
 
 from .forking import library_call
 
-_MOST_IDLE = 64  # open files in the process; each holds a buffer as large as a compressed block
+# Keep at most this many idle files open. Each holds a buffer as large as a compressed block.
+_MOST_IDLE = 64
 
-_idle: OrderedDict[object, tuple[Any, bool]] = OrderedDict()  # the longest unused comes first
+# The idle open files of the whole process, least recently used first.
+_idle: OrderedDict[object, tuple[Any, bool]] = OrderedDict()
 
 
 class Handle:
@@ -23,7 +25,8 @@ class Handle:
 
     def __init__(self, opener: Callable[[], Any], serial: bool = False) -> None:
         self._opener, self._serial = opener, serial
-        self._tickets: list[object] = []  # keys into `_idle`; some may have been closed since
+        # keys of this handle's files in `_idle`; some may be stale
+        self._tickets: list[object] = []
 
     @contextmanager
     def use(self) -> Iterator[Any]:

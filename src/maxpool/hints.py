@@ -10,7 +10,7 @@ from .arguments import Axes, Ints, Padding
 
 
 class _Collection(Protocol):
-    """Dask's arrays, and xarray's DataArrays and Datasets, without importing either."""
+    """Matches Dask arrays and xarray objects for a type checker, without importing either."""
 
     def __dask_graph__(self) -> Any: ...
 

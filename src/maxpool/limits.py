@@ -8,7 +8,7 @@ from math import prod
 
 from . import cgroups
 
-_ASSUMED_MEMORY = 1 << 40  # where the system does not say
+_ASSUMED_MEMORY = 1 << 40  # used if the system does not report its memory
 
 
 @cache
@@ -21,7 +21,7 @@ def memory_bytes() -> int:
 
 
 def check_fits(shape: tuple[int, ...], cell_bytes: int, advice: str) -> None:
-    """ValueError if a result of this shape outgrows the machine's or the container's memory."""
+    """Raise ValueError if an array of this shape would not fit in memory."""
     needed = prod(shape) * cell_bytes
     if needed > memory_bytes() or prod(filter(None, shape)) * cell_bytes >= 1 << 63:
         raise ValueError(

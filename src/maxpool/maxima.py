@@ -12,7 +12,7 @@ from .geometry import Block, row_major_steps
 
 
 class Conversions(Protocol):
-    """From one form of positions to another, in the result's own kind of array."""
+    """Converts positions between indices, offsets and coordinates, in one array library."""
 
     def coords(self, indices: Any) -> tuple[Any, ...]: ...
 
@@ -27,7 +27,7 @@ class Maxima:
     Only maxpool's functions make these objects.
     """
 
-    # Defaults for pickles from 0.1.
+    # These defaults apply to objects that were pickled by release 0.1.
     _converter: Conversions | None = None
     _has_offsets = False
 
@@ -62,7 +62,7 @@ class Maxima:
 
     @cached_property
     def offsets(self) -> Any:
-        """Each winner's row-major place in its own window, padding counted; 0 if there is none."""
+        """Each winner's row-major position in its window, padding included; 0 if it is empty."""
         if self._converter is None or not self._has_offsets:
             raise AttributeError(
                 "adaptive results, segments, groups and peaks have no offsets; "
@@ -81,12 +81,12 @@ class Maxima:
 
     @cached_property
     def background(self) -> Any:
-        """For peaks that were given a `background`, the mean of each one's ring."""
+        """The mean of the ring around each peak, from `local_peaks(..., background=R)`."""
         raise AttributeError("only local_peaks(..., background=R) gives a background")
 
     @cached_property
     def contrast(self) -> Any:
-        """For such peaks, by how many of the ring's standard deviations each stands above it."""
+        """How many standard deviations of its background ring each peak stands above the mean."""
         raise AttributeError("only local_peaks(..., background=R) gives a contrast")
 
     @cached_property
@@ -104,7 +104,10 @@ class Maxima:
 
 
 def unravel(indices: Any, shape: Sequence[int]) -> tuple[Any, ...]:
-    """Flat indices as coordinates, keeping -1. Operators only, so that lazy arrays stay lazy."""
+    """Convert flat indices to one coordinate array for each axis, keeping -1 as -1.
+
+    Only operators are used, so lazy arrays stay lazy.
+    """
     sizes = [max(size, 1) for size in shape]
     none = indices >> 63  # all ones where the index is -1
     steps = row_major_steps(sizes)
@@ -112,7 +115,7 @@ def unravel(indices: Any, shape: Sequence[int]) -> tuple[Any, ...]:
 
 
 def whole_indices(indices: np.ndarray, block: Block) -> np.ndarray:
-    """Indices within a block's input, as indices within the whole input."""
+    """Convert flat indices into a block's input to flat indices into the whole input."""
     shape, whole = block.plan.pooled_shape, block.whole_pooled_shape
     steps, whole_steps = row_major_steps([max(size, 1) for size in shape]), row_major_steps(whole)
     result = indices + sum(at * step for at, step in zip(block.origin, whole_steps, strict=True))

@@ -36,7 +36,7 @@ def replacements(argument: str, given: Replacements | None) -> tuple[Replacement
 
 
 def replaced(argument: str, path: str, changes: Iterable[Replacement]) -> str:
-    """Replace the last OLD in a path by NEW, for each change in turn. A URL's query stays."""
+    """Apply each (old, new) change to the last `old` in `path`. A URL's query is left alone."""
     start, mark, query = whole(path).partition("?") if whole(path) is not path else (path, "", "")
     for old, new in changes:
         before, found, after = start.rpartition(old)

@@ -39,7 +39,8 @@ class Pipeline:
         return next(iter(self._pending))
 
     def _close(self) -> None:
-        self._executor.shutdown(cancel_futures=True)  # this waits, since files are about to close
+        # Wait for running calls, since the files that they use are about to be closed.
+        self._executor.shutdown(cancel_futures=True)
 
     def __enter__(self) -> Pipeline:
         return self

@@ -48,7 +48,7 @@ def max_pool(
     out: np.ndarray | None = None,
     threads: int | None = None,
 ) -> Any:
-    """The largest value of each window, in the type of `x`.
+    """Return the largest value of each window, in the type of `x`.
 
     >>> max_pool([[1, 3, 2, 0], [4, 6, 5, 1]], 2).tolist()
     [[6, 5]]
@@ -100,7 +100,7 @@ def min_pool(
     out: np.ndarray | None = None,
     threads: int | None = None,
 ) -> Any:
-    """The smallest value of each window. The arguments are `max_pool`'s, and NaN still wins.
+    """Return the smallest value of each window. The arguments are `max_pool`'s; NaN still wins.
 
     >>> min_pool([[1, 3, 2, 0], [4, 6, 5, 1]], 2).tolist()
     [[1, 0]]
@@ -122,7 +122,7 @@ def argmax_pool(
     threads: int | None = None,
     compact: bool = False,
 ) -> Maxima:
-    """The largest value of each window, and where it is. The arguments are `max_pool`'s.
+    """Return the largest value of each window, and where it is. The arguments are `max_pool`'s.
 
     >>> found = argmax_pool([[1, 3, 2, 0], [4, 6, 5, 1]], 2)
     >>> found.indices.tolist(), [c.tolist() for c in found.coords]
@@ -149,7 +149,7 @@ def argmin_pool(
     threads: int | None = None,
     compact: bool = False,
 ) -> Maxima:
-    """The smallest value of each window, and where it is. The arguments are `argmax_pool`'s.
+    """Return the smallest value of each window, and where it is. See `argmax_pool`.
 
     >>> argmin_pool([[1, 3, 2, 0], [4, 6, 5, 1]], 2, compact=True).offsets.tolist()
     [[0, 1]]
@@ -190,7 +190,7 @@ def minmax_pool(
     nodata: float | None = None,
     threads: int | None = None,
 ) -> tuple[Any, Any]:
-    """Each window's smallest and largest value, from one read of memory.
+    """Return each window's smallest and largest value, reading the input from memory only once.
 
     >>> [part.tolist() for part in minmax_pool([1, 5, 2, 4, 3, 0], 3)]
     [[1, 0], [5, 4]]
@@ -210,7 +210,7 @@ def adaptive_max_pool(
     nodata: float | None = None,
     threads: int | None = None,
 ) -> np.ndarray:
-    """Pool to a given `size`: cell i of m covers [floor(i·n/m), ceil((i+1)·n/m)) of n.
+    """Pool to the output `size`. Output i of m covers inputs floor(i·n/m) up to ceil((i+1)·n/m).
 
     >>> adaptive_max_pool([1, 5, 2, 4, 3], 2).tolist()
     [5, 4]
@@ -228,7 +228,7 @@ def adaptive_min_pool(
     nodata: float | None = None,
     threads: int | None = None,
 ) -> np.ndarray:
-    """`adaptive_max_pool` for the smallest values.
+    """Pool to the output `size`, keeping the smallest values. See `adaptive_max_pool`.
 
     >>> adaptive_min_pool([1, 5, 2, 4, 3], 2).tolist()
     [1, 2]
@@ -244,7 +244,7 @@ def adaptive_argmax_pool(
     nodata: float | None = None,
     threads: int | None = None,
 ) -> Maxima:
-    """`adaptive_max_pool` with each maximum's position.
+    """Return the maxima of `adaptive_max_pool`, and where each one is.
 
     >>> adaptive_argmax_pool([1, 5, 2, 4, 3], 2).indices.tolist()
     [1, 3]
@@ -260,7 +260,7 @@ def adaptive_argmin_pool(
     nodata: float | None = None,
     threads: int | None = None,
 ) -> Maxima:
-    """`adaptive_min_pool` with each minimum's position.
+    """Return the minima of `adaptive_min_pool`, and where each one is.
 
     >>> adaptive_argmin_pool([1, 5, 2, 4, 3], 2).indices.tolist()
     [0, 2]
@@ -276,13 +276,14 @@ def segment_max_pool(
     nodata: float | None = None,
     threads: int | None = None,
 ) -> Any:
-    """The largest value of each segment: cell i covers [edges[i], edges[i + 1]) along `axis`.
+    """Return the largest value of each segment `edges[i]:edges[i + 1]` along `axis`.
 
     >>> segment_max_pool([1, 5, 2, 4, 3], [0, 2, 2, 5], nodata=-9).tolist()
     [5, -9, 4]
 
-    `edges` never fall, and lie between 0 and the axis's length. For a DataArray, `axis` may be a
-    name, and `edges` a frequency that `resample` takes, such as "MS". The rest are `max_pool`'s.
+    `edges` must never decrease, and must lie between 0 and the axis's length. For a DataArray,
+    `axis` may be a name, and `edges` a frequency that `resample` takes, such as "MS". The other
+    arguments are `max_pool`'s.
     """
     return pool_segments(x, "max", "", edges, axis, nodata, threads)
 
@@ -295,7 +296,7 @@ def segment_min_pool(
     nodata: float | None = None,
     threads: int | None = None,
 ) -> Any:
-    """`segment_max_pool` for the smallest values.
+    """Return the smallest value of each segment. The arguments are `segment_max_pool`'s.
 
     >>> segment_min_pool([1, 5, 2, 4, 3], [0, 2, 5]).tolist()
     [1, 2]
@@ -311,7 +312,7 @@ def segment_argmax_pool(
     nodata: float | None = None,
     threads: int | None = None,
 ) -> Maxima:
-    """`segment_max_pool` with each maximum's index along `axis`, or -1 for an empty segment.
+    """Return each segment's largest value and its index along `axis`, or -1 if it is empty.
 
     >>> segment_argmax_pool([1, 5, 2, 4, 3], [0, 2, 2, 5]).indices.tolist()
     [1, -1, 3]
@@ -329,7 +330,7 @@ def segment_argmin_pool(
     nodata: float | None = None,
     threads: int | None = None,
 ) -> Maxima:
-    """`segment_min_pool` with each minimum's index along `axis`, or -1 for an empty segment.
+    """Return each segment's smallest value and its index along `axis`, or -1 if it is empty.
 
     >>> segment_argmin_pool([1, 5, 2, 4, 3], [0, 2, 5]).indices.tolist()
     [0, 2]

@@ -1,4 +1,4 @@
-"""What work on files tells its user: notes, progress, and which file failed."""
+"""Notes, progress reports and errors that file jobs give their user."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from typing import cast
 from .urls import scrubbed
 
 Note = Callable[[str], None]
-Progress = Callable[[float], None]  # takes the share of the whole job that has just been done
+Progress = Callable[[float], None]  # called with the fraction of the job that has just been done
 
 
 @contextmanager
 def bad_usage() -> Iterator[None]:
-    """Turn the errors of checks of arguments into usage errors."""
+    """Re-raise a ValueError or TypeError from an argument check as a `UsageError`."""
     try:
         yield
     except (ValueError, TypeError) as error:
@@ -52,7 +52,10 @@ def exists_error(name: object) -> FileError:
 
 @contextmanager
 def failing_to(verb: str, name: object) -> Iterator[None]:
-    """Name the user's file in a system error, which names a temporary one, or none."""
+    """Re-raise an OSError as "cannot VERB NAME: cause".
+
+    The original error would name a temporary file, or no file at all.
+    """
     try:
         yield
     except (FileError, BrokenPipeError):
@@ -82,7 +85,10 @@ def warning_filter(
 
 
 def check_length(held: int, needed: int) -> None:
-    """Refuse a truncated file, in a format whose library would make up the missing end."""
+    """Raise OSError if a file of `held` bytes is shorter than the `needed` in its header.
+
+    Some format libraries would otherwise silently invent the missing end.
+    """
     if held < needed:
         raise OSError(f"it is truncated: its header needs {needed:,} bytes, and it has {held:,}")
 

@@ -20,7 +20,11 @@ from .maxima import Maxima
 
 
 def pool(x: Any, fields: tuple[Any, ...], out: np.ndarray | None = None) -> Any:
-    """`fields` are those of a `Request`. Making one would add a tenth to a small, repeated call."""
+    """Pool any supported kind of array.
+
+    `fields` are the fields of a `Request`. They come as a tuple, since building a `Request` would
+    add a tenth to a small, repeated call.
+    """
     if type(x) is not np.ndarray:
         if adapter := adapter_for(x):
             return adapter(x, Request(*fields), out)
@@ -31,7 +35,8 @@ def pool(x: Any, fields: tuple[Any, ...], out: np.ndarray | None = None) -> Any:
         request = Request(*fields)
         call = request.call_for(x)
         prepared = call, dispatch.prepare(x, call), request.wrapper(call.plan, Converter.of(call))
-        may_warn = request.axes is None and ends_in_colours(x.shape)  # a cached call would not warn
+        # A call that may warn about colour axes is not cached, or it would warn only once.
+        may_warn = request.axes is None and ends_in_colours(x.shape)
         if given is not None and not may_warn:
             PREPARED.keep(key, prepared)
     call, job, wrap = prepared
@@ -41,7 +46,7 @@ def pool(x: Any, fields: tuple[Any, ...], out: np.ndarray | None = None) -> Any:
 def pool_segments(
     x: Any, extreme: Extreme, positions: Positions, edges: Any, axis: Any, nodata: Any, threads: Any
 ) -> Any:
-    """`pool` without its cache of requests, whose keys would hold every edge."""
+    """Pool by segment. Unlike `pool`, this caches no request, as its key would hold every edge."""
     if is_cuda(x):
         name = f"segment_{'arg' * bool(positions)}{extreme}_pool"
         raise TypeError(f"x is on a CUDA device, where {name} does not run; copy it to the host")
@@ -54,7 +59,7 @@ def pool_segments(
 
 
 def pool_groups(x: Any, groups: Any, *fields: Any) -> Any:
-    """`fields` are those of a `GroupRequest`."""
+    """Pool `x` by the numbers in `groups`. `fields` are the fields of a `GroupRequest`."""
     request = GroupRequest(*fields)
     if is_cuda(x):
         raise TypeError(

@@ -1,4 +1,4 @@
-"""What the environment asks for. It is read at each call, so a change takes effect at once."""
+"""Read settings from environment variables, afresh at each call so that changes apply at once."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import os
 
 from . import cgroups
 
-# os.environ.get costs a microsecond for an unset name: too much beside a small call.
+# Read the underlying dict, since `os.environ.get` costs a microsecond for an unset name, which is
+# too much for a small call.
 _raw = getattr(os.environ, "_data", os.environ)
 _encode = getattr(os.environ, "encodekey", str)
 _BACKEND, _CPU = _encode("MAXPOOL_BACKEND"), _encode("MAXPOOL_CPU")
@@ -18,7 +19,7 @@ _BACKENDS = {None: "auto"} | {
 
 
 def fingerprint() -> tuple[object, ...]:
-    """A value that changes whenever a setting does, to key caches with."""
+    """Return a value for cache keys that changes whenever a setting does."""
     return _raw.get(_BACKEND), _raw.get(_CPU), _raw.get(_THREADS), _raw.get(_OMP_THREADS)
 
 
@@ -39,7 +40,8 @@ def default_threads() -> int:
         if not given.isdecimal() or int(given) < 1:
             raise ValueError(f"MAXPOOL_NUM_THREADS={given!r} must be a whole number, at least 1")
         return int(given)
-    # OpenMP's variable may list one count per nesting level, and is not ours to complain about.
+    # OMP_NUM_THREADS may list one count for each nesting level. An invalid value is ignored, since
+    # the variable belongs to other libraries too.
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if outermost.isdecimal() and int(outermost) > 0:
         return int(outermost)

@@ -14,7 +14,7 @@ from .engine import dispatch
 from .engine.call import Call
 from .maxima import unravel
 
-LARGEST_EXACT_FLOAT = 1 << 53  # from here on, float64 rounds some integers to others
+LARGEST_EXACT_FLOAT = 1 << 53  # Beyond this, float64 cannot hold every integer exactly.
 _SUM_BOUND = 1000
 
 
@@ -23,7 +23,7 @@ class AssumptionError(ValueError):
 
 
 def pooled_sum(matrix: Sequence[Sequence[int]] | np.ndarray, k: int) -> int | None:
-    """The sum of the maxima of the non-overlapping k×k windows.
+    """Return the sum of the maxima of the non-overlapping k×k windows.
 
     >>> pooled_sum([[1, 1, 2, 4], [5, 6, 7, 8], [3, 2, 1, 0], [1, 2, 3, 4]], 2)
     21
@@ -46,7 +46,7 @@ def pooled_sum(matrix: Sequence[Sequence[int]] | np.ndarray, k: int) -> int | No
 
 
 def max_pool_with_argmax(grid: list[list[int]], k: int, stride: int) -> list[list[list[int]]]:
-    """`[max, row, col]` for each k×k window, in plain Python numbers. Ties go to the first.
+    """Return `[max, row, col]` for each k×k window, as Python numbers. Ties go to the first.
 
     >>> max_pool_with_argmax([[1, 3, 2, 0], [4, 6, 5, 1]], 2, 2)
     [[[6, 1, 1], [5, 1, 2]]]
@@ -60,7 +60,7 @@ def max_pool_with_argmax(grid: list[list[int]], k: int, stride: int) -> list[lis
 
 
 def sum_of_maxima(matrix: np.ndarray, k: int, one_off: bool = False) -> int:
-    """`pooled_sum`, with the reason for having no result as an `AssumptionError`."""
+    """Compute `pooled_sum`, but raise `AssumptionError` with the reason where it returns None."""
     if k < 1:
         raise AssumptionError(f"the window size {k} is below 1")
     if not matrix.size:
@@ -84,7 +84,7 @@ def sum_of_maxima(matrix: np.ndarray, k: int, one_off: bool = False) -> int:
 
 
 def grid_maxima(grid: np.ndarray, window: int, one_off: bool = False) -> np.ndarray:
-    """The maxima of the non-overlapping windows; of equal zeros, the first."""
+    """Return the maxima of the non-overlapping windows. Between 0.0 and -0.0, the first wins."""
     call = Call.of(grid, window_plan(grid.shape, window), one_off=one_off)
     maxima, _ = dispatch.run(grid, call)
     # Only pooling with positions promises which of 0.0 and -0.0 wins.
@@ -96,7 +96,7 @@ def grid_maxima(grid: np.ndarray, window: int, one_off: bool = False) -> np.ndar
 def located_maxima(
     grid: np.ndarray, window: Ints, stride: Ints | None, one_off: bool = False
 ) -> tuple[np.ndarray, ...]:
-    """The maxima, their rows and their columns. They have no rows where no window fits."""
+    """Return three arrays: each window's maximum, row and column. They are empty if none fits."""
     plan = window_plan(grid.shape, window, stride, axes=(0, 1))
     if 0 in plan.out_shape:
         return (grid[:0],) * 3
@@ -105,12 +105,12 @@ def located_maxima(
 
 
 def triples(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> list[list[int]]:
-    """One row of `located_maxima` as plain lists."""
+    """Zip one row of maxima and their positions into `[max, row, col]` lists."""
     return list(map(list, zip(values.tolist(), rows.tolist(), columns.tolist(), strict=True)))
 
 
 def exact_array(grid: Any) -> np.ndarray:
-    """Rows of numbers as an array. Unlike `np.array`, this never rounds an integer."""
+    """Convert rows of numbers to an array. Unlike `np.array`, this never rounds an integer."""
     if type(grid) is np.ndarray and grid.ndim == 2 and grid.dtype.char in "bhilqBHILQefd":
         return grid
     rows = _rectangle(grid.tolist() if isinstance(grid, np.ndarray) else grid)

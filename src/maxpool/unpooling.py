@@ -17,7 +17,7 @@ from .engine.policy import Cost, Route, too_few_to_scatter
 def max_unpool(
     values: Any, indices: Any, shape: Ints, *, axes: Ints | None = None, fill: float = 0
 ) -> np.ndarray:
-    """An array of `shape` with each value at its index, and `fill` elsewhere.
+    """Return an array of `shape` with each value at its index, and `fill` elsewhere.
 
     >>> max_unpool([[6, 5]], [[5, 6]], (2, 4)).tolist()
     [[0, 0, 0, 0], [0, 6, 5, 0]]
@@ -47,7 +47,8 @@ def max_unpool(
         _check_range(indices, cells)
         return np.full(sizes, background, dtype)
 
-    # The back ends see planes, pooled cells and channels. Only axes in between need moving.
+    # The back ends take arrays of (planes, pooled cells, channels). Only unpooled axes that lie
+    # between pooled ones have to be moved.
     channels = tuple(range(pooled[-1] + 1, len(sizes)))
     planes = others[: len(others) - len(channels)]
     order = planes + pooled + channels
@@ -81,7 +82,7 @@ def _compiled(*arguments: Any) -> Any:
 
 
 def _with_numpy(cells: int, fill: Any, values: np.ndarray, indices: np.ndarray) -> Any:
-    """The result, or None if an index is out of range."""
+    """Unpool (planes, values, channels) arrays with NumPy. Return None if an index is invalid."""
     if indices.min() < -1 or indices.max() >= cells:
         return None
     planes, _, channels = values.shape

@@ -15,7 +15,8 @@ from urllib.parse import quote, unquote
 _USER = r"(?:[^/?#@\s]*:(?!\d*/)[^@\s]*@)?(?:[^/?#\s]*@)?"
 _PARTS = re.compile(rf"(https?|s3|gs|az)://({_USER})([^/?#]*)/?(.*)", re.IGNORECASE | re.DOTALL)
 _GDAL_PREFIX = re.compile(r"/vsi(curl|s3|gs|az)(?:_streaming)?/")
-GDAL_URL = re.compile(rf'{_GDAL_PREFIX.pattern}[^"}}]+')  # it may lie inside other syntax of GDAL
+# A URL may be embedded in a longer GDAL dataset name.
+GDAL_URL = re.compile(rf'{_GDAL_PREFIX.pattern}[^"}}]+')
 _CREDENTIALS = re.compile(f"(?<=://){_USER}")
 _QUERY_OF_NAME = re.compile(r"((?:://|/vsicurl)[^?]*)\?.*", re.DOTALL)
 _QUERY_IN_TEXT = re.compile(r"((?:://|/vsicurl)[^?\s]*)\?\S*[^\s:,'\")]")
@@ -40,7 +41,7 @@ class Redacted(str):
 
 
 def redacted(name: str) -> str:
-    """Return `name` such that a URL prints without its secrets. `whole` gives them back."""
+    """Wrap a URL so that it prints without its password and query. `whole` gives them back."""
     shown = _QUERY_OF_NAME.sub(r"\1", _CREDENTIALS.sub("", name))
     if len(shown) == len(name):
         return name
@@ -62,21 +63,22 @@ class Url(NamedTuple):
     """The address of a file on a web server or of an object in a bucket."""
 
     scheme: str
-    user: str  # with any password
-    host: str  # or bucket
-    path: str  # without slashes at its ends; escaped for HTTP, and literal in a bucket
+    user: str  # the user name, with ":password" if there is one
+    host: str  # the host name, or the name of the bucket
+    path: str  # has no slash at either end; percent-escaped for HTTP, and literal in a bucket
     query: str
 
     @classmethod
     def parse(cls, name: str) -> Url | None:
-        """Return None for any other name. GDAL's /vsis3/… and its kin stand for URLs too."""
+        """Parse a URL or a GDAL name such as /vsis3/…. Return None if `name` is neither."""
         if prefix := _GDAL_PREFIX.match(name := whole(name)):
             name = ("" if prefix[1] == "curl" else f"{prefix[1]}://") + name[prefix.end() :]
         if not (parts := _PARTS.fullmatch(name)):
             return None
         scheme, user, host, rest = parts[1].lower(), parts[2], parts[3], parts[4]
         path, _, query = (rest.partition("#")[0] if "http" in scheme else rest).partition("?")
-        if "http" not in scheme:  # a doubled slash, as "$PREFIX/$NAME" gives, counts as one
+        # In a bucket, a doubled slash (as "$PREFIX/$NAME" can give) counts as one.
+        if "http" not in scheme:
             path = "/".join(filter(None, path.split("/")))
         return cls(scheme, user[:-1], host, path.rstrip("/"), query)
 

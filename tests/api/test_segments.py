@@ -100,8 +100,8 @@ def test_the_cache_keeps_few_edges_and_tells_them_apart(backend):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"edges": [0, 3, 2]}, ValueError, r"never fall, but edges\[1:3\] is \[3, 2\]"),
-        ({"edges": np.array([3, 2], "u8")}, ValueError, "never fall"),
+        ({"edges": [0, 3, 2]}, ValueError, r"never decrease, but edges\[1:3\] is \[3, 2\]"),
+        ({"edges": np.array([3, 2], "u8")}, ValueError, "never decrease"),
         ({"edges": [-1, 2]}, ValueError, "edges holds -1; accepted are 0 to 4"),
         ({"edges": [0, 5]}, ValueError, "edges holds 5"),
         ({"edges": np.array([0, 1 << 63], "u8")}, ValueError, "edges holds 9223372036854775808"),

@@ -1,4 +1,4 @@
-"""All the windows of an axis at once, in NumPy arrays."""
+"""Compute the bounds, offsets and indices of all the windows of an axis at once, with NumPy."""
 
 from __future__ import annotations
 
@@ -13,19 +13,19 @@ from .offsets import Taps, taps_of, to_indices, to_offsets
 
 
 def _reach(axis: AnyAxis) -> int:
-    """No number that is met on the way to a window's bounds is larger."""
+    """Return an upper bound on the integers that arise in computing the axis's window bounds."""
     if isinstance(axis, AdaptiveAxis):
         return axis.whole_size * (axis.whole_length + 1)
     return abs(axis.before) + axis.size + axis.span + axis.dilation + axis.stride * axis.length
 
 
 def _integers(*axes: AnyAxis, taps: int = 1) -> Any:
-    """int64, or Python's own integers where that could overflow."""
+    """Return the dtype for window arithmetic: int64, or `object` if int64 could overflow."""
     return np.int64 if max(taps, *map(_reach, axes)) < 1 << 61 else object
 
 
 def window_bounds(axis: AnyAxis) -> tuple[np.ndarray, np.ndarray]:
-    """Every window's first and last cell; first > last where it has none."""
+    """Return arrays of every window's first and last cell. An empty window has first > last."""
     first, last = axis.bounds(np.arange(axis.length, dtype=_integers(axis)))
     return np.minimum(first, axis.size).astype(np.int64), np.maximum(last, -1).astype(np.int64)
 
@@ -42,7 +42,10 @@ def offsets_of(indices: np.ndarray, plan: Plan) -> np.ndarray:
 
 
 def indices_of(offsets: np.ndarray, plan: Plan) -> np.ndarray:
-    """A window whose cells were all skipped has offset 0, so only its value shows it is empty."""
+    """Convert offsets within windows to flat indices into the pooled axes.
+
+    A window whose cells were all skipped has offset 0, so the caller must spot it by its value.
+    """
     indices = np.empty_like(offsets, np.int64)
     indices[...] = to_indices(*_widened(offsets, plan))
     return indices

@@ -21,17 +21,21 @@ class BoundedCache(dict[Hashable, Any]):
 
 
 def exact_key(arguments: tuple[Any, ...]) -> bytes | None:
-    """A cache key. Unlike a tuple, a pickle holds lists, and tells 2.0 from 2 and -0.0 from 0.0."""
+    """Pickle `arguments` into a cache key, or return None if they cannot be pickled.
+
+    Unlike a tuple, a pickle can hold lists, and tells 2.0 from 2 and -0.0 from 0.0.
+    """
     try:
         return pickle.dumps(arguments)
-    except Exception:  # the argument checks will give a better message
+    except Exception:  # The argument checks will report the problem with a better message.
         return None
 
 
-# From a call's arguments to what runs it. Checking and planning cost more than a small call.
+# Maps a call's arguments to its prepared job, since checking and planning cost more than a small
+# call does.
 PREPARED = BoundedCache(1024)
 
-# From a kernel's key and target to its code. Another thread may be running any of it, so none
-# is ever freed: past the bound, about 70 MB, no more is compiled.
+# Maps a kernel's key and target to its compiled code. Code is never freed, since another thread may
+# be running it. After `MOST_CODE` kernels (about 70 MB), no more are compiled.
 CODE: dict[Hashable, Any] = {}
 MOST_CODE = 4096

@@ -11,27 +11,29 @@ from .. import dtypes
 from ..arguments import whole_number
 from ..geometry import Plan
 
-Extreme = Literal["max", "min", "minmax"]  # with both, results have a first axis: lows, highs
+# With "minmax", the results get a leading axis of length 2: minima, then maxima.
+Extreme = Literal["max", "min", "minmax"]
 Positions = Literal["", "indices", "offsets"]
 
 
 class Call(NamedTuple):
     plan: Plan
-    dtype: np.dtype  # of the input
-    strides: tuple[int, ...] = ()  # in bytes; none while the input is lazy
-    mask_strides: tuple[int, ...] = ()  # none without a mask
+    dtype: np.dtype  # the dtype of the input
+    strides: tuple[int, ...] = ()  # the input's strides in bytes; empty while the input is lazy
+    mask_strides: tuple[int, ...] = ()  # the mask's strides, or empty if there is no mask
     extreme: Extreme = "max"
     positions: Positions = ""
-    nodata_bits: bytes = b""  # as bytes, so that in a cache key NaN equals NaN and -0.0 is not 0.0
-    threads: int | None = None  # the most to use
-    one_off: bool = False  # no similar call will follow, so a compile must pay off at once
+    # The nodata value is kept as bytes, so that in a cache key NaN equals NaN and -0.0 is not 0.0.
+    nodata_bits: bytes = b""
+    threads: int | None = None  # the most threads to use
+    one_off: bool = False  # True if no similar call will follow, so a compile must pay off at once
     openmp_library: str = ""  # the path of a library whose OpenMP threads should do the work
 
     @classmethod
     def of(
         cls, x: Any, plan: Plan, *, nodata: Any = None, threads: int | None = None, **options: Any
     ) -> Call:
-        """A checked call on `x`, which may be lazy. `options` are further fields."""
+        """Check the arguments and build a call on `x`, which may be lazy. `options` are fields."""
         dtype = dtypes.result_dtype(x.dtype)
         if threads is not None:
             threads = whole_number("threads", threads, 1)
@@ -41,8 +43,8 @@ class Call(NamedTuple):
         return call.on(x, plan) if isinstance(x, np.ndarray) else call
 
     def on(self, x: np.ndarray, plan: Plan, mask: np.ndarray | None = None) -> Call:
-        """The same options for another array of this type, such as a block of the input."""
-        if x.shape != plan.shape:  # kernels check no bounds
+        """Return a call with the same options for another array, such as a block of the input."""
+        if x.shape != plan.shape:  # Kernels check no bounds, so the shape must be checked here.
             raise ValueError(f"x has shape {x.shape}, but the plan is for {plan.shape}")
         mask_strides = () if mask is None else mask.strides
         return self._replace(plan=plan, dtype=x.dtype, strides=x.strides, mask_strides=mask_strides)
@@ -53,7 +55,7 @@ class Call(NamedTuple):
 
     @property
     def nodata(self) -> Any:
-        """A scalar of the result's type, or None."""
+        """Return the nodata value as a scalar of the result's dtype, or None if there is none."""
         return np.frombuffer(self.nodata_bits, self.result_dtype)[0] if self.nodata_bits else None
 
     @property
@@ -63,14 +65,14 @@ class Call(NamedTuple):
 
     @property
     def each_extreme(self) -> tuple[Call, ...]:
-        """This call, or the two that make up a "minmax" one."""
+        """Split a "minmax" call into a "min" and a "max" call. Any other call is returned alone."""
         if self.extreme != "minmax":
             return (self,)
         return self._replace(extreme="min"), self._replace(extreme="max")
 
     @property
     def worst(self) -> Any:
-        """The type's lowest value, or its highest for minima."""
+        """Return the value that never wins: the dtype's lowest, or its highest for minima."""
         return (dtypes.highest if self.extreme == "min" else dtypes.lowest)(self.result_dtype)
 
     @property

@@ -13,24 +13,27 @@ class CellType(NamedTuple):
 
     kind: str  # "i", "u", "f", or "bf" for bfloat16
     bits: int
-    index_bits: int  # 0 without positions; below 32 for places within a window
-    skips: str  # "" for nothing, "nan", or "nodata" for that value and NaN
+    index_bits: int  # the width of an index: 0 without positions, under 32 for in-window positions
+    skips: str  # which values are skipped: "" for none, "nan", or "nodata" for nodata and NaN
     minimum: bool = False
-    offset_bits: int = 0  # of the offsets that are stored; 0 for int64 indices
-    masked: bool = False  # the input has a mask
-    swapped: bool = False  # the input has the other byte order
+    offset_bits: int = 0  # the width of stored offsets, or 0 if int64 indices are stored
+    masked: bool = False  # whether the input has a mask
+    swapped: bool = False  # whether the input is in non-native byte order
     boolean: bool = False
-    packed: bool = False  # each value shares one lane with its index
+    packed: bool = False  # whether each value and its index are packed into one integer
 
     @classmethod
     def of(cls, kind: str, bits: int, positions: bool, indices: int, skips: str = "") -> CellType:
-        """`indices` is the number of distinct indices, which sets their width."""
+        """Build a cell type whose indices are wide enough for `indices` distinct positions."""
         cells = cls(kind, bits, max(bits, 32) if positions else 0, skips)
         return cells._replace(index_bits=64) if positions and indices >= cells.no_index else cells
 
     @classmethod
     def for_call(cls, call: Call, indices: int) -> CellType:
-        """For a "minmax" call this describes the maxima; set `minimum` for the minima."""
+        """Build the cell type for `call`, with room for `indices` distinct positions.
+
+        For a "minmax" call it describes the maxima; set `minimum` to get the minima.
+        """
         dtype, nodata = call.result_dtype, call.nodata
         kind = "bf" if dtypes.is_bfloat16(dtype) else "u" if dtype.kind == "b" else dtype.kind
         loses = kind in "iu" and all(nodata == each.worst for each in call.each_extreme)
@@ -55,12 +58,15 @@ class CellType(NamedTuple):
 
     @property
     def no_index(self) -> int:
-        """The index of padding and skipped cells: above all real ones, and safe to add to."""
+        """Return the index of padding and skipped cells.
+
+        It exceeds every real index, and adding to it cannot overflow.
+        """
         return 1 << self.index_bits - 2
 
     @property
     def lane_bits(self) -> int:
-        """With positions, narrow values are widened to the lanes of their indices."""
+        """Return the width of a vector lane. Narrow values are widened to match their indices."""
         return max(self.bits, min(self.index_bits, 32))
 
     @property

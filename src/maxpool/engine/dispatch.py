@@ -18,7 +18,8 @@ from .call import Call
 from .passes import Job, Pooled
 from .policy import Cost, Route
 
-_MOST_CACHED_SEGMENTS = 2048  # a cached call keeps its edges alive
+# Calls with more segments are not cached, since a cached call keeps its edges in memory.
+_MOST_CACHED_SEGMENTS = 2048
 
 
 def run(x: np.ndarray, call: Call, out: np.ndarray | None = None) -> Pooled:
@@ -29,7 +30,7 @@ def run(x: np.ndarray, call: Call, out: np.ndarray | None = None) -> Pooled:
 
 
 def prepare(x: np.ndarray, call: Call) -> Job:
-    """A reusable job for any array of the class, type, shape and strides of `x`."""
+    """Prepare a job that can be reused for any array with the class, dtype and layout of `x`."""
     return partial(_pool_masked, call) if dtypes.is_masked(x) else _cached(call)
 
 
@@ -43,7 +44,7 @@ def _cached(call: Call) -> Job:
 def _prepare(call: Call) -> Job:
     plan, cells = call.plan, prod(call.plan.shape)
     call = call._replace(threads=call.threads or settings.default_threads())
-    settings.backend()  # a wrong setting is an error even where nothing is left to pool
+    settings.backend()  # Reject a bad MAXPOOL_BACKEND even if there is nothing to pool.
     if prod(plan.out_shape) > cells or cells == 0 or 0 in call.strides:
         limits.check_fits(plan.out_shape, call.result_bytes, "check the padding or size")
     segments = plan.segments
@@ -58,7 +59,7 @@ def _prepare(call: Call) -> Job:
 
 
 def _pool_with_empty_segments(call: Call, numbers: np.ndarray, job: Job, *arrays: Any) -> Pooled:
-    """The back ends write something arbitrary for an empty segment."""
+    """Run `job`, then fill in the empty segments, for which the back ends write garbage."""
     values, indices = job(*arrays)
     empty = (slice(None),) * call.plan.axes[0] + (numbers,)
     values[empty] = call.empty_value
@@ -78,7 +79,7 @@ def _on_numpy(call: Call, x: np.ndarray, _: object, mask: np.ndarray | None = No
 
 
 def run_into(out: Any, job: Job, x: np.ndarray, call: Call) -> Pooled:
-    """A job writes to `out` itself where it can; otherwise its values are copied there."""
+    """Run `job` and put its values in `out`: directly if the job can, and otherwise by copying."""
     _check_out(out, call)
     values, indices = job(x, out if type(out) in (np.ndarray, np.memmap) else None)
     if values is not out:
@@ -109,20 +110,21 @@ def _pool_masked(call: Call, x: Any, _: object) -> Pooled:
 
 
 def masked_like(x: Any, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """`values` under `mask`, with the fill value of the masked array `x`."""
+    """Make a masked array of `values` and `mask`, with the fill value of the masked array `x`."""
     result = np.ma.MaskedArray(values, mask)
-    if x._fill_value is not None:  # reading `fill_value` would set it
-        with np.errstate(over="ignore"):  # NumPy's own default does not fit float16
+    if x._fill_value is not None:  # Reading the public `fill_value` would set it as a side effect.
+        with np.errstate(over="ignore"):  # NumPy's default fill value overflows float16.
             result.fill_value = x.fill_value
     return result
 
 
 def _emptiness(call: Call, values: np.ndarray, positions: Any, x: np.ndarray) -> np.ndarray:
-    """Which windows of a masked array had no cell to compare."""
+    """Return a mask of the windows in which every cell of the masked array `x` was skipped."""
     # Compare bits, because NumPy is slow to compare 16-bit floats.
     bits, marker = f"u{values.itemsize}", np.array(call.each_extreme[-1].empty_value, values.dtype)
     empty = positions < 0 if call.positions == "indices" else values.view(bits) == marker.view(bits)
-    # A real cell may equal the marker. Pooling the mask settles it, but is seldom needed.
+    # A real cell may equal the value that marks an empty window. Pooling the mask tells them apart,
+    # but is seldom needed.
     if not (call.nodata_bits or call.positions == "indices") and empty.any():
         only_mask = call._replace(extreme="min", positions="")
         empty[...] = run(np.ma.getmaskarray(x), only_mask)[0]
@@ -146,7 +148,7 @@ def _pool_with_empty_windows(call: Call, x: np.ndarray, _: object, mask: Any = N
     inner = call.on(part, block.plan, mask)
     if all(axis.always_occupied for axis in block.plan.windows):
         values[block.target], found = _cached(inner)(part, None, mask)
-    else:  # a dilation longer than its axis, so that a window holds one cell or none
+    else:  # The dilation exceeds the axis's length, so each window holds one cell or none.
         values[block.target], found = numpy_backend.pool(part, inner, mask)
         for at, axis in zip(plan.axes, block.plan.windows, strict=True):
             first, last = window_bounds(axis)

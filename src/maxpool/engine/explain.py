@@ -1,4 +1,4 @@
-"""Print what would be chosen for a call, and why. It is for tuning, and not public."""
+"""Print which kernels a call would use, and why. This is a private tool for tuning."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .request import Request
 
 
 def explain(x: Any, window: Any, extreme: Any = "max", positions: Any = "", **options: Any) -> None:
-    """`x` is a NumPy array, and `options` are those of `max_pool`."""
+    """Print the back end and strategies chosen for pooling `x` with `max_pool`'s `options`."""
     call = Request(extreme, positions, window, **options).call_for(x)
     cost, backend = Cost.of(call), settings.backend()
     when = "at once" if cost.is_large else "once repeats have cost as much as a compile"

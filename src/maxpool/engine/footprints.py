@@ -16,8 +16,9 @@ from .runs import Merge, loads, passes_for
 
 MERGES = {"min": np.minimum, "max": np.maximum}
 
-_CACHED_BYTES = 128 << 10  # of a line in the NumPy back end
-_LOADS_PER_WORK = 32  # NumPy streams so many cells in the time that it gathers one
+# The NumPy back end works on this many bytes at a time, to stay in cache.
+_CACHED_BYTES = 128 << 10
+_LOADS_PER_WORK = 32  # NumPy streams this many cells in the time that it gathers one.
 
 
 def prepare(
@@ -27,10 +28,10 @@ def prepare(
     extreme: Extreme,
     centre: tuple[int, ...],
 ) -> Callable[[np.ndarray, np.ndarray], None]:
-    """A function of an input and an output: contiguous, not overlapping, of this shape and type.
+    """Return a function `f(x, out)` that filters with `footprint` wherever it fits inside `x`.
 
-    It lays the footprint wherever that fits, and writes its winner to the cell under `centre`.
-    It may overwrite the other cells of the output.
+    Both arrays must be contiguous, distinct, and of this shape and dtype. Each maximum is written
+    to the cell under the footprint's `centre`. The other cells of `out` may be overwritten.
     """
     steps = row_major_steps(shape)
     start, last = (int(np.dot(cell, steps)) for cell in (centre, np.subtract(footprint.shape, 1)))

@@ -13,11 +13,11 @@ from .memory import memory_order
 
 
 class Rows(NamedTuple):
-    """Consecutive rows of every plane. Within a plane they lie end to end in memory."""
+    """A block of consecutive rows from every plane. Each plane's rows are contiguous in memory."""
 
     first: int  # the index of the first row
-    groups: np.ndarray  # a number for each row, contiguous and in native byte order
-    cells: np.ndarray  # planes, rows and columns
+    groups: np.ndarray  # the group number of each row, contiguous and in native byte order
+    cells: np.ndarray  # the values, with shape (planes, rows, columns)
     mask: np.ndarray | None
 
 
@@ -28,7 +28,7 @@ class Grouping(NamedTuple):
     the planes, and the rest make the columns.
     """
 
-    call: Call  # its plan names the grouped axes
+    call: Call  # the call, whose plan's axes are the grouped ones
     size: int  # the number of groups
     outer: tuple[int, ...]
     inner: tuple[int, ...]
@@ -59,7 +59,11 @@ class Grouping(NamedTuple):
     def blocks(
         self, x: np.ndarray, groups: np.ndarray, mask: np.ndarray | None, copied: int, viewed: int
     ) -> Iterator[Rows]:
-        """Cut non-empty arrays into blocks of about `copied` cells, or `viewed` if dense."""
+        """Yield the input as blocks of contiguous rows.
+
+        It must not be empty. A block has about `viewed` cells if the input is contiguous, and about
+        `copied` cells if it must be copied.
+        """
         order = *self.outer, *self.call.plan.axes, *self.inner
         x, mask = x.transpose(order), None if mask is None else mask.transpose(order)
         is_dense = x.flags.c_contiguous and groups.flags.c_contiguous and groups.dtype.isnative
@@ -74,14 +78,14 @@ class Grouping(NamedTuple):
             first += len(numbers)
 
     def restored(self, result: np.ndarray) -> np.ndarray:
-        """A result of planes, groups and columns, with the axes of the input."""
+        """Reshape a (planes, groups, columns) result to have the input's axes, in their order."""
         shape, order = self.call.plan.shape, (*self.outer, self.call.plan.axes[0], *self.inner)
         lengths = [self.size if axis in self.call.plan.axes else shape[axis] for axis in order]
         return result.reshape(lengths).transpose(sorted(range(len(order)), key=order.__getitem__))
 
 
 def _cuts(shape: tuple[int, ...], most: int) -> Iterator[tuple[int | slice, ...]]:
-    """Index an array in row-major order, at most `most` cells at a time."""
+    """Yield index tuples that cover `shape` in row-major order, at most `most` cells each."""
     each = prod(shape[1:])
     if each > most:
         yield from ((i, *cut) for i in range(shape[0]) for cut in _cuts(shape[1:], most))

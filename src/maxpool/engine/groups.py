@@ -18,13 +18,15 @@ from .grouping import Grouping, check_numbers
 from .passes import Pooled
 from .policy import Cost, Route
 
-_WORK_PER_CELL = 4  # the NumPy twin's time for a cell, in the policy's units
-_FEWEST_SHARED = 1 << 20  # NumPy finds the largest of fewer numbers before a second thread helps
+_WORK_PER_CELL = 4  # the NumPy back end's cost for one cell, in the units of `policy.py`
+# With fewer group numbers than this, a second thread does not speed up finding the largest.
+_FEWEST_SHARED = 1 << 20
 
 
 def run(x: np.ndarray, groups: np.ndarray, size: int | None, call: Call) -> Pooled:
     """Pool a plain or masked array. `groups` has the shape of the axes that the plan names."""
-    if groups.shape != call.plan.pooled_shape:  # kernels check no bounds
+    # Kernels check no bounds, so the shape must be checked here.
+    if groups.shape != call.plan.pooled_shape:
         raise ValueError(f"groups has shape {groups.shape}, not {call.plan.pooled_shape}")
     size = count(groups, call) if size is None else size
     if not dtypes.is_masked(x):

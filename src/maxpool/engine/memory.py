@@ -10,14 +10,17 @@ from ..geometry import row_major_steps
 
 
 def memory_order(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...]:
-    """The axes from outermost to innermost. Length-1 and broadcast axes stay in place."""
+    """Return the axes sorted from largest stride to smallest.
+
+    Length-1 and broadcast axes keep their places.
+    """
     telling = [i for i, size in enumerate(shape) if size > 1 and strides[i]]
     moved = dict(zip(telling, sorted(telling, key=lambda i: -abs(strides[i])), strict=True))
     return tuple(moved.get(i, i) for i in range(len(shape)))
 
 
 def packed(x: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
-    """`x` contiguous, with its axes lying in memory in `order`. It is copied only if need be."""
+    """Return `x` as a contiguous array with its axes in the memory `order`, copying if needed."""
     return np.ascontiguousarray(x.transpose(order)).transpose(np.argsort(order))
 
 

@@ -15,11 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-LANES = 4  # on every processor, since it sets the order of the additions
+LANES = 4  # This is the same on every processor, since it fixes the order of the additions.
 
 
 class Moments(NamedTuple):
-    """Sums of differences from `base`. It is one of the cells, so few digits cancel."""
+    """The count of some cells, and the sum and sum of squares of their differences from `base`.
+
+    `base` is one of the cells, so few digits are lost to cancellation.
+    """
 
     size: Any
     base: Any
@@ -28,17 +31,21 @@ class Moments(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """One pass over the rows. Going down it sums the rectangles' lower parts; up, their upper."""
+    """One pass over the rows.
+
+    A downward sweep sums each rectangle's lower part, and an upward sweep its upper part.
+    """
 
     step: int  # 1 for down, -1 for up
     height: int
     phase: int  # a block starts at each row for which (row + phase) % height is 0
     lags: Sequence[int]  # how many rows below a centre each rectangle is read, in sweep order
-    columns: np.ndarray  # for each vector: its distance from the centre, and how many lanes count
+    # a row for each vector load: its column relative to the centre, and its number of valid lanes
+    columns: np.ndarray
 
 
 def sweeps_for(tops: Sequence[int], height: int, columns: np.ndarray, origin: int) -> list[Sweep]:
-    """The sweeps for rectangles that start `tops` rows below each centre.
+    """Plan the two sweeps that sum rectangles starting `tops` rows below each centre.
 
     `origin` is the first row's number in the whole array, so that any tiling has the same blocks.
     """
@@ -51,7 +58,7 @@ def sweeps_for(tops: Sequence[int], height: int, columns: np.ndarray, origin: in
 
 
 def difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Cells are floats, or complex numbers whose two parts add up to a 64-bit integer."""
+    """Return `a - b` as floats. A complex input encodes a 64-bit integer as real + imag."""
     apart = a - b
     return apart.real + apart.imag if apart.dtype.kind == "c" else apart
 
@@ -59,7 +66,7 @@ def difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def merged(
     a: Moments, b: Moments, where: Callable[..., Any] = np.where, minus: Any = difference
 ) -> Moments:
-    """The moments of both sets of cells. It works on arrays and on a kernel's vectors."""
+    """Combine the moments of two sets of cells, held in NumPy arrays or in a kernel's vectors."""
     base = where(a.size > 0, a.base, b.base)
     shift = where(b.size > 0, minus(b.base, base), 0)
     moved = b.total + b.size * shift
@@ -68,7 +75,7 @@ def merged(
 
 
 def around(cells: np.ndarray, centres: np.ndarray, sweeps: Sequence[Sweep]) -> Moments:
-    """The moments of the finite 2-D `cells` that `sweeps` cover around each centre."""
+    """Return the moments of the finite cells that `sweeps` cover around each of `centres`."""
     width, lanes = cells.shape[1], np.arange(LANES)
     sums = Moments(*np.zeros((4, len(centres), LANES)))
     for sweep in sweeps:
@@ -84,7 +91,10 @@ def around(cells: np.ndarray, centres: np.ndarray, sweeps: Sequence[Sweep]) -> M
 
 
 def _running(cells: np.ndarray, sweep: Sweep) -> Moments:
-    """The running sums at each cell, after `sweep.phase` rows of padding that align the blocks."""
+    """Return each column's running sums within blocks of rows, flattened.
+
+    `sweep.phase` rows of padding are added at the top to align the blocks.
+    """
     before, after = sweep.phase, -(sweep.phase + len(cells)) % sweep.height
     wide = cells.astype(np.promote_types(cells.dtype, float), copy=False)
     blocks = np.pad(wide, [(before, after), (0, 0)], constant_values=np.nan)

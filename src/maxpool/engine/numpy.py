@@ -14,7 +14,7 @@ from .call import Call
 from .memory import memory_order, packed
 from .passes import Pooled
 
-_GATHERED_CELLS = 1 << 20  # bounds the memory that overlapping windows take
+_GATHERED_CELLS = 1 << 20  # Gather at most this many cells at once, to bound memory use.
 
 
 def pool(x: np.ndarray, call: Call, mask: np.ndarray | None = None) -> Pooled:

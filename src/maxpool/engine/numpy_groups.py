@@ -10,7 +10,7 @@ from .. import dtypes
 from .grouping import Grouping, check_numbers
 from .passes import Pooled
 
-_BLOCK_CELLS = 1 << 16  # each takes some tens of bytes of temporary arrays
+_BLOCK_CELLS = 1 << 16  # Blocks are small because each cell needs tens of bytes of temporaries.
 _NO_ROW = np.iinfo(np.int64).max
 
 

@@ -1,4 +1,4 @@
-"""Indices to offsets and back, in int64 arrays of any library: NumPy, CuPy or PyTorch.
+"""Convert between flat indices and window offsets, in NumPy, CuPy or PyTorch int64 arrays.
 
 `cpu/conversion.py` is the same arithmetic as a kernel.
 """
@@ -17,11 +17,11 @@ class Taps(NamedTuple):
     size: int
     window: int
     dilation: int
-    starts: Any  # shaped to broadcast against the result
+    starts: Any  # each window's first cell, shaped to broadcast against the result
 
 
 def taps_of(plan: Plan, arange: Callable[[int], Any]) -> list[Taps]:
-    """Those of each pooled axis. `arange` is the array library's, and gives int64."""
+    """Return the `Taps` of each pooled axis, built with the array library's int64 `arange`."""
     result = []
     for at, axis in zip(plan.axes, plan.windows, strict=True):
         starts = arange(axis.length) * (axis.stride if axis.length > 1 else 0) - axis.before
@@ -32,7 +32,10 @@ def taps_of(plan: Plan, arange: Callable[[int], Any]) -> list[Taps]:
 
 
 def to_offsets(indices: Any, axes: Sequence[Taps]) -> Any:
-    """0 for an index of -1. Any other index outside its window gives the nearest tap."""
+    """Convert flat indices to offsets within their windows.
+
+    An index of -1 gives 0. Any other index outside its window gives the nearest tap.
+    """
     offsets, step, rest = 0, 1, indices
     for size, window, dilation, starts in reversed(axes):
         tap = (rest % (size or 1) - starts) // dilation
@@ -42,7 +45,7 @@ def to_offsets(indices: Any, axes: Sequence[Taps]) -> Any:
 
 
 def to_indices(offsets: Any, axes: Sequence[Taps]) -> Any:
-    """-1 for an offset that lies in the padding."""
+    """Convert offsets within windows to flat indices. An offset in the padding gives -1."""
     indices, step, inside = 0, 1, True
     for size, window, dilation, starts in reversed(axes):
         cell = starts + offsets % window * dilation

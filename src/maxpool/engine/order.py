@@ -36,7 +36,9 @@ class Best(NamedTuple):
 
 
 class Held:
-    """A `Best` in variables, so that a loop can update it."""
+    """Holds candidate values and indices (a `Best`) in variables that a kernel's loop can
+    update.
+    """
 
     def __init__(self, initial: Best) -> None:
         self._parts = [Variable(part) for part in initial if part is not None]
@@ -64,7 +66,7 @@ class Order:
         self.worst_bits = self.worst_integer
 
     def encode(self, raw: Value) -> Value:
-        """Stored cells in the form that is compared."""
+        """Convert cells from their stored form to the form in which they are compared."""
         bits = self.cells.lane_bits
         return raw if bits == raw.type.bits else raw.to(raw.type.of("i", bits))
 
@@ -84,7 +86,7 @@ class Order:
         return minimum(*values) if self.cells.minimum else maximum(*values)
 
     def nothing(self, lanes: int) -> Best:
-        """Candidates that lose to every real cell."""
+        """Return a vector of candidates that lose to every real cell."""
         if self.index is None:
             return Best(self.worst(lanes))
         return Best(
@@ -92,11 +94,15 @@ class Order:
         )
 
     def read(self, address: Value, lanes: int, position: Number) -> Best:
-        """Candidates from the input, all with the index `position`."""
+        """Load a vector of candidates from `address`, all with the index `position`."""
         return self.candidates(address.load(self.stored.times(lanes)), position)
 
     def candidates(self, raw: Value, position: Number, hidden: Value | None = None) -> Best:
-        """Candidates from stored cells. `position` is one index, or one a lane."""
+        """Turn loaded cells into candidates.
+
+        Nodata cells and `hidden` lanes are made to lose. `position` is one index for all lanes, or
+        a vector of indices.
+        """
         lanes = raw.type.lanes
         if self.cells.swapped:
             raw = self.k.intrinsic(f"llvm.bswap.v{lanes}i{raw.type.bits}", raw.type, raw)
@@ -109,23 +115,27 @@ class Order:
         return best if hidden is None else self.without(best, hidden)
 
     def without(self, best: Best, hidden: Value) -> Best:
-        """`best` with the `hidden` lanes made to lose."""
+        """Return `best` with its `hidden` lanes replaced by candidates that always lose."""
         return _choose(hidden, self.nothing(best.lanes), best)
 
     def _paired(self, raw: Value, index: Value | None) -> Best:
         return Best(self.encode(raw), index)
 
     def further(self, best: Best, steps: Value) -> Best:
-        """With `steps` added to each index."""
+        """Return `best` with `steps` added to each index."""
         assert best.index is not None
         return Best(best.value, best.index + steps)
 
     def separated(self, best: Best) -> Best:
-        """With its indices in lanes of their own, as `result` takes it."""
+        """Return `best` with its values and indices in separate vectors, as `result` needs."""
         return best
 
     def merge(self, candidates: Sequence[Best], in_order: bool = False) -> Best:
-        """The winner of each lane. `in_order` promises rising indices, which is cheaper."""
+        """Return the winner in each lane.
+
+        `in_order` promises that indices increase from one candidate to the next, which makes ties
+        cheaper.
+        """
         if self.index is None:
             values = [candidate.value for candidate in candidates]
             return Best(self.extreme(values) if len(values) > 1 else values[0])
@@ -135,7 +145,8 @@ class Order:
         a, b = self.merge(candidates[:half], in_order), self.merge(candidates[half:], in_order)
         assert a.index is not None and b.index is not None
         rising = in_order and not self.cells.has_gaps
-        if rising and a.value.type.kind == "u":  # x86 cannot compare these, but has their extremes
+        # x86 cannot compare unsigned vectors, but it can take their maximum or minimum.
+        if rising and a.value.type.kind == "u":
             value = self.extreme([a.value, b.value])
             return Best(value, select(value.equals(a.value), a.index, b.index))
         wins = self.beats(b.value, a.value)
@@ -153,15 +164,18 @@ class Order:
         return self.beats(later.value, held.value) | held.index.equals(self.cells.no_index)
 
     def updated(self, held: Best, later: Best) -> Best:
-        """`merge` for two, where the index of `later` is above any real one in `held`."""
+        """Merge two candidates, given that `later` has a higher index than any real one in
+        `held`.
+        """
         if held.index is None:
             return self.merge([held, later])
         return _choose(self.replaces(held, later), later, held)
 
     def result(self, best: Best, index: Value | None, interim_bits: int = 0) -> Best:
-        """The values and positions to store. `index` is the final form of `best.index`.
+        """Return the values and positions to store, with empty windows marked.
 
-        Positions for a later pass have `interim_bits`, and -1 for none even if they are offsets.
+        `index` is `best.index` in its final form. Positions for a later pass are `interim_bits`
+        wide, and mark an empty window with -1 even if they are offsets.
         """
         value = self.decode(best.value)
         if best.index is None or index is None:
@@ -180,7 +194,8 @@ class Order:
 
 
 class _PackedIntegers(Order):
-    """A narrow value in the high bits of a lane, and its inverted index in the low bits.
+    """Compares narrow integers packed with their index: value in the high bits, inverted
+    index below.
 
     One integer maximum then finds both, ties included. Only `nothing` is negative.
     """
@@ -216,7 +231,11 @@ class _PackedIntegers(Order):
 
 
 class _GappedIntegers(Order):
-    """Values alone, with nodata. Values worse than nodata move up by one, so the worst is free."""
+    """Compares integers that have a nodata value, without positions.
+
+    Values worse than nodata are moved one step towards it, which frees the worst value to stand for
+    skipped cells.
+    """
 
     def encode(self, raw: Value) -> Value:
         if self.cells.minimum:
@@ -254,7 +273,7 @@ class _Floats(Order):
         is_nan = (raw & self.magnitude) > self.infinity
         if self.cells.skips == "nan":
             return is_nan
-        # The sign counts, unless nodata is zero.
+        # Compare the sign bit too, unless nodata is zero, which must match both 0.0 and -0.0.
         signless = (self.nodata & self.magnitude).equals(0)
         counted = select(signless, self.nodata.like(self.magnitude), -1)
         return is_nan | ((raw ^ self.nodata) & counted).equals(0)
@@ -267,7 +286,8 @@ class _Floats(Order):
     def extreme(self, values: Sequence[Value]) -> Value:
         if self.traits.native_nan:
             return super().extreme(values)
-        # x86's maximum keeps only its last operand's NaN. Each "uno" test finds two more.
+        # x86's maximum propagates NaN only from its last operand, so look for NaN separately. Each
+        # "uno" comparison checks two values.
         top = reduce(lambda a, b: select(Order.beats(self, a, b), a, b), values)
         pairs = zip(values[:-1:2], values[1::2], strict=True)
         any_nan = reduce(or_, (a.compare("uno", b) for a, b in pairs))
@@ -276,11 +296,17 @@ class _Floats(Order):
 
 
 class _FloatBits(_Floats):
-    """Values alone, ordered as integers: 16-bit floats, and any float with cells to skip."""
+    """Compares floats by their bits as integers, without positions.
+
+    It serves 16-bit floats, and any float type with cells to skip.
+    """
 
     @property
     def _wrap(self) -> int:
-        """NaNs sort beyond both infinities. Adding this wraps the losing ones round to win."""
+        """Return the number to add to each cell's integer rank so that every NaN wins.
+
+        NaNs sort beyond both infinities, and the addition wraps those at the losing end round.
+        """
         return 0 if self.cells.skips else self.fraction if self.cells.minimum else -self.fraction
 
     def _flip(self, bits: Value) -> Value:
@@ -300,14 +326,15 @@ class _FloatBits(_Floats):
 
 
 class _WidenedHalves(_Floats):
-    """16-bit floats with positions, as float32s in the same order, in the lanes of the indices."""
+    """Compares 16-bit floats with positions, by widening them to float32 to match the indices."""
 
     def encode(self, raw: Value) -> Value:
         wide = raw.type.of("f", 32)
         if self.cells.kind == "bf":
             return (raw.to(wide.of("i")) << 16).view(wide)
-        # The processor's conversion would change the bits of a signalling NaN.
-        # Three more exponent bits, all set, keep infinity and NaN what they are. Zero has none.
+        # Widen by hand, since the processor's conversion would change the bits of a signalling NaN.
+        # Setting the three extra exponent bits keeps infinity and NaN intact; zero is left as it
+        # is.
         bits = (raw.to(wide.of("i")) << 13) & ~_EXTRA_EXPONENT
         return select((bits << 1).equals(0), bits, bits | _EXTRA_EXPONENT).view(wide)
 
@@ -319,7 +346,7 @@ class _WidenedHalves(_Floats):
 
 
 class _RankedFloats(_Floats):
-    """With positions, on a processor that flushes subnormals to zero: compares integer ranks."""
+    """Compares floats with positions as integer ranks, where subnormals would flush to zero."""
 
     encode = Order.encode
 
@@ -343,7 +370,7 @@ def _choose(mask: Value, a: Best, b: Best) -> Best:
 def order_for(
     k: Builder, cells: CellType, traits: Traits, nodata: Value, exact_bits: bool = False
 ) -> Order:
-    """`nodata` is its bits, as an int64.
+    """Return the `Order` that compares this cell type. `nodata` is a bit pattern in an int64.
 
     With `exact_bits`, not even the sign of a zero depends on the order in which values are merged.
     """

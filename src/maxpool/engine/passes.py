@@ -17,7 +17,7 @@ Job = Callable[..., Pooled]
 
 
 def parts(pooled: Pooled, count: int) -> list[Pooled]:
-    """The results for each of a call's `count` extremes."""
+    """Split a result into `count` results: itself alone, or its minima and its maxima."""
     values, positions = pooled
     if count == 1:
         return [pooled]
@@ -25,7 +25,10 @@ def parts(pooled: Pooled, count: int) -> list[Pooled]:
 
 
 def together(results: Sequence[Pooled]) -> Pooled:
-    """The reverse of `parts`. Each keeps its memory order."""
+    """Stack minima and maxima into one result, keeping their memory order.
+
+    One is returned as is.
+    """
     if len(results) == 1:
         return results[0]
     values, positions = zip(*results, strict=True)
@@ -33,7 +36,7 @@ def together(results: Sequence[Pooled]) -> Pooled:
 
 
 def split(plan: Plan, last_count: int) -> list[Plan]:
-    """Plans to run in turn: the last `last_count` pooled axes together, then the others singly."""
+    """Split a plan into passes: first the last `last_count` axes together, then each other axis."""
     cut = len(plan.axes) - last_count
     plans = [Plan(plan.shape, plan.axes[cut:], plan.windows[cut:])]
     for i in reversed(range(cut)):
@@ -55,7 +58,7 @@ def run(x: np.ndarray, plans: Sequence[Plan], pool: Callable[[np.ndarray, Plan],
 
 
 def pick(x: np.ndarray, choices: np.ndarray, axis: int) -> np.ndarray:
-    """`np.take_along_axis` through one flat index, which is several times faster."""
+    """Do `np.take_along_axis` through one flat index, which is several times faster."""
     inner = row_major_steps(x.shape)[axis]
     outer = prod(x.shape[:axis])
     flat = choices.reshape(outer, -1, inner) * inner + np.arange(inner)

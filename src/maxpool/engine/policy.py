@@ -15,10 +15,11 @@ from .call import Call
 
 # Work is counted in cells that the NumPy back end gathers, at about 10 ns each. The rows of
 # benchmarks/suites/targets.py on start-up and on 1,000 small calls set these.
-_LARGE_CALL = 1 << 18  # input cells; whoever pools this much is likely to do it again
+# A call with this many input cells compiles at once, as it is likely to be repeated.
+_LARGE_CALL = 1 << 18
 _CALL_WORK = 10_000  # NumPy's overhead for the smallest call
 _COMPILE_WORK = 1 << 22
-_START_UP_WORK = 1 << 23  # loading LLVM too
+_START_UP_WORK = 1 << 23  # the cost of loading LLVM and then compiling
 
 _work_done = BoundedCache(512)
 
@@ -52,11 +53,11 @@ class Cost(NamedTuple):
 
 
 class Route:
-    """Calls `fallback` until that has cost as much as a compile, and then what `compile` returns.
+    """Calls `fallback` until that has cost as much as a compile, then switches to a kernel.
 
-    `compile` imports what it needs, so that a small call never loads LLVM. It returns None
-    where there is no such kernel, and raises OSError where the system refuses one. With no
-    `cost`, the first call compiles. `instead` names the fallback in the warning.
+    `compile` returns the kernel, and imports what it needs, so that a small call never loads LLVM.
+    It returns None where there is no such kernel, and raises OSError where the system refuses one.
+    With no `cost`, the first call compiles. `instead` names the fallback in the warning.
     """
 
     def __init__(
@@ -104,27 +105,30 @@ def _warn_once(instead: str, reason: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-_FEWEST_SCATTERED = 4096  # values; below this, NumPy is done before two kernels could start
+_FEWEST_SCATTERED = 4096  # With fewer values, NumPy unpools before two kernels could start.
 
 
 def too_few_to_scatter(values: int) -> bool:
-    """Whether `max_unpool` stays with NumPy however often it is repeated."""
+    """Return whether `max_unpool` should use NumPy for this many values, even when repeated."""
     return values < _FEWEST_SCATTERED and settings.backend() != "native"
 
 
-# Below so many reads, PyTorch has finished before Python could start a kernel: the table of sizes
-# in benchmarks/suites/enabled.py. The GPU's are estimates, of 20 µs of PyTorch's work on a
-# large one.
+# If a call reads fewer cells than this, PyTorch finishes before Python could start a kernel. The
+# second number applies to PyTorch's slowest cases. The CPU's numbers come from
+# benchmarks/suites/enabled.py. The GPU's are estimates of 20 µs of PyTorch's work on a large GPU.
 _LEAST_READS = {"CPU": (1 << 16, 1 << 12), "CUDA": (1 << 22, 1 << 21)}
 
 
 def beats_pytorch(reads: int, device: str, at_its_slowest: bool) -> bool:
-    """Whether to take over a call of PyTorch's own that reads this many cells."""
+    """Return whether maxpool should take over a PyTorch pooling call with `reads` cell reads."""
     if (backend := settings.backend()) == "auto":
         return reads >= _LEAST_READS[device][at_its_slowest]
     return backend == "native" and reads > 0
 
 
 def takes_over_gradients(device: str) -> bool:
-    """On a CPU, PyTorch's backward pass is quick, and a detour would slow all but the largest."""
+    """Return whether maxpool should take over pooling calls that need gradients on `device`.
+
+    On a CPU, PyTorch's own backward pass is quick, and ours would slow all but the largest calls.
+    """
     return device != "CPU" or settings.backend() == "native"

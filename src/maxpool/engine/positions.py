@@ -19,7 +19,7 @@ from .policy import Cost, Route
 
 
 class Converter(NamedTuple):
-    """For results in NumPy arrays. It is pickled with them."""
+    """Converts the positions of a NumPy result between forms. It is pickled with the result."""
 
     plan: Plan
     nodata: Any = None

@@ -1,4 +1,4 @@
-"""For each pixel, the step with the highest score, and all bands of that step."""
+"""Find each pixel's best-scoring time step, and keep all the bands of that step."""
 
 from __future__ import annotations
 
@@ -12,23 +12,29 @@ from .policy import Cost, Route
 
 
 class Score(NamedTuple):
-    """Of one band, or the normalized difference of two, in float64. It has to be finite."""
+    """How a pixel is scored: by one band, or by the normalized difference of two.
+
+    Scores are float64, and only finite ones can win.
+    """
 
     bands: tuple[int, ...]
-    packing: tuple[tuple[float, float], ...]  # a scale and an offset for each
-    sign: float  # -1 lets the lowest win
+    packing: tuple[tuple[float, float], ...]  # a (scale, offset) pair for each of `bands`
+    sign: float  # 1 if the highest score wins, or -1 if the lowest does
 
 
 class Ranked(NamedTuple):
-    """Where no step competes, the score is -inf, and the rest is as it began."""
+    """Each pixel's best time step so far, with its score and band values.
 
-    values: np.ndarray  # bands, rows and columns
+    A pixel without any valid step has the score -inf, and keeps its initial values.
+    """
+
+    values: np.ndarray  # with shape (bands, rows, columns)
     steps: np.ndarray
     scores: np.ndarray
 
 
 def unranked(values: np.ndarray, step: np.unsignedinteger) -> Ranked:
-    """Before any step has competed."""
+    """Return the starting state, in which every pixel has `values`, `step` and the score -inf."""
     plane = values.shape[1:]
     return Ranked(np.array(values, order="C"), np.full(plane, step), np.full(plane, -np.inf))
 
@@ -36,17 +42,18 @@ def unranked(values: np.ndarray, step: np.unsignedinteger) -> Ranked:
 def rank(
     best: Ranked, x: np.ndarray, absent: np.ndarray, score: Score, steps: np.ndarray, one_off: bool
 ) -> None:
-    """Let more steps compete for `best`, which takes the first of their bands.
+    """Update `best` in place wherever a time step in `x` scores higher.
 
-    `x` has steps, bands, rows and columns, and `absent` all but bands. `steps` are their numbers,
-    which rise, in the type of those in `best`.
+    `x` has the shape (steps, bands, rows, columns), and `absent` (steps, rows, columns). `best`
+    keeps as many leading bands as it has room for. `steps` holds the increasing step numbers, in
+    the dtype of `best.steps`.
     """
     cost = Cost((rank, x.dtype, len(score.bands)), x.size, x.size, one_off)
     Route(cost, partial(_compiled, x), _improve_by_steps)(best, x, absent, score, steps)
 
 
 def improve(best: Ranked, later: Ranked) -> np.ndarray:
-    """Put `later` into `best` where its score is higher, and say where that is."""
+    """Copy `later` into `best` where its score is higher, and return a mask of those pixels."""
     wins = later.scores > best.scores
     np.maximum(best.scores, later.scores, out=best.scores)
     np.maximum(best.steps, later.steps * wins, out=best.steps)  # later steps have higher numbers
@@ -55,7 +62,10 @@ def improve(best: Ranked, later: Ranked) -> np.ndarray:
 
 
 def copy_where(wins: np.ndarray, target: np.ndarray, source: np.ndarray) -> None:
-    """`np.copyto`, but on the bits, since that branches on every cell."""
+    """Copy `source` to `target` where `wins`, by bit operations.
+
+    `np.copyto` is slower, since it branches on every cell.
+    """
     if target.itemsize > 8:
         return np.copyto(target, source, where=wins)
     bits = target.view(f"u{target.itemsize}")
@@ -92,5 +102,5 @@ def scores_of(x: np.ndarray, score: Score) -> np.ndarray:
 
 
 def _as_float(x: np.ndarray) -> np.ndarray:
-    """Complex samples count by their magnitude."""
+    """Convert to float64, taking the magnitude of complex samples."""
     return np.hypot(x.real, x.imag, dtype=float) if x.dtype.kind == "c" else x.astype(float)

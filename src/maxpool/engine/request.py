@@ -16,7 +16,7 @@ from .passes import parts
 class Request(NamedTuple):
     extreme: Extreme
     positions: Positions
-    window: Any  # or the size of an adaptive result, or the edges of segments
+    window: Any  # the window size, the output size if `adaptive`, or the edges if `segmented`
     stride: Any = None
     padding: Any = 0
     dilation: Any = 1
@@ -42,7 +42,7 @@ class Request(NamedTuple):
         return window_plan(shape, *geometry, self.axes)
 
     def call_for(self, x: Any, shape: tuple[int, ...] | None = None) -> Call:
-        """The checked call on `x`, which may be lazy."""
+        """Check the arguments against `x`, which may be lazy, and return the `Call`."""
         plan = self.plan_for(x.shape if shape is None else shape)
         kinds: dict[str, Any] = {"extreme": self.extreme, "positions": self.positions}
         return Call.of(x, plan, nodata=self.nodata, threads=self.threads, **kinds)
@@ -53,7 +53,7 @@ class Request(NamedTuple):
         converter: Conversions,
         labeller: Callable[[tuple[Any, ...]], dict[Hashable, Any]] | None = None,
     ) -> Callable[[tuple[Any, Any]], Any]:
-        """A function from (values, positions) to what the public function returns."""
+        """Return a function that wraps (values, positions) as the public function's result."""
         shape, has_offsets = plan.pooled_shape, not self.adaptive
         is_compact, conversions = self.positions == "offsets", None if self.segmented else converter
 
@@ -79,7 +79,9 @@ class GroupRequest(NamedTuple):
     threads: Any
 
     def call_for(self, x: Any, groups: Any) -> Call:
-        """The checked call on `x` and `groups`, which may be lazy."""
+        """Check the arguments against `x` and `groups`, which may be lazy, and return the
+        `Call`.
+        """
         plan = group_plan(x.shape, groups, self.axis)
         kinds: dict[str, Any] = {"extreme": self.extreme, "positions": self.positions}
         return Call.of(x, plan, nodata=self.nodata, threads=self.threads, **kinds)

@@ -15,13 +15,13 @@ import numpy as np
 
 from ..geometry import ceil_div
 
-MOST_TAPS = 8  # in one pass; their addresses stay in registers
-_GROWTH = 4  # a line is merged with at most so many shifts of itself
-_NEAR = 2048  # cells; a line with runs that reach further outgrows the first-level cache
+MOST_TAPS = 8  # the most inputs of one pass; their addresses must fit in registers
+_GROWTH = 4  # A line is merged with at most this many shifted copies of itself.
+_NEAR = 2048  # If runs reach over more cells than this, a line no longer fits in the L1 cache.
 
 
 class Tap(NamedTuple):
-    """What a pass reads: the input, or the line that the pass before it wrote."""
+    """One operand of a pass: the input or the previous pass's line, shifted by `offset` cells."""
 
     in_line: bool
     offset: int
@@ -31,17 +31,20 @@ class Merge(NamedTuple):
     """One pass: cell `i` of its line is the winner among cells `i + offset` of its taps."""
 
     taps: tuple[Tap, ...]
-    extra: int  # cells that later passes need beyond those of the result
+    extra: int  # how many cells past the result's length this pass must write for later passes
 
 
 def passes_for(footprint: np.ndarray, steps: Sequence[int]) -> list[Merge]:
-    """The cheapest passes; the last writes the result. `steps` are the input's strides in cells."""
+    """Plan the cheapest passes that filter with `footprint`.
+
+    The last one writes the result. `steps` are the input's strides in cells.
+    """
     choices = (_passes_along(footprint, steps, axis) for axis in reversed(range(footprint.ndim)))
     return min(choices, key=lambda passes: loads(passes) * (1 + (passes[0].extra > _NEAR)))
 
 
 def loads(passes: Sequence[Merge]) -> int:
-    """The loads and stores for each cell of the result."""
+    """Return how many loads and stores the passes make for each cell of the result."""
     return sum(len(one.taps) + 1 for one in passes)
 
 
@@ -58,7 +61,7 @@ def _starts_by_length(footprint: np.ndarray, steps: Sequence[int], axis: int) ->
 def _passes_along(footprint: np.ndarray, steps: Sequence[int], axis: int) -> list[Merge]:
     starts, step = _starts_by_length(footprint, steps, axis), steps[axis]
     passes: list[Merge] = []
-    taps: list[Tap] = []  # each stands for a run of `length` cells
+    taps: list[Tap] = []  # Each of these taps holds the maximum of a run of `length` cells.
     length = max(starts)
 
     def write_line() -> None:

@@ -41,12 +41,12 @@ class Function(NamedTuple):
 
     @property
     def least_frame(self) -> tuple[int, ...]:
-        """The height and width of the smallest frame that has any output."""
+        """Return the height and width of the smallest input that gives any output."""
         pairs = zip(self.window, self.stride, strict=True)
         return tuple(max(k - stride + 1, 1) for k, stride in pairs) if self.partial else self.window
 
     def call_for(self, rows: int = 1, columns: int = 1) -> Call:
-        """The library's call on the smallest frame with this many rows and columns of output."""
+        """Describe pooling the smallest input that gives `rows` by `columns` outputs."""
         per_axis = zip(self.least_frame, (rows, columns), self.window, self.stride, strict=True)
         down, along = (Axis(least + (n - 1) * s, n, k, s) for least, n, k, s in per_axis)
         plan = Plan((down.size, along.size, self.channels), (0, 1), (down, along))
@@ -57,12 +57,15 @@ class Function(NamedTuple):
 
     @property
     def nodata_bits(self) -> bytes:
-        """Nodata as one cell's bytes; empty without it. ValueError if the type cannot hold it."""
+        """Return the nodata value as one cell's bytes, or no bytes if there is none.
+
+        Raises ValueError if the cell type cannot hold the value.
+        """
         is_bfloat16 = dtypes.is_bfloat16(self.dtype)
         skipped = dtypes.checked_nodata(np.dtype("f4") if is_bfloat16 else self.dtype, self.nodata)
         if skipped is None:
             return b""
-        if is_bfloat16:  # NumPy lacks it. It is a float32's upper half, rounded to even.
+        if is_bfloat16:  # NumPy has no bfloat16, so take a float32's upper half, rounded to even.
             bits = int(skipped.view(np.uint32))
             skipped = np.uint16((bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
         return skipped.tobytes()

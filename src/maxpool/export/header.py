@@ -36,7 +36,10 @@ def check_name(name: str) -> None:
 
 
 def size_macros(function: Function) -> str:
-    """The C source repeats these, so that it needs no header."""
+    """Return the C macros for the window, stride and output size.
+
+    The exported C source repeats these macros, so that it compiles without the header.
+    """
     macro = function.name.upper()
     least_height, least_width = (
         function.least_frame
@@ -118,7 +121,7 @@ def _cell_comment(function: Function) -> str:
 
 
 def _positions(function: Function) -> tuple[str, str]:
-    """The parameter after `values`, and its lines in the function's comment."""
+    """Return the C parameter that receives the positions, and its lines of documentation."""
     if not function.positions:
         return "", ""
     name = function.positions

@@ -1,4 +1,4 @@
-"""The library's kernels as an object file, behind a C function that picks one for each frame."""
+"""Build an object file with several kernels and a C function that picks one by input size."""
 
 from __future__ import annotations
 
@@ -18,19 +18,19 @@ from ..engine.llvm.vector import INT, POINTER, Builder, Module, Type, Value, max
 from ..geometry import Axis, window_count
 from .function import Function
 
-_MOST_CELLS = 1 << 56  # so that no offset in bytes overflows
-_MOST_BYTES_32 = (1 << 31) - 1  # in one C array, where addresses have 32 bits
-_USUAL_WIDTH = 2048  # pixels; the first kernel is chosen for frames like this
-_TALL = 1 << 20  # rows of output
-_SCALAR_LANES = 2  # without vectors, every further lane adds code and takes registers
+_MOST_CELLS = 1 << 56  # This limit on the input keeps byte offsets from overflowing.
+_MOST_BYTES_32 = (1 << 31) - 1  # the largest C array on a 32-bit processor
+_USUAL_WIDTH = 2048  # The first kernel is tuned for inputs of this many pixels a row.
+_TALL = 1 << 20  # Kernels are tuned as if the output had this many rows.
+_SCALAR_LANES = 2  # Without SIMD instructions, more lanes only add code and use up registers.
 _STATUS = Type("i", 32)
 
 
 class Variant(NamedTuple):
-    """One of an object's kernels."""
+    """One kernel in an object file, and the narrowest output that it can handle."""
 
     spec: Spec
-    least_columns: int  # of output
+    least_columns: int  # the fewest output columns that the kernel accepts
 
 
 class _Frame(NamedTuple):
@@ -73,7 +73,7 @@ def object_file(function: Function, target: Target, assembly: bool = False) -> b
 
 
 def variants_of(function: Function, target: Target) -> list[Variant]:
-    """The kernels, from the one for the widest frames down. The last one takes any frame."""
+    """Choose the object file's kernels, widest inputs first. The last accepts any input."""
     call = function.call_for()
     usual, widest = (CellType.for_call(call, count) for count in (call.plan.taps, _MOST_CELLS))
     if not target.vector_bytes:
@@ -90,11 +90,15 @@ def variants_of(function: Function, target: Target) -> list[Variant]:
 
 
 def _spec(function: Function, cell_type: CellType, columns: int, target: Target) -> Spec:
-    """What the library would choose for a tall, cropped frame with this many output columns."""
+    """Return the kernel that the library would choose for a tall input with row padding.
+
+    `columns` is the width of the output.
+    """
     down, along = function.call_for(_TALL, columns).plan.windows
     cell, channels = cell_type.bits // 8, function.channels
-    # The kernel must suit other frames too. So leave a gap after each row, and make a step down
-    # change the index more than a step along: otherwise `arrange` would merge or swap the axes.
+    # The kernel must suit other input sizes too. So leave a gap after each row, and make a step
+    # down change the index more than a step along: otherwise `arrange` would merge or swap the
+    # axes.
     row_stride = max(along.size, _USUAL_WIDTH) * channels + 1
     row_weight = _weights(function, max(along.size, 2))[0]
     dims = [Dim(down, row_stride * cell, row_weight), Dim(along, channels * cell, 1)]
@@ -128,7 +132,7 @@ def _branches(
     frame: _Frame,
     refusal: Value,
 ) -> Iterator[tuple[int, Spec, Sizes]]:
-    """Emit a branch for each variant, taken if it suits the frame. The caller fills it in.
+    """Emit a branch for each kernel variant, and yield so that the caller can write its body.
 
     An empty result takes no branch. For invalid sizes the C function returns `refusal`.
     """

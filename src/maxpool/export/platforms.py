@@ -32,8 +32,11 @@ TRIPLES = [
 
 
 def target_for(triple: str, cpu: str | None) -> Target:
-    """The ELF target that `triple` spells, for `cpu` or else the architecture's baseline."""
-    from ..engine.llvm import targets  # C source is exported without LLVM
+    """Parse a target triple such as "aarch64-linux" into an ELF target to compile for.
+
+    Without `cpu`, the target is the architecture's baseline processor.
+    """
+    from ..engine.llvm import targets  # Import late, since exporting C source does not need LLVM.
 
     spelt, _, system = triple.partition("-")
     system = re.sub(r"^(unknown|pc|none)-(?=linux|none|elf)", "", system).replace("-musl", "-gnu")

@@ -17,9 +17,9 @@ from .. import dtypes
 from . import header
 from .function import C_TYPES, Function
 
-_BLOCK_BYTES = 1024  # of each input row; half or twice this is about as fast
+_BLOCK_BYTES = 1024  # bytes of each input row pooled at once; half or twice this is as fast
 _MOST_STACK_BYTES = 4096
-# Up to these sides, and without overlap, one plain loop is faster than two passes.
+# For non-overlapping windows up to this size, one plain loop is faster than two passes.
 _SMALL_WINDOW, _SMALL_FLOAT_WINDOW = 4, 2
 
 
@@ -75,7 +75,7 @@ def _span(function: Function, windows: int) -> int:
 
 
 def _block(function: Function) -> int:
-    """How many windows to pool at once, in two passes. 0 where one plain loop is used instead."""
+    """Return how many windows the C code pools at once in two passes, or 0 for a plain loop."""
     small = _SMALL_FLOAT_WINDOW if dtypes.is_float(function.dtype) else _SMALL_WINDOW
     is_small = all(
         k <= min(s, small) for k, s in zip(function.window, function.stride, strict=True)
@@ -91,7 +91,7 @@ def _block(function: Function) -> int:
 
 
 def _bit_patterns(function: Function) -> dict[str, str]:
-    """The constants with which cells become ranks, as C."""
+    """Return the C literals that the template needs to map cell values to unsigned ranks."""
     width = 8 * function.dtype.itemsize
     sign, ones = 1 << width - 1, (1 << width) - 1
     nodata = int.from_bytes(function.nodata_bits, sys.byteorder)

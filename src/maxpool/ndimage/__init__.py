@@ -28,7 +28,7 @@ def maximum_filter(
     *,
     axes: Ints | None = None,
 ) -> np.ndarray:
-    """The largest value around each cell.
+    """Return the largest value in a window around each cell.
 
     >>> maximum_filter([[1, 0, 0], [0, 0, 2]], footprint=[[1, 1, 0]]).tolist()
     [[1, 1, 0], [0, 0, 2]]
@@ -60,7 +60,7 @@ def minimum_filter(
     *,
     axes: Ints | None = None,
 ) -> np.ndarray:
-    """The smallest value around each cell. The arguments are `maximum_filter`'s.
+    """Return the smallest value around each cell. The arguments are those of `maximum_filter`.
 
     >>> minimum_filter([[4, 5, 6], [7, 8, 9]], 2).tolist()
     [[4, 4, 5], [4, 4, 5]]
@@ -78,7 +78,7 @@ def maximum_filter1d(
     cval: float = 0.0,
     origin: int = 0,
 ) -> np.ndarray:
-    """`maximum_filter` along one axis.
+    """Return the largest value around each cell along one axis. See `maximum_filter`.
 
     >>> maximum_filter1d([5, 1, 2, 1, 0], 3, mode="wrap").tolist()
     [5, 5, 2, 2, 5]
@@ -95,7 +95,7 @@ def minimum_filter1d(
     cval: float = 0.0,
     origin: int = 0,
 ) -> np.ndarray:
-    """`minimum_filter` along one axis.
+    """Return the smallest value around each cell along one axis. See `maximum_filter`.
 
     >>> minimum_filter1d([5, 4, 3, 6, 7], 3, mode="constant", cval=1).tolist()
     [1, 3, 3, 3, 1]

@@ -16,21 +16,21 @@ from .borders import Reach
 _MODES = {name: name for name in ("reflect", "constant", "nearest", "mirror", "wrap")}
 _MODES |= {"grid-mirror": "reflect", "grid-constant": "constant", "grid-wrap": "wrap"}
 
-_AxisError = getattr(np, "exceptions", np).AxisError  # NumPy 1.25 moved it
+_AxisError = getattr(np, "exceptions", np).AxisError  # NumPy 1.25 moved AxisError to `exceptions`.
 
 
 class Window(NamedTuple):
-    reaches: dict[int, Reach]  # along each axis that is filtered
-    footprint: np.ndarray | None = None  # with all the input's axes; None if it is solid
+    reaches: dict[int, Reach]  # maps each filtered axis to how far the window reaches along it
+    footprint: np.ndarray | None = None  # has as many axes as the input; None for a full box
 
 
 def line(ndim: int, size: Any, axis: Any, mode: Any, origin: Any) -> Window:
-    """The window of `maximum_filter1d`."""
+    """Check the arguments of a 1-D filter, and return its window."""
     return Window({_checked_axis(axis, ndim): _reach(size, origin, mode)})
 
 
 def window(ndim: int, size: Any, footprint: Any, mode: Any, origin: Any, axes: Any) -> Window:
-    """The window of `maximum_filter`."""
+    """Check the arguments of an N-D filter, and return its window."""
     if footprint is not None:
         footprint = np.array(footprint, bool)
         if not footprint.any():
@@ -48,7 +48,8 @@ def window(ndim: int, size: Any, footprint: Any, mode: Any, origin: Any, axes: A
         raise RuntimeError(f"footprint.ndim ({footprint.ndim}) must match len(axes) ({len(axes)})")
     if _is_sequence(mode):
         raise RuntimeError("A sequence of modes is not supported for a footprint with gaps")
-    # As in SciPy, `axes` never transposes the footprint, and orders origins only if it omits some.
+    # As in SciPy, the order of `axes` never transposes the footprint. It reorders the origins only
+    # if `axes` omits some axis.
     footprint = np.expand_dims(footprint, [axis for axis in range(ndim) if axis not in axes])
     placed = zip(axes if len(axes) < ndim else range(ndim), origins, strict=True)
     return Window({axis: _reach(footprint.shape[axis], at, mode) for axis, at in placed}, footprint)
@@ -68,7 +69,7 @@ def checked_input(input: Any) -> np.ndarray:
 
 
 def checked_output(output: Any, x: np.ndarray) -> np.ndarray | None:
-    """The array to write to, or None for a new one of the input's type."""
+    """Check `output`, and return the array to write to, or None to allocate one like the input."""
     if output is None:
         return None
     if isinstance(output, str) and not issubclass(np.dtype(output).type, np.number):
@@ -98,7 +99,7 @@ def _checked_axis(axis: Any, ndim: int) -> int:
 
 
 def _checked_axes(axes: Any, ndim: int) -> list[int]:
-    """`axes` counted from 0, in the order given."""
+    """Check `axes`, and return them as non-negative numbers in the order given."""
     if axes is None:
         return list(range(ndim))
     if not np.isscalar(axes) and not isinstance(axes, Iterable):
@@ -125,7 +126,7 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _reach(size: Any, origin: Any, mode: Any) -> Reach:
-    """The reach of a window of `size` cells along one axis."""
+    """Check one axis's size, origin and mode, and return how far the window reaches each way."""
     if size < 1:
         raise RuntimeError(f"incorrect filter size {size!r}; give at least 1")
     size = _index("size", size)
@@ -147,12 +148,12 @@ def _index(name: str, value: Any) -> int:
 
 
 def cval_in(dtype: np.dtype, cval: Any) -> Any:
-    """`cval` as a scalar of `dtype`. Integers drop its fraction, and stop at their limits."""
+    """Convert `cval` to `dtype`. For integer types it is truncated and clipped to the range."""
     if not hasattr(cval, "__float__") or np.iscomplexobj(cval):
         raise TypeError(f"cval must be a real number, not {cval!r}")
     number: int | float = float(cval)
     with suppress(TypeError):
-        number = operator.index(cval)  # exact beyond 2⁵³
+        number = operator.index(cval)  # Keep integers beyond 2⁵³ exact.
     if dtypes.is_float(dtype):
         return dtypes.scalar_of(dtype, "cval", number)
     low, high = int(dtypes.lowest(dtype)), int(dtypes.highest(dtype))

@@ -11,7 +11,8 @@ import numpy as np
 
 Region = tuple[slice, ...]
 
-_PATCH_BYTES = 2 << 20  # of an extended copy: small enough for a cache, large enough for threads
+# A padded copy of this size fits in a cache, and is large enough to share among threads.
+_PATCH_BYTES = 2 << 20
 
 
 class Reach(NamedTuple):
@@ -27,14 +28,19 @@ class Reach(NamedTuple):
 
     @property
     def can_be_clipped(self) -> bool:
-        """Whether clipping a solid window at the edges loses no value, other than cval."""
+        """Return whether a box window clipped at the edges sees what the boundary mode gives.
+
+        The constant `cval` is not counted, since it is merged in separately.
+        """
         lopsided = abs(self.before - self.after)
         if self.mode == "wrap":
             return not self.halo
         return lopsided <= {"reflect": 1, "mirror": 0}.get(self.mode, lopsided)
 
     def shortened(self, size: int) -> Reach:
-        """An equivalent reach for a solid window on `size` cells, at most about twice `size`."""
+        """Shorten a box window's reach to about twice `size`, without changing the filter's
+        result.
+        """
         period = {"wrap": size, "reflect": 2 * size, "mirror": 2 * size}.get(self.mode)
         if period is None:
             return Reach(min(self.before, size), min(self.after, size), self.mode)
@@ -69,7 +75,8 @@ class Patch(NamedTuple):
 
     region: Region
     shape: tuple[int, ...]
-    pieces: list[tuple[Region, Region | None]]  # places in the copy and their cells; None for cval
+    # (region of the copy, region of the input) pairs; None instead of the latter means `cval`
+    pieces: list[tuple[Region, Region | None]]
 
     def extended(self, x: np.ndarray, cval: Any) -> np.ndarray:
         copy = np.empty(self.shape, cval.dtype)
@@ -79,7 +86,10 @@ class Patch(NamedTuple):
 
 
 def patches(x: np.ndarray, regions: Sequence[Region], reaches: Sequence[Reach]) -> Iterator[Patch]:
-    """The `regions`, halved until their copies are small, or would be mostly halo."""
+    """Yield patches that cover `regions`.
+
+    A region is halved until its padded copy is small, or would be mostly padding.
+    """
     for region in regions:
         shape = extended_shape(region, reaches)
         long_axes = [i for i, reach in enumerate(reaches) if shape[i] > 9 * reach.halo + 1]
@@ -98,7 +108,10 @@ def _halves(region: Region, axis: int) -> list[Region]:
 
 
 def _pieces(size: int, cells: slice, reach: Reach) -> Iterator[tuple[slice, slice | None]]:
-    """Places along one axis of an extended copy, each with its cells, or None for cval."""
+    """Along one axis, yield slices of the padded copy, each with the input slice that fills it.
+
+    None in place of an input slice means `cval`.
+    """
     first, stop = cells.start - reach.before, cells.stop + reach.after
     at, mode = first, "nearest" if size == 1 and reach.mode != "constant" else reach.mode
     while at < stop:

@@ -15,21 +15,23 @@ from ..geometry import Axis, Plan
 from . import borders
 from .borders import Reach
 
-_FEWEST_IN_PLACE = 1 << 15  # cells; copying fewer costs less than mending each edge
+# For fewer cells, padding a copy of the whole input costs less than redoing each edge.
+_FEWEST_IN_PLACE = 1 << 15
 
-# Takes the input, and None or a contiguous output of the result's type that does not overlap it.
+# A job takes the input and an optional output. The output must be contiguous, have the result's
+# dtype, and not overlap the input.
 Job = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
 
 
 class Filter(NamedTuple):
     extreme: Extreme
-    reaches: list[Reach]  # along every axis
-    footprint: np.ndarray | None  # None for a solid window
-    cval: Any  # in the result's type
+    reaches: list[Reach]  # one for every axis of the input, filtered or not
+    footprint: np.ndarray | None  # None if the window is a full box
+    cval: Any  # the constant beyond the edges, in the result's dtype
 
 
 def prepare(x: np.ndarray, filter: Filter) -> Job:
-    """A job for any array of the type, shape and strides of `x`, which is not empty."""
+    """Prepare a filter for any non-empty array with the dtype, shape and strides of `x`."""
     order = memory_order(x.shape, x.strides)
     if list(order) == sorted(order):
         return (_solid if filter.footprint is None else _with_gaps)(x, filter)
@@ -46,7 +48,7 @@ def _solid(x: np.ndarray, filter: Filter) -> Job:
     axes = tuple(i for i, reach in enumerate(given) if reach.halo)
 
     def call_on(shape: tuple[int, ...], padded: bool) -> Call:
-        """With `padded`, the input includes its halo, so only whole windows are pooled."""
+        """Build the pooling call for `shape`. If `padded`, only whole windows are pooled."""
         windows = tuple(
             Axis(
                 size,

@@ -19,7 +19,7 @@ from .filtering import Filter, Job
 def run(
     extreme: Extreme, input: Any, output: Any, cval: Any, check: Callable[..., Window], *given: Any
 ) -> np.ndarray:
-    """`check` turns the arguments `given` into a window."""
+    """Run a filter, with a cached job if there is one. `check(ndim, *given)` gives the window."""
     x = arguments.checked_input(input)
     out = arguments.checked_output(output, x)
     dtype = None if out is None else out.dtype
@@ -39,7 +39,7 @@ def run(
 
 
 def _prepare(extreme: Extreme, x: np.ndarray, window: Window, cval: Any, wanted: Any) -> Job:
-    """`wanted` is the type of the output, if one was given."""
+    """Prepare the job that filters arrays like `x`. `wanted` is the output's dtype, or None."""
     reaches, footprint = window
     if reaches:
         fill = arguments.cval_in(arguments.number_type("input", x.dtype), cval)

@@ -15,15 +15,18 @@ from .layout import Layout
 from .spec import MOST_ROWS, Field, Spec, Strides, Transfer, power_of_two, row_axes
 from .strategy import Horizontal, Strategy, Vertical
 
-_CACHE_WAY = 4096  # bytes; rows a multiple of this apart compete for one set of the first cache
-_MOST_ALIGNED_ROWS = 8  # the most such rows that a set holds: "radar 4096², 8×8"
-_FEWEST_TAPS = 256  # in an output row, for places to pay off: "ResNet stem NHWC, int8"
-CACHED_BYTES = 8 << 20  # less is likely to be in a cache, where prefetches only cost: "grid 1000²"
-# The processor follows longer rows well on its own: "VGG block 1". With more than three rows
-# at once it does so sooner: "Sentinel-2 band".
+_CACHE_WAY = 4096  # Rows a multiple of this many bytes apart compete for one L1 cache set.
+_MOST_ALIGNED_ROWS = 8  # One L1 cache set holds this many rows (benchmark "radar 4096², 8×8").
+# Narrow in-window positions pay off only if an output row reads this many taps (benchmark "ResNet
+# stem NHWC, int8").
+_FEWEST_TAPS = 256
+# A smaller input is probably cached, so prefetching only costs time (benchmark "grid 1000²").
+CACHED_BYTES = 8 << 20
+# Rows longer than this many bytes are left to the hardware prefetcher (benchmark "VGG block 1").
+# The second limit applies when over three rows are read at once (benchmark "Sentinel-2 band").
 _LONGEST_PREFETCHED = 32 << 10, 2 << 10
 
-# Called with each strategy that is considered, and the verdict on it.
+# A callback that receives each strategy that is considered, and why it was chosen or not.
 Trace = Callable[[type[Strategy], str], None]
 
 
@@ -32,7 +35,7 @@ def lanes_of(cells: CellType, target: Target) -> int:
 
 
 def folds_once(axis: AnyAxis) -> bool:
-    """Whether some strategy takes this row axis at a cost that does not grow with the overlap."""
+    """Return whether some strategy pools this row axis at a cost independent of window overlap."""
     return any(issubclass(one, Vertical) and one.folds_once(axis) for one in strategies.REGISTRY)
 
 
@@ -68,7 +71,8 @@ def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) 
         reversed_by=reverses * channel_step * (channels.axis.size - 1),
         vertical=Vertical(), horizontal=Horizontal(),
     )  # fmt: skip
-    if spec.whole_pixels:  # an iteration has a vector for each channel
+    # Each iteration loads a vector for every channel, so fewer rows fit in registers.
+    if spec.whole_pixels:
         spec = spec._replace(rows=row_axes(rows, max(min(room, 2 * MOST_ROWS // spec.channels), 1)))
     pixels_used = columns.axis.block(0, columns.axis.length)[1].size
     filled = pixels_used * (1 if spec.whole_pixels else spec.channels)
@@ -76,7 +80,7 @@ def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) 
 
 
 def _chosen(spec: Spec, layout: Layout, trace: Trace) -> Spec:
-    """Take the first horizontal strategy that applies and pays, then the first vertical one."""
+    """Add to `spec` the first horizontal, then the first vertical, strategy that is worthwhile."""
     for kind, field in ((Horizontal, "horizontal"), (Vertical, "vertical")):
         for strategy in (one for one in strategies.REGISTRY if issubclass(one, kind)):
             offer = strategy.offer(spec, layout)
@@ -89,7 +93,10 @@ def _chosen(spec: Spec, layout: Layout, trace: Trace) -> Spec:
 
 
 def _with_places(cells: CellType, layout: Layout) -> tuple[CellType, tuple[Field, ...]]:
-    """Use narrow places instead of indices, where the type and the windows allow them."""
+    """Switch from 32-bit indices to 8- or 16-bit positions within the window, if those fit.
+
+    Return the new cell type and the positions' bit fields, or the old cell type and no fields.
+    """
     dims = (*layout.rows, layout.columns)
     spans = [dim.axis.span for dim in dims if isinstance(dim.axis, Axis)]
     if cells.kind not in "iu" or cells.index_bits != 32 or len(spans) < len(dims) or layout.drift:
@@ -109,7 +116,11 @@ def _with_places(cells: CellType, layout: Layout) -> tuple[CellType, tuple[Field
 
 
 def widest_dense_step(row: Any) -> Any:
-    """Rows further apart than this waste prefetches on their gaps. For ints, or kernel values."""
+    """Return the largest row stride at which prefetching pays, for rows of length `row`.
+
+    Beyond it, prefetches are wasted on the gaps between rows. `row` may be an int or a kernel
+    value.
+    """
     return row * 5 // 4
 
 
@@ -129,6 +140,6 @@ def _prefetched(spec: Spec, layout: Layout) -> int:
         or axis.stride > axis.window
         or not 0 < step <= widest_dense_step(row_bytes)
     ):
-        return 0  # much of what follows a row is never read
+        return 0  # Much of the memory after a row is never read, so do not prefetch it.
     rows = min(spec.rows[-1].unrolled, axis.stride)
     return rows if row_bytes <= _LONGEST_PREFETCHED[rows > 3] else 0

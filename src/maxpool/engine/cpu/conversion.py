@@ -22,9 +22,11 @@ from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 from .spec import power_of_two
 
-_NUMBER_BITS = 31  # below this width, a division is one 32-bit multiplication and a shift
-_STRETCH = 2048  # positions in a unit of work; a row's last takes the rest too
-_SHORTEST_ROW = 256  # positions; a shorter row does not repay looking up its corner
+# For numbers of up to this many bits, a division is one 32-bit multiplication and a shift.
+_NUMBER_BITS = 31
+_STRETCH = 2048  # positions in a unit of work; the last unit of a row also takes the remainder
+# A row with fewer positions does not repay looking up its first window's corner.
+_SHORTEST_ROW = 256
 
 
 class _Spec(NamedTuple):
@@ -49,7 +51,10 @@ class _Digit(NamedTuple):
 def prepare(
     wanted: str, plan: Plan, order: tuple[int, ...], threads: int
 ) -> Callable[[np.ndarray], tuple[np.ndarray, ...]] | None:
-    """A function of positions whose axes lie in memory in `order`; None if no kernel applies."""
+    """Return a function that converts positions to the `wanted` form, or None if no kernel can.
+
+    `order` lists the axes of the positions array from the outermost in memory to the innermost.
+    """
     if not _can_convert(wanted, plan):
         return None
     shape = [plan.out_shape[i] for i in order]
@@ -71,7 +76,8 @@ def prepare(
 
     def convert(given: np.ndarray) -> tuple[np.ndarray, ...]:
         dense = np.ascontiguousarray(given.transpose(order))
-        # One block: malloc gives several back to the system after each call, and faults them anew.
+        # Allocate all results as one block. Malloc would return separate blocks to the system after
+        # each call, and their pages would fault again on the next.
         results = np.empty((count, *shape), dtype)
         arrays = [dense, results]
         if wanted != "coords":
@@ -85,7 +91,7 @@ def prepare(
 def _can_convert(wanted: str, plan: Plan) -> bool:
     if 0 in plan.out_shape or not 0 < prod(plan.pooled_shape) < 1 << _NUMBER_BITS:
         return False
-    # In a window wider than its axis, one index could stand for two places.
+    # In a window that is wider than its axis, one flat index could match two different offsets.
     return wanted == "coords" or all(
         axis.always_occupied and axis.span <= axis.size and axis.stride < 1 << _NUMBER_BITS
         for axis in plan.windows
@@ -116,7 +122,11 @@ def _corners(plan: Plan, axes: Sequence[int]) -> np.ndarray:
 
 
 def _define(module: Module, name: str, spec: _Spec) -> None:
-    """The results lie end to end in `values`. The corner tables are `positions` and `beside`."""
+    """Emit the kernel that converts positions.
+
+    It writes its results end to end to the `values` pointer, and reads the windows' corners by row
+    from `positions` and by column from `beside`.
+    """
     wide, narrow = INT.times(spec.lanes), Type("u", spec.offset_bits, spec.lanes)
     with module.function(name, signature.PARAMETERS) as k:
         pointers, first, stop = signature.arguments(k)

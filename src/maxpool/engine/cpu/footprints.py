@@ -1,4 +1,4 @@
-"""The kernel that runs a footprint's passes. It reads them from a table, so one serves them all."""
+"""The kernel that pools with a footprint. It reads the passes from a table, so any shape works."""
 
 from __future__ import annotations
 
@@ -20,15 +20,16 @@ from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 from .spec import power_of_two
 
-_LINE_BYTES = 4 << 10  # two lines stay in the first-level cache while the input streams past
-_TAP_COUNTS = 2, 3, 4, 5, 6, MOST_TAPS  # each has a loop of its own
+# Two scratch lines of this size stay in the L1 cache while the input streams.
+_LINE_BYTES = 4 << 10
+_TAP_COUNTS = 2, 3, 4, 5, 6, MOST_TAPS  # The kernel has a separate loop for each tap count.
 
 
 class _Sizes(NamedTuple):
-    """The head of the table. Each pass follows: its tap count, its extra cells, and its taps."""
+    """The header of the kernel's table. Each pass's tap count, extra cells and taps follow it."""
 
-    count: Any  # cells of the result
-    stretch: Any  # how many of them are a unit of work; the last unit takes the rest too
+    count: Any  # the number of cells in the result
+    stretch: Any  # result cells in a unit of work; the last unit also takes the remainder
     passes: Any
     pitch: Any  # bytes from one line of scratch memory to the other
 
@@ -39,7 +40,7 @@ _PASS_FIELDS = 2 + 2 * MOST_TAPS
 def prepare(
     call: Call, passes: list[Merge], count: int
 ) -> Callable[[np.ndarray, np.ndarray], None]:
-    """A function of the flat input, and of `count` cells for the result."""
+    """Return a function `f(x, out)` that runs `passes` on flat `x` and fills `count` cells."""
     target, cells = host(), CellType.for_call(call, 1)
     lanes = power_of_two(min(lanes_of(cells, target), count))
     cell_bytes, extra = call.dtype.itemsize, passes[0].extra

@@ -1,4 +1,4 @@
-"""A call made ready to run on compiled kernels: on one, or in passes."""
+"""Prepare a call to run on compiled CPU kernels, as one kernel or as several passes."""
 
 from __future__ import annotations
 
@@ -23,15 +23,17 @@ from .numbering import PassLink, numbering, position_count
 from .runtime.launch import DATA, Launch, Work, address, host, pointer_at
 from .spec import AxisSizes, Spec, Transfer
 
-_MOST_NUMBERS = 1 << 61  # of cells in a kernel, which only absurd padding can pass
+_MOST_NUMBERS = 1 << 61  # the most cells that a kernel can number; only absurd padding exceeds it
 _MOST_ROW_AXES = 5
-_MOST_OUTER_OVERLAP = 4  # rows folded more often cost more than a pass of their own: "Volume"
-_LONG_WINDOW = 512  # cells along the row; such windows leave a second pass almost no work
-_READ_TWICE_BYTES = 128 << 10  # read for minima, and still cached for maxima: "minmax_pool"
+# If more windows overlap along an outer axis, a separate pass is faster (benchmark "Volume").
+_MOST_OUTER_OVERLAP = 4
+_LONG_WINDOW = 512  # Windows this long along the row leave a second pass almost no work.
+# This much input is still cached for the maxima after the minima (benchmark "minmax_pool").
+_READ_TWICE_BYTES = 128 << 10
 
 
 def prepare(call: Call, trace: choice.Trace = lambda *_: None) -> Job | None:
-    """None if no kernel can do it. Every window must hold a cell."""
+    """Prepare compiled kernels for `call`, or return None if none fit. No window may be empty."""
     try:
         return _prepare(call, PassLink(), trace)
     except OverflowError:
@@ -82,12 +84,15 @@ def _wants_passes(layout: Layout) -> bool:
 
 
 def _in_passes(call: Call, step: PassLink, trace: choice.Trace) -> Job:
-    """The last pooled axes first. Each later pass reads the positions of the one before."""
+    """Prepare a job that pools in several passes, the last axes first.
+
+    Each later pass reads the values and positions of the pass before it.
+    """
     plan, order = call.plan, memory_order(call.plan.shape, call.strides)
     first, *later = passes.split(plan, 2 if len(plan.axes) > 2 else 1)
 
     def interim_bits(count: int) -> int:
-        """Passes are bound by memory, so `count` positions take the narrowest signed type."""
+        """Return the narrowest signed width for `count` positions, to save memory traffic."""
         return 0 if not call.positions else 16 if count < 1 << 15 else 32 if count < 1 << 31 else 64
 
     head_count = step.inner * position_count(call, first)
@@ -111,7 +116,8 @@ def _in_passes(call: Call, step: PassLink, trace: choice.Trace) -> Job:
 
 class _Passes:
     def __init__(self, head: Job, tails: list[list[Job]]) -> None:
-        self.head, self.tails = head, tails  # a tail for each extreme
+        # `tails` holds the later passes for minima, maxima or each.
+        self.head, self.tails = head, tails
 
     def __call__(self, x: np.ndarray, _: object = None, mask: np.ndarray | None = None) -> Pooled:
         firsts, results = passes.parts(self.head(x, None, mask), len(self.tails)), []
@@ -129,7 +135,7 @@ def kernels_of(job: Job | None) -> list[KernelJob]:
 
 
 class KernelJob:
-    """One kernel with its sizes filled in. A call allocates the results and runs it."""
+    """One compiled kernel with its sizes. Calling it allocates the results and runs the kernel."""
 
     def __init__(self, call: Call, layout: Layout, spec: Spec, lead: int) -> None:
         self.spec, plan, both = spec, call.plan, call.extreme == "minmax"
@@ -145,7 +151,8 @@ class KernelJob:
         )
 
         dims = (*layout.rows, layout.columns)
-        self._tables = [_tables(dim.axis) for dim in dims]  # they must stay alive
+        # The kernel holds the addresses of these tables, so keep them alive.
+        self._tables = [_tables(dim.axis) for dim in dims]
         sizes = tiling.sizes_for(
             spec, tuple(map(_axis_sizes, dims, self._tables)), nodata=call.nodata_integer,
             channel_weight=layout.channels.weight, drift=layout.drift, lead=lead,
@@ -168,13 +175,16 @@ class KernelJob:
     def __call__(
         self, x: np.ndarray, out: np.ndarray | None = None, beside: np.ndarray | None = None
     ) -> Pooled:
-        """The values are `out` itself if it has their layout and overlaps no input."""
+        """Pool `x`, and return the values and positions.
+
+        The values are written to `out` if it has the right layout and overlaps no input.
+        """
         values = None if out is None or beside is not None else out.transpose(self._order)
         if values is None or not values.flags.c_contiguous or np.may_share_memory(values, x):
             values, out = np.empty(self._shape, self._dtype), None
         positions = np.empty(self._shape, self._position_dtype) if self._has_positions else None
         self.launch.run(
-            pointer_at(id(x) + DATA).value,  # `address`, without the time that a call takes
+            pointer_at(id(x) + DATA).value,  # This inlines `address(x)`, to save a function call.
             pointer_at(id(values) + DATA).value,
             0 if positions is None else pointer_at(id(positions) + DATA).value,
             0 if beside is None else address(beside),
@@ -186,7 +196,7 @@ class KernelJob:
 
 
 def _tables(axis: AnyAxis) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Where uneven windows start and stop."""
+    """Return the starts and stops of adaptive windows or segments, or else two Nones."""
     if isinstance(axis, Axis):
         return None, None
     if isinstance(axis, SegmentAxis):

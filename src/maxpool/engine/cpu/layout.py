@@ -10,23 +10,27 @@ from ...geometry import AnyAxis, Axis, SegmentAxis
 from ..call import Call
 from ..memory import memory_order
 
-_MOST_MERGED_WINDOW = 1 << 18  # cells; a larger window is better shared among threads by rows
-_COLOURS = 4  # so many channels stay together whatever their strides: "4K frame, colours reversed"
-_MOST_GAPPED_CHANNELS = 16  # each adds code: benchmarks/suites/sweep.py
-_MOST_PIXEL_STEP = 64  # cells; pixels that are further apart are rows
+# Axes are not merged into a larger window than this, so that threads can share its rows.
+_MOST_MERGED_WINDOW = 1 << 18
+# Up to this many channels are kept together as a pixel, whatever their strides (benchmark "4K
+# frame, colours reversed").
+_COLOURS = 4
+# Each non-contiguous channel adds code, so limit them (see benchmarks/suites/sweep.py).
+_MOST_GAPPED_CHANNELS = 16
+_MOST_PIXEL_STEP = 64  # Pixels that are more cells apart than this are treated as separate rows.
 
 
 class Dim(NamedTuple):
-    """An axis's windows, the bytes between its cells, and how far each moves the index."""
+    """One axis: its windows, its stride in bytes (`step`), and its index stride (`weight`)."""
 
     axis: AnyAxis
     step: int = 0
     weight: int = 0
-    side_step: int = 0  # in the side array: the mask, or an earlier pass's positions
+    side_step: int = 0  # the stride in bytes of the mask, or of the previous pass's positions
 
     @property
     def precedence(self) -> int:
-        """Sort key: the axis with the larger one comes first in row-major order."""
+        """Return a sort key that is larger for axes that come earlier in row-major order."""
         return self.weight * self.axis.dilation
 
 
@@ -37,7 +41,7 @@ class Layout(NamedTuple):
     rows: tuple[Dim, ...]
     columns: Dim
     channels: Dim = SINGLE
-    drift: int = 0  # with rows joined end to end, what each output column wrongly adds to the index
+    drift: int = 0  # the index error for each output column, if rows were joined end to end
 
 
 def dims_of(call: Call, weights: Sequence[int], side_strides: Sequence[int]) -> list[Dim]:
@@ -79,7 +83,7 @@ def _merged(outer: Dim, inner: Dim) -> Dim | None:
 
 
 def comes_first(dim: Dim, folded: Sequence[Dim]) -> bool:
-    """Whether a step along `dim` moves the index further than any within the folded windows."""
+    """Return whether `dim` comes before every pooled axis of `folded` in row-major order."""
     return all(dim.precedence > other.precedence for other in folded if other.axis.window > 1)
 
 
@@ -91,7 +95,7 @@ def overlap(axis: AnyAxis) -> float:
 def arrange(
     dims: Sequence[Dim], cell_bytes: int, lanes: int, relative: bool = False, side_bytes: int = 0
 ) -> Layout:
-    """Say which dims are rows, columns and channels. `relative` positions are offsets."""
+    """Assign the dims to rows, columns and channels. `relative` says that positions are offsets."""
     *rows, columns = dims
     if rows and columns.axis.is_identity and not isinstance(rows[-1].axis, SegmentAxis):
         count = columns.axis.size
@@ -111,7 +115,10 @@ def arrange(
 
 
 def _stacked(rows: Sequence[Dim]) -> tuple[Dim, ...]:
-    """The row axes. Planes whose windows tile them exactly, and have no positions, become one."""
+    """Return the row axes, with a batch axis and the axis below it merged into one if possible.
+
+    That is possible if windows tile each plane exactly and no positions are wanted.
+    """
     match rows:
         case [Dim(planes, weight=0) as outer, Dim(Axis() as axis, weight=0) as inner] if (
             planes.is_identity and follows(outer, inner) and not axis.overhangs

@@ -16,10 +16,12 @@ from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 
 _SUMS = Type("f", 64, LANES)
-_MOST_LANES = 8  # of running sums. Each column has its own, so any number gives the same bits.
+# The kernel updates at most this many columns' sums at once. Each column has its own sum, so the
+# width does not change the result.
+_MOST_LANES = 8
 _VECTOR_BYTES = _SUMS.bytes * LANES
 _PLACE_BYTES = len(Moments._fields) * _VECTOR_BYTES
-_PLACES_AHEAD = 32  # a row or two of peaks
+_PLACES_AHEAD = 32  # Prefetch the sums of this many peaks ahead, which is a row or two of them.
 
 _merged = partial(merged, where=select, minus=operator.sub)
 
@@ -38,7 +40,10 @@ def _store(moments: Moments, at: Value, apart: Value | int = _VECTOR_BYTES) -> N
 
 
 class _Sweeper:
-    """A unit of work is a row. Each builds on the one before, so one thread does them all."""
+    """Emits a kernel that sweeps over the rows and keeps running sums for every column.
+
+    Each row builds on the one before, so a single thread must do them all.
+    """
 
     def __init__(self, k: Builder, bits: int, lanes: int) -> None:
         self.k, self.cell, self.wide = k, Type("f", bits), _SUMS.times(lanes)
@@ -59,7 +64,8 @@ class _Sweeper:
             fresh = iteration.equals(0) | in_block.equals(select(down, 0, self.height - 1))
             with k.when(fresh):
                 self.add_row(row, fresh=True)
-            # A rectangle that is one whole block is counted on the way down.
+            # A rectangle that covers exactly one block of rows is counted only by the downward
+            # sweep.
             with k.when(down | (in_block > 0)):
                 with k.when(~fresh):
                     self.add_row(row, fresh=False)
@@ -67,14 +73,15 @@ class _Sweeper:
                     self.serve(row - _item(self.lags, rectangle))
 
     def add_row(self, row: Value, fresh: bool) -> None:
-        """If the row is `fresh`, the running sums begin with it."""
+        """Add a row to the running sums, or restart the sums from that row if `fresh` is set."""
         nothing = [self.k.constant(self.wide, 0)] * len(Moments._fields)
         cells = self.cells + row * self.width * self.cell.bytes
         with self.k.do_range(0, self.width, self.wide.lanes) as column:
             (cells + (column + 2 * self.step * self.width) * self.cell.bytes).prefetch()
             cell = (cells + column * self.cell.bytes).load(self.cell.times(self.wide.lanes))
             cell = cell.to(self.wide)
-            counts = (cell * 0).compare("ord", cell)  # neither NaN nor infinite
+            # This is true for cells that are neither NaN nor infinite.
+            counts = (cell * 0).compare("ord", cell)
             at = self.running + column * _SUMS.bytes
             size, base, total, squares = nothing if fresh else _load(at, self.apart, self.wide)
             base = select(size > 0, base, cell)
@@ -83,7 +90,7 @@ class _Sweeper:
             _store(Moments(size, base, total + apart, squares + apart * apart), at, self.apart)
 
     def serve(self, row: Value) -> None:
-        """Add the running sums of their columns to the centres in this row."""
+        """Add to each centre in `row` the running sums of the columns that its rectangles cover."""
         k = self.k
         with (
             k.when(row.compare("ult", self.rows)),
@@ -129,7 +136,11 @@ def _aligned_zeros(*shape: int) -> np.ndarray:
 
 
 def around(cells: np.ndarray, centres: np.ndarray, sweeps: Sequence[Sweep]) -> Moments:
-    """`centres` must rise, and one vector past the end of `cells` must be readable."""
+    """Return the count, sum and sum of squares of the cells that `sweeps` cover at each centre.
+
+    `centres` are flat indices in increasing order. One vector past the end of `cells` must be
+    readable.
+    """
     target, (rows, width) = host(), cells.shape
     define = partial(
         _define_sweep, bits=8 * cells.itemsize, lanes=max(target.vector_bytes // 8, LANES)

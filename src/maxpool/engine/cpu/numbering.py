@@ -1,7 +1,8 @@
-"""How a kernel numbers cells, so that the first of a window has the smallest number.
+"""Number the cells for a kernel, so that the first cell of a window has the smallest number.
 
-For indices the number is the index. For offsets a step along an axis weighs as much as a tap
-there, so a winner's number less that of its window's corner is its offset, times a `scale`.
+For indices, a cell's number is its index. For offsets, a step along an axis adds as much as one tap
+along that axis adds to an offset. A winner's number minus the number of its window's corner is then
+its offset, times `scale`.
 """
 
 from __future__ import annotations
@@ -17,15 +18,15 @@ class PassLink(NamedTuple):
     """How one pass is linked to those before and after it."""
 
     inner: int = 1  # how many distinct positions the earlier passes can give
-    reads_bits: int = 0  # of those positions
-    writes_bits: int = 0  # of its own, if a later pass reads them
-    gaps: bool = False  # the positions that it reads may be -1, for a window that was wholly masked
+    reads_bits: int = 0  # bit width of the positions that this pass reads, or 0 for none
+    writes_bits: int = 0  # bit width of the positions that it writes for a later pass, or 0
+    gaps: bool = False  # whether the positions read may be -1, for a window that was wholly masked
 
 
 class Numbering(NamedTuple):
-    weights: tuple[int, ...]  # for each pooled axis
-    scale: int = 1  # makes whole numbers of dilated taps' weights
-    lead: int = 0  # for the taps that are padding in every window, which kernels leave out
+    weights: tuple[int, ...]  # how much a step along each pooled axis adds to a cell's number
+    scale: int = 1  # a common factor that keeps the weights of dilated axes whole numbers
+    lead: int = 0  # corrects offsets for leading taps that are always padding, which kernels skip
 
 
 def numbering(call: Call, inner: int) -> Numbering:

@@ -1,4 +1,4 @@
-"""The kernel for `engine/ranking.py`. All steps pass over a block of pixels that is in cache."""
+"""The kernel for `engine/ranking.py`. It runs all time steps on one cached block of pixels."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .runtime import signature
 from .runtime.launch import Launch, Work, address
 
 LANES = 16
-_BLOCK = 2048  # pixels
+_BLOCK = 2048  # pixels in a unit of work
 _SCORES = Type("f", 64, LANES)
 _TO_FLOAT = {"i": "sitofp", "u": "uitofp"}
 
@@ -36,7 +36,8 @@ def _define(module: Module, name: str, cell: Type, step_type: Type, terms: int) 
         pixels, block, count, bands, kept, numbers, scores, sign = fields[:8]
         numbers, scores, real = numbers.view(POINTER), scores.view(POINTER), _SCORES.times(0)
         with k.range(first, stop) as unit, k.range(0, count) as step:
-            start = minimum(unit * block, pixels - block)  # a pixel that is done twice is the same
+            # The last block overlaps the one before it. Doing a pixel twice changes nothing.
+            start = minimum(unit * block, pixels - block)
             number = (numbers + step * step_type.bytes).load(step_type).splat(LANES)
             with k.cover(block, LANES) as offset:
                 at = start + offset
@@ -64,7 +65,10 @@ def _define(module: Module, name: str, cell: Type, step_type: Type, terms: int) 
 def improve_by_steps(
     best: Sequence[np.ndarray], x: np.ndarray, absent: np.ndarray, score: Any, steps: np.ndarray
 ) -> None:
-    """`best` is a dense `Ranked` of `LANES` pixels or more, and `score` a `Score`."""
+    """Update `best` in place wherever a time step of `x` has a better score.
+
+    `best` is a contiguous `Ranked` of at least `LANES` pixels, and `score` is a `Score`.
+    """
     values, winners, scores = best
     x, absent, steps = map(np.ascontiguousarray, (x, absent, steps))
     pixels = scores.size

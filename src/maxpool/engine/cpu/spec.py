@@ -17,7 +17,8 @@ from .layout import Dim, Layout, comes_first
 if TYPE_CHECKING:
     from .strategy import Horizontal, Vertical
 
-MOST_ROWS = 12  # unrolled at once, their addresses still fit in registers: "grid 1000², 10×10"
+# The addresses of this many unrolled rows fit in registers (benchmark "grid 1000², 10×10").
+MOST_ROWS = 12
 
 
 def power_of_two(at_most: int) -> int:
@@ -26,9 +27,10 @@ def power_of_two(at_most: int) -> int:
 
 class RowAxis(NamedTuple):
     unrolled: int  # how many of a window's rows are folded in straight-line code
-    looped: bool  # whether a window takes several such groups
+    looped: bool  # whether a window has more rows than `unrolled`, and so needs a loop
     dilation: int
-    bounds: str  # "whole", "clipped" by the edges, or read from a "table"
+    # "whole" if all windows fit, "clipped" if some overhang, "table" if they are uneven
+    bounds: str
 
 
 def row_axes(dims: Sequence[Dim], room: int = MOST_ROWS) -> tuple[RowAxis, ...]:
@@ -43,22 +45,25 @@ def row_axes(dims: Sequence[Dim], room: int = MOST_ROWS) -> tuple[RowAxis, ...]:
     return tuple(reversed(result))
 
 
-ONE_ROW = RowAxis(1, True, 1, "clipped")  # for a strategy that walks the last row axis itself
+# Strategies that loop over the last row axis themselves use this in its place.
+ONE_ROW = RowAxis(1, True, 1, "clipped")
 
 
 class Across(NamedTuple):
     """The last step along the row: merge shifted loads, then keep every `stride`th pixel."""
 
-    shifts: tuple[int, ...] = (0,)  # in pixels; only their number counts if a strategy has its own
+    # Each load is shifted by this many pixels. If a strategy computes its own shifts, only the
+    # length of this tuple matters.
+    shifts: tuple[int, ...] = (0,)
     stride: int = 1
-    halving: bool = False  # the pixels in between are merged in, not dropped
+    halving: bool = False  # whether the pixels between kept ones are merged in, not dropped
     lanes: int = 1  # cells in each store
-    in_order: bool = False  # indices rise along the line
-    placed: bool = False  # the candidates' places already include their position in the window
+    in_order: bool = False  # whether indices increase along the line, which simplifies ties
+    placed: bool = False  # whether the candidates' narrow positions already include their column
 
 
 class Field(NamedTuple):
-    """The bits of a place that count along one axis."""
+    """The bit field that holds one axis's coordinate in a packed in-window position."""
 
     shift: int
     bits: int
@@ -72,7 +77,7 @@ class Strides(NamedTuple):
 
     @classmethod
     def of(cls, pixel: int, channel: int, cell_bytes: int, layout: Layout) -> Strides | None:
-        """None if the cells are contiguous."""
+        """Return the strides of a row, or None if its cells are contiguous."""
         channels = layout.channels.axis.size
         strides = cls(pixel, channel if channels > 1 else cell_bytes)
         if layout.columns.axis.size == 1:
@@ -83,34 +88,37 @@ class Strides(NamedTuple):
 class Transfer(NamedTuple):
     """The positions that a kernel takes from an earlier pass, or hands to a later one."""
 
-    carried_bits: int = 0  # of an earlier pass's positions, which it reads
-    interim_bits: int = 0  # of its own, if they are for a later pass
-    scale: int = 1  # of offsets; see `numbering`
+    carried_bits: int = 0  # bit width of the positions read from an earlier pass, or 0
+    interim_bits: int = 0  # bit width of the positions written for a later pass, or 0
+    scale: int = 1  # the factor by which offsets are scaled inside the kernel; see `numbering`
 
     def side_bytes(self, cells: CellType) -> int:
-        """The bytes of a cell of the side array, or 0 if there is none."""
+        """Return the item size of the mask or earlier positions that are read, or 0 for neither."""
         return self.carried_bits // 8 or int(cells.masked)
 
 
 class Spec(NamedTuple):
     cells: CellType
-    places: tuple[Field, ...]  # for the row axes, then the columns; none if indices are carried
+    # These bit fields pack an in-window position: one for each row axis, then one for the columns.
+    # The tuple is empty if the kernel uses full indices.
+    places: tuple[Field, ...]
     rows: tuple[RowAxis, ...]
-    in_order: bool  # the rows of a window come in row-major order
+    in_order: bool  # whether the rows of a window are visited in row-major order
     channels: int
-    uneven: bool  # the windows along the row are read from a table
-    drifts: bool  # several rows of the input were laid end to end, and indices must undo it
+    uneven: bool  # whether the windows along the row are uneven, and so are read from a table
+    drifts: bool  # whether input rows were joined end to end, so that indices need correcting
     lanes: int  # cells in a whole vector
-    row_lanes: int  # fewer, if a row is shorter than a vector
+    row_lanes: int  # cells in a load from an input row; fewer than `lanes` if rows are short
     traits: Traits
     transfer: Transfer
     strides: Strides | None
     side_strides: Strides | None
-    reversed_by: int  # bytes from a pixel's last channel to its first, if they are read that way
+    # bytes from a pixel's last channel to its first if channels are reversed, or 0
+    reversed_by: int
     vertical: Vertical
     horizontal: Horizontal
     across: Across = Across()
-    prefetched: int = 0  # rows asked for ahead of time, while one group of rows is folded
+    prefetched: int = 0  # how many rows are prefetched while one group of rows is merged
 
     @property
     def whole_pixels(self) -> bool:
@@ -124,18 +132,21 @@ class Spec(NamedTuple):
 
     @property
     def most_loads(self) -> int:
-        """The limit for one iteration. It bounds compile time, which positions multiply."""
+        """Return the most loads allowed in one loop iteration, which bounds compile time.
+
+        The limit is lower with positions, since they multiply the code for each load.
+        """
         return 18 if self.cells.index_bits else 64
 
     def rises_along(self, layout: Layout) -> bool:
-        """Whether, of equal cells in a line of folded rows, the earlier is the one to win."""
+        """Return whether the first of equal cells in a vertically pooled line always wins."""
         axis = layout.columns.axis
         # Padding that is staged in front of a row would win a tie with the lowest value.
         unpadded = isinstance(axis, Axis) and not axis.before
         return unpadded and comes_first(layout.columns, layout.rows)
 
     def ending_in(self, horizontal: Horizontal, across: Across, layout: Layout) -> Spec:
-        """With this horizontal strategy, and `across` given its lanes and order."""
+        """Return a copy with this horizontal strategy, and with `across` completed."""
         axis = layout.columns.axis
         outputs = axis.length * (1 if across.stride > 1 or self.reversed_by else self.channels)
         in_order = self.rises_along(layout) and not across.placed
@@ -146,7 +157,7 @@ class Spec(NamedTuple):
 
 
 class AxisSizes(NamedTuple):
-    """One axis at run time. Each field is an int in Python, and a value in a kernel."""
+    """One axis's run-time sizes. Each field is an int in Python, and a `Value` in a kernel."""
 
     size: Any
     length: Any
@@ -155,22 +166,22 @@ class AxisSizes(NamedTuple):
     dilation: Any
     before: Any
     step: Any  # bytes from one input cell to the next
-    weight: Any  # how far the index moves with it
+    weight: Any  # how much the index grows from one input cell to the next
     starts: Any  # for uneven windows, the address of a table of their first cells
     side_step: Any = 0
-    stops: Any = 0  # and of the cells after their last
+    stops: Any = 0  # for uneven windows, the address of a table of their exclusive ends
 
 
 class Sizes(NamedTuple):
     axes: tuple[AxisSizes, ...]  # the row axes, then the columns
-    nodata: Any = 0  # its bits
+    nodata: Any = 0  # the bit pattern of the nodata value
     channel_weight: Any = 0
     drift: Any = 0
-    lead: Any = 0  # of offsets; see `numbering`
-    rows: Any = 0  # output rows in all; a unit of work is one of them in one tile
+    lead: Any = 0  # corrects offsets for leading taps that are always padding; see `numbering`
+    rows: Any = 0  # the number of output rows; a unit of work is one row of one tile
     tiles: Any = 0  # how many parts each row is cut into
     pitch: Any = 0  # cells in a line of scratch memory
-    batch: Any = 0  # how many lines are staged before any is finished
+    batch: Any = 0  # how many rows are pooled vertically before any is pooled horizontally
 
     def flat(self) -> list[Any]:
         return [*self[1:], *(field for axis in self.axes for field in axis)]

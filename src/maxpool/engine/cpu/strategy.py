@@ -19,15 +19,21 @@ if TYPE_CHECKING:
     from .kernel.lines import Line
     from .kernel.windows import Tile
 
-_STAGED_TILE_BYTES = 16 << 10  # a line stays in the first-level cache: "radar 4096², 8×8"
-_UNSTAGED_TILE_BYTES = 64 << 10  # only so that threads can share one long row: "audio 1-D"
+# A scratch line of this size stays in the L1 cache (benchmark "radar 4096², 8×8").
+_STAGED_TILE_BYTES = 16 << 10
+# Without scratch lines, tiles serve only to share a long row among threads (benchmark "audio 1-D").
+_UNSTAGED_TILE_BYTES = 64 << 10
 
 
 class Strategy:
-    """Its fields are its class's annotations. As dataclasses, they would add 5% to start-up."""
+    """One way to emit a part of a kernel.
+
+    A subclass declares its fields as annotations, like a dataclass. Real dataclasses would add 5%
+    to start-up time.
+    """
 
     takes_places: ClassVar[bool] = (
-        True  # whether places can stand in for indices; see `kernel.positions`
+        True  # whether narrow positions can replace indices; see `kernel.positions`
     )
 
     def __init__(self, *fields: Any) -> None:
@@ -44,11 +50,11 @@ class Strategy:
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
-        """`spec` with this strategy in it, unless it cannot do the job."""
+        """Return `spec` with this strategy filled in, or None if the strategy cannot do the job."""
         raise NotImplementedError
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
-        """Whether its offer is quicker than those of the strategies after it."""
+        """Return whether this strategy is likely to be faster than those later in the registry."""
         return True
 
     def scratch_lines(self, sizes: Sizes) -> Any:
@@ -58,17 +64,18 @@ class Strategy:
 class Vertical(Strategy):
     """The vertical pass: folds each window's rows into a line, and hands that to `finish`."""
 
-    stages: ClassVar[bool] = False  # whether that line is in scratch memory, with its padding
+    # whether the merged rows are written to a padded line of scratch memory
+    stages: ClassVar[bool] = False
     prefetches: ClassVar[bool] = True
     whole_rows: ClassVar[bool] = False  # whether rows must not be cut into tiles
 
     @classmethod
     def folds_once(cls, axis: AnyAxis) -> bool:
-        """Whether it would take this row axis at a cost that does not grow with the overlap."""
+        """Return whether this strategy pools the row axis at a cost independent of the overlap."""
         return False
 
     def block_rows(self, axis: AxisSizes) -> Any:
-        """How many consecutive output rows share their work."""
+        """Return how many consecutive output rows reuse the same partial results."""
         return 1
 
     def tile_bytes(self, axis: AxisSizes) -> Any:
@@ -83,16 +90,16 @@ class Vertical(Strategy):
 
 
 class Horizontal(Strategy):
-    """The horizontal pass: prepares a line, of which `finish` merges a few shifted loads."""
+    """The horizontal pass. It prepares a line from which `finish` merges a few shifted loads."""
 
     whole_lines: ClassVar[bool] = False  # whether its scratch lines hold all of a tile's input
 
     def line_cells(self, pixels: Any) -> Any:
-        """How long its scratch lines must be, for each channel of so many output pixels."""
+        """Return the length that a scratch line needs, for each channel, for `pixels` outputs."""
         return 0
 
     def input_loads(self, spec: Spec) -> int | None:
-        """The loads in one iteration, or None if the line has to be in scratch memory."""
+        """Return the loads in one iteration, or None if the input rows cannot be read directly."""
         return None
 
     def suits_input(self, spec: Spec, rows: int) -> bool:
@@ -100,5 +107,5 @@ class Horizontal(Strategy):
         return False
 
     def prepare(self, kernel: Kernel, tile: Tile, line: Line) -> tuple[Line, Sequence[Number]]:
-        """The line to load from, and the shifts in pixels."""
+        """Emit the horizontal pass. Return a line and the pixel shifts that `finish` loads at."""
         raise NotImplementedError

@@ -11,12 +11,13 @@ from typing import Any
 from ..llvm.vector import maximum, minimum
 from .spec import AxisSizes, Sizes, Spec
 
-# A load just after a store stalls, so short lines are staged in batches: "ResNet stem NCHW".
+# A load just after a store stalls, so short lines are buffered in batches of this many bytes
+# (benchmark "ResNet stem NCHW").
 _BATCH_BYTES = 4 << 10
 
 
 def sizes_for(spec: Spec, axes: tuple[AxisSizes, ...], **given: Any) -> Sizes:
-    """`given` are the fields of `Sizes` that do not follow from the axes."""
+    """Compute a kernel's tiling and scratch sizes. `given` supplies the other fields of `Sizes`."""
     columns, channels, cell_bytes = axes[-1], spec.channels, spec.cells.scratch_bytes
     budget = spec.vertical.tile_bytes(axes[-2])
     span = (columns.window - 1) * columns.dilation + 1
@@ -42,7 +43,7 @@ def sizes_for(spec: Spec, axes: tuple[AxisSizes, ...], **given: Any) -> Sizes:
 
 
 def needed_bytes(spec: Spec, sizes: Sizes) -> Any:
-    """Scratch memory for one thread, with room to align it."""
+    """Return the bytes of scratch memory that one thread needs, including room to align them."""
     if not spec.vertical.stages and not spec.horizontal.scratch_lines(sizes):
         return 0
     lines = spec.horizontal.scratch_lines(sizes) + spec.vertical.scratch_lines(sizes)

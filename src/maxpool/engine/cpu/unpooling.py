@@ -1,8 +1,8 @@
 """The kernels of `max_unpool`.
 
-Threads share out the result, not the values, so the last of equal indices wins whichever thread
-is faster. A first kernel finds the range of the indices in each stretch, which lets the second
-pass over the stretches that cannot touch its band.
+Each thread writes its own band of the result, so the last of several equal indices always wins. A
+first kernel finds the range of the indices in each stretch of the input. That lets the second
+kernel skip the stretches that cannot touch its band.
 """
 
 from __future__ import annotations
@@ -20,31 +20,33 @@ from ..llvm.vector import INT, Builder, Module, Type, Value, Variable, maximum, 
 from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 
-_SHORTEST_STRETCH, _MOST_STRETCHES = 2048, 4096  # every band looks at every stretch's range
-_BAND_RANGES = 8  # a band is so many times a stretch's range, so that few are read twice
+# Limit the number of stretches, since every band checks the index range of each.
+_SHORTEST_STRETCH, _MOST_STRETCHES = 2048, 4096
+# A band is this many times a stretch's index range, so few stretches are read twice.
+_BAND_RANGES = 8
 _FRESH_BYTES = 32 << 20  # a larger block comes from the system already zeroed
 _UNSIGNED = Type("u", 64)
 
 
 class _Spec(NamedTuple):
     cell: Type
-    fill_lanes: int  # 0 if the result is filled already
+    fill_lanes: int  # lanes in a store of the fill value, or 0 if the result is already filled
     has_channels: bool
 
 
 class _Sizes(NamedTuple):
-    count: Any  # values in all
+    count: Any  # the total number of input values
     stretch: Any  # values in each stretch
     plane_values: Any
-    plane_cells: Any  # of the result
+    plane_cells: Any  # the number of cells in one plane of the result
     channels: Any
-    fill: Any  # its bits
+    fill: Any  # the bit pattern of the fill value
 
 
 def prepare(
     shape: tuple[int, int, int], cells: int, fill: Any
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray | None]:
-    """`unpooling._with_numpy` for dense arrays of `shape`, with int64 indices."""
+    """Return a compiled `unpooling._with_numpy`, for contiguous arrays with int64 indices."""
     target, threads = host(), settings.default_threads()
     (planes, pooled, channels), cell_bytes = shape, fill.itemsize
     count, bits = planes * pooled * channels, int.from_bytes(fill.tobytes(), sys.byteorder)
@@ -83,7 +85,10 @@ def _arguments(k: Builder) -> tuple[signature.Pointers, _Sizes, Value, Value]:
 
 
 def _define_ranges(module: Module, name: str, lanes: int) -> None:
-    """Each stretch's least index, and its greatest plus one. As unsigned, -1 changes neither."""
+    """Emit a kernel that finds the lowest index, and the highest plus one, in each input stretch.
+
+    The comparisons are unsigned, so an index of -1 affects neither.
+    """
     with module.function(name, signature.PARAMETERS) as k:
         pointers, sizes, first, stop = _arguments(k)
         with k.do_range(first, stop) as number:
@@ -103,7 +108,7 @@ def _define_ranges(module: Module, name: str, lanes: int) -> None:
 
 
 def _define_scatter(module: Module, name: str, spec: _Spec) -> None:
-    """A unit of work is a cell of the result."""
+    """Emit the kernel that fills a range of the result and scatters the values that fall in it."""
     with module.function(name, signature.PARAMETERS) as k:
         pointers, sizes, first, stop = _arguments(k)
         cell, count = spec.cell, stop - first

@@ -1,4 +1,4 @@
-"""A kernel that transposes planes of bytes into cells, as HDF5's shuffle filter needs undone."""
+"""A kernel that undoes HDF5's shuffle filter, by transposing planes of bytes back into cells."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ def _define(module: Module, name: str, width: int) -> None:
         with k.range(first, stop) as row, k.range(0, done, LANES) as at:
             planes, cells = shuffled + row * length, out + row * length
             parts = [(planes + at + count * i).load(Type("u", 8, LANES)) for i in range(width)]
-            while len(parts) > 1:  # interleave neighbours, in units that double
+            # Interleave pairs of vectors, doubling the element width each round.
+            while len(parts) > 1:
                 pairs = zip(parts[::2], parts[1::2], strict=True)
                 picks = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
                 wider = Type("u", 2 * parts[0].type.bits, LANES)
@@ -30,8 +31,11 @@ def _define(module: Module, name: str, width: int) -> None:
 
 
 def prepare(width: int, rows: int, length: int) -> tuple[Callable[..., None], int]:
-    """For dense rows of `length` bytes, and cells of 2, 4 or 8: a function from one such array
-    into another, and how many cells of each row it does. The rest are less than a vector."""
+    """Prepare to unshuffle `rows` contiguous rows of `length` bytes into cells of `width` bytes.
+
+    `width` is 2, 4 or 8. Return a function `f(shuffled, out)`, and how many cells of each row it
+    does. The caller must do the remaining cells, which are fewer than one vector.
+    """
     count = length // width
     done = count - count % LANES
     define, sizes = partial(_define, width=width), np.array([length, count, done], np.int64)

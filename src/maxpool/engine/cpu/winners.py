@@ -1,4 +1,4 @@
-"""A kernel that tells which of some cells win the window centred on them."""
+"""A kernel that tests whether given cells are the maxima of the windows centred on them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ LANES = 16
 
 
 def _define(module: Module, name: str, bits: int) -> None:
-    """There is no early exit: its branch would cost more than finishing a small window."""
+    """Emit the kernel that compares each given cell with every other cell in its window.
+
+    It has no early exit, since that branch would cost more than finishing a small window.
+    """
     cell, vector = Type("f", bits), Type("f", bits, LANES)
     with module.function(name, signature.PARAMETERS) as k:
         (sizes, cells, wins, places, lines, _), first, stop = signature.arguments(k)
@@ -44,7 +47,7 @@ def _define(module: Module, name: str, bits: int) -> None:
 
 
 def winners(cells: np.ndarray, places: np.ndarray, distances: Sequence[int]) -> np.ndarray:
-    """Which of the float `cells` at `places` no cell within `distances` beats. NaN beats nothing.
+    """Return whether each cell at `places` is the maximum within `distances`. NaN never wins.
 
     Every window must lie inside `cells`, and a vector past their end must be readable.
     """

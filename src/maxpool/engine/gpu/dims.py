@@ -1,4 +1,4 @@
-"""A call as the kernels see it: its axes in memory order, and merged where possible."""
+"""Describe a call for the GPU kernels, with its axes in memory order and merged if possible."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from ..call import Call
 from ..cell_type import CellType
 from ..memory import memory_order
 
-VECTOR_BYTES = 16  # the widest access
+VECTOR_BYTES = 16  # the most bytes that a GPU thread loads or stores at once
 
-# A kernel's three arrays. In the backward pass the first two are their gradients.
+# These number a kernel's three arrays. In the backward pass, the first two hold gradients.
 INPUT, VALUES, POSITIONS = range(3)
 
 
 class Dim(NamedTuple):
-    """One axis. Batch and channels are axes too, with windows of one cell."""
+    """One axis with its windows and strides. Batch and channel axes have one-cell windows."""
 
     axis: AnyAxis
-    strides: tuple[int, ...]  # in cells, for each of the three arrays
-    weight: int = 0  # what one cell along it adds to an index, or one tap to an offset
+    strides: tuple[int, ...]  # strides of the input, values and positions, in cells
+    weight: int = 0  # how much a step along this axis adds to a flat index or a window offset
 
     def extent(self, array: int) -> int:
         return self.axis.size if array == INPUT else self.axis.length
@@ -33,26 +33,29 @@ class Dim(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """What one launch does."""
+    """The pooling that one kernel launch performs."""
 
-    dims: tuple[Dim, ...]  # outermost first
+    dims: tuple[Dim, ...]  # the axes, from the outermost in memory to the innermost
     cells: CellType
-    minima: tuple[bool, ...]  # for each set of results, whether it is of minima
-    indexed: bool  # positions are indices, not offsets
-    nodata: int  # its bits
-    earlier_bits: int = 0  # width of the previous pass's positions; 0 if there are none
+    minima: tuple[bool, ...]  # one flag for each output: True for minima, False for maxima
+    indexed: bool  # True if positions are flat indices, False if they are window offsets
+    nodata: int  # the bit pattern of the nodata value
+    earlier_bits: int = 0  # bit width of the previous pass's positions, or 0 if there are none
 
     def cell_bytes(self, array: int) -> int:
         return (self.cells.offset_bits or 64 if array == POSITIONS else self.cells.bits) // 8
 
     @property
     def tie_order(self) -> tuple[int, ...]:
-        """The dims with more than one tap, in the array's own order, which breaks ties."""
+        """Return the numbers of the pooled dims in the array's axis order, which breaks ties."""
         pooled = (i for i, dim in enumerate(self.dims) if dim.axis.window > 1)
         return tuple(sorted(pooled, key=lambda i: -self.dims[i].weight))
 
     def lanes(self, array: int, alignment: int) -> int:
-        """The widest vector, in cells, that is aligned in every row; 0 for strided rows."""
+        """Return how many cells of `array` one access can move while aligned in every row.
+
+        The result is 0 if the rows are not contiguous.
+        """
         *outer, last = self.dims
         if last.strides[array] != 1:
             return 0
@@ -61,7 +64,7 @@ class Pass(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """An upper bound on the integers that a kernel computes."""
+        """Return an upper bound on the integers that a kernel computes for this pass."""
         spans = (sum(d.extent(a) * abs(d.strides[a]) for d in self.dims) for a in range(3))
         axes = [dim.axis for dim in self.dims]
         along = (
@@ -75,7 +78,7 @@ class Pass(NamedTuple):
 
 
 def whole_pass(call: Call, values: Sequence[int], positions: Sequence[int]) -> Pass:
-    """All of `call` in one pass. The strides of the values and positions are in cells."""
+    """Describe `call` as a single pass. `values` and `positions` are output strides in cells."""
     plan, indexed = call.plan, call.positions == "indices"
     counted = plan.pooled_shape if indexed else [axis.window for axis in plan.windows]
     weights = dict(zip(plan.axes, row_major_steps(counted), strict=True))
@@ -91,7 +94,7 @@ def whole_pass(call: Call, values: Sequence[int], positions: Sequence[int]) -> P
 
 
 def _simplest(axis: AnyAxis, keeps_taps: bool) -> AnyAxis:
-    """The same windows in a canonical form, so that more calls share a kernel."""
+    """Rewrite an axis's windows in a canonical form, so that more calls share a kernel."""
     if not isinstance(axis, Axis):
         return axis
     if axis.window > axis.size and axis.always_occupied and not keeps_taps:
@@ -102,7 +105,7 @@ def _simplest(axis: AnyAxis, keeps_taps: bool) -> AnyAxis:
 
 
 def merged(dims: Sequence[Dim]) -> tuple[Dim, ...]:
-    """Join contiguous dims: fewer need fewer divisions, and longer ones allow wider accesses."""
+    """Merge contiguous dims, which saves index divisions and allows wider memory accesses."""
     result: list[Dim] = []
     for dim in dims:
         if dim.axis.size == 1 and dim.axis.is_identity:
@@ -134,7 +137,10 @@ def _joined(outer: Dim, inner: Dim) -> Dim | None:
 
 
 def with_aligned_rows(step: Pass) -> Pass:
-    """Join a few rows into one whose length allows wide accesses, if windows tile the rows."""
+    """Join several rows into one whose length allows wide, aligned memory accesses.
+
+    The pass is returned unchanged unless the windows tile each row exactly.
+    """
     if len(step.dims) < 2 or (step.indexed and step.dims[-1].weight):
         return step
     *others, batch, row = step.dims

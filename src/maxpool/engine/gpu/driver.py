@@ -1,4 +1,4 @@
-"""NVIDIA's driver, through ctypes. Nothing here allocates arrays, copies them or synchronizes."""
+"""Call NVIDIA's driver through ctypes. Nothing here allocates, copies or synchronizes."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _PROTOTYPES: dict[str, list[Any]] = {
     "cuModuleGetFunction": [_HANDLE, c_void_p, c_char_p],
     "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p],
 }
-_CAPABILITY_ATTRIBUTES = 75, 76  # major, minor
+_CAPABILITY_ATTRIBUTES = 75, 76  # the driver's codes for major and minor compute capability
 _CAPTURE_MODE_RELAXED = 2
 
 
@@ -65,14 +65,14 @@ def _call(name: str, *arguments: Any) -> None:
 
 
 def _ask(kind: Any, name: str, *arguments: Any) -> Any:
-    """Call a function that writes its result through its first argument, and return that."""
+    """Call a driver function, and return what it writes through its first argument."""
     answer = kind()
     _call(name, byref(answer), *arguments)
     return answer.value
 
 
 def version() -> str:
-    """The newest CUDA that the driver supports."""
+    """Return the newest CUDA version that the driver supports."""
     number = _ask(c_int, "cuDriverGetVersion")
     return f"{number // 1000}.{number % 1000 // 10}"
 
@@ -82,7 +82,7 @@ def device_count() -> int:
 
 
 class Device:
-    """A GPU, by the number that PyTorch and CuPy give it. They work in its primary context."""
+    """A GPU, with the same number and the same primary context as in PyTorch and CuPy."""
 
     def __init__(self, number: int) -> None:
         self._handle = _ask(c_int, "cuDeviceGet", number)
@@ -103,7 +103,7 @@ class Device:
     @contextmanager
     def _current(self) -> Iterator[None]:
         """Make this device's context current. A thread may have none, or another device's."""
-        if self._context is None:  # never released, since loaded kernels live in it
+        if self._context is None:  # Never release the context, since loaded kernels live in it.
             self._context = _ask(c_void_p, "cuDevicePrimaryCtxRetain", self._handle)
         _call("cuCtxPushCurrent_v2", self._context)
         try:
@@ -112,13 +112,17 @@ class Device:
             _ask(c_void_p, "cuCtxPopCurrent_v2")
 
     def load(self, ptx: bytes, name: str) -> int:
-        """Have the driver compile a kernel, and give its handle."""
+        """Have the driver compile a PTX kernel, and return the kernel's handle."""
         with _relaxed_capture_mode(), self._current():
             module = _ask(c_void_p, "cuModuleLoadData", ptx)
             return _ask(c_void_p, "cuModuleGetFunction", module, name.encode())
 
     def launch(self, kernel: int, blocks: int, threads: int, stream: int, parameters: int) -> None:
-        """`parameters` is the address of an array of pointers. The driver copies their values."""
+        """Queue a kernel on a CUDA stream.
+
+        `parameters` is the address of an array of pointers to the kernel's arguments. The driver
+        copies the arguments, so the caller may reuse the array at once.
+        """
         arguments = kernel, blocks, 1, 1, threads, 1, 1, 0, stream, parameters, None
         if _ask(c_void_p, "cuCtxGetCurrent") == self._context:
             _call("cuLaunchKernel", *arguments)
@@ -129,7 +133,10 @@ class Device:
 
 @contextmanager
 def _relaxed_capture_mode() -> Iterator[None]:
-    """Loading a kernel may allocate, which would otherwise abort a CUDA graph's capture."""
+    """Allow allocations while a CUDA graph is being captured.
+
+    Loading a kernel may allocate, which would otherwise abort the capture.
+    """
     mode = c_int(_CAPTURE_MODE_RELAXED)
     _call("cuThreadExchangeStreamCaptureMode", byref(mode))
     try:
@@ -142,5 +149,5 @@ _devices: dict[int, Device] = {}
 
 
 def device(number: int) -> Device:
-    """The same object for every thread, since it is a part of each kernel's key."""
+    """Return the one shared `Device` for this GPU number, since it is part of kernel cache keys."""
     return _devices.get(number) or _devices.setdefault(number, Device(number))

@@ -1,4 +1,4 @@
-"""Prepared calls. They take addresses and a stream, and leave all allocating to the caller."""
+"""Prepare and launch pooling on a GPU. The caller allocates all arrays and passes addresses."""
 
 from __future__ import annotations
 
@@ -21,12 +21,15 @@ def offer(step: Pass, alignments: Sequence[int]) -> Kernel:
 
 
 class Forward:
-    """`strides` are those of the values and of the positions, in cells. Results are not empty."""
+    """The kernel launches for one forward pooling call, which must have a non-empty result.
+
+    `strides` are the strides in cells of both the output values and their positions.
+    """
 
     def __init__(self, call: Call, strides: Sequence[int], device_number: int) -> None:
         device = driver.device(device_number)
         first, *later = passes.split(whole_pass(call, strides, strides))
-        # The first pass reads the input once for minima and maxima. Later ones are separate.
+        # The first pass finds minima and maxima together. Later passes run once for each.
         self._first = _Launch(device, first, offer)
         self._later = [
             [_Launch(device, step._replace(minima=(low,)), offer) for low in first.minima]
@@ -40,7 +43,11 @@ class Forward:
         *self._starts, self.scratch_bytes = accumulate(sizes, initial=0)
 
     def __call__(self, stream: int, x: int, results: Sequence[int], scratch: int = 0) -> None:
-        """`results` are addresses: values, then positions or 0. "minmax" has minima first."""
+        """Pool the array at address `x` into the arrays at the addresses in `results`.
+
+        `results` holds the address of the values, then that of the positions or 0. For "minmax" it
+        holds that pair for the minima and then for the maxima.
+        """
         if not self._later:
             self._first(stream, x, 0, *(*results, 0, 0)[:4])
             return
@@ -53,7 +60,11 @@ class Forward:
 
 
 class Backward:
-    """`call` is of the input's gradient; the others' strides are in cells."""
+    """The kernel launch that computes the gradient of pooling with respect to its input.
+
+    `call` describes the input's gradient. `strides` and `position_strides` are the strides, in
+    cells, of the output's gradient and of the positions.
+    """
 
     def __init__(
         self, call: Call, strides: Sequence[int], position_strides: Sequence[int], device: int
@@ -66,7 +77,7 @@ class Backward:
 
 
 class _Launch:
-    """Launches one pass, with a kernel for each alignment that its arrays turn out to have."""
+    """Launches one pass, and compiles a kernel for each memory alignment that it meets."""
 
     def __init__(
         self, device: driver.Device, step: Pass, offer: Callable[[Pass, Sequence[int]], Kernel]
@@ -75,7 +86,7 @@ class _Launch:
         self._loaded: dict[tuple[int, ...], _Loaded] = {}
 
     def __call__(self, stream: int, *addresses: int) -> None:
-        """`addresses` are all of `Pointers`."""
+        """Launch the pass on `stream`, given one address for each field of `Pointers`."""
         x, _, values, positions, more_values, more_positions = addresses
         low = VECTOR_BYTES - 1
         key = x & low, (values | more_values) & low, (positions | more_positions) & low

@@ -1,4 +1,4 @@
-"""Cut a call into passes, where one would repeat too much work or leave the GPU idle.
+"""Split a call into several passes, where one pass would repeat work or leave the GPU idle.
 
 A pass leaves its values and positions in scratch memory. The next adds its winner's earlier
 position to its own. Taking the last axes first keeps the tie rule.
@@ -13,7 +13,7 @@ from ...dtypes import offset_dtype
 from ...geometry import AnyAxis, Axis, ceil_div, row_major_steps
 from .dims import INPUT, VALUES, Dim, Pass, merged
 
-# The most windows over one cell that a single pass takes: in all, and along one axis.
+# A call is split if more windows than this overlap on one cell, in all or along one axis.
 _MOST_READS = 81
 _MOST_READS_ALONG_AXIS = 48
 
@@ -23,9 +23,9 @@ _FEW_WINDOWS = 1 << 12
 _FEW_WINDOWS_ACROSS_ROWS = 1 << 18
 _LONG = 1 << 12
 _LONG_ACROSS_ROWS = 1 << 6
-_WORTH_A_LAUNCH = 1 << 18  # cells
+_WORTH_A_LAUNCH = 1 << 18  # Fewer input cells than this do not repay an extra kernel launch.
 
-_Move = tuple[int, AnyAxis, int]  # a dim's number, windows to lay over it, and their weight
+_Move = tuple[int, AnyAxis, int]  # one pass: a dim's number, its windows, and their index weight
 
 
 def split(whole: Pass) -> list[Pass]:
@@ -46,7 +46,11 @@ def _has_too_few_threads(whole: Pass, at: int, window: int, windows: int) -> boo
 
 
 def _along(whole: Pass, at: int, axis: AnyAxis, weight: int | None = None) -> Iterator[_Move]:
-    """The moves that pool one dim. A long window is the maximum of short ones, `gap` apart."""
+    """Yield the passes that pool dim `at`.
+
+    A long window is pooled in two stages: first as short windows, and then as the maximum of
+    several of those.
+    """
     weight = whole.dims[at].weight if weight is None else weight
     if not (gap := _gap(whole, at, axis)):
         yield at, axis, weight
@@ -55,7 +59,7 @@ def _along(whole: Pass, at: int, axis: AnyAxis, weight: int | None = None) -> It
     stride = gap if axis.length == 1 else axis.stride
     count = axis.length + (parts - 1) * gap // stride
     short = Axis(axis.size, count, axis.window - (parts - 1) * gap, stride, 1, axis.before)
-    # Those that lie wholly in the padding become the padding of the second pass.
+    # Short windows that lie wholly in the padding become the padding of the second pass.
     kept = short.occupied()
     count = kept.stop - kept.start
     short = short._replace(length=count, before=axis.before - kept.start * stride)
@@ -65,7 +69,7 @@ def _along(whole: Pass, at: int, axis: AnyAxis, weight: int | None = None) -> It
 
 
 def _gap(whole: Pass, at: int, axis: AnyAxis) -> int:
-    """The distance between the parts of a long window; 0 if it is not split."""
+    """Return the distance between the parts of a long window, or 0 if it is not to be split."""
     if not isinstance(axis, Axis) or axis.dilation > 1:
         return 0
     if axis.length == 1:
@@ -75,7 +79,8 @@ def _gap(whole: Pass, at: int, axis: AnyAxis) -> int:
     reads = axis.window // axis.stride
     if reads <= _MOST_READS_ALONG_AXIS or axis.length <= _MOST_READS_ALONG_AXIS:
         return 0
-    # The second pass cannot share loads, so it gets few taps. A multiple of 4 keeps them aligned.
+    # The second pass cannot share loads between windows, so give it few taps. A gap that is a
+    # multiple of 4 keeps its loads aligned.
     parts = min(isqrt(reads) // 2 + 1, 8)
     return reads // parts // 4 * 4 * axis.stride
 
@@ -106,7 +111,7 @@ def _passes(whole: Pass, moves: Sequence[_Move]) -> Iterator[Pass]:
 
 
 def result_bytes(step: Pass) -> list[int]:
-    """The scratch memory that a pass fills with values, and with positions."""
+    """Return the bytes of scratch memory that a pass needs for its values and its positions."""
     count = prod(dim.axis.length for dim in step.dims)
     each = step.cells.bits, step.cells.offset_bits if step.cells.index_bits else 0
     return [ceil_div(count * bits // 8, 256) * 256 for bits in each]

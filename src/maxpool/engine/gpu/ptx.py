@@ -1,4 +1,4 @@
-"""From a kernel's spec to PTX, and through the driver's compiler to a loaded kernel."""
+"""Compile a kernel's `Spec` to PTX, and load it onto the GPU through the driver."""
 
 from __future__ import annotations
 
@@ -16,12 +16,16 @@ from .spec import Spec
 
 
 def name_of(spec: Spec) -> str:
-    """As a profiler shows it."""
+    """Return the kernel's name, which profilers show."""
     return "maxpool_" + spec.write.__module__.rpartition(".")[2]
 
 
 def architecture_for(capability: tuple[int, ...]) -> str:
-    """PTX runs on every later GPU too. sm_80 added bfloat16, and a maximum in which NaN wins."""
+    """Choose the PTX architecture for a GPU's compute capability.
+
+    PTX also runs on every later GPU, so two are enough: sm_80 added bfloat16 and a maximum that
+    propagates NaN.
+    """
     return "sm_80" if capability >= (8, 0) else "sm_75"
 
 
@@ -37,7 +41,10 @@ def text_of(spec: Spec, architecture: str) -> bytes:
 
 
 def load(spec: Spec, device: driver.Device) -> int:
-    """The kernel's handle. It is never unloaded, since a stream or a CUDA graph may hold it."""
+    """Compile and load a kernel once for each device, and return its handle.
+
+    Kernels are never unloaded, since a stream or a CUDA graph may still refer to them.
+    """
     if handle := caches.CODE.get((spec, device)):
         return handle
     with forking.exclusive():

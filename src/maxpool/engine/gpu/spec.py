@@ -13,53 +13,58 @@ from ...geometry import Axis, ceil_div
 from ..cell_type import CellType
 from .dims import INPUT, Pass
 
-BLOCK = 128  # threads; whole warps, as shuffles need
+BLOCK = 128  # threads in a CUDA block; warp shuffles need this to be a multiple of 32
 WARP = 32
-_NARROW_LIMIT = 1 << 30  # below it, 32-bit integers have room for sums and for "no index"
+# Below this, 32-bit integers leave room for sums and for the "no index" marker.
+_NARROW_LIMIT = 1 << 30
 
 
 class Spec(NamedTuple):
-    """All that a kernel's code depends on."""
+    """Everything that a GPU kernel's code depends on. It is the key of the kernel cache."""
 
-    write: Callable[[Any], None]  # writes one thread's work, given its `Thread`
-    sides: tuple[Any, ...]  # for each dim, the kernel's own record of how it is tiled
-    lanes: tuple[int, ...]  # cells in one access to each array; 0 for strided rows
-    group: int  # threads that share one tile
+    write: Callable[[Any], None]  # emits the code of one thread, given its `Thread`
+    sides: tuple[Any, ...]  # how each dim is tiled, as the kernel module's `Side` records
+    lanes: tuple[int, ...]  # cells in one access to each array, or 0 if rows are not contiguous
+    group: int  # how many threads work on one tile together
     cells: CellType
     minima: tuple[bool, ...]
     indexed: bool
     earlier_bits: int
     tie_order: tuple[int, ...]
-    weighted: tuple[bool, ...]  # whether each dim counts in positions
+    weighted: tuple[bool, ...]  # whether each dim contributes to the positions
     number_bits: int
 
 
 class Pointers(NamedTuple):
-    """A kernel's first parameters. Those that it does not use are 0."""
+    """The array addresses that a kernel takes as its first parameters. Unused ones are 0."""
 
     input: Any
     earlier: Any
     values: Any
     positions: Any
-    more_values: Any  # the maxima of "minmax"
+    more_values: Any  # receives the maxima when a call finds both minima and maxima
     more_positions: Any
 
 
 class Totals(NamedTuple):
-    """The parameters after the pointers."""
+    """The kernel parameters that apply to the whole array. They follow the `Pointers`."""
 
     tiles: Any
     nodata: Any
-    last_cell: Any  # of a dense input
+    last_cell: Any  # the offset of the input's last cell, if the input is contiguous
 
 
 class Numbers(NamedTuple):
-    """The last parameters, repeated for each dim. A reciprocal is a multiplier and a shift."""
+    """The kernel parameters that describe one dim.
+
+    They come last, once for each dim. Each multiplier and shift together replace an integer
+    division.
+    """
 
     tiles: Any
     tiles_multiplier: Any
     tiles_shift: Any
-    divisor_multiplier: Any  # see `Thread.divided`
+    divisor_multiplier: Any  # This and the shift are the reciprocal that `Thread.divided` uses.
     divisor_shift: Any
     size: Any
     length: Any
@@ -75,7 +80,7 @@ class Numbers(NamedTuple):
 class Kernel(NamedTuple):
     spec: Spec
     blocks: int
-    numbers: tuple[int, ...]  # the parameters after the pointers
+    numbers: tuple[int, ...]  # the values of the `Totals` and `Numbers` parameters
 
     @classmethod
     def of(
@@ -87,7 +92,11 @@ class Kernel(NamedTuple):
         group: int = 1,
         backward: bool = False,
     ) -> Kernel:
-        """Each side's `tile` is a thread's windows along that dim; in the backward pass, cells."""
+        """Build the spec, block count and parameters that launch the pass `step`.
+
+        The `tile` of each of `sides` says how many windows a thread takes along that dim, or how
+        many input cells in the backward pass.
+        """
         axes = [dim.axis for dim in step.dims]
         extents = [axis.size if backward else axis.length for axis in axes]
         tiles = [ceil_div(n, side.tile) for n, side in zip(extents, sides, strict=True)]
@@ -113,11 +122,14 @@ class Kernel(NamedTuple):
 
 
 def _reciprocal(divisor: int, bits: int) -> tuple[int, int]:
-    """`n * multiplier >> shift` is `n // divisor`, for any signed `n` of `bits` from 0 up."""
+    """Return a multiplier and a shift such that `n * multiplier >> shift == n // divisor`.
+
+    This holds for every non-negative `n` that fits a signed integer of `bits` bits.
+    """
     shift = bits - 1 + (divisor - 1).bit_length()
     return ceil_div(1 << shift, divisor), shift
 
 
 def power_of_two(least: float) -> int:
-    """The smallest that is not below `least`."""
+    """Return the smallest power of two that is not below `least`."""
     return 1 << max(ceil(least) - 1, 0).bit_length()

@@ -1,1 +1,1 @@
-"""The vector layer, the compiler and its targets, for every back end."""
+"""Write and compile LLVM IR. The CPU, GPU and export back ends share this package."""

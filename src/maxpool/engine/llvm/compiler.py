@@ -36,7 +36,7 @@ def check_allowed() -> None:
 
 
 def lower(module: Module | str, machine: llvm.TargetMachine, assembly: bool = False) -> bytes:
-    """The object file for `module`, or its assembly listing."""
+    """Compile `module` to an object file, or to an assembly listing if `assembly` is set."""
     with (
         forking.exclusive(),
         llvm.create_context() as context,
@@ -68,9 +68,9 @@ def _load(target: Target, define: Callable[[Module, str], None]) -> int:
         raise UnavailableError(f"{caches.MOST_CODE} kernels are loaded already")
     if _engine is None:
         check_allowed()
-        # An engine owns the machine that it is given, so it gets one of its own.
+        # An execution engine takes ownership of its target machine, so create one for it alone.
         _engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
-        # A helper thread may still be in this code while Python exits, so it must outlive that.
+        # A worker thread may still run compiled code while Python exits, so never free the engine.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(_engine))
     if target not in _machines:
         _machines[target] = target.machine()

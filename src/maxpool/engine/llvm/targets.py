@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-# LLVM ends the process over some processor names, so a child process tries them first. Its
-# listing for the sum of two long vectors shows what the processor has.
+# LLVM aborts the process on some processor names, so a child process tries a name first by running
+# this script. The assembly that it prints for the sum of two long vectors shows which instructions
+# the processor has.
 _PROBE = """
 import sys
 sys.path.insert(0, sys.argv[3])
@@ -31,23 +32,23 @@ _EXAMPLES = {
     "armv7": "generic or cortex-a9",
     "riscv64": "generic-rv64, sifive-u54 or sifive-x280",
 }
-_RV64GC = "+m,+a,+f,+d,+c"  # what RISC-V toolchains assume unless told otherwise
+_RV64GC = "+m,+a,+f,+d,+c"  # the extensions that RISC-V toolchains assume by default
 
 
 class Traits(NamedTuple):
-    """What a processor does with floats."""
+    """The floating-point features of a processor that change a kernel's code."""
 
-    native_nan: bool  # one instruction takes a maximum in which NaN wins
-    native_half: bool  # one instruction converts float16
-    flushes_subnormals: bool = False  # its vector instructions treat them as zero
-    compares_halves: bool = False  # one instruction compares float16s, as on a GPU
+    native_nan: bool  # whether one instruction takes a maximum that propagates NaN
+    native_half: bool  # whether one instruction converts between float16 and float32
+    flushes_subnormals: bool = False  # whether vector instructions treat subnormals as zero
+    compares_halves: bool = False  # whether one instruction compares float16s, as on a GPU
 
 
 class Target(NamedTuple):
     triple: str
     cpu: str
     features: str
-    vector_bytes: int  # 0 without vectors
+    vector_bytes: int  # the width of a SIMD register, or 0 if the processor has none
     effort: int = 2  # LLVM's level of optimisation
 
     @property
@@ -61,7 +62,7 @@ class Target(NamedTuple):
     @property
     def traits(self) -> Traits:
         is_arm64 = self.architecture.startswith(("aarch64", "arm64"))
-        # On x86, converting float16 came before AVX2.
+        # Every x86 processor with AVX2 also has F16C, which converts float16.
         has_f16c = self.architecture == "x86_64" and self.vector_bytes > 16
         has_f16c &= "-f16c" not in self.features
         return Traits(is_arm64, is_arm64 or has_f16c, self.architecture == "armv7")
@@ -69,8 +70,8 @@ class Target(NamedTuple):
     def machine(self, reloc: str = "default", codemodel: str = "jitdefault") -> llvm.TargetMachine:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-        # Windows needs each new page of a large stack frame touched in turn. On x86-64, LLVM does
-        # that inline only for this environment, and for the others calls into their C library.
+        # Windows needs each new page of a large stack frame to be touched in turn. On x86-64, LLVM
+        # does that inline only for "coreclr". For "msvc" and "gnu" it calls the C library.
         triple = re.sub(r"^(x86_64-\w+-windows)-(msvc|gnu)[\d.]*", r"\1-coreclr", self.triple)
         return llvm.Target.from_triple(triple).create_target_machine(
             self.cpu, self.features, opt=self.effort, reloc=reloc, codemodel=codemodel
@@ -79,12 +80,12 @@ class Target(NamedTuple):
 
 @cache
 def named(triple: str, cpu: str) -> Target:
-    """ValueError unless LLVM knows `cpu` as a processor that can run code for `triple`."""
+    """Return the target for a named processor, or raise ValueError if it does not suit `triple`."""
     target = Target(triple, cpu, "", 16)
     if target.architecture == "riscv64":
         return _riscv(target, _listing(target, triple))
     if target.architecture == "armv7":
-        # The "armv7" triple implies NEON, so ask with plain "arm".
+        # The "armv7" triple always implies NEON, so test the processor with plain "arm".
         own = triple if cpu == "generic" else triple.replace("armv7", "arm")
         if not re.search(r"\.fpu\s+\S*neon", _listing(target, own)):
             raise _unfit(target, "has no NEON, which is needed")
@@ -95,7 +96,8 @@ def named(triple: str, cpu: str) -> Target:
 
 def _riscv(target: Target, listing: str) -> Target:
     extensions = re.findall(r"_([a-z]\w*?)\d+p\d+", listing.partition('"rv64')[2].split('"')[0])
-    if "m" not in extensions:  # a name such as "generic-rv64" leaves them open
+    # A name such as "generic-rv64" implies no extensions, so assume the usual ones.
+    if "m" not in extensions:
         target = target._replace(features=_RV64GC)
     elif "linux" in target.triple and "d" not in extensions:
         raise _unfit(target, "has no double-precision floats, which are needed")
@@ -125,7 +127,7 @@ def runnable(cpu: str | None) -> Target:
     """The target for code that runs in this process: the host's processor, or the one named."""
     try:
         has = dict(llvm.get_host_cpu_features())
-    except RuntimeError:  # LLVM cannot list them on every system
+    except RuntimeError:  # LLVM cannot list the processor's features on every system.
         has = {}
     width = 64 if has.get("avx512bw") else 32 if has.get("avx2") else 16
     if cpu is None:

@@ -78,7 +78,7 @@ class Value:
     def __add__(self, other: Number) -> Value:
         if isinstance(other, int) and other == 0:
             return self
-        if self.type.kind == "p":  # in bytes
+        if self.type.kind == "p":  # Pointer arithmetic counts bytes.
             return self.k.emit(POINTER, f"getelementptr i8, {self}, {self.k.value(other)}")
         name = "fadd" if self.type.kind == "f" else "add"
         return self.k.emit(self.type, f"{name} {self}, {self.like(other).name}")
@@ -91,7 +91,7 @@ class Value:
 
     __radd__, __rmul__ = __add__, __mul__
     __sub__, __rsub__ = _arithmetic("sub", real="fsub"), _arithmetic("sub", real="fsub", swap=True)
-    # Only for values that are not negative, and divisors that are not zero.
+    # Division and remainder are unsigned: no operand may be negative, and no divisor zero.
     __floordiv__, __rfloordiv__ = _arithmetic("udiv"), _arithmetic("udiv", swap=True)
     __mod__ = _arithmetic("urem")
     __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
@@ -111,7 +111,7 @@ class Value:
         return self.k.emit(self.type.of("i", 1), text)
 
     def like(self, other: Number) -> Value:
-        """`other` in this value's type: a constant, or a scalar copied to every lane."""
+        """Convert `other` to this value's type, copying a constant or a scalar to every lane."""
         if isinstance(other, int):
             return self.k.constant(self.type, other)
         if self.type.lanes and not other.type.lanes:
@@ -128,7 +128,7 @@ class Value:
         return self.k.emit(type, f"{name} {self} to {type}")
 
     def view(self, type: Type) -> Value:
-        """The same bits as another type."""
+        """Reinterpret this value's bits as another type."""
         if str(type) == str(self.type):
             return Value(self.k, type, self.name)
         name = (
@@ -159,14 +159,14 @@ class Value:
         self.k.do(f"store {value}, {self}, align {self.k.alignment(value.type)}")
 
     def atomic(self, operation: str, operand: Number) -> Value:
-        """Apply "add" or "xchg" to the int64 here, and return what it held."""
+        """Atomically "add" to or "xchg" the int64 at this address, and return its old value."""
         return self.k.emit(INT, f"atomicrmw {operation} {self}, {self.k.value(operand)} seq_cst")
 
     def atomic_load(self) -> Value:
         return self.k.emit(INT, f"load atomic i64, {self} seq_cst, align 8")
 
     def prefetch(self) -> None:
-        """Ask for this address's cache line. It need not be readable."""
+        """Prefetch the cache line at this address, which need not be readable."""
         hints = (self.k.constant(Type("i", 32), hint) for hint in (0, 3, 1))
         self.k.intrinsic("llvm.prefetch.p0", None, self, *hints)
 
@@ -192,7 +192,7 @@ def _extreme(name: str, plain: Callable[..., int]) -> Callable[..., Any]:
     return lambda *numbers: reduce(of_two, numbers)
 
 
-# These take plain ints too, so one formula can serve Python and a kernel.
+# `minimum` and `maximum` also take plain ints, so one formula can serve Python and a kernel.
 minimum, maximum = _extreme("min", min), _extreme("max", max)
 
 
@@ -212,10 +212,10 @@ class Variable:
 
 
 class Module:
-    """Functions to be compiled together; `str` gives their IR.
+    """A set of functions that are compiled together. `str(module)` gives their LLVM IR.
 
-    `aligned` promises that each number lies at a multiple of its size, as it does in C and need
-    not in NumPy. Without that, RISC-V loads it byte by byte.
+    `aligned` promises that each number's address is a multiple of its size, which C guarantees and
+    NumPy does not. Without that promise, RISC-V loads numbers byte by byte.
     """
 
     def __init__(self, aligned: bool = False) -> None:
@@ -244,7 +244,7 @@ class Module:
 
 
 class Builder:
-    """The body of one function."""
+    """Collects the LLVM instructions of one function's body."""
 
     def __init__(self, module: Module, parameters: Sequence[Type]) -> None:
         self._module = module
@@ -280,7 +280,7 @@ class Builder:
         return self.constant(INT, number) if isinstance(number, int) else number
 
     def constant(self, type: Type, numbers: int | Sequence[int]) -> Value:
-        """A whole number for every lane; or, for an integer type, one for each."""
+        """Make a constant from one whole number for all lanes, or from one integer a lane."""
         if isinstance(numbers, int):
             text = f"{numbers}.0" if type.kind == "f" else str(numbers)
             return Value(self, type, f"splat ({type.times(0)} {text})" if type.lanes else text)
@@ -310,7 +310,7 @@ class Builder:
 
     @contextmanager
     def repeat(self) -> Iterator[Callable[[Value], None]]:
-        """Loop until the function that this yields is given a false condition."""
+        """Emit a loop, and yield a function that leaves the loop when its condition is false."""
         top, after = self._name(), self._name()
 
         def go_on_if(condition: Value) -> None:
@@ -323,7 +323,7 @@ class Builder:
 
     @contextmanager
     def do_range(self, start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:
-        """Like `range`, but it always runs at least once."""
+        """Emit a counting loop whose body always runs at least once, and yield the counter."""
         counter = Variable(self.value(start))
         with self.repeat() as go_on_if:
             current = counter.get()
@@ -339,7 +339,11 @@ class Builder:
 
     @contextmanager
     def cover(self, count: Number, lanes: int) -> Iterator[Value]:
-        """Offsets of vectors that cover `count` >= `lanes` cells; the last steps back to fit."""
+        """Emit a loop over `count` cells, `lanes` at a time, and yield each vector's offset.
+
+        The last vector overlaps the one before it so as to fit, so `count` must be at least
+        `lanes`.
+        """
         last = count - lanes
         with self.do_range(0, count, lanes) as offset:
             yield minimum(offset, last) if lanes > 1 else offset

@@ -20,12 +20,13 @@ from ..runtime.launch import Launch, Work, host
 from . import gather, scatter
 from .sums import Sums
 
-_PER_THREAD = 128 << 10  # bytes of the result
-_MOST_TAPS = 1 << 16  # for offsets, which the kernels look up in a table or hold in 16 bits
+_PER_THREAD = 128 << 10  # Use one thread for each this many bytes of the result.
+# Larger windows are refused with offsets, which the kernels look up in a table or hold in 16 bits.
+_MOST_TAPS = 1 << 16
 
 
 def prepare(call: Call, channels: int) -> Launch | None:
-    """A kernel from the windows' gradients (`source`) to the input's (`values`), or None.
+    """Prepare a kernel that turns the output's gradient into the input's, or return None.
 
     All arrays are contiguous, with `channels` interleaved, and the plan's last axes pooled.
     """

@@ -1,4 +1,4 @@
-"""The gradient for interleaved channels: each pixel sums those of the windows that it won."""
+"""The backward kernel for channels-last: each pixel sums the gradients of the windows it won."""
 
 from __future__ import annotations
 
@@ -18,13 +18,18 @@ from ..runtime import signature
 from .sums import Offer, Sums, fields
 
 # Each window over a pixel costs a few vector operations. Past these limits, scattering wins.
-_MOST_TAPS = 9  # of a window, with indices: "ResNet stem" and "YOLO SPPF", channels-last
-_MOST_WINDOWS = 25  # over a cell, with offsets: "YOLO SPPF", channels-last
-_LANES = (32, 8)  # several registers' worth pays for the loops over windows
+# the largest window with indices (channels-last benchmarks "ResNet stem", "YOLO SPPF")
+_MOST_TAPS = 9
+# the most windows over one cell with offsets (channels-last benchmark "YOLO SPPF")
+_MOST_WINDOWS = 25
+_LANES = (32, 8)  # Taking 32 channels at once spreads the cost of the loops over windows.
 
 
 def offer(plan: Plan, sums: Sums, channels: int) -> Offer | None:
-    """None if scattering suits the plan better. Every window must hold a cell."""
+    """Return the gathering kernel for `plan`, or None if scattering is faster.
+
+    No window of the plan may be empty.
+    """
     axes: Sequence[AnyAxis] = plan.windows
     if sums.by_offsets:
         quick = plan.taps <= _MOST_WINDOWS * prod(max(a.stride, a.window // a.length) for a in axes)
@@ -44,9 +49,10 @@ def offer(plan: Plan, sums: Sums, channels: int) -> Offer | None:
 
 
 def _cells(axis: AnyAxis, step: int, sums: Sums) -> np.ndarray:
-    """A row for each cell: the start and stop of the windows that hold it, then `a` and `b`.
+    """Build a table row `(start, stop, a, b)` for each cell along `axis`.
 
-    If the cell wins window `i`, this axis adds `a - i * b` to that window's position.
+    The windows `start:stop` contain the cell. If the cell wins window `i`, this axis contributes `a
+    - i * b` to that window's position.
     """
     (first, last), cells = window_bounds(axis), np.arange(axis.size)
     before, stride = (axis.before, axis.stride) if sums.by_offsets else (0, 0)
@@ -55,7 +61,7 @@ def _cells(axis: AnyAxis, step: int, sums: Sums) -> np.ndarray:
 
 
 def _define(sums: Sums, rank: int, lanes: int, streams: bool, module: Module, name: str) -> None:
-    """A unit of work is a row of pixels."""
+    """Emit the gathering kernel, whose unit of work is one row of input pixels."""
     cells, positions = sums.stored.times(lanes), sums.position.times(lanes)
     compared = cells if sums.by_offsets else cells.of("u", 32)
     with module.function(name, signature.PARAMETERS) as k:
@@ -80,7 +86,8 @@ def _define(sums: Sums, rank: int, lanes: int, streams: bool, module: Module, na
                     result = at.values + cell * cells.bytes
                     store(result, total.get())
         if streams:
-            k.do("fence seq_cst")  # or another thread might not see those stores yet
+            # Without a fence, other threads might not see non-temporal stores yet.
+            k.do("fence seq_cst")
 
 
 def _stream(k: Builder, address: Value, vector: Value) -> None:

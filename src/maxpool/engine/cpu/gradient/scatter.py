@@ -1,4 +1,7 @@
-"""The gradient for any layout: each window adds to its winner, zeroed just ahead of use."""
+"""The backward kernel for any layout: each window adds its gradient to the cell that won it.
+
+The result is zeroed piece by piece, just before each piece is added to.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,8 @@ from ...llvm.vector import INT, Builder, Module, Type, Value, Variable, maximum,
 from ..runtime import signature
 from .sums import Offer, Sums, fields
 
-_CLEARED_AHEAD = 16 << 10  # bytes: still in the first-level cache when their sums arrive
+# Zero this many bytes ahead, so that they are in the L1 cache when added to.
+_CLEARED_AHEAD = 16 << 10
 
 # Positions are read this many at a time. Where loads may not overtake stores, as in most virtual
 # machines, reading them one by one makes each wait for the last one's address.
@@ -23,7 +27,7 @@ _GROUP = 8
 
 
 def offer(plan: Plan, sums: Sums, channels: int, threads_an_image: int) -> Offer:
-    # Windows that cross a cut are read twice, so cut only to give each thread something.
+    # A window that crosses two strips is read twice, so make only one strip for each thread.
     strips, axes = min(threads_an_image, plan.windows[0].size), plan.windows
     windows = prod(axis.length for axis in axes)
     head = [
@@ -37,7 +41,7 @@ def offer(plan: Plan, sums: Sums, channels: int, threads_an_image: int) -> Offer
 
 
 def _strips(plan: Plan, count: int) -> Iterator[tuple[int, int, int, int]]:
-    """Cut an image across its first axis: each strip's pixels, and the windows that reach them."""
+    """Cut an image into `count` strips, and yield each one's ranges of pixels and of windows."""
     axis, *others = plan.windows
     row_pixels, row_windows = prod(a.size for a in others), prod(a.length for a in others)
     first, last = window_bounds(axis)
@@ -49,7 +53,11 @@ def _strips(plan: Plan, count: int) -> Iterator[tuple[int, int, int, int]]:
 
 
 def _offset_tables(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
-    """Each tap's index relative to its window's corner, and that of each row's first corner."""
+    """Return the two tables that turn an offset into a flat index.
+
+    The first holds each tap's index relative to its window's corner. The second holds the index of
+    the first window's corner in each output row.
+    """
 
     def grid(coordinates: Sequence[np.ndarray]) -> np.ndarray:
         terms = map(np.multiply, coordinates, row_major_steps(plan.pooled_shape))
@@ -66,25 +74,25 @@ def _define(sums: Sums, planar: bool, cut: bool, module: Module, name: str) -> N
 
 
 class _Strip(NamedTuple):
-    origin: Value  # its first pixel, counted over all images
-    low: Value  # the same pixel's index
+    origin: Value  # the number of the strip's first pixel, counted over all images
+    low: Value  # the number of the strip's first pixel within its image
     pixels: Value
-    image_window: Value  # the first of its image, counted over all images
-    first_window: Value  # within the image
+    image_window: Value  # the number of the image's first window, counted over all images
+    first_window: Value  # the first window that reaches the strip, counted within the image
     stop_window: Value
 
 
 class _Run(NamedTuple):
-    """Consecutive gradients: those of a plane's windows, or of one window's channels."""
+    """A run of consecutive gradients: a plane's windows, or the channels of one window."""
 
     strip: _Strip
     start: Value
     length: Value
-    base: Value  # what its positions count from, as a pixel of the strip
+    base: Value  # added to each position in the run to give a pixel number within the strip
 
 
 class _Scatter:
-    """A kernel. A unit of work is a strip of an image, and a pixel is a cell of each channel."""
+    """Emits the scattering kernel, whose unit of work is one strip of an image."""
 
     def __init__(self, k: Builder, sums: Sums, planar: bool, cut: bool) -> None:
         self.k, self.sums, self.stored = k, sums, sums.stored
@@ -117,7 +125,10 @@ class _Scatter:
         self.clear_up_to(self.end)
 
     def add_windows(self, strip: _Strip, first: Value) -> Value:
-        """Add as many as are evenly spaced, from `first` on, and return the next one's number."""
+        """Scatter the gradients of evenly spaced windows from `first` on.
+
+        Return the number of the next window.
+        """
         stop, base, step = strip.stop_window, 0 - strip.low, self.k.value(0)
         if self.sums.by_offsets:
             row, step = first // self.row_windows, self.stride
@@ -142,7 +153,7 @@ class _Scatter:
             go_on_if(stop < run.length)
 
     def winners(self, run: _Run, at: Value, lanes: int = 0) -> Value:
-        """As pixels of the strip: one, or a vector of them."""
+        """Load the winner of the run's item `at`, or of `lanes` items, as pixels of the strip."""
         position = self.sums.position
         here = self.positions + (run.start + at) * position.bytes
         given = here.load(position.times(lanes)).to(INT.times(lanes))
@@ -163,7 +174,10 @@ class _Scatter:
         return found
 
     def add_groups(self, run: _Run, done: Variable) -> None:
-        """Go on while whole groups land on cleared cells. This loop must stay in registers."""
+        """Scatter gradients a group at a time, until a group needs a cell that is not yet zeroed.
+
+        This loop is hot, so its variables must stay in registers.
+        """
         strip, last = run.strip, run.length - _GROUP
         ready = minimum(maximum(self.cleared.get() - strip.origin, 0), strip.pixels)
         given = self.gradients + run.start * self.stored.bytes
@@ -173,7 +187,8 @@ class _Scatter:
             go_on_if(at <= last)
             pixels = self.winners(run, at, _GROUP)
             gradients = (given + at * self.stored.bytes).load(self.stored.times(_GROUP))
-            if self.cut:  # add zero for other strips' winners: a branch would mispredict
+            # Add zero for winners in other strips, since a branch would often be mispredicted.
+            if self.cut:
                 own = pixels.compare("ult", strip.pixels)
                 pixels, gradients = select(own, pixels, 0), select(own, gradients, 0)
             go_on_if(pixels.compare("uge", ready).view(Type("u", _GROUP)).equals(0))
@@ -187,11 +202,12 @@ class _Scatter:
         step = 0 if self.planar else self.stored.bytes
         cells = [base + offsets.lane(i) + i * step for i in range(_GROUP)]
         parts = [gradients.lane(i) for i in range(_GROUP)]
-        if self.summing and self.planar:  # neighbouring windows can have one winner
+        # Neighbouring windows can share a winner, so add their gradients one by one.
+        if self.summing and self.planar:
             for cell, part in zip(cells, parts, strict=True):
                 self.add(cell, part)
             return
-        if self.summing:  # every load before any store
+        if self.summing:  # Load all the cells before storing any of them.
             parts = [self.plus(cell, part) for cell, part in zip(cells, parts, strict=True)]
         for cell, part in zip(cells, parts, strict=True):
             cell.store(part)
@@ -200,7 +216,8 @@ class _Scatter:
         strip, start = run.strip, run.start
         with self.k.range(first, stop) as at:
             index = self.winners(run, at)
-            with self.k.when(index.compare("ult", strip.pixels)):  # not -1, nor another strip's
+            # Skip an index of -1, and pixels of other strips.
+            with self.k.when(index.compare("ult", strip.pixels)):
                 pixel = strip.origin + index
                 with self.k.when(pixel >= self.cleared.get()):
                     self.clear_up_to(minimum(pixel + self.ahead, self.end))

@@ -13,7 +13,7 @@ from ...llvm.vector import INT, Type, Value, select
 class Sums(NamedTuple):
     """The types of the gradients and of the positions."""
 
-    stored: Type  # a gradient's bits
+    stored: Type  # an unsigned integer type as wide as a gradient
     bfloat16: bool
     position: Type  # 64 bits for indices, fewer for offsets
     overlapping: bool
@@ -37,12 +37,13 @@ def _add_floats(a: Value, b: Value) -> Value:
 
 
 class Offer(NamedTuple):
-    """A kernel for a plan."""
+    """A gradient kernel that suits a plan, with the sizes to run it with."""
 
-    define: Callable[..., None]  # takes the sums, the variant, a module and a name
+    # emits the kernel, given the `Sums`, the variant, a module and a name
+    define: Callable[..., None]
     variant: tuple[int, ...]
-    sizes: np.ndarray  # int64, in rows of four at first
-    units: int  # in each image
+    sizes: np.ndarray  # the kernel's table of int64, which begins with rows of four numbers
+    units: int  # the number of units of work in each image
 
 
 def fields(table: Value, row: Value | int) -> list[Value]:

@@ -23,27 +23,30 @@ from ..runtime.launch import Launch, Work, address, host
 from . import column, rows
 from .table import LINE_BYTES, Part, Sizes, Spec, define_finish
 
-# The rows of benchmarks/suites/groups.py set these.
-_LARGE_GROUP = 32  # rows on average; in smaller groups a new winner is too common for a branch
-_MOST_COPIED_BYTES = 4 << 20  # copies of a larger table crowd each other out of the cache
+# These thresholds were tuned on benchmarks/suites/groups.py.
+# With fewer rows a group on average, new maxima are too common for a branch to predict.
+_LARGE_GROUP = 32
+# Above this size, per-thread copies of the table evict each other from the cache.
+_MOST_COPIED_BYTES = 4 << 20
 _STRETCH_BYTES = 8 << 10
 _AHEAD_BYTES, _MOST_AHEAD = 2048, 32  # how early rows are prefetched, in bytes and in rows
-_PART_BYTES = 256 << 10  # of input; less does not repay another thread
-_UNITS_PER_THREAD = 4  # so many share out evenly enough without parts
-_SAMPLES = 256  # of the group numbers, to give each part about as many rows
-_COPIED_CELLS = 1 << 19  # in a block of an input that is not dense
-_VIEWED_CELLS = 1 << 28  # in a block of a dense input; Ctrl-C is seen between blocks
+_PART_BYTES = 256 << 10  # Less input than this does not repay another thread.
+# With this many independent units a thread, the work is balanced without splitting any.
+_UNITS_PER_THREAD = 4
+_SAMPLES = 256  # This many group numbers are sampled, to give each part about as many rows.
+_COPIED_CELLS = 1 << 19  # cells in each block when a non-contiguous input has to be copied
+_VIEWED_CELLS = 1 << 28  # cells in each block of a contiguous input; Ctrl-C acts between blocks
 
 
 def prepare(grouping: Grouping, numbers: np.dtype) -> Callable[..., Pooled]:
-    """Return `numpy_groups.pool` for this grouping, and for group numbers of this type."""
+    """Return a compiled equivalent of `numpy_groups.pool`, for group numbers of dtype `numbers`."""
     return _Job(grouping, numbers).run
 
 
 class _Job:
     def __init__(self, grouping: Grouping, numbers: np.dtype) -> None:
         call, size, columns = grouping.call, grouping.size, grouping.columns
-        # The table's empty cells are gaps, whether or not the input has a mask.
+        # Empty groups leave cells of the table missing, even if the input has no mask.
         cells = CellType.for_call(call, grouping.rows)._replace(masked=True)
         number = Type(numbers.kind, 8 * numbers.itemsize)
         spec = Spec(cells, host().traits, number, bool(call.mask_strides), 0)
@@ -119,7 +122,10 @@ class _Job:
         return Launch(work, self._threads, self._grouping.call.openmp_library)
 
     def _group_borders(self, groups: np.ndarray) -> list[int] | None:
-        """Where the parts' ranges of groups meet, or None if each part has all the groups."""
+        """Return group numbers that split the rows evenly among the threads' parts.
+
+        Return None if each part has its own copy of the table, and so handles every group.
+        """
         parts, size = self._sizes.parts, self._sizes.size
         if self._sizes.copies == parts:
             return None
@@ -128,7 +134,7 @@ class _Job:
         return [0, *(sample[len(sample) * i // parts] for i in range(1, parts)), size]
 
     def _parts(self, count: int, borders: list[int] | None) -> np.ndarray:
-        """The `Part`s of a block of `count` rows."""
+        """Divide a block of `count` rows among threads, and return the table of `Part`s."""
         parts, size = self._sizes.parts, self._sizes.size
         if borders is not None:
             return np.array([Part(0, count, *ends, 0) for ends in pairwise(borders)], np.int64)

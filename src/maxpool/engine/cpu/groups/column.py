@@ -15,7 +15,7 @@ _LANES = 16
 
 
 def define(module: Module, name: str, spec: Spec) -> None:
-    """A unit of work is one part of one plane. Every part has all the groups."""
+    """Emit the single-column kernel. Its unit of work is a range of rows in one plane."""
     with module.function(name, signature.PARAMETERS) as k:
         kernel = Kernel(k, spec)
         sizes = kernel.sizes
@@ -35,7 +35,7 @@ def define(module: Module, name: str, spec: Spec) -> None:
 
 
 def _may_matter(kernel: Kernel, plane: Value, table: Value, row: Value) -> Value:
-    """False if the vector of cells from `row` on is sure to change nothing."""
+    """Test a vector of cells from `row` on: false means that none can beat its group's maximum."""
     numbers, cells = kernel.numbers(row, _LANES), kernel.read(plane, row, _LANES, row)
     ends = [kernel.numbers(row + lane) for lane in (0, _LANES - 1)]
     loses = numbers < 0

@@ -12,20 +12,20 @@ from ...llvm.vector import INT, Module, Type, Value, Variable, maximum, minimum,
 from ..runtime import signature
 from .table import Kernel, Part, Spec
 
-_LISTED = 1024  # rows at a time
-_ENTRY_BYTES = 16  # a row and its group
+_LISTED = 1024  # how many rows are listed at a time
+_ENTRY_BYTES = 16  # A list entry is two int64s: a row number and its group number.
 SCRATCH_BYTES = _LISTED * _ENTRY_BYTES
 
 
 class _Unit(NamedTuple):
-    """A unit of work: one part of one stretch of columns in one plane."""
+    """A unit of work: one thread's `Part` of a range of columns in one plane."""
 
     plane: Value
     part: Part
-    table: Value  # the plane's first cell in the part's copy of the table
+    table: Value  # where this plane starts in the part's copy of the table
     left: Value
     right: Value
-    is_last: Value  # whether the stretch ends the row
+    is_last: Value  # whether this range of columns reaches the end of the row
 
 
 def define(module: Module, name: str, spec: Spec) -> None:
@@ -52,7 +52,7 @@ def _unit(kernel: Kernel, number: Value) -> _Unit:
 
 def _clear(kernel: Kernel, unit: _Unit) -> None:
     columns, part = kernel.sizes.columns, unit.part
-    # Whole rows of the table lie end to end, and are cleared as one.
+    # If the unit covers whole rows, they are contiguous in the table, so clear them in one run.
     together = select(kernel.sizes.stretches > 1, 1, part.high - part.low)
     with kernel.k.range(part.low, part.high, together) as group:
         first = unit.table + group * columns
@@ -99,7 +99,8 @@ def _merge_row(kernel: Kernel, unit: _Unit, entry: Value, later_entry: Value) ->
     if spec.tail:
         with k.when(unit.is_last):
             prefetch(unit.right - 1)
-            # Vectors that overlapped would each wait for the last one's store.
+            # Merge the tail in ever smaller vectors. Overlapping vectors would each wait for the
+            # previous store.
             for bit in reversed(range(spec.tail.bit_length())):
                 if spec.tail >> bit & 1:
                     merge(unit.right - spec.tail % (2 << bit), 1 << bit)

@@ -14,7 +14,7 @@ from ...llvm.vector import POINTER, Builder, Module, Number, Type, Value
 from ...order import Best, Held, order_for
 from ..runtime import signature
 
-LINE_BYTES = 64  # of the processor's cache
+LINE_BYTES = 64  # the size of a cache line
 
 
 class Spec(NamedTuple):
@@ -22,29 +22,29 @@ class Spec(NamedTuple):
 
     cells: CellType
     traits: Traits
-    number: Type  # of the group numbers
+    number: Type  # the integer type of the group numbers
     has_mask: bool
     tail: int  # the columns that are left over after whole vectors
 
     @property
     def lanes(self) -> int:
-        """A vector is one cache line of the table's values."""
+        """Return the number of lanes in a vector, which fills one cache line of the table."""
         return LINE_BYTES * 8 // self.cells.lane_bits
 
 
 class Sizes(NamedTuple):
-    """Each is an int in Python, and a value in a kernel."""
+    """The run-time sizes of a group kernel. Each is an int, or a `Value` inside the kernel."""
 
-    nodata: Any  # its bits
+    nodata: Any  # the bit pattern of the nodata value
     size: Any  # the number of groups
     columns: Any
-    stretch: Any  # the columns of a unit of work; the last stretch of a row takes the rest too
+    stretch: Any  # columns in a unit of work; the last unit of a row also takes the remainder
     stretches: Any
     parts: Any  # how many `Part`s there are
-    table_cells: Any  # in one copy of the table
+    table_cells: Any  # the number of cells in one copy of the table
     copies: Any
     ahead: Any  # how many rows early a row is prefetched
-    # The others are addresses, or describe one block of rows.
+    # The remaining fields are addresses, or change with each block of rows.
     part_list: Any = 0
     refusal: Any = 0  # where a kernel writes 1 if a group number is too large
     groups: Any = 0
@@ -54,12 +54,16 @@ class Sizes(NamedTuple):
 
 
 class Part(NamedTuple):
-    """A thread's share of a plane: some rows with a copy of the table, or else some groups."""
+    """One thread's share of the work.
+
+    It is either a range of rows with a private copy of the table, or a range of groups in the
+    shared table.
+    """
 
     start: Any
     stop: Any
-    low: Any  # its first group
-    high: Any  # the group after its last
+    low: Any  # the first group that the part handles
+    high: Any  # one past the last group that the part handles
     copy: Any
 
 
@@ -83,7 +87,7 @@ class Kernel:
         return loaded if lanes else loaded.to(kind.of(kind.kind, 64))
 
     def refuse(self, number: Value) -> None:
-        """Tell the caller if this group number is too large."""
+        """Emit a check that sets the `refusal` flag if the group number is too large."""
         with self.k.when(number >= self.sizes.size):
             self.sizes.refusal.view(POINTER).store(self.k.value(1))
 
@@ -100,7 +104,7 @@ class Kernel:
         return self.order.candidates(raw, row + self.sizes.first_row, hidden)
 
     def addresses(self, cell: Value) -> list[Value]:
-        """Where this cell of the table keeps its value and, if it has one, its index."""
+        """Return the address of a table cell's value, and of its index if indices are kept."""
         cells = self.spec.cells
         arrays = (
             (self.pointers.values, cells.lane_bits),

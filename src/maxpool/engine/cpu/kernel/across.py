@@ -13,13 +13,15 @@ from .positions import moved
 from .shuffles import BLOCK_BITS, picked
 from .windows import Tile
 
-MOST_SHIFTS = 8  # beyond this, passes over the line make fewer loads: "YOLO SPPF"
-MOST_THINNED = 4  # the stride and channels up to which shuffles beat a loop: "4K RGB frame"
-MOST_HALVED = 8  # a tree of this many vectors still fits in registers: "radar 4096², 8×8"
+MOST_SHIFTS = 8  # For more shifted loads, passes over the line are cheaper (benchmark "YOLO SPPF").
+# Up to this stride or channel count, shuffles beat a loop (benchmark "4K RGB frame").
+MOST_THINNED = 4
+# This many vectors can be merged pairwise within registers (benchmark "radar 4096², 8×8").
+MOST_HALVED = 8
 
 
 def finish(kernel: Kernel, tile: Tile, line: Line, row: Value) -> None:
-    """Make output row `row` of a line of folded rows."""
+    """Pool horizontally along `line`, which is already pooled vertically, into output row `row`."""
     spec, lanes = kernel.spec, kernel.spec.across.lanes
     line, shifts = spec.horizontal.prepare(kernel, tile, line)
     stride, output = spec.across.stride, OutputRow(kernel, tile, row)
@@ -32,7 +34,7 @@ def finish(kernel: Kernel, tile: Tile, line: Line, row: Value) -> None:
 
 
 def _reduce(kernel: Kernel, line: Line, shifts: Sequence[Number]) -> list[Best]:
-    """One iteration: the output vectors whose first window begins where the line does."""
+    """Return the output vectors of one loop iteration, for the windows at the start of `line`."""
     spec, order, channels = kernel.spec, kernel.order, kernel.spec.channels
     _, stride, halving, lanes, in_order, placed = spec.across
 

@@ -13,7 +13,10 @@ from .windows import tile_at
 def define(
     module: Module, name: str, spec: Spec, private: bool = False, known: Sizes | None = None
 ) -> None:
-    """The fields of `known` that are ints are compiled in, and not read from the table."""
+    """Emit the pooling kernel that `spec` describes, as the function `name`.
+
+    Fields of `known` that are ints are compiled in as constants, and not read at run time.
+    """
     with module.function(name, signature.PARAMETERS, private=private) as k:
         pointers, first, stop = signature.arguments(k)
         fields = [(pointers.sizes + 8 * i).load(INT) for i in range(Sizes.count(spec))]
@@ -30,9 +33,10 @@ def define(
 
 
 def define_both(module: Module, name: str, spec: Spec) -> None:
-    """Minima and then maxima, a few units at a time, so that the second read is from a cache.
+    """Emit a kernel that finds minima and then maxima, in chunks small enough to stay cached.
 
-    Three sizes follow the usual ones: those units, and the bytes of the minima and their positions.
+    Three extra sizes follow the usual table: the units of work in a chunk, and the byte lengths of
+    the minima and of their positions, after which the maxima are stored.
     """
     define(module, f"{name}.min", spec._replace(cells=spec.cells._replace(minimum=True)), True)
     define(module, f"{name}.max", spec, True)

@@ -14,13 +14,17 @@ from .shuffles import BLOCK_BITS
 
 
 def halve(order: Order, parts: Sequence[Best]) -> Best:
-    """One vector of winners from `len(parts)` vectors with places, of windows as wide as that."""
+    """Reduce non-overlapping windows of width `len(parts)` to one vector of winners.
+
+    The index of each of `parts` must be a narrow position within the window.
+    """
     stride, type, width = len(parts), parts[0].value.type, parts[0].lanes
     narrow, wide = type.of("i"), Type("i", 2 * type.bits, width // 2)
     # XOR with `flip` makes the winner the smallest signed value. A second XOR undoes it.
     sign = -(1 << type.bits - 1) if type.kind == "u" else 0
     flip = sign if order.cells.minimum else ~sign
-    size = min(BLOCK_BITS // wide.bits, wide.lanes)  # keys in a block, which no shuffle leaves
+    # how many keys fill 128 bits; the shuffles below stay within such blocks
+    size = min(BLOCK_BITS // wide.bits, wide.lanes)
     blocks = range(0, wide.lanes, size)
 
     keys, windows = [], []

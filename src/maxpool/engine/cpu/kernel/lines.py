@@ -11,17 +11,20 @@ from . import Kernel, reading
 from .positions import along_row
 
 CACHE_LINE = 64
-AHEAD = 2048  # bytes; enough to hide the time that memory takes to answer
+AHEAD = 2048  # Prefetch this many bytes ahead, which is enough to hide memory latency.
 
 
 class Line(Protocol):
     def load(self, offset: Number, lanes: int) -> Best: ...
 
     def beyond(self, cells: Number) -> Line:
-        """The line without its first cells. Loads at constant offsets share their arithmetic."""
+        """Return this line without its first `cells` cells.
+
+        Loads at constant offsets from the new start then share their address arithmetic.
+        """
 
     def prefetch(self, offset: Number, cells: int) -> None:
-        """Called once in each iteration, which reads `cells` cells from `offset` on."""
+        """Prefetch for later iterations of a loop that now reads `cells` cells at `offset`."""
 
 
 class Row(NamedTuple):
@@ -29,11 +32,11 @@ class Row(NamedTuple):
 
     address: Value
     index: Number  # type: ignore[assignment]  # hides tuple.index
-    beside: Value | None = None  # its address in the side array, if there is one
+    beside: Value | None = None  # the row's address in the mask or the previous pass's positions
 
 
 class InputRows:
-    """Several input rows, folded into one line as they are loaded. It begins at cell `start`."""
+    """A line that is the elementwise maximum of several input rows, from cell `start` on."""
 
     def __init__(self, kernel: Kernel, rows: Sequence[Row], start: Number) -> None:
         self._kernel, self._whole_rows, self._start = kernel, rows, start
@@ -53,7 +56,7 @@ class InputRows:
         return InputRows(self._kernel, self._whole_rows, self._start + cells)
 
     def prefetch(self, offset: Number, cells: int) -> None:
-        """Ask for the rows that come next in address order, which memory serves twice as fast."""
+        """Prefetch the next rows in address order, which memory delivers twice as fast."""
         _, spec, sizes, order, *_ = self._kernel
         unrolled, pace = spec.rows[-1].unrolled, spec.prefetched * order.stored.bytes
         for last in self._rows[unrolled - 1 :: unrolled]:
@@ -64,7 +67,7 @@ class InputRows:
         return self.located(self.folded(offset, lanes), offset)
 
     def folded(self, offset: Number, lanes: int) -> Best:
-        """The winners, with indices that say only which row they are in."""
+        """Load and merge a vector from each row. The indices do not yet include the column."""
         candidates = [self._read(row, offset, lanes) for row in self._rows]
         return self._kernel.order.merge(candidates, self._kernel.spec.in_order)
 
@@ -94,7 +97,7 @@ class InputRows:
 
 
 class ScratchLine:
-    """Line `number` of the scratch memory, from cell `start` on: its values, then its indices."""
+    """A line in scratch memory, from cell `start` on. Its indices are stored after its values."""
 
     def __init__(self, kernel: Kernel, number: Number, start: Number = 0) -> None:
         cells, pitch = kernel.spec.cells, kernel.sizes.pitch
@@ -114,7 +117,7 @@ class ScratchLine:
         return ScratchLine(self._kernel, self._number, self._start + cells)
 
     def prefetch(self, offset: Number, cells: int) -> None:
-        """Scratch memory stays in the cache."""
+        """Do nothing, since scratch memory stays in the cache."""
 
     def store(self, offset: Number, best: Best) -> None:
         for at, part in zip(self._parts, best, strict=False):
@@ -122,7 +125,7 @@ class ScratchLine:
             (at + offset * part.type.bytes).store(part)
 
     def clear(self, start: Number, stop: Number) -> None:
-        """Fill cells with what always loses. Up to a vector more after `stop` is written too."""
+        """Fill cells `start:stop` with the losing value. Up to one vector more may be written."""
         k, spec, _, order, *_ = self._kernel
         with k.range(start, stop, spec.lanes) as offset:
             self.store(offset, order.nothing(spec.lanes))

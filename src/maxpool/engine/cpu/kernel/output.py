@@ -10,14 +10,15 @@ from .windows import Tile, windows_of
 
 
 class OutputRow:
-    """A tile's part of output row `row`."""
+    """Stores values and positions in the part of output row `row` that a tile covers."""
 
     def __init__(self, kernel: Kernel, tile: Tile, row: Value) -> None:
         spec, columns = kernel.spec, kernel.sizes.axes[-1]
         self._kernel, self._skipped = kernel, tile.first * spec.channels
         self._pitch = columns.length * spec.channels
         self._first = row * self._pitch + self._skipped
-        # The numbers of the row's first window's corner, and of the cell that places count from.
+        # `_corner` is the index of the first window's corner in this row, padding included. `_base`
+        # is the index that narrow in-window positions are relative to.
         self._corner = self._base = 0 - columns.before * columns.weight
         for window in windows_of(kernel, row, len(spec.rows)):
             if spec.cells.offset_bits:
@@ -27,7 +28,10 @@ class OutputRow:
         self._corner -= kernel.sizes.lead
 
     def store(self, best: Best, cell: Number, offset: int = 0, below: Number = 0) -> None:
-        """Write from the tile's cell `cell + offset` on. At stride 1, also rows `below`."""
+        """Store a vector of winners at cell `cell + offset` of the tile.
+
+        `below` moves the store down by that many output rows, and is valid only at stride 1.
+        """
         best = self._kernel.order.separated(best)
         kernel, index, pointers = self._kernel, best.index, self._kernel.pointers
         if index is not None and kernel.spec.cells.offset_bits:
@@ -42,7 +46,7 @@ class OutputRow:
                 (row + cell * size + offset * size).store(part)
 
     def _windows(self, type: Type, start: Value, offset: int) -> Value:
-        """How far each lane's window is from the row's first."""
+        """Return how much each lane's window adds to the index, relative to the row's first."""
         columns = self._kernel.sizes.axes[-1]
         return along_row(self._kernel, type, start, offset, columns.weight * columns.stride)
 

@@ -15,13 +15,16 @@ from . import Kernel
 
 
 def along_row(kernel: Kernel, type: Type, start: Number, offset: Number, weight: Value) -> Value:
-    """What a row's cells from `start + offset` on add to the index, at `weight` for each pixel."""
+    """Return what each lane's column adds to its index, for the cells from `start + offset` on.
+
+    Each pixel along the row adds `weight`.
+    """
     k, spec, sizes, *_ = kernel
     channels = spec.channels
-    # An iteration begins at a whole pixel, or at any cell.
+    # In this case `start` is known to be the first channel of a pixel.
     if isinstance(offset, int) and (channels == 1 or spec.stores_pixels):
         first, within = start // channels, k.constant(type, range(offset, offset + type.lanes))
-    else:  # splitting the scalar first keeps the vector's numbers small
+    else:  # Split the scalar into pixel and channel first, to keep the vector's numbers small.
         first, rest = (start + offset) // channels, (start + offset) % channels
         within = k.constant(type, range(type.lanes)) + rest
     pixel = within // channels
@@ -29,7 +32,7 @@ def along_row(kernel: Kernel, type: Type, start: Number, offset: Number, weight:
 
 
 def moved(kernel: Kernel, best: Best, pixels: Number, each: Sequence[int] = ()) -> Best:
-    """Add `pixels` to the column of every place, and `each[lane]` more."""
+    """Shift the in-window positions of `best` right by `pixels`, plus `each[lane]` in each lane."""
     if not kernel.spec.places or best.index is None:
         return best
     unit = 1 << kernel.spec.places[-1].shift
@@ -38,7 +41,7 @@ def moved(kernel: Kernel, best: Best, pixels: Number, each: Sequence[int] = ()) 
 
 
 def unpacked(kernel: Kernel, places: Value, bits: int) -> Value:
-    """Places as `bits`-bit indices, relative to their windows' first cells."""
+    """Expand bit-packed in-window positions to indices, relative to each window's first cell."""
     places = places.view(places.type.of("u")).to(places.type.of("i", bits))
     total = kernel.k.constant(places.type, 0)
     for (shift, width), axis in zip(kernel.spec.places, kernel.sizes.axes, strict=True):

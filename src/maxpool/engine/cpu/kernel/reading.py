@@ -8,13 +8,14 @@ from ...llvm.vector import Number, Type, Value
 from ..spec import Strides
 from .shuffles import BLOCK_BITS, joined
 
-_MOST_PIECES = 8  # for one block; cells that lie further apart are loaded one by one
+# If 128 bits of result would take more loads than this, load the cells one by one.
+_MOST_PIECES = 8
 
 
 def advanced(
     address: Value, cells: Number, size: int, strides: Strides | None, channels: int
 ) -> Value:
-    """The address `cells` further on. With `strides`, that must be a whole number of pixels."""
+    """Return the address `cells` cells further on, which must be whole pixels with `strides`."""
     if strides is None:
         return address + cells * size
     return address + (cells if channels == 1 else cells // channels) * strides.pixel
@@ -23,7 +24,10 @@ def advanced(
 def load(
     address: Value, offset: Number, type: Type, strides: Strides | None, channels: int
 ) -> Value:
-    """The cells from `offset` on. With strides and several channels, `offset` must be an int."""
+    """Load a vector of cells from `offset` on.
+
+    With `strides` and several channels, `offset` must be a Python int.
+    """
     if strides is None or channels == 1:
         address, offset = advanced(address, offset, type.bytes, strides, 1), 0
     if strides is None:
@@ -35,13 +39,13 @@ def load(
 
 
 def _gathered(address: Value, at: Sequence[int], type: Type) -> Value:
-    """The cells at these offsets in bytes. Nothing outside their span is read."""
+    """Gather the cells at byte offsets `at` into a vector, reading nothing outside their range."""
     size, width = type.bytes, min(BLOCK_BITS // type.bits, type.lanes)
     blocks = [at[i : i + width] for i in range(0, len(at), width)]
     spans = [(max(block) - min(block)) // size + 1 for block in blocks]
     if any(byte % size for byte in at) or min(spans) < width or max(spans) > _MOST_PIECES * width:
         return joined([(address + byte).load(type.times(1)) for byte in at])
-    # Each block of the result takes its own pieces of memory, so no shuffle leaves its block.
+    # Each 128-bit block of the result is loaded separately, so no shuffle crosses between blocks.
     result = None
     for first in range(0, max(spans), width):
         starts = [

@@ -14,7 +14,7 @@ Lanes = TypeVar("Lanes", Value, Best)
 
 
 def joined(parts: Sequence[Lanes]) -> Lanes:
-    """Equal vectors, as many as a power of two, end to end."""
+    """Concatenate vectors of equal length. Their number must be a power of two."""
     while len(parts) > 1:
         first = parts[0]
         picks = range(2 * (first.lanes if isinstance(first, Best) else first.type.lanes))
@@ -23,7 +23,7 @@ def joined(parts: Sequence[Lanes]) -> Lanes:
 
 
 def picked(parts: Sequence[Best], sources: Sequence[tuple[int, int]]) -> Best:
-    """One vector from (part, lane) pairs."""
+    """Build one vector whose lanes are taken from `parts`, as the (part, lane) `sources` say."""
     width = parts[0].lanes
     used = sorted({part for part, _ in sources})
     # Where no lane is wanted twice, cheap blends and a single permutation do it.

@@ -1,4 +1,4 @@
-"""For wide windows: lines in which each cell holds the winner of a span that starts there."""
+"""Pool wide windows by building lines in which each cell is the maximum of a run starting there."""
 
 from __future__ import annotations
 
@@ -15,8 +15,11 @@ from .lines import Line, ScratchLine
 from .positions import moved
 from .windows import Tile
 
-GROWTH = 4  # fewer stores than doubling, for as many merges: "peak search 1024², 31×31/1"
-_PASS_LOADS = 6  # what a pass costs for each vector, stores counted: "Long window"
+# Each pass makes the runs 4 times longer. That takes as many merges as doubling, but fewer stores
+# (benchmark "peak search 1024², 31×31/1").
+GROWTH = 4
+# A pass costs as much as this many loads for each vector (benchmark "Long window").
+_PASS_LOADS = 6
 
 
 def _are_apart(spec: Spec, axis: AnyAxis) -> bool:
@@ -25,7 +28,10 @@ def _are_apart(spec: Spec, axis: AnyAxis) -> bool:
 
 
 def ending_in_spans(spec: Spec, layout: Layout, horizontal: Horizontal, shifts: int) -> Spec:
-    """`spec` with a strategy that covers a window with so many spans, and then calls `thinned`."""
+    """Return `spec` with a `horizontal` strategy that covers each window with `shifts` runs.
+
+    That strategy must end by calling `thinned`.
+    """
     axis = layout.columns.axis
     if _are_apart(spec, axis):
         return spec.ending_in(horizontal, Across(placed=True), layout)
@@ -33,7 +39,7 @@ def ending_in_spans(spec: Spec, layout: Layout, horizontal: Horizontal, shifts: 
 
 
 def passes_pay(spec: Spec, axis: AnyAxis, passes: int) -> bool:
-    """Whether so many passes over a line cost less than loading each window's cells."""
+    """Return whether `passes` passes over a line cost less than loading every window's cells."""
     if axis.window <= 2 * axis.stride or axis.length <= 2:
         return False
     each_tap = min(-(-spec.channels // spec.lanes), axis.dilation * spec.channels / spec.lanes)
@@ -42,13 +48,17 @@ def passes_pay(spec: Spec, axis: AnyAxis, passes: int) -> bool:
 
 
 def grow(kernel: Kernel, tile: Tile, line: Line, into: ScratchLine, limit: Number) -> Value:
-    """Grow the spans fourfold with each pass, once and then while they stay below `limit`."""
+    """Fill `into` with the maxima of runs of taps, and return the length of those runs.
+
+    Each pass makes the runs four times longer. After the first, passes go on while the length stays
+    below `limit`.
+    """
     k, spec, dilation = kernel.k, kernel.spec, kernel.sizes.axes[-1].dilation
 
     def grow_once(source: Line, span: Number) -> None:
         shifts = [i * span * dilation for i in range(GROWTH)]
         reach = (GROWTH * span - 1) * dilation * spec.channels
-        # In place, each load is of cells that have not been overwritten yet.
+        # This is safe in place, since each load reads cells that have not been overwritten yet.
         with k.do_range(0, tile.extent - reach, spec.lanes) as offset:
             loads = (source.load(offset + shift * spec.channels, spec.lanes) for shift in shifts)
             parts = [moved(kernel, *pair) for pair in zip(loads, shifts, strict=True)]
@@ -67,11 +77,16 @@ def grow(kernel: Kernel, tile: Tile, line: Line, into: ScratchLine, limit: Numbe
 def thinned(
     kernel: Kernel, tile: Tile, line: ScratchLine, shifts: Sequence[Number]
 ) -> tuple[Line, Sequence[Number]]:
-    """Where windows lie apart, merge each one's spans, and move it next to the one before."""
+    """Return the line and the shifts that `finish` should load from.
+
+    If the windows are too far apart for shuffles, this first merges each window's runs and packs
+    the results side by side.
+    """
     k, spec, channels = kernel.k, kernel.spec, kernel.spec.channels
     if not spec.across.placed:
         return line, shifts
-    lanes = power_of_two(min(spec.lanes, 2 * channels - 1))  # it may run into the next pixel
+    # A vector may run into the next pixel, which is harmless.
+    lanes = power_of_two(min(spec.lanes, 2 * channels - 1))
     with k.do_range(0, tile.pixels) as pixel, k.do_range(0, channels, lanes) as channel:
         first = pixel * (kernel.sizes.axes[-1].stride * channels) + channel
         parts = [moved(kernel, line.load(first + at * channels, lanes), at) for at in shifts]

@@ -1,4 +1,4 @@
-"""Lines of folded rows that wait in scratch memory, between padding, to be finished."""
+"""Buffer vertically pooled rows in padded scratch lines until they are pooled horizontally."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from .windows import Tile
 
 
 class Stage:
-    """A batch of scratch lines between padding, which are finished once all are filled."""
+    """A batch of padded scratch lines, which are pooled horizontally once all are filled."""
 
     @staticmethod
     def scratch_lines(sizes: Sizes) -> Any:
         return 1 + sizes.batch
 
     def __init__(self, kernel: Kernel, tile: Tile, stop: Value) -> None:
-        # A line that folds start from. Those before it are the horizontal strategy's.
+        # The vertical pass starts from the seed line. Earlier lines are the horizontal pass's.
         self.seed = kernel.spec.horizontal.scratch_lines(kernel.sizes)
         self._first = self.seed + 1
         self._kernel, self._tile, self._stop = kernel, tile, stop
@@ -33,18 +33,18 @@ class Stage:
             line.clear(tile.lead + tile.width, tile.extent)
 
     def following_line(self) -> Value:
-        """The number of the first scratch line after the stage's own."""
+        """Return the number of the first scratch line that the stage does not use."""
         return self._first + self._kernel.sizes.batch
 
     def free_line(self) -> Value:
         return self._first + self._filled.get()
 
     def finish_now(self, row: Value) -> None:
-        """In place of `submit`, for rows that do not follow each other."""
+        """Pool the free line into output row `row` at once. Use this if rows come out of order."""
         finish(self._kernel, self._tile, ScratchLine(self._kernel, self._first), row)
 
     def submit(self, row: Value) -> None:
-        """The free line now holds output row `row`."""
+        """Record that the free line holds output row `row`, and finish the batch if it is full."""
         k, filled, next_row = self._kernel.k, self._filled.get() + 1, row + 1
         self._filled.set(filled)
         with k.when(filled.equals(self._kernel.sizes.batch) | next_row.equals(self._stop)):
@@ -56,7 +56,10 @@ class Stage:
 
 @contextmanager
 def iterations(kernel: Kernel, tile: Tile) -> Iterator[tuple[Number, Sequence[Number]]]:
-    """Loop over a tile's real cells: yields a start, and the vectors' distances from it."""
+    """Emit a loop over a tile's cells, without the padding.
+
+    Yield each iteration's start, and the offsets of its vectors from that start.
+    """
     k, lanes, channels = kernel.k, kernel.spec.row_lanes, kernel.spec.channels
     if kernel.spec.whole_pixels:
         with k.cover(tile.width // channels, lanes) as pixel:

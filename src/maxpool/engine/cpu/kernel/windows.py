@@ -19,9 +19,9 @@ def table_bounds(axis: AxisSizes, i: Number) -> tuple[Value, Value]:
 
 
 class Window:
-    """The rows that window `i` of a row axis holds.
+    """The input rows that window `i` covers along one row axis.
 
-    A tap that would fall outside repeats the window's last row, which changes no winner.
+    A tap that would fall outside the array repeats the window's last row, which changes no winner.
     """
 
     def __init__(self, kernel: Kernel, at: int, i: Value) -> None:
@@ -36,7 +36,7 @@ class Window:
         self.first = i * axis.stride
         if kind.bounds == "clipped":
             self.first -= axis.before
-        self.start = self.first  # before clipping, so it may lie in the padding
+        self.start = self.first  # This is the start before clipping, so it may lie in the padding.
         self.last = self.first + ((axis.window if kind.looped else kind.unrolled) - 1) * d
         if kind.bounds == "clipped" and d == 1:
             self.first, self.last = maximum(self.first, 0), minimum(self.last, axis.size - 1)
@@ -45,7 +45,7 @@ class Window:
             self.last -= (maximum(self.last - axis.size + 1, 0) + (d - 1)) // d * d
 
     def rows(self, outer: Sequence[Row], start: Value | None = None) -> list[Row]:
-        """One group of the window's rows, from `start` on, under each of the `outer` ones."""
+        """Return one unrolled group of the window's rows from `start` on, for each `outer` row."""
         kind, first = self.kind, self.first if start is None else start
         cells = [first + tap * kind.dilation for tap in range(kind.unrolled)]
         if kind.looped or kind.bounds != "whole":
@@ -67,7 +67,10 @@ def _origin(kernel: Kernel) -> Row:
 def _under(
     outer: Sequence[Row], axis: AxisSizes, cells: Sequence[tuple[Value, Value]]
 ) -> list[Row]:
-    """`cells` are positions along `axis`, each with what it adds to the index."""
+    """Return the rows reached by moving each `outer` row along `axis` to each of `cells`.
+
+    Each of `cells` is a pair: a coordinate, and what it adds to the index.
+    """
     moves = [(cell * axis.step, weight, cell * axis.side_step) for cell, weight in cells]
     return [
         Row(address + step, index + weight, None if beside is None else beside + side_step)
@@ -77,9 +80,13 @@ def _under(
 
 
 def every_nth(axis: AxisSizes, first: Value, outer: Sequence[Row]) -> tuple[AxisSizes, list[Row]]:
-    """The cells of a dilated axis that a window from `first` can hold, as an undilated axis."""
+    """View every `dilation`-th cell of `axis`, in step with `first`, as an undilated axis.
+
+    Return that axis, and the `outer` rows moved to its first cell.
+    """
     d = axis.dilation
-    shifted = first + axis.before * d  # never negative
+    # Adding a multiple of `d` keeps the remainder's operand from being negative.
+    shifted = first + axis.before * d
     phase = shifted % d
     undilated = axis._replace(
         size=(axis.size - phase + d - 1) // d, dilation=1, before=axis.before - shifted // d,
@@ -89,7 +96,10 @@ def every_nth(axis: AxisSizes, first: Value, outer: Sequence[Row]) -> tuple[Axis
 
 
 def nearest_row(axis: AxisSizes, cell: Value, outer: Sequence[Row]) -> list[Row]:
-    """Padding repeats the edge row, which every window that reaches the padding holds."""
+    """Return the rows at `cell` along `axis`, or at the nearest edge if `cell` is in the padding.
+
+    That changes no maximum, since a window that reaches the padding also holds the edge row.
+    """
     cell = minimum(maximum(cell, 0), axis.size - 1)
     return _under(outer, axis, [(cell, cell * axis.weight)])
 
@@ -103,7 +113,7 @@ def first_row(kernel: Kernel, windows: Sequence[Window]) -> Row:
 
 @contextmanager
 def row_groups(kernel: Kernel, windows: Sequence[Window]) -> Iterator[list[Row]]:
-    """Every row of the windows' product: at once, or group by group where they are looped."""
+    """Yield the input rows that `windows` cover together, in a loop if too many to unroll."""
     rows = [_origin(kernel)]
     with ExitStack() as loops:
         for window in windows:
@@ -118,12 +128,12 @@ def row_groups(kernel: Kernel, windows: Sequence[Window]) -> Iterator[list[Row]]
 class Tile(NamedTuple):
     """A part of every output row, and the line of input that it needs, padding included."""
 
-    first: Value  # output pixel
+    first: Value  # the number of the tile's first output pixel
     pixels: Value
     origin: Value  # the input cell at which the line starts; negative in the padding
-    extent: Value  # cells in the line
-    lead: Value  # cells of padding at its start
-    width: Value  # real cells after them
+    extent: Value  # the length of the input line in cells, padding included
+    lead: Value  # cells of padding at the start of the line
+    width: Value  # cells of real input in the line
 
 
 def tile_at(kernel: Kernel, number: Value) -> Tile:
@@ -146,7 +156,7 @@ def tile_at(kernel: Kernel, number: Value) -> Tile:
 class Run(NamedTuple):
     """Consecutive output rows that differ on the last row axis alone."""
 
-    outer: list[Window]  # on the other row axes
+    outer: list[Window]  # the windows along all row axes but the last
     start: Value
     stop: Value
     base: Value  # add a position on the last row axis to get an output row's number
@@ -154,7 +164,7 @@ class Run(NamedTuple):
 
 @contextmanager
 def runs(kernel: Kernel, first: Value, stop: Value) -> Iterator[Run]:
-    """Cut the output rows `first:stop` into runs."""
+    """Emit a loop over the output rows `first:stop`, and yield them as one `Run` for each plane."""
     inner = kernel.sizes.axes[-2]
     with kernel.k.do_range(first // inner.length, (stop - 1) // inner.length + 1) as number:
         base, outer = number * inner.length, windows_of(kernel, number, len(kernel.spec.rows) - 1)
@@ -162,7 +172,7 @@ def runs(kernel: Kernel, first: Value, stop: Value) -> Iterator[Run]:
 
 
 def windows_of(kernel: Kernel, number: Value, count: int) -> list[Window]:
-    """The windows on the first `count` row axes, whose combinations `number` counts."""
+    """Unravel the flat window `number` into one window for each of the first `count` row axes."""
     windows = []
     for at in reversed(range(count)):
         length = kernel.sizes.axes[at].length

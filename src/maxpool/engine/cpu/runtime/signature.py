@@ -9,27 +9,27 @@ from ...llvm.vector import INT, POINTER, Builder, Value
 
 
 class Pointers(NamedTuple):
-    """Each is an address in Python, and a value in a kernel. One that is not used is 0."""
+    """The arrays that a kernel is given: addresses in Python, `Value`s in a kernel, 0 if unused."""
 
-    sizes: Any = 0  # a table of int64
+    sizes: Any = 0  # a table of int64 sizes that the kernel reads at run time
     source: Any = 0
     values: Any = 0
     positions: Any = 0
-    beside: Any = 0  # the side array: the mask, or an earlier pass's positions
-    scratch: Any = 0  # the calling thread's own
+    beside: Any = 0  # an extra input: the mask, or the previous pass's positions
+    scratch: Any = 0  # working memory that only the calling thread uses
 
 
-# The pointers, then the first unit of work and the one after the last.
+# A kernel takes the pointers, and then the start and stop of its range of work units.
 PARAMETERS = (POINTER,) * len(Pointers._fields) + (INT, INT)
 PROTOTYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(PARAMETERS))
 
 
 def arguments(k: Builder) -> tuple[Pointers, Value, Value]:
-    """Those of a function that has the `PARAMETERS`."""
+    """Return a kernel's arguments: its pointers, and the start and stop of its units of work."""
     *pointers, first, stop = k.arguments
     return Pointers(*pointers), first, stop
 
 
 def fields(table: Value, count: int) -> list[Value]:
-    """The first entries of a table of int64."""
+    """Load the first `count` entries of a table of int64."""
     return [(table + i * INT.bytes).load(INT) for i in range(count)]

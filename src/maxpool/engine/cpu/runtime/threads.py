@@ -23,9 +23,9 @@ from .signature import Pointers
 
 MOST_THREADS = 256
 
-# A job is the arguments of `lead` after the board, in this order.
+# A job consists of these fields. `_define_lead`'s function takes them after the board's address.
 _JOB = ("kernel", *Pointers._fields, "scratch_bytes", "first", "stop", "band", "threads")
-# The board's other int64 slots, each group in a cache line of its own.
+# These are the board's other int64 slots, spaced so that busy ones do not share a cache line.
 _YIELD, _TAKEN, _SEATS, _WORKING, _AWAKE, _CLAIMS = 15, 16, 24, 25, 32, 40
 _LINE = 8
 
@@ -51,9 +51,9 @@ def _run_band(
 
 
 def _work(k: Builder, board: Value, seat: Value | int) -> None:
-    """Claim bands from this seat's own stretch of the job, then from the others' stretches.
+    """Emit a thread's loop: it claims bands from its own share of the job, then from the others'.
 
-    Stretches keep threads off each other's pages while a fresh output is first touched.
+    Separate shares keep threads off each other's pages while a fresh output is first touched.
     """
     job = {name: _slot(board, i).load(INT) for i, name in enumerate(_JOB)}
     bands = (job["stop"] - job["first"] + job["band"] - 1) // job["band"]
@@ -70,7 +70,8 @@ def _define_lead(module: Module, name: str) -> None:
     with module.function(name, [POINTER] + [INT] * len(_JOB)) as k:
         board, *fields = k.arguments
         job = dict(zip(_JOB, fields, strict=True))
-        with k.when(_slot(board, _TAKEN).atomic("xchg", 1) > 0):  # by another caller
+        # Another caller is using the workers, so run the whole job on this thread.
+        with k.when(_slot(board, _TAKEN).atomic("xchg", 1) > 0):
             _run_band(k, job, 0, job["first"], job["stop"])
             k.leave()
         for i, field in enumerate(fields):
@@ -93,7 +94,8 @@ def _define_help(module: Module, name: str) -> None:
         idle = Variable(k.value(0))
         with k.repeat() as go_on_if:
             with k.when(_slot(board, _SEATS).atomic_load() > 0):
-                # Counted before it takes a seat, so that the caller cannot miss it.
+                # A worker counts itself as working before it takes a seat, so that the caller
+                # cannot return too early.
                 _slot(board, _WORKING).atomic("add", 1)
                 seat = _slot(board, _SEATS).atomic("add", -1)
                 with k.when(seat > 0):
@@ -107,7 +109,7 @@ def _define_help(module: Module, name: str) -> None:
 
 
 def _define_join(module: Module, name: str) -> None:
-    """The function that each thread of an OpenMP team runs, given a `_private_board`."""
+    """Emit the function that each thread of an OpenMP team runs, given a `_private_board`."""
     with module.function(name, [POINTER]) as k:
         (board,) = k.arguments
         seat = _slot(board, _SEATS).atomic("add", 1)
@@ -116,12 +118,12 @@ def _define_join(module: Module, name: str) -> None:
 
 
 def _private_board(job: tuple[int, ...]) -> ctypes.Array[ctypes.c_int64]:
-    """A board for this job alone, with no seat taken."""
+    """Create the shared table through which an OpenMP team's threads divide this one job."""
     return (ctypes.c_int64 * (_CLAIMS + job[-1] * _LINE))(*job)
 
 
 class ThreadPool:
-    """The board, and the worker threads that have been started so far."""
+    """The worker threads, started on demand, and the shared table through which they get jobs."""
 
     def __init__(self, target: Target) -> None:
         self._board = (ctypes.c_int64 * (_CLAIMS + MOST_THREADS * _LINE))()
@@ -131,7 +133,8 @@ class ThreadPool:
         else:
             yield_core = ctypes.CDLL(None).sched_yield
         self._board[_YIELD] = ctypes.cast(yield_core, ctypes.c_void_p).value or 0
-        target = target._replace(effort=0)  # every process compiles this, and it mostly waits
+        # Skip optimisation: every process compiles this code, and it mostly waits.
+        target = target._replace(effort=0)
         lead = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (1 + len(_JOB)))
         self._lead = lead(compiler.address_of("lead", target, _define_lead))
         help = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
@@ -140,11 +143,12 @@ class ThreadPool:
         self._started = 0
 
     def run(self, *job: int) -> None:
-        """Return when the job is done. Its fields are those of `_JOB`."""
+        """Run a job on the workers and wait for it. `_JOB` names the arguments."""
         wanted = job[-1] - 1
         while self._started < wanted:
             self._started += 1
-            with suppress(RuntimeError):  # no more threads allowed: the caller does their share
+            # If the system allows no more threads, the calling thread does their share.
+            with suppress(RuntimeError):
                 threading.Thread(target=self._serve, name="maxpool", daemon=True).start()
         for _ in range(wanted - self._board[_AWAKE] - self._calls.qsize()):
             self._calls.put(None)
@@ -170,7 +174,11 @@ def thread_pool(target: Target) -> ThreadPool:
 
 
 class OpenMPTeam:
-    """Another library's threads. They spin after its operations, and would slow our own."""
+    """Runs kernels on another library's OpenMP threads.
+
+    Those threads spin after each of that library's operations, so they would slow down separate
+    threads of our own.
+    """
 
     def __init__(self, library: str, size: int, target: Target) -> None:
         self._parallel = ctypes.CDLL(library).GOMP_parallel
@@ -180,14 +188,17 @@ class OpenMPTeam:
         self._size, self._target = size, target
 
     def run(self, *job: int) -> None:
-        if forking.in_child:  # it has none of the threads, and GNU OpenMP would wait for ever
+        # A forked child has none of the OpenMP threads, and GNU OpenMP would wait for ever.
+        if forking.in_child:
             thread_pool(self._target).run(*job)
-        else:  # always the whole team: OpenMP ends the threads that a smaller one leaves out
+        else:
+            # Always use the whole team, since OpenMP ends the threads that a smaller team leaves
+            # out.
             self._parallel(self._join, _private_board(job), self._size, 0)
 
 
 def openmp_team(library: str, size: int, target: Target) -> OpenMPTeam | None:
-    """`size` threads of the OpenMP that `library` links to, if it does."""
+    """Return a team of `size` threads from the OpenMP that `library` links to, or None if none."""
     try:
         return OpenMPTeam(library, size, target)
     except AttributeError:

@@ -14,13 +14,13 @@ from .sliding import Sliding
 from .staged import Staged
 
 REGISTRY: list[type[Strategy]] = [
-    # Horizontal. The last takes whatever the others leave.
+    # These are the horizontal strategies. The last one takes every remaining call.
     Segmenting,
     Shifting,
     Scanning,
     Quadrupling,
     Condensing,
-    # Vertical, likewise.
+    # These are the vertical strategies. The last one takes every remaining call.
     Packing,
     Rolling,
     Sliding,

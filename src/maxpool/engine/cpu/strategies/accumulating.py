@@ -18,13 +18,16 @@ from ..layout import Layout
 from ..spec import Spec, row_axes
 from ..strategy import Vertical
 
-_MOST_HELD = 6  # vectors that fit in registers with their indices: "global 7×7", channels-last
-_SHORT_ROW_BYTES = 1 << 10  # up to here it costs little to jump from row to row: the same
-_REREAD_BYTES = 64 << 10  # of a window that is walked again for each group of vectors
+# This many vectors fit in registers with their indices (benchmark "global 7×7", channels-last).
+_MOST_HELD = 6
+# Up to this row length, jumping between rows is cheap (benchmark "global 7×7", channels-last).
+_SHORT_ROW_BYTES = 1 << 10
+# A window up to this size stays cached while it is reread for each group of vectors.
+_REREAD_BYTES = 64 << 10
 
 
 class Accumulating(Vertical):
-    cells: int  # held at once
+    cells: int  # how many cells of a row are accumulated in registers at once
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:

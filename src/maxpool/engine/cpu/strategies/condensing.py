@@ -1,4 +1,4 @@
-"""Windows that are far apart or uneven: reduce each on its own to a few cells for `across`."""
+"""Reduce far-apart or uneven windows one at a time, each to a few cells for the last merge."""
 
 from __future__ import annotations
 
@@ -19,17 +19,18 @@ from ..layout import Layout
 from ..spec import Across, Sizes, Spec, power_of_two
 from ..strategy import Horizontal
 
-_LOADS_PER_ITERATION = 4  # "global 7×7"
-_MOST_ABREAST = 4  # "Sentinel-2 band 5490², 6×6"
+_LOADS_PER_ITERATION = 4  # tuned on the benchmark "global 7×7"
+# At most this many windows share a vector (benchmark "Sentinel-2 band 5490², 6×6").
+_MOST_ABREAST = 4
 
 
 class Condensing(Horizontal):
     lanes: int  # cells in each load
-    taps: int  # of a window in each load
+    taps: int  # how many of a window's taps each load covers
     dilation: int
-    keep: int  # cells that are left of a window, for each channel
-    span: int  # of the widest window, in pixels; 0 where it takes a loop
-    in_order: bool  # each lane's indices rise from one load to the next
+    keep: int  # how many candidates each window is reduced to, for each channel
+    span: int  # the widest window in pixels, or 0 if windows are too wide to unroll
+    in_order: bool  # whether each lane's indices increase from one load to the next
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
@@ -56,7 +57,8 @@ class Condensing(Horizontal):
 
     def input_loads(self, spec: Spec) -> int | None:
         if spec.channels > 1 or (self.dilation > 1 and self.taps > 1):
-            return None  # a load may run over the end of the line
+            # A load may run past the end of the row, so the row must be copied to scratch memory.
+            return None
         return ceil_div(self.span, self.taps * self.dilation) or _LOADS_PER_ITERATION
 
     def suits_input(self, spec: Spec, rows: int) -> bool:
@@ -78,7 +80,8 @@ class Condensing(Horizontal):
         abreast = abreast if channels == 1 and self.span and self.keep == self.lanes else 1
         with k.cover(tile.pixels, abreast) as pixel:
             windows = [window_at(pixel + i) for i in range(abreast)]
-            # Channels are in scratch lines, where a vector may run over into the next pixel.
+            # With several channels the line is in scratch memory, so a vector may safely run into
+            # the next pixel.
             several = channels > self.lanes
             with k.do_range(0, channels, self.lanes) if several else nullcontext(0) as channel:
                 best = self._reduce(kernel, line, [(at + channel, span) for at, span in windows])
@@ -86,7 +89,7 @@ class Condensing(Horizontal):
         return spare, [0]
 
     def _shrink(self, kernel: Kernel, best: Best) -> Best:
-        """Merge the taps within a vector, until `keep` are left."""
+        """Merge the taps within one vector pairwise, until only `self.keep` candidates are left."""
         taps, channels = self.taps, kernel.spec.channels
         while taps > self.keep:
             moves, taps = taps // 2 * self.dilation * channels, ceil_div(taps, 2)
@@ -96,16 +99,17 @@ class Condensing(Horizontal):
         return best
 
     def _reduce(self, kernel: Kernel, line: Line, windows: list[tuple[Value, Number]]) -> Best:
-        """Merge the loads that cover each window, given as its first cell and its pixels."""
+        """Merge the loads that cover each of `windows`, given as (first cell, width in pixels)."""
         k, order, channels = kernel.k, kernel.order, kernel.spec.channels
         step = self.taps * self.dilation
-        pixels = step - self.dilation + 1  # in a load
+        pixels = step - self.dilation + 1  # how many pixels one load spans
         places = [lane // channels if self.taps > 1 else 0 for lane in range(self.lanes)]
         start, span = windows[0]
 
         def load(shift: Number) -> Best:
             parts = []
-            for first, length in windows:  # the last load steps back to fit
+            # A window's last load overlaps the one before it, to stay inside the window.
+            for first, length in windows:
                 at = 0 if isinstance(shift, int) and shift == 0 else minimum(shift, length - pixels)
                 parts.append(line.load(first + at * channels, self.lanes))
             return moved(kernel, joined(parts), at, places * len(parts))

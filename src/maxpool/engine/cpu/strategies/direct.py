@@ -1,4 +1,4 @@
-"""Fold a window's rows in registers, while the row is being finished. No scratch line, one pass.
+"""Pool vertically and horizontally in one pass, in registers, without scratch memory.
 
 For few rows, and windows that do not overhang the ends of the row.
 """

@@ -1,4 +1,4 @@
-"""Tiny planes and short signals by the thousand: several at once, by shuffles alone.
+"""Pool thousands of tiny planes or short signals, several at once, by shuffles alone.
 
 The whole of a plane's geometry is compiled in, so padding and adaptive windows cost nothing.
 """
@@ -21,19 +21,22 @@ from ..layout import Dim, Layout, follows
 from ..spec import AxisSizes, Spec
 from ..strategy import Vertical
 
-_MOST_VECTORS = 32  # of input in one iteration: "Small planes"
-_MOST_SHUFFLES = 160  # in one iteration, which bounds compile time: the same
-_SHUFFLES_A_ROW = 32  # equal another strategy's overhead for an output row: "Short signals"
-_FEWEST_ITERATIONS = 64  # to be worth a kernel that no other shape can share
+_MOST_VECTORS = 32  # the most input vectors in one iteration (benchmark "Small planes")
+_MOST_SHUFFLES = 160  # This limit for one iteration bounds compile time (benchmark "Small planes").
+# This many shuffles cost as much as other strategies' overhead for one output row (benchmark "Short
+# signals").
+_SHUFFLES_A_ROW = 32
+# Fewer iterations do not repay compiling a kernel that only one shape can use.
+_FEWEST_ITERATIONS = 64
 
-# For each vector of a step's results and each tap, the (vector, lane) of every lane's cell.
+# A `Step` pools one axis. `step[vector][tap][lane]` is the (input vector, lane) to read from.
 Step = list[list[list[tuple[int, int]]]]
 
 
 class Packing(Vertical):
     takes_places, prefetches, whole_rows = False, False, True
 
-    dims: tuple[Dim, ...]  # of one iteration's cells, whose planes lie along the first
+    dims: tuple[Dim, ...]  # the axes of what one iteration pools; the first counts its planes
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
@@ -68,13 +71,15 @@ class Packing(Vertical):
         return iterations >= _FEWEST_ITERATIONS and is_narrow and cheap
 
     def block_rows(self, axis: AxisSizes) -> Any:
-        return _MOST_VECTORS  # bands that cut an iteration repeat it, so keep them long
+        # Keep the threads' bands long, since an iteration that two bands share is done twice.
+        return _MOST_VECTORS
 
     def fold(self, kernel: Kernel, tile: Tile, first: Value, stop: Value) -> None:
         k, axis, planes = kernel.k, kernel.sizes.axes[0], self.dims[0].axis.length
-        rows = kernel.sizes.rows // axis.length  # for each plane
+        rows = kernel.sizes.rows // axis.length  # output rows in each plane
         with k.do_range(first // rows, (stop - 1) // rows + 1, planes) as wanted:
-            plane = minimum(wanted, axis.length - planes)  # the last iteration steps back to fit
+            # The last iteration overlaps the one before it, to stay inside the array.
+            plane = minimum(wanted, axis.length - planes)
             parts = self._load(kernel, kernel.pointers.source + plane * (axis.stride * axis.step))
             for number, step in enumerate(self._steps(kernel.spec.lanes)):
                 taps = [[picked(parts, lanes) for lanes in vector] for vector in step]
@@ -92,7 +97,7 @@ class Packing(Vertical):
         return sum(len({part for part, _ in tap}) for tap in taps)
 
     def _steps(self, lanes: int) -> Iterator[Step]:
-        """Pool one axis after another."""
+        """Yield the shuffle pattern that pools each axis in turn."""
         shape = [dim.axis.size for dim in self.dims]
         for at, (axis, *_) in enumerate(self.dims):
             if axis.is_identity:
@@ -146,7 +151,7 @@ class Packing(Vertical):
 
 
 def _starts(cells: int, lanes: int) -> list[int]:
-    """Of the vectors that cover so many cells. The last steps back to fit."""
+    """Return the offsets of vectors that cover `cells` cells. The last may overlap another."""
     return [max(min(at, cells - lanes), 0) for at in range(0, cells, lanes)]
 
 

@@ -1,4 +1,4 @@
-"""Wide, overlapping windows along the row: grow each cell's span fourfold with every pass."""
+"""Pool wide, overlapping windows along the row by making runs four times longer in each pass."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ..strategy import Horizontal
 
 
 class Quadrupling(Horizontal):
-    spans: int  # so many of the grown ones cover a window
+    spans: int  # how many runs of the final length are needed to cover a window
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:

@@ -1,4 +1,4 @@
-"""Stride 1 on narrow planes: walk down each strip, with the last few rows in registers.
+"""Pool narrow planes at stride 1 by walking down strips, with the last rows in registers.
 
 A strip is one vector wide. The inner loop is as long as the plane is tall, however narrow that
 is, and nothing goes through scratch memory.
@@ -19,18 +19,20 @@ from ..layout import Layout, comes_first
 from ..spec import ONE_ROW, Across, AxisSizes, Spec, power_of_two, row_axes
 from ..strategy import Vertical
 
-_MOST_ROWS = 7  # that fit in registers: "YOLO SPPF"
-_NARROW_ROW = 5  # vectors; in a wider row, loops along it repay their set-up: "CenterNet heat map"
-_BLOCK_ROWS = 64  # they stay in the first-level cache for the next strip: "YOLO SPPF"
+_MOST_ROWS = 7  # This many rows of a window fit in registers (benchmark "YOLO SPPF").
+# In rows of more vectors than this, a loop along the row is faster (benchmark "CenterNet heat
+# map").
+_NARROW_ROW = 5
+_BLOCK_ROWS = 64  # This many rows stay in the L1 cache for the next strip (benchmark "YOLO SPPF").
 
 
 class Rolling(Vertical):
     takes_places, prefetches, whole_rows = False, False, True
 
-    window: int  # rows
-    in_order: bool  # indices rise from each row to the next
+    window: int  # the height of the window in rows
+    in_order: bool  # whether indices increase from each row to the next
     before: int  # cells of padding at the start of a row
-    after: int  # and at its end
+    after: int  # cells of padding at the end of a row
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
@@ -56,7 +58,8 @@ class Rolling(Vertical):
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
         is_narrow = layout.columns.axis.size * spec.channels <= _NARROW_ROW * spec.lanes
-        return is_narrow and not spec.places  # with places, the other strategies are faster
+        # The other strategies are faster where they can use narrow in-window positions.
+        return is_narrow and not spec.places
 
     def block_rows(self, axis: AxisSizes) -> Any:
         return minimum(_BLOCK_ROWS, axis.length)
@@ -89,7 +92,11 @@ def _is_small_dense(axis: AnyAxis) -> TypeGuard[Axis]:
 def _walk(
     kernel: Kernel, tile: Tile, plane: Row, run: Run, cell: Number, before: int = 0, after: int = 0
 ) -> None:
-    """Pool the strip at `cell`, whose windows reach so many cells `before` and `after` the row."""
+    """Pool one vector-wide vertical strip, which starts at `cell`.
+
+    `before` and `after` say by how many cells its windows overhang the start and the end of the
+    row.
+    """
     k, spec, order = kernel.k, kernel.spec, kernel.order
     rolling = spec.vertical
     assert isinstance(rolling, Rolling)
@@ -105,20 +112,22 @@ def _walk(
         rows = [*(slot.get() for slot in held), _along(kernel, line, before, after)]
         for slot, best in zip(held, rows[1:], strict=True):
             slot.set(best)
-        below = number - (top + earlier)  # negative while the first iterations fill the registers
+        # This output row is negative while the first iterations fill the registers.
+        below = number - (top + earlier)
         with k.when(below >= 0):
             output.store(order.merge(rows, rolling.in_order), cell, below=below)
-        moves = number.compare("ult", axis.size - 1)  # the padding repeats the edge rows
+        # In the padding, stay on the edge row instead of moving down.
+        moves = number.compare("ult", axis.size - 1)
         address.set(address.get() + select(moves, axis.step, 0))
         index.set(index.get() + select(moves, axis.weight, 0))
 
 
 def _along(kernel: Kernel, line: InputRows, before: int, after: int) -> Best:
-    """One row's share of each window. The padding repeats the edge pixels."""
+    """Pool one input row horizontally for a strip. The padding repeats the edge pixels."""
     channels, (shifts, _, _, lanes, in_order, _) = kernel.spec.channels, kernel.spec.across
 
     def nearest(lane: int) -> int:
-        """For a lane beyond either end, the same channel's lane in the pixel at that end."""
+        """Map a lane beyond either end of the vector to the same channel of the end pixel."""
         return min(max(lane, lane % channels), (lane - lanes) % channels + lanes - channels)
 
     def load(wanted: int) -> Best:

@@ -1,4 +1,4 @@
-"""Very wide windows along the row, in constant time a cell (van Herk, Gil and Werman).
+"""Pool very wide windows along the row in constant time a cell (van Herk, Gil and Werman).
 
 A run of taps that is as long as a block is the end of one block, scanned backwards, and the start
 of the next, scanned forwards. Two such runs cover a window.
@@ -20,8 +20,9 @@ from ..layout import Layout
 from ..spec import Sizes, Spec
 from ..strategy import Horizontal
 
-_LONGEST_QUADRUPLED = 256  # taps; up to here a few passes cost less: "Long window"
-_PASSES = 4  # what the two scans cost, in passes over a line: the same
+# Up to this many taps, `Quadrupling` is faster (benchmark "Long window").
+_LONGEST_QUADRUPLED = 256
+_PASSES = 4  # The two scans cost as much as this many passes over a line (benchmark "Long window").
 
 
 class Scanning(Horizontal):
@@ -53,7 +54,8 @@ class Scanning(Horizontal):
     def prepare(self, kernel: Kernel, tile: Tile, line: Line) -> tuple[Line, Sequence[Number]]:
         k, spec, columns = kernel.k, kernel.spec, kernel.sizes.axes[-1]
         runs, lanes, tap = ScratchLine(kernel, 0), spec.lanes, columns.dilation * spec.channels
-        taps = (columns.window - 2) // lanes * lanes  # in a block; a run has one more
+        # A block has this many taps, and a run has one more.
+        taps = (columns.window - 2) // lanes * lanes
         block = taps * tap
         with k.do_range(0, tile.extent - block, block) as start:
             scan = self._scanner(kernel, tap, block, backwards=True)
@@ -70,7 +72,10 @@ class Scanning(Horizontal):
     def _scanner(
         self, kernel: Kernel, tap: Value, block: Value, backwards: bool
     ) -> Callable[[Best, Value], Best]:
-        """A running maximum: call it with each vector of a block in order, and its offset."""
+        """Return a function that computes a running maximum over a block.
+
+        Call the function with each of the block's vectors in order, and with that vector's offset.
+        """
         order, lanes, near = kernel.order, kernel.spec.lanes, self.near
         if not near:
             scanned, zero = ScratchLine(kernel, 1), kernel.k.value(0)
@@ -102,7 +107,7 @@ class Scanning(Horizontal):
 
 
 def _load_within(kernel: Kernel, line: Line, at: Value, extent: Value) -> Best:
-    """Nothing past `extent` is read, and the lanes there hold anything."""
+    """Load a vector at `at` without reading past `extent`. Lanes beyond `extent` are arbitrary."""
     lanes, inside = kernel.spec.lanes, minimum(at, extent - kernel.spec.lanes)
     best = Held(line.load(inside, lanes))
     with kernel.k.when(inside < at):

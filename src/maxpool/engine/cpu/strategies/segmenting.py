@@ -1,4 +1,4 @@
-"""Segments along the row: whole vectors for each, however short, and then one mask."""
+"""Pool segments along the row: load whole vectors for each, and mask off the lanes outside it."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from ..layout import Layout
 from ..spec import Across, Sizes, Spec, power_of_two
 from ..strategy import Horizontal
 
-_MOST_LOADS = 8  # in one iteration: "1-D, a million segments"
+_MOST_LOADS = 8  # the most loads in one iteration (benchmark "1-D, a million segments")
 
 
 class Segmenting(Horizontal):
     lanes: int  # cells in each load
-    loads: int  # in one iteration: enough for most segments, since a mispredicted loop costs more
+    # An iteration makes enough loads for most segments, since a mispredicted loop exit costs more
+    # than spare loads.
+    loads: int
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
@@ -59,9 +61,9 @@ class Segmenting(Horizontal):
         return spare, [0]
 
     def _reduce(self, kernel: Kernel, row: Line, first: Value, stop: Value) -> Best:
-        """One vector of candidates from the cells `first:stop`."""
+        """Reduce the cells `first:stop` of `row` to one vector of candidates."""
         k, order, lanes = kernel.k, kernel.order, self.lanes
-        # No load begins after this one, so all those of a segment shorter than a vector are equal.
+        # No load starts after `final`, so a segment shorter than a vector repeats the same load.
         final, step = maximum(stop - lanes, 0), lanes * self.loads
         so_far = Held(order.nothing(lanes))
         with k.do_range(first, stop, step) as start:

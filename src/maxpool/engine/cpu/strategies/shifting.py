@@ -1,4 +1,4 @@
-"""Narrow windows: one load of the line for each tap, or for each run of `stride` taps."""
+"""Pool narrow windows with one shifted load for each tap, or for each run of `stride` taps."""
 
 from __future__ import annotations
 
@@ -38,7 +38,8 @@ class Shifting(Horizontal):
         return len(spec.across.shifts) * _vectors(spec, spec.across.stride)
 
     def suits_input(self, spec: Spec, rows: int) -> bool:
-        # Every shifted load folds the rows again, which a staged line does once.
+        # Each shifted load would merge the input rows again, whereas a scratch line merges them
+        # only once.
         return (rows - 1) * (len(spec.across.shifts) - 1) <= 1
 
     def prepare(self, kernel: Kernel, tile: Tile, line: Line) -> tuple[Line, Sequence[Number]]:
@@ -46,5 +47,5 @@ class Shifting(Horizontal):
 
 
 def _vectors(spec: Spec, stride: int) -> int:
-    """For each shift in one iteration."""
+    """Return how many vectors one iteration loads for each shift."""
     return 1 if stride == 1 and not spec.reversed_by else stride * spec.channels

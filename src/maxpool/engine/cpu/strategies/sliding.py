@@ -22,15 +22,18 @@ from ..layout import Layout, comes_first
 from ..spec import ONE_ROW, AxisSizes, Sizes, Spec, row_axes
 from ..strategy import Vertical
 
-_PASSES = 4  # what it costs for each input and output row, in rows folded plainly: "Tall window"
-_BLOCK_BYTES = 1 << 20  # all of a block's lines stay near the second-level cache: "peak search"
+# This strategy costs as much as merging 4 rows for each input and output row (benchmark "Tall
+# window").
+_PASSES = 4
+# A block's lines take about this much, to stay near the L2 cache (benchmark "peak search").
+_BLOCK_BYTES = 1 << 20
 
 
 class Sliding(Vertical):
     stages, takes_places = True, False
 
-    period: int  # with a dilation, windows this far apart have rows in common; else 0
-    in_order: bool  # indices rise from each row to the next
+    period: int  # With a dilation, windows this many apart share rows. Without one, it is 0.
+    in_order: bool  # whether indices increase from each row to the next
 
     @classmethod
     def folds_once(cls, axis: AnyAxis) -> bool:
@@ -51,7 +54,7 @@ class Sliding(Vertical):
         return self.folds_once(layout.rows[-1].axis)
 
     def _stride(self, axis: AxisSizes) -> Any:
-        """In taps, between windows that have rows in common."""
+        """Return the distance in taps between consecutive windows that share rows."""
         return axis.stride * self.period // axis.dilation if self.period else axis.stride
 
     def _sharing(self, axis: AxisSizes) -> Any:
@@ -105,12 +108,16 @@ def _block(
     first: Value,
     stop: Value,
 ) -> Iterator[Value]:
-    """Loop over the windows `first:stop`, with each one folded into the stage's free line."""
+    """Emit a loop over the windows `first:stop` that pools each into the stage's free line.
+
+    Yield the window's number.
+    """
     k, order, sliding = kernel.k, kernel.order, kernel.spec.vertical
     assert isinstance(sliding, Sliding)
     merge = partial(order.merge, in_order=sliding.in_order)
     lower = stage.following_line()
-    uppers = lower + 1  # a line for each window but the last
+    # From this scratch line on, each window but the last keeps the maximum of its upper part.
+    uppers = lower + 1
     top = first * axis.stride - axis.before
     shared = (stop - 1) * axis.stride - axis.before
 

@@ -23,7 +23,7 @@ class Staged(Vertical):
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
-        # Segments along the row give no bound on the length of a line. `Direct` takes them.
+        # Segments put no bound on the length of a scratch line, so leave them to `Direct`.
         segmented = isinstance(layout.columns.axis, SegmentAxis)
         return None if segmented else spec._replace(vertical=cls())
 

@@ -1,1 +1,1 @@
-"""The kinds of kernel. In each, `offer` tiles a pass, and `write` emits one thread's code."""
+"""The GPU kernels. In each module, `offer` divides the work and `write` emits a thread's code."""

@@ -1,5 +1,7 @@
-"""The backward pass. A thread owns a few cells of the input, one vector wide, and sums the
-gradients of the windows whose position names them. So it needs no atomics, and sums never vary.
+"""The GPU kernel for the backward pass.
+
+Each thread owns a few input cells, and sums the gradients of the windows that those cells won. No
+atomic additions are needed, so the sums are the same on every run.
 """
 
 from __future__ import annotations
@@ -18,27 +20,27 @@ from ..spec import Kernel
 from .memory import Shifts, Tile, safe_shifts
 from .thread import Thread
 
-_MOST_CELLS = 64  # that a thread owns
-_MOST_PAIRS = 400  # of a cell and a window over it, in unrolled code
-_MOST_WINDOWS = 96  # whose gradients and positions that code loads
-_ENOUGH_BYTES = 64  # for a thread to write
+_MOST_CELLS = 64  # the most input cells that one thread handles
+_MOST_PAIRS = 400  # the most (cell, window) pairs that are unrolled in one thread's code
+_MOST_WINDOWS = 96  # the most windows whose gradients and positions one thread loads
+_ENOUGH_BYTES = 64  # A thread's tile is enlarged until the thread writes this many bytes.
 
 
 class Side(NamedTuple):
-    """A thread's work along one dim.
+    """How a thread finds the windows that cover its cells, along one dim.
 
-    The windows over its cells are the same for every thread (`_fixed`), or a few that are found
-    at run time (`_found`), or visited in a loop (`_looped`).
+    The windows are at constant offsets (`_fixed`), or are a few that are computed at run time
+    (`_found`), or are visited in a loop (`_looped`).
     """
 
-    tile: int  # cells
+    tile: int  # how many input cells a thread handles along this dim
     safe_cells: int
     dilation: int
     adaptive: bool
-    fixed: Axis | None = None  # the windows, as if over one tile
-    weight: int = 0  # of a fixed tap
+    fixed: Axis | None = None  # the windows relative to a tile, if all tiles have the same
+    weight: int = 0  # how much each tap adds to a window offset, if `fixed` is set
     safe_windows: int = 1
-    windows: int = 0  # the most that meet a tile; 0 for a loop
+    windows: int = 0  # the most windows that overlap a tile, or 0 if they are looped over
 
     @property
     def pairs(self) -> int:
@@ -108,11 +110,11 @@ def _fixed(step: Pass, dim: Dim, tile: int) -> Side | None:
 
 
 class _Pair(NamedTuple):
-    """Along one dim: a window that may lie over a cell."""
+    """A cell and a window that may cover it, along one dim."""
 
-    window: int  # from the first
+    window: int  # the window's number, counted from the thread's first window
     cell: int
-    named: Number  # this dim's term of the position that such a window has if the cell wins
+    named: Number  # what this dim contributes to the window's position if this cell won
 
 
 def write(thread: Thread) -> None:
@@ -136,7 +138,8 @@ def write(thread: Thread) -> None:
                 share = _widened(gradients.read(window, nothing), spec.cells.kind)
                 shares[window] = share, positions.read(window).to(thread.type)
             share, position = shares[window]
-            if isinstance(named[-1], Value) and not spec.indexed:  # both operands are reused
+            # In this form, other pairs can reuse both sides of the comparison.
+            if isinstance(named[-1], Value) and not spec.indexed:
                 won = (position - sum(named[:-1])).equals(named[-1])
             else:
                 won = position.equals(sum(named))
@@ -150,7 +153,10 @@ def write(thread: Thread) -> None:
 
 
 def _over(thread: Thread, at: int, corner: Value, loops: ExitStack) -> tuple[Value, list[_Pair]]:
-    """Along one dim, the first window and the pairs. It opens the dim's loop, if it has one."""
+    """Return a thread's first window along dim `at`, and its (window, cell) pairs.
+
+    If the dim's windows are looped over, the loop is opened on `loops`.
+    """
     spec, side, dim = thread.spec, thread.spec.sides[at], thread.dims[at]
     cells = range(side.tile)
     indices = [(corner + cell) * dim.weight if spec.weighted[at] else 0 for cell in cells]
@@ -174,7 +180,8 @@ def _over(thread: Thread, at: int, corner: Value, loops: ExitStack) -> tuple[Val
     def named_by_tap(window: int, cell: int) -> Value:
         into = corner + dim.before - (first + window) * dim.stride + cell
         is_tap = into.compare("ule", last_tap) & (into % side.dilation).equals(0)
-        # Not a tap: so negative that no sum over three dims equals a position.
+        # A cell outside the window gets a number so negative that no sum over three dims can equal
+        # a position.
         return select(is_tap, into // side.dilation * dim.weight, -1 << thread.type.bits - 2)
 
     return first, [
@@ -184,7 +191,10 @@ def _over(thread: Thread, at: int, corner: Value, loops: ExitStack) -> tuple[Val
 
 
 def _widened(raw: Value, kind: str) -> Value:
-    """16-bit floats are summed as float32, as PyTorch does on a GPU."""
+    """Reinterpret raw bits as floats of at least 32 bits.
+
+    PyTorch too sums 16-bit gradients as float32 on a GPU.
+    """
     if kind == "bf":
         return (raw.to(Type("u", 32)) << 16).view(Type("f", 32))
     return raw.view(raw.type.of("f")).to(Type("f", max(raw.type.bits, 32)))

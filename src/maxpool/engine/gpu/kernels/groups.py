@@ -20,21 +20,21 @@ from . import winners
 from .memory import Shifts
 from .thread import Thread
 
-_LOADS = 8  # in flight in each thread
-_MOST_CELLS = 64  # in those loads
-_SECTOR_BYTES = 32  # the smallest transfer from memory
+_LOADS = 8  # how many loads each thread issues before it waits for one
+_MOST_CELLS = 64  # the most cells that one thread loads in a loop iteration
+_SECTOR_BYTES = 32  # the smallest transfer from GPU memory
 
 
 class Side(NamedTuple):
-    """A thread's work along one dim."""
+    """How a thread loops over its window along one dim."""
 
-    tile: int  # windows: several only for channels
+    tile: int  # windows for each thread; more than one only along the channels
     dilation: int
     adaptive: bool
     overhangs: bool
-    loads: int  # in each iteration of its loop
-    run: int  # taps in one load
-    shared: bool  # its loads are interleaved among a group's threads
+    loads: int  # loads in each iteration of the loop along this dim
+    run: int  # how many taps one load reads
+    shared: bool  # whether the threads of a group take turns at the loads along this dim
 
 
 def offer(step: Pass, alignments: Sequence[int]) -> Kernel:
@@ -45,7 +45,8 @@ def offer(step: Pass, alignments: Sequence[int]) -> Kernel:
         width = 1
     elif not row.is_identity:
         width = gcd(width, row.window, row.stride, row.before)
-    width = min(width, 8) if row.is_identity else width  # each channel has its own registers
+    # Limit the channels for each thread, since each channel needs its own registers.
+    width = min(width, 8) if row.is_identity else width
     tile, run = (width, 1) if row.is_identity else (1, width)
     sides, group = list[Side](), 1
     spare = max(min(_LOADS, _MOST_CELLS // width) // len(step.minima), 1)
@@ -102,11 +103,11 @@ def write(thread: Thread) -> None:
 
 
 class _Window(NamedTuple):
-    """Along one dim."""
+    """Where a window starts along one dim, and which of its taps are inside the array."""
 
-    start: Value  # the cell of tap 0, which may be padding
-    low: Value  # the first tap that is not
-    high: Value  # past the last
+    start: Value  # the coordinate of the window's first tap, which may be in the padding
+    low: Value  # the first tap that is inside the array
+    high: Value  # one past the last tap that is inside the array
 
 
 def _window(thread: Thread, at: int, number: Value) -> _Window:
@@ -125,7 +126,10 @@ def _window(thread: Thread, at: int, number: Value) -> _Window:
 
 
 def _taps(thread: Thread, at: int, window: _Window, loops: ExitStack) -> list[Value]:
-    """Open the loop along a dim, and give one iteration's taps. Spare loads repeat the last."""
+    """Open the loop over a window along dim `at`, and return the taps of one iteration.
+
+    A load that would pass the end of the window repeats the window's last load.
+    """
     side = thread.spec.sides[at]
     if at not in thread.spec.tie_order:
         return [window.low]
@@ -138,7 +142,7 @@ def _taps(thread: Thread, at: int, window: _Window, loops: ExitStack) -> list[Va
 def _load(
     thread: Thread, windows: Sequence[_Window], taps: Sequence[list[Value]], steps: Sequence
 ) -> list[list[tuple[Value, Value]]]:
-    """For each channel, one iteration's cells and their taps' numbers, in tie order."""
+    """Load one iteration's cells. Return each channel's (cell, tap number) pairs in tie order."""
     source, sides, order = thread.array(INPUT), thread.spec.sides, thread.spec.tie_order
     origin = sum(w.start * stride for w, stride in zip(windows, source.strides, strict=True))
     found = []

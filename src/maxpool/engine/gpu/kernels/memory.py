@@ -1,4 +1,4 @@
-"""Loads and stores. Each declares its alignment: a misaligned one ends the CUDA context."""
+"""Emit GPU loads and stores. Alignment matters: a misaligned access kills the CUDA context."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from ...llvm.vector import INT, Number, Type, Value, select
 WORD = Type("u", 32)
 _GLOBAL = "ptr addrspace(1)"
 
-Shifts = tuple[int, ...]  # along each dim, from a tile's corner
+Shifts = tuple[int, ...]  # a cell's distance from a tile's corner along each dim
 
 
 class Array(NamedTuple):
-    """Offsets count cells, and are multiples of `lanes`."""
+    """An array in GPU memory. Offsets into it count cells, and must be multiples of `lanes`."""
 
     address: Value
     bits: int
@@ -26,7 +26,7 @@ class Array(NamedTuple):
 
     @property
     def _words(self) -> Type:
-        """What one access moves. A register holds 32 bits, so narrower cells travel packed."""
+        """Return the type that one access moves. Cells under 32 bits are packed into words."""
         total = self.bits * self.lanes
         word = max(self.bits, min(total, WORD.bits))
         return Type("u", word, total // word if total > word else 0)
@@ -39,7 +39,7 @@ class Array(NamedTuple):
         return f"{_GLOBAL} {start}, align {size * self.lanes}"
 
     def load(self, offset: Value, further: int = 0) -> list[Value]:
-        """The words of one vector. Nothing writes to an array while a kernel reads it."""
+        """Load one vector as a list of words. The array must not change while the kernel runs."""
         kind = self._words
         text = f"load {kind}, {self._operand(offset, further)}, !invariant.load !{{}}"
         loaded = offset.k.emit(kind, text)
@@ -67,10 +67,10 @@ def vector_of(cells: Sequence[Value]) -> Value:
 
 
 class Tile:
-    """The cells of an array at constant shifts from a corner, which is the start of a vector.
+    """Reads and writes array cells at constant distances (shifts) from an aligned corner.
 
-    Along each dim, shifts from 0 up to `safe` are inside the array for every thread, and the
-    others are tested. Nothing outside it is touched.
+    Along each dim, shifts from 0 up to `safe` are inside the array for every thread. Other shifts
+    get a bounds check, so no memory outside the array is touched.
     """
 
     def __init__(self, array: Array, corner: Sequence[Value], safe: Sequence[int]) -> None:
@@ -80,7 +80,7 @@ class Tile:
         self._padded_words = cache(self._padded)
 
     def _located(self, shifts: Shifts) -> tuple[Value, int, Value | None]:
-        """A cell's offset, as run-time and constant parts, and its bounds test if one is needed."""
+        """Return a cell's run-time offset, constant offset, and bounds check (or None)."""
         if not shifts:
             assert isinstance(self._origin, Value)
             return self._origin, 0, None
@@ -95,7 +95,7 @@ class Tile:
         offset, further, inside = self._locate(shifts)
         if inside is None:
             return self._array.load(offset, further)
-        # No branch, so that all of a thread's loads are in flight at once.
+        # Load cell 0 instead of branching, so that all of a thread's loads can overlap.
         return self._array.load(select(inside, offset + further, 0))
 
     def _padded(self, shifts: Shifts, padding: Value | None) -> list[Value]:
@@ -106,7 +106,7 @@ class Tile:
         return [select(inside, word, filled) for word in words]
 
     def read(self, shifts: Shifts, padding: Value | None = None) -> Value:
-        """One cell. Outside the array it is `padding`, or arbitrary if there is none."""
+        """Read one cell. A cell outside the array gives `padding`, or any value if that is None."""
         lane = shifts[-1] % self._array.lanes
         words = self._padded_words((*shifts[:-1], shifts[-1] - lane), padding)
         return self._array.cell(words, lane)
@@ -114,7 +114,7 @@ class Tile:
     def write(
         self, cells: Mapping[Shifts, Value], convert: Callable[[Value], Value] | None = None
     ) -> None:
-        """`convert` turns a vector of these cells into the array's type."""
+        """Store those `cells` that lie inside the array, after `convert` changes their type."""
         lanes = self._array.lanes
         for *row, first in (shifts for shifts in cells if shifts[-1] % lanes == 0):
             vector = vector_of([cells[(*row, first + lane)] for lane in range(lanes)])
@@ -124,10 +124,11 @@ class Tile:
 
 
 def safe_shifts(extent: int, step: int, tiles: int, needed: int, usual_excess: int = 0) -> int:
-    """A `Tile`'s `safe`, for tiles that are `step` apart and use the shifts below `needed`.
+    """Return how many shifts from a tile's corner need no bounds check (`safe` in `Tile`).
 
-    It is exact if the last tile overhangs by at most `usual_excess`. Otherwise every shift but 0
-    is tested, so that all such sizes share one kernel.
+    The tiles are `step` cells apart, and each uses the shifts below `needed`. The count is exact if
+    the last tile overhangs the array by at most `usual_excess`. Otherwise every shift but 0 is
+    checked, so that all such array sizes share one kernel.
     """
     left = extent - (tiles - 1) * step
     return min(left, needed) if needed - left <= usual_excess else int(left > 0)

@@ -1,4 +1,4 @@
-"""Small windows: each thread pools a patch of them, in registers.
+"""The GPU kernel for small windows. Each thread pools a patch of adjacent windows in registers.
 
 There is no shared memory. The L1 cache serves the cells that neighbouring patches both need.
 """
@@ -20,16 +20,20 @@ from . import winners
 from .memory import Shifts, Tile, safe_shifts
 from .thread import Thread
 
-_MOST_CELLS = 200  # in a patch; this bounds its registers and its compile time
-_MOST_STEP_BYTES = 64  # from one thread's cells to the next's; beyond it a group reads better
-_ENOUGH_BYTES = 64  # of loads in flight in each thread, to saturate memory
+_MOST_CELLS = 200  # This limit on a patch's cells bounds register use and compile time.
+# If neighbouring threads would read further apart than this, the kernel in `groups.py` is faster.
+_MOST_STEP_BYTES = 64
+_ENOUGH_BYTES = 64  # Each thread must load this many bytes at once to saturate the memory bus.
 _ENOUGH_WINDOWS = 16
 
 
 class Side(NamedTuple):
-    """A patch along one dim. `Tile` explains the last two."""
+    """The windows of a thread's patch along one dim.
 
-    tile: int  # windows
+    `safe_cells` and `safe_windows` count the inputs and outputs that need no bounds check.
+    """
+
+    tile: int  # how many windows a patch has along this dim
     window: int
     stride: int
     dilation: int
@@ -62,7 +66,10 @@ def offer(step: Pass, alignments: Sequence[int]) -> Kernel | None:
 
 
 def _tiles(step: Pass, lanes: int) -> list[int] | None:
-    """A patch is one vector wide, so that a warp's accesses coalesce, and a few rows high."""
+    """Choose how many windows a patch has along each dim, or return None if one is too large.
+
+    A patch is one vector wide, so that a warp's accesses coalesce, and a few rows high.
+    """
     axes, cell_bytes = [dim.axis for dim in step.dims], step.cell_bytes(INPUT)
     row, tiles = axes[-1], [1] * len(axes)
     most_cells = _MOST_CELLS // len(step.minima) // ceil_div(cell_bytes, 4)
@@ -81,7 +88,8 @@ def _tiles(step: Pass, lanes: int) -> list[int] | None:
     tiles[-1] = max(lanes // gcd(lanes, row.stride), 4 if row.window > 4 * row.stride else 1)
     window_bytes = prod(min(a.stride, a.window) for a in axes) * cell_bytes
     if step.cells.index_bits and window_bytes < _ENOUGH_BYTES:
-        # One store a row: two would each write only a part of every 32-byte sector.
+        # Store each row's positions at once. Two stores would each fill only part of every 32-byte
+        # memory sector.
         tiles[-1] = min(tiles[-1], 16 // step.cell_bytes(POSITIONS))
     while not fits():
         if tiles[-1] == 1:
@@ -113,7 +121,10 @@ def write(thread: Thread) -> None:
 
 
 class _Patch:
-    """A patch's winners. Taps are numbered from its first window, so each is a constant."""
+    """Finds the maximum of each window in one thread's patch.
+
+    Taps are numbered from the patch's first window, so every tap number is a constant.
+    """
 
     def __init__(self, thread: Thread, source: Tile, corner: Sequence[Value], order: Order) -> None:
         self._thread, self._source, self._corner, self._order = thread, source, corner, order
@@ -133,8 +144,9 @@ class _Patch:
             shifts = tuple(cells.start for cells in box)
             raw = self._source.read(shifts, self._padding).view(self._order.stored)
             return self._order.candidates(raw, self._tap(shifts))
-        # Cut into blocks of `window` taps, each window is a suffix of one block and a prefix of
-        # the next (van Herk, Gil and Werman). The cache shares those among windows.
+        # If the axis is cut into blocks of `window` taps, each window is a suffix of one block and
+        # a prefix of the next (van Herk, Gil and Werman). Windows share those partial results
+        # through the cache.
         cells, side = box[at], self._sides[at]
         to_block_end = side.window - (cells.start + side.before) // side.dilation % side.window
         cut = to_block_end if to_block_end < len(cells) else 1 if to_block_end == len(cells) else -1
@@ -150,7 +162,8 @@ class _Patch:
             return self._order.result(best, None)
         starts = [corner + shift for corner, shift in zip(self._corner, shifts, strict=True)]
         tap, first_real = best.index - self._tap(shifts), 0
-        # Leading padding wins a tie in a window of the worst value: name its first real cell.
+        # If every cell of a window has the worst value, leading padding wins the tie. Report the
+        # window's first real cell instead.
         for shift, start, side, step in zip(shifts, starts, sides, self._steps, strict=True):
             if shift < 0:
                 padded: Number = maximum(side.dilation - 1 - start, 0) // side.dilation

@@ -1,4 +1,4 @@
-"""What every kernel starts from: its parameters, and the tile that a thread works on."""
+"""The start of every GPU kernel: read the parameters, and find the tile for this thread."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ def define(spec: Spec, name: str) -> Module:
     module = Module()
     with module.function(name, [INT] * count) as k:
         thread = Thread(k, spec)
-        if spec.group > 1:  # a shuffle needs its whole warp, so spare threads repeat the last tile
+        # A warp shuffle needs every thread of the warp, so idle threads repeat the last tile.
+        if spec.group > 1:
             spec.write(thread)
         else:
             with k.when(thread.has_work):
@@ -50,11 +51,15 @@ class Thread:
         return self.k.constant(self.type, number) if isinstance(number, int) else number
 
     def divided(self, number: Value, at: int) -> Value:
-        """Divide by a dim's stride, or for adaptive windows by the extent that is tiled."""
+        """Divide `number` by the stride of dim `at`.
+
+        For adaptive windows, the divisor is the output length, or the input size in the backward
+        pass.
+        """
         return _divided(number, self.dims[at].divisor_multiplier, self.dims[at].divisor_shift)
 
     def array(self, which: int, more: bool = False) -> Array:
-        """The input, values or positions; with `more`, of the second set of results."""
+        """Return the array INPUT, VALUES or POSITIONS. `more` selects the maxima of "minmax"."""
         cells, lanes, at = self.spec.cells, self.spec.lanes[which], self.pointers
         second = at.input, at.more_values, at.more_positions
         address = (second if more else (at.input, at.values, at.positions))[which]
@@ -66,7 +71,7 @@ class Thread:
         return Array(address, bits, max(lanes, 1), strides, extents)
 
     def from_partner(self, value: Value, distance: int) -> Value:
-        """A butterfly shuffle: `value` in the thread whose lane is this one's xor `distance`."""
+        """Fetch `value` from the warp's thread whose lane number is this one's XOR `distance`."""
         k, bits = self.k, value.view(value.type.of("u"))
 
         def word(part: Value) -> Value:
@@ -79,7 +84,7 @@ class Thread:
 
 
 def _divided(number: Value, multiplier: Value, shift: Value) -> Value:
-    """Multiply by a reciprocal: a GPU has no instruction for dividing integers."""
+    """Divide by multiplying with a reciprocal, since a GPU has no integer division instruction."""
     unsigned = number.type.of("u")
     double = unsigned.of("u", 2 * unsigned.bits)
     a, b, by = (part.view(unsigned).to(double) for part in (number, multiplier, shift))

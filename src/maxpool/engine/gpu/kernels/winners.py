@@ -1,4 +1,4 @@
-"""What the forward kernels share: comparing, and storing winners and their positions."""
+"""Compare candidates and store the maxima and their positions, for both forward GPU kernels."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ _TRAITS = Traits(native_nan=True, native_half=True, compares_halves=True)
 
 
 def orders(thread: Thread) -> list[Order]:
-    """One for each set of results."""
+    """Return the comparison rule for each output: one, or two for minima and maxima together."""
     each = (thread.spec.cells._replace(minimum=low) for low in thread.spec.minima)
     return [order_for(thread.k, cells, _TRAITS, thread.totals.nodata) for cells in each]
 
 
 def tap_steps(thread: Thread, windows: Sequence[Number]) -> list[Number]:
-    """What a step along each dim adds to a tap's number within its window."""
+    """Return how much a step along each dim adds to a tap's number within its window."""
     steps: list[Number] = [0] * len(windows)
     step: Number = 1
     for at in reversed(thread.spec.tie_order):
@@ -30,7 +30,7 @@ def tap_steps(thread: Thread, windows: Sequence[Number]) -> list[Number]:
 
 
 def position(thread: Thread, tap: Value, starts: Sequence[Value], steps: Sequence[Number]) -> Value:
-    """The index or offset of `tap`, in the window whose first tap is the cell `starts`."""
+    """Convert a tap number to a flat index or an offset, for the window that begins at `starts`."""
     spec = thread.spec
     if not spec.indexed and not spec.earlier_bits:
         return tap
