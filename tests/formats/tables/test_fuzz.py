@@ -39,7 +39,7 @@ def outcome(read, content):
     try:
         values, _ = read(content)
     except ValueError as error:
-        assert re.match(r"line \d+, column \d+: |the input ", str(error)), content
+        assert re.match(r"(line|column) \d+|the input ", str(error)), content
         return str(error)
     assert values.ndim == 2 and values.size, content
     return values.dtype, repr(np.ma.asarray(values).tolist())

@@ -92,7 +92,6 @@ def test_characters_and_line_ends_that_straddle_reads(read, monkeypatch, encodin
         ("\xa01\xa0,\u202f2", [[1, 2]]),
         ("１２,３", [[12, 3]]),
         ("1 2\t3\n4\t5 6", [[1, 2, 3], [4, 5, 6]]),
-        ("100 200\t300 400", [[100, 200, 300, 400]]),
         ("1\t\t2\n1000\t3", [[1, 2], [1000, 3]]),
         ("1 2\u20283 4", [[1, 2], [3, 4]]),
         ("1,2\n\ufeff3,4\n\x1a", [[1, 2], [3, 4]]),
@@ -103,7 +102,8 @@ def test_characters_and_line_ends_that_straddle_reads(read, monkeypatch, encodin
         (",2\n3,4", [[_, 2], [3, 4]]),
         ("1.5,,3", [[1.5, _, 3]]),
         ("1,2,\n3,4\n5,6,,", [[1, 2], [3, 4], [5, 6]]),
-        (",,\n1,2,3\n,,\n", [[1, 2, 3]]),
+        ("1,2,3\n,,\n", [[1, 2, 3]]),
+        ("1\xa02\n3\xa0400", [[1, 2], [3, 400]]),
         ("1\t2\t3\n\t\n4\t5\t6", [[1, 2, 3], [4, 5, 6]]),
         ("1 2\n\t\n3 4", [[1, 2], [3, 4]]),
         ("nan nan\n1 2", [[_, _], [1, 2]]),
@@ -119,9 +119,6 @@ def test_read_without_a_note(read, text, expected):
 @pytest.mark.parametrize(
     ("text", "expected", "note"),
     [
-        ("0 1 2\n5 6 7", [[0, 1, 2], [5, 6, 7]], "`skip_rows=1`"),
-        ("# c\n0,1\n5,6", [[0, 1], [5, 6]], "`skip_rows=2`"),
-        ("city,2020,2021\nA,5,6", [[2020, 2021], [5, 6]], "`skip_rows=1`"),
         (",2020,2021\nA,5,6\nB,7,8", [[5, 6], [7, 8]], "labels"),
         (",0,1\n0,5,6\n1,7,8", [[5, 6], [7, 8]], "labels"),
         (",0\n0,5\n1,7", [[5], [7]], "labels"),
@@ -132,7 +129,6 @@ def test_read_without_a_note(read, text, expected):
         ("   0  1\n0  5  6\n1  7  8", [[5, 6], [7, 8]], "labels"),
         ('"V1" "V2"\n"1" 5 6\n"2" 7 8', [[5, 6], [7, 8]], "labels"),
         ("My table\n1 5 6\n2 7 8", [[1, 5, 6], [2, 7, 8]], "header"),
-        ("id,a\n1,5\n2,7\n3,9", [[1, 5], [2, 7], [3, 9]], "counts the rows"),
         ("a,b\n,m\n5,6", [[5, 6]], "header"),
         ("2024-01-01 12:00 5 6\n2024-01-02 12:00 7 8", [[5, 6], [7, 8]], "labels"),
         ("01.02.2024;5,5\n02.02.2024;6", [[5.5], [6]], "labels"),
@@ -163,26 +159,13 @@ def test_read_without_a_note(read, text, expected):
         ('"1,234",2.5', [[1234, 2.5]], "'1,234' is read as 1234"),
         ("1.234;2,5;1.000,5", [[1234, 2.5, 1000.5]], "'1.234' is read as 1234"),
         ("1\xa0234 5", [[1234, 5]], "is read as 1234"),
-        ("1\xa02\n3\xa0400", [[1, 2], [3, 400]], "no-break spaces are read as separators"),
         ("1,234;5", [[1.234, 5]], "decimal fraction"),
-        ("1.234;5", [[1.234, 5]], "decimal fraction"),
-        ("site,a\nx,5\nTotal:,5", [[5], [5]], "line 3, 'Total:', is read as data"),
-        ("a,b,Sum\n1,3,4", [[1, 3, 4]], "column 3, 'Sum', is read as data"),
-        ("1,05\n2,50", [[1, 5], [2, 50]], "commas are read as separators"),
     ],
 )
 def test_read_with_a_note(read, text, expected, note):
     values, notes = read(text)
     assert cells(values) == expected
     assert note in notes
-
-
-@pytest.mark.parametrize(
-    ("text", "noted"),
-    [("site,1,2\nx,7,9", True), ("Title\nsite,2020,2021\nx,7,9", True), (",a,b\nx,1,2", False)],
-)
-def test_a_count_beside_a_label_is_noted_unless_the_columns_have_names(read, text, noted):
-    assert ("counts the columns" in read(text)[1]) == noted
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,10 @@
 
 `lines` reads the text, `separators` splits it into cells, `headers` and `remarks` drop the words
 around the numbers, and `cells` makes the array. `spellings` defines what a number looks like.
-`reader` joins these steps for file jobs, and `task_inputs` joins them for the three text tasks.
+`task_inputs` joins these steps for the three text tasks, whose results are fixed.
+
+`reader` joins them for file jobs, which also leave out the numbers that are not measurements:
+`layout` finds the data, with the help of `comments`, `keys`, `totals` and `thousands`.
 """
 
 from .reader import read_table

@@ -33,8 +33,13 @@ class Body(NamedTuple):
 
     lines: Lines
     separator: str
-    has_labels: bool = False
+    skipped: frozenset[int] = frozenset()  # the columns of labels, keys and totals, from 0
     named_width: int = 0  # columns with a name in the header count even if they are empty
+    mark: str | None = None  # the decimal mark, if the user has named it
+
+    @property
+    def has_labels(self) -> bool:
+        return 0 in self.skipped
 
     def cells(self, text: str) -> list[str]:
         cells = split(text, self.separator)
@@ -46,12 +51,26 @@ class Body(NamedTuple):
                 cells[:words] = [" ".join(cells[:words])]
         return cells
 
+    def data_cells(self, text: str) -> list[str]:
+        return [cell for at, cell in enumerate(self.cells(text)) if at not in self.skipped]
+
+    def data_columns(self, count: int) -> list[int]:
+        """Return the places, from 0, of the first `count` columns that are not skipped."""
+        return [at for at in range(count + len(self.skipped)) if at not in self.skipped][:count]
+
+    def without_blanks(self) -> Body:
+        """Drop blank lines. A line of tabs is a row only with a tab between every two columns."""
+        first = next((text for text in self.lines.texts if not text.isspace()), "")
+        tabs = max(first.rstrip().count("\t"), 1) if self.separator == "\t" else np.inf
+        keep = [not text.isspace() or text.count("\t") >= tabs for text in self.lines.texts]
+        return self._replace(lines=self.lines.where(keep))
+
     def numbered_cells(self, holding: str) -> Iterator[tuple[int, int, str]]:
         """Yield the line, column and text of each data cell that has a character of `holding`."""
         for line, text in self.lines:
             if any(character in text for character in holding):
                 for column, cell in enumerate(self.cells(text), 1):
-                    if column > self.has_labels and any(map(cell.__contains__, holding)):
+                    if column - 1 not in self.skipped and any(map(cell.__contains__, holding)):
                         yield line, column, cell
 
 
@@ -61,9 +80,9 @@ class _NotIntegersError(Exception):
 
 def to_array(body: Body, read: Read, note: Note) -> np.ndarray:
     """Convert one row or more. Missing cells are NaN among floats, else masked."""
-    body = body._replace(lines=_without_blanks(body))
+    body = body.without_blanks()
     check_cells("the table", len(body.lines) * filled_width(body.cells(body.lines.texts[0])))
-    mark = _decimal_mark(body, note)
+    mark = body.mark or _decimal_mark(body, read, note)
     values = _read_clean(body, mark, read)
     if values is None:
         values = _CellReader(body, mark, read).to_array(note)
@@ -72,13 +91,7 @@ def to_array(body: Body, read: Read, note: Note) -> np.ndarray:
     return values
 
 
-def _without_blanks(body: Body) -> Lines:
-    """A line of tabs is a row of empty cells only if it has a tab between every two columns."""
-    tabs = max(body.lines.texts[0].rstrip().count("\t"), 1) if body.separator == "\t" else np.inf
-    return body.lines.where([not t.isspace() or t.count("\t") >= tabs for t in body.lines.texts])
-
-
-def _decimal_mark(body: Body, note: Note) -> str:
+def _decimal_mark(body: Body, read: Read, note: Note) -> str:
     """The first cell that is a number with only one of the two marks decides for all."""
     inside_cells = '"' if body.separator == "," else ","
     if body.separator != ";" and not any(inside_cells in text for text in body.lines.texts):
@@ -97,18 +110,21 @@ def _decimal_mark(body: Body, note: Note) -> str:
         note(f"{where} is read as a decimal fraction, not as thousands")
         return mark
     if "," in ambiguous:
+        advice = "save the table with decimal points and no thousands marks"
+        if read is Read.WITH_GAPS:
+            advice = "give `decimal=','` for decimals, or `decimal='.'` for thousands"
         raise ValueError(
             f"{ambiguous[',']} is ambiguous: its comma may mark decimals or thousands, and no "
-            "other cell says which; save the table with decimal points and no thousands marks"
+            f"other cell says which; {advice}"
         )
     return "."
 
 
 def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
     """Read with NumPy. Return None if simple edits of whole lines do not leave plain numbers."""
-    if body.has_labels:
-        return None
     texts = body.lines.texts
+    if body.skipped and not _has_plain_labels(body):
+        return None
     if texts[0].startswith('"'):
         texts = [_without_quotes(text, body.separator) for text in texts]
     if not all(map(str.isascii, texts)):
@@ -121,14 +137,26 @@ def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
         texts = [text.replace(",", ".") for text in texts]
     delimiter = None if is_white(body.separator) else body.separator
     dtypes = {Read.FLOATS: "d", Read.WHOLE: "q"}.get(read, "qd")
+    zeros: Any = dict.fromkeys(body.skipped, lambda _: 0)
     for dtype in dtypes:
         # Old NumPy only warns as it cuts 1.5 to an integer.
         strictly = warning_filter("error", DeprecationWarning, "loadtxt")
         with suppress(ValueError, DeprecationWarning), strictly:
-            values = np.loadtxt(texts, np.dtype(dtype).str, None, delimiter, ndmin=2)
+            values = np.loadtxt(texts, np.dtype(dtype).str, None, delimiter, zeros, ndmin=2)
+            values = np.delete(values, list(zeros), axis=1) if zeros else values
             may_be_integers = len(dtypes) > 1 and dtype == "d" and _has_no_fraction(texts)
             return None if may_be_integers else values
     return None
+
+
+def _has_plain_labels(body: Body) -> bool:
+    """Tell whether NumPy splits the skipped cells as `Body.cells` does, and finds data as well."""
+    first = body.cells(body.lines.texts[0])
+    if max(body.skipped) >= len(first) or len(body.skipped) == len(first):
+        return False
+    # A letter or a point in a label would mislead `_has_no_fraction`.
+    labels = (body.cells(text)[at : at + 1] for text in body.lines.texts for at in body.skipped)
+    return all("".join(label).isdigit() for label in labels)
 
 
 def _without_quotes(text: str, separator: str) -> str:
@@ -153,6 +181,7 @@ class _CellReader:
         self.body, self.mark, self.read = body, mark, read
         self.width = _common_width(body)
         check_cells("the table", len(body.lines) * self.width)
+        self.columns = [at for at in range(self.width) if at not in body.skipped]
         self.gaps = array("q")
         self.notes: dict[str, str] = {}  # only the first note on each topic is kept
 
@@ -175,14 +204,13 @@ class _CellReader:
         missing = np.zeros(values.shape, bool)
         missing.flat[np.frombuffer(self.gaps, np.int64)] = True
         if missing[:, 0].all():
-            note(f"column {1 + self.body.has_labels} is empty, and is read as missing cells")
+            note(f"column {self.columns[0] + 1} is empty, and is read as missing cells")
         if values.dtype.kind == "f":
             values[missing] = np.nan
             return values
         return np.ma.MaskedArray(values, missing)
 
     def _fill(self, code: str, convert: Callable[[str], Any]) -> np.ndarray:
-        first = int(self.body.has_labels)
         numbers = array(code)
         self.gaps = array("q")
         quick: Callable[[str], Any] = float if code == "d" else int
@@ -190,14 +218,14 @@ class _CellReader:
             if is_bare(text):
                 message = f"line {line} has only separators; its cells count as missing"
                 self.notes.setdefault("bare", message)
-                cells = [""] * (self.width - first)
+                cells = [""] * len(self.columns)
             else:
-                cells = self.body.cells(text)[first : self.width]
+                cells = self.body.data_cells(text)[: len(self.columns)]
             # Python's own parsers agree with `plain` on such cells, and are far quicker.
             joined = "".join(cells)
             is_simple = joined.isascii() and "_" not in joined
             is_simple = is_simple and (self.mark == "." or "." not in joined)
-            for column, cell in enumerate(cells, first + 1):
+            for at, cell in zip(self.columns, cells, strict=True):
                 if is_simple:
                     try:
                         numbers.append(quick(cell.replace(",", ".") if self.mark == "," else cell))
@@ -207,12 +235,12 @@ class _CellReader:
                     except OverflowError:
                         if self.read is not Read.WHOLE:
                             raise
-                number = self._number(line, column, cell, convert)
+                number = self._number(line, at + 1, cell, convert)
                 if number is None:
                     self.gaps.append(len(numbers))
                 numbers.append(0 if number is None else number)
         dtype = np.dtype(np.dtype(code).str)
-        return np.frombuffer(numbers, dtype).reshape(len(self.body.lines), self.width - first)
+        return np.frombuffer(numbers, dtype).reshape(len(self.body.lines), len(self.columns))
 
     def _number(self, line: int, column: int, cell: str, convert: Callable[[str], Any]) -> Any:
         """Return a cell's value, or None if it is missing."""
@@ -283,7 +311,7 @@ def _common_width(body: Body) -> int:
                 f"the row {quoted(text)} has {found} cell{'s' * (found != 1)}, "
                 f"but line {other} has {expected}",
             )
-    if widest <= body.has_labels:
+    if body.skipped.issuperset(range(widest)):
         raise MalformedError(body.lines.numbers[0], 1, "the rows hold no numbers")
     return max(widest, int(min(body.named_width, shortest)))
 
@@ -294,10 +322,11 @@ def _check_large_values(values: np.ndarray, body: Body, mark: str, read: Read) -
     if -limit < values.min() and values.max() < limit:
         return
     large = np.abs(values) >= limit
+    columns = body.data_columns(values.shape[1])
     for row in np.flatnonzero(large.any(axis=1)).tolist():
         line, cells = body.lines.numbers[row], body.cells(body.lines.texts[row])
         for index in np.flatnonzero(large[row]).tolist():
-            column = index + 1 + body.has_labels
+            column = columns[index] + 1
             cell = cells[column - 1]
             number = plain(cell, mark) or ""
             if read is not Read.FLOATS and spellings.is_integer(number):

@@ -20,41 +20,47 @@ _SUMMARY_NAMES = ("total", "totals", "grand total", "sum", "mean", "average", "a
 
 
 def find_body(lines: Lines, separator: str, note: Note) -> Body:
-    """Find the rows of numbers, and give a note on whatever is skipped."""
-    rows = _Rows(lines, separator)
-    start = rows.count_titles()
-    if start == len(lines):
-        raise _no_numbers(rows)
-    if rows.is_numeric_header(start):
-        start, has_labels = start + 1, True
-    else:
-        has_labels = rows.has_labels(start) or rows.has_index(start)
-        if has_labels:
-            start = rows.first_labelled(start)
+    """Find the rows of numbers for the `argmax` task, and give a note on whatever is skipped."""
+    rows = Rows(lines, separator)
+    start, has_labels = rows.first_of_numbers()
+    if has_labels and not rows.is_numeric_header(rows.count_titles()):
+        start = rows.first_labelled(start)
     header = rows.cells(start - 1) if start else []
     while is_bare(lines.texts[start]):
         start += 1
     named_width = filled_width(header) if filled_width(header) == len(rows.cells(start)) else 0
-    body = Body(lines[start:], separator, has_labels, named_width)
+    body = Body(lines[start:], separator, frozenset([0] if has_labels else []), named_width)
     _explain(rows, start, body, note)
     _note_summaries(body, header[:named_width], note)
     return body
 
 
-class _Rows:
+class Rows:
     """Questions about the rows of a table whose numbers have not been found yet."""
 
-    def __init__(self, lines: Lines, separator: str) -> None:
+    def __init__(self, lines: Lines, separator: str, label_columns: int = 1) -> None:
         self.lines = lines
         self.separator = separator
+        self.label_columns = label_columns  # how many cells may stand before a row's numbers
+
+    def first_of_numbers(self, may_be_header: bool = True) -> tuple[int, bool]:
+        """Return the first row below the titles and header, and whether the rows have labels."""
+        start = self.count_titles()
+        if start == len(self.lines):
+            raise _no_numbers(self)
+        if may_be_header and self.is_numeric_header(start):
+            return start + 1, True
+        return start, self.has_labels(start) or self.has_index(start)
 
     def cells(self, row: int) -> list[str]:
         return split(self.lines.texts[row], self.separator)
 
     def kinds(self, text: str) -> list[Kind]:
-        """Classify a line's first cell, and the first few others that are not empty."""
-        first, *others = split(text, self.separator) or [""]
-        return [kind(first), *map(kind, islice(filter(str.strip, others), _JUDGED_CELLS))]
+        """Classify a line's label, and the first few other cells that are not empty."""
+        cells = split(text, self.separator) or [""]
+        labels, others = list(map(kind, cells[: self.label_columns])), cells[self.label_columns :]
+        first = Kind.WORDS if Kind.WORDS in labels else labels[0]
+        return [first, *map(kind, islice(filter(str.strip, others), _JUDGED_CELLS))]
 
     def count_titles(self) -> int:
         sampled = [self.kinds(text) for text in sample(self.lines.texts)]
@@ -74,7 +80,10 @@ class _Rows:
 
     def has_labels(self, start: int) -> bool:
         """Tell whether the first column holds words and no number."""
-        firsts = {self.kinds(text)[0] for text in sample(self.lines.texts[start:])}
+        firsts = {
+            kind("".join(split(text, self.separator)[:1]))
+            for text in sample(self.lines.texts[start:])
+        }
         return Kind.WORDS in firsts and firsts <= {Kind.WORDS, Kind.MISSING}
 
     def has_index(self, start: int) -> bool:
@@ -156,7 +165,7 @@ def _counts_up(cells: list[str], first: int) -> bool:
     return all(cell.strip() == str(number) for number, cell in enumerate(cells, first))
 
 
-def _no_numbers(rows: _Rows) -> MalformedError:
+def _no_numbers(rows: Rows) -> MalformedError:
     cells = rows.cells(-1)
     column = next((i for i, cell in enumerate(cells) if kind(cell) is Kind.WORDS), 0)
     return MalformedError(
@@ -166,7 +175,7 @@ def _no_numbers(rows: _Rows) -> MalformedError:
     )
 
 
-def _explain(rows: _Rows, start: int, body: Body, note: Note) -> None:
+def _explain(rows: Rows, start: int, body: Body, note: Note) -> None:
     """Say what was skipped, and what was kept although it may be a header or an index."""
     line = body.lines.numbers[0]
     if start:
@@ -183,10 +192,7 @@ def _explain(rows: _Rows, start: int, body: Body, note: Note) -> None:
     may_be_names = body.has_labels and len(start_name) in ((4,) if start else range(5))
     first_name = int(start_name) if may_be_names and start_name.isdecimal() else 0
     if len(names) > 1 and _counts_up(names, first_name):
-        note(
-            f"line {line} counts the columns, and is read as data; if it is a header, "
-            f"remove it, or pool with `skip_rows={line}`"
-        )
+        note(f"line {line} counts the columns, and is read as data; remove it if it is a header")
 
 
 def _note_summaries(body: Body, names: list[str], note: Note) -> None:

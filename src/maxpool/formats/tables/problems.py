@@ -8,6 +8,8 @@ MOST_LINE_LENGTH = 64 << 20
 MOST_TITLE_LINES = 10_000
 MOST_CELLS = 400_000_000
 
+EMPTY = "the input is empty: it has no rows of numbers"
+
 _LONGEST_QUOTATION = 40
 
 

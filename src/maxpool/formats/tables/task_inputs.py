@@ -9,9 +9,9 @@ import numpy as np
 
 from ...reporting import Note, ignore
 from .cells import Body, Read, to_array
+from .headers import find_body
 from .lines import Lines, StrPath, read_lines
-from .problems import MalformedError, check_cells, quoted
-from .reader import parse_table
+from .problems import EMPTY, MalformedError, check_cells, quoted
 from .separators import (
     declared_separator,
     filled_width,
@@ -104,7 +104,14 @@ def read_argmax_input(path: StrPath, note: Note) -> np.ndarray:
         from .json_rows import parse_json
 
         return parse_json(lines)
-    return parse_table(lines, Read.EXACT, note)
+    notes: list[str] = []  # given only after success, so that a failure is one message
+    separator, lines = find_separator(lines, notes.append)
+    if not lines:
+        raise ValueError(EMPTY)
+    values = to_array(find_body(lines, separator, notes.append), Read.EXACT, notes.append)
+    for message in notes:
+        note(message)
+    return values
 
 
 def _numbers(lines: Lines, read: Read, note: Note) -> np.ndarray:

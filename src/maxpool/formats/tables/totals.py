@@ -1,0 +1,65 @@
+"""Find the rows and columns of totals, which would win every window that they are in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from .keys import words_of
+
+_TOTAL = r"(?:sub)?tota(?:ls?|le|al|ux)|sums?|summe|somme|suma|(?:ins)?gesamt"
+_TOTAL_NAMES = re.compile(rf"((grand|sub|row|column) )?({_TOTAL})")
+# A name with one of these words is a summary only if the numbers bear that out.
+_SUMMARY_WORDS = re.compile(
+    rf"\b({_TOTAL}|mean|average|avg|mittel(wert)?|moyenne|all|overall|annual|ann|year)\b"
+)
+_FEWEST_UNNAMED = 3  # sums, and terms in each; fewer could add up by chance
+_MOST_DECIMALS = 6
+
+
+def is_total(name: str) -> bool:
+    return bool(_TOTAL_NAMES.fullmatch(words_of(name)))
+
+
+def named_totals(names: Sequence[str]) -> list[int]:
+    """Return the places of names such as `Total`, unless there is nothing else."""
+    places = [at for at, name in enumerate(names) if name and is_total(name)]
+    return places if len(places) < len(names) else []
+
+
+def proven_summaries(values: np.ndarray, names: Sequence[str]) -> list[int]:
+    """Return the rows that are named like a summary, and hold the sum or mean of the others."""
+    places = [at for at, name in enumerate(names) if name and _SUMMARY_WORDS.search(words_of(name))]
+    if not places or len(values) - len(places) < 2:
+        return []
+    cells = _as_floats(values)
+    others = np.ma.masked_invalid(np.delete(cells, places, axis=0))
+    summaries = others.sum(axis=0), others.mean(axis=0)
+    return [at for at in places if any(_is_rounded_from(cells[at], each) for each in summaries)]
+
+
+def ends_in_sums(values: np.ndarray) -> bool:
+    """Tell whether the last row holds the exact sums of the rows above it."""
+    if min(len(values) - 1, values.shape[1]) < _FEWEST_UNNAMED:
+        return False
+    with np.errstate(all="ignore"):
+        for cells in map(_as_floats, (values[:, :1], values)):  # the first column rules out most
+            terms = np.nan_to_num(cells[:-1])
+            if not np.allclose(terms.sum(axis=0), cells[-1], rtol=1e-9, atol=0):
+                return False
+    return np.count_nonzero(np.count_nonzero(terms, axis=0) > 1) >= _FEWEST_UNNAMED
+
+
+def _as_floats(values: np.ndarray) -> np.ndarray:
+    return np.ma.filled(values.astype(float), np.nan)
+
+
+def _is_rounded_from(row: np.ndarray, exact: np.ma.MaskedArray) -> bool:
+    """Compare to the last decimal that `row` shows, since a saved summary is often rounded."""
+    is_known = np.isfinite(row) & ~np.ma.getmaskarray(exact)
+    shown = row[is_known]
+    decimals = (d for d in range(_MOST_DECIMALS) if (shown.round(d) == shown).all())
+    tolerance = 0.51 * 10.0 ** -next(decimals, _MOST_DECIMALS)
+    return bool(shown.size) and np.allclose(shown, exact.data[is_known], 0.005, tolerance)
