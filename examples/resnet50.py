@@ -22,7 +22,7 @@ with torch.inference_mode():
     maxpool.torch.convert(model)
     after = model(images).logits
 
-swapped = [path for path, m in model.named_modules() if type(m).__module__.startswith("maxpool.")]
+swapped = [path for path, m in model.named_modules() if "forward" in vars(m)]
 print("converted:", ", ".join(swapped) or "nothing")
 if not torch.equal(before, after):
     sys.exit(f"the logits differ by up to {(before - after).abs().max():g}")

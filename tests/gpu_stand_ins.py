@@ -141,13 +141,15 @@ class CuPy:
     ndarray = Array
 
     def __init__(self):
-        self.at_end, self.streams = True, [0, 0]
+        self.at_end, self.streams, self.capturing = True, [0, 0], False
         self.cuda = SimpleNamespace(
             Device=Device, runtime=SimpleNamespace(is_hip=False), get_current_stream=self._stream
         )
 
     def _stream(self):
-        return SimpleNamespace(ptr=self.streams[getattr(_current, "device", 0)])
+        return SimpleNamespace(
+            ptr=self.streams[getattr(_current, "device", 0)], is_capturing=lambda: self.capturing
+        )
 
     def empty(self, shape, dtype):
         memory = guards.guarded_bytes(math.prod(shape) * np.dtype(dtype).itemsize, self.at_end)

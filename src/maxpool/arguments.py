@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import operator
-import sys
-import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -84,19 +82,24 @@ def ends_in_colours(shape: tuple[int, ...]) -> bool:
     return len(shape) >= 3 and shape[-1] <= _MOST_COLOUR_CHANNELS < min(shape[-3:-1])
 
 
-def _warned_of_colours(plan: Plan, axes: Any) -> Plan:
-    shape, leaves_them = plan.shape, len(plan.axes) > 2 and plan.windows[-1].is_identity
-    if axes is None and len(shape) > 3 and ends_in_colours(shape) and not leaves_them:
-        level, frame = 1, sys._getframe()
-        while frame.f_back and frame.f_globals.get("__name__", "").startswith("maxpool."):
-            level, frame = level + 1, frame.f_back
-        warnings.warn(
-            f"x of shape {shape} looks like a batch of colour images, and its colours are being "
-            f"pooled; pass axes={len(shape) - 3, len(shape) - 2} for rows and columns, "
-            f"or axes={plan.axes} if this is meant",
-            stacklevel=level,
+def _unless_it_mixes_colours(plan: Plan, axes: Any) -> Plan:
+    """Refuse a plan whose default axes would pool the colours of a batch of images."""
+    shape, count = plan.shape, len(plan.axes)
+    is_meant = axes is not None or count == len(shape)
+    keeps_colours = count > 2 and plan.windows[-1].is_identity
+    if len(shape) > 3 and ends_in_colours(shape) and not (is_meant or keeps_colours):
+        raise ValueError(
+            f"an array of shape {shape} looks like a batch of colour images, so the axes to pool "
+            f"are ambiguous; pass `axes={len(shape) - 3, len(shape) - 2}` for rows and columns, "
+            f"or `axes={plan.axes}` to pool the last axis too"
         )
     return plan
+
+
+def last_axes(ndim: int, sizes: Any) -> tuple[int, ...] | None:
+    """Return the last axes, one for each of `sizes` or two for an int; None if they do not fit."""
+    count = len(sizes) if is_sequence(sizes) else min(ndim, 2)
+    return tuple(range(ndim - count, ndim)) if 1 <= count <= ndim else None
 
 
 def pooled_axes(shape: tuple[int, ...], axes: Any, name: str, sizes: Any) -> tuple[int, ...]:
@@ -109,17 +112,16 @@ def pooled_axes(shape: tuple[int, ...], axes: Any, name: str, sizes: Any) -> tup
         raise ValueError("x is a single number, of shape (); give an array with at least one axis")
     if axes is not None:
         return checked_axes(axes, ndim)
-    count = len(sizes) if is_sequence(sizes) else min(ndim, 2)
-    if not 1 <= count <= ndim:
+    if (last := last_axes(ndim, sizes)) is None:
         raise ValueError(
-            f"{name}={sizes!r} has {count} entries; the shape {shape} takes from 1 to {ndim}"
+            f"{name}={sizes!r} has {len(sizes)} entries; the shape {shape} takes from 1 to {ndim}"
         )
-    if ndim == 3 and count == 2 and ends_in_colours(shape):
+    if ndim == 3 and len(last) == 2 and ends_in_colours(shape):
         raise ValueError(
             f"an array of shape {shape} looks like a colour image, so the axes to pool are "
             "ambiguous; pass `axes=(0, 1)` for rows and columns, or `axes=(1, 2)` for the last two"
         )
-    return tuple(range(ndim - count, ndim))
+    return last
 
 
 def _paddings(padding: Any, count: int) -> list[tuple[int, int] | str]:
@@ -157,7 +159,7 @@ def window_plan(
     rounds_up = flag("ceil_mode", ceil_mode) and not isinstance(padding, str)
     options = zip(pooled, windows, strides, dilations, paddings, strict=True)
     laid = (Axis.padded(shape[i], k, s, d, pad, rounds_up) for i, k, s, d, pad in options)
-    return _warned_of_colours(Plan(shape, pooled, tuple(laid)), axes)
+    return _unless_it_mixes_colours(Plan(shape, pooled, tuple(laid)), axes)
 
 
 def adaptive_plan(shape: tuple[int, ...], size: Ints, axes: Ints | None = None) -> Plan:
@@ -165,7 +167,7 @@ def adaptive_plan(shape: tuple[int, ...], size: Ints, axes: Ints | None = None) 
     pooled = pooled_axes(shape, axes, "size", size)
     lengths = per_axis("size", size, len(pooled), least=1)
     laid = (adaptive_axis(shape[i], length) for i, length in zip(pooled, lengths, strict=True))
-    return _warned_of_colours(Plan(shape, pooled, tuple(laid)), axes)
+    return _unless_it_mixes_colours(Plan(shape, pooled, tuple(laid)), axes)
 
 
 def one_axis(axis: Any, shape: tuple[int, ...]) -> int:

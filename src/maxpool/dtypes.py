@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -65,10 +66,10 @@ def check_on_host(x: Any, name: str) -> None:
 
 
 def as_numbers(x: ArrayLike, name: str = "x") -> np.ndarray:
-    """Convert `x` to a NumPy array of a type that can be pooled. A masked array stays masked."""
+    """Convert `x` to a NumPy array of a type that can be pooled, and keep any masks that it has."""
     check_on_host(x, name)
     try:
-        array = np.asanyarray(x)
+        array = x if type(x) is np.ndarray else _converted(x)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
     result_dtype(array.dtype, name)
@@ -90,6 +91,61 @@ def as_group_numbers(groups: Any) -> np.ndarray:
     if array.dtype.kind == "u":
         array = np.minimum(array, np.full(1, np.iinfo(np.int64).max, np.uint64)).astype(np.int64)
     return np.ma.filled(array, -1)
+
+
+def nodata_for(x: Any, nodata: Any) -> Any:
+    """Return the `nodata` that skips the missing cells of `x` once `as_numbers` has read it."""
+    if nodata is None:
+        return np.nan if _is_pandas(x) else None
+    if _is_bfloat16_tensor(x):
+        single = scalar_of(np.dtype(np.float32), "nodata", nodata).item()
+        return x.new_tensor(single, device="cpu").item()
+    return nodata
+
+
+def _converted(x: Any) -> np.ndarray:
+    if isinstance(x, list | tuple):
+        is_any_masked = "numpy.ma" in sys.modules and _holds_masks(x)
+        return np.ma.stack([_converted(item) for item in x]) if is_any_masked else np.asarray(x)
+    if _is_pandas(x):
+        return _from_pandas(x)
+    # NumPy has no bfloat16, and float32 holds each of its values exactly.
+    return np.asanyarray(x.float() if _is_bfloat16_tensor(x) else x)
+
+
+def _holds_masks(items: Sequence[Any]) -> bool:
+    """Tell whether nested lists hold a masked array, whose mask `numpy.asarray` would drop."""
+    if set(map(type, items)) <= {int, float}:
+        return False
+    return any(_holds_masks(i) if isinstance(i, list | tuple) else is_masked(i) for i in items)
+
+
+def _is_bfloat16_tensor(x: Any) -> bool:
+    return is_instance(x, "torch", "Tensor") and x.dtype == sys.modules["torch"].bfloat16
+
+
+def _is_pandas(x: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(
+        x, pandas.Series | pandas.DataFrame | pandas.Index | pandas.api.extensions.ExtensionArray
+    )
+
+
+def _from_pandas(x: Any) -> np.ndarray:
+    """Return missing values as NaN among floats, and as masked cells among integers."""
+    table = x if x.ndim == 2 else sys.modules["pandas"].Series(x, copy=False).to_frame()
+    if any(dtype == np.dtype(object) for dtype in table.dtypes):  # numbers beside None or NA
+        table = table.convert_dtypes()
+    types = [getattr(dtype, "numpy_dtype", dtype) for dtype in set(table.dtypes)]
+    if not types or not all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types):
+        return np.asarray(x)
+    dtype = np.result_type(*types)
+    if all(isinstance(each, np.dtype) for each in table.dtypes):
+        return table.to_numpy(dtype).reshape(x.shape)
+    cells = table.to_numpy(dtype, na_value=np.nan if dtype.kind == "f" else dtype.type(0))
+    if dtype.kind != "f" and (missing := table.isna().to_numpy()).any():
+        cells = np.ma.MaskedArray(cells, missing)
+    return cells.reshape(x.shape)
 
 
 def is_masked(x: np.ndarray) -> bool:

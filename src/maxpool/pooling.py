@@ -54,7 +54,8 @@ def max_pool(
     [[6, 5]]
 
     Args:
-        x: An array of numbers: NumPy (plain or masked), Dask, xarray, CUDA, or nested lists.
+        x: An array of numbers: NumPy (plain or masked), Dask, xarray, pandas, PyTorch, CuPy, or
+            nested lists.
         window: The window's size, as an int or one for each pooled axis.
         stride: The distance between windows; by default `window`.
         padding: Cells added at the edges, which never win: an int, an int or a (before, after)
@@ -62,8 +63,9 @@ def max_pool(
         dilation: The distance between a window's cells.
         ceil_mode: Keep the partial windows at the far edges.
         axes: The axes to pool, in increasing order; by default the last `len(window)`, or the
-            last two for an int `window`.
-        nodata: Skip cells of this value, and NaN. Without it NaN wins.
+            last two for an int `window`. A DataArray's default pair is its map's, if it has one.
+        nodata: Skip cells of this value, and NaN. Without it NaN wins, except in xarray's and
+            pandas' arrays, where it means that a value is missing.
         out: An array of the result's shape and type to write into.
         threads: The most threads to use; by default `MAXPOOL_NUM_THREADS`, else every core.
     """

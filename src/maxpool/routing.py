@@ -8,8 +8,7 @@ import numpy as np
 
 from . import settings
 from .adapters import adapter_for
-from .arguments import ends_in_colours
-from .dtypes import as_group_numbers, as_numbers, is_cuda
+from .dtypes import as_group_numbers, as_numbers, is_cuda, nodata_for
 from .engine import dispatch
 from .engine import groups as group_engine
 from .engine.caches import PREPARED, exact_key
@@ -26,8 +25,9 @@ def pool(x: Any, fields: tuple[Any, ...], out: np.ndarray | None = None) -> Any:
     add a tenth to a small, repeated call.
     """
     if type(x) is not np.ndarray:
+        fields = Request(*fields).with_defaults_of(x)
         if adapter := adapter_for(x):
-            return adapter(x, Request(*fields), out)
+            return adapter(x, fields, out)
         x = as_numbers(x)
     given = exact_key(fields[:])
     key: Any = given, type(x), x.shape, x.strides, x.dtype, settings.fingerprint()
@@ -35,9 +35,7 @@ def pool(x: Any, fields: tuple[Any, ...], out: np.ndarray | None = None) -> Any:
         request = Request(*fields)
         call = request.call_for(x)
         prepared = call, dispatch.prepare(x, call), request.wrapper(call.plan, Converter.of(call))
-        # A call that may warn about colour axes is not cached, or it would warn only once.
-        may_warn = request.axes is None and ends_in_colours(x.shape)
-        if given is not None and not may_warn:
+        if given is not None:
             PREPARED.keep(key, prepared)
     call, job, wrap = prepared
     return wrap(job(x, None) if out is None else dispatch.run_into(out, job, x, call))
@@ -51,7 +49,7 @@ def pool_segments(
         name = f"segment_{'arg' * bool(positions)}{extreme}_pool"
         raise TypeError(f"x is on a CUDA device, where {name} does not run; copy it to the host")
     request = Request(extreme, positions, edges, axes=axis, nodata=nodata, threads=threads)
-    request = request._replace(segmented=True)
+    request = request._replace(segmented=True).with_defaults_of(x)
     if adapter := adapter_for(x):
         return adapter(x, request, None)
     call = request.call_for(x := as_numbers(x))
@@ -66,6 +64,7 @@ def pool_groups(x: Any, groups: Any, *fields: Any) -> Any:
             "x is on a CUDA device, where groups are not pooled; copy it to the host, "
             "or use maxpool.torch.scatter_max"
         )
+    request = request._replace(nodata=nodata_for(x, request.nodata))
     x, groups = as_numbers(x), as_group_numbers(groups)
     call = request.call_for(x, groups)
     values, indices = group_engine.run(x, groups, request.checked_size, call)

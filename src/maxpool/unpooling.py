@@ -22,8 +22,8 @@ def max_unpool(
     >>> max_unpool([[6, 5]], [[5, 6]], (2, 4)).tolist()
     [[0, 0, 0, 0], [0, 6, 5, 0]]
 
-    `axes` are the pooled axes: by default all, and required above 2-D. Of equal indices the
-    last wins. Index -1 writes nothing.
+    `axes` are the pooled axes, by default all. They are required above 2-D, and where only one
+    axis of two may have been pooled. Of equal indices the last wins. Index -1 writes nothing.
     """
     values = np.asarray(dtypes.as_numbers(values, "values"))
     indices = np.asarray(dtypes.as_numbers(indices, "indices"))
@@ -40,6 +40,8 @@ def max_unpool(
     _check_shapes(values.shape, indices.shape, sizes, others)
     if indices.dtype != np.int64:
         _check_range(indices, cells)
+    if axes is None and len(sizes) == 2:
+        _check_both_axes_were_pooled(indices, sizes)
     dtype = dtypes.result_dtype(values.dtype)
     limits.check_fits(sizes, dtype.itemsize, "check shape")
     background = dtypes.scalar_of(dtype, "fill", fill)
@@ -109,6 +111,17 @@ def _check_shapes(
         raise ValueError(
             f"shape={shape} does not fit values of shape {values}; "
             "they must have the same axes, and equal sizes on those not pooled"
+        )
+
+
+def _check_both_axes_were_pooled(indices: np.ndarray, shape: tuple[int, ...]) -> None:
+    """Refuse indices that could count along one axis, while the other has kept its length."""
+    kept = [axis for axis in (0, 1) if 1 < shape[axis] == indices.shape[axis]]
+    largest = int(indices.max()) if kept and indices.size else -1
+    if alone := [f"`axes={1 - axis}`" for axis in kept if 0 <= largest < shape[1 - axis]]:
+        raise ValueError(
+            f"values of shape {indices.shape} may have been pooled along only one axis of "
+            f"{shape}; pass {' or '.join(alone)} if so, or `axes=(0, 1)` if both were pooled"
         )
 
 

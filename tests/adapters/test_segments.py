@@ -121,6 +121,26 @@ def test_a_fill_value_is_skipped_and_marks_an_empty_period():
     assert maxpool.segment_max_pool(x[:0], "MS").shape == (0,)
 
 
+@pytest.mark.parametrize("chunks", [None, 1])
+@pytest.mark.parametrize("dtype", ["int16", "uint8", "int64", "bool"])
+def test_an_empty_period_of_integers_is_nan(dtype, chunks):
+    times = np.array(["2024-01-05", "2024-01-09", "2024-03-01"], "M8[ns]")
+    x = xr.DataArray(np.array([[0, 1], [1, 1], [0, 0]], dtype), {"time": times}, ("time", "x"))
+    x = x.chunk(chunks) if chunks else x
+    found = maxpool.segment_argmax_pool(x, "MS")
+    np.testing.assert_array_equal(found.values, [[1, 1], [np.nan, np.nan], [0, 0]])
+    np.testing.assert_array_equal(maxpool.segment_min_pool(x, "MS")[:, 0], [0, np.nan, 0])
+    assert found.indices.values.tolist() == [[1, 0], [-1, -1], [2, 2]]
+    assert maxpool.segment_max_pool(x, "YS").dtype == dtype
+
+
+def test_an_empty_period_never_rounds_the_others():
+    x = xr.DataArray([2**60 + 1])
+    with pytest.raises(ValueError, match="give `nodata`"):
+        maxpool.segment_max_pool(x, [0, 0, 1])
+    assert maxpool.segment_max_pool(x, [0, 0, 1], nodata=0).values.tolist() == [0, 2**60 + 1]
+
+
 def test_given_edges_drop_what_described_their_axis():
     crs = xr.Variable((), 0, {"crs_wkt": "EPSG:32633", "GeoTransform": "0 10 0 0 0 -10"})
     coords = {"y": [-5.0, -15, -25], "x": [5.0, 15], "spatial_ref": crs}

@@ -1,7 +1,6 @@
 """The rules of docs/api.md, each with answers that were worked out without the library."""
 
 import pickle
-import warnings
 
 import awkward
 import numpy as np
@@ -220,17 +219,15 @@ def test_out_and_masks():
 
 
 @pytest.mark.parametrize("name", ["max_pool", "argmin_pool", "minmax_pool", "adaptive_max_pool"])
-def test_pooling_the_colours_of_a_batch_warns_the_caller_each_time(name):
+def test_a_batch_of_colour_images_needs_its_axes(name):
     pool, batch = getattr(maxpool, name), np.ones((2, 6, 6, 3))
-    for _ in range(2):
-        with pytest.warns(UserWarning, match=r"batch of colour images.*axes=\(1, 2\)") as caught:
-            pool(batch, 2)
-        assert [warning.filename for warning in caught] == [__file__]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        pool(batch, 2, axes=(2, 3))
-        pool(batch, (2, 2, 3 if "adaptive" in name else 1))
-        pool(np.ones((2, 4, 6, 3)), 2)
+    for sizes in (2, (2, 2), (2, 2, 2)):
+        with pytest.raises(ValueError, match=r"batch of colour images.*`axes=\(1, 2\)`"):
+            pool(batch, sizes)
+    pool(batch, 2, axes=(2, 3))
+    pool(batch, (2, 2, 3 if "adaptive" in name else 1))
+    pool(batch, (1, 2, 2, 2))
+    pool(np.ones((2, 4, 6, 3)), 2)
 
 
 @pytest.mark.parametrize("pool", [maxpool.argmax_pool, maxpool.argmin_pool])

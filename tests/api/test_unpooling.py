@@ -3,7 +3,7 @@ import guards
 import numpy as np
 import pytest
 
-from maxpool import argmax_pool, max_unpool
+from maxpool import argmax_pool, max_unpool, segment_argmax_pool
 
 
 @pytest.mark.parametrize("dtype", awkward.DTYPES, ids=str)
@@ -23,6 +23,22 @@ def test_each_winner_goes_back_to_its_cell(rng, dtype):
 def test_the_last_of_equal_indices_wins_in_any_layout():
     values, indices = np.array([[1, 9], [3, 4]], order="F"), np.array([[2, 0], [0, -1]], order="F")
     assert max_unpool(values, indices, (2, 2)).tolist() == [[3, 0], [1, 0]]
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_one_pooled_axis_of_two_has_to_be_named(rng, axis):
+    x = rng.random((6, 8))
+    for found in (argmax_pool(x, 2, axes=axis), segment_argmax_pool(x, [0, 1, 6], axis=axis)):
+        with pytest.raises(ValueError, match=f"`axes={axis}`"):
+            max_unpool(*found, x.shape)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window"), [((6, 8), (1, 2)), ((6, 8), (2, 1)), ((1, 8), (1, 2))]
+)
+def test_two_pooled_axes_need_no_names_though_one_keeps_its_length(rng, shape, window):
+    found = argmax_pool(rng.random(shape), window)
+    assert (max_unpool(*found, shape).flat[found.indices] == found.values).all()
 
 
 def test_a_masked_result_goes_back_too():

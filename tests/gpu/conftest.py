@@ -60,6 +60,7 @@ def tensors(stand_in, monkeypatch):
     torch = pytest.importorskip("torch")
     from maxpool.torch import compute, metadata, private
 
+    monkeypatch.setenv("MAXPOOL_BACKEND", "native")
     monkeypatch.setattr(adapters, "is_cuda", torch.is_tensor)
     monkeypatch.setattr(libraries.Torch, "device_number", lambda *_: 1)
     monkeypatch.setattr(libraries.Torch, "stream", lambda _, device: 76 + device)

@@ -1,6 +1,7 @@
 """The launch code against the stand-in driver: arguments, streams, contexts and failures."""
 
 import ctypes
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -68,6 +69,24 @@ def test_a_first_call_may_come_while_a_graph_is_captured(cupy, stand_in):
     stand_in.capturing = 1
     np.testing.assert_array_equal(cupy.fetch(maxpool.max_pool(cupy.place(CELLS), 2)), POOLED)
     assert stand_in.library.thread_capture_mode() == 0
+
+
+def test_a_captured_cupy_graph_keeps_all_that_it_writes(cupy, monkeypatch):
+    x, made, empty = cupy.place(np.ones((600, 600), np.float32)), [], cupy.empty
+    out, found = empty((1, 1), np.float32), maxpool.argmax_pool(x, 2)
+
+    def watched(*arguments):
+        array = empty(*arguments)
+        made.append(weakref.ref(array.base))
+        return array
+
+    monkeypatch.setattr(cupy, "empty", watched)
+    for cupy.capturing in (False, True):
+        made.clear()
+        maxpool.max_pool(x, 600, out=out)
+        assert [array() is not None for array in made] == [cupy.capturing] * 2
+    with pytest.raises(RuntimeError, match="while a CuPy graph is captured"):
+        _ = found.coords
 
 
 CHECKED = {"cuInit", "cuGetErrorName", "cuDriverGetVersion", "cuDeviceGetCount"}  # elsewhere

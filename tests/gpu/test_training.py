@@ -12,8 +12,9 @@ from tensors import FLOATS, Case, arranged, assert_equal, random_case, small_int
 from torch.nn import functional as theirs  # noqa: E402
 
 import maxpool.torch as ours  # noqa: E402
+from maxpool.engine import policy  # noqa: E402
 from maxpool.engine.gpu import spec  # noqa: E402
-from maxpool.torch import metadata  # noqa: E402
+from maxpool.torch import functional, metadata  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("tensors")
 
@@ -83,16 +84,22 @@ def test_64_bit_numbers(stand_in, monkeypatch):
         check(random_case(seed), torch.float32, seed, stand_in)
 
 
-@pytest.mark.parametrize("name", ["cuModuleLoadData", "cuLaunchKernel"])
-def test_where_the_driver_refuses_pytorch_does_the_work_with_one_warning(name, stand_in):
-    stand_in.failing, stand_in.failure = name.encode(), 218
+def test_by_default_cuda_tensors_are_left_to_pytorch(stand_in, monkeypatch):
+    monkeypatch.delenv("MAXPOOL_BACKEND")
     x = torch.randn(2, 3, 9, 9, requires_grad=True)
-    with pytest.warns(RuntimeWarning, match=f"PyTorch's own CUDA code.*{name}") as caught:
-        for window in (2, 3, 3):
-            results = [library.max_pool2d(x, window, 2, 1) for library in (ours, theirs)]
-            assert_equal(*results)
-            assert_equal(*(torch.autograd.grad(y.sum(), x)[0] for y in results))
-    assert (len(caught), stand_in.launches) == (1, 0)
+    results = [library.max_pool2d(x, 3, 2, 1) for library in (ours, theirs)]
+    assert_equal(*results)
+    assert_equal(*(torch.autograd.grad(y.sum(), x)[0] for y in results))
+    assert stand_in.launches == 0
+
+
+@pytest.mark.parametrize("backend", ["auto", "native"])
+def test_only_the_native_back_end_replaces_pytorchs_cuda_operators(backend, monkeypatch):
+    monkeypatch.setenv("MAXPOOL_BACKEND", backend)
+    with torch._subclasses.FakeTensorMode():
+        x = torch.empty(1, 2, 8, 8, device="cuda")
+    assert functional._is_covered(x, 2) == (backend == "native")
+    assert policy.beats_pytorch(1 << 30, "CUDA", True) == (backend == "native")
 
 
 @pytest.mark.parametrize("dilation", [1, 3])

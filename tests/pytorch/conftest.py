@@ -8,7 +8,9 @@ else:
     import torch
 
     @pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
-    def device(request):
+    def device(request, monkeypatch):
+        if request.param == "cuda":  # by default those tensors are left to PyTorch
+            monkeypatch.setenv("MAXPOOL_BACKEND", "native")
         return request.param
 
     @pytest.fixture(params=["native", "numpy"])

@@ -54,7 +54,8 @@ def test_each_layer_is_pytorchs_on_our_operators(name, return_indices, device):
     assert repr(layer) == repr(expected)
     torch.testing.assert_close(layer(x), expected(x), rtol=0, atol=0)
     assert f"maxpool::pool{'_with_indices' * return_indices}" in operators_run(layer, x)
-    assert type(maxpool.torch.convert(expected)) is ours
+    assert type(maxpool.torch.convert(expected)) is theirs
+    assert f"maxpool::pool{'_with_indices' * return_indices}" in operators_run(expected, x)
 
 
 def test_convert_keeps_objects_and_hooks_and_spares_subclasses():
@@ -65,7 +66,8 @@ def test_convert_keeps_objects_and_hooks_and_spares_subclasses():
     shared.register_forward_hook(lambda *_: calls.append(1))
     model = nn.Sequential(shared, Padded(1), shared).eval()
     assert maxpool.torch.convert(maxpool.torch.convert(model)) is model
-    assert [type(m) for m in model] == [maxpool.torch.MaxPool2d, Padded, maxpool.torch.MaxPool2d]
+    assert [type(m) for m in model] == [nn.MaxPool2d, Padded, nn.MaxPool2d]
+    assert "maxpool::pool" not in operators_run(model[1], torch.ones(1, 4, 4))
     assert model[0] is model[2] is shared
     assert not shared.training
     assert model(torch.ones(1, 4, 4)).shape == (1, 1, 1)
@@ -91,8 +93,21 @@ def test_copies_pickles_and_state_dicts(original, converted, images):
     converted.load_state_dict(original.state_dict())
     original.load_state_dict(converted.state_dict())
     for twin in (copy.deepcopy(converted), pickle.loads(pickle.dumps(converted))):
-        assert type(twin[2]) is maxpool.torch.AdaptiveMaxPool2d
+        assert "maxpool::pool" in operators_run(twin[2], images)
         assert_equal(twin(images), original(images))
+        twin[2].output_size = 1  # each copy reads its own settings
+        assert twin(images).shape[2:] == (1, 1) != converted(images).shape[2:]
+
+
+@pytest.mark.filterwarnings("ignore:Setting forward, backward hooks", "ignore:Input Tensor 0")
+def test_deeplift_gives_the_same_attributions(original, images):
+    attr = pytest.importorskip("captum.attr")
+    model = nn.Sequential(original[0], nn.MaxPool2d(3, 2), nn.Flatten(), nn.Linear(100, 2))
+    before, after = (
+        attr.DeepLift(each).attribute(images, images.flip(0), target=1)
+        for each in (model, maxpool.torch.convert(copy.deepcopy(model)))
+    )
+    torch.testing.assert_close(after, before)
 
 
 @pytest.mark.parametrize("context", [torch.inference_mode, lambda: torch.autocast("cpu")])
@@ -169,4 +184,4 @@ def test_torchscript_files_hold_pytorchs_operators(how, original, converted, ima
     torch.jit.save(program, file)
     file.seek(0)
     assert_equal(torch.jit.load(file)(images), original(images))
-    assert type(converted[1][0]) is maxpool.torch.MaxPool2d
+    assert "maxpool::pool" in operators_run(converted[1], images)

@@ -12,6 +12,7 @@ from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
+from maxpool import settings
 from maxpool.torch import private
 
 X = torch.ones(1, 4, 4)
@@ -142,3 +143,12 @@ def test_unregister_and_clear_dispatch_cache(library):
         private.unregister(library)
         private.clear_dispatch_caches()
         assert torch.max_pool1d(X, 2).shape == (1, 4, 2)
+
+
+def test_treat_as_constant():
+    def setting():
+        return settings.backend() == "auto"
+
+    private.treat_as_constant(setting)
+    compiled = torch.compile(lambda x: x + setting(), fullgraph=True, backend="eager")
+    assert compiled(torch.zeros(1)).item() == 1

@@ -9,9 +9,10 @@ import numpy as np
 import xarray as xr
 
 from ..arguments import is_sequence
+from ..engine.request import Request
 from ..geometry import Plan
 from ..labels import coordinates, grid_mapping, operations, packing
-from ..labels.axes import map_axes
+from ..labels.axes import geographic_direction, map_axes
 from ..labels.coordinates import Coordinate
 from ..labels.description import Description
 from .cells import missing_cells
@@ -44,14 +45,33 @@ def pooled_labels(
     return result.coords, dict(pooled.attrs)
 
 
+def over_the_map(x: xr.DataArray, request: Request) -> Request:
+    """Make the map's two axes the default, wherever they stand among the dimensions of `x`."""
+    if request.axes is not None or (is_sequence(request.window) and len(request.window) != 2):
+        return request
+    curved = (
+        coordinate.dims
+        for name, coordinate in x.coords.variables.items()
+        if coordinate.ndim == 2 and geographic_direction(name, coordinate.attrs)
+    )
+    for dims in (_named_plane(x, x.attrs), *curved):
+        if len(axes := [at for at, dim in enumerate(x.dims) if dim in dims]) == 2:
+            return request._replace(axes=tuple(axes))
+    return request
+
+
 def _plane(x: xr.DataArray, attrs: Mapping[Any, Any]) -> tuple[Any, ...]:
-    """Find the map's dimensions by attribute or by name. Without a map, take the last two."""
+    """Return the map's dimensions, or without a map the last two."""
+    dims = _named_plane(x, attrs)
+    return x.dims[-2:] if dims == (None, None) else dims
+
+
+def _named_plane(x: xr.DataArray, attrs: Mapping[Any, Any]) -> tuple[Any, ...]:
+    """Find the map's dimensions by attribute or by name. One that is not found is None."""
     named: Any = attrs.get("spatial:dimensions")
     if is_sequence(named) and len(named) == 2:
         return tuple(named)
     axes = map_axes(x.dims, {n: c.attrs for n, c in x.coords.variables.items()}, is_map=True)
-    if axes == (None, None):
-        return x.dims[-2:]
     return tuple(None if axis is None else x.dims[axis] for axis in axes)
 
 

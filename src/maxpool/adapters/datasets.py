@@ -12,7 +12,7 @@ from .. import dtypes
 from ..arguments import is_sequence
 from ..engine.request import Request
 from .cells import in_axis_numbers
-from .coordinates import pooled_labels
+from .coordinates import over_the_map, pooled_labels
 
 _CALLER = 5  # frames up: this adapter, xarray's, the routing, the public function
 
@@ -60,7 +60,8 @@ def _pooled_dims(x: xr.Dataset, request: Request) -> tuple[Hashable, ...]:
         if not x.data_vars:
             raise ValueError("x is a Dataset without variables")
         model = max(x.data_vars.values(), key=lambda variable: variable.ndim)
-        return tuple(model.dims[axis] for axis in request.plan_for(model.shape).axes)
+        plan = over_the_map(model, request).plan_for(model.shape)
+        return tuple(model.dims[axis] for axis in plan.axes)
     dims = tuple(request.axes) if is_sequence(request.axes) else (request.axes,)
     if not all(dim in x.dims for dim in dims):
         raise ValueError(

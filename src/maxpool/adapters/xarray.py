@@ -17,7 +17,7 @@ from ..labels.missing import flag_names
 from ..maxima import Conversions
 from . import datasets, is_dask, periods
 from .cells import Cells, in_axis_numbers
-from .coordinates import pooled_labels
+from .coordinates import over_the_map, pooled_labels
 
 # What a file's encoding says about a shape, and about coordinates, that the result no longer has.
 _STALE_ENCODING = frozenset(
@@ -44,7 +44,7 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
     if request.segmented:
         request, coords, attrs = periods.resolved(x, request)
     else:
-        request = in_axis_numbers(x.dims, request)
+        request = in_axis_numbers(x.dims, over_the_map(x, request))
     request = request._replace(nodata=cells.nodata)
     plan, parts, converter = _pool_cells(cells, request, out)
     single = request._replace(extreme="max")  # each part is a result of its own
@@ -59,9 +59,13 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
     converter = _Labelled(converter, cells._replace(data=None))
     results = []
     for values, positions in parts:
+        if plan.segments and cells.nodata is None:
+            values = _with_nan_in_empty_segments(values, plan)
         pooled = xr.DataArray(values, coords, x.dims, attrs=attrs)
         pooled.name = x.name  # the constructor would replace None with the Dask array's name
         pooled.encoding = {k: item for k, item in x.encoding.items() if k not in _STALE_ENCODING}
+        if values.dtype != cells.stored:
+            pooled.encoding.pop("dtype", None)  # a file of integers could not hold the NaN
         beside = None if positions is None else _beside(pooled, positions)
         results.append(single.wrapper(plan, converter, labeller)((pooled, beside)))
     return tuple(results) if len(results) > 1 else results[0]
@@ -93,6 +97,27 @@ def _pool_cells(
     if out is not None and cells.is_reversed:
         out[...] = parts[0][0]
     return call.plan, parts, converter_type.of(call)
+
+
+def _with_nan_in_empty_segments(values: Any, plan: Plan) -> Any:
+    """Turn integers without a nodata value into floats if a segment is empty, as xarray does."""
+    assert plan.segments is not None
+    is_empty = np.diff(plan.segments.edges) == 0
+    if not is_empty.any():
+        return values
+    is_empty = is_empty.reshape(-1, *[1] * (values.ndim - 1 - plan.axes[0]))
+    values = np.where(is_empty, values.dtype.type(0), values)
+    floats = values.map_blocks(_as_floats, dtype=float) if is_dask(values) else _as_floats(values)
+    return np.where(is_empty, np.nan, floats)
+
+
+def _as_floats(integers: np.ndarray) -> np.ndarray:
+    if max(int(integers.max(initial=0)), -int(integers.min(initial=0))) > _EXACT_IN_FLOAT64:
+        raise ValueError(
+            "an empty segment needs NaN, and floats cannot hold the other maxima exactly; "
+            "give `nodata`, an integer that marks empty segments"
+        )
+    return integers.astype(np.float64)
 
 
 class _Labelled(NamedTuple):

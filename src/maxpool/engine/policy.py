@@ -57,7 +57,7 @@ class Route:
 
     `compile` returns the kernel, and imports what it needs, so that a small call never loads LLVM.
     It returns None where there is no such kernel, and raises OSError where the system refuses one.
-    With no `cost`, the first call compiles. `instead` names the fallback in the warning.
+    With no `cost`, the first call compiles.
     """
 
     def __init__(
@@ -65,10 +65,9 @@ class Route:
         cost: Cost | None,
         compile: Callable[[], Callable[..., Any] | None],
         fallback: Callable[..., Any],
-        instead: str = "NumPy",
     ) -> None:
         self._cost, self._compile, self._fallback = cost, compile, fallback
-        self._instead, self._backend, self._calls = instead, settings.backend(), 0
+        self._backend, self._calls = settings.backend(), 0
         self._compiled: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Any:
@@ -82,7 +81,7 @@ class Route:
         except (ImportError, OSError) as error:
             if self._backend == "native":
                 raise
-            _warn_once(self._instead, str(error))
+            _warn_once(str(error))
             self._backend, self._compiled = "numpy", None
             return self._fallback(*arguments)
 
@@ -100,8 +99,8 @@ class Route:
 
 
 @cache
-def _warn_once(instead: str, reason: str) -> None:
-    message = f"maxpool cannot compile a kernel, and uses {instead}, which is slower: {reason}"
+def _warn_once(reason: str) -> None:
+    message = f"maxpool cannot compile a kernel, and uses NumPy, which is slower: {reason}"
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
@@ -113,22 +112,26 @@ def too_few_to_scatter(values: int) -> bool:
     return values < _FEWEST_SCATTERED and settings.backend() != "native"
 
 
+def takes_cuda_tensors() -> bool:
+    """The GPU back end has not run on a GPU, so it replaces PyTorch's kernels only on request."""
+    return settings.backend() == "native"
+
+
 # If a call reads fewer cells than this, PyTorch finishes before Python could start a kernel. The
-# second number applies to PyTorch's slowest cases. The CPU's numbers come from
-# benchmarks/suites/enabled.py. The GPU's are estimates of 20 µs of PyTorch's work on a large GPU.
-_LEAST_READS = {"CPU": (1 << 16, 1 << 12), "CUDA": (1 << 22, 1 << 21)}
+# second number applies to PyTorch's slowest cases. Both come from benchmarks/suites/enabled.py.
+_LEAST_READS = 1 << 16, 1 << 12
 
 
 def beats_pytorch(reads: int, device: str, at_its_slowest: bool) -> bool:
     """Return whether maxpool should take over a PyTorch pooling call with `reads` cell reads."""
     if (backend := settings.backend()) == "auto":
-        return reads >= _LEAST_READS[device][at_its_slowest]
+        return device == "CPU" and reads >= _LEAST_READS[at_its_slowest]
     return backend == "native" and reads > 0
 
 
-def takes_over_gradients(device: str) -> bool:
-    """Return whether maxpool should take over pooling calls that need gradients on `device`.
+def takes_over_gradients() -> bool:
+    """Return whether maxpool should take over pooling calls that need gradients.
 
     On a CPU, PyTorch's own backward pass is quick, and ours would slow all but the largest calls.
     """
-    return device != "CPU" or settings.backend() == "native"
+    return settings.backend() == "native"

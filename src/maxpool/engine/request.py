@@ -6,7 +6,15 @@ from collections.abc import Callable, Hashable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ..arguments import adaptive_plan, group_plan, segment_plan, whole_number, window_plan
+from .. import dtypes
+from ..arguments import (
+    adaptive_plan,
+    group_plan,
+    last_axes,
+    segment_plan,
+    whole_number,
+    window_plan,
+)
 from ..geometry import Plan
 from ..maxima import Conversions, Maxima
 from .call import Call, Extreme, Positions
@@ -32,6 +40,14 @@ class Request(NamedTuple):
         cls, extreme: Extreme, positions: Positions, size: Any, axes: Any, nodata: Any, threads: Any
     ) -> Request:
         return cls(extreme, positions, size, None, 0, 1, False, axes, nodata, threads, True)
+
+    def with_defaults_of(self, x: Any) -> Request:
+        """Apply the conventions of the library that `x` comes from."""
+        nodata, axes = dtypes.nodata_for(x, self.nodata), self.axes
+        if axes is None and not self.segmented and dtypes.is_instance(x, "torch", "Tensor"):
+            axes = last_axes(x.ndim, self.window)  # a tensor's last axis never holds colours
+        is_unchanged = nodata is self.nodata and axes is self.axes
+        return self if is_unchanged else self._replace(nodata=nodata, axes=axes)
 
     def plan_for(self, shape: tuple[int, ...]) -> Plan:
         if self.segmented:

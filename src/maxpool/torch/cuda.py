@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from .. import dtypes
 from ..engine.call import Call
-from ..engine.policy import Route
+from ..engine.policy import Route, takes_cuda_tensors
 from ..geometry import Plan
 from . import private
 from .cpu import Fill, address, in_bytes
 from .metadata import TensorMeta
 
-# Even the smallest call is compiled for: a CUDA graph would capture the fallback for good.
-_route = partial(Route, None, instead="PyTorch's own CUDA code")
+
+def _route(compile: Callable[[], Fill], fallback: Fill) -> Fill:
+    """An exported program calls the operators on any device, so the choice is made here too."""
+    return Route(None, compile, fallback) if takes_cuda_tensors() else fallback
 
 
 def forward(

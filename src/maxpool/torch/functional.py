@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..engine.policy import takes_cuda_tensors
 from . import operators, private
 from .metadata import FLOATS
 from .options import WindowOptions, ints
@@ -120,7 +121,7 @@ def _is_covered(x: Any, rank: int) -> bool:
     """Whether the operators can take `x`. PyTorch handles, or refuses, everything else."""
     return (
         type(x) in (Tensor, torch.nn.Parameter, FakeTensor)
-        and (x.is_cpu or x.is_cuda)
+        and (x.is_cpu or (x.is_cuda and _takes_cuda_tensors()))
         and x.dtype in _DTYPES
         and x.layout == torch.strided
         and not x.is_nested
@@ -131,6 +132,13 @@ def _is_covered(x: Any, rank: int) -> bool:
         and x.dim() - rank in (1, 2)
         and x.shape[-rank - 1] != 0  # some of PyTorch's functions take no channels, others do not
     )
+
+
+def _takes_cuda_tensors() -> bool:
+    return takes_cuda_tensors()
+
+
+private.treat_as_constant(_takes_cuda_tensors)
 
 
 def _autocast(x: Tensor) -> Tensor:

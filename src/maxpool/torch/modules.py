@@ -1,12 +1,14 @@
 # mypy: allow-untyped-defs
 """The modules of `torch.nn`, and `convert`.
 
-They add no state to PyTorch's classes, so an object can change from the one to the other.
+Saved models name these classes, `_Converted` among them, so none of them may be renamed.
 The `forward` methods name no result type, which TorchScript has to work out for itself.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from types import MethodType
 from typing import Any, TypeVar
 
 from torch import Tensor, nn
@@ -16,11 +18,9 @@ from . import functional
 _Model = TypeVar("_Model", bound=nn.Module)
 
 
-class _Windowed(nn.Module):
-    _function: Any
-
+def _windowed(function: Callable[..., Any]) -> Any:
     def forward(self, input: Tensor):
-        return self._function(
+        return function(
             input,
             self.kernel_size,
             self.stride,
@@ -30,51 +30,72 @@ class _Windowed(nn.Module):
             self.return_indices,
         )
 
+    return forward
 
-class _Adaptive(nn.Module):
-    _function: Any
 
+def _adaptive(function: Callable[..., Any]) -> Any:
     def forward(self, input: Tensor):
-        return self._function(input, self.output_size, self.return_indices)
+        return function(input, self.output_size, self.return_indices)
+
+    return forward
 
 
-class MaxPool1d(_Windowed, nn.MaxPool1d):
+class MaxPool1d(nn.MaxPool1d):
     """As `torch.nn.MaxPool1d`."""
 
-    _function = staticmethod(functional.max_pool1d)
+    forward = _windowed(functional.max_pool1d)
 
 
-class MaxPool2d(_Windowed, nn.MaxPool2d):
+class MaxPool2d(nn.MaxPool2d):
     """As `torch.nn.MaxPool2d`."""
 
-    _function = staticmethod(functional.max_pool2d)
+    forward = _windowed(functional.max_pool2d)
 
 
-class MaxPool3d(_Windowed, nn.MaxPool3d):
+class MaxPool3d(nn.MaxPool3d):
     """As `torch.nn.MaxPool3d`."""
 
-    _function = staticmethod(functional.max_pool3d)
+    forward = _windowed(functional.max_pool3d)
 
 
-class AdaptiveMaxPool1d(_Adaptive, nn.AdaptiveMaxPool1d):
+class AdaptiveMaxPool1d(nn.AdaptiveMaxPool1d):
     """As `torch.nn.AdaptiveMaxPool1d`."""
 
-    _function = staticmethod(functional.adaptive_max_pool1d)
+    forward = _adaptive(functional.adaptive_max_pool1d)
 
 
-class AdaptiveMaxPool2d(_Adaptive, nn.AdaptiveMaxPool2d):
+class AdaptiveMaxPool2d(nn.AdaptiveMaxPool2d):
     """As `torch.nn.AdaptiveMaxPool2d`."""
 
-    _function = staticmethod(functional.adaptive_max_pool2d)
+    forward = _adaptive(functional.adaptive_max_pool2d)
 
 
-class AdaptiveMaxPool3d(_Adaptive, nn.AdaptiveMaxPool3d):
+class AdaptiveMaxPool3d(nn.AdaptiveMaxPool3d):
     """As `torch.nn.AdaptiveMaxPool3d`."""
 
-    _function = staticmethod(functional.adaptive_max_pool3d)
+    forward = _adaptive(functional.adaptive_max_pool3d)
 
 
-_REPLACEMENTS: dict[type[nn.Module], type[nn.Module]] = {
+class _Converted:
+    """The owner of a converted module's `forward`, which reads that module's settings.
+
+    A method that was bound to the module itself would turn back into PyTorch's in a pickle.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+
+    @property
+    def forward(self) -> Any:
+        return MethodType(_REPLACEMENTS[type(self.module)].forward, self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "module" or name.startswith("__"):  # pickle asks before `module` is restored
+            raise AttributeError(name)
+        return getattr(self.module, name)
+
+
+_REPLACEMENTS: dict[type[nn.Module], Any] = {
     nn.MaxPool1d: MaxPool1d,
     nn.MaxPool2d: MaxPool2d,
     nn.MaxPool3d: MaxPool3d,
@@ -85,14 +106,15 @@ _REPLACEMENTS: dict[type[nn.Module], type[nn.Module]] = {
 
 
 def convert(model: _Model) -> _Model:
-    """Swap the model's max-pooling modules for this package's, in place, and return it.
+    """Make the model's max-pooling modules call this package's kernels, and return the model.
 
-    Each stays the same object, with its hooks, its mode and every reference to it. Subclasses,
-    which may compute something else, are left alone.
+    Each module stays the same object of the same class, and only its `forward` is replaced.
+    Subclasses, and modules with a `forward` of their own, may compute something else and are
+    left alone.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
     for module in model.modules():
-        if type(module) in _REPLACEMENTS:
-            module.__class__ = _REPLACEMENTS[type(module)]
+        if type(module) in _REPLACEMENTS and "forward" not in vars(module):
+            module.forward = _Converted(module).forward
     return model

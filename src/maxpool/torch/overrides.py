@@ -18,7 +18,7 @@ from torch import Tensor
 from .. import forking, settings
 from ..engine.caches import PREPARED
 from ..engine.call import Positions
-from ..engine.policy import Cost, Route, beats_pytorch, takes_over_gradients
+from ..engine.policy import Cost, Route, beats_pytorch, takes_cuda_tensors, takes_over_gradients
 from . import compute, private
 from .metadata import FLOATS, TensorMeta, keeps_channels_last, metadata_of
 from .options import WindowOptions
@@ -83,7 +83,9 @@ def _register() -> torch.library.Library | None:
 
 def _kernels() -> Iterator[tuple[str, str, Kernel]]:
     """Operator, dispatch key and kernel. PyTorch makes its other 1-D operators of the 2-D ones."""
-    devices = ("CPU", "CUDA") if torch.backends.cuda.is_built() else ("CPU",)
+    devices = (
+        ("CPU", "CUDA") if torch.backends.cuda.is_built() and takes_cuda_tensors() else ("CPU",)
+    )
     for rank in (1, 2, 3):
         plain, values = f"max_pool{rank}d", {}
         indexed, adaptive = f"{plain}_with_indices", f"adaptive_{plain}"
@@ -94,7 +96,7 @@ def _kernels() -> Iterator[tuple[str, str, Kernel]]:
             for name in (indexed, adaptive) if rank > 1 else ():
                 theirs, back = _original(name, device), f"{name}_backward"
                 yield name, device, _forward(theirs, rank, device, "indices", name == adaptive)
-                if takes_over_gradients(device):
+                if takes_over_gradients():
                     yield back, device, _backward(_original(back, device), rank, device)
         # Inference mode skips the autograd keys. A kernel at the device's own key would serve,
         # but `torch.export` does not decompose an operator that has one.

@@ -87,6 +87,14 @@ def hide_from_compiler(function: Callable[..., Any]) -> None:
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
 
 
+def treat_as_constant(function: Any) -> None:
+    """Have `torch.compile` call a function while it traces, and keep the result.
+
+    `torch.compiler.assume_constant_result` does the same, but takes a second to import.
+    """
+    function._dynamo_marked_constant = True
+
+
 def unregister(library: torch.library.Library) -> None:
     """Remove its kernels now, whoever still refers to it."""
     library._destroy()

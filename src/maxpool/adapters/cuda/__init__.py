@@ -18,6 +18,9 @@ from .positions import Converter
 _MOST_AXES = 3
 _BYTES = np.dtype(np.uint8)
 
+# The arrays that captured CuPy graphs write to. Nothing says when a graph dies, so they stay.
+_captured: list[Any] = []
+
 
 def pool(x: Any, request: Request, out: Any = None) -> Any:
     library = library_of(x)
@@ -72,6 +75,8 @@ class _Prepared:
             scratch = library.empty(x, (size,), (1,), (0,), _BYTES) if size else None
             scratch_address = 0 if scratch is None else library.address(scratch)
             self._job(library.stream(self._device), library.address(x), results, scratch_address)
+            if library.would_free_captured_memory(self._device):
+                _captured.append((pooled, scratch))
         return self._wrap(pooled[0]) if self._count == 1 else tuple(map(self._wrap, pooled))
 
     def check_out(self, x: Any, out: Any) -> None:

@@ -75,6 +75,10 @@ class Torch:
     def copy(self, values: Any, out: Any) -> None:
         out.copy_(values)
 
+    def would_free_captured_memory(self, device: int) -> bool:
+        """PyTorch gives each CUDA graph a memory pool of its own."""
+        return False
+
     def on_device_of(self, x: Any) -> Any:
         """A context in which new arrays are made on `x`'s device."""
         return x.device
@@ -124,6 +128,11 @@ class CuPy:
     def copy(self, values: Any, out: Any) -> None:
         with self.on_device_of(out):
             out[...] = values
+
+    def would_free_captured_memory(self, device: int) -> bool:
+        """Tell whether a graph is being captured. CuPy reuses memory that a graph still writes."""
+        with self.module.cuda.Device(device):
+            return self.module.cuda.get_current_stream().is_capturing()
 
     def on_device_of(self, x: Any) -> Any:
         return self.module.cuda.Device(x.device.id)

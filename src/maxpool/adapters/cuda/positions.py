@@ -24,17 +24,17 @@ class Converter(NamedTuple):
     nodata_bits: bytes
 
     def coords(self, indices: Any) -> tuple[Any, ...]:
-        with library_of(indices).on_device_of(indices):
+        with _library_outside_a_capture(indices).on_device_of(indices):
             return unravel(indices, self.plan.pooled_shape)
 
     def offsets(self, indices: Any) -> Any:
-        library, dtype = library_of(indices), offset_dtype(self.plan.taps)
+        library, dtype = _library_outside_a_capture(indices), offset_dtype(self.plan.taps)
         with library.on_device_of(indices):
             offsets = to_offsets(indices, self._taps(library))
             return library.cast(offsets, _signed(dtype.itemsize)).view(library.dtype(dtype))
 
     def indices(self, values: Any, offsets: Any) -> Any:
-        library, size = library_of(values), offset_dtype(self.plan.taps).itemsize
+        library, size = _library_outside_a_capture(values), offset_dtype(self.plan.taps).itemsize
         with library.on_device_of(values):
             wide = library.cast(offsets.view(library.dtype(_signed(size))), _INT64)
             indices = to_indices(wide & (1 << min(8 * size, 63)) - 1, self._taps(library))
@@ -46,6 +46,16 @@ class Converter(NamedTuple):
 
     def _taps(self, library: Library) -> list[Taps]:
         return taps_of(self.plan, partial(library.module.arange, dtype=library.dtype(_INT64)))
+
+
+def _library_outside_a_capture(x: Any) -> Library:
+    library = library_of(x)
+    if library.would_free_captured_memory(library.device_number(x)):
+        raise RuntimeError(
+            "positions cannot be converted while a CuPy graph is captured, because its temporary "
+            "arrays would be freed; read `coords`, `offsets` or `indices` after launching the graph"
+        )
+    return library
 
 
 def _signed(size: int) -> np.dtype:
