@@ -18,8 +18,11 @@ def test_each_function_has_an_example_that_runs(name):
     assert attempted > failed == 0
 
 
-def test_the_examples_of_the_reference_run():
-    failed, attempted = doctest.testfile(str(DOCS / "api.md"), False, encoding="utf-8")
+@pytest.mark.parametrize("page", ["api.md", "pytorch.md"])
+def test_the_examples_of_the_reference_run(page):
+    for library in ("xarray", "torch"):
+        pytest.importorskip(library)
+    failed, attempted = doctest.testfile(str(DOCS / page), False, encoding="utf-8")
     assert attempted > failed == 0
 
 
