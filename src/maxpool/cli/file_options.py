@@ -76,6 +76,17 @@ def reading(command: Any) -> Any:
     return command
 
 
+def tables(command: Any) -> Any:
+    """Add the options that settle what a table leaves unclear."""
+    text = "The decimal mark of a table whose cells do not show it."
+    command = click.option("--decimal", type=click.Choice([".", ","]), help=text)(command)
+    for name, unit in (("column", "columns"), ("row", "lines")):
+        text = f"Ignore a table's first N {unit}. With 0, its first {name} of numbers is data."
+        option = click.option(f"--skip-{name}s", metavar="N", type=click.IntRange(0), help=text)
+        command = option(command)
+    return command
+
+
 _READING = [
     click.option(
         "--variable", metavar="NAME", help="Which array, GRIB parameter or radar quantity to read."

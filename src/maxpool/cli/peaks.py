@@ -83,6 +83,7 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
 @file_options.dates
 @click.option("--preview", metavar="FILE.png", help="Draw the band, the listed peaks numbered.")
 @file_options.reading
+@file_options.tables
 @file_options.scheduler
 @options.overwrite
 @options.quiet

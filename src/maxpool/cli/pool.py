@@ -58,13 +58,7 @@ def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | No
 @click.option("--coords", metavar="FILE", help="Write where each maximum came from.")
 @click.option("--offsets", metavar="FILE", help="Write its place in its window, for unpool.")
 @click.option("--preview", metavar="FILE.png", help="Draw the result, its strongest peaks marked.")
-@click.option(
-    "--skip-rows",
-    metavar="N",
-    type=click.IntRange(min=0),
-    default=0,
-    help="Ignore the first N lines of a table.",
-)
+@file_options.tables
 @file_options.into
 @file_options.scheduler
 @options.overwrite

@@ -10,6 +10,7 @@ from .. import dtypes
 from ..arguments import flag
 from ..reporting import bad_usage
 
+Decimal = Literal[".", ","]
 Nodata = float | Literal["none"] | None
 
 
@@ -22,7 +23,9 @@ class ReadOptions(NamedTuple):
     offset: float | None = None
     stored: bool = False
     nothing_is_missing: bool = False  # the user's `nodata="none"`
-    skip_rows: int = 0
+    skip_rows: int | None = None
+    skip_columns: int | None = None
+    decimal: Decimal | None = None
 
     @classmethod
     def of(
@@ -44,6 +47,11 @@ class ReadOptions(NamedTuple):
                 raise ValueError("`scale=0` would make all values equal")
             stored, nodata = flag("stored", stored), None if is_none else nodata
         return cls(variable, nodata, scale, offset, stored, is_none, **of_tables)
+
+    @property
+    def of_tables(self) -> dict[str, Any]:
+        """The options that only a table heeds."""
+        return {name: getattr(self, name) for name in ("skip_rows", "skip_columns", "decimal")}
 
     @property
     def replaces_nodata(self) -> bool:

@@ -219,8 +219,9 @@ def open_source(
         location, row = _readable(given, cleanup, note)
         if options.variable is not None and "variable" not in row.options:
             raise UsageError(f"`variable` does not apply to {name}, which holds one array")
-        if options.skip_rows and "skip_rows" not in row.options:
-            raise UsageError(f"`skip_rows` applies to tables, and {name} is not one")
+        for option, value in options.of_tables.items():
+            if value and "skip_rows" not in row.options:
+                raise UsageError(f"`{option}` applies to tables, and {name} is not one")
         assert row.open
         own = options._replace(variable=location.variable or options.variable)
         named = [] if bands is None else np.ravel(bands).tolist()

@@ -15,7 +15,7 @@ from .. import execute, limits
 from ..arguments import Ints, whole_numbers
 from ..execute import Job, Run
 from ..formats import points
-from ..formats.options import Nodata, ReadOptions
+from ..formats.options import Decimal, Nodata, ReadOptions
 from ..formats.registry import open_source
 from ..geometry import Block, Plan
 from ..labels.named_dates import checked_pattern
@@ -70,6 +70,9 @@ def peaks(
     offset: float | None = None,
     stored: bool = False,
     variable: str | None = None,
+    skip_rows: int | None = None,
+    skip_columns: int | None = None,
+    decimal: Decimal | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
     quiet: bool = False,
@@ -97,6 +100,7 @@ def peaks(
         dates: As in `composite`.
         preview: A .png file in which to draw the band, its listed peaks ringed and numbered.
         variable, nodata, scale, offset, stored: How to read a file; see `maxpool.scenes`.
+        skip_rows, skip_columns, decimal: How to read a table, as in `pool`.
         scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
     paths, note = input_list(inputs), notes(quiet)
@@ -111,7 +115,8 @@ def peaks(
     with bad_usage():
         checked_query((1, 1), **rules)
         numbers, pattern = _band_numbers(band), checked_pattern(dates)
-    reading = ReadOptions.of(variable, nodata, scale, offset, stored)
+    of_tables = {"skip_rows": skip_rows, "skip_columns": skip_columns, "decimal": decimal}
+    reading = ReadOptions.of(variable, nodata, scale, offset, stored, **of_tables)
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     listings: list[Listing] = []
     read = [file for name in (*paths, *selection.masks) for file in Location.parse(name).files]

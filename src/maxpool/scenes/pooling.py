@@ -13,7 +13,7 @@ from .. import execute
 from ..arguments import Ints
 from ..execute import Destination, Job, Run
 from ..formats.interface import Write
-from ..formats.options import Nodata, ReadOptions
+from ..formats.options import Decimal, Nodata, ReadOptions
 from ..formats.registry import input_format, open_source
 from ..geometry import Block, Plan
 from ..labels import operations
@@ -87,7 +87,9 @@ def pool(
     offset: float | None = None,
     stored: bool = False,
     variable: str | None = None,
-    skip_rows: int = 0,
+    skip_rows: int | None = None,
+    skip_columns: int | None = None,
+    decimal: Decimal | None = None,
     coords: StrPath | None = None,
     offsets: StrPath | None = None,
     preview: StrPath | None = None,
@@ -118,7 +120,9 @@ def pool(
             `mask_each` if that is given, and otherwise to `mask`.
         mask_bits: Likewise, skip only the pixels with any of these bits set, counted from 0.
         variable, nodata, scale, offset, stored: How to read a file; see `maxpool.scenes`.
-        skip_rows: How many lines of a table to ignore.
+        skip_rows, skip_columns: How many lines and columns of a table to ignore. With 0, the first
+            row or column of numbers is data. By default, headers and keys are recognised.
+        decimal: A table's decimal mark, where its cells do not show it.
         coords: A file for the winners' positions in the input.
         offsets: A file for the winners' places in their windows, which `unpool` reads.
         preview: A PNG file for a picture of the result.
@@ -128,7 +132,8 @@ def pool(
     paths = input_list(inputs)
     options = PoolOptions(window, size, resolution, stride, padding, trim, axes, band)
     options.check()
-    reading = ReadOptions.of(variable, nodata, scale, offset, stored, skip_rows=skip_rows)
+    of_tables = {"skip_rows": skip_rows, "skip_columns": skip_columns, "decimal": decimal}
+    reading = ReadOptions.of(variable, nodata, scale, offset, stored, **of_tables)
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
     others = _Companions(
         positions_output("coords", coords),

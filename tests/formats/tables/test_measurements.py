@@ -71,6 +71,7 @@ def test_what_is_not_a_measurement_is_skipped(cells, text, expected, separator):
         (",\na,b\n5,2", [[5, 2]]),
         ("1 200\t2 300\n900\t4 500", [[1200, 2300], [900, 4500]]),
         ("a;b\n1 200,5;7\n900;1 004 500", [[1200.5, 7], [900, 1004500]]),
+        ('"2,050",17\n4,0.5', [[2050, 17], [4, 0.5]]),
         ("1.234;2.500.000\n999;750", [[1234, 2500000], [999, 750]]),
     ],
 )
@@ -151,9 +152,13 @@ def test_plain_integers_stay_data(cells, rng, separator, header):
 
 
 @pytest.mark.parametrize("separator", [",", "\t", " "])
-@pytest.mark.parametrize("spelling", ["%.3f", "%g", "%.18e"])
+@pytest.mark.parametrize("spelling", ["%.3f", "%g", "%.18e", "%s"])
 def test_plain_decimals_stay_data(cells, rng, separator, spelling):
-    for table in (rng.uniform(1, 999, (9, 5)), np.arange(20).reshape(4, 5) / 2):
+    for table in (
+        rng.uniform(1, 999, (9, 5)),
+        np.arange(20).reshape(4, 5) / 2,
+        np.eye(4).cumsum(1),
+    ):
         np.savetxt(text := io.StringIO(), table, spelling, separator)
         np.testing.assert_allclose(cells(text.getvalue()), table, atol=1e-3)
 
@@ -167,6 +172,8 @@ def test_plain_decimals_stay_data(cells, rng, separator, spelling):
         ("heat index,NO\n31,7\n29,8", [[31, 7], [29, 8]]),
         ("north,1,2,3\nsouth,4,5,6", [[1, 2, 3], [4, 5, 6]]),
         ("1,2.5,3.5\n4,5.5,6.5\n7,8.5,9", [[1, 2.5, 3.5], [4, 5.5, 6.5], [7, 8.5, 9]]),
+        ("0.0,1.0,2.0\n0.5,2.5,1.5\n3.5,4.5,0.25", [[0, 1, 2], *DECIMALS]),
+        ("1.0,0.5\n2.0,9.5\n3.0,7.5", [[1, 0.5], [2, 9.5], [3, 7.5]]),
         ("Year 2024\n5 2 1", [[5, 2, 1]]),
         ("n,size\n120,1.234\n340,2.500", [[120, 1.234], [340, 2.5]]),
         ("1,200\n3,400", [[1, 200], [3, 400]]),
@@ -190,3 +197,9 @@ def test_measurements_that_resemble_something_else_stay_data(cells, text, expect
 )
 def test_the_argmax_task_keeps_its_own_rules(run, text, out):
     assert run("argmax -k 2", text).out == out
+
+
+def test_both_commands_take_the_options(run):
+    text, flags = "7;8;9\n1;1.234;999", "--skip-rows 1 --skip-columns 1 --decimal ,"
+    assert run(f"pool - -k 1 {flags}", text).out == "1234 999\n"
+    assert run(f"peaks - {flags}", text).out == "row,col,value\n0,0,1234\n"

@@ -23,7 +23,7 @@ from .writer import write_table
 def open_table(opening: Opening) -> Source:
     name = opening.location.name
     path = opening.location.path if opening.location.original else name
-    table = read_table(path, skip_rows=opening.options.skip_rows, note=opening.note)
+    table = read_table(path, **opening.options.of_tables, note=opening.note)
     array = Description(unnamed_dims(2), table.shape, table.dtype)
     return Source(
         name, array._replace(mask="shared" if dtypes.is_masked(table) else ""), table.__getitem__

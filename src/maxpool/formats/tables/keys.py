@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from itertools import pairwise
 
-from .spellings import plain
+from .spellings import is_integer, plain
 
 Cells = Sequence[str]
 
@@ -62,7 +62,7 @@ def judge_row(label: str | None, row: Cells, below: Sequence[Cells], has_header:
     if label and (may_name_a_key(label) or _LABEL_NAMES.fullmatch(words_of(label))):
         return Verdict.NAMES if len(numbers) > 1 and _is_sorted(numbers) else Verdict.UNCLEAR
 
-    is_above_decimals = _are_whole(row) and _have_decimals(cells_below)
+    is_above_decimals = _are_integers(row) and _have_decimals(cells_below)
     is_regular = len(numbers) > 2 and _step(numbers) is not None
     if are_dates:
         if is_above_decimals or (label is not None and is_regular):
@@ -117,7 +117,7 @@ def judge_column(header: Sequence[Cells], column: Cells, others: Sequence[Cells]
         if _are_whole(column) or _is_sorted(numbers):
             return Verdict.UNCLEAR
     has_own_name = bool(header) and not _is_series(header[-1])
-    is_beside_decimals = _are_whole(column) and _have_decimals(other_cells)
+    is_beside_decimals = _are_integers(column) and _have_decimals(other_cells)
     if _are_the_only_dates(column, other_cells):
         is_regular = len(numbers) > 2 and _step(numbers) is not None
         if has_own_name or is_beside_decimals or is_regular:
@@ -142,6 +142,11 @@ def _numbers(cells: Cells) -> list[float]:
 def _are_whole(cells: Cells) -> bool:
     """Tell whether no number has a fraction, as in `2020` and also in `2020.0`."""
     return all(re.fullmatch(r"[-+]?\d+(\.0)?", number) for number in _spelled(cells))
+
+
+def _are_integers(cells: Cells) -> bool:
+    """Tell whether no number is written with a decimal mark or an exponent."""
+    return all(map(is_integer, _spelled(cells)))
 
 
 def _have_decimals(cells: Cells) -> bool:
@@ -173,7 +178,7 @@ def _is_the_only_scale(cells: Cells, others: Sequence[Cells]) -> bool:
     """Tell whether `cells` rise in even steps, as an axis does, and none of the `others` do."""
     numbers = _numbers(cells)
     step = _step(numbers)
-    counts = step == 1 and numbers[0] in (0, 1)
+    counts = step == 1 and numbers[0] in (0, 1) and _are_integers(cells)
     is_scale = step is not None and len(numbers) >= (3 if counts else 5)
     return is_scale and all(_step(_numbers(other)) is None for other in others)
 

@@ -79,7 +79,8 @@ class Layout(NamedTuple):
     def _header(self, body: Body) -> list[list[str]]:
         """Return the cells of the lines just above `body` that have a name for each column."""
         first = next((text for text in body.lines.texts if not is_bare(text)), "")
-        row, header = body.cells(first), []
+        row = body.cells(first)
+        header: list[list[str]] = []
         for text in reversed(self._lines_above(body)):
             names = split(text, self.separator)
             if names[0].strip() != "#" or is_white(self.separator):

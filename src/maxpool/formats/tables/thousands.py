@@ -63,7 +63,7 @@ def check_separator(body: Body, line_above: str) -> None:
     fits_header &= any(len(cell) < 3 for cell in cells)
     leading_zero = re.compile(rf"{mark}0\d")
     for line, text in body.lines:
-        if fits_header or leading_zero.search(text):
+        if '"' not in text and (fits_header or leading_zero.search(text)):
             for found in (found for suspect in suspects for found in suspect.finditer(text)):
                 if fits_header or leading_zero.search(found[0]):
                     raise ValueError(

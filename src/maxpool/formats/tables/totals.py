@@ -49,7 +49,7 @@ def ends_in_sums(values: np.ndarray) -> bool:
             terms = np.nan_to_num(cells[:-1])
             if not np.allclose(terms.sum(axis=0), cells[-1], rtol=1e-9, atol=0):
                 return False
-    return np.count_nonzero(np.count_nonzero(terms, axis=0) > 1) >= _FEWEST_UNNAMED
+    return int(np.sum(np.count_nonzero(terms, axis=0) > 1)) >= _FEWEST_UNNAMED
 
 
 def _as_floats(values: np.ndarray) -> np.ndarray:
