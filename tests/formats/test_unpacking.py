@@ -142,6 +142,23 @@ def test_netcdf(run, codec, damaged):
     assert_refused(run, "in.nc", "bad.nc")
 
 
+@pytest.mark.parametrize("name", ["once.h5", "twice.h5"])
+def test_the_sources_of_a_virtual_dataset(run, name):
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("v", data=[CELLS, CELLS], chunks=(1, 8, 8), compression="gzip")
+        file["v"].id.write_direct_chunk((0, 0, 0), bomb("zlib"))
+    layers = h5py.VirtualLayout((2, 8, 8), "u1")
+    for at in (0, 1):
+        layers[at] = h5py.VirtualSource("in.h5", "v", (2, 8, 8))[1 - at]
+    again = h5py.VirtualLayout((2, 8, 8), "u1")
+    again[...] = h5py.VirtualSource("once.h5", "v", (2, 8, 8))
+    for path, layout in (("once.h5", layers), ("twice.h5", again)):
+        with h5py.File(path, "w") as file:
+            file.create_virtual_dataset("v", layout)
+    assert_read(run, f"{name} --band 1")
+    assert_refused(run, name)
+
+
 def test_a_slightly_long_hdf5_chunk(run):
     with h5py.File("in.h5", "w") as file:
         cells = file.create_dataset("v", data=CELLS, chunks=(8, 8), compression="gzip")

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from ... import extras
-from ...boxes import Box, Read, box_shape, chunks_in, chunks_meeting, whole_box, within
+from ...boxes import Box, Read, box_shape, chunks_meeting, whole_box, within
 from ...engine.policy import Route
 from ...forking import guard_forks, library_call
 from ...handles import Handle
@@ -159,16 +159,8 @@ class _Decoder:
         with self.handle.use() as file:
             group, _, name = self.path.rpartition("/")
             dataset = file.get(f"{group}/_nc4_non_coord_{name}", file.get(self.path))
-            stored = (*box, *whole_box(dataset.shape[len(box) :]))  # complex parts may be an axis
-            size = prod(dataset.chunks) * dataset.id.get_type().get_size()
-            filters, is_text = _listed_filters(dataset), dataset.dtype.hasobject
-            raws = [_stored(dataset, c) for c in chunks_in(stored, dataset.chunks, dataset.shape)]
-        for skipped, raw in filter(None, raws):
-            applied = [each for at, each in enumerate(filters) if not skipped >> at & 1]
-            # The file has 16 bytes for the place of each text, where memory has 8.
-            length = _unpacked_length(raw, applied, unpacking.room_for(size * (1 + is_text)))
-            if length not in (None, size) and not is_text:
-                raise OSError("a chunk is damaged: it has the wrong length")
+            # The two parts of complex numbers may be a further axis.
+            check_chunks(dataset, (*box, *whole_box(dataset.shape[len(box) :])))
         return self.by_library(box)
 
     def _filters(self, dataset: Any) -> list[int]:
@@ -219,6 +211,20 @@ class _Decoder:
                 is_sound and is_checked(row) for is_sound, row in zip(sound, rows, strict=True)
             ]
         return rows[:, :size].view(self.dtype), sound
+
+
+def check_chunks(dataset: Any, box: Box) -> None:
+    """Refuse a chunk in `box` that does not unpack to its declared size."""
+    size = prod(dataset.chunks) * dataset.id.get_type().get_size()
+    filters, is_text = _listed_filters(dataset), dataset.dtype.hasobject
+    most = unpacking.room_for(
+        size * (1 + is_text)
+    )  # a text's place takes 16 bytes in a file, not 8
+    for chunk in product(*map(chunks_meeting, box, dataset.chunks, dataset.shape)):
+        if stored := _stored(dataset, chunk):
+            applied = [each for at, each in enumerate(filters) if not stored[0] >> at & 1]
+            if _unpacked_length(stored[1], applied, most) not in (None, size) and not is_text:
+                raise OSError("a chunk is damaged: it has the wrong length")
 
 
 def _corner(chunk: Box) -> tuple[int, ...]:

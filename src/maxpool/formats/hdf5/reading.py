@@ -30,6 +30,7 @@ from ..interface import Opening
 from . import eos as hdf_eos
 from . import odim
 from .chunks import open_for_reading, with_parallel_decoding
+from .virtual import CheckedRead
 
 guard_forks()
 
@@ -229,6 +230,8 @@ def _variable(handle: Handle, path: str, dataset: Any, file: File) -> Variable:
     )
     if dataset.id.get_create_plist().get_nfilters():
         variable = with_parallel_decoding(variable, handle, path, file)
+    elif dataset.is_virtual:
+        variable = variable._replace(read=CheckedRead(handle, path, read))
     if not _is_complex_pair(dataset.dtype):
         return variable
     dtype = np.result_type(np.complex64, dataset.dtype[0])
