@@ -12,6 +12,7 @@ SUITES = {
     "cliffs": "Unusual layouts and windows, beside the nearest plain call",
     "filters": "Maximum filters, coordinates and unpooling",
     "segments": "Segments, beside xarray, NumPy, PyTorch and JAX",
+    "groups": "Groups, beside PyTorch, torch_scatter, JAX, numpy_groupies and SciPy",
     "sweep": "Random large calls, ranked by their time over the memory limit",
     "targets": "Large windows, nodata, start-up, small calls and scaling",
     "peak_search": "`local_peaks`, beside scikit-image",

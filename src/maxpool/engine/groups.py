@@ -28,7 +28,7 @@ def run(x: np.ndarray, groups: np.ndarray, size: int | None, call: Call) -> Pool
     # Kernels check no bounds, so the shape must be checked here.
     if groups.shape != call.plan.pooled_shape:
         raise ValueError(f"groups has shape {groups.shape}, not {call.plan.pooled_shape}")
-    size = count(groups, call) if size is None else size
+    size = count(groups, call.threads, call.openmp_library) if size is None else size
     if not dtypes.is_masked(x):
         return _run(x, groups, None, size, call)
     # Only the positions tell an empty group from one that holds the type's worst value.
@@ -38,14 +38,14 @@ def run(x: np.ndarray, groups: np.ndarray, size: int | None, call: Call) -> Pool
     return dispatch.masked_like(x, values, indices < 0), indices if call.positions else None
 
 
-def count(groups: np.ndarray, call: Call) -> int:
-    """Return the largest group number plus one. `call` says which threads may look for it."""
+def count(groups: np.ndarray, threads: int | None = None, openmp_library: str = "") -> int:
+    """Return the largest group number plus one."""
     if groups.size < _FEWEST_SHARED or not groups.flags.c_contiguous:
         return max(int(groups.max()) + 1, 0) if groups.size else 0
     flat = groups.reshape(-1)
     plan = window_plan(flat.shape, _FEWEST_SHARED // 16, ceil_mode=True)
-    search = Call(plan, flat.dtype, threads=call.threads, openmp_library=call.openmp_library)
-    return count(dispatch.run(flat, search)[0], call)
+    search = Call(plan, flat.dtype, threads=threads, openmp_library=openmp_library)
+    return count(dispatch.run(flat, search)[0], threads, openmp_library)
 
 
 def _run(x: np.ndarray, groups: np.ndarray, mask: Any, size: int, call: Call) -> Pooled:

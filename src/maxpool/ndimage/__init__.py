@@ -1,6 +1,7 @@
-"""The maximum and minimum filters of `scipy.ndimage`, with its signatures, results and errors.
+"""The maximum and minimum functions of `scipy.ndimage`, with its signatures, results and errors.
 
-They differ in that NaN wins, 64-bit integers stay exact, and 16-bit floats work.
+The filters differ in that NaN wins, 64-bit integers stay exact, and 16-bit floats work. The
+measurements of labelled regions differ in that the first of equal values wins.
 """
 
 from __future__ import annotations
@@ -12,9 +13,20 @@ import numpy as np
 
 from ..arguments import Ints
 from .arguments import line, warn_if_both, window
+from .measurements import extrema, maximum, maximum_position, minimum, minimum_position
 from .running import run
 
-__all__ = ["maximum_filter", "maximum_filter1d", "minimum_filter", "minimum_filter1d"]
+__all__ = [
+    "extrema",
+    "maximum",
+    "maximum_filter",
+    "maximum_filter1d",
+    "maximum_position",
+    "minimum",
+    "minimum_filter",
+    "minimum_filter1d",
+    "minimum_position",
+]
 
 
 def maximum_filter(

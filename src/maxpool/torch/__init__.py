@@ -18,6 +18,14 @@ from .functional import (  # noqa: E402
     max_pool2d,
     max_pool3d,
 )
+from .groups import (  # noqa: E402
+    argmax,
+    global_max_pool,
+    max,
+    scatter_max,
+    scatter_min,
+    segment_max_csr,
+)
 from .modules import (  # noqa: E402
     AdaptiveMaxPool1d,
     AdaptiveMaxPool2d,
@@ -39,10 +47,16 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "argmax",
     "convert",
     "disable",
     "enable",
+    "global_max_pool",
+    "max",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "scatter_max",
+    "scatter_min",
+    "segment_max_csr",
 ]

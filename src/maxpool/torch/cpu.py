@@ -33,12 +33,12 @@ def forward(
     plan: Plan, x: TensorMeta, values: TensorMeta, kind: Positions, fallback: Fill | None
 ) -> Fill:
     """A function that fills the values, and any positions, for an input like `x`."""
-    call = _call(plan, x, kind)
+    call = call_for(plan, x, kind)
 
     def through_arrays(x: Tensor, values: Tensor, positions: Tensor | None) -> None:
-        _, winners = dispatch.run(_array(x), call, _array(values))
+        _, winners = dispatch.run(array(x), call, array(values))
         if positions is not None:
-            _array(positions)[...] = winners
+            array(positions)[...] = winners
 
     def compile() -> Fill:
         read, written = (
@@ -71,7 +71,7 @@ def backward(
     plan: Plan, grad: TensorMeta, positions: TensorMeta, channels_last: bool, fallback: Fill
 ) -> Fill:
     """A function that fills the input's gradient: a kernel's, or else `fallback`."""
-    call = _call(plan, grad, "indices" if positions.dtype == torch.int64 else "offsets")
+    call = call_for(plan, grad, "indices" if positions.dtype == torch.int64 else "offsets")
     layout = len(plan.axes), channels_last
     dense_grad, dense_positions = (
         None if meta.is_dense(*layout) else meta.dense(*layout) for meta in (grad, positions)
@@ -93,13 +93,18 @@ def backward(
     return Route(Cost.of(call), compile, fallback)
 
 
-def _call(plan: Plan, x: TensorMeta, positions: Positions) -> Call:
+def call_for(plan: Plan, x: TensorMeta, positions: Positions) -> Call:
     dtype = dtypes.from_torch(x.dtype)
-    has_openmp = sys.platform == "linux" and torch.backends.openmp.is_available()
     return Call(
         plan, dtype, in_bytes(x.strides, dtype), positions=positions,
-        threads=torch.get_num_threads(), openmp_library=LIBRARY_PATH if has_openmp else "",
+        threads=torch.get_num_threads(), openmp_library=openmp_library(),
     )  # fmt: skip
+
+
+def openmp_library() -> str:
+    """The library whose threads the kernels borrow, or "" if they must use their own."""
+    has_openmp = sys.platform == "linux" and torch.backends.openmp.is_available()
+    return LIBRARY_PATH if has_openmp else ""
 
 
 def address(tensor: Tensor) -> int:
@@ -123,7 +128,7 @@ def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 
-def _array(tensor: Tensor) -> np.ndarray:
+def array(tensor: Tensor) -> np.ndarray:
     """A view that does not own its memory. `Tensor.numpy` would make the tensor unresizable."""
     dtype, memory = dtypes.from_torch(tensor.dtype), _ALL_MEMORY.from_address(address(tensor))
     return np.ndarray(tensor.shape, dtype, memory, 0, in_bytes(tensor.stride(), dtype))

@@ -26,7 +26,7 @@ def _as_float(cells: Value) -> Value:
 
 
 def _put_where(wins: Value, at: Value, new: Value) -> None:
-    at.store(select(wins, new, at.load(new.type)))
+    at.overwrite(select(wins, new, at.load(new.type)))
 
 
 def _define(module: Module, name: str, cell: Type, step_type: Type, terms: int) -> None:

@@ -158,6 +158,13 @@ class Value:
     def store(self, value: Value) -> None:
         self.k.do(f"store {value}, {self}, align {self.k.alignment(value.type)}")
 
+    def overwrite(self, value: Value) -> None:
+        """Store a whole vector, even if some of its lanes were just loaded from this address.
+
+        LLVM would turn a plain `store` into a masked one, which AMD's processors run slowly.
+        """
+        self.k.do(f"store volatile {value}, {self}, align {self.k.alignment(value.type)}")
+
     def atomic(self, operation: str, operand: Number) -> Value:
         """Atomically "add" to or "xchg" the int64 at this address, and return its old value."""
         return self.k.emit(INT, f"atomicrmw {operation} {self}, {self.k.value(operand)} seq_cst")
@@ -165,9 +172,12 @@ class Value:
     def atomic_load(self) -> Value:
         return self.k.emit(INT, f"load atomic i64, {self} seq_cst, align 8")
 
-    def prefetch(self) -> None:
-        """Prefetch the cache line at this address, which need not be readable."""
-        hints = (self.k.constant(Type("i", 32), hint) for hint in (0, 3, 1))
+    def prefetch(self, once: bool = False) -> None:
+        """Prefetch the cache line at this address, which need not be readable.
+
+        With `once`, the line does not evict others from the larger caches.
+        """
+        hints = (self.k.constant(Type("i", 32), hint) for hint in (0, 0 if once else 3, 1))
         self.k.intrinsic("llvm.prefetch.p0", None, self, *hints)
 
 
@@ -306,6 +316,15 @@ class Builder:
         inside, after = self._name(), self._name()
         self.do(f"br {condition}, label %{inside}, label %{after}\n{inside}:")
         yield
+        self.do(f"br label %{after}\n{after}:")
+
+    def branch(self, condition: Value, then: Callable[[], None], other: Callable[[], None]) -> None:
+        """Emit an `if` with an `else`. The two functions emit their bodies."""
+        yes, no, after = self._name(), self._name(), self._name()
+        self.do(f"br {condition}, label %{yes}, label %{no}\n{yes}:")
+        then()
+        self.do(f"br label %{after}\n{no}:")
+        other()
         self.do(f"br label %{after}\n{after}:")
 
     @contextmanager

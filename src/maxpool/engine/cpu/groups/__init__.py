@@ -26,8 +26,10 @@ from .table import LINE_BYTES, Part, Sizes, Spec, define_finish
 # These thresholds were tuned on benchmarks/suites/groups.py.
 # With fewer rows a group on average, new maxima are too common for a branch to predict.
 _LARGE_GROUP = 32
-# Above this size, per-thread copies of the table evict each other from the cache.
-_MOST_COPIED_BYTES = 4 << 20
+# Each copy of the table needs this many rows a group on average, to repay clearing and merging it.
+_ROWS_PER_COPY = 8
+# Above this total size, per-thread copies of the table evict each other from the cache.
+_MOST_COPIED_BYTES = 32 << 20
 _STRETCH_BYTES = 8 << 10
 _AHEAD_BYTES, _MOST_AHEAD = 2048, 32  # how early rows are prefetched, in bytes and in rows
 _PART_BYTES = 256 << 10  # Less input than this does not repay another thread.
@@ -49,21 +51,22 @@ class _Job:
         # Empty groups leave cells of the table missing, even if the input has no mask.
         cells = CellType.for_call(call, grouping.rows)._replace(masked=True)
         number = Type(numbers.kind, 8 * numbers.itemsize)
-        spec = Spec(cells, host().traits, number, bool(call.mask_strides), 0)
-        self._grouping, self._spec = grouping, spec._replace(tail=columns % spec.lanes)
+        lanes = host().vector_bytes * 8 // cells.lane_bits
+        spec = Spec(cells, host().traits, lanes, number, bool(call.mask_strides), 0)
+        self._grouping, self._spec = grouping, spec._replace(tail=columns % spec.line)
         self._threads, self._shape = call.threads or 1, (grouping.planes, size, columns)
         self._row_bytes = grouping.planes * (columns * call.dtype.itemsize + numbers.itemsize)
 
-        has_large_groups = grouping.rows >= _LARGE_GROUP * size
-        is_column = columns == 1 and has_large_groups
+        is_column = columns == 1 and grouping.rows >= _LARGE_GROUP * size
         self._define = column.define if is_column else rows.define
         stretch = _STRETCH_BYTES // call.dtype.itemsize
         stretches = max(columns // stretch, 1)
         independent = grouping.planes * stretches
         parts = min(self._threads, ceil_div(grouping.rows * self._row_bytes, _PART_BYTES))
         parts = 1 if independent >= _UNITS_PER_THREAD * parts else parts
-        is_small = prod(self._shape) * cells.scratch_bytes <= _MOST_COPIED_BYTES
-        copies = parts if is_column or (has_large_groups and is_small) else 1
+        copies_fit = parts * prod(self._shape) * cells.scratch_bytes <= _MOST_COPIED_BYTES
+        copies_pay = copies_fit and grouping.rows >= _ROWS_PER_COPY * parts * size
+        copies = parts if is_column or copies_pay else 1
         ahead = min(ceil_div(_AHEAD_BYTES, columns * call.dtype.itemsize), _MOST_AHEAD)
         table_cells = ceil_div(prod(self._shape), LINE_BYTES) * LINE_BYTES
         self._units = independent * parts

@@ -1,17 +1,22 @@
 """The kernel for a single column in large groups, such as an image and its labels.
 
 Few cells beat their group's winner so far, so the kernel compares first and seldom stores. Where
-the groups come in runs, it rules out a whole vector at once: the vector then holds only the groups
-of its two ends, and no cell beats the winners of those.
+the groups come in runs, it takes a run at a time in vectors. Elsewhere it takes single cells.
 """
 
 from __future__ import annotations
 
-from ...llvm.vector import INT, Module, Type, Value, maximum, minimum
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import or_
+
+from ...llvm.vector import INT, Module, Type, Value, Variable
+from ...order import Best
 from ..runtime import signature
 from .table import Kernel, Spec
 
-_LANES = 16
+_STEP = 32  # the most cells in one step
+_UNROLLED = 8
 
 
 def define(module: Module, name: str, spec: Spec) -> None:
@@ -21,38 +26,103 @@ def define(module: Module, name: str, spec: Spec) -> None:
         sizes = kernel.sizes
         with k.do_range(kernel.first, kernel.stop) as unit:
             plane, part = unit // sizes.parts, kernel.part(unit % sizes.parts)
-            table = part.copy * sizes.table_cells + plane * sizes.size
-            kernel.clear(table, table + sizes.size)
-            middle = part.stop - (part.stop - part.start) % _LANES
-            with (
-                k.range(part.start, middle, _LANES) as row,
-                k.when(_may_matter(kernel, plane, table, row)),
-            ):
-                for lane in range(_LANES):
-                    _offer(kernel, plane, table, row + lane)
-            with k.range(middle, part.stop) as row:
-                _offer(kernel, plane, table, row)
+            column = _Column(kernel, plane, part.copy * sizes.table_cells + plane * sizes.size)
+            kernel.clear(column.table, column.table + sizes.size)
+            reached = Variable(part.start)
+            with k.repeat() as go_on_if:
+                row = reached.get()
+                go_on_if(row + _STEP <= part.stop)
+                one, two, three, four = (
+                    kernel.numbers(row + i) for i in (0, 1, _STEP - 2, _STEP - 1)
+                )
+                steps = (partial(step, row, reached) for step in (column.run, column.cells))
+                k.branch(one.equals(two) | three.equals(four), *steps)
+            with k.range(reached.get(), part.stop) as row:
+                column.offer(row, kernel.read(plane, row, 1, row))
 
 
-def _may_matter(kernel: Kernel, plane: Value, table: Value, row: Value) -> Value:
-    """Test a vector of cells from `row` on: false means that none can beat its group's maximum."""
-    numbers, cells = kernel.numbers(row, _LANES), kernel.read(plane, row, _LANES, row)
-    ends = [kernel.numbers(row + lane) for lane in (0, _LANES - 1)]
-    loses = numbers < 0
-    for end in ends:
-        group = minimum(end.view(Type("u", 64)), kernel.sizes.size - 1)
-        held = kernel.load(table + group, 1).shuffle([0] * _LANES)
-        loses |= numbers.equals(end) & ~kernel.order.replaces(held, cells)
-    return ~loses.view(Type("i", _LANES)).equals(-1) | (maximum(*ends) >= kernel.sizes.size)
+class _Column:
+    """Writes the steps through one plane. `table` is the plane's first cell in the table."""
+
+    def __init__(self, kernel: Kernel, plane: Value, table: Value) -> None:
+        self.kernel, self.plane, self.table = kernel, plane, table
+        self.lanes = min(kernel.spec.lanes, _STEP)
+        self.starts = range(0, _STEP, self.lanes)
+
+    def run(self, row: Value, reached: Variable) -> None:
+        """Take the cells from `row` on that are in the same group, up to a whole step."""
+        kernel, k, order = self.kernel, self.kernel.k, self.kernel.order
+        group = kernel.numbers(row)
+        same = _bits([kernel.numbers(row + at, self.lanes).equals(group) for at in self.starts])
+        length = k.intrinsic("llvm.cttz.i64", INT, ~same, k.constant(Type("i", 1), 1))
+        reached.set(row + length)
+
+        def compare() -> None:
+            slot, vectors = self.table + group.view(INT), self._vectors(row)
+            held = kernel.load(slot, 1).shuffle([0] * self.lanes)
+            wins = _bits([order.replaces(held, vector) for vector in vectors])
+            with k.when(~(wins & (k.value(1) << length) - 1).equals(0)):
+                kernel.store(slot, self._winner(vectors, length))
+
+        self._if_in_a_group(group, compare)
+
+    def cells(self, row: Value, reached: Variable) -> None:
+        """Take a whole step of cells, one by one."""
+        kernel, k = self.kernel, self.kernel.k
+        reached.set(row + _STEP)
+        if kernel.order.index is None:  # Vectors are quicker to put the values in order.
+            kind = kernel.order.nothing(1).value.type
+            encoded = k.stack(kind.times(0), _STEP)
+            for at, vector in zip(self.starts, self._vectors(row), strict=True):
+                (encoded + at * kind.bytes).overwrite(vector.value)
+        with k.do_range(0, _STEP, _UNROLLED) as first:
+            for at in (first + i for i in range(_UNROLLED)):
+                if kernel.order.index is None:
+                    self.offer(row + at, Best((encoded + at * kind.bytes).load(kind)))
+                else:
+                    self.offer(row + at, kernel.read(self.plane, row + at, 1, row + at))
+
+    def offer(self, row: Value, cell: Best) -> None:
+        """Store one cell if it beats its group's winner so far."""
+        kernel, group = self.kernel, self.kernel.numbers(row)
+
+        def compare() -> None:
+            slot = self.table + group.view(INT)
+            with kernel.k.when(kernel.order.replaces(kernel.load(slot, 1), cell).lane(0)):
+                kernel.store(slot, cell)
+
+        self._if_in_a_group(group, compare)
+
+    def _if_in_a_group(self, group: Value, then: Callable[[], None]) -> None:
+        kernel = self.kernel
+        kernel.k.branch(
+            group.compare("ult", kernel.sizes.size), then, partial(kernel.refuse, group)
+        )
+
+    def _vectors(self, row: Value) -> list[Best]:
+        """Load a step of cells. All have the index of the first."""
+        return [self.kernel.read(self.plane, row + at, self.lanes, row) for at in self.starts]
+
+    def _winner(self, vectors: Sequence[Best], length: Value) -> Best:
+        """Reduce the first `length` cells of a step to one."""
+        k, order, kept = self.kernel.k, self.kernel.order, []
+        for at, vector in zip(self.starts, vectors, strict=True):
+            places = range(at, at + self.lanes)
+            if vector.index is not None:
+                vector = order.further(vector, k.constant(vector.index.type, places))
+            kept.append(
+                order.without(vector, k.constant(vector.value.type.of("i"), places) >= length)
+            )
+        best = order.merge(kept)
+        while best.lanes > 1:
+            half = best.lanes // 2
+            best = order.merge([best.shuffle(range(at, at + half)) for at in (0, half)])
+        return best
 
 
-def _offer(kernel: Kernel, plane: Value, table: Value, row: Value) -> None:
-    """Store one cell if it beats its group's winner so far."""
-    k, group = kernel.k, kernel.numbers(row)
-    is_valid = group.compare("ult", kernel.sizes.size)
-    with k.when(is_valid):
-        slot, cell = table + group.view(INT), kernel.read(plane, row, 1, row)
-        with k.when(kernel.order.replaces(kernel.load(slot, 1), cell).lane(0)):
-            kernel.store(slot, cell)
-    with k.when(~is_valid):
-        kernel.refuse(group)
+def _bits(masks: Sequence[Value]) -> Value:
+    """Join the lanes of these masks into an integer, with the first as its lowest bit."""
+    lanes = masks[0].type.lanes
+    return reduce(
+        or_, (mask.view(Type("u", lanes)).to(INT) << i * lanes for i, mask in enumerate(masks))
+    )

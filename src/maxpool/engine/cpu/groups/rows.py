@@ -84,18 +84,23 @@ def _merge_row(kernel: Kernel, unit: _Unit, entry: Value, later_entry: Value) ->
     later_cell, later_slot = later_row * columns, unit.table + later_group * columns
 
     def prefetch(column: Value) -> None:
-        kernel.source(unit.plane, later_cell + column).prefetch()
+        kernel.source(unit.plane, later_cell + column).prefetch(once=True)
         for address in kernel.addresses(later_slot + column):
             address.prefetch()
 
-    def merge(column: Value, lanes: int) -> None:
-        new = kernel.read(unit.plane, cell + column, lanes, row)
-        kernel.store(slot + column, kernel.order.updated(kernel.load(slot + column, lanes), new))
+    def merge(first: Value, count: int) -> None:
+        lanes = min(count, spec.lanes)
+        for column in (first + i for i in range(0, count, lanes)):
+            held, new = (
+                kernel.load(slot + column, lanes),
+                kernel.read(unit.plane, cell + column, lanes, row),
+            )
+            kernel.store(slot + column, kernel.order.updated(held, new))
 
     whole = select(unit.is_last, unit.right - spec.tail, unit.right)
-    with k.range(unit.left, whole, spec.lanes) as column:
+    with k.range(unit.left, whole, spec.line) as column:
         prefetch(column)
-        merge(column, spec.lanes)
+        merge(column, spec.line)
     if spec.tail:
         with k.when(unit.is_last):
             prefetch(unit.right - 1)

@@ -22,13 +22,14 @@ class Spec(NamedTuple):
 
     cells: CellType
     traits: Traits
+    lanes: int  # how many of the table's values fill one of the processor's vectors
     number: Type  # the integer type of the group numbers
     has_mask: bool
-    tail: int  # the columns that are left over after whole vectors
+    tail: int  # the columns that are left over after whole cache lines
 
     @property
-    def lanes(self) -> int:
-        """Return the number of lanes in a vector, which fills one cache line of the table."""
+    def line(self) -> int:
+        """Return how many of the table's values fill a cache line."""
         return LINE_BYTES * 8 // self.cells.lane_bits
 
 
@@ -119,7 +120,7 @@ class Kernel:
     def store(self, cell: Value, best: Best) -> None:
         for address, part in zip(self.addresses(cell), best, strict=False):
             assert part is not None
-            address.store(part)
+            address.overwrite(part)
 
     def clear(self, start: Value, stop: Value) -> None:
         """Empty these cells of the table, unless an earlier block of rows has used them."""

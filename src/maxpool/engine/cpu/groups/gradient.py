@@ -1,0 +1,38 @@
+"""The kernel that puts each group's gradient at its winner's position."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from ...llvm.vector import INT, Module, Type, maximum, minimum
+from ..runtime import signature
+from ..runtime.launch import Launch, Work, address
+
+
+def scatter(
+    grad: np.ndarray, positions: np.ndarray, result: np.ndarray, threads: int, openmp_library: str
+) -> None:
+    """All three arrays are contiguous, with planes, rows and columns."""
+    _, groups, columns = grad.shape
+    sizes = np.array([groups, result.shape[1], columns], np.int64)
+    define = partial(_define, cell=Type("i", 8 * grad.itemsize))
+    traffic = result.nbytes + positions.nbytes
+    work = Work((_define, grad.itemsize), define, sizes, grad.size, traffic)
+    Launch(work, threads, openmp_library).run(*map(address, (grad, result, positions)))
+
+
+def _define(module: Module, name: str, cell: Type) -> None:
+    """A unit of work is one cell of the groups' gradient."""
+    with module.function(name, signature.PARAMETERS) as k:
+        pointers, first, stop = signature.arguments(k)
+        groups, length, columns = signature.fields(pointers.sizes, 3)
+        with k.do_range(first // columns, (stop - 1) // columns + 1) as row:
+            start, plane = row * columns, row // groups * length
+            with k.do_range(maximum(start, first), minimum(start + columns, stop)) as at:
+                position = (pointers.positions + at * INT.bytes).load(INT)
+                with k.when(position.compare("ult", length)):
+                    target = (plane + position) * columns + at - start
+                    value = (pointers.source + at * cell.bytes).load(cell)
+                    (pointers.values + target * cell.bytes).store(value)

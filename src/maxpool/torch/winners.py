@@ -1,0 +1,131 @@
+"""What the operators for groups do: find each group's winner, and send its gradient back.
+
+An empty group has the value 0, and the length of the grouped axis as its position.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import dtypes
+from ..arguments import group_plan, segment_plan, window_plan
+from ..engine import dispatch
+from ..engine import groups as group_engine
+from ..engine.call import Call, Positions
+from ..engine.policy import Cost, Route, beats_pytorch
+from ..geometry import Plan
+from . import cpu, portable_groups
+from .metadata import TensorMeta, metadata_of
+
+
+def of_groups(
+    src: Tensor, index: Tensor, dim: int, size: int | None, minimum: bool
+) -> tuple[Tensor, Tensor]:
+    """`index` has the shape of `src`."""
+    if (line := _common_line(src, index, dim)) is None:
+        return portable_groups.of_groups(src, index, dim, size, minimum)
+    values, indices = _pool_groups(src, line, dim, size, minimum, "indices")
+    return _with_empty_groups(src, dim, values, indices)
+
+
+def values_of_groups(src: Tensor, index: Tensor, dim: int, size: int | None) -> Tensor:
+    """`of_groups` for the maxima alone, which is faster."""
+    if (line := _common_line(src, index, dim)) is None:
+        return portable_groups.of_groups(src, index, dim, size, False)[0]
+    values, _ = _pool_groups(src, line, dim, size, False, "")
+    if (_first_line(values, dim) == dtypes.lowest(values.dtype)).any():
+        # Each group's own number is the maximum of its numbers, unless the group is empty.
+        numbers, _ = _pool_groups(line, line, 0, values.shape[dim], False, "")
+        np.moveaxis(values, dim, 0)[numbers < 0] = 0
+    return _tensor(values, src.dtype)
+
+
+def of_segments(src: Tensor, indptr: Tensor) -> tuple[Tensor, Tensor]:
+    """The segments lie along the last axis of `indptr`, whose other axes are those of `src`."""
+    dim = indptr.ndim - 1
+    if (line := _common_line(src, indptr, dim)) is None:
+        return portable_groups.of_segments(src, indptr)
+    x = cpu.array(src)
+    call = _call(segment_plan(x.shape, cpu.array(line), dim), src, "indices")
+    return _with_empty_groups(src, dim, *dispatch.run(x, call))
+
+
+def of_axis(src: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """`torch.max` with `keepdim`, for a CPU tensor that is not empty."""
+    if not beats_pytorch(src.numel(), "CPU", at_its_slowest=src.stride(dim) != 1):
+        values, positions = torch.max(src, dim, keepdim=True)
+        return values.contiguous(), positions.contiguous()
+    x = cpu.array(src)
+    call = _call(window_plan(x.shape, x.shape[dim], axes=dim), src, "indices")
+    pooled, indices = dispatch.run(x, call)
+    return _tensor(pooled, src.dtype), _tensor(indices, torch.int64)
+
+
+def gradient(grad: Tensor, positions: Tensor, dim: int, length: int) -> Tensor:
+    """Put `grad` at its `positions` along `dim`, among zeros. Groups share no winner."""
+    if grad.shape != positions.shape or positions.dtype != torch.int64:  # the kernel checks neither
+        raise RuntimeError(f"expected int64 positions of shape {tuple(grad.shape)}")
+    shape = portable_groups.resized(grad, dim, length)
+    with_pytorch = partial(portable_groups.gradient, grad, positions, dim, length)
+    if grad.device.type != "cpu" or not length * grad.numel():
+        return with_pytorch()
+
+    def compile() -> Callable[[], Tensor]:
+        from ..engine.cpu.groups.gradient import scatter
+
+        return partial(with_kernel, scatter)
+
+    def with_kernel(scatter: Callable[..., None]) -> Tensor:
+        # A large block of zeros comes from the system, and each thread touches its pages first.
+        result = np.zeros(shape, dtypes.from_torch(grad.dtype))
+        arrays = (np.ascontiguousarray(cpu.array(part)) for part in (grad, positions))
+        planes = (x.reshape(prod(shape[:dim]), x.shape[dim], -1) for x in (*arrays, result))
+        scatter(*planes, torch.get_num_threads(), cpu.openmp_library())
+        return _tensor(result, grad.dtype)
+
+    return Route(Cost(gradient, prod(shape), grad.numel()), compile, with_pytorch, "PyTorch")()
+
+
+def _common_line(src: Tensor, index: Tensor, dim: int) -> Tensor | None:
+    """Return the one line along `dim` that `index` repeats, if the kernels can take the call."""
+    if src.device.type != "cpu" or not src.numel() or not index.numel():
+        return None
+    others = (axis for axis in range(index.ndim) if axis != dim)
+    if any(index.shape[axis] > 1 and index.stride(axis) for axis in others):
+        return None
+    return _first_line(index, dim)
+
+
+def _first_line(x: Any, dim: int) -> Any:
+    return x[tuple(slice(None) if axis == dim else 0 for axis in range(x.ndim))]
+
+
+def _call(plan: Plan, src: Tensor, positions: Positions) -> Call:
+    return cpu.call_for(plan, TensorMeta(*metadata_of(src)), positions)
+
+
+def _pool_groups(
+    src: Tensor, line: Tensor, dim: int, size: int | None, minimum: bool, positions: Positions
+) -> Any:
+    x, groups = cpu.array(src), cpu.array(line)
+    call = _call(group_plan(x.shape, groups, dim), src, positions)
+    return group_engine.run(x, groups, size, call._replace(extreme="min" if minimum else "max"))
+
+
+def _with_empty_groups(src: Tensor, dim: int, values: Any, indices: Any) -> tuple[Tensor, Tensor]:
+    empty = (slice(None),) * dim + (np.flatnonzero(_first_line(indices, dim) < 0),)
+    values[empty], indices[empty] = 0, src.shape[dim]
+    return _tensor(values, src.dtype), _tensor(indices, torch.int64)
+
+
+def _tensor(result: Any, dtype: torch.dtype) -> Tensor:
+    """A contiguous tensor that takes over the memory of a new array."""
+    bits = np.ascontiguousarray(result).view(f"i{result.itemsize}")
+    return torch.from_numpy(bits).view(dtype)
