@@ -1,6 +1,7 @@
-"""A pytest plugin for SciPy's own tests: it puts maxpool's four filters in the place of SciPy's.
+"""A pytest plugin for SciPy's own tests: it puts maxpool's functions in the place of SciPy's.
 
-    PYTHONPATH=tests pytest -p scipy_swap --pyargs scipy.ndimage.tests.test_filters
+    PYTHONPATH=tests pytest -p scipy_swap --pyargs scipy.ndimage.tests.test_filters \\
+        scipy.ndimage.tests.test_measurements
 
 It keeps the tests that name one of them, and runs each on both back ends.
 """
@@ -14,7 +15,7 @@ from scipy._lib import _array_api
 
 import maxpool.ndimage
 
-_OURS = re.compile(r"m(ax|in)imum_filter")
+_OURS = re.compile(r"m(ax|in)imum_filter|ndimage\.(m(ax|in)imum|extrema)")
 
 for name in maxpool.ndimage.__all__:
     theirs, ours = getattr(scipy.ndimage, name), getattr(maxpool.ndimage, name)

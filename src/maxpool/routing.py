@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from . import settings
+from . import adapters, settings
 from .adapters import adapter_for
-from .dtypes import as_group_numbers, as_numbers, is_cuda, nodata_for
+from .dtypes import as_numbers, is_cuda, is_instance, nodata_for
 from .engine import dispatch
-from .engine import groups as group_engine
 from .engine.caches import PREPARED, exact_key
 from .engine.call import Extreme, Positions
 from .engine.positions import Converter
@@ -64,8 +63,11 @@ def pool_groups(x: Any, groups: Any, *fields: Any) -> Any:
             "x is on a CUDA device, where groups are not pooled; copy it to the host, "
             "or use maxpool.torch.scatter_max"
         )
+    if is_instance(x, "xarray", "Dataset"):
+        raise TypeError("x is a Dataset, which only max_pool and min_pool take; give a variable")
+    if adapters.is_data_array(x):
+        return adapters.pool_labelled_groups(x, groups, request)
     request = request._replace(nodata=nodata_for(x, request.nodata))
-    x, groups = as_numbers(x), as_group_numbers(groups)
-    call = request.call_for(x, groups)
-    values, indices = group_engine.run(x, groups, request.checked_size, call)
+    groups = groups.data if adapters.is_data_array(groups) else groups
+    call, values, indices = adapters.pool_groups(x, groups, request)
     return values if indices is None else Maxima(values, indices, call.plan.pooled_shape)

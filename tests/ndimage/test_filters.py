@@ -244,11 +244,12 @@ def test_scipy_is_not_imported(fresh_python):
     assert fresh_python(script) == "False"
 
 
-def test_scipys_own_tests_pass_with_these_filters_in_place(tmp_path):
+def test_scipys_own_tests_pass_with_these_functions_in_place(tmp_path):
     settings = {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONDONTWRITEBYTECODE": "1"}
     command = ["-m", "pytest", "-q", "-p", "scipy_swap", "-p", "no:cacheprovider", "--pyargs"]
+    modules = "filters", "measurements"
     done = subprocess.run(
-        [sys.executable, *command, "scipy.ndimage.tests.test_filters"],
+        [sys.executable, *command, *(f"scipy.ndimage.tests.test_{m}" for m in modules)],
         cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True,
     )  # fmt: skip
     assert done.returncode == 0, done.stdout + done.stderr

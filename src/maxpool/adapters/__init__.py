@@ -9,8 +9,10 @@ from types import ModuleType
 from typing import Any
 
 from .. import forking
-from ..dtypes import is_cuda, is_instance
-from ..engine.request import Request
+from ..dtypes import as_group_numbers, as_numbers, is_cuda, is_instance
+from ..engine import groups as group_engine
+from ..engine.call import Call
+from ..engine.request import GroupRequest, Request
 
 
 def adapter_for(x: object) -> Callable[[Any, Request, Any], Any] | None:
@@ -19,6 +21,19 @@ def adapter_for(x: object) -> Callable[[Any, Request, Any], Any] | None:
         if takes(x):
             return _adapter(name).pool
     return None
+
+
+def pool_groups(x: Any, groups: Any, request: GroupRequest) -> tuple[Call, Any, Any]:
+    """Pool NumPy or Dask arrays by group. Return the checked call, the values and any indices."""
+    if is_dask(x) or is_dask(groups):
+        return _adapter("groups").pool_groups(x, groups, request)
+    x, groups = as_numbers(x), as_group_numbers(groups)
+    call = request.call_for(x, groups)
+    return call, *group_engine.run(x, groups, request.checked_size, call)
+
+
+def pool_labelled_groups(x: Any, groups: Any, request: GroupRequest) -> Any:
+    return _adapter("xarray").pool_by_group(x, groups, request)
 
 
 @cache

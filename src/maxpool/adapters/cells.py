@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
+from ..arguments import one_axis
 from ..engine.request import Request
 from ..labels import missing, packing
 from ..labels.attributes import text
@@ -89,6 +90,15 @@ def in_axis_numbers(dims: Sequence[Hashable], request: Request) -> Request:
         name: getattr(request, name) for name in ("window", "stride", "padding", "dilation")
     }
     return request._replace(**in_array_order(dims, request.axes, **per_axis))
+
+
+def axis_number(x: Any, axis: Any) -> int:
+    """Return the argument `axis` of a DataArray, a name or a number, counted from 0."""
+    if not isinstance(axis, str):
+        return one_axis(axis, x.shape)
+    if axis not in x.dims:
+        raise ValueError(f"axis={axis!r} must name a dimension of x, which has {x.dims}")
+    return x.dims.index(axis)
 
 
 def _reversed(x: Any) -> Any:

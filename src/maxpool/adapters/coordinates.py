@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..arguments import is_sequence
+from ..arguments import is_sequence, window_plan
 from ..engine.request import Request
 from ..geometry import Plan
 from ..labels import coordinates, grid_mapping, operations, packing
@@ -58,6 +58,22 @@ def over_the_map(x: xr.DataArray, request: Request) -> Request:
         if len(axes := [at for at, dim in enumerate(x.dims) if dim in dims]) == 2:
             return request._replace(axes=tuple(axes))
     return request
+
+
+def labels_without(x: xr.DataArray, axes: tuple[int, ...]) -> tuple[xr.Dataset, dict[Any, Any]]:
+    """Return the coordinates and attributes that still hold once `axes` are pooled unevenly."""
+    even_windows = window_plan(x.shape, 2, axes=axes)
+
+    def still_true(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Whatever even windows would change, such as a transform, cannot describe uneven ones."""
+        moved = pooled_labels(x, even_windows, xr.Coordinates(), attrs)[1]
+        return {key: item for key, item in attrs.items() if key in moved and moved[key] is item}
+
+    dims = [x.dims[axis] for axis in axes]
+    kept = x.coords.to_dataset().drop_dims(dims, errors="ignore").copy(deep=False)
+    for variable in kept.variables.values():
+        variable.attrs = still_true(variable.attrs)
+    return kept, still_true(x.attrs)
 
 
 def _plane(x: xr.DataArray, attrs: Mapping[Any, Any]) -> tuple[Any, ...]:

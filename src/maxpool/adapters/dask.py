@@ -42,7 +42,7 @@ class LazyConverter(NamedTuple):
 
     @classmethod
     def of(cls, call: Call) -> LazyConverter:
-        return cls(Converter.of(_for_workers(call)))
+        return cls(Converter.of(for_workers(call)))
 
     def coords(self, indices: da.Array) -> tuple[da.Array, ...]:
         together = self._each_chunk("coords", np.dtype(np.int64), indices)
@@ -79,28 +79,29 @@ def pool(x: da.Array, request: Request, out: Any) -> Any:
     return request.wrapper(call.plan, LazyConverter.of(call))(run(x, call, out))
 
 
-def known_shape(x: da.Array) -> tuple[int, ...]:
+def known_shape(x: da.Array, name: str = "x") -> tuple[int, ...]:
     if any(size != size for size in x.shape):
         raise ValueError(
-            f"x of shape {x.shape} has chunks of unknown size; call x.compute_chunk_sizes() first"
+            f"{name} of shape {x.shape} has chunks of unknown size; "
+            f"call {name}.compute_chunk_sizes() first"
         )
     return tuple(map(int, x.shape))
 
 
-def _for_workers(call: Call) -> Call:
+def for_workers(call: Call) -> Call:
     return call._replace(threads=call.threads or 1)  # Dask already gives each core a chunk
 
 
 def run_now(x: da.Array, call: Call) -> Pooled:
     """`dispatch.run` for adaptive windows, which may each be far larger than a chunk."""
-    return adaptive.run(x, _for_workers(call))
+    return adaptive.run(x, for_workers(call))
 
 
 def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
     """`dispatch.run`, lazily. For both extremes, the values and the positions are each a pair."""
     if out is not None:
         raise ValueError("out must be None when x is lazy; pass the result to dask.array.store")
-    call = _for_workers(call)
+    call = for_workers(call)
     token = tokenize(x, call)
     name = f"{'arg' * bool(call.positions)}{call.extreme}_pool-{token}"
     is_single = not call.positions and call.extreme != "minmax"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -10,35 +10,23 @@ import pandas as pd
 import xarray as xr
 from xarray.groupers import TimeResampler
 
-from ..arguments import one_axis, window_plan
 from ..engine.request import Request
-from .coordinates import pooled_labels
+from .cells import axis_number
+from .coordinates import labels_without
 
 _TIME_ATTRIBUTES = "standard_name", "long_name", "axis"  # others, such as bounds, are now untrue
 
 
 def resolved(x: xr.DataArray, request: Request) -> tuple[Request, xr.Coordinates, dict[Any, Any]]:
     """`request` with numbers for its axis and edges, and the result's coords and attrs."""
-    if isinstance(request.axes, str) and request.axes not in x.dims:
-        raise ValueError(f"axis={request.axes!r} must name a dimension of x, which has {x.dims}")
-    is_name = isinstance(request.axes, str)
-    at = x.dims.index(request.axes) if is_name else one_axis(request.axes, x.shape)
+    at = axis_number(x, request.axes)
     dim, edges = x.dims[at], request.window
-    even_windows = window_plan(x.shape, 2, axes=at)
-
-    def still_true(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
-        """Whatever even windows would change, such as a transform, cannot describe uneven ones."""
-        moved = pooled_labels(x, even_windows, xr.Coordinates(), attrs)[1]
-        return {key: item for key, item in attrs.items() if key in moved and moved[key] is item}
-
-    kept = x.coords.to_dataset().drop_dims([dim], errors="ignore").copy(deep=False)
-    for variable in kept.variables.values():
-        variable.attrs = still_true(variable.attrs)
+    kept, kept_attrs = labels_without(x, (at,))
     if isinstance(edges, str):
         edges, labels = _periods(x, dim, edges)
         attrs = {key: x[dim].attrs[key] for key in _TIME_ATTRIBUTES if key in x[dim].attrs}
         kept.coords[dim] = xr.Variable(dim, labels, attrs)
-    return request._replace(window=edges, axes=at), kept.coords, still_true(x.attrs)
+    return request._replace(window=edges, axes=at), kept.coords, kept_attrs
 
 
 def _periods(x: xr.DataArray, dim: Hashable, frequency: str) -> tuple[np.ndarray, pd.Index]:

@@ -11,13 +11,13 @@ import xarray as xr
 
 from ..engine import dispatch, passes
 from ..engine.positions import Converter
-from ..engine.request import Request
+from ..engine.request import GroupRequest, Request
 from ..geometry import Plan
 from ..labels.missing import flag_names
-from ..maxima import Conversions
-from . import datasets, is_dask, periods
-from .cells import Cells, in_axis_numbers
-from .coordinates import over_the_map, pooled_labels
+from ..maxima import Conversions, Maxima
+from . import datasets, is_dask, periods, pool_groups
+from .cells import Cells, axis_number, in_axis_numbers
+from .coordinates import labels_without, over_the_map, pooled_labels
 
 # What a file's encoding says about a shape, and about coordinates, that the result no longer has.
 _STALE_ENCODING = frozenset(
@@ -38,9 +38,7 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
     if isinstance(x, xr.Dataset):
         return datasets.pool(x, request, out, pool)
     cells = Cells.of(x, request.nodata)
-    declared = (
-        None if request.nodata is None or cells.nodata is None else cells.restored(cells.nodata)
-    )
+    declared = _declared(x, cells, request.nodata)
     if request.segmented:
         request, coords, attrs = periods.resolved(x, request)
     else:
@@ -53,22 +51,82 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
 
     if not request.segmented:
         coords, attrs = pooled_labels(x, plan, x.coords, x.attrs)
-    if declared is not None:
-        attrs |= dict.fromkeys(flag_names(attrs), declared)
+    attrs |= declared
     labeller = partial(_labels, x.coords, x.dims, plan, cells.nodata is not None)
     converter = _Labelled(converter, cells._replace(data=None))
     results = []
     for values, positions in parts:
         if plan.segments and cells.nodata is None:
             values = _with_nan_in_empty_segments(values, plan)
-        pooled = xr.DataArray(values, coords, x.dims, attrs=attrs)
-        pooled.name = x.name  # the constructor would replace None with the Dask array's name
-        pooled.encoding = {k: item for k, item in x.encoding.items() if k not in _STALE_ENCODING}
+        pooled = _like(x, values, coords, x.dims, attrs)
         if values.dtype != cells.stored:
             pooled.encoding.pop("dtype", None)  # a file of integers could not hold the NaN
         beside = None if positions is None else _beside(pooled, positions)
         results.append(single.wrapper(plan, converter, labeller)((pooled, beside)))
     return tuple(results) if len(results) > 1 else results[0]
+
+
+def pool_by_group(x: xr.DataArray, groups: Any, request: GroupRequest) -> Any:
+    """One dimension replaces the grouped ones. It has the name of `groups`, or else "group"."""
+    at, name = axis_number(x, request.axis), None
+    if isinstance(groups, xr.DataArray):
+        if groups.ndim and set(groups.dims) <= set(x.dims):
+            x, groups, at = _matched_by_name(x, groups, request.axis)
+        name, groups = groups.name, groups.data
+    cells = Cells.of(x, request.nodata)
+    call, values, indices = pool_groups(
+        cells.data, groups, request._replace(axis=at, nodata=cells.nodata)
+    )
+    plan = call.plan
+    kept, attrs = labels_without(x, plan.axes)
+    dims = [dim for axis, dim in enumerate(x.dims) if axis not in plan.axes]
+    name = "group" if name is None else name
+    while name in kept.variables or name in dims or name == x.name:
+        name = f"{name}_group"
+    dims.insert(at, name)
+    kept.coords[name] = np.arange(values.shape[at])
+    attrs |= _declared(x, cells, request.nodata)
+    pooled = _like(x, cells.restored(values), kept.coords, dims, attrs)
+    if indices is None:
+        return pooled
+    labeller = partial(_labels, x.coords, x.dims, plan, True)
+    return Maxima(pooled, _beside(pooled, indices), plan.pooled_shape, labeller)
+
+
+def _matched_by_name(
+    x: xr.DataArray, groups: xr.DataArray, axis: Any
+) -> tuple[xr.DataArray, xr.DataArray, int]:
+    """Put the dimensions of `groups` side by side in `x`, and return the axis of the first."""
+    grouped = [dim for dim in x.dims if dim in groups.dims]
+    if axis != 0 and x.dims[axis_number(x, axis)] not in grouped:
+        raise ValueError(f"axis={axis!r} is not among the dimensions of `groups`, {groups.dims}")
+    for dim in grouped:
+        if (
+            dim in x.indexes
+            and dim in groups.indexes
+            and not x.indexes[dim].equals(groups.indexes[dim])
+        ):
+            raise ValueError(
+                f"`groups` and `x` have different coordinates along {dim!r}; use "
+                "groups.reindex_like(x), or give groups.data to pair them by position"
+            )
+    at = x.dims.index(grouped[0])
+    return x.transpose(*x.dims[:at], *grouped, ...), groups.transpose(*grouped), at
+
+
+def _declared(x: xr.DataArray, cells: Cells, nodata: Any) -> dict[Any, Any]:
+    """Return the attributes that declare a given `nodata`, in place of those that `x` has."""
+    if nodata is None or cells.nodata is None:
+        return {}
+    return dict.fromkeys(flag_names(x.attrs), cells.restored(cells.nodata))
+
+
+def _like(x: xr.DataArray, values: Any, coords: Any, dims: Any, attrs: Any) -> xr.DataArray:
+    """Return a result that has the name of `x`, and what still holds of its encoding."""
+    pooled = xr.DataArray(values, coords, dims, attrs=attrs)
+    pooled.name = x.name  # the constructor would replace None with the Dask array's name
+    pooled.encoding = {key: item for key, item in x.encoding.items() if key not in _STALE_ENCODING}
+    return pooled
 
 
 def _pool_cells(

@@ -18,6 +18,8 @@ from .grouping import Grouping, check_numbers
 from .passes import Pooled
 from .policy import Cost, Route
 
+ADVICE = "number the groups from 0 without large gaps, as np.unique's return_inverse does"
+
 _WORK_PER_CELL = 4  # the NumPy back end's cost for one cell, in the units of `policy.py`
 # With fewer group numbers than this, a second thread does not speed up finding the largest.
 _FEWEST_SHARED = 1 << 20
@@ -59,8 +61,7 @@ def _run(x: np.ndarray, groups: np.ndarray, mask: Any, size: int, call: Call) ->
 def _prepare(call: Call, size: int, numbers: np.dtype) -> tuple[Grouping, Callable[..., Pooled]]:
     grouping = Grouping.of(call._replace(threads=call.threads or settings.default_threads()), size)
     shape, cells = (grouping.planes, size, grouping.columns), prod(call.plan.shape)
-    advice = "number the groups from 0 without large gaps, as np.unique's return_inverse does"
-    limits.check_fits(shape, call.result_bytes, advice)
+    limits.check_fits(shape, call.result_bytes, ADVICE)
     if cells == 0 or size == 0:
         return grouping, partial(_pool_nothing, grouping)
     kind = Grouping, call.dtype, call.extreme, call.positions, numbers, grouping.columns

@@ -90,7 +90,7 @@ def gradient(grad: Tensor, positions: Tensor, dim: int, length: int) -> Tensor:
         scatter(*planes, torch.get_num_threads(), cpu.openmp_library())
         return _tensor(result, grad.dtype)
 
-    return Route(Cost(gradient, prod(shape), grad.numel()), compile, with_pytorch, "PyTorch")()
+    return Route(Cost(gradient, prod(shape), grad.numel()), compile, with_pytorch)()
 
 
 def _common_line(src: Tensor, index: Tensor, dim: int) -> Tensor | None:
