@@ -81,7 +81,11 @@ def rows(table, scale):
     on_jax = jax.numpy.asarray(x), jax.numpy.asarray(np.arange(count).repeat(np.diff(edges)))
     jitted = jax.jit(partial(jax.ops.segment_max, num_segments=count, indices_are_sorted=True))
     tensor, offsets = torch.from_numpy(x), torch.from_numpy(edges)
+    index = torch.arange(count).repeat_interleave(offsets.diff())[:, None].expand_as(tensor)
     peers = {
+        "`scatter_reduce`": lambda: tensor.new_empty(count, 64).scatter_reduce_(
+            0, index, tensor, "amax", include_self=False
+        ),
         "`numpy.maximum.reduceat`": partial(np.maximum.reduceat, x, edges[:-1]),
         "`torch.segment_reduce`": partial(torch.segment_reduce, tensor, "max", offsets=offsets),
         "`jax.ops.segment_max`": lambda: jitted(*on_jax).block_until_ready(),

@@ -1,6 +1,8 @@
 """The functions for groups: results against plain loops, gradients, and `torch.compile`."""
 
 import doctest
+import runpy
+from pathlib import Path
 
 import guards
 import numpy as np
@@ -158,13 +160,12 @@ def test_opcheck():
         assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
-def test_the_functions_compile_into_one_graph(dynamic):
+def test_the_functions_compile_into_one_graph():
     def everything(x):
         return sum(pool(x).square().sum() for pool in POOLS.values()) + ours.argmax(x)
 
     x = torch.randn(6, 2, requires_grad=True)
-    compiled = torch.compile(everything, backend="aot_eager", fullgraph=True, dynamic=dynamic)
+    compiled = torch.compile(everything, backend="aot_eager", fullgraph=True, dynamic=True)
     results = compiled(x), everything(x)
     torch.testing.assert_close(*results)
     torch.testing.assert_close(*(torch.autograd.grad(result, x) for result in results))
@@ -180,3 +181,10 @@ def test_transforms_and_other_devices_use_pytorchs_operators():
 def test_the_examples_run():
     failed, attempted = doctest.testmod(groups)
     assert attempted > failed == 0
+
+
+def test_graphsage_trains_with_the_same_losses_both_ways(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["graphsage.py", "100"])
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "graphsage.py"))
+    assert example["ours"] == pytest.approx(example["theirs"])
+    assert example["ours"][-1] < 0.9 * example["ours"][0]

@@ -61,7 +61,7 @@ def extrema(input: Any, labels: Any = None, index: Any = None) -> tuple[Any, Any
     ((0, 0), (1, 0))
     """
     regions = _Regions(input, labels, index)
-    (lows, low_positions), (highs, high_positions) = map(regions.winners, ("min", "max"))
+    (lows, low_positions), (highs, high_positions) = regions.winners("min"), regions.winners("max")
     return lows, highs, low_positions, high_positions
 
 

@@ -23,7 +23,8 @@ def _define(schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> 
 
 
 def _fake_winners(src: Tensor, dim: int, size: Any) -> tuple[Tensor, Tensor]:
-    shape = resized(src, dim, torch.library.get_ctx().new_dynamic_size() if size is None else size)
+    size = torch.library.get_ctx().new_dynamic_size() if size is None else size
+    shape = resized(src, dim, size)
     return src.new_empty(shape), src.new_empty(shape, dtype=torch.int64)
 
 
@@ -65,7 +66,7 @@ def _save_positions(dim_of: Callable[..., int], ctx: Any, inputs: Any, output: A
 def _first_gradient(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
     if grad is not None:
         backward = portable_groups.gradient if private.transformed() else winners_backward
-        grad = backward(grad, *ctx.saved_tensors, ctx.dim, ctx.length)
+        grad = backward(grad, ctx.saved_tensors[0], ctx.dim, ctx.length)
     return grad, *[None] * (ctx.count - 1)
 
 
@@ -75,7 +76,7 @@ def _save_for_second_gradient(ctx: Any, inputs: Any, output: Tensor) -> None:
 
 
 def _second_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return portable_groups.taken(grad, *ctx.saved_tensors, ctx.dim), None, None, None
+    return portable_groups.taken(grad, ctx.saved_tensors[0], ctx.dim), None, None, None
 
 
 _differentiate = partial(torch.library.register_autograd, lib=_library)

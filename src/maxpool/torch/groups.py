@@ -102,8 +102,10 @@ def max(input: Tensor, dim: int, keepdim: bool = False) -> Any:
     """
     if not _has_kernel(input, dim):
         return torch.max(input, dim, keepdim)
-    found = group_operators.axis_winners(input, dim % input.ndim)
-    return torch.return_types.max([part if keepdim else part.squeeze(dim) for part in found])
+    values, positions = group_operators.axis_winners(input, dim % input.ndim)
+    if not keepdim:
+        values, positions = values.squeeze(dim), positions.squeeze(dim)
+    return torch.return_types.max((values, positions))
 
 
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:

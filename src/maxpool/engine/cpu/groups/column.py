@@ -76,11 +76,11 @@ class _Column:
             for at, vector in zip(self.starts, self._vectors(row), strict=True):
                 (encoded + at * kind.bytes).overwrite(vector.value)
         with k.do_range(0, _STEP, _UNROLLED) as first:
-            for at in (first + i for i in range(_UNROLLED)):
+            for lane in (first + i for i in range(_UNROLLED)):
                 if kernel.order.index is None:
-                    self.offer(row + at, Best((encoded + at * kind.bytes).load(kind)))
+                    self.offer(row + lane, Best((encoded + lane * kind.bytes).load(kind)))
                 else:
-                    self.offer(row + at, kernel.read(self.plane, row + at, 1, row + at))
+                    self.offer(row + lane, kernel.read(self.plane, row + lane, 1, row + lane))
 
     def offer(self, row: Value, cell: Best) -> None:
         """Store one cell if it beats its group's winner so far."""
