@@ -8,12 +8,13 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from contextlib import closing, contextmanager, suppress
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 SECRET = "dummy-secret-key"
 # A client that ignored its endpoint would find only a closed port.
@@ -52,8 +53,14 @@ class _Handler(BaseHTTPRequestHandler):
             fault = fault, {}
         if isinstance(fault, tuple):
             status, headers, body = *fault, b""
+        elif server.objects is not None:
+            with server.lock:
+                status, headers, body = self.in_bucket(request, content)
         else:
             status, headers, body = self.forward(content) if server.upstream else self.file(request)
+        if fault == "lose":
+            self.close_connection = True
+            return
         self.send_response(status)
         for key, value in ({"content-length": len(body)} | headers).items():
             self.send_header(key, str(value))
@@ -93,6 +100,33 @@ class _Handler(BaseHTTPRequestHandler):
             headers["content-range"] = f"bytes {start}-{stop - 1}/{size}"
             return 206, headers, file.read(stop - start)
 
+    def in_bucket(self, request, content):
+        """Do as S3 does for whole objects, with conditions, copies, listings and deletions."""
+        objects, key, query = self.server.objects, request.path[3:], dict(parse_qsl(request.query))
+        if "list-type" in query:
+            keys = [key for key in sorted(objects) if key.startswith(query.get("prefix", ""))]
+            about = "<Size>1</Size><LastModified>2024-01-01T00:00:00Z</LastModified>"
+            rows = (f"<Contents><Key>{key}</Key>{about}</Contents>" for key in keys)
+            return 200, {}, f"<ListBucketResult>{''.join(rows)}</ListBucketResult>".encode()
+        if request.method == "POST":
+            for key in re.findall("<Key>(.*?)</Key>", content.decode()):
+                objects.pop(key, None)
+            return 200, {}, b"<DeleteResult><Deleted><Key>x</Key></Deleted></DeleteResult>"
+        if request.method == "DELETE":
+            return 404 if objects.pop(key, None) is None else 204, {}, b""
+        if request.method == "PUT":
+            if source := request.headers.get("x-amz-copy-source"):
+                content = objects[unquote(source).lstrip("/")[2:]]
+            wanted, etag = request.headers.get("if-match"), _etag(objects.get(key))
+            if (wanted and wanted != etag) or ("if-none-match" in request.headers and etag):
+                return 412, {}, b""
+            objects[key] = content
+            return 200, {"etag": _etag(content)}, b"<CopyObjectResult/>" if source else b""
+        if key not in objects:
+            return 404, {}, b""
+        headers = {"etag": _etag(objects[key]), "last-modified": formatdate(1e9, usegmt=True)}
+        return 200, headers, objects[key]
+
     def forward(self, content):
         with closing(http.client.HTTPConnection(self.server.upstream)) as upstream:
             upstream.request(self.command, self.path, content, dict(self.headers))
@@ -105,18 +139,24 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Server(ThreadingHTTPServer):
-    """Serves the files under `root`, or passes requests on to `upstream`.
+def _etag(content):
+    return None if content is None else f'"{zlib.crc32(content)}"'
 
-    `fault(request)` gives None, a status, a status and headers, "drop" (no reply), "cut" (half of
-    one), "stall" (silence) or "trickle" (half a reply, then silence).
+
+class Server(ThreadingHTTPServer):
+    """Serves the files under `root`, or is a bucket of `objects`, or passes on to `upstream`.
+
+    `fault(request)` gives None, a status, a status and headers, "drop" (nothing is done), "lose"
+    (it is done, but not answered), "cut" (half a reply), "stall" (silence) or "trickle" (half a
+    reply, then silence).
     """
 
     request_queue_size = 256
 
-    def __init__(self, root=None, upstream=None):
+    def __init__(self, root=None, upstream=None, objects=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.upstream = root and Path(root), upstream
+        self.objects = objects
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.lock, self.closing = threading.Lock(), threading.Event()
         self.delay, self.has_ranges, self.has_versions = 0, True, True

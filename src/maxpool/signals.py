@@ -6,7 +6,10 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+_suspended: dict[int, Any] = {}  # the handlers that `uninterrupted` has set aside
 
 
 @contextmanager
@@ -39,11 +42,31 @@ def unwinding_on_sigterm(*, then_exit: bool = False) -> Iterator[None]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Ignore Ctrl-C and SIGTERM during a few steps that must not be split."""
-    with ExitStack() as restore:
-        for number in (signal.SIGINT, signal.SIGTERM) if _in_main_thread() else ():
-            restore.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
-        yield
+    """Ignore Ctrl-C and SIGTERM during steps that must not be split."""
+    with _handling(dict.fromkeys((signal.SIGINT, signal.SIGTERM), signal.SIG_IGN)) as before:
+        _suspended.update(before)
+        try:
+            yield
+        finally:
+            for number in before:
+                _suspended.pop(number, None)
+
+
+def interruptible() -> AbstractContextManager[object]:
+    """Heed the signals again within `uninterrupted`, for a long step that can be given up."""
+    return _handling(_suspended)
+
+
+@contextmanager
+def _handling(handlers: dict[int, Any]) -> Iterator[dict[int, Any]]:
+    """Set these handlers, and give the earlier ones."""
+    numbers = list(handlers) if _in_main_thread() else []
+    before = {number: signal.signal(number, handlers[number]) for number in numbers}
+    try:
+        yield before
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _in_main_thread() -> bool:

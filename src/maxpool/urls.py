@@ -59,6 +59,10 @@ def scrubbed(message: str) -> str:
     return _QUERY_IN_TEXT.sub(r"\1", _CREDENTIALS.sub("", message))
 
 
+def _normalised(path: str) -> str:
+    return posixpath.normpath(f"/{path}").lstrip("/")
+
+
 class Url(NamedTuple):
     """The address of a file on a web server or of an object in a bucket."""
 
@@ -77,9 +81,8 @@ class Url(NamedTuple):
             return None
         scheme, user, host, rest = parts[1].lower(), parts[2], parts[3], parts[4]
         path, _, query = (rest.partition("#")[0] if "http" in scheme else rest).partition("?")
-        # In a bucket, a doubled slash (as "$PREFIX/$NAME" can give) counts as one.
-        if "http" not in scheme:
-            path = "/".join(filter(None, path.split("/")))
+        if "http" not in scheme:  # a doubled slash, as "$PREFIX/$NAME" gives, counts as one
+            path = _normalised(path)
         return cls(scheme, user[:-1], host, path.rstrip("/"), query)
 
     @property
@@ -97,13 +100,19 @@ class Url(NamedTuple):
         user, query = self.user and f"{self.user}@", self.query and f"?{self.query}"
         return redacted(f"{self.scheme}://{user}{self.host}/{self.path}{query}")
 
+    @property
+    def resolved(self) -> Url:
+        """The URL in one spelling, and without its secrets, for comparing it."""
+        path = self.path if self.is_bucket else quote(_normalised(unquote(self.path)))
+        return Url(self.scheme, "", self.host.lower(), path, "")
+
     def __repr__(self) -> str:
         return str(self.name)
 
     def joined(self, relative: str) -> Url:
         """Return the URL of a path relative to this one. The query stays, as it may be a token."""
-        path = f"/{self.path}/{relative if self.is_bucket else quote(relative)}"
-        return self._replace(path=posixpath.normpath(path).lstrip("/"))
+        relative = relative if self.is_bucket else quote(relative)
+        return self._replace(path=_normalised(f"{self.path}/{relative}"))
 
     def holds(self, other: Url) -> bool:
         """Return True if `other` is this URL, or lies inside it."""

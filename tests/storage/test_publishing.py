@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from rasters import UTM, noise, opened, save
 
-from maxpool.storage import disk, publishing
+from maxpool.storage import publishing, renames
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links, modes and limits")
 WORLD = "30\n0\n0\n-30\n500015\n4999985\n"  # the transform of UTM
@@ -99,12 +99,13 @@ def test_an_output_that_appears_during_a_run_is_not_replaced(run, monkeypatch, w
         paths = [path for path in Path().rglob("*") if not str(path).startswith(".")]
         return {path: path.read_bytes() for path in paths if path.is_file()}
 
-    def overtake(staged, send=disk._StagedOnDisk.send):
-        monkeypatch.setattr(disk._StagedOnDisk, "send", send)
+    def overtake(staged, claim=renames.Renaming.claim):
+        monkeypatch.setattr(renames.Renaming, "claim", claim)
         run(words.format("fast"))
         written.update(files())
+        claim(staged)
 
-    monkeypatch.setattr(disk._StagedOnDisk, "send", overtake)
+    monkeypatch.setattr(renames.Renaming, "claim", overtake)
     assert "exists; pass --overwrite" in run(words.format("slow"), status=1).err
     assert files() == written
 
@@ -118,11 +119,6 @@ def test_of_runs_that_finish_together_exactly_one_succeeds(tmp_path, monkeypatch
         monkeypatch.setattr(os, "link", no_link)
     together = threading.Barrier(2, timeout=30)
 
-    def rename_together(source, target, rename=disk._rename_new):
-        if target.name == "a":  # both have found the place free
-            together.wait()
-        rename(source, target)
-
     def write(order):
         with publishing.Outputs([], overwrite=False) as outputs:
             for name in order:
@@ -131,8 +127,8 @@ def test_of_runs_that_finish_together_exactly_one_succeeds(tmp_path, monkeypatch
                     (folder / "cell").write_text(order)
                 else:
                     outputs.stage(tmp_path / name).write_text(order)
+            together.wait()  # both have found the names free
 
-    monkeypatch.setattr(disk, "_rename_new", rename_together)
     with ThreadPoolExecutor(2) as executor:
         runs = {order: executor.submit(write, order) for order in ("ab", "ba")}
     [winner] = [order for order, run in runs.items() if not run.exception()]

@@ -67,8 +67,8 @@ def run(client: Any, draft: StoreDraft | None, task: Task, take: Take, progress:
     needed = {f.path: f.path for f in files[:1] + files[-1:] if f.path and os.path.exists(f.path)}
     # A worker that wrote after a failure would bring a removed output back. So workers write only
     # while a marker exists, and `stop` withdraws it.
-    stop: Callable[[], None] = draft.upload.stop if draft and draft.upload else lambda: None
-    marker = draft.path / ".running" if draft and not draft.upload else None
+    stop: Callable[[], None] = draft.stop if draft else lambda: None
+    marker = draft.path / ".running" if draft and not draft.begin else None
     if marker:
         marker.touch()
         needed[str(marker)], stop = f"the output {marker.parent.name}", marker.unlink

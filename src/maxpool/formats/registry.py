@@ -23,6 +23,7 @@ from ..storage.files import File
 from ..storage.location import STANDARD_STREAM, Location, unpacked_name
 from ..storage.packed import is_packed, unpacked
 from ..storage.publishing import Outputs
+from ..storage.scope import note_inputs
 from . import signatures
 from .declarations import settled
 from .interface import Opening, Write, Writer
@@ -239,6 +240,7 @@ def open_source(
             note(f"{name} holds complex samples, which are compared by magnitude")
         with given.file.checked():  # a library may have taken a failed request for a missing file
             source = source._replace(files=_files(location, source.files))
+        note_inputs(source.files)
         if location.original or not all(file.path for file in source.files):
             source = reopening(
                 source, partial(open_source, given, ignore, options, bands=bands, any_size=True)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ..formats.registry import PNG, Format, output_format
 from ..paths import Paths, StrPath, path_list
 from ..reporting import Note, failing_to, ignore
-from ..storage.location import Location, local_file
+from ..storage.location import Location, local_file, note_names
 from ..urls import whole
 
 _PACKAGE = __name__.partition(".")[0]
@@ -41,7 +41,9 @@ def _warn(message: str) -> None:
 
 def input_list(inputs: Paths) -> list[str]:
     """Return the paths as text, with the lines of each `@FILE` in its place."""
-    return [name for given in path_list(inputs) for name in _listed(given)]
+    names = [name for given in path_list(inputs) for name in _listed(given)]
+    note_names(names)
+    return names
 
 
 def is_list(name: StrPath) -> bool:

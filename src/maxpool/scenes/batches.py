@@ -13,8 +13,9 @@ from ..paths import StrPath, path_list
 from ..reporting import FileError, Note, SharedNotes, UsageError, failing_to, ignore
 from ..selection.options import OutsideError
 from ..sources.source import Source
+from ..storage import scope
 from ..storage.location import Location, unpacked_name
-from ..storage.publishing import first_overlap, name_in, output_file
+from ..storage.publishing import name_in, output_file
 from .arguments import Output, checked_output
 
 Failures = dict[str, Exception]  # by input
@@ -124,18 +125,16 @@ def _outputs_in(
 
 def _check_no_input_is_replaced(outputs: Mapping[str, str], opened: Opener | None) -> None:
     """Before anything is written. Only an open input knows its files, as a VRT does its sources."""
-    names = {output_file(name): name for name in outputs.values()}
-    existing = [file for file in names if next(file.identities())]
+    names, job = {output_file(name): name for name in outputs.values()}, scope.current()
     readers = {file: path for path in outputs for file in Location.parse(path).files}
-    if existing and opened:
+    if opened and any(file.identity() for file in names):
         for path in outputs:
-            with (
-                suppress(Exception),
-                opened(path, ignore) as source,
-            ):  # its own job reports a bad one
+            # Each input's own job reports if it is bad.
+            with suppress(Exception), opened(path, ignore) as source:
                 readers |= {file: path for file in source.files if file not in readers}
-    if found := first_overlap(existing, readers):
-        output, file = found
-        raise FileError(
-            f"{names[output]} is the input {readers[file]}, or a part of it; give another folder"
-        )
+    for output, name in names.items():
+        if output.identity() and (file := job.input_at(output)):
+            raise FileError(
+                f"{name} is the input {readers.get(file, file.name)}, or a part of it; "
+                "give another folder"
+            )

@@ -31,6 +31,7 @@ from ..sources.source import Source
 from ..sources.views import as_listed, bands
 from ..storage.location import Location
 from ..storage.publishing import Outputs
+from ..storage.scope import job_scope
 from .arguments import (
     input_list,
     is_list,
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
 _TOPS_BYTES = 12  # what `flats="tops"` holds for each cell, beside two copies of the band
 
 
+@job_scope()
 def peaks(
     inputs: Paths,
     output: StrPath | None = None,

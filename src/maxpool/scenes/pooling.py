@@ -24,6 +24,7 @@ from ..reporting import Note, Progress, UsageError, ignore
 from ..selection.options import BBox, Corner, MaskEach, Seen, Selection, Values
 from ..sources.source import Source
 from ..storage.location import Location
+from ..storage.scope import job_scope
 from . import batches
 from .arguments import (
     Output,
@@ -64,6 +65,7 @@ class _Companions(NamedTuple):
         )
 
 
+@job_scope()
 def pool(
     inputs: Paths,
     output: StrPath | None = None,

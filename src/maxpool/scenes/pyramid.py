@@ -23,6 +23,7 @@ from ..paths import Paths, StrPath
 from ..reporting import Note, Progress, ignore
 from ..selection.options import BBox, Selection
 from ..sources.source import LARGEST_INTERLEAVED_PIXEL, Source, common_chunks
+from ..storage.scope import job_scope
 from . import batches
 from .arguments import Output, input_list, notes
 from .halving import halved
@@ -31,6 +32,7 @@ from .winners import pool_tile
 _SMALLEST_LEVEL = 256  # pixels along the longer side
 
 
+@job_scope()
 def overviews(
     inputs: Paths,
     output: StrPath | None = None,

@@ -27,11 +27,13 @@ from ..paths import StrPath, path_list
 from ..reporting import ChoiceError, Progress, bad_usage, ignore
 from ..sources.source import Source
 from ..storage.location import printable
+from ..storage.scope import job_scope
 from .arguments import notes
 
 _MOST_BANDS, _LAST_BANDS = 200, 3  # a longer list of bands shows only its two ends
 
 
+@job_scope()
 def info(
     input: StrPath,
     *,

@@ -24,11 +24,13 @@ from ..reporting import Note, Progress, ignore
 from ..sources import samples
 from ..sources.source import Source
 from ..storage.files import File
+from ..storage.scope import job_scope
 from .arguments import checked_output, notes
 from .offsets import retagged
 from .pairing import Pair, inverse, matched
 
 
+@job_scope()
 def unpool(
     values: StrPath,
     offsets: StrPath,

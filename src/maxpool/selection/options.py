@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from ..paths import Paths, Replacement, Replacements, path_list, replaced, repla
 from ..reporting import Note, bad_usage
 from ..sources import views
 from ..sources.source import Source
-from ..storage.location import Location, local_file
+from ..storage.location import Location, local_file, note_names
 from .bbox import DegreeBox
 from .locating import full_turn
 from .masks import Marks, under_polygons, under_raster
@@ -102,6 +102,8 @@ class Selection(NamedTuple):
     @contextmanager
     def applied(self, source: Source, path: str, note: Note) -> Iterator[Seen]:
         """Apply the box and the masks to `source`, which was opened from `path`."""
+        with suppress(ValueError):  # an input outside the box needs no mask of its own
+            note_names([*self.masks, replaced("mask_each", path, self.each)])
         block = self.bbox and self.bbox.block_of(source.grid, note)
         if self.bbox and not block:
             raise OutsideError(f"`bbox` {self.bbox} touches no pixel of {source.name}")

@@ -55,11 +55,16 @@ class File(ABC):
         """Return the number of bytes in the file."""
 
     @abstractmethod
-    def identities(self) -> Iterator[Hashable | None]:
-        """Yield what identifies this file under any name, then the same for each folder above.
+    def identity(self) -> Hashable | None:
+        """Return what is equal under all names of this file, or None if there is no file."""
 
-        An entry is None if nothing is known to be there.
-        """
+    @abstractmethod
+    def is_same(self, other: File) -> bool:
+        """Return True if a file of equal identity really is this one. It may ask a server."""
+
+    @abstractmethod
+    def parents(self) -> Iterator[File]:
+        """Yield the folders that hold this file, from the innermost."""
 
     @abstractmethod
     def local_copy(self, cleanup: ExitStack, note: Note, companions: Iterable[str] = ()) -> File:
@@ -121,23 +126,62 @@ class Request(NamedTuple):
     name: str  # as the user gave it
     overwrite: bool
     cleanup: ExitStack  # runs when the job ends, whether or not it has succeeded
-    stale: Sequence[File] = ()  # sidecars that would describe the new file wrongly
-    store_metadata: Sequence[str] = ()  # for a Zarr store, the names of the files that mark one
+    is_input: Callable[[File], object]
+    stale: Callable[[], Sequence[File]]  # lists the sidecars that would describe it wrongly
+    store_metadata: Sequence[str]  # for a Zarr store, the names of the files that mark one
 
 
-class Staged:
-    """An output that is written at the temporary `path`. A job publishes it in three steps."""
+class ChunkSink(NamedTuple):
+    """Where the chunks of a store go while they are made, if not to its temporary path."""
+
+    folder: File  # for reading them back
+    put: Callable[[str, bytes], None]  # takes a key and its bytes, also on a worker
+
+
+class Staged(ABC):
+    """An output that is written at the temporary `path`, and then published by `Outputs`."""
 
     file: File
     request: Request
     path: Path
-    turn = 0  # outputs with a lower turn are sent first
+    has_old = False  # True if it replaces an output or a sidecar
+    is_single = False  # True if one atomic step replaces the old output by the new
+    is_reversible = True  # False once the old output cannot be brought back
 
-    def send(self) -> None:
-        """Do the slow part: bring the bytes to the disk or the bucket."""
+    @abstractmethod
+    def claim(self) -> None:
+        """Keep other runs from the name until the job ends, and see what is there."""
 
-    def commit(self, undo: ExitStack, is_input: Callable[[File], object]) -> None:
-        """Do the quick part, which signals do not interrupt. Register its reversal in `undo`."""
+    def begin(self, aside: bool) -> ChunkSink:
+        """Let a claimed store in a bucket take chunks, at its own name or `aside`."""
+        raise NotImplementedError
 
+    def stop(self) -> None:  # noqa: B027
+        """Make the workers that write its chunks give up."""
+
+    @abstractmethod
+    def send(self, aside: bool) -> None:
+        """Do all that harms no old output. With `aside`, the new one is then safely complete."""
+
+    @abstractmethod
+    def withdraw(self) -> None:
+        """Remove the old output and its sidecars."""
+
+    @abstractmethod
+    def place(self) -> None:
+        """Make the new output appear."""
+
+    @abstractmethod
+    def unplace(self) -> None:
+        """Reverse as much of `place` as has been done."""
+
+    def restore(self) -> None:  # noqa: B027
+        """Reverse `withdraw`, once no new output is in place."""
+
+    @abstractmethod
+    def keep(self) -> str:
+        """Leave the complete new output where it is after a failed swap, and return that name."""
+
+    @abstractmethod
     def finish(self) -> None:
-        """Tidy up after all outputs of the job have been published."""
+        """Tidy up after all outputs of the job have appeared."""

@@ -16,6 +16,7 @@ from ..reporting import Note, UsageError, failing_to
 from ..urls import GDAL_URL, Url, redacted, whole
 from .disk import LocalFile
 from .files import File
+from .scope import note_inputs
 
 STANDARD_STREAM = "-"
 _HEAD_BYTES = 2056  # HDF5's signature may begin at 2048
@@ -119,6 +120,15 @@ class Location(NamedTuple):
 
 
 def _remote_file(url: Url) -> File:
+    """Refuse the parts of a bucket's URL that would be ignored. Only Azure has signatures there."""
+    fields = {field.partition("=")[0].lower() for field in url.query.split("&")}
+    is_signature = url.scheme == "az" and "sig" in fields and not fields & {"snapshot", "versionid"}
+    if url.is_bucket and (url.user or (url.query and not is_signature)):
+        part = "a user before its bucket" if url.user else "a query, such as ?versionId="
+        raise UsageError(
+            f"{url.name} has {part}, which is not honoured in a {url.scheme}:// URL; "
+            "leave it out, or give a signed https:// URL"
+        )
     with library_call():  # a local job imports none of this
         from .remote.files import RemoteFile
     return RemoteFile.at(url)
@@ -129,7 +139,15 @@ def local_file(name: str, note: Note, companions: Sequence[str] = ()) -> Iterato
     """Give `name` to a library that reads only local files. A URL is copied with `companions`."""
     with ExitStack() as cleanup:
         cleanup.callback((location := Location.parse(name)).file.close)
+        note_inputs([*location.files, *map(location.file.sibling, companions)])
         yield location.local_copy(cleanup, note, companions)
+
+
+def note_names(names: Iterable[str]) -> None:
+    """Record inputs that the job may leave unopened. A bad name is reported when it is opened."""
+    for name in names:
+        with suppress(UsageError):
+            note_inputs(Location.parse(name).files)
 
 
 def unpacked_name(name: str) -> str:

@@ -1,88 +1,146 @@
-"""Publish the outputs of a job together, so that each appears whole or not at all."""
+"""Publish the outputs of a job together, so that each appears whole or not at all.
+
+The steps are the same on a disk and in a bucket: claim the names, complete the new outputs,
+withdraw the old ones, and place the new. So no old output is ever seen beside a new one.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..reporting import FileError, UsageError, failing_to
 from ..signals import uninterrupted, unwinding_on_sigterm
 from ..urls import Url, redacted
-from .files import File, Request, Staged
+from . import scope
+from .files import ChunkSink, File, Request, Staged
 from .location import Location
 
 
 class StoreDraft(NamedTuple):
-    """Where a Zarr store is written. In a bucket, the chunks of results go to `upload` instead."""
+    """A Zarr store is written at `path`. In a bucket, `begin` says where its chunks go instead."""
 
     path: Path
-    upload: Any = None
+    begin: Callable[[], ChunkSink] | None
+    stop: Callable[[], None]  # makes workers give up, if they write to a bucket
 
 
 class Outputs:
     """The outputs of one job. Leaving the `with` block normally publishes them all."""
 
     def __init__(self, inputs: Iterable[File], overwrite: bool) -> None:
-        self._inputs, self._overwrite = list(inputs), overwrite
+        self._scope, self._overwrite = scope.current(), overwrite
+        self._scope.add_inputs(inputs)
         self._staged: list[Staged] = []
-        self._cleanup = ExitStack()
+        self._signals, self._cleanup = ExitStack(), ExitStack()
 
-    def stage(self, name: str | Path, *, stale: Sequence[File] = ()) -> Path:
+    def stage(self, name: str | Path, *, stale: Callable[[], Sequence[File]] = tuple) -> Path:
         """Return the temporary path at which to write the file that will be called `name`.
 
-        Files that are left beside that path are published with it, as sidecars. The `stale`
-        sidecars, which would describe the new output wrongly, are removed.
+        Files that are left beside that path are published with it, as sidecars. Those that
+        `stale` lists, which would describe the new output wrongly, are removed.
         """
-        return self._stage(Request(os.fspath(name), self._overwrite, self._cleanup, stale)).path
+        return self._stage(os.fspath(name), stale, ()).path
 
     def stage_store(self, name: str, metadata: Sequence[str]) -> StoreDraft:
         """Stage a Zarr store. A folder is replaced only if it holds one of the `metadata` files."""
-        staged = self._stage(Request(name, self._overwrite, self._cleanup, (), metadata))
-        return StoreDraft(staged.path, None if staged.file.path else staged)
+        staged = self._stage(name, tuple, metadata)
+        begin = None if staged.file.path else partial(self._begin, staged)
+        return StoreDraft(staged.path, begin, self._stop)
 
-    def _stage(self, request: Request) -> Staged:
-        name, file = request.name, output_file(request.name)
-        if first_overlap([file], self._inputs):
-            raise _is_input(name)
+    def _stage(
+        self, name: str, stale: Callable[[], Sequence[File]], metadata: Sequence[str]
+    ) -> Staged:
+        file, is_input = output_file(name), self._scope.input_at
+        self._check_is_no_input(file, name)
         if any(_is_within(file, s.file) or _is_within(s.file, file) for s in self._staged):
             raise FileError(f"{name} is named for two outputs; give each its own name")
+        request = Request(name, self._overwrite, self._cleanup, is_input, stale, metadata)
         with failing_to("write", name):
             self._staged.append(staged := file.stage(request))
         return staged
 
     def protect(self, inputs: Iterable[File]) -> None:
         """Add inputs that were found after staging, such as the sources of a VRT."""
-        self._inputs += (added := list(inputs))
+        self._scope.add_inputs(inputs)
         for staged in self._staged:
-            if first_overlap([staged.file], added):
-                raise _is_input(staged.request.name)
+            self._check_is_no_input(staged.file, staged.request.name)
+
+    def _check_is_no_input(self, file: File, name: str) -> None:
+        with failing_to("write", name):
+            if self._scope.input_at(file):
+                raise FileError(
+                    f"{name} is the input, or a part of it; give the output another name"
+                )
+
+    def _claim(self, outputs: Iterable[Staged]) -> None:
+        """The order is fixed, so that of two runs with the same outputs one gets them all."""
+        _each(sorted(outputs, key=lambda staged: staged.file.resolved), lambda s: s.claim())
+
+    def _begin(self, store: Staged) -> ChunkSink:
+        self._claim(staged for staged in self._staged if not staged.file.path)
+        return store.begin(aside=any(staged.has_old for staged in self._staged))
+
+    def _stop(self) -> None:
+        for staged in self._staged:
+            staged.stop()
 
     def __enter__(self) -> Outputs:
-        self._cleanup.enter_context(unwinding_on_sigterm(then_exit=True))
+        self._signals.enter_context(unwinding_on_sigterm(then_exit=True))
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        with self._cleanup:
-            if error_type is not None:
-                return
-            # The values were staged first, and within each turn they are sent last.
-            for staged in sorted(self._staged, key=lambda staged: -staged.turn)[::-1]:
-                with failing_to("write", staged.request.name):
-                    staged.send()
-            with uninterrupted(), ExitStack() as undo:
-                # The order is fixed, so that of two runs with the same outputs one gets them all.
-                for staged in sorted(self._staged, key=lambda staged: staged.file.resolved):
-                    with failing_to("write", staged.request.name):
-                        staged.commit(undo, lambda file: first_overlap([file], self._inputs))
-                undo.pop_all()
+        with self._signals, self._cleanup:
+            if error_type is None and self._staged:
+                self._publish()
+
+    def _publish(self) -> None:
+        self._claim(self._staged)
+        values, *others = self._staged
+        # If they can, the old values stay until one step replaces them. Otherwise they leave first
+        # and the new ones come last, so that where the values are, all outputs are.
+        stays = values.has_old and values.is_single
+        leaving = [staged for staged in (others if stays else self._staged) if staged.has_old]
+        is_swap = bool(leaving or (stays and others))
+        _each(self._staged, lambda staged: staged.send(aside=is_swap))
+        self._signals.enter_context(uninterrupted())  # until the old outputs have been deleted
+        try:
+            _each(leaving, lambda staged: staged.withdraw())
+            _each(self._staged if stays else [*others, values], lambda staged: staged.place())
+        except (OSError, KeyboardInterrupt) as error:
+            if self._taken_back() or not is_swap:
+                raise
+            places = " and ".join(staged.keep() for staged in self._staged)
+            cause = str(error) or "interrupted"
+            raise FileError(f"{cause}; the complete new output lies at {places}") from None
+        with ExitStack() as finishing:  # each is finished, even if another fails
             for staged in self._staged:
-                with failing_to("write", staged.request.name):
-                    staged.finish()
+                finishing.callback(
+                    _each, [staged], lambda s: s.finish(), "free the claim on the complete"
+                )
+
+    def _taken_back(self) -> bool:
+        """Bring all the old outputs back if that is possible, and return whether it was."""
+        with suppress(OSError):
+            if all(staged.is_reversible for staged in self._staged):
+                for staged in self._staged:
+                    staged.unplace()
+                for staged in self._staged[::-1]:
+                    staged.restore()
+                return True
+        return False
+
+
+def _each(outputs: Iterable[Staged], step: Callable[[Staged], None], verb: str = "write") -> None:
+    for staged in outputs:
+        with failing_to(verb, staged.request.name):
+            step(staged)
 
 
 def output_file(name: str) -> File:
@@ -107,22 +165,6 @@ def check_room(path: Path, needed: int) -> None:
         raise OSError(f"it needs {needed:,} bytes, and the disk has space for {free:,}")
 
 
-def first_overlap(outputs: Iterable[File], inputs: Iterable[File]) -> tuple[File, File] | None:
-    """Find an output and an input of which one is the other, under any name, or lies inside it."""
-    outputs, inputs = list(outputs), list(inputs)
-    for inner, outer, order in ((outputs, inputs, 1), (inputs, outputs, -1)):
-        known = {identity: file for file in outer if (identity := next(file.identities()))}
-        for file in inner if known else ():
-            for identity in file.identities():
-                if identity in known:
-                    return (file, known[identity]) if order == 1 else (known[identity], file)
-    return None
-
-
 def _is_within(inner: File, outer: File) -> bool:
     """Compare names, because outputs that do not exist yet have no identity."""
     return Path(inner.resolved).is_relative_to(outer.resolved)
-
-
-def _is_input(name: str) -> FileError:
-    return FileError(f"{name} is the input, or a part of it; give the output another name")

@@ -12,7 +12,7 @@ obstore = pytest.importorskip("obstore")
 @pytest.fixture(autouse=True)
 def nowhere_else(monkeypatch, tmp_path):
     """No credentials of the user's, and an empty folder to work in."""
-    from maxpool.storage.remote import transfers, uploads
+    from maxpool.storage.remote import claims, transfers
 
     for name in list(os.environ):
         if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "GS_")) or name.lower().endswith("_proxy"):
@@ -24,7 +24,8 @@ def nowhere_else(monkeypatch, tmp_path):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(transfers, "FIRST_PAUSE_SECONDS", 0.001)
     monkeypatch.setattr(transfers, "LONGEST_PAUSE_SECONDS", 0.005)
-    monkeypatch.setattr(uploads, "LEASE_SECONDS", 0.2)
+    monkeypatch.setattr(claims, "TRUST_SECONDS", 0.2)
+    monkeypatch.setattr(claims, "SILENCE_SECONDS", 0.1)
     monkeypatch.chdir(tmp_path)
 
 
@@ -75,6 +76,15 @@ def bucket(s3_address, nowhere_else, monkeypatch):
         for name, value in s3_settings(server.url).items():
             monkeypatch.setenv(name, value)
         yield Bucket(server)
+
+
+@pytest.fixture
+def fast_bucket(nowhere_else, monkeypatch):
+    """The bucket s3://b, held in memory. It answers ten times as fast as moto."""
+    with Server(objects={}) as server:
+        for name, value in s3_settings(server.url).items():
+            monkeypatch.setenv(name, value)
+        yield server
 
 
 @pytest.fixture

@@ -208,7 +208,7 @@ def test_a_bucket_is_followed_to_its_region(monkeypatch):
         monkeypatch.setenv("AWS_ENDPOINT_URL", aws.url)
         monkeypatch.setattr(clouds, "_USUAL_S3_ENDPOINT", re.compile(aws.url))
         url = clouds.Url.parse("s3://scenes/a.tif")
-        assert clouds.settings(url, {"AWS_NO_SIGN_REQUEST": "YES"})["region"] == "us-west-2"
+        assert clouds.settings(url, (("AWS_NO_SIGN_REQUEST", "YES"),))["region"] == "us-west-2"
 
 
 @pytest.mark.parametrize("scheme", ["gs", "az"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,23 +12,34 @@ import numpy as np
 from ... import extras
 from ...labels.description import Description
 from ...reporting import FileError
-from ...storage.disk import LocalFile, link_chain
+from ...storage.disk import LocalFile
+from ...storage.files import File
 from ...storage.location import Location
 from ...storage.publishing import Outputs
+from ...storage.renames import link_chain
 
 # These follow a whole name, so they can describe no other file.
 _AFTER_NAME = (".aux.xml", ".aux", ".ovr", ".ovr.aux.xml", ".msk", ".msk.aux.xml", ".msk.ovr")
 # These replace the extension, as world files do, so they may belong to another raster.
 _AFTER_STEM = (".aux", ".rrd", ".tab", ".rpb", "_rpc.txt", ".imd")
+_RASTER_ENDINGS = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".img", ".ntf")
 
 
 def stage_raster(location: Location, outputs: Outputs) -> Path:
-    """A bucket is not searched for sidecars that another raster might share."""
-    file = location.file
-    stale = [file.sibling(file.file_name + ending) for ending in _AFTER_NAME]
-    if file.path:
-        stale = [LocalFile(str(path)) for path in _sidecars(Path(location.name))]
-    return outputs.stage(location.name, stale=stale)
+    return outputs.stage(location.name, stale=partial(_stale, location))
+
+
+def _stale(location: Location) -> list[File]:
+    """In a bucket, the files of a replaced raster's stem go unless another raster has that stem."""
+    if (file := location.file).path:
+        return [LocalFile(str(path)) for path in _sidecars(Path(location.name))]
+    name = Path(file.file_name)
+    found = _in_either_case(name, name.name, _AFTER_NAME)
+    if file.exists():
+        others = {*_in_either_case(name, name.stem, _RASTER_ENDINGS)} - {name}
+        if not file.existing([file.sibling(other.name) for other in others]):
+            found += _in_either_case(name, name.stem, (*_AFTER_STEM, *_world_endings(name), ".wld"))
+    return [file.sibling(sidecar.name) for sidecar in found]
 
 
 def _sidecars(path: Path) -> list[Path]:

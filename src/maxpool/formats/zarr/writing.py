@@ -112,10 +112,10 @@ def new_result(
     draft: StoreDraft, folder: str, array: Description, chunks: Sequence[int], zarr_format: int
 ) -> Any:
     stored = _new_array(LocalStore(draft.path / folder), array, chunks, zarr_format)
-    if not draft.upload:
+    if not draft.begin:
         return stored
-    draft.upload.begin()  # Chunks go straight to the bucket, and the metadata follows at the end.
-    bucket = StorePath(Store(draft.upload.file, draft.upload.put), folder)
+    # Chunks go straight to the bucket, and the metadata follows at the end.
+    bucket = StorePath(Store(*draft.begin()), folder)
     return zarr.Array(zarr.AsyncArray(stored.metadata, bucket, _CONFIG))
 
 

@@ -14,6 +14,7 @@ from ...formats.registry import open_source
 from ...paths import Paths, Replacements, StrPath
 from ...reporting import Progress, bad_usage, ignore
 from ...selection.options import BBox, MaskEach, Selection, Values
+from ...storage.scope import job_scope
 from ..arguments import checked_output, input_list, notes, positions_output
 from .inputs import Choice, joined
 from .job import composite_job
@@ -21,6 +22,7 @@ from .outputs import Files, outputs_of
 from .reducers import ByScore, ByValue
 
 
+@job_scope()
 def composite(
     inputs: Paths,
     output: StrPath,

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from datetime import timedelta
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -18,13 +19,22 @@ import obstore
 from obstore import exceptions
 from obstore.store import AzureStore, GCSStore, S3Store
 
+from ...signals import interruptible
 from ...urls import Url, scrubbed
+from .. import scope
 from ..files import WHOLE
 from . import clouds, transfers
 from .transfers import Answer, TransientError, Version
 
 UPLOAD_SECONDS = 60  # The server is silent for as long as an object or a part takes to send.
+_COPY_SECONDS = 600
 _MOST_PARTS = 9000  # of one upload; S3 allows 10,000
+_ERRORS: dict[type[Exception], type[OSError]] = {
+    FileNotFoundError: FileNotFoundError,
+    exceptions.PermissionDeniedError: PermissionError,
+    exceptions.UnauthenticatedError: PermissionError,
+}
+_METADATA_SERVICE = "/computeMetadata/v1/instance/|/metadata/identity/oauth2/token"
 _CUT_REPLY = r"Interrupted|kind: (Request|Body|Decode|Timeout)"
 # obstore has one type of error for all of these, so only its text tells them apart.
 _CAUSES = {
@@ -38,9 +48,11 @@ _CAUSES = {
 
 def get(url: Url, part: slice = WHOLE) -> tuple[memoryview, Version]:
     """Return a slice of the object's bytes, and its version."""
-    span: Any = (part.start, part.stop)
-    if part.stop is None:
-        span = {"suffix": -part.start} if part.start < 0 else {"offset": part.start}
+    span: Any = (part.start, part.stop) if part.stop is not None else {"offset": part.start}
+    if part.start < 0 and url.scheme == "az":  # which cannot count from the end
+        span = {"offset": max(_sent(url, obstore.head)["size"] + part.start, 0)}
+    elif part.start < 0:
+        span = {"suffix": -part.start}
 
     def request(store: Any, key: str) -> tuple[memoryview, Version]:
         reply = obstore.get(store, key, options={} if part == WHOLE else {"range": span})
@@ -61,23 +73,95 @@ def download(url: Url, file: BinaryIO, check_size: Callable[[int], None]) -> Ver
 
 def version_of(url: Url) -> Version | None:
     """Return None if there is no such object."""
+    return (meta := head(url)) and _version(meta)
+
+
+def head(url: Url) -> Any:
+    """Return the object's metadata, or None if there is no such object."""
     with suppress(FileNotFoundError):
-        return _version(_sent(url, obstore.head))
+        return _sent(url, obstore.head)
     return None
+
+
+def get_with_metadata(url: Url) -> tuple[bytes, Any]:
+    def request(store: Any, key: str) -> tuple[bytes, Any]:
+        meta = (reply := obstore.get(store, key)).meta
+        return bytes(reply.bytes()), meta
+
+    return _sent(url, request)
 
 
 def _version(meta: Any) -> Version:
     """The date counts too: it reveals a store that was written again with equal metadata."""
-    return Version(meta["size"], f"{meta['e_tag']}{meta['last_modified']}")
+    return Version(
+        meta["size"], (meta["e_tag"] or "").strip('"'), int(meta["last_modified"].timestamp())
+    )
 
 
-def put(url: Url, content: Any, *, replace: bool = True) -> None:
-    """Upload bytes or a file. The object appears whole or not at all."""
-    size = content.stat().st_size if isinstance(content, Path) else len(content)
-    part = max(transfers.PIECE_BYTES, size // _MOST_PARTS)
-    mode: Any = "overwrite" if replace or size > part else "create"  # "create" needs a single part
-    upload = partial(obstore.put, file=content, mode=mode, chunk_size=part, max_concurrency=4)
+def put(url: Url, content: bytes) -> None:
+    """Upload an object, which appears whole or not at all."""
+    part = transfers.PIECE_BYTES
+    _sent(
+        url, partial(obstore.put, file=content, chunk_size=part, max_concurrency=4), UPLOAD_SECONDS
+    )
+
+
+def put_if(url: Url, content: bytes, over: Any) -> Any:
+    """Write only over the version with the metadata `over`, or with None only a new object.
+
+    Return the new version's metadata, or raise FileExistsError.
+    """
+    mode: Any = {key: over[key] for key in ("e_tag", "version") if over[key]} if over else "create"
+    if over and url.scheme == "gs" and not over["version"]:  # some emulators count no generations
+        mode = "overwrite"
+    try:
+        return _sent(url, partial(obstore.put, file=content, mode=mode), UPLOAD_SECONDS)
+    except FileNotFoundError:
+        raise FileExistsError from None
+
+
+def put_file(url: Url, path: Path, check: Callable[[], None], *, replace: bool = True) -> None:
+    """Upload a file. `check` may raise, up to the request that makes the object appear."""
+    size = path.stat().st_size
+    if size > transfers.PIECE_BYTES:
+        _put_in_parts(url, path, max(transfers.PIECE_BYTES, size // _MOST_PARTS), check, replace)
+        return
+    check()
+    content = path.read_bytes()
+    try:
+        put(url, content) if replace else put_if(url, content, None)
+    except FileExistsError:
+        if get(url)[0] != content:  # else only the reply to the first try was lost
+            raise
+
+
+def _put_in_parts(
+    url: Url, path: Path, part: int, check: Callable[[], None], replace: bool
+) -> None:
+    """obstore cannot make the last request conditional, so the checks follow the last part."""
+
+    def check_again() -> None:
+        check()
+        with suppress(PermissionError):
+            if not replace and head(url):
+                raise FileExistsError
+
+    def pieces() -> Generator[bytes]:
+        with open(path, "rb") as file, interruptible():
+            yield from iter(partial(file.read, part), b"")
+        with ThreadPoolExecutor(1) as other:  # obstore takes no request from inside another
+            other.submit(check_again).result()
+
+    def upload(store: Any, key: str) -> None:
+        with closing(pieces()) as content:
+            obstore.put(store, key, content, chunk_size=part, max_concurrency=4)
+
     _sent(url, upload, UPLOAD_SECONDS)
+
+
+def copy(source: Url, target: Url) -> None:
+    """Copy an object within its bucket, where the server does the work."""
+    _sent(source, lambda store, key: obstore.copy(store, key, target.path), _COPY_SECONDS)
 
 
 def members(url: Url) -> Iterator[str]:
@@ -103,9 +187,13 @@ def folders(url: Url) -> list[str]:
 
 
 def delete(urls: Sequence[Url]) -> None:
-    """Delete objects of one bucket, which have to exist."""
-    if urls:
-        _sent(urls[0], lambda store, _: obstore.delete(store, [url.path for url in urls]))
+    """Delete objects of one bucket. Only S3 takes many at once and minds none that is absent."""
+
+    def delete_all(some: Sequence[Url]) -> None:
+        with suppress(FileNotFoundError):
+            _sent(some[0], lambda store, _: obstore.delete(store, [url.path for url in some]))
+
+    transfers.together(delete_all, [urls] if urls[0].scheme == "s3" else ([url] for url in urls))
 
 
 def _sent(url: Url, request: Callable[[Any, str], Answer], patience: float = 0) -> Answer:
@@ -130,8 +218,8 @@ def _sent(url: Url, request: Callable[[Any, str], Answer], patience: float = 0) 
 _first_process = cache(os.getpid)
 
 
-@lru_cache(256)  # each store has its own connections, and takes 10 ms to make
-def _store(bucket: Url, patience: float, variables: tuple[tuple[str, str], ...]) -> Any:
+@lru_cache(8)  # each store has its own connections, and takes 10 ms to make
+def _store(bucket: Url, patience: float, variables: clouds.Variables) -> Any:
     if not re.fullmatch(r"[\w.$-]+", bucket.host, re.ASCII):
         raise OSError(f"{bucket.host!r} is not the name of a bucket")
     timeouts = {"read_timeout": timedelta(seconds=patience), "timeout": timedelta(hours=1)}
@@ -145,25 +233,31 @@ def _store(bucket: Url, patience: float, variables: tuple[tuple[str, str], ...])
         },
     }
     kind: Any = {"s3": S3Store, "gs": GCSStore, "az": AzureStore}[bucket.scheme]
-    settings = clouds.settings(bucket, dict(variables))
-    client = {"allow_http": True, **timeouts}
+    settings = clouds.settings(bucket, variables)
+    client = {"allow_http": True, **timeouts, **settings.pop("client_options", {})}
     return kind(bucket.host, client_options=client, retry_config=retry, **settings)
 
 
+scope.when_idle.append(_store.cache_clear)
+
+
 def _failure(url: Url, error: Exception) -> OSError:
+    """The error's type and status code decide what happens next. Its text only gives the words."""
     text = str(error)
-    if isinstance(error, exceptions.AlreadyExistsError):
+    if isinstance(error, exceptions.AlreadyExistsError | exceptions.PreconditionError):
         return FileExistsError()
-    if re.search("/latest/(api|meta)|computeMetadata|/metadata/identity", text):
+    kind = next((ours for its, ours in _ERRORS.items() if isinstance(error, its)), None)
+    if not kind and re.search(_METADATA_SERVICE, text):
         return OSError(clouds.no_credentials(url))
     if status := re.search(r"status code: ((\d+)[\w ']*)", text):
         code = re.search(r"<Code>(\w+)</Code>", text)
         answer = status[1].strip() + (f" ({code[1]})" if code else "")
         again = ", also when asked again" if re.search(r"after \d+ retries", text) else ""
-        kind = transfers.STATUS_ERRORS.get(int(status[2]), OSError)
-        lacks_bucket = kind is FileNotFoundError and code and "Bucket" in code[1]
-        return (OSError if lacks_bucket else kind)(f"the server answers {answer}{again}")
+        if code and code[1] in ("NoSuchBucket", "ContainerNotFound"):
+            kind = OSError
+        kind = kind or transfers.STATUS_ERRORS.get(int(status[2]), OSError)
+        return kind(f"the server answers {answer}{again}")
     known = (cause for sign, cause in _CAUSES.items() if re.search(sign, text))
     is_transient = re.search(_CUT_REPLY, text) and f"after {transfers.RETRIES} retries" not in text
     cause = next(known, None) or scrubbed(text.partition("\n")[0])[:300]
-    return (TransientError if is_transient else OSError)(cause)
+    return (kind or (TransientError if is_transient else OSError))(cause)

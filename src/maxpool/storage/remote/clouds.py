@@ -9,6 +9,8 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta, timezone
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from ... import extras
@@ -18,24 +20,41 @@ _USUAL_S3_ENDPOINT = re.compile(r"https://s3(\.[\w-]+)?\.amazonaws\.com")
 _KEYS_LAST = timedelta(minutes=10)  # botocore renews any keys that would expire sooner
 _REGION_SECONDS = 10
 _AZURE_FIELDS = {
-    "AccountName": "account_name",
-    "AccountKey": "account_key",
-    "SharedAccessSignature": "sas_key",
-    "BlobEndpoint": "endpoint",
+    *("accountname", "accountkey", "sharedaccesssignature", "usedevelopmentstorage"),
+    *("blobendpoint", "defaultendpointsprotocol", "endpointsuffix"),
+}
+_AZURE_IDENTITIES = (  # which obstore finds by itself
+    *("AZURE_CLIENT_ID", "AZURE_USE_AZURE_CLI", "AZURE_STORAGE_TOKEN", "AZURE_STORAGE_SAS_KEY"),
+    *("AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_ACCESS_KEY"),
+)
+_ONLY_FOR_GDAL = ("CPL_GS_ENDPOINT", "GS_ACCESS_KEY_ID", "GS_OAUTH2_", "CPL_GS_CREDENTIALS_FILE")
+_AWS_FILES = {
+    "AWS_CONFIG_FILE": "~/.aws/config",
+    "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials",
 }
 
 Environment = Mapping[str, str]
+Variables = tuple[tuple[str, str], ...]
 
 
-def variables() -> tuple[tuple[str, str], ...]:
+def variables() -> Variables:
     """Return the environment variables that the settings depend on."""
-    starts = ("AWS_", "AZURE_", "GOOGLE_", "GS_", "STORAGE_EMULATOR_")
+    starts = ("AWS_", "AZURE_", "CLOUDSDK_", "CPL_GS_", "GOOGLE_", "GS_", "STORAGE_EMULATOR_")
     return tuple((name, os.environ[name]) for name in os.environ if name.startswith(starts))
 
 
-def settings(url: Url, env: Environment) -> dict[str, Any]:
+def settings(bucket: Url, given: Variables) -> dict[str, Any]:
     """Return the keyword arguments for obstore's store."""
-    options = {"s3": _s3, "gs": _gs, "az": _az}[url.scheme](url, env)
+    paths = (os.path.expanduser(dict(given).get(*file)) for file in _AWS_FILES.items())
+    dates = tuple(os.path.exists(path) and os.path.getmtime(path) for path in paths)
+    return dict(_settings(bucket, given, dates))
+
+
+@lru_cache
+def _settings(bucket: Url, given: Variables, file_dates: object) -> dict[str, Any]:
+    """A login can take seconds, so it is repeated only if the variables or the files change."""
+    env = {name: value for name, value in given if value}
+    options = {"s3": _s3, "gs": _gs, "az": _az}[bucket.scheme](bucket, env)
     return {key: value for key, value in options.items() if value}
 
 
@@ -58,6 +77,8 @@ def _s3(url: Url, env: Environment) -> dict[str, Any]:
         region = env.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
         client = session.create_client("s3", region, endpoint_url=endpoint, config=unsigned)
         options = {"endpoint": (endpoint := client.meta.endpoint_url.rstrip("/")), "region": region}
+        if bundle := session.get_config_variable("ca_bundle"):
+            options["client_options"] = {"root_certificate": Path(bundle).read_bytes()}
         if _is_on(env, "AWS_NO_SIGN_REQUEST") or _is_on(env, "AWS_SKIP_SIGNATURE"):
             options["skip_signature"] = True
         else:
@@ -108,20 +129,60 @@ def _gs(url: Url, env: Environment) -> dict[str, Any]:
         address = emulator if "://" in emulator else f"http://{emulator}"
         account = {**blank, "gcs_base_url": address.rstrip("/"), "disable_oauth": True}
         return {"service_account_key": json.dumps(account)}
-    return {"skip_signature": _is_on(env, "GS_NO_SIGN_REQUEST")}
+    if _is_on(env, "GS_NO_SIGN_REQUEST") and "CPL_GS_ENDPOINT" not in env:
+        return {"skip_signature": True}
+    if name := next((name for name in env if name.startswith(_ONLY_FOR_GDAL)), None):
+        raise OSError(
+            f"{name} is a setting of GDAL that is not honoured; unset it, and use "
+            "GOOGLE_APPLICATION_CREDENTIALS or STORAGE_EMULATOR_HOST"
+        )
+    if "CLOUDSDK_CONFIG" in env and "GOOGLE_APPLICATION_CREDENTIALS" not in env:
+        login = Path(env["CLOUDSDK_CONFIG"], "application_default_credentials.json")
+        return {"application_credentials": str(login)}
+    return {}
 
 
 def _az(url: Url, env: Environment) -> dict[str, Any]:
-    found: dict[str, Any] = {
-        "account_name": env.get("AZURE_STORAGE_ACCOUNT"),
-        "account_key": env.get("AZURE_STORAGE_KEY"),
-        "skip_signature": _is_on(env, "AZURE_NO_SIGN_REQUEST"),
+    """A signature in the URL counts first, then the connection string, then other variables."""
+    fields = _connection_string(env) or {
+        "accountname": env.get("AZURE_STORAGE_ACCOUNT", ""),
+        "accountkey": env.get("AZURE_STORAGE_KEY", ""),
+        "sharedaccesssignature": env.get("AZURE_STORAGE_SAS_TOKEN", ""),
+        "blobendpoint": env.get("AZURE_STORAGE_SERVICE_ENDPOINT")
+        or env.get("AZURE_STORAGE_ENDPOINT", ""),
     }
-    for field in env.get("AZURE_STORAGE_CONNECTION_STRING", "").split(";"):
-        name, _, value = field.partition("=")
-        if name in _AZURE_FIELDS:
-            found[_AZURE_FIELDS[name]] = value
-    return found | ({"sas_key": url.query} if url.query else {})
+    if _is_on(fields, "usedevelopmentstorage"):
+        return {"use_emulator": True}
+    account, endpoint = fields.get("accountname"), fields.get("blobendpoint", "").rstrip("/")
+    if account and not endpoint and fields.keys() & {"endpointsuffix", "defaultendpointsprotocol"}:
+        scheme = fields.get("defaultendpointsprotocol", "https").lower()
+        endpoint = f"{scheme}://{account}.blob.{fields.get('endpointsuffix', 'core.windows.net')}"
+    options: dict[str, Any] = {"account_name": account, "endpoint": endpoint}
+    signature, key = url.query or fields.get("sharedaccesssignature"), fields.get("accountkey")
+    if signature or _is_on(env, "AZURE_NO_SIGN_REQUEST"):
+        options["account_name"] = account or (endpoint and "unnamed")  # only a key needs the name
+    # What a provider gives takes precedence over any other identity in the environment.
+    if signature and (url.query or not _is_on(env, "AZURE_NO_SIGN_REQUEST")):
+        options["credential_provider"] = lambda: {
+            "sas_token": signature.lstrip("?"),
+            "expires_at": None,
+        }
+    elif _is_on(env, "AZURE_NO_SIGN_REQUEST"):
+        options["skip_signature"] = True
+    elif key:
+        options["credential_provider"] = lambda: {"access_key": key, "expires_at": None}
+    elif endpoint and ".blob.core." not in endpoint and env.keys().isdisjoint(_AZURE_IDENTITIES):
+        raise OSError(no_credentials(url))  # the machine's identity means nothing to an emulator
+    return options
+
+
+def _connection_string(env: Environment) -> dict[str, str]:
+    """Return its fields under lower-case names. The endpoints of other services are left out."""
+    parts = filter(None, map(str.strip, env.get("AZURE_STORAGE_CONNECTION_STRING", "").split(";")))
+    fields = {name.lower(): value for name, _, value in (part.partition("=") for part in parts)}
+    if not all(name in _AZURE_FIELDS or name.endswith("endpoint") for name in fields):
+        raise OSError("AZURE_STORAGE_CONNECTION_STRING has a field that is unknown or not honoured")
+    return fields
 
 
 def no_credentials(url: Url) -> str:

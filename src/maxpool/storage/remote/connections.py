@@ -19,6 +19,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import certifi
 
+from .. import scope
 from . import transfers
 
 _idle: list[tuple[tuple[str, str], HTTPConnection]] = []  # by scheme and host, the oldest first
@@ -109,13 +110,20 @@ def basic(login: str) -> str:
     return f"Basic {base64.b64encode(login.encode()).decode()}"
 
 
-def _forget() -> None:
+def _close_idle() -> None:
+    _proxy.cache_clear()
+    with _lock:
+        while _idle:
+            _idle.pop()[1].close()
+
+
+def _after_fork() -> None:
     """A forked child must use neither its parent's connections nor a lock that was held."""
     global _lock
     _lock = threading.Lock()
-    while _idle:
-        _idle.pop()[1].close()
+    _close_idle()
 
 
+scope.when_idle.append(_close_idle)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget)
+    os.register_at_fork(after_in_child=_after_fork)

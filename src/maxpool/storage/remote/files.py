@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import posixpath
 import tempfile
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import compress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ...reporting import Note, check_temporary_room
@@ -15,8 +16,9 @@ from ...urls import Url
 from ..disk import LocalFile
 from ..files import File, Request, Staged
 from .objects import REQUEST_BYTES, Reader, Session, client, fetch_joined
-from .transfers import together
+from .transfers import Version, together
 
+_STORE_METADATA = ("zarr.json", ".zarray", ".zgroup", ".zmetadata")
 _REQUESTS_A_BATCH = 8  # of a copy; a batch is held in memory
 
 
@@ -42,7 +44,7 @@ class RemoteFile(File):
 
     @property
     def resolved(self) -> str:
-        return str(self.name)
+        return str(self.url.resolved.name)
 
     def child(self, relative: str) -> RemoteFile:
         return RemoteFile(self.url.joined(relative), self.session)
@@ -62,9 +64,27 @@ class RemoteFile(File):
     def size(self) -> int:
         return self.session.object(self.url).size
 
-    def identities(self) -> Iterator[Hashable]:
-        parts = self.url.path.split("/")
-        return ((self.url.scheme, self.url.host, *parts[:n]) for n in range(len(parts), 0, -1))
+    def identity(self) -> Hashable:
+        """An object keeps the last part of its name under every scheme and host."""
+        return self.url.resolved.file_name
+
+    def is_same(self, other: File) -> bool:
+        """Whether a web address or another scheme leads into a bucket, only the versions tell."""
+        assert isinstance(other, RemoteFile)
+        urls = self.url.resolved, other.url.resolved
+        if urls[0].scheme == urls[1].scheme:
+            return urls[0] == urls[1]
+        names = _STORE_METADATA if Path(self.file_name).suffix.lower() in ("", ".zarr") else ["."]
+
+        def versions(url: Url) -> list[Version | None]:
+            return together(_visible_version, map(url.joined, names))
+
+        return any(own := versions(self.url)) and all(map(_agree, own, versions(other.url)))
+
+    def parents(self) -> Iterator[File]:
+        path = posixpath.normpath(f"/{self.url.path}")
+        for folder in PurePosixPath(path).parents:
+            yield RemoteFile(self.url._replace(path=str(folder).strip("/")), self.session)
 
     def local_copy(self, cleanup: ExitStack, note: Note, companions: Iterable[str] = ()) -> File:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="maxpool-")))
@@ -120,3 +140,18 @@ class RemoteFile(File):
 
     def close(self) -> None:
         self.session.objects.clear()
+
+
+def _visible_version(url: Url) -> Version | None:
+    with suppress(PermissionError):
+        return client(url.scheme).version_of(url)
+    return None
+
+
+def _agree(one: Version | None, other: Version | None) -> bool:
+    """Compare what both servers state about an object."""
+    if not (one and other):
+        return one is other
+    return one.size == other.size and all(
+        a == b for a, b in zip(one, other, strict=True) if a and b
+    )

@@ -52,7 +52,8 @@ class Version(NamedTuple):
     """What tells an object from the one that replaces it."""
 
     size: int
-    tag: str
+    etag: str
+    modified: int  # in seconds; it is 0 if it does not count
 
 
 def retried(request: Callable[[], Answer]) -> Answer:

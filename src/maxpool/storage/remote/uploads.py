@@ -1,171 +1,292 @@
 """Publish outputs in buckets, which have no rename.
 
-A file is uploaded when it is complete. A Zarr store gets its chunks as they are made, while a
-marker says that it is unfinished. Its metadata comes last, because it does not open without that.
+A new output goes straight to its name, under a claim. So does a lone file, which one request
+replaces. Any other that replaces something is first made complete aside, and then copied over.
 """
 
 from __future__ import annotations
 
 import os
+import posixpath
 import tempfile
-import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from itertools import compress, islice
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 from ...reporting import FileError, exists_error
 from ...urls import Url
-from ..disk import folder_beside, remove_abandoned
-from ..files import File, Request, Staged
+from .. import scratch
+from ..files import ChunkSink, File, Request, Staged
 from . import buckets
+from .claims import Claim, Permit
 from .transfers import together
 
-MARKER = ".maxpool-unfinished"
-LEASE_SECONDS = 2  # a writer looks at the marker again after this long
-_DELETED_AT_ONCE = 1000
+MARKER, ASIDE = ".maxpool-unfinished", ".maxpool-new"
+_BATCH = 1000  # names that are held at once; S3 deletes as many with one request
+_LARGEST_COPY_BYTES = 5 << 30  # S3 copies no larger object with one request
 
 
 class _Upload(Staged):
     """The output, or a store's metadata, is first written in a temporary folder."""
 
-    def __init__(self, file: File, url: Url, request: Request) -> None:
+    def __init__(self, file: File, url: Url, request: Request, claim: Url) -> None:
         self.file, self.url, self.request = file, url, request
-        remove_abandoned(temporary := Path(tempfile.gettempdir()))
-        self.path = folder_beside(temporary / "output", request.cleanup, True) / url.file_name
+        temporary = Path(tempfile.gettempdir())
+        request.cleanup.callback(scratch.sweep, temporary)  # last, as claims may refer to them
+        folder = scratch.Scratch(temporary / "output", request.cleanup, private=True)
+        self.path, self._claim = folder.new / url.file_name, Claim(claim, folder.home)
+        self._asides = url.joined(f"../{url.file_name}{ASIDE}")  # the prefix for temporary outputs
+        self._aside: Url | None = None  # the output's temporary URL, if it needs one
+        self._is_kept = False
+
+    def _take_claim(self, marks: Sequence[Url]) -> list[Url]:
+        """Return those of `marks`, the objects that show an old output, that exist."""
+        self.request.cleanup.callback(self._claim.end)
+        self.request.cleanup.callback(self._give_up)
+        self._claim.take()
+        found = {url: meta for url, meta in zip(marks, together(_head, marks), strict=True) if meta}
+        self._claim.is_new = all(
+            meta is not True and self._claim.is_remains(meta) for meta in found.values()
+        )
+        if not (self._claim.is_new or self.request.overwrite):
+            raise exists_error(self.url.name)
+        return list(found)
+
+    def stop(self) -> None:
+        self._claim.stop_workers()
+
+    def _give_up(self) -> None:
+        """If the tidying fails, the claim stays, and the next run clears the rest away."""
+        with suppress(OSError):
+            if self._claim.is_held:
+                self._claim.renew()
+                with suppress(OSError):
+                    if not self._is_kept:
+                        self._discard()
+                        if not self._claim.is_inherited:  # else it marks an earlier run's remains
+                            self._claim.release()
+            if self._claim.is_held:
+                self._claim.leave()
+
+    @abstractmethod
+    def _discard(self) -> None:
+        """Remove what this run has written."""
+
+    def _may_clear_asides(self) -> bool:
+        """Return True if an earlier run may have left something aside that is no input."""
+        folder = self.file.sibling(self._asides.file_name)
+        return self._claim.is_inherited and not self.request.is_input(folder)
+
+    def _delete(self, urls: Iterable[Url]) -> None:
+        urls = iter(urls)
+        while batch := list(islice(urls, _BATCH)):
+            self._claim.check()
+            buckets.delete(batch)
+
+    def finish(self) -> None:
+        """If the tidying fails, the claim is only freed, so that the next run does the rest."""
+        self._is_kept, was_new = True, self._claim.is_new
+        try:
+            self._tidy()
+            self._claim.release()
+        except OSError:
+            self._claim.is_new = False
+            # Unless that is recorded, a later run would take a new output for remains.
+            with nullcontext() if was_new else suppress(OSError):
+                self._claim.leave()
+
+    @abstractmethod
+    def _tidy(self) -> None:
+        """Remove the temporary outputs of this run, and of earlier ones."""
+
+    def keep(self) -> str:
+        self._is_kept = True
+        return str((self._aside or self.url).name)
 
 
 class FileUpload(_Upload):
-    turn = 2  # It comes after the stores, because it cannot be taken back.
-
     def __init__(self, file: File, url: Url, request: Request) -> None:
-        super().__init__(file, url, request)
-        self._check_is_free()
+        super().__init__(file, url, request, url.joined(f"../{url.file_name}{MARKER}"))
+        self._placed: list[Url] = []
+        if not request.overwrite and _head(url) and not _head(self._claim.url):
+            raise exists_error(url.name)
 
-    def _check_is_free(self) -> None:
-        if not self.request.overwrite and _exists(self.url):
-            raise exists_error(self.url.name)
+    def claim(self) -> None:
+        if not self._claim.is_held:
+            self._old = self._take_claim([self.url])
+            stale = [file for file in self.request.stale() if not self.request.is_input(file)]
+            urls = [self.url.joined(f"../{file.file_name}") for file in stale]
+            self._old += [
+                url for url, meta in zip(urls, together(_head, urls), strict=True) if meta
+            ]
+            self.has_old = bool(self._old)
+        self._files = sorted(self.path.parent.iterdir(), key=self.path.__eq__)  # sidecars first
+        self.is_single = len(self._files) == 1 and self._old in ([], [self.url])
 
-    def send(self) -> None:
+    def _beside(self, url: Url) -> list[Url]:
+        return [url.joined(f"../{file.name}") for file in self._files]
+
+    def send(self, aside: bool) -> None:
+        if aside:
+            self._aside = self._asides.joined(self.path.name)
+            for file, url in zip(self._files, self._beside(self._aside), strict=True):
+                buckets.put_file(url, file, self._claim.check)
+        self._claim.renew()
+
+    def withdraw(self) -> None:
         """The old file leaves first and the new comes last: neither gets the other's sidecars."""
-        self._check_is_free()
-        sidecars = set(self.path.parent.iterdir()) - {self.path}
-        stale = _existing([self.url.joined(f"../{file.file_name}") for file in self.request.stale])
-        if (stale or sidecars) and self.request.overwrite and _exists(self.url):
-            buckets.delete([self.url])
-        buckets.delete(stale)
-        for sidecar in sidecars:
-            buckets.put(self.url.joined(f"../{sidecar.name}"), sidecar)
+        self.is_reversible = False
+        self._delete(self._old[:1])
+        self._delete(self._old[1:])
+
+    def place(self) -> None:
+        self.is_reversible = not (self.has_old and self._aside)
+        for file, url in zip(self._files, self._beside(self.url), strict=True):
+            self._claim.check()
+            if self._aside and file.stat().st_size <= _LARGEST_COPY_BYTES:
+                self._placed.append(url)
+                buckets.copy(self._aside.joined(f"../{file.name}"), url)
+            else:
+                self._put(file, url)
+
+    def _put(self, file: Path, url: Url) -> None:
         try:
-            buckets.put(self.url, self.path, replace=self.request.overwrite)
-        except FileExistsError:
+            buckets.put_file(url, file, self._claim.check, replace=self.has_old)
+        except FileExistsError:  # from a program that takes no claims
             raise exists_error(self.url.name) from None
+        self._placed.append(url)
+
+    def unplace(self) -> None:
+        self._delete(self._placed[::-1])
+
+    def _tidy(self) -> None:
+        if self._aside or self._may_clear_asides():
+            self._delete(self._beside(self._asides.joined(self.path.name)))
+
+    def _discard(self) -> None:
+        if self._aside:
+            self._delete(self._beside(self._aside))
 
 
-def _existing(urls: Sequence[Url]) -> list[Url]:
-    return list(compress(urls, together(_exists, urls)))
+def _head(url: Url) -> Any:
+    """Return the metadata of an object, None if there is none, or True if it is not ours to see.
 
-
-def _exists(url: Url) -> bool:
-    return buckets.version_of(url) is not None
+    S3 refuses to look for an absent object if the role may not list the bucket.
+    """
+    try:
+        return buckets.head(url)
+    except PermissionError:
+        with suppress(PermissionError):
+            return buckets.head(url._replace(path=url.path + os.urandom(8).hex())) is None
+    return None
 
 
 class StoreUpload(_Upload):
-    """Workers get a copy of this object, and `put` chunks with their own credentials."""
-
-    turn = 1
+    """A store gets its chunks as they are made. It does not open until its metadata follows."""
 
     def __init__(self, file: File, url: Url, request: Request) -> None:
-        super().__init__(file, url, request)
-        self._roots = request.store_metadata
-        self._marker, self._token = url.joined(MARKER), os.urandom(16).hex().encode()
-        self._has_begun, self._checked = False, -float("inf")
-        self._found()
-        request.cleanup.callback(self._discard)
+        super().__init__(file, url, request, url.joined(MARKER))
+        self._metadata = request.store_metadata
+        self._roots = [url.joined(name) for name in self._metadata]
+        self._is_dirty = False  # True once this run may have written under the store's own name
+        if any(map(_head, self._members(url))):  # a listing also has the placeholders of folders
+            is_claimed, *roots = together(_head, [self._claim.url, *self._roots])
+            if not (is_claimed or any(roots)):
+                raise FileError(
+                    f"{url.name} holds other objects, not a Zarr store; it is not replaced"
+                )
+            if not (is_claimed or request.overwrite):
+                raise exists_error(url.name)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker has another clock, and leaves the cleaning up to the command."""
-        return {**vars(self), "_checked": -float("inf"), "request": None}
+    def claim(self) -> None:
+        if not self._claim.is_held:
+            self._old = self._take_claim(self._roots)
+            self.has_old = bool(self._old)
 
-    def _found(self) -> list[Url]:
-        """Return the marker and root metadata that exist, or raise if the prefix is not ours."""
-        found = _existing([self._marker, *map(self.url.joined, self._roots)])
-        if found and not (self._marker in found or self.request.overwrite):
-            raise exists_error(self.url.name)
-        if not found and next(buckets.members(self.url), None):
-            raise FileError(
-                f"{self.url.name} holds other objects, not a Zarr store; it is not replaced"
-            )
-        return found
+    def begin(self, aside: bool) -> ChunkSink:
+        folder = self.file
+        if aside:
+            # Each run has its own prefix, since what a failed swap has left may be the only copy.
+            inner = f"{self._claim.run[-8:]}/{self.path.name}"
+            self._aside = self._asides.joined(inner)
+            folder = folder.sibling(f"{self._asides.file_name}/{inner}")
+        else:
+            self._clear_remains()
+        return ChunkSink(folder, partial(_put_chunk, self._claim, self._aside or self.url))
 
-    def begin(self) -> None:
-        """Take the prefix, and empty it. An old store stops opening before it loses a chunk."""
-        if self._has_begun:
-            return
-        found = self._found()
-        buckets.put(self._marker, self._token)
-        self._has_begun = True
-        if self._marker in found:
-            time.sleep(LEASE_SECONDS)  # so that the workers of the other run notice
-        if found:
-            buckets.delete([url for url in found if url != self._marker])
-            self._clear()
+    def _clear_remains(self) -> None:
+        if self._claim.is_inherited and not self._is_dirty:
+            self._clear(self.url)
+        self._is_dirty = True
 
-    def put(self, key: str, content: Any) -> None:
-        if (now := time.monotonic()) > self._checked + LEASE_SECONDS:
-            self._check_is_ours()
-            self._checked = now
-        buckets.put(self.url.joined(key), content)
+    def send(self, aside: bool) -> None:
+        self._upload(lambda name: self._aside or name not in self._metadata)
+        self._claim.renew()
 
-    def _read_marker(self) -> bytes:
-        with suppress(FileNotFoundError):
-            return bytes(buckets.get(self._marker)[0])
-        return b""
+    def _upload(self, is_wanted: Callable[[str], object]) -> None:
+        files = (file for file in self.path.rglob("*") if file.is_file() and is_wanted(file.name))
 
-    def stop(self) -> None:
-        """Make the workers give up."""
-        with suppress(OSError):
-            self._check_is_ours()
-            buckets.put(self._marker, self._token + b" has failed")
+        def upload(name: str) -> None:
+            url = (self._aside or self.url).joined(name)
+            buckets.put_file(url, self.path / name, self._claim.check)
 
-    def send(self) -> None:
+        self._metadata_last(upload, (file.relative_to(self.path).as_posix() for file in files))
+
+    def _metadata_last(self, write: Callable[[str], None], names: Iterable[str]) -> None:
         """An array in a group opens by itself, so its metadata also follows its chunks."""
-        self._check_is_ours()
-        files = [file for file in self.path.rglob("*") if file.is_file()]
+        names, metadata = iter(names), list[str]()
+        while batch := list(islice(names, _BATCH)):
+            metadata += (late := [n for n in batch if posixpath.basename(n) in self._metadata])
+            together(write, set(batch).difference(late))
+        for _, level in groupby(sorted(metadata, key=_depth, reverse=True), _depth):
+            together(write, level)
 
-        def depth(file: Path) -> tuple[int, int]:
-            return (1, -len(file.parts)) if file.name in self._roots else (0, 0)
+    def withdraw(self) -> None:
+        self.is_reversible, self._is_dirty = False, True
+        self._delete(self._old)
+        self._clear(self.url)
 
-        def upload(file: Path) -> None:
-            buckets.put(self.url.joined(file.relative_to(self.path).as_posix()), file)
+    def place(self) -> None:
+        if not (aside := self._aside):
+            self._upload(self._metadata.__contains__)
+            return
 
-        for each in sorted(set(map(depth, files))):
-            together(upload, [file for file in files if depth(file) == each])
+        def copy(name: str) -> None:
+            self._claim.check()
+            buckets.copy(aside.joined(name), self.url.joined(name))
 
-    def finish(self) -> None:
-        """All outputs of the run are there, so this one stays."""
-        self._has_begun = False
-        buckets.delete([self._marker])
+        self._clear_remains()
+        self._metadata_last(copy, buckets.members(aside))
+
+    def unplace(self) -> None:
+        if self._is_dirty:
+            self._delete(self._roots)
+
+    def _tidy(self) -> None:
+        if prefix := self._asides if self._may_clear_asides() else self._aside:
+            self._clear(prefix)
 
     def _discard(self) -> None:
-        """If this fails too, the marker stays and the next run clears the rest away."""
-        with suppress(OSError):
-            if self._has_begun and self._read_marker().startswith(self._token):
-                buckets.delete(_existing([*map(self.url.joined, self._roots)]))
-                self._clear()
-                buckets.delete([self._marker])
+        for url in filter(None, [self._aside, self.url if self._is_dirty else None]):
+            self._clear(url)
 
-    def _check_is_ours(self) -> None:
-        if self._read_marker() != self._token:
-            raise OSError("another run has begun to write it, or this one has been stopped")
+    def _members(self, url: Url) -> Iterable[Url]:
+        return (url._replace(path=f"{url.path}/{name}") for name in buckets.members(url))
 
-    def _clear(self) -> None:
+    def _clear(self, url: Url) -> None:
         """Delete the metadata first, so that no inner array opens without its chunks."""
-        self._delete(name for name in buckets.members(self.url) if Path(name).name in self._roots)
-        self._delete(name for name in buckets.members(self.url) if name != MARKER)
+        self._delete(each for each in self._members(url) if each.file_name in self._metadata)
+        self._delete(each for each in self._members(url) if each != self._claim.url)
 
-    def _delete(self, names: Iterable[str]) -> None:
-        urls = (self.url._replace(path=f"{self.url.path}/{name}") for name in names)
-        while batch := list(islice(urls, _DELETED_AT_ONCE)):
-            buckets.delete(batch)
+
+def _put_chunk(permit: Permit, store: Url, key: str, content: bytes) -> None:
+    permit.check()
+    buckets.put(store.joined(key), content)
+
+
+def _depth(name: str) -> int:
+    return name.count("/")

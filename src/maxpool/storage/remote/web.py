@@ -16,6 +16,7 @@ import urllib.request
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
 from http.client import HTTPException, HTTPResponse, InvalidURL, responses
 from http.cookiejar import CookieJar
@@ -24,6 +25,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from ...reporting import check_temporary_room
 from ...urls import Url
+from .. import scope
 from ..files import WHOLE
 from . import connections, transfers
 from .transfers import NoRangesError, TransientError, Version, retried
@@ -116,8 +118,10 @@ def _version(reply: HTTPResponse) -> Version:
     """The size is -1 if the server does not state it. The date counts only without an ETag."""
     headers = reply.headers
     size = headers.get("Content-Range", "").partition("/")[2] or headers.get("Content-Length", "")
-    tag = headers.get("ETag", "").removeprefix("W/") or headers.get("Last-Modified", "")
-    return Version(int(size) if size.isdigit() else -1, tag)
+    etag, modified = headers.get("ETag", "").removeprefix("W/").strip('"'), 0
+    if not etag and (date := parsedate_tz(headers.get("Last-Modified", ""))):
+        modified = mktime_tz(date)
+    return Version(int(size) if size.isdigit() else -1, etag, modified)
 
 
 @contextmanager
@@ -181,3 +185,6 @@ def _logins(path: str | None) -> dict[str | None, str]:
         return {}
     except netrc.NetrcParseError:  # its message may quote a password
         raise OSError("the .netrc file is malformed, or other users can read it") from None
+
+
+scope.when_idle.append(_logins.cache_clear)

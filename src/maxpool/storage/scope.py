@@ -1,0 +1,71 @@
+"""What storage remembers for the length of one job: above all, every file that the job reads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+from .files import File
+
+
+class Scope:
+    def __init__(self) -> None:
+        self.leftovers: dict[Path, list[Path]] = {}  # of other runs, by the folders that were swept
+        self._known: set[File] = set()
+        # These map an identity to each place that has it, and each place to an input.
+        self._inputs: dict[Hashable, dict[File, File]] = defaultdict(dict)
+        self._folders: dict[Hashable, dict[File, File]] = defaultdict(dict)
+
+    def add_inputs(self, files: Iterable[File]) -> None:
+        for file in files:
+            if file not in self._known:
+                self._known.add(file)
+                self._inputs[file.identity()][file] = file
+                for folder in file.parents():
+                    self._folders[folder.identity()][folder] = file
+
+    def input_at(self, output: File) -> File | None:
+        """Find an input that is `output` under any name, lies inside it, or holds it."""
+        pairs = [
+            (output, self._folders),
+            *((at, self._inputs) for at in (output, *output.parents())),
+        ]
+        for place, index in pairs:
+            identity = place.identity()
+            for other, file in index.get(identity, {}).items() if identity is not None else ():
+                if place.is_same(other):
+                    return file
+        return None
+
+
+_current: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_running: set[Scope] = set()
+when_idle: list[Callable[[], None]] = []  # Each client adds what closes its connections.
+
+
+def current() -> Scope:
+    """Return the scope of the job on this thread, or outside a job an empty one."""
+    return _current.get() or Scope()
+
+
+def note_inputs(files: Iterable[File]) -> None:
+    """Record files that the job reads, so that none of its outputs replaces them."""
+    if scope := _current.get():
+        scope.add_inputs(files)
+
+
+@contextmanager
+def job_scope() -> Iterator[None]:
+    """Decorate a public job with this. The last job to end closes the idle connections."""
+    token = _current.set(scope := Scope())
+    _running.add(scope)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+        _running.remove(scope)
+        for close in () if _running else when_idle:
+            close()

@@ -1,0 +1,131 @@
+"""Hidden folders for unfinished outputs, and the locks that tell a live run from a killed one.
+
+A lock ends with its process. A file system may have no locks: then no folder is taken to be
+abandoned, and a claim holds nobody back.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+_PREFIX = ".maxpool-partial-"
+_POLL_SECONDS = 0.05
+
+
+class Scratch:
+    """A folder on the file system of `target`, with an empty folder `new`, until `cleanup`.
+
+    It has the permissions of any new folder, for the sake of workers under other accounts. But
+    it stays closed to those who cannot read the old output.
+    """
+
+    def __init__(self, target: Path, cleanup: ExitStack, private: bool = False) -> None:
+        old_mode = 0 if private else target.stat().st_mode if target.exists() else 0o777
+        self.home = target.with_name(_PREFIX + os.urandom(8).hex())
+        self.new, self._is_kept = self.home / "new", False
+        self.home.mkdir(0o700 | sum(others for others in (0o070, 0o007) if old_mode & others))
+        cleanup.callback(self._remove)
+        cleanup.enter_context(_folder_lock(self.home, exclusive=True))
+        self.new.mkdir()
+
+    def keep_for(self, target: Path) -> None:
+        """Let the folder outlast this run, until another run has published `target`."""
+        self._is_kept = True
+        with suppress(OSError):
+            (self.home / _kept_for(target)).touch()
+
+    def let_go(self) -> None:
+        self._is_kept = False
+
+    def _remove(self) -> None:
+        if not self._is_kept:
+            shutil.rmtree(self.home, ignore_errors=True)
+
+
+def _kept_for(target: Path) -> str:
+    return f"kept-for-{_digest(target)}"
+
+
+def _digest(target: Path) -> str:
+    """Return a short stand-in for the name, which may already be as long as a name can be."""
+    return hashlib.sha256(os.fsencode(target.name.casefold())).hexdigest()[:16]
+
+
+def sweep(parent: Path) -> list[Path]:
+    """Remove the folders that killed runs have left, and return those that they had to keep.
+
+    A live run locks its folder before it makes `new`.
+    """
+    kept = []
+    for home in parent.glob(f"{_PREFIX}*"):
+        if os.path.isdir(home / "new") and is_running(home) is False:
+            if any(home.glob("kept-for-*")):
+                kept.append(home)
+            else:
+                shutil.rmtree(home, ignore_errors=True)
+    return kept
+
+
+def is_kept_for(home: Path, target: Path) -> bool:
+    return os.path.exists(home / _kept_for(target))
+
+
+def is_running(home: Path) -> bool | None:
+    """Say whether the run that made a folder is alive. Return None if this machine cannot tell."""
+    with _folder_lock(home, exclusive=False) as is_locked:
+        return None if is_locked is None or not home.name.startswith(_PREFIX) else not is_locked
+
+
+@contextmanager
+def _folder_lock(home: Path, exclusive: bool) -> Iterator[bool | None]:
+    """Give True with the lock, False if another run has it, and None if there is none to have."""
+    with ExitStack() as release:
+        is_locked = None
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                descriptor = os.open(home, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                release.callback(os.close, descriptor)
+                kind = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+                fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+                is_locked = True
+            except OSError as error:
+                is_locked = False if isinstance(error, BlockingIOError) else None
+        yield is_locked
+
+
+@contextmanager
+def claimed(target: Path) -> Iterator[None]:
+    """Wait until no other run is publishing `target`, and make the others wait."""
+    path = target.with_name(f".maxpool-claim-{_digest(target)}")
+    with ExitStack() as release:
+        with suppress(OSError):
+            while not _lock_file(path, release):
+                time.sleep(_POLL_SECONDS)
+        yield
+
+
+def _lock_file(path: Path, release: ExitStack) -> bool:
+    if sys.platform == "win32":  # which deletes a temporary file when its process ends
+        with suppress(FileExistsError):
+            release.callback(os.close, os.open(path, os.O_CREAT | os.O_EXCL | os.O_TEMPORARY))
+            return True
+        return False
+    import fcntl
+
+    file = release.enter_context(open(path, "ab"))  # noqa: SIM115
+    with suppress(BlockingIOError, FileNotFoundError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):  # its last holder removes it
+            release.callback(path.unlink, missing_ok=True)
+            return True
+    release.close()
+    return False
