@@ -1,4 +1,4 @@
-"""Make a small radar scene, shrink it, and find its ships.
+"""Work through the three text tasks. Then make a small radar scene, and find its ships.
 
 python examples/demo.py [FOLDER]          needs the `raster` extra
 python examples/demo.py --figure FILE     also draws the comparison, with matplotlib
@@ -16,6 +16,11 @@ from rasterio.warp import transform_geom
 
 import maxpool
 
+TASKS = {
+    "sum": "1 1 2 4\n5 6 7 8\n3 2 1 0\n1 2 3 4\n\n2\n",
+    "grid": "4 2\n1 2 0.5 0.1\n3 4 1.5 1.1\n0 -1 5 2\n2 1 3 4\n",
+    "argmax -k 2": "[[1, 3, 2, 0, 7], [4, 6, 5, 1, 8]]",
+}
 SIDE, WINDOW = 768, 16
 LAND, SEA = 0.6, 0.01
 CRS, CORNER, PIXEL = "EPSG:32610", (540_000, 5_280_000), 10
@@ -77,6 +82,14 @@ def run(words, folder):
     subprocess.run([sys.executable, "-m", "maxpool", *words.split()], cwd=folder, check=True)
 
 
+def run_task(words, text):
+    """Show a text task's input, its working and its result."""
+    print(f"$ printf {text!r} | maxpool {words} --explain", flush=True)
+    command = [sys.executable, "-m", "maxpool", *words.split(), "--explain"]
+    subprocess.run(command, input=text, text=True, stderr=sys.stdout, check=True)
+    print()
+
+
 def ships_among(peaks):
     return sum(hull(*ship)[peaks.coords].any() for ship in SHIPS)
 
@@ -110,6 +123,9 @@ def main():
     parser.add_argument("--figure", type=Path, help="draw max pooling beside averaging")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
+
+    for words, text in TASKS.items():
+        run_task(words, text)
 
     scene = make_scene()
     save(scene, args.folder)

@@ -4,6 +4,9 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import awkward
@@ -35,9 +38,12 @@ class Board(NamedTuple):
     def tool(self, name):
         return installed(name if self.is_native else f"{self.debian}-{name}")
 
+    def compiler(self, name="gcc"):
+        return able_to_build(self.tool(name), "-static")
+
     def build(self, program, *inputs):
         flags = ["-std=c99", "-Wall", "-Werror", "-Wl,--fatal-warnings", f"-I{program.parent}"]
-        subprocess.run([self.tool("gcc"), "-static", *flags, *inputs, "-o", program], check=True)
+        subprocess.run([self.compiler(), "-static", *flags, *inputs, "-o", program], check=True)
         return program
 
     def run(self, *command, given=b""):
@@ -87,6 +93,24 @@ def installed(program):
     if sys.platform != "linux" or not shutil.which(program):
         pytest.skip(f"needs Linux with {program}")
     return program
+
+
+def able_to_build(compiler, *flags):
+    """Return the compiler, or skip the test if it cannot build an empty program with these flags."""
+    if complaint := _complaint(installed(compiler), flags):
+        pytest.skip(f"{' '.join([compiler, *flags])} cannot build an empty program: {complaint}")
+    return compiler
+
+
+@cache
+def _complaint(compiler, flags):
+    with tempfile.TemporaryDirectory() as folder:
+        # A compiler may be installed without the headers or libraries of its target.
+        header = "stdint.h" if "-ffreestanding" in flags else "stdio.h"
+        Path(folder, "empty.c").write_text(f"#include <{header}>\nint main(void) {{ return 0; }}\n")
+        done = subprocess.run([compiler, *flags, "empty.c"], cwd=folder, capture_output=True)
+    said = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
+    return said.splitlines()[0] if done.returncode else None
 
 
 def export(*arguments):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from .geometry import Axis, Plan, SegmentAxis, adaptive_axis
 
 Ints = int | Sequence[int]
 Axes = int | str | Sequence[Hashable]
-Padding = int | str | Sequence[int | Sequence[int]]
+NamedPadding = Literal["valid", "same", "same_lower"]
+Padding = int | NamedPadding | Sequence[int | Sequence[int]]
 
-_NAMED_PADDINGS = ("valid", "same", "same_lower")
 _MOST_COLOUR_CHANNELS = 4
 
 
@@ -126,7 +126,7 @@ def pooled_axes(shape: tuple[int, ...], axes: Any, name: str, sizes: Any) -> tup
 
 def _paddings(padding: Any, count: int) -> list[tuple[int, int] | str]:
     if isinstance(padding, str):
-        if padding not in _NAMED_PADDINGS:
+        if padding not in get_args(NamedPadding):
             raise ValueError(
                 f"padding={padding!r} is unknown; give 'valid', 'same', 'same_lower' or sizes"
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from .hints import gives_maxima, gives_values
 from .maxima import Maxima
 from .routing import pool_groups
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
+@gives_values
 def group_max_pool(
     x: Any,
     groups: ArrayLike,
@@ -39,6 +41,7 @@ def group_max_pool(
     return pool_groups(x, groups, size, "max", "", axis, nodata, threads)
 
 
+@gives_values
 def group_min_pool(
     x: Any,
     groups: ArrayLike,
@@ -56,6 +59,7 @@ def group_min_pool(
     return pool_groups(x, groups, size, "min", "", axis, nodata, threads)
 
 
+@gives_maxima
 def group_argmax_pool(
     x: Any,
     groups: ArrayLike,
@@ -77,6 +81,7 @@ def group_argmax_pool(
     return pool_groups(x, groups, size, "max", "indices", axis, nodata, threads)
 
 
+@gives_maxima
 def group_argmin_pool(
     x: Any,
     groups: ArrayLike,

@@ -1,38 +1,101 @@
-"""Types for the pooling functions' overloads. Only type checkers import this."""
+"""Decorators that tell a type checker which kind of array a function returns for its input.
+
+They return the function unchanged. Each stands for the overloads that every function would
+otherwise have to repeat.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Protocol, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Concatenate, ParamSpec, Protocol, TypedDict, TypeVar, overload
 
-from .arguments import Axes, Ints, Padding
+    import numpy as np
+    from numpy.typing import ArrayLike, NDArray
+
+    from .arguments import Axes, Ints, Padding
+    from .maxima import Maxima
+
+    class _Collection(Protocol):
+        """Matches Dask arrays and xarray objects, without importing either."""
+
+        def __dask_graph__(self) -> Any: ...
+
+    class _Tensor(Protocol):
+        """A PyTorch tensor. Pooling it gives a tensor on a GPU, and a NumPy array on the CPU."""
+
+        def data_ptr(self) -> int: ...
+
+    Cell = TypeVar("Cell", bound=np.generic)
+    Kept = TypeVar("Kept", bound=_Collection)
+    P = ParamSpec("P")  # the arguments after `x`
+
+    class Options(TypedDict, total=False):
+        """The keywords of `minmax_pool`, whose result also depends on `positions`."""
+
+        padding: Padding
+        dilation: Ints
+        ceil_mode: bool
+        axes: Axes | None
+        nodata: float | None
+        threads: int | None
+
+    class _Values(Protocol[P]):
+        @overload
+        def __call__(self, x: NDArray[Cell], *a: P.args, **k: P.kwargs) -> NDArray[Cell]: ...
+        @overload
+        def __call__(self, x: Kept, *a: P.args, **k: P.kwargs) -> Kept: ...
+        @overload
+        def __call__(self, x: _Tensor, *a: P.args, **k: P.kwargs) -> Any: ...
+        @overload
+        def __call__(self, x: ArrayLike, *a: P.args, **k: P.kwargs) -> NDArray[Any]: ...
+
+    class _Maxima(Protocol[P]):
+        @overload
+        def __call__(
+            self, x: NDArray[Cell], *a: P.args, **k: P.kwargs
+        ) -> Maxima[NDArray[Cell]]: ...
+        @overload
+        def __call__(self, x: Kept, *a: P.args, **k: P.kwargs) -> Maxima[Kept]: ...
+        @overload
+        def __call__(self, x: Any, *a: P.args, **k: P.kwargs) -> Maxima[Any]: ...
+
+    class _NumpyValues(Protocol[P]):
+        @overload
+        def __call__(self, x: NDArray[Cell], *a: P.args, **k: P.kwargs) -> NDArray[Cell]: ...
+        @overload
+        def __call__(self, x: object, *a: P.args, **k: P.kwargs) -> NDArray[Any]: ...
+
+    class _NumpyMaxima(Protocol[P]):
+        @overload
+        def __call__(
+            self, x: NDArray[Cell], *a: P.args, **k: P.kwargs
+        ) -> Maxima[NDArray[Cell]]: ...
+        @overload
+        def __call__(self, x: object, *a: P.args, **k: P.kwargs) -> Maxima[NDArray[Any]]: ...
 
 
-class _Collection(Protocol):
-    """Matches Dask arrays and xarray objects for a type checker, without importing either."""
-
-    def __dask_graph__(self) -> Any: ...
-
-
-class Tensor(Protocol):
-    """A PyTorch tensor. Pooling it gives a tensor on a GPU, and a NumPy array on the CPU."""
-
-    def data_ptr(self) -> int: ...
+def gives_values(function: Callable[Concatenate[Any, P], Any]) -> _Values[P]:
+    """Mark a function that returns the kind of array that it is given."""
+    return _unchanged(function)
 
 
-Cell = TypeVar("Cell", bound=np.generic)
-Kept = TypeVar("Kept", bound=_Collection)
+def gives_maxima(function: Callable[Concatenate[Any, P], Any]) -> _Maxima[P]:
+    """Mark a function whose `Maxima` hold the kind of array that it is given."""
+    return _unchanged(function)
 
 
-class Options(TypedDict, total=False):
-    padding: Padding
-    dilation: Ints
-    ceil_mode: bool
-    axes: Axes | None
-    nodata: float | None
-    threads: int | None
+def gives_numpy_values(function: Callable[Concatenate[Any, P], Any]) -> _NumpyValues[P]:
+    """Mark a function that returns a NumPy array for Dask and xarray inputs too."""
+    return _unchanged(function)
 
 
-class ValueOptions(Options, total=False):
-    out: np.ndarray | None
+def gives_numpy_maxima(function: Callable[Concatenate[Any, P], Any]) -> _NumpyMaxima[P]:
+    """Mark a function whose `Maxima` hold NumPy arrays for Dask and xarray inputs too."""
+    return _unchanged(function)
+
+
+def _unchanged(function: Any) -> Any:
+    return function

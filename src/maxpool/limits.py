@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 from functools import cache
 from math import prod
 
 from . import cgroups
 
-_ASSUMED_MEMORY = 1 << 40  # used if the system does not report its memory
-
 
 @cache
 def memory_bytes() -> int:
-    try:
-        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError, OSError):
-        installed = _ASSUMED_MEMORY
-    return int(min(installed, cgroups.memory_bytes()))
+    return int(min(_installed_bytes(), cgroups.memory_bytes()))
+
+
+def _installed_bytes() -> int:
+    if sys.platform == "win32":
+        # MEMORYSTATUSEX is eight 64-bit words. The first holds its size, and the second the total.
+        status = (ctypes.c_uint64 * 8)(64)
+        if not ctypes.windll.kernel32.GlobalMemoryStatusEx(status):
+            raise ctypes.WinError()
+        return status[1]
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def check_fits(shape: tuple[int, ...], cell_bytes: int, advice: str) -> None:

@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from . import dtypes
 from .geometry import Block, row_major_steps
+
+if TYPE_CHECKING:
+    import pandas
+
+_Values = TypeVar("_Values", covariant=True)
 
 
 class Conversions(Protocol):
@@ -21,7 +27,7 @@ class Conversions(Protocol):
     def indices(self, values: Any, offsets: Any) -> Any: ...
 
 
-class Maxima:
+class Maxima(Generic[_Values]):
     """Each window's winning value, and where it came from. Unpacks as `values, indices`.
 
     Only maxpool's functions make these objects.
@@ -33,7 +39,7 @@ class Maxima:
 
     def __init__(
         self,
-        values: Any,
+        values: _Values,
         indices: Any,
         _pooled_shape: tuple[int, ...],
         _labeller: Callable[[tuple[Any, ...]], dict[Hashable, Any]] | None = None,
@@ -96,11 +102,48 @@ class Maxima:
             raise AttributeError("only the maxima of an xarray DataArray have labels; use coords")
         return self._labeller(self.coords)
 
+    def to_dataframe(self) -> pandas.DataFrame:
+        """Return a pandas table with a row for each maximum. Empty windows have no row.
+
+        The columns are `value` and the coordinates, then a DataArray's labels, and whichever of
+        `background`, `contrast` and `smoothed` the peaks have. The table's index is each row's
+        position in `values`.
+        """
+        import pandas
+
+        indices = _on_host(self.indices)
+        at = np.nonzero(indices >= 0)
+        labels = self.labels if self._labeller else {}
+        coords = unravel(indices[at], self._pooled_shape)
+        names = {1: ["index"], 2: ["row", "col"]}.get(len(coords))
+        if len(labels) == len(coords):
+            names = [f"{dim}_index" for dim in labels]
+        columns: dict[Hashable, Any] = {"value": _on_host(self.values)[at]}
+        columns |= zip(names or [f"axis_{i}" for i in range(len(coords))], coords, strict=True)
+        values: Any = self.values
+        for dim, along in zip(getattr(values, "dims", ()), at, strict=False):
+            if dim not in labels:
+                columns[dim] = values[dim].values[along]
+        columns |= {dim: np.asarray(winners)[at] for dim, winners in labels.items()}
+        for name in ("background", "contrast", "smoothed"):
+            if name in vars(self):
+                columns[name] = getattr(self, name)[at]
+        index = pandas.MultiIndex.from_arrays(at) if len(at) > 1 else pandas.Index(at[0])
+        return pandas.DataFrame(columns, index)
+
     def __iter__(self) -> Iterator[Any]:
         return iter((self.values, self.indices))
 
     def __repr__(self) -> str:
-        return f"Maxima(values={self.values!r}, indices={self.indices!r})"
+        return f"Maxima(values={self.values!r}, indices={self.indices!r}, coords={self.coords!r})"
+
+
+def _on_host(array: Any) -> np.ndarray:
+    """Return the cells of any library's array in NumPy. A lazy array is computed."""
+    if dtypes.is_cuda(array):
+        array = array.cpu() if hasattr(array, "cpu") else array.get()
+    cells = np.asarray(dtypes.as_numbers(array))
+    return cells.astype(np.float32) if dtypes.is_bfloat16(cells.dtype) else cells
 
 
 def unravel(indices: Any, shape: Sequence[int]) -> tuple[Any, ...]:

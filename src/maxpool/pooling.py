@@ -8,6 +8,7 @@ import numpy as np
 
 from .arguments import Axes, Ints, Padding, flag
 from .engine.request import Request
+from .hints import gives_maxima, gives_numpy_maxima, gives_numpy_values, gives_values
 from .maxima import Maxima
 from .routing import pool, pool_segments
 
@@ -16,25 +17,10 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from .engine.call import Positions
-    from .hints import Cell, Kept, Options, Tensor, ValueOptions
+    from .hints import Cell, Options
 
 
-@overload
-def max_pool(
-    x: NDArray[Cell], window: Ints, stride: Ints | None = None, **options: Unpack[ValueOptions]
-) -> NDArray[Cell]: ...
-@overload
-def max_pool(
-    x: Kept, window: Ints, stride: Ints | None = None, **options: Unpack[ValueOptions]
-) -> Kept: ...
-@overload
-def max_pool(
-    x: Tensor, window: Ints, stride: Ints | None = None, **options: Unpack[ValueOptions]
-) -> Any: ...
-@overload
-def max_pool(
-    x: ArrayLike, window: Ints, stride: Ints | None = None, **options: Unpack[ValueOptions]
-) -> NDArray[Any]: ...
+@gives_values
 def max_pool(
     x: Any,
     window: Ints,
@@ -73,22 +59,7 @@ def max_pool(
     return pool(x, request, out)
 
 
-@overload
-def min_pool(
-    x: NDArray[Cell], window: Ints, stride: Ints | None = None, **options: Unpack[ValueOptions]
-) -> NDArray[Cell]: ...
-@overload
-def min_pool(
-    x: Kept, window: Ints, stride: Ints | None = None, **options: Unpack[ValueOptions]
-) -> Kept: ...
-@overload
-def min_pool(
-    x: Tensor, window: Ints, stride: Ints | None = None, **options: Unpack[ValueOptions]
-) -> Any: ...
-@overload
-def min_pool(
-    x: ArrayLike, window: Ints, stride: Ints | None = None, **options: Unpack[ValueOptions]
-) -> NDArray[Any]: ...
+@gives_values
 def min_pool(
     x: Any,
     window: Ints,
@@ -111,6 +82,7 @@ def min_pool(
     return pool(x, request, out)
 
 
+@gives_maxima
 def argmax_pool(
     x: Any,
     window: Ints,
@@ -138,6 +110,7 @@ def argmax_pool(
     return pool(x, request)
 
 
+@gives_maxima
 def argmin_pool(
     x: Any,
     window: Ints,
@@ -161,6 +134,24 @@ def argmin_pool(
     return pool(x, request)
 
 
+@overload
+def minmax_pool(
+    x: NDArray[Cell],
+    window: Ints,
+    stride: Ints | None = None,
+    *,
+    positions: Literal[False] = False,
+    **options: Unpack[Options],
+) -> tuple[NDArray[Cell], NDArray[Cell]]: ...
+@overload
+def minmax_pool(
+    x: NDArray[Cell],
+    window: Ints,
+    stride: Ints | None = None,
+    *,
+    positions: Literal[True],
+    **options: Unpack[Options],
+) -> tuple[Maxima[NDArray[Cell]], Maxima[NDArray[Cell]]]: ...
 @overload
 def minmax_pool(
     x: Any,
@@ -204,6 +195,7 @@ def minmax_pool(
     return pool(x, request)
 
 
+@gives_numpy_values
 def adaptive_max_pool(
     x: Any,
     size: Ints,
@@ -222,6 +214,7 @@ def adaptive_max_pool(
     return pool(x, Request.adaptively("max", "", size, axes, nodata, threads))
 
 
+@gives_numpy_values
 def adaptive_min_pool(
     x: Any,
     size: Ints,
@@ -238,6 +231,7 @@ def adaptive_min_pool(
     return pool(x, Request.adaptively("min", "", size, axes, nodata, threads))
 
 
+@gives_numpy_maxima
 def adaptive_argmax_pool(
     x: Any,
     size: Ints,
@@ -254,6 +248,7 @@ def adaptive_argmax_pool(
     return pool(x, Request.adaptively("max", "indices", size, axes, nodata, threads))
 
 
+@gives_numpy_maxima
 def adaptive_argmin_pool(
     x: Any,
     size: Ints,
@@ -270,6 +265,7 @@ def adaptive_argmin_pool(
     return pool(x, Request.adaptively("min", "indices", size, axes, nodata, threads))
 
 
+@gives_values
 def segment_max_pool(
     x: Any,
     edges: ArrayLike | str,
@@ -290,6 +286,7 @@ def segment_max_pool(
     return pool_segments(x, "max", "", edges, axis, nodata, threads)
 
 
+@gives_values
 def segment_min_pool(
     x: Any,
     edges: ArrayLike | str,
@@ -306,6 +303,7 @@ def segment_min_pool(
     return pool_segments(x, "min", "", edges, axis, nodata, threads)
 
 
+@gives_maxima
 def segment_argmax_pool(
     x: Any,
     edges: ArrayLike | str,
@@ -324,6 +322,7 @@ def segment_argmax_pool(
     return pool_segments(x, "max", "indices", edges, axis, nodata, threads)
 
 
+@gives_maxima
 def segment_argmin_pool(
     x: Any,
     edges: ArrayLike | str,

@@ -13,9 +13,16 @@ def use(x: NDArray[np.uint8], lazy: dask.array.Array, labelled: xarray.DataArray
     assert_type(maxpool.max_pool(x, 2, padding="same"), NDArray[np.uint8])
     assert_type(maxpool.min_pool(lazy, 2), dask.array.Array)
     assert_type(maxpool.max_pool(labelled, 2, axes=("y", "x")), xarray.DataArray)
-    assert_type(maxpool.minmax_pool(x, 2, positions=True)[0], maxpool.Maxima)
-    assert_type(maxpool.local_peaks(x), maxpool.Maxima)
+    assert_type(maxpool.minmax_pool(x, 2, positions=True)[0].values, NDArray[np.uint8])
+    assert_type(maxpool.minmax_pool(x, 2)[1], NDArray[np.uint8])
+    assert_type(maxpool.argmax_pool(x=x, window=2).values, NDArray[np.uint8])
+    assert_type(maxpool.segment_max_pool(x, [0, 2]), NDArray[np.uint8])
+    assert_type(maxpool.segment_argmin_pool(labelled, "MS").values, xarray.DataArray)
+    assert_type(maxpool.group_argmax_pool(x, [0, 1]).values, NDArray[np.uint8])
+    assert_type(maxpool.adaptive_max_pool(x, 1), NDArray[np.uint8])
+    found: maxpool.Maxima = maxpool.argmax_pool([[1, 2]], 1)
     maxpool.max_pool(x, 2, pading=1)  # type: ignore[call-overload]
+    maxpool.max_pool(x, 2, padding="sane")  # type: ignore[call-overload]
 """
 
 

@@ -14,6 +14,8 @@ DEMO = ROOT / "examples" / "demo.py"
 def test_the_demo_finds_its_ships(tmp_path):
     done = subprocess.run([sys.executable, DEMO, tmp_path], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.startswith("$ printf") and "6 + 8 + 3 + 4 = 21.\n21\n" in done.stdout
+    assert "\n4.00 1.50\n" in done.stdout and "\n[[[6, 1, 1], [5, 1, 2]]]\n" in done.stdout
     assert "\n118,504,0.24,545045.0,5278815.0," in done.stdout
     assert "max pooling keeps 9 of 9" in done.stdout and "averaging keeps 0 of 9" in done.stdout
     assert "by value, 0 are ships" in done.stdout and "at sea, 9 are ships" in done.stdout

@@ -17,7 +17,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "downlink.py"
 
 def targets_from(folder, name, *flags):
     """The rows of the table that the example prints."""
-    BOARDS[name].tool("gcc")
+    BOARDS[name].compiler()
     command = [sys.executable, EXAMPLE, folder, "--board", name, *flags]
     lines = subprocess.check_output(command, text=True).splitlines()
     header = lines.index("row,col,value,x,y,lon,lat")

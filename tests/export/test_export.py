@@ -93,7 +93,7 @@ def test_32_bit_objects_refuse_positions_that_no_array_could_hold(tmp_path):
 
 
 def test_the_header_serves_cpp_and_two_objects_link_together(tmp_path):
-    compiler = BOARDS.get(platform.machine(), BOARDS["x86_64"]).tool("g++")
+    compiler = BOARDS.get(platform.machine(), BOARDS["x86_64"]).compiler("g++")
     triple = f"{platform.machine()}-unknown-none-elf"
     for name in ("one", "two"):
         assert export(tmp_path / f"{name}.o", "--target", triple, "--dtype", "int32", "-k", 2) == 0

@@ -9,7 +9,16 @@ from pathlib import Path
 import awkward
 import numpy as np
 import pytest
-from boards import DTYPES, expected, export, flags_for, frames, function_for, installed
+from boards import (
+    DTYPES,
+    able_to_build,
+    expected,
+    export,
+    flags_for,
+    frames,
+    function_for,
+    installed,
+)
 
 from maxpool.export import source
 
@@ -70,6 +79,7 @@ def write_kernels(folder, functions):
 def test_equals_the_oracle(tmp_path, rng, request, toolchain):
     compiler, emulator, order = TOOLCHAINS[toolchain]
     compiler, *flags = compiler.split()
+    able_to_build(compiler, *flags)
     runner = [installed(emulator)] if emulator else []
     batch = 2 * list(TOOLCHAINS).index(toolchain) + request.config.getoption("--seed")
     shapes = itertools.cycle(SHAPES[i] for i in rng.permutation(len(SHAPES)))
@@ -79,7 +89,7 @@ def test_equals_the_oracle(tmp_path, rng, request, toolchain):
     ]
     write_kernels(tmp_path, functions)
     driver, program = Path(__file__).with_name("source_driver.c"), tmp_path / "driver"
-    build = [installed(compiler), *STRICT, *flags, f"-I{tmp_path}", driver, "-o", program]
+    build = [compiler, *STRICT, *flags, f"-I{tmp_path}", driver, "-o", program]
     subprocess.run(build, check=True)
 
     given, wanted = [], []
@@ -121,7 +131,8 @@ def test_cortex_m7_needs_no_library_and_a_fixed_stack(tmp_path, flags):
     assert export(tmp_path / "pool.c", *flags.split()) == 0
     included = re.findall(r"#include (\S+)", (tmp_path / "pool.c").read_text())
     assert included == ["<stddef.h>", "<stdint.h>"]
-    build = [installed("arm-none-eabi-gcc"), "-mcpu=cortex-m7", "-mthumb", "-O2", "-ffreestanding"]
+    build = ["arm-none-eabi-gcc", "-mcpu=cortex-m7", "-mthumb", "-O2", "-ffreestanding"]
+    able_to_build(*build, "-c")
     subprocess.run(
         [*build, *STRICT, "-Wstack-usage=4500", "-c", "pool.c"], cwd=tmp_path, check=True
     )
@@ -134,7 +145,7 @@ def test_32_bit_programs_refuse_indices_that_no_array_could_hold(tmp_path):
     (tmp_path / "main.c").write_text("""
         #include "pool.h"
         int main(void) { return pool(0, 30000, 30000, 30000, 0, 0, 0); }""")
-    build = [installed("arm-linux-gnueabihf-gcc"), "-static", "main.c", "pool.c"]
+    build = [able_to_build("arm-linux-gnueabihf-gcc", "-static"), "-static", "main.c", "pool.c"]
     subprocess.run(build, cwd=tmp_path, check=True)
     assert subprocess.run([installed("qemu-arm"), tmp_path / "a.out"]).returncode == 1
 

@@ -1,13 +1,13 @@
 """Tests of results take `gpu`: the stand-in, and any real one that PyTorch or CuPy sees."""
 
 import platform
-import shutil
 import sys
 from contextlib import suppress
 from importlib import import_module
 
 import gpu_stand_ins
 import pytest
+from boards import able_to_build
 
 from maxpool import adapters
 from maxpool.adapters.cuda import libraries
@@ -17,8 +17,9 @@ from maxpool.engine.gpu import driver, ptx
 
 @pytest.fixture(scope="session")
 def host_tools(tmp_path_factory):
-    if sys.platform != "linux" or platform.libc_ver()[0] != "glibc" or not shutil.which("gcc"):
-        pytest.skip("the stand-in driver needs Linux, glibc and gcc")
+    if sys.platform != "linux" or platform.libc_ver()[0] != "glibc":
+        pytest.skip("the stand-in driver needs Linux and glibc")
+    able_to_build("gcc", "-shared", "-fPIC")
     return gpu_stand_ins.build_driver(tmp_path_factory.mktemp("driver")), gpu_stand_ins.Compiler()
 
 

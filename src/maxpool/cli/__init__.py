@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -48,10 +49,27 @@ def program() -> None:
     """
 
 
+def _expanded(word: str) -> list[str]:
+    """Expand `~`, `*` and `?`, which the shells of Windows leave to the program.
+
+    Click's own expansion also takes brackets for a pattern, and so would read or replace `s1.tif`
+    in place of `s[1].tif`. No name on Windows can hold a `*` or a `?`.
+    """
+    import glob
+
+    if word.startswith(("~/", "~\\")):
+        word = os.path.expanduser(word)
+    is_pattern = ("*" in word or "?" in word) and "://" not in word
+    return (is_pattern and sorted(glob.glob(word.replace("[", "[[]"), recursive=True))) or [word]
+
+
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run the program on `args`, by default the process's own, and exit."""
     notes.set_quiet(False)
-    status = errors.exit_status(lambda: program.main(args, "maxpool", standalone_mode=False))
+    words = sys.argv[1:] if args is None else args
+    if args is None and sys.platform == "win32":
+        words = [name for word in words for name in _expanded(word)]
+    status = errors.exit_status(lambda: program.main(words, "maxpool", standalone_mode=False))
     if args is None:
         gc.freeze()  # the collections at exit would take a fifth of a short run, to no purpose
     sys.exit(status)

@@ -9,7 +9,7 @@ import click
 from ..arguments import Ints
 from ..formats.tables.task_inputs import read_argmax_input
 from ..tasks import located_maxima, triples
-from . import options
+from . import options, working
 from .notes import note, result_stream
 
 
@@ -17,8 +17,9 @@ from .notes import note, result_stream
 @options.text_input
 @options.window
 @options.stride
+@working.option
 @options.quiet
-def command(file: str, window: Ints, stride: Ints | None) -> None:
+def command(file: str, window: Ints, stride: Ints | None, explain: bool) -> None:
     """Print [max, row, col] for each window, as JSON. Ties go to the first in reading order.
 
     FILE, or standard input, holds a JSON list of rows or a table. Rows and columns count from 0.
@@ -30,7 +31,10 @@ def command(file: str, window: Ints, stride: Ints | None) -> None:
     """
     if any(isinstance(size, tuple) and len(size) > 2 for size in (window, stride)):
         raise click.UsageError("a grid has two axes; give -k and -s like 8 or 8x4")
-    located = located_maxima(read_argmax_input(file, note), window, stride, one_off=True)
+    grid = read_argmax_input(file, note)
+    located = located_maxima(grid, window, stride, one_off=True)
+    if explain:
+        working.show(grid, window, stride)
     output = result_stream()
     output.write(b"[")
     for i, row in enumerate(map(triples, *located)):  # all at once would take 200 bytes a cell

@@ -6,14 +6,15 @@ import click
 
 from ..formats.tables.task_inputs import read_grid_input
 from ..tasks import grid_maxima
-from . import options
+from . import options, working
 from .notes import note, result_stream
 
 
 @click.command("grid", short_help="Pool a square grid of floats, to two decimals.")
 @options.text_input
+@working.option
 @options.quiet
-def command(file: str) -> None:
+def command(file: str, explain: bool) -> None:
     """Print the maxima of the non-overlapping FxF windows of a square grid, to two decimals.
 
     FILE, or standard input, holds a line 'N F' and then N rows of N numbers. F divides N.
@@ -23,7 +24,10 @@ def command(file: str) -> None:
       printf '2 2\\n1.5 2\\n0 -3\\n' | maxpool grid
       maxpool grid heights.txt > pooled.txt
     """
-    maxima = grid_maxima(*read_grid_input(file, note), one_off=True)
+    grid, window = read_grid_input(file, note)
+    maxima = grid_maxima(grid, window, one_off=True)
+    if explain:
+        working.show(grid, window)
     line = b" ".join([b"%.2f"] * len(maxima)) + b"\n"
     output = result_stream()
     for row in maxima:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import io
 import os
 import sys
@@ -21,6 +22,18 @@ class _Closed(io.RawIOBase):
         return 0
 
 
+class _Output(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if (
+                sys.platform == "win32" and error.errno == errno.EINVAL
+            ):  # its word for a closed pipe
+                raise BrokenPipeError from None
+            raise
+
+
 @contextmanager
 def dependable_output() -> Iterator[None]:
     """Within this, a result that does not reach standard output in full raises OSError."""
@@ -31,7 +44,7 @@ def dependable_output() -> Iterator[None]:
             stream = io.TextIOWrapper(_Closed(), "utf-8", write_through=True)
         elif is_own:
             # Always buffered: under PYTHONUNBUFFERED a write may take only some of its bytes.
-            raw = io.FileIO(stack.enter_context(_kept_from_libraries(stream)), "w", closefd=False)
+            raw = _Output(stack.enter_context(_kept_from_libraries(stream)), "w", closefd=False)
             stream = io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, stream.errors)
         stack.enter_context(redirect_stdout(stream))
         stack.callback(_flush, stream)

@@ -7,15 +7,16 @@ import click
 from ..formats.tables import task_inputs
 from ..formats.tables.problems import MalformedError
 from ..tasks import AssumptionError, sum_of_maxima
-from . import options
+from . import options, working
 from .notes import note, result_stream
 
 
 @click.command("sum", short_help="Add up the maxima of an integer matrix's windows.")
 @options.text_input
 @click.option("-k", "--window", type=int, help="Window size; overrides the one in the input.")
+@working.option
 @options.quiet
-def command(file: str, window: int | None) -> None:
+def command(file: str, window: int | None, explain: bool) -> None:
     """Add up the maxima of the non-overlapping KxK windows of an integer matrix.
 
     FILE, or standard input, holds the rows, a blank line and K. The result is NONE if K is below 1
@@ -32,11 +33,15 @@ def command(file: str, window: int | None) -> None:
         raise click.UsageError(
             "no window size: give -k K, or end the input with a blank line and the size"
         )
+    matrix = None
     try:
         if window is None:
             window = task_inputs.window_size(last_line) if last_line else 1
-        result = str(sum_of_maxima(task_inputs.whole_numbers(rows, note), window, one_off=True))
+        matrix = task_inputs.whole_numbers(rows, note)
+        result = str(sum_of_maxima(matrix, window, one_off=True))
     except (AssumptionError, MalformedError) as reason:
         note(str(reason))
         result = "NONE"
+    if explain and matrix is not None and matrix.size and window is not None and window > 0:
+        working.show(matrix, window, adds=result != "NONE")
     result_stream().write(f"{result}\n".encode())

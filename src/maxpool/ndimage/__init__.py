@@ -7,7 +7,7 @@ measurements of labelled regions differ in that the first of equal values wins.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,13 +28,17 @@ __all__ = [
     "minimum_position",
 ]
 
+Mode = Literal[
+    "reflect", "mirror", "nearest", "wrap", "constant", "grid-mirror", "grid-wrap", "grid-constant"
+]
+
 
 def maximum_filter(
     input: Any,
     size: Ints | None = None,
     footprint: Any = None,
     output: Any = None,
-    mode: str | Sequence[str] = "reflect",
+    mode: Mode | Sequence[Mode] = "reflect",
     cval: float = 0.0,
     origin: Ints = 0,
     *,
@@ -66,7 +70,7 @@ def minimum_filter(
     size: Ints | None = None,
     footprint: Any = None,
     output: Any = None,
-    mode: str | Sequence[str] = "reflect",
+    mode: Mode | Sequence[Mode] = "reflect",
     cval: float = 0.0,
     origin: Ints = 0,
     *,
@@ -86,7 +90,7 @@ def maximum_filter1d(
     size: int,
     axis: int = -1,
     output: Any = None,
-    mode: str = "reflect",
+    mode: Mode = "reflect",
     cval: float = 0.0,
     origin: int = 0,
 ) -> np.ndarray:
@@ -103,7 +107,7 @@ def minimum_filter1d(
     size: int,
     axis: int = -1,
     output: Any = None,
-    mode: str = "reflect",
+    mode: Mode = "reflect",
     cval: float = 0.0,
     origin: int = 0,
 ) -> np.ndarray:
