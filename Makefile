@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 # Modules are compiled once, when first used. The tests start hundreds of processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-arm bench
+.PHONY: demo test test-arm test-windows bench
 
 demo: .venv/demo-ready
 	$(BIN)/python examples/demo.py
@@ -21,6 +21,10 @@ test: .venv/test-ready
 # The engine's tests on AArch64, under QEMU. ARGS are pytest's.
 test-arm: .venv/ready
 	PYTHON=$(BIN)/python .ci/aarch64 tests/api tests/engine tests/ndimage tests/peaks $(or $(ARGS),--numprocesses auto)
+
+# The tests on Windows's Python, under Wine. It needs micromamba. ARGS are pytest's.
+test-windows: .venv/ready
+	PYTHON=$(BIN)/python .ci/windows $(or $(ARGS),tests/api tests/cli tests/formats tests/scenes)
 
 # ARGS are a suite and its options. Without ARGS, this lists the suites.
 bench: .venv/bench-ready

@@ -96,7 +96,7 @@ def installed(program):
 
 
 def able_to_build(compiler, *flags):
-    """Return the compiler, or skip the test if it cannot build an empty program with these flags."""
+    """Return the compiler, or skip the test if it cannot build an empty program with `flags`."""
     if complaint := _complaint(installed(compiler), flags):
         pytest.skip(f"{' '.join([compiler, *flags])} cannot build an empty program: {complaint}")
     return compiler

@@ -13,7 +13,14 @@ from unittest import mock
 import awkward
 import numpy as np
 
-HAS_GUARD_PAGES = sys.platform != "win32"
+
+def _forbid(page):
+    address, size = ctypes.c_void_p(page.ctypes.data), ctypes.c_size_t(page.size)
+    if sys.platform == "win32":
+        no_access, before = 1, ctypes.byref(ctypes.c_uint32())
+        assert ctypes.windll.kernel32.VirtualProtect(address, size, no_access, before)
+    else:
+        assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
 
 
 def guarded_bytes(count, at_end):
@@ -22,8 +29,7 @@ def guarded_bytes(count, at_end):
     inner = -(-count // page) * page
     memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
     for edge in (memory[:page], memory[-page:]):
-        address = ctypes.c_void_p(edge.ctypes.data)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+        _forbid(edge)
     memory[page:-page] = 0x7B
     return memory[page + (inner - count) * at_end :][:count]
 
@@ -54,8 +60,5 @@ def check_between_guards(x, thread_counts, by_ranks=False, compact=False, **opti
     wanted = awkward.expected(x, by_ranks, **options)
     options["compact"] = compact
     for turn, threads in enumerate(thread_counts):
-        if not HAS_GUARD_PAGES:
-            awkward.check(x, threads, wanted, **options)
-            continue
         with guarded_allocations(at_end=turn % 2):
             awkward.check(guarded_copy(x, at_end=turn % 2), threads, wanted, **options)

@@ -53,3 +53,8 @@ def test_a_result_above_the_memory_limit_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "memory_bytes", limits.memory_bytes.__wrapped__)
     with pytest.raises(ValueError, match="needs 7 MiB, and this machine has 1 MiB"):
         maxpool.max_pool(np.ones((2, 2)), 1, padding=499)
+
+
+def test_the_machines_memory_is_known():
+    psutil = pytest.importorskip("psutil")
+    assert limits._installed_bytes() == pytest.approx(psutil.virtual_memory().total, rel=0.01)

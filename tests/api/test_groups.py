@@ -1,6 +1,5 @@
 """Pooling by group equals plain loops, for every type, layout, kernel and number of threads."""
 
-import contextlib
 import tracemalloc
 
 import awkward
@@ -43,11 +42,8 @@ def check(x, groups, size, minimum, thread_counts=(1, 2, 3), **options):
     values, indices = oracle.group_argmax_pool(x, groups, size, minimum=minimum, **options)
     extreme, first = "min" if minimum else "max", None
     for threads in thread_counts:
-        given, guarded = (x, groups), contextlib.nullcontext()
-        if guards.HAS_GUARD_PAGES:
-            given = [guards.guarded_copy(array, threads % 2) for array in given]
-            guarded = guards.guarded_allocations(threads % 2)
-        with guarded:
+        given = [guards.guarded_copy(array, threads % 2) for array in (x, groups)]
+        with guards.guarded_allocations(threads % 2):
             found, pooled = (
                 getattr(maxpool, name)(*given, size, threads=threads, **options)
                 for name in (f"group_arg{extreme}_pool", f"group_{extreme}_pool")

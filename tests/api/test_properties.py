@@ -1,12 +1,11 @@
 """Random arrays and options against the oracle. `pytest --seed N` draws other cases."""
 
 import ctypes
-from contextlib import nullcontext
 
 import awkward
 import numpy as np
 import pytest
-from guards import HAS_GUARD_PAGES, check_between_guards, guarded_allocations, guarded_copy
+from guards import check_between_guards, guarded_allocations, guarded_copy
 
 import maxpool
 
@@ -141,7 +140,7 @@ def test_both_extremes_at_once_equal_each_alone(rng, backend, name):
     x = awkward.relaid(rng, awkward.cells(rng, shape, awkward.one_of(rng, awkward.DTYPES)))
     x = awkward.masked(rng, x) if rng.random() < 0.3 else x
     options, positions = options | {"nodata": awkward.nodata_for(rng, x)}, rng.random() < 0.5
-    with guarded_allocations(at_end=True) if HAS_GUARD_PAGES else nullcontext():
+    with guarded_allocations(at_end=True):
         both = maxpool.minmax_pool(x, **options, positions=positions)
     for got, pool in zip(both, (maxpool.argmin_pool, maxpool.argmax_pool), strict=True):
         values, indices = pool(x, **options)
@@ -160,7 +159,6 @@ def test_the_oracle_for_large_arrays_equals_the_plain_loop(rng):
             awkward.assert_same_bits(by_ranks, by_loops)
 
 
-@pytest.mark.skipif(not HAS_GUARD_PAGES, reason="needs mprotect")
 @pytest.mark.parametrize("at_end", [False, True])
 def test_the_guards_are_unreadable_and_surround_the_results(monkeypatch, tmp_path, at_end):
     monkeypatch.setenv("MAXPOOL_BACKEND", "native")

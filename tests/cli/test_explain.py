@@ -31,4 +31,4 @@ def test_a_large_input_shows_only_its_first_windows(run):
     text = "\n".join(" ".join(map(str, row)) for row in np.arange(90_000).reshape(300, 300))
     lines = run("argmax -k 5 -s 7 --explain", text).err.splitlines()
     assert len(lines) < 60 and max(map(len, lines)) < 200
-    assert "[1204]" in lines[6] and "Only 4 of the 1,849 windows are listed." in lines
+    assert "[1204]" in lines[7] and "Only 4 of the 1,849 windows are listed." in lines

@@ -11,6 +11,7 @@ import click
 import pytest
 
 import maxpool
+from maxpool import cli
 from maxpool.cli import errors, options
 from maxpool.extras import MissingExtraError
 
@@ -99,10 +100,27 @@ def test_grid_loads_no_compiler_and_no_extra():
     assert not loaded & {"llvmlite", "rasterio", "dask", "torch"}
 
 
-@linux_only
+def test_brackets_in_a_name_are_no_pattern(tmp_path):
+    for name, text in {"s[1].csv": "7", "s1.csv": "8", "out1.csv": "9"}.items():
+        (tmp_path / name).write_text(text)
+    with start("pool", "s[1].csv", "out[1].csv", "-k1", "--overwrite", cwd=tmp_path) as process:
+        process.communicate()
+    assert [(tmp_path / name).read_text() for name in ("out[1].csv", "out1.csv")] == ["7\n", "9"]
+
+
+def test_the_wildcards_that_a_windows_shell_leaves_to_the_program(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("s[1]b.tif", "s[1]a.tif", "s1a.tif"):
+        (tmp_path / name).touch()
+    assert cli._expanded("s[1]*.tif") == cli._expanded("s[1]?.tif") == ["s[1]a.tif", "s[1]b.tif"]
+    for word in ("s[1]a.tif", "*.png", "%PATH%", "~s.tif"):
+        assert cli._expanded(word) == [word]
+
+
 def test_closed_pipe_ends_quietly():
     with start("grid") as process:
         process.stdout.close()
+        process.stdout = None  # or `communicate` would try to read it on Windows
         _, err = process.communicate(GRID)
     assert (process.returncode, err) == (1, b"")
 

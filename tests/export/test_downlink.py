@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
-from boards import BOARDS
+from boards import BOARDS, installed
 
 import maxpool
 
@@ -18,6 +18,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "downlink.py"
 def targets_from(folder, name, *flags):
     """The rows of the table that the example prints."""
     BOARDS[name].compiler()
+    if not BOARDS[name].is_native:
+        installed(BOARDS[name].emulator.split()[0])
     command = [sys.executable, EXAMPLE, folder, "--board", name, *flags]
     lines = subprocess.check_output(command, text=True).splitlines()
     header = lines.index("row,col,value,x,y,lon,lat")

@@ -290,3 +290,12 @@ def test_one_band_of_a_bare_array(run, name):
     np.save("in.npy", np.stack([-CELLS, CELLS]))
     run("pool in.npy", name, "-k 5 --band 2")
     assert run("pool", name, "-k 1").out == "19.0\n"
+
+
+@pytest.mark.parametrize("name", ["été", "日本"])
+def test_letters_beyond_ascii_in_a_path(run, name):
+    Path(name).mkdir()
+    np.save("in.npy", [[1, 5], [3, 2]])
+    run(f"pool in.npy {name}/{name}.nc -k 1")
+    assert [path.name for path in Path(name).iterdir()] == [f"{name}.nc"]
+    assert run(f"pool {name}/{name}.nc -k 2").out == "5\n"

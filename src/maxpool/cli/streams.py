@@ -27,9 +27,8 @@ class _Output(io.FileIO):
         try:
             return super().write(data)
         except OSError as error:
-            if (
-                sys.platform == "win32" and error.errno == errno.EINVAL
-            ):  # its word for a closed pipe
+            # Windows reports a closed pipe as an invalid argument.
+            if sys.platform == "win32" and error.errno == errno.EINVAL:
                 raise BrokenPipeError from None
             raise
 

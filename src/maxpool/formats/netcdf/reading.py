@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import posixpath
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import netCDF4
@@ -28,6 +32,7 @@ from .classic import check_complete
 guard_forks()
 
 _LARGEST_COPY_BYTES = 4 << 20  # A smaller file is faster to download than to read by ranges.
+_LONGEST_WINDOWS_PATH = 32_768
 _CHUNK_CACHE_BYTES = 1 << 20  # no chunk is read twice, and many files may be open
 
 
@@ -85,7 +90,27 @@ def default_fill(dtype: np.dtype) -> Any:
 
 def dataset(path: str | os.PathLike[str], mode: Any = "r", **options: Any) -> Any:
     """Open a file. Latin-1 hands the library the name's own bytes, whatever they spell."""
-    return netCDF4.Dataset(os.fsencode(path).decode("latin-1"), mode, encoding="latin-1", **options)
+    name = _name_for_library(os.fspath(path), creates=mode == "w")
+    return netCDF4.Dataset(name.decode("latin-1"), mode, encoding="latin-1", **options)
+
+
+def _name_for_library(path: str, creates: bool) -> bytes:
+    """Encode a path. On Windows, the NetCDF library expects the system's code page, not UTF-8."""
+    if sys.platform == "win32":
+        with suppress(UnicodeEncodeError):
+            return path.encode("mbcs")
+        # A file with other letters in its path may also have a short, DOS-style name.
+        if creates:
+            Path(path).touch()
+        short = ctypes.create_unicode_buffer(_LONGEST_WINDOWS_PATH)
+        if ctypes.windll.kernel32.GetShortPathNameW(path, short, len(short)):
+            with suppress(UnicodeEncodeError):
+                return short.value.encode("mbcs")
+        raise ValueError(
+            f"the NetCDF library cannot open {path}, because the system's code page lacks some of "
+            "its letters; rename it, or turn on UTF-8 in Windows's regional settings"
+        )
+    return os.fsencode(path)
 
 
 def _opened(path: str) -> Any:
