@@ -110,7 +110,7 @@ def _complaint(compiler, flags):
         Path(folder, "empty.c").write_text(f"#include <{header}>\nint main(void) {{ return 0; }}\n")
         done = subprocess.run([compiler, *flags, "empty.c"], cwd=folder, capture_output=True)
     said = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
-    return said.splitlines()[0] if done.returncode else None
+    return " ".join(said.split())[:200] if done.returncode else None
 
 
 def export(*arguments):

@@ -8,8 +8,6 @@ import shutil
 import numpy as np
 import pytest
 
-from maxpool.formats.zarr.metadata import format_option
-
 rasterio = pytest.importorskip("rasterio")
 h5py = pytest.importorskip("h5py")
 netCDF4 = pytest.importorskip("netCDF4")
@@ -207,9 +205,9 @@ def test_nodata_attribute_and_saturated_bytes(run, save):
 def test_outputs_update_or_drop_what_describes_the_grid(run, output):
     stated = {"proj:code": "EPSG:32633", "spatial:transform": [10, 0, 5e5, 0, -10, 5e6]}
     stale = {"spatial:bbox": [0, 1, 2, 3], "geospatial_lat_resolution": 0.1, "multiscales": {}}
-    group = zarr.open_group("in.zarr", mode="w", **format_option(2))
+    group = zarr.open_group("in.zarr", mode="w", zarr_format=2)
     group.attrs.update(stated | stale | {"title": "mine"})
-    array = zarr.open_array("in.zarr/v", mode="w", shape=(6, 6), dtype="f4", **format_option(2))
+    array = zarr.open_array("in.zarr/v", mode="w", shape=(6, 6), dtype="f4", zarr_format=2)
     array[...], array.attrs["_ARRAY_DIMENSIONS"] = CELLS, ["y", "x"]
     run(f"pool in.zarr {output} -k 3")
     found = peak(run, output)
