@@ -11,7 +11,6 @@ import pytest
 import rasterio.shutil
 import tifffile
 from containers import grid, listed, save_hdf5, save_netcdf
-from PIL import Image
 from rasters import UTM, noise, opened, save
 
 from maxpool import max_pool
@@ -236,21 +235,8 @@ def test_a_turned_photo_is_pooled_as_stored(run, orientation):
     )
     tifffile.imwrite("in.tif", x, extratags=[(274, "H", 1, orientation)])
     for name in ("in.jpg", "in.tif"):
-        assert ("EXIF" in run("pool", name, "out.npy -k 8 --overwrite").err) == (orientation != 1)
+        run("pool", name, "out.npy -k 8 --overwrite")
         assert np.load("out.npy").shape == (1, 2)
-
-
-@pytest.mark.parametrize("name", ["in.png", "in.webp", "in.gif"])
-def test_a_picture_that_is_turned_or_animated_gets_a_note(run, name):
-    first, second = (Image.new("L", (16, 8), grey) for grey in (10, 200))
-    exif = Image.Exif()
-    exif[274] = 6
-    first.save(name, exif=exif, loop=0)
-    notes = run("pool", name, "out.npy -k 8").err
-    assert ("EXIF" in notes, "animated" in notes) == (name != "in.gif", False)
-    if name != "in.webp":  # GDAL cannot read an animated one
-        first.save(name, save_all=True, append_images=[second])
-        assert "animated" in run("pool", name, "out.npy -k 8 --overwrite").err
 
 
 @pytest.mark.parametrize(

@@ -94,27 +94,34 @@ def test_steps_that_contradict_the_corners_place_nothing(run):
 def test_layers_have_dates_and_true_units(run):
     days = [edition_2(hot((3, 4), 0), (20, 10, 0, 40), (10, 10), day=day) for day in (1, 2)]
     Path("in.grib").write_bytes(b"".join(days))
-    assert "from kelvin to degrees Celsius" in run("pool in.grib out.tif -k 2").err
+    assert run("pool in.grib out.tif -k 2").err == ""
     with rasterio.open("out.tif") as file:
         assert file.descriptions[1] == "2020-07-02T00:00:00 2-HTGL TMP"
-        assert (file.units[0], file.read().max()) == ("degC", pytest.approx(36.85))
+        assert (file.units[0], file.read().max()) == ("K", 310)
     run("pool in.grib out.nc -k 2 --band 2")
     assert xr.load_dataset("out.nc").time == np.datetime64("2020-07-02")
 
 
-def test_a_temperature_that_gdal_only_calls_celsius(run):
+def test_kelvin_stays_kelvin_in_edition_1(run):
     Path("in.grib").write_bytes(edition_1(hot((3, 4), 0), (20, 10, 0, 40)))
     assert run("pool in.grib out.tif -k 2").err == ""
     with rasterio.open("out.tif") as file:
         assert (file.units[0], file.tags(1)["GRIB_UNIT"], file.read().max()) == ("K", "[K]", 310)
 
 
-def test_a_field_on_another_grid_is_left_empty(run):
+def test_fields_on_two_grids_are_read_apart(run):
     cells = hot((3, 4), 0)
     same = edition_1(cells, (20, 10, 0, 40)), edition_2(cells, (20, 10, 0, 40), (10, 10))
-    Path("in.grib").write_bytes(b"".join([*same, edition_1(cells, (50, 10, 30, 40))]))
-    assert "another grid" in run("pool in.grib out.npy -k 4").err
-    assert np.isnan(np.load("out.npy")).ravel().tolist() == [False, False, True]
+    rain = edition_1(hot((4, 4), (1, 2), 400), (50, 10, 20, 40), parameter=228)
+    Path("in.grib").write_bytes(b"".join([*same, rain, same[0]]))
+    assert "2 grids" in run("pool in.grib out.npy -k 4", status=1).err
+    for choice in ({"band": 3}, {"variable": "tp"}):
+        (found,) = scenes.peaks("in.grib", top=1, **choice)[["value", "lon", "lat"]].tolist()
+        assert found == (400, 30, 40)
+    run("pool in.grib out.npy -k 4 --variable 2T")
+    assert np.load("out.npy").ravel().tolist() == [310, 310]
+    assert run("composite in.grib --band 3 -o -").out.count("400") == 1
+    assert "from 2T, TMP, TP" in run("peaks in.grib --variable wind", status=1).err
 
 
 def test_a_reduced_grid_is_refused_by_its_kind(run):

@@ -98,8 +98,7 @@ def test_planes_in_any_order_and_in_sister_files(run, companion):
     np.testing.assert_array_equal(np.load("out.npy"), cells)
     assert "is the input" in run("pool 1.ome.tif 0.ome.tif -k 2 --overwrite", status=1).err
     os.remove("0.ome.tif")
-    assert "2 of the 4 planes" in run("pool 1.ome.tif out.tif -k 8").err
-    assert run("pool out.tif -k 1 --band 1").out.split() == ["nan"]
+    assert "0.ome.tif" in run("pool 1.ome.tif out.tif -k 8", status=1).err
 
 
 def test_series_and_levels(run):

@@ -174,9 +174,8 @@ def test_an_hdf_eos_grid_is_placed_and_follows_cf(run):
         file["HDFEOS INFORMATION/StructMetadata.0"] = np.bytes_(structure.replace("|", "\n"))
         file["HDFEOS/GRIDS/G/Data Fields/snow"] = np.where(ROW == 5, 250, CELLS)
         file["HDFEOS/GRIDS/G/Data Fields/snow"].attrs.update(valid_range=[0, 100], ScaleFactor=2)
-    found = peak(run, "in.he5 --variable HDFEOS/GRIDS/G/Data_Fields/snow")
-    assert (found["value"], place(found)) == (9, (14.5, 44.5))
-    assert "ScaleFactor = 2" in found["notes"]
+    found = peak(run, "in.he5 --variable HDFEOS/GRIDS/G/Data_Fields/snow --scale 2")
+    assert (found["value"], place(found)) == (18, (14.5, 44.5))
 
 
 def test_hdf5_links_and_pairs_of_half_floats(run):
@@ -256,14 +255,11 @@ def test_nodata_within_gdals_tolerance(run):
     assert peak(run, "in.tif --nodata 1e20")["value"] > 1e20
 
 
-def test_alpha_gets_a_note_if_it_hides_cells_and_may_be_named(run):
+def test_alpha_is_data_if_it_is_named(run):
     cells = np.full((4, 2, 2), 9, "u1")
-    save_tif("opaque.tif", cells)
-    assert "alpha" not in peak(run, "opaque.tif")["notes"]
-    cells[:, 0, 0], cells[3, 1, 1] = (250, 0, 0, 0), 240
+    cells[0, 0, 0], cells[3] = 250, [[0, 0], [9, 240]]
     save_tif("in.tif", cells)
-    red = peak(run, "in.tif")
-    assert red["value"] == 9 and "alpha" in red["notes"]
+    assert peak(run, "in.tif")["value"] == 9
     assert peak(run, "in.tif --band 4")["value"] == 240
     assert run("pool in.tif out.npy -k 2 --band 1,4").err == ""
     assert np.load("out.npy").ravel().tolist() == [250, 240]

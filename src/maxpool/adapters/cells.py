@@ -13,6 +13,7 @@ from ..engine.request import Request
 from ..labels import missing, packing
 from ..labels.attributes import text
 from ..labels.axes import in_array_order
+from ..labels.doubts import doubts_about
 from ..labels.missing import Missing
 from . import is_dask
 
@@ -29,6 +30,12 @@ class Cells(NamedTuple):
         """A given `nodata` replaces the declared flags, but not the valid range."""
         stored, attrs = dtypes.result_dtype(x.dtype), packing.with_cf_names(x.attrs)
         dtype, rule = packing.meant_type(stored, attrs), missing_cells(x, stored)
+        applied = packing.scale_and_offset({**x.encoding, **attrs})
+        if (doubts := doubts_about("", dtype, attrs, {}, applied, True)).may_reverse:
+            raise ValueError(
+                f"the DataArray has the attributes {dict(doubts.packing)}, which may reverse the "
+                "order of its values; apply them, and remove them from `attrs`"
+            )
         if nodata is not None:
             given = missing.with_meant_sign(dtypes.real_number("nodata", nodata), stored, dtype)
             rule, nodata = rule._replace(flags=()), dtypes.checked_nodata(dtype, given)
@@ -59,7 +66,9 @@ def missing_cells(x: Any, dtype: np.dtype) -> Missing:
     xarray decodes the cells and moves `_FillValue` and the packing into `encoding`, but leaves the
     limits and the other flags in `attrs` as they are in the file.
     """
-    attrs, encoding = x.attrs, x.encoding
+    encoding = x.encoding
+    stored = np.dtype(encoding.get("dtype", dtype))
+    attrs = missing.with_storage_fill(x.attrs, encoding.get("fill_value"), stored)
     if "nodata" not in missing.flag_names({**encoding, **attrs}):
         attrs = {key: value for key, value in attrs.items() if key != "nodata"}
     is_float, factors = dtypes.is_float(dtype), packing.FACTORS
@@ -69,11 +78,15 @@ def missing_cells(x: Any, dtype: np.dtype) -> Missing:
         return Missing.of(attrs, dtype)
     in_file = {
         key: attrs[key]
-        for key in (*missing.LIMITS, *missing.OTHER_FLAGS, "actual_range")
+        for key in (
+            *missing.LIMITS,
+            *missing.OTHER_FLAGS,
+            *missing.plain_flag_names(attrs),
+            "actual_range",
+        )
         if key in attrs
     }
     in_file |= {key: encoding[key] for key in packing.ATTRIBUTES if key in encoding}
-    stored = np.dtype(encoding.get("dtype", dtype))
     if stored.kind == "u" and text(encoding, "_Unsigned").lower() == "true":
         stored = np.dtype(f"i{stored.itemsize}")  # rioxarray gives the type as GDAL has read it
     rule = Missing.of(in_file, stored)

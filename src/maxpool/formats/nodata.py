@@ -107,7 +107,7 @@ def _any_valid_between(values: np.ndarray, low: Any, high: Any, nodata: Any) -> 
 def encodings(array: Description, holds: Holds, minimum: bool) -> list[CellEncoding]:
     """Return the encodings to try, the best first. `minimum` says that the cells are minima."""
     holds_packing = holds.band_packing or (holds.packing and not array.scales_differ())
-    if array.is_scaled and not (holds_packing or array.as_stored):
+    if (array.is_scaled or array.doubts.needs) and not (holds_packing or array.as_stored):
         return [CellEncoding(array, operations.unpacked(array), unpacks=True)]
     if not holds.nodata:
         return [CellEncoding(array, array)] if holds.mask or array.as_stored else _with_nan(array)

@@ -82,8 +82,6 @@ def _hdf5_dialect(location: Location) -> str | None:
     """None for what is not HDF5, or is a product that GDAL knows better."""
     if not signatures.is_hdf5(location):
         return None
-    if location.suffix.startswith(".nc"):
-        return "netcdf"
     return _lazy("hdf5.reading", "dialect", "h5py", f"reading {location.name}")(location)
 
 
@@ -95,15 +93,24 @@ def _is_plain_hdf5(location: Location) -> bool:
     return _hdf5_dialect(location) == "hdf5"
 
 
+def _is_unnamed_table(location: Location) -> bool:
+    """Text under another extension, such as .dat, is a table unless GDAL finds a raster in it."""
+    return signatures.may_be_table(location) and not _raster("opening", "is_raster")(location)
+
+
 def _is_anything(location: Location) -> bool:
     return True
 
 
-def _table(suffix: str) -> Format:
+def _table(
+    suffix: str, recognises: Callable[[Location], bool] = signatures.is_named_table
+) -> Format:
     create = partial(_lazy("tables.files", "table_writer"), suffix)
     opener = _lazy("tables.files", "open_table")
     holds = Holds(mask=True)  # a missing cell is spelled nan
-    return Format((suffix,), opener, None, ("skip_rows",), True, create, holds=holds, is_text=True)
+    return Format(
+        (suffix,), opener, recognises, ("skip_rows",), True, create, holds=holds, is_text=True
+    )
 
 
 def _raster(module: str, function: str) -> Callable[..., Any]:
@@ -135,11 +142,12 @@ FORMATS = [
     Format(
         (".npy",),
         _lazy("npy", "open_npy"),
+        signatures.is_npy,
         options=(),
         create=_lazy("npy", "npy_writer"),
         holds_positions=True,
     ),
-    Format((".npz",), _lazy("npy", "open_npz")),
+    Format((".npz",), _lazy("npy", "open_npz"), signatures.is_npz),
     Format(
         (".zarr",),
         _lazy("zarr.reading", "open_zarr", "zarr", "a Zarr store"),
@@ -177,6 +185,7 @@ FORMATS = [
         **_RASTER,
     ),
     PNG,
+    _table(".txt", _is_unnamed_table)._replace(suffixes=(), create=None),
     Format((), _raster("opening", "open_raster"), _is_anything),
 ]
 

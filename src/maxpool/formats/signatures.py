@@ -5,14 +5,30 @@ from __future__ import annotations
 import os
 import re
 
-from ..storage.location import Location
+from ..storage.location import STANDARD_STREAM, Location
 
 ZARR_METADATA_FILES = ("zarr.json", ".zarray", ".zgroup")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
-_HDF5_STARTS = (0, 512, 1024, 2048)  # a block of the writer's own may come first
+_SMALLEST_USER_BLOCK = 512
+# TIFF, PNG, JPEG, GIF, WebP, JPEG 2000, GRIB and classic NetCDF
+_BINARY = re.compile(
+    rb"II[*+]\0|MM\0[*+]|\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF|\0\0\0\x0cjP|GRIB...[\1\2]|CDF[\1\2\5]",
+    re.DOTALL,
+)
+# The headers of Esri's, GRASS's and Surfer's grids, and a VRT
+_TEXT_GRID = re.compile(
+    rb"\s*((ncols|nrows|north:|south:)\s+\S+\s+(nrows|ncols|south:|north:)\s|DSAA\s|<VRTDataset)",
+    re.IGNORECASE,
+)
+_NPY, _NPZ = b"\x93NUMPY", re.compile(rb"PK\x03\x04.{26}[^\0]{1,200}?\.npy", re.DOTALL)
 _UNREAD = {
     rb"SIMPLE  =": ("a FITS image", "save its array as .npy, with astropy.io.fits"),
     rb"\x0e\x03\x13\x01": ("an HDF4 file", "convert it with h4toh5 or gdal_translate"),
+    rb"ZISRAWFILE": ("a Zeiss CZI image", "convert it to OME-TIFF with Bio-Formats' bfconvert"),
+    rb"\xda\xce\xbe\x0a": (
+        "a Nikon ND2 image",
+        "convert it to OME-TIFF with Bio-Formats' bfconvert",
+    ),
     rb".{128}DICM": ("a DICOM image", "save its pixels as .npy, with pydicom"),
     rb".{344}n[+i]1\0": ("a NIfTI image", "save its array as .npy, with nibabel"),
     rb"MATLAB": ("a MATLAB file before version 7.3", "save it with -v7.3, or as .npy"),
@@ -21,12 +37,12 @@ _UNREAD = {
     rb"PAR1|ARROW1": ("a Parquet or Arrow table", "save it as .csv"),
     rb"PK\x03\x04": ("a workbook or a zip archive", "save it as .csv, or unpack it"),
     rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd": ("a compressed file", "unpack it"),
-    rb"\x93NUMPY": ("a NumPy array under another extension", "give it the extension .npy"),
 }
 _AFTER_NAME = (".aux.xml", ".msk", ".MSK", ".aux")
 _AFTER_STEM = (".aux", ".RPB", ".rpb", "_RPC.TXT", "_rpc.txt")
 _RARER_AFTER_STEM = (".wld", ".tab", ".hdr", ".prj")
 _READ_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".nc", ".h5", ".hdf5")
+_RASTER_SUFFIXES = (*_READ_SUFFIXES, ".xyz", ".hdr", ".grib", ".grib2", ".grb", ".grb2")
 
 
 def is_classic_netcdf(location: Location) -> bool:
@@ -34,8 +50,44 @@ def is_classic_netcdf(location: Location) -> bool:
 
 
 def is_hdf5(location: Location) -> bool:
+    """The signature follows a block of the writer's own, which may have any power of two bytes."""
+    head, start = location.head(), _SMALLEST_USER_BLOCK
+    if head.startswith(_HDF5) or not head or _BINARY.match(head):
+        return head.startswith(_HDF5)
+    with location.file.open() as file:
+        size = file.seek(0, os.SEEK_END)
+        while start < size and (file.seek(start), file.read(len(_HDF5)))[1] != _HDF5:
+            start *= 2
+    return start < size
+
+
+def is_npy(location: Location) -> bool:
+    return location.head().startswith(_NPY) or _is_only_named(location, (".npy",))
+
+
+def is_npz(location: Location) -> bool:
+    return bool(_NPZ.match(location.head())) or _is_only_named(location, (".npz",))
+
+
+def is_named_table(location: Location) -> bool:
+    return _is_only_named(location, (STANDARD_STREAM, ".txt", ".csv", ".tsv"))
+
+
+def _is_only_named(location: Location, suffixes: tuple[str, ...]) -> bool:
+    """Return True if it has one of these suffixes, and its content shows no other format."""
+    if location.suffix not in suffixes:
+        return False
     head = location.head()
-    return any(head.startswith(_HDF5, start) for start in _HDF5_STARTS)
+    is_known = _BINARY.match(head) or _TEXT_GRID.match(head) or _NPZ.match(head)
+    return not (is_known or head.startswith((_HDF5, _NPY)))
+
+
+def may_be_table(location: Location) -> bool:
+    """Return True for text with numbers, unless its name or its header says that it is a raster."""
+    head = location.head()
+    is_text = re.search(rb"\d", head) and not re.search(rb"^\s*[<{]|[\0-\x08\x0e-\x1a]", head)
+    is_known = _TEXT_GRID.match(head) or _unread_kind(head)
+    return bool(is_text and not is_known and location.suffix not in _RASTER_SUFFIXES)
 
 
 def is_zarr(location: Location) -> bool:
@@ -52,15 +104,15 @@ def sidecar_names(file_name: str, *, every: bool = False) -> list[str]:
     return names + [stem + ending for ending in rarer if every]
 
 
+def _unread_kind(head: bytes) -> tuple[str, str] | None:
+    """Name the format of a file that begins so, and a way to convert it."""
+    return next((kind for start, kind in _UNREAD.items() if re.match(start, head, re.DOTALL)), None)
+
+
 def refusal(location: Location) -> str:
     """Say why a file that no reader has recognised is not read, and what to do about it."""
-    head = location.head()
-    for signature, (kind, advice) in _UNREAD.items():
-        if re.match(signature, head, re.DOTALL):
-            return f"it is {kind}, a format that maxpool does not read; {advice}"
+    if kind := _unread_kind(location.head()):
+        return "it is {}, a format that maxpool does not read; {}".format(*kind)
     if location.suffix in _READ_SUFFIXES:
         return f"it is damaged, or not a {location.suffix} file"
-    return (
-        "it is in no format that maxpool or GDAL reads; convert it to .tif, .nc or .npy, or, if it "
-        "is a table, let its name end in .txt, .csv or .tsv"
-    )
+    return "it is in no format that maxpool or GDAL reads; convert it to .tif, .nc, .npy or .csv"

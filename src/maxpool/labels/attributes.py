@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,15 @@ def number(attrs: Attributes, key: str, default: Any = None) -> Any:
 def text(attrs: Attributes, key: str) -> str:
     value = attrs.get(key)
     return value.strip() if isinstance(value, str) else ""
+
+
+def plain_name(key: Any) -> str:
+    """Spell a name without case or separators, so that `_FillValue` equals "fill value"."""
+    return re.sub("[^a-z0-9]", "", str(key).lower())
+
+
+def without(attrs: Attributes, keys: Collection[Any]) -> dict[Any, Any]:
+    return {key: value for key, value in attrs.items() if key not in keys}
 
 
 def agreed(mappings: Sequence[Attributes]) -> dict[Any, Any]:

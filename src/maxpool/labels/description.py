@@ -16,6 +16,7 @@ import numpy as np
 from ..arguments import ends_in_colours
 from .attributes import Attributes
 from .coordinates import Coordinate
+from .doubts import Doubts
 from .georeferencing import Georeferencing
 
 # maxpool's own coordinates. No file has a slash in a name, so these cannot clash with a file's.
@@ -34,7 +35,15 @@ BOUNDS_DIM = "axis/bounds"
 
 DEFAULTS = {SCALE: 1.0, OFFSET: 0.0, UNITS: "", NAME: ""}  # what an absent coordinate stands for
 # These keys of `encoding` say how to store any array. The others describe the present values.
-STORAGE_KEYS = ("columns_first", "compressed", "fortran", "microscopy", "north_up", "zarr_format")
+STORAGE_KEYS = (
+    "columns_first",
+    "compressed",
+    "fortran",
+    "microscopy",
+    "north_up",
+    "orientation",
+    "zarr_format",
+)
 _MOST_LAYERS = 50_000_000  # 150 years of hours on 37 levels are 49 million
 
 
@@ -77,6 +86,7 @@ class Description(NamedTuple):
     spare_nodata: tuple[int, ...] = ()  # the values to try first if an output needs a new nodata
     # True if even an output that cannot record the packing or nodata gets the cells as they are.
     as_stored: bool = False
+    doubts: Doubts = Doubts()  # what the file may declare about its values, and is not applied
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -185,4 +195,5 @@ class Description(NamedTuple):
             mask="",
             spare_nodata=(),
             as_stored=True,
+            doubts=Doubts(),
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from bisect import bisect_left
 from contextlib import suppress
 from functools import lru_cache
@@ -12,12 +13,20 @@ import numpy as np
 
 from .. import dtypes
 from . import packing
-from .attributes import Attributes, numbers
+from .attributes import Attributes, number, numbers, plain_name, without
 
 FLAGS = ("_FillValue", "missing_value")
 # Open Data Cube's and ODIM's, then xradar's name for ODIM's. xarray does not mask these.
 OTHER_FLAGS = ("nodata", "undetect", "_Undetect")
 LIMITS = ("valid_range", "valid_min", "valid_max")
+# Other plain names of a missing value, as `plain_name` spells them. The last three are GPM's,
+# Sentinel-2's and ENVI's.
+_PLAIN_FLAG = re.compile(
+    r"(fill|missing|bad)(val|values?|data)|nodata(val|value)?|undef"
+    r"|codemissingvalue|specialvaluenodata|dataignorevalue"
+)
+_BARE_FLAGS = ("fill", "missing", "bad")  # a small number under such a name is a switch or a count
+_LEAST_BARE_FLAG = 99
 
 
 class Missing(NamedTuple):
@@ -93,8 +102,40 @@ def flag_names(attrs: Attributes) -> list[str]:
     """
     is_overridden = any(fill == fill for fill in numbers(attrs, "_FillValue"))
     is_overridden &= "undetect" not in attrs  # ODIM's pair always holds
-    names = (*FLAGS, *OTHER_FLAGS)
+    names = dict.fromkeys([*FLAGS, *OTHER_FLAGS, *plain_flag_names(attrs)])
     return [name for name in names if name in attrs and not (name == "nodata" and is_overridden)]
+
+
+def plain_flag_names(attrs: Attributes) -> list[str]:
+    """List the attributes that mark missing cells under other names, such as `MissingValue`."""
+
+    def is_flag(key: Any) -> bool:
+        if (name := plain_name(key)) in _BARE_FLAGS:
+            return not 0 <= number(attrs, key, 0) < _LEAST_BARE_FLAG
+        return bool(_PLAIN_FLAG.fullmatch(name) and numbers(attrs, key))
+
+    return [key for key in attrs if key not in (*FLAGS, *OTHER_FLAGS) and is_flag(key)]
+
+
+def with_storage_fill(attrs: Attributes, fill: Any, dtype: np.dtype) -> dict[Any, Any]:
+    """Declare what an unwritten chunk of Zarr or HDF5 reads as, if that marks missing cells.
+
+    Writers choose 0, 1 and the lowest signed integer for arrays that are all data.
+    """
+    if dtype.kind not in "iuf" or fill is None or fill != fill or fill in (0, 1):
+        return dict(attrs)
+    is_lowest = dtype.kind == "i" and fill == np.iinfo(dtype).min
+    return dict(attrs) if is_lowest else {"fill_value": fill, **attrs}
+
+
+def with_inherited_flags(attrs: Attributes, inherited: Attributes) -> dict[Any, Any]:
+    """Give an array without a `_FillValue` the missing values that its file or group declares."""
+    if any(fill == fill for fill in numbers(attrs, "_FillValue")):
+        return dict(attrs)
+    flags = [flag for key in flag_names(inherited) for flag in numbers(inherited, key)]
+    return (
+        {**attrs, "missing_value": numbers(attrs, "missing_value") + flags} if flags else {**attrs}
+    )
 
 
 @lru_cache(64)
@@ -176,7 +217,7 @@ def _in_type(limits: list[Any], dtype: np.dtype) -> tuple[Any, Any]:
 
 def without_limits(attrs: Attributes) -> dict[Any, Any]:
     """Drop the attributes that say which stored values are missing, for other values than those."""
-    return {key: value for key, value in attrs.items() if key not in (*LIMITS, *OTHER_FLAGS)}
+    return without(attrs, (*LIMITS, *OTHER_FLAGS, *plain_flag_names(attrs)))
 
 
 def nodata_as(nodata: float | None, stored: np.dtype, wider: np.dtype) -> float | None:

@@ -197,6 +197,9 @@ def concatenated(arrays: Sequence[Description]) -> Description:
     among integers by a mask.
     """
     first, dtype = arrays[0], np.result_type(*{array.dtype for array in arrays})
+    doubted = next((array.doubts for array in arrays if array.doubts.needs), None)
+    if doubted and any(repr(array.doubts.packing) != repr(doubted.packing) for array in arrays):
+        raise doubted.refusal()
     markers = [missing.nodata_as(array.nodata, array.dtype, dtype) for array in arrays]
     masks: set[str] = {array.mask for array in arrays}
     nodata = markers[0]
@@ -268,6 +271,8 @@ def _in_one_spelling(spellings: np.ndarray) -> np.ndarray:
 
 def unpacked(array: Description) -> Description:
     """Describe the physical values of an array: float64, with NaN for its missing cells."""
+    if array.doubts.needs:
+        raise array.doubts.refusal()
     return array.without_coords(SCALE, OFFSET, ALPHA)._replace(
         dtype=np.dtype(float),
         attrs=missing.without_limits(array.attrs),

@@ -92,6 +92,8 @@ def _facts(source: Source, pattern: str | None) -> Iterator[tuple[str, str]]:
     yield "units", _distinct(array, UNITS) or "none"
     packing = f"scale {_distinct(array, SCALE)}; offset {_distinct(array, OFFSET)}"
     yield "packing", packing if array.is_scaled else "none"
+    doubtful = {**array.doubts.packing, **array.doubts.flags}
+    yield "in doubt", ", ".join(f"{key} = {value}" for key, value in doubtful.items())
     markers = [str(array.nodata)] * (array.nodata is not None) + ["a mask"] * bool(array.mask)
     yield "nodata", " and ".join(markers) or "none"
     yield "dates", _dates(source, pattern)

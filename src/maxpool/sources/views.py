@@ -199,8 +199,10 @@ def as_listed(source: Source) -> Source:
     """Return the values that a list shows, and that a threshold is compared with."""
     array = source.description
     if array.as_stored:
-        source = source._replace(description=array.without_coords(SCALE, OFFSET))
-    return physical(source) if source.description.is_scaled or is_complex(source.dtype) else source
+        array = array.without_coords(SCALE, OFFSET)._replace(doubts=array.doubts.without_packing())
+    source = source._replace(description=array)
+    is_plain = not (array.is_scaled or array.doubts.needs or is_complex(array.dtype))
+    return source if is_plain else physical(source)
 
 
 def physical(source: Source) -> Source:

@@ -19,13 +19,13 @@ from .files import File
 from .scope import note_inputs
 
 STANDARD_STREAM = "-"
-_HEAD_BYTES = 2056  # HDF5's signature may begin at 2048
+_HEAD_BYTES = 2056  # this holds HDF5's signature after a user block of 2048 bytes
 _GDAL_SYNTAX = re.compile(r"[\w+]{2,}:|/vsi")  # such as GTIFF_DIR:2:a.tif; one letter is a drive
 _UNREAD_URL = re.compile(
     r"^(?!(file|gzip|tar|vrt|zip)(\+file)?:)[\w+]+://|/vsi(curl|adls|oss|swift|\w*hdfs)"
 )
 _PACKED = re.compile(r"(?<=.)\.gz$|(?<=\.zarr)\.zip$", re.IGNORECASE)
-_NETCDF_VARIABLE = re.compile('NETCDF:"?(.+?)"?:([^:]+)')
+_GDAL_VARIABLE = re.compile('(?:NETCDF|HDF5|ZARR):"?(.+?)"?:/*([^:]+)', re.IGNORECASE)
 
 
 class Location(NamedTuple):
@@ -41,8 +41,8 @@ class Location(NamedTuple):
         if name == STANDARD_STREAM:
             return cls(name, LocalFile(name), "stream")
         if not os.path.lexists(name := whole(name)):
-            named = _NETCDF_VARIABLE.fullmatch(name)
-            if named and (os.path.isfile(named[1]) or Url.parse(named[1])):
+            named = _GDAL_VARIABLE.fullmatch(name)
+            if named and (os.path.exists(named[1]) or Url.parse(named[1])):
                 return cls.parse(named[1])._replace(variable=named[2])
             if url := Url.parse(name):
                 return cls(redacted(name), _remote_file(url))

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
-from collections.abc import Collection
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any
@@ -14,7 +12,7 @@ import numpy as np
 from ... import dtypes
 from ...boxes import Box, Read
 from ...labels import coordinates, dates, missing, packing
-from ...labels.attributes import Attributes, NotUnderstood, number, numbers, text
+from ...labels.attributes import Attributes, NotUnderstood, numbers, text, without
 from ...labels.coordinates import Coordinate
 from ...labels.dating import dated_by_names
 from ...labels.description import (
@@ -28,11 +26,13 @@ from ...labels.description import (
     Description,
     unnamed_dims,
 )
+from ...labels.doubts import doubts_about
 from ...labels.grid_attributes import without_shape
 from ...labels.missing import Missing
 from ...sources.chunks import SharedChunks
 from ...sources.source import Source, check_block, contiguous_chunks, is_complex, native_type
 from ..interface import Opening
+from ..options import ReadOptions
 from . import lon_lat
 from .maps import georeferenced, implied_dims
 from .variables import Container, as_coordinate, chosen, reading
@@ -44,8 +44,6 @@ _STRUCTURAL = frozenset(
 )
 # rioxarray's attributes, which hold a list with one item for each band.
 _BAND_ATTRIBUTES = {"scales": SCALE, "offsets": OFFSET, "units": UNITS, "long_name": NAME}
-_LIKE_A_SCALE = re.compile(r"scal(e|ing)[_ ]?factor|slope", re.IGNORECASE)
-_LIKE_A_FLAG = re.compile(r"_?(fill|missing|bad|no_?data)[_ ]?(val(ue)?|data)?", re.IGNORECASE)
 
 
 def chosen_variable(opening: Opening, container: Container) -> str:
@@ -67,10 +65,8 @@ def variable_source(opening: Opening, container: Container, path: str) -> Source
         unmatched = error
     variable = container.variables[path]
     dims = variable.dims or implied_dims(container, path)
-    variable = variable._replace(dims=dims, attrs=packing.with_cf_names(variable.attrs))
-    if opening.options.nothing_is_missing:
-        plain = _without(missing.without_limits(variable.attrs), missing.FLAGS)
-        variable = variable._replace(attrs=plain)
+    declared = _declaring(variable.attrs, container.inherited(path), opening.options)
+    variable = variable._replace(dims=dims, attrs=declared)
     container = container._replace(variables={**container.variables, path: variable})
 
     shape, attrs, read = variable.shape, variable.attrs, variable.read_chunks
@@ -79,7 +75,8 @@ def variable_source(opening: Opening, container: Container, path: str) -> Source
     if variable.chunks:
         read = opening.cleanup.enter_context(closing(SharedChunks(read, shape, chunks)))
     rule, nodata = Missing.of(attrs, variable.dtype), None
-    _note_unknown_encoding(opening, attrs, rule)
+    applied, has_nodata = packing.scale_and_offset(attrs), "_FillValue" in attrs or rule.flags
+    doubts = doubts_about(name, dtype, attrs, container.nearby(path), applied, bool(has_nodata))
     if opening.options.nodata is not None:
         rule = rule._replace(flags=())
         nodata = None if is_complex(dtype) else dtypes.checked_nodata(dtype, opening.options.nodata)
@@ -95,6 +92,7 @@ def variable_source(opening: Opening, container: Container, path: str) -> Source
             )
     if unmatched and not array.georeferencing.crs:
         opening.note(f"{name} has {unmatched}, so it has no longitudes and latitudes")
+    array = array._replace(doubts=doubts)
     return Source(name, array, partial(_read, name, read, dtype, rule, nodata), chunks)
 
 
@@ -118,9 +116,9 @@ def _described(
         attrs = _kept(container.variables[other].attrs)
         coords[posixpath.basename(other)] = Coordinate.of((), 0, attrs)
 
-    attrs = _without(missing.with_stored_limits(variable.attrs, variable.dtype), _STRUCTURAL)
+    attrs = _without_structure(missing.with_stored_limits(variable.attrs, variable.dtype))
     if "nodata" in missing.flag_names(variable.attrs):  # every missing cell now holds one value
-        attrs = _without(attrs, {"nodata"}) | ({} if nodata is None else {"nodata": nodata})
+        attrs = without(attrs, {"nodata"}) | ({} if nodata is None else {"nodata": nodata})
     if packing.is_packed(variable.attrs):
         scale, offset = packing.scale_and_offset(variable.attrs)
         coords |= {SCALE: Coordinate.of((), scale), OFFSET: Coordinate.of((), offset)}
@@ -148,7 +146,7 @@ def _described(
         name,
         coords,
         without_shape(attrs),
-        without_shape(_without(global_attrs, _STRUCTURAL)),
+        without_shape(_without_structure(global_attrs)),
         encoding,
         nodata=nodata,
     )
@@ -184,31 +182,18 @@ def _with_time_bounds(
     return array
 
 
-def _note_unknown_encoding(opening: Opening, attrs: Attributes, rule: Missing) -> None:
-    """Other conventions have their own names for a scale and for missing cells."""
-    known = (*packing.ATTRIBUTES, *missing.FLAGS, *missing.OTHER_FLAGS)
-    unused = []
-    for key in attrs:
-        if key not in known and (value := number(attrs, key)) is not None:
-            is_scale = _LIKE_A_SCALE.fullmatch(key) and value != 1 and not packing.is_packed(attrs)
-            is_flag = (
-                _LIKE_A_FLAG.fullmatch(key)
-                and not opening.options.replaces_nodata
-                and value == value
-            )
-            if is_scale or (is_flag and not np.isclose(value, rule.flags).any()):
-                unused.append(f"{key} = {attrs[key]}")
-    if unused:
-        opening.note(
-            f"{opening.location.name} has {' and '.join(unused)}, which CF does not define; "
-            "the values are used as stored, and `nodata` can name a missing one"
-        )
+def _declaring(attrs: Attributes, inherited: Attributes, options: ReadOptions) -> dict[Any, Any]:
+    """Return a variable's attributes, with its packing and missing values under CF's names."""
+    attrs = missing.with_inherited_flags(packing.with_cf_names(attrs), inherited)
+    if options.nothing_is_missing:
+        return without(missing.without_limits(attrs), missing.FLAGS)
+    return attrs
 
 
-def _without(attrs: Attributes, keys: Collection[str]) -> dict[Any, Any]:
-    return {key: value for key, value in attrs.items() if key not in keys}
+def _without_structure(attrs: Attributes) -> dict[Any, Any]:
+    return without(attrs, {*_STRUCTURAL, *missing.plain_flag_names(attrs)})
 
 
 def _kept(attrs: Attributes) -> Attributes:
     """Return the attributes of a coordinate that an output may copy."""
-    return without_shape(_without(coordinates.decoded_attributes(attrs), _STRUCTURAL))
+    return without_shape(_without_structure(coordinates.decoded_attributes(attrs)))

@@ -102,6 +102,22 @@ class Container(NamedTuple):
                 return None
             group = posixpath.dirname(group)
 
+    def inherited(self, path: str) -> dict[Any, Any]:
+        """Return the attributes of the groups that hold a variable. The nearest one counts."""
+        above = [
+            group for group in sorted(self.groups) if path.startswith(f"{group}/") or not group
+        ]
+        return {key: value for group in above for key, value in self.groups[group].items()}
+
+    def nearby(self, path: str) -> dict[Any, Any]:
+        """Add the attributes of the groups beside a variable that hold no arrays of their own."""
+        home, attrs = posixpath.dirname(path), self.inherited(path)
+        for group, own in self.groups.items():
+            is_beside = group and posixpath.dirname(group) == home
+            if is_beside and not any(other.startswith(f"{group}/") for other in self.variables):
+                attrs |= own
+        return attrs
+
     def named_by(self, path: str) -> list[str]:
         """List the variables that this one names, as its dimensions or in `coordinates`."""
         variable, group = self.variables[path], posixpath.dirname(path)

@@ -11,6 +11,8 @@ from typing import Any
 from ...labels import projections
 from ...labels.attributes import Attributes, NotUnderstood, number, text
 from ...labels.georeferencing import Georeferencing
+from ...reporting import ChoiceError
+from ..containers.variables import Container
 
 _ARRAY = re.compile(r"dataset\d+/((data|quality)\d+/){0,2}data")
 _KEYS = ("quantity", "gain", "offset", "nodata", "undetect")
@@ -19,6 +21,18 @@ _KEYS = ("quantity", "gain", "offset", "nodata", "undetect")
 def is_array(path: str) -> bool:
     """Known by its path, since many files do not name their convention."""
     return _ARRAY.fullmatch(path) is not None
+
+
+def path_of(quantity: str | None, container: Container, file: str) -> str | None:
+    """Find the array of a quantity, such as DBZH. A volume has one for each sweep."""
+    paths = [
+        path
+        for path, variable in container.variables.items()
+        if is_array(path) and text(variable.attrs, "quantity").lower() == (quantity or "/").lower()
+    ]
+    if paths[1:]:
+        raise ChoiceError(f"{file} holds {quantity} in {len(paths)} sweeps", paths)
+    return paths[0] if paths else None
 
 
 def attributes(path: str, groups: Mapping[str, Attributes]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from ... import extras
 from ...boxes import Box, Read
 from ...forking import guard_forks, library_call
 from ...handles import Handle
-from ...labels import packing
+from ...labels import missing, packing
 from ...labels.attributes import NotUnderstood, text
 from ...labels.dating import dated_by_names
 from ...labels.georeferencing import Georeferencing
@@ -49,6 +49,10 @@ _EOS_STRUCTURE = "HDFEOS INFORMATION/StructMetadata"
 def dialect(location: Location) -> str | None:
     """Which reader the file is for: "netcdf", "hdf5", or None for GDAL."""
     with reading(location.name), library_call(serial=True), open_for_reading(location.file) as file:
+        if "what" in file or "HDFEOS" in file:  # the layouts of ODIM and HDF-EOS
+            return "hdf5"
+        if location.suffix.startswith(".nc"):
+            return "netcdf"
         if any(mark in file or mark in file.attrs for mark in _PRODUCT_MARKS):
             return None
         is_netcdf = "_NCProperties" in file.attrs and location.suffix not in _SUFFIXES
@@ -95,7 +99,11 @@ def open_hdf5(opening: Opening) -> Source:
             _decoded(item[()]) for p, item in datasets.items() if p.startswith(_EOS_STRUCTURE)
         )
     container = Container(_described(variables, groups, hdf_eos.dimensions(structure)), groups)
+    if quantity := odim.path_of(opening.options.variable, container, opening.location.name):
+        opening = opening._replace(options=opening.options._replace(variable=quantity))
     path = chosen_variable(opening, container)
+    with reading(opening.location.name), handle.use() as file:
+        check_virtual_sources(file[path])
     source = variable_source(opening, container, path)
     source = source._replace(files=tuple(map(LocalFile, files)) if stored.path else ())
     if _is_radar(path, groups):
@@ -115,26 +123,36 @@ def open_hdf5(opening: Opening) -> Source:
 def _items(file: Any, opening: Opening) -> dict[str, Any]:
     """Every group and dataset under one of its names, and what lies around the one asked for."""
     items, links = {"": file}, dict[str, Any]()
+    wanted = posixpath.normpath(f"/{opening.options.variable or ''}").strip("/")
     file.visititems(items.__setitem__)
     file.visititems_links(links.__setitem__)
     for path in (path for path, link in links.items() if isinstance(link, h5py.ExternalLink)):
         if (item := file.get(path)) is None:
-            opening.note(
-                f"{opening.location.name} links {path} to {links[path].filename}, "
-                "which is not there"
-            )
+            if not wanted or f"{wanted}/".startswith(f"{path}/"):
+                raise OSError(
+                    f"it links {path} to {links[path].filename}, which is not there; put that "
+                    "file beside it, or name another array in `variable`"
+                )
             continue
         items[path] = item
         if isinstance(item, h5py.Group):
             item.visititems(lambda name, inner, at=path: items.__setitem__(f"{at}/{name}", inner))
-    path = posixpath.normpath(opening.options.variable or ".").strip("/")
-    while (
-        opening.options.variable and path in file and path not in ("", ".")
-    ):  # links may lead there
+    path = wanted
+    while path and path in file:  # links may lead there
         path = posixpath.dirname(path)
         members = file[path or "/"].items()
         items |= {posixpath.join(path, name): item for name, item in members if item is not None}
     return items
+
+
+def check_virtual_sources(dataset: Any) -> None:
+    """HDF5 reads the cells of a virtual dataset as its fill value if their file is absent."""
+    mappings = dataset.virtual_sources() if dataset.is_virtual else ()
+    folders = os.path.dirname(dataset.file.filename), ""  # where HDF5 looks for them
+    for name in dict.fromkeys(each.file_name for each in mappings):
+        paths = (os.path.join(at, n) for at in folders for n in (name, os.path.basename(name)))
+        if name != "." and "%b" not in name and not any(map(os.path.isfile, paths)):
+            raise OSError(f"some cells of {dataset.name} are in {name}, which is not there")
 
 
 def _described(
@@ -212,6 +230,8 @@ def _decoded(value: Any) -> Any:
 
 def _variable(handle: Handle, path: str, dataset: Any, file: File) -> Variable:
     attrs = _attributes(dataset)
+    if dataset.dtype.itemsize > 1 or "_NCProperties" not in dataset.file.attrs:  # as in NetCDF
+        attrs = missing.with_storage_fill(attrs, dataset.fillvalue, dataset.dtype)
     scales = [axis[0].name if len(axis) else None for axis in dataset.dims]
     dims = [
         posixpath.basename(scale) if scale else axis.label

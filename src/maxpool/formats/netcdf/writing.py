@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -29,6 +30,8 @@ from ..hdf5 import chunks as hdf5_chunks
 from ..interface import Write, storable
 from .reading import dataset, default_fill
 
+_FORBIDDEN = re.compile(r"^[^\w\x80-\U0010ffff]|[\0-\x1f\x7f/]|\s$")
+
 
 @contextmanager
 def netcdf_writer(
@@ -43,6 +46,7 @@ def netcdf_writer(
     if array.is_georeferenced and array.dims[-2:] != array.map_dims:
         note(f"the output keeps the axes ({', '.join(array.dims)}); for GDAL, write a .tif file")
     array, dtype = cf.encoded(array), storable(array.dtype)
+    array = array._replace(name=_allowed_name(array.name, [*array.dims, *array.coords]))
     compressed = bool(array.encoding.get("compressed"))
     if not compressed:
         check_room(path, prod(array.shape) * dtype.itemsize)
@@ -68,6 +72,13 @@ def netcdf_writer(
                 store(box, cells)
 
         yield write
+
+
+def _allowed_name(name: str, others: Sequence[str]) -> str:
+    """Put underscores where NetCDF forbids a character. The `others` cannot be renamed alone."""
+    if bad := next(filter(_FORBIDDEN.search, others), None):
+        raise ValueError(f"NetCDF does not allow the name {bad!r}; write a .zarr or .tif file")
+    return _FORBIDDEN.sub("_", name)
 
 
 @contextmanager

@@ -41,6 +41,7 @@ _CACHE_BYTES_A_THREAD = 8 << 20
 def checked() -> Iterator[None]:
     """Apply maxpool's settings around a use of GDAL, and raise its failure as an OSError."""
     options = {key: value for key, value in _SETTINGS.items() if key not in os.environ}
+    options["GRIB_NORMALIZE_UNITS"] = False  # or GDAL turns some kelvins into degrees Celsius
     try:
         with library_call(), _small_cache, rasterio.Env(**options), plugin.raising():
             yield

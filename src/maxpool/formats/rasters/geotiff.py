@@ -25,6 +25,7 @@ from ...storage import writeback
 from ...storage.publishing import check_room
 from . import gdal, tiff
 from .blocks import Image
+from .photos import ORIENTATION
 from .profile import Profile, write_metadata
 from .tiff import Tag
 
@@ -187,6 +188,8 @@ def _tags(profile: Profile, path: Path) -> tiff.Directory:
     tags = tiff.read_directory(written.pop(""))
     for ending, content in written.items():
         Path(f"{path}{ending}").write_bytes(content)
+    if profile.orientation:
+        tags[ORIENTATION] = Tag.of(tiff.SHORT, profile.orientation)
     strips = tiff.STRIP_OFFSETS, tiff.STRIP_ROWS, tiff.STRIP_BYTES
     return {code: tag for code, tag in tags.items() if code not in strips}
 

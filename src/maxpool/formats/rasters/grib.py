@@ -1,29 +1,25 @@
-"""GRIB through GDAL, with what GDAL leaves out or gets wrong: dates, units and some grids."""
+"""GRIB through GDAL, with what GDAL leaves out or gets wrong: dates, parameters and grids."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import rasterio
 
-from ...boxes import Box, Read, box_shape
 from ...handles import Handle
 from ...labels import grids
 from ...labels.coordinates import Coordinate
-from ...labels.description import BOUNDS, BOUNDS_DIM, NAME, TAGS, UNITS
+from ...labels.description import BOUNDS, BOUNDS_DIM, NAME, NUMBER, TAGS, UNITS
 from ...labels.georeferencing import Georeferencing
+from ...reporting import ChoiceError, FileError, failing_to
 from ...sources.source import Source
 from ...storage.location import Location
 from ..interface import Opening
-from . import gdal
 from . import grib_messages as grib
 from .grib_messages import Grid
-from .reading import in_use, raster_source
+from .reading import handle_on, in_use, raster_source
 
 
 def checked_grids(location: Location) -> list[Grid | None]:
@@ -32,16 +28,72 @@ def checked_grids(location: Location) -> list[Grid | None]:
         return []
     with location.file.open() as file:
         found = list(grib.grids(file))
-    if found and found[0] and not found[0].is_raster:
-        raise OSError(
-            f"its grid is of the kind '{found[0].kind}', which GDAL cannot read; regrid it to "
-            "regular rows and columns, as with cdo setgridtype,regular or cdo remapnn"
-        )
+    _check_is_raster(found[0] if found else None)
     return found
 
 
-def grib_source(opening: Opening, handle: Handle, fields: Sequence[Grid | None]) -> Source:
-    source = raster_source(opening, handle)[0]
+def _check_is_raster(grid: Grid | None) -> None:
+    if grid and not grid.is_raster:
+        raise OSError(
+            f"its grid is of the kind '{grid.kind}', which GDAL cannot read; regrid it to "
+            "regular rows and columns, as with cdo setgridtype,regular or cdo remapnn"
+        )
+
+
+def _chosen_fields(
+    opening: Opening, handle: Handle, fields: Sequence[Grid | None]
+) -> dict[int, int]:
+    """Return the indices of the fields to read, by their numbers for `band`. They share a grid."""
+    name, wanted = opening.location.name, opening.options.variable
+    with in_use(name, handle) as dataset:
+        parameters = [dataset.tags(n).get("GRIB_ELEMENT", "") for n in dataset.indexes]
+    indices = [at for at, own in enumerate(parameters) if own.lower() == (wanted or own).lower()]
+    if not indices:
+        raise ChoiceError(f"{name} has no parameter {wanted!r}", list(dict.fromkeys(parameters)))
+    chosen = dict(enumerate(indices, 1))
+
+    def by_grid() -> list[list[int]]:
+        groups: dict[object, list[int]] = {}
+        for number, at in chosen.items():
+            grid = fields[at] if len(fields) == len(parameters) else None
+            groups.setdefault(grid and grid.identity, []).append(number)
+        return list(groups.values())
+
+    if by_grid()[1:] and chosen.keys() >= set(opening.bands):
+        chosen = {number: chosen[number] for number in sorted(opening.bands or chosen)}
+    if (groups := by_grid())[1:]:
+        problem = (
+            f"{name} has fields on {len(groups)} grids, such as bands {groups[0][0]} and "
+            f"{groups[1][0]}; `band` can name those of one grid"
+        )
+        names = list(dict.fromkeys(parameters[at] for at in chosen.values()))
+        raise ChoiceError(problem, names) if names[1:] else FileError(problem)
+    return chosen
+
+
+def _opened_fields(
+    opening: Opening, path: str, handle: Handle, fields: Sequence[Grid | None], indices: list[int]
+) -> Source:
+    """GDAL gives all fields the first one's grid, so it may have to begin at a later message."""
+    grid, skipped = fields[indices[0]] if fields[indices[0] :] else None, 0
+    if grid and grid.identity != (fields[0] and fields[0].identity):
+        starts = [each and each.message_start for each in fields]
+        skipped = starts.index(grid.message_start)
+        with failing_to("read", opening.location.name):
+            _check_is_raster(grid)
+            if (first := fields[skipped]) and first.identity != grid.identity:
+                raise OSError("one message has fields on two grids; split it, as with grib_copy")
+        handle = handle_on(opening, f"/vsisubfile/{grid.message_start},{path}")
+    source = raster_source(opening, handle, [at + 1 - skipped for at in indices])[0]
+    return source._replace(files=opening.location.files) if skipped else source
+
+
+def grib_source(
+    opening: Opening, path: str, handle: Handle, every: Sequence[Grid | None]
+) -> Source:
+    chosen = _chosen_fields(opening, handle, every)
+    source = _opened_fields(opening, path, handle, every, list(chosen.values()))
+    fields = [every[at] for at in chosen.values() if at < len(every)]
     name, note = source.name, opening.note
     array = source.description
     place = array.georeferencing
@@ -55,23 +107,14 @@ def grib_source(opening: Opening, handle: Handle, fields: Sequence[Grid | None])
     elif not fields:
         place = Georeferencing()
         note(f"{name} has no position, since GDAL misplaces some grids; unpack it to have one")
-    identities = [grid and grid.identity for grid in fields]
-    if len(fields) == array.layer_count and len(set(identities)) > 1:
-        is_on_grid = np.array([identity == identities[0] for identity in identities])
-        others = ", ".join(map(str, np.flatnonzero(~is_on_grid)[:20] + 1))
-        note(
-            f"{name} has bands on another grid than the first's, which are left empty ({others}); "
-            "split it by grid, as with grib_copy"
-        )
-        source = source._replace(read=partial(_read_some, source.read, is_on_grid))
-    tags = _with_true_units(opening, handle, [each[None] for each in array.per_layer(TAGS)])
+    tags = [each[None] for each in array.per_layer(TAGS)]
     columns: dict[str, Any] = {
         "time": list(map(grib.valid_time, tags)),
         "level": [each.get("GRIB_SHORT_NAME", "") for each in tags],
         "parameter": [each.get("GRIB_ELEMENT", "") for each in tags],
         NAME: np.array(list(map(grib.layer_name, tags)), object),
         UNITS: np.array([grib.unit(each) or "" for each in tags], object),
-        TAGS: [{None: each} for each in tags],
+        NUMBER: list(chosen),
     }
     attrs = {"time": {"standard_name": "time", "units": grib.TIME_UNITS}}
     coords = {
@@ -111,53 +154,3 @@ def _corrected(place: Georeferencing, grid: Grid, shape: Sequence[int]) -> Geore
         for own, start, step in ((xs, left, width), (ys, top, height))
     )
     return place if is_as_gdal else grids.of_centres(place.crs, ys, xs, place.transform)
-
-
-def _read_some(read: Read, is_wanted: np.ndarray, box: Box) -> np.ndarray:
-    cells = np.full(box_shape(box), np.nan)
-    for at in np.flatnonzero(is_wanted[box[0]]).tolist():
-        cells[at] = read((slice(box[0].start + at, box[0].start + at + 1), *box[1:]))[0]
-    return cells
-
-
-def _with_true_units(
-    opening: Opening, handle: Handle, band_tags: Sequence[Mapping[str, str]]
-) -> list[dict[str, str]]:
-    """Correct the bands' tags. GDAL tags every temperature [C], but converts only some."""
-    tags = list(map(dict, band_tags))
-    in_celsius = {n: own for n, own in enumerate(tags, 1) if own.get("GRIB_UNIT") == "[C]"}
-    converted = set()
-    if in_celsius:
-        with ThreadPoolExecutor(1) as thread:  # rasterio's options are global on the main thread
-            stored = thread.submit(_unconverted, opening.location.name, handle, in_celsius).result()
-        for own in in_celsius.values():
-            if unit := stored.get(_quantity(own)):
-                comment = own.get("GRIB_COMMENT", "").replace("[C]", unit)
-                own |= {"GRIB_UNIT": unit, "GRIB_COMMENT": comment}
-            else:
-                converted.add(own.get("GRIB_ELEMENT", ""))
-    if converted:
-        opening.note(
-            f"GDAL has converted {', '.join(sorted(converted))} in {opening.location.name} from "
-            "kelvin to degrees Celsius; GRIB_NORMALIZE_UNITS=NO keeps the unit"
-        )
-    return tags
-
-
-def _quantity(tags: Mapping[str, str]) -> tuple[Any, ...]:
-    """Fields that are alike in these are converted alike. Only edition 2 has a discipline."""
-    return tags.get("GRIB_ELEMENT"), tags.get("GRIB_COMMENT"), tags.get("GRIB_DISCIPLINE")
-
-
-def _unconverted(
-    name: str, handle: Handle, bands: Mapping[int, Mapping[str, str]]
-) -> dict[Any, str]:
-    """Find the quantities that GDAL leaves in kelvin, by comparing one field of each."""
-    found: dict[Any, str] = {}
-    with in_use(name, handle) as given, gdal.open_raster(given.name) as stored:
-        for number, tags in bands.items():
-            if _quantity(tags) not in found and (cells := given.read(number, masked=True)).count():
-                with rasterio.Env(GRIB_NORMALIZE_UNITS="NO"):
-                    is_same = np.array_equal(stored.read(number), cells.data, equal_nan=True)
-                found[_quantity(tags)] = "[K]" if is_same else ""
-    return found

@@ -38,6 +38,7 @@ class Grid(NamedTuple):
     edition: int
     section: bytes
     time_range: tuple[int, int] | None = None  # of its field, in edition 1; see `_time_range`
+    message_start: int = 0  # where in the file its message begins
 
     @property
     def template(self) -> int:
@@ -155,12 +156,12 @@ def grids(file: IO[bytes]) -> Iterator[Grid | None]:
             file.seek(start + 8 + _unsigned(head[8:11]))
             section = file.read(42)
             yield (
-                Grid(1, section[: _unsigned(section[:3])], _time_range(product))
+                Grid(1, section[: _unsigned(section[:3])], _time_range(product), start)
                 if head[15] & 128
                 else None
             )
         else:
-            yield from _grids_of_message(file, start + 16, start + length - 4)
+            yield from _grids_of_message(file, start, start + length - 4)
         start += max(length, len(head))
 
 
@@ -171,15 +172,15 @@ def _time_range(product: bytes) -> tuple[int, int] | None:
     return (first * seconds, last * seconds) if seconds and 2 <= kind <= 5 else None
 
 
-def _grids_of_message(file: IO[bytes], start: int, end: int) -> Iterator[Grid | None]:
-    grid = None
+def _grids_of_message(file: IO[bytes], first: int, end: int) -> Iterator[Grid | None]:
+    grid, start = None, first + 16
     while start < end:
         file.seek(start)
         head = file.read(128)
         if len(head) < 5 or (length := _unsigned(head[:4])) < 5:
             return
         if head[4] == 3:
-            grid = Grid(2, head[:length])
+            grid = Grid(2, head[:length], message_start=first)
         elif head[4] == 7:
             yield grid
         start += length

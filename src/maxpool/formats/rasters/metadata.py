@@ -85,6 +85,8 @@ def described(dataset: Any, numbers: Sequence[int], dtype: np.dtype, nodata: Any
         "variable": plain[0].get("NETCDF_VARNAME", ""),
         "is_complex_integer": all(types[number - 1] == "complex_int16" for number in numbers),
     }
+    if interpretations[numbers[-1] - 1].name == "alpha":
+        encoding["last_band_was_alpha"] = True
     if dataset.driver != "GTiff" or dataset.compression is not None:
         encoding["compressed"] = True
     with suppress(ValueError):  # a band may claim a palette that the file lacks

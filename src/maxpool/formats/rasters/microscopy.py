@@ -60,6 +60,12 @@ def create(path: Path, array: Description, profile: Profile) -> Iterator[Write]:
     dims = {roles[key]: dim for key, dim in zip(letters, array.dims, strict=True) if key in roles}
     options = _as_imagej(image, dims) if is_imagej else _as_ome(image, dims)
     options["metadata"]["axes"] = axes
+    if is_imagej and array.is_scaled:  # ImageJ's function 0 is a straight line
+        options["metadata"] |= {
+            "cf": 0,
+            "c0": profile.bands[0].offset,
+            "c1": profile.bands[0].scale,
+        }
     if profile.palette and dtype == np.uint8:
         colours = [colour[:3] for colour in [*profile.palette, *[(0, 0, 0)] * 256][:256]]
         options["colormap"] = np.array(colours, np.uint16).T * 257

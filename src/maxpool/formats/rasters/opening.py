@@ -5,26 +5,41 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from ...reporting import FileError, failing_to
+from ...handles import Handle
+from ...reporting import FileError, failing_to, ignore
 from ...sources.source import Source
 from ...storage.location import Location
 from ..containers.variables import chosen
 from ..interface import Opening
+from ..options import ReadOptions
 from ..signatures import refusal
 from . import gdal, grib
+from .completeness import check_one_item
 from .names import gdal_path
 from .pages import companion_files
-from .photos import note_what_a_viewer_would_show
-from .reading import handle_on, raster_source
+from .photos import orientation_of
+from .reading import handle_on, in_use, raster_source
+from .tags import with_tags_applied
 
 _NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")  # from GDAL's XYZ driver
+# These show the first of a file's images as its bands. The parts of other products are extras.
+_DRIVERS_OF_SEVERAL_IMAGES = ("GTiff", "NITF", "PDS4", "HEIF", "AVIF", "PDF")
 
 
 def open_raster(opening: Opening) -> Source:
-    location, variable, note = opening.location, opening.options.variable, opening.note
+    source, orientation = _opened(opening)
+    array = source.description
+    if orientation:
+        array = array._replace(encoding={**array.encoding, "orientation": orientation})
+    return with_tags_applied(source._replace(description=array), opening.options)
+
+
+def _opened(opening: Opening) -> tuple[Source, int | None]:
+    """Return the source, and for a photo its EXIF orientation."""
+    location, note = opening.location, opening.note
     name = location.name
     with failing_to("read", name), gdal.checked(), _explained(location):
         if location.kind == "file" and location.file.path:
@@ -33,26 +48,35 @@ def open_raster(opening: Opening) -> Source:
         path = gdal_path(opening)
         handle = handle_on(opening, path)
         with handle.use() as dataset:
-            parts, has_bands = _parts(dataset, path), bool(dataset.count)
-            is_grib = dataset.driver == "GRIB"
-            is_tiff = dataset.driver == "GTiff" and location.is_file
-            own = dataset.tags(1).get("NETCDF_VARNAME") if has_bands else None
+            check_one_item(dataset)
+            driver, has_parts = dataset.driver, bool(_parts(dataset, path))
             is_photo = not dataset.crs and dataset.transform.is_identity and location.is_file
-            if is_photo:
-                note_what_a_viewer_would_show(location, dataset.driver, note)
+            orientation = orientation_of(location, driver) if is_photo else None
             description = dataset.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")
     if not location.file.path and (companions := companion_files(location.file, description)):
         copy = location.local_copy(opening.cleanup, note, companions)  # tifffile opens them by path
-        return open_raster(opening._replace(location=copy))
-    if is_grib and variable is None:
-        return grib.grib_source(opening, handle, fields)
-    if is_tiff and (parts or is_photo):  # ImageJ describes only the first of its largest stacks
+        return _opened(opening._replace(location=copy))
+    if driver == "GRIB":
+        return grib.grib_source(opening, path, handle, fields), None
+    # ImageJ describes only the first page of its largest stacks.
+    if driver == "GTiff" and location.is_file and (has_parts or is_photo):
         from .stacks import open_pages
 
-        return open_pages(opening, path, handle, is_paged=bool(parts))
-    if has_bands and variable in (None, own):
+        return open_pages(opening, path, handle, is_paged=has_parts), orientation
+    if driver.startswith("HDF5") and location.kind == "gdal":
+        raise FileError(f"{name} is HDF5, whose attributes GDAL does not apply; unpack it")
+    return _chosen_part(opening, path, handle), orientation
+
+
+def _chosen_part(opening: Opening, path: str, handle: Handle) -> Source:
+    name, variable = opening.location.name, opening.options.variable
+    with in_use(name, handle) as dataset:
+        parts, has_bands = _parts(dataset, path), bool(dataset.count)
+        own = dataset.tags(1).get("NETCDF_VARNAME") if has_bands else None
+        is_one_of_many = len(parts) > 1 and dataset.driver in _DRIVERS_OF_SEVERAL_IMAGES
+    if has_bands and variable in (None, own) and not is_one_of_many:
         if parts:
-            note(f"{name} has more parts, which are not read: `variable` {', '.join(parts)}")
+            opening.note(f"{name} also offers other arrays: `variable` {', '.join(parts)}")
         return raster_source(opening, handle)[0]
     if not parts:
         raise FileError(f"{name} has no {'named variables' if variable else 'bands'}")
@@ -60,6 +84,14 @@ def open_raster(opening: Opening) -> Source:
     named = (ends if len(ends) == len(parts) else {}) | parts
     part = named[chosen(name, variable, list(parts), list(named))]
     return raster_source(opening, handle_on(opening, part))[0]
+
+
+def is_raster(location: Location) -> bool:
+    """Return True if GDAL can open a file of text, such as a list of x, y and z."""
+    with suppress(OSError), ExitStack() as cleanup, gdal.checked():
+        gdal.open_raster(gdal_path(Opening(location, ignore, cleanup, ReadOptions()))).close()
+        return True
+    return False
 
 
 @contextmanager

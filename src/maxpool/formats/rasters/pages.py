@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
+from collections.abc import Mapping
 from itertools import accumulate
 from math import prod
 from pathlib import Path
@@ -21,13 +22,14 @@ from ..interface import Opening
 from ..ome import Microscopy
 from .plugin import file_at
 
-# Pages that differ in these do not stack: place, GDAL's nodata value, and its scale and offset.
+# Pages that differ in these do not stack: place, palette, and GDAL's nodata, scale and offset.
 _MEANING_TAGS, _GDAL_METADATA = (33550, 33922, 34264, 42113), 42112
 _AXIS_NAMES = {"T": "time", "Z": "z", "C": "channel"}
 _OME_AXIS_NAMES = {"A": "angle", "P": "phase", "R": "tile", "H": "lifetime", "E": "wavelength"}
 _RESOLUTION_UNITS = {2: "inch", 3: "cm"}
 _METADATA_FILE = re.compile(r'<(?:\w+:)?BinaryOnly\b[^>]*\bMetadataFile="([^"]+)"')
 _COMPANION = re.compile(r'\b(?:FileName|MetadataFile)="([^"]+)"')
+_PLANE_FILE = re.compile(r'\bFileName="([^"]+)"[^>]*>([^<]*)')  # with that file's UUID
 _TIFF_SUFFIXES = (".tif", ".tiff", ".tf2", ".tf8", ".btf")
 
 
@@ -45,6 +47,8 @@ class Pages(NamedTuple):
     starts_the_file: bool = False
     has_colours: bool = True  # False if the samples of a pixel are described as another axis
     microscopy: Microscopy | None = None
+    calibration: Mapping[str, Any] = {}  # ImageJ's description, if it has a function for the values
+    shape: tuple[int, ...] = ()  # the rows and columns of a page
 
     @property
     def first(self) -> Page:
@@ -76,12 +80,22 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
         return None
     finally:
         logger.removeHandler(handler)
-    if variable is not None and not is_paged:
+    if variable is not None and not (is_paged or len(groups) > 1):
         raise FileError(f"{name} has no named variables")
-    if variable is None and len(groups) > 1:
-        others = ", ".join(list(groups)[1:])
-        note(f"{name} has pages of another shape or place, which are not read: `variable` {others}")
-    return groups[chosen(name, variable or "page1", list(groups), [])]
+    if variable is None and (main := _main_pages(groups)):
+        if others := ", ".join(other for other in groups if other != main):
+            note(f"{name} also has smaller pictures, which are not read: `variable` {others}")
+        return groups[main]
+    return groups[chosen(name, variable, list(groups), [])]
+
+
+def _main_pages(groups: Mapping[str, Pages]) -> str | None:
+    """Name the largest pages, if all others are as small as a preview or a level of a pyramid."""
+    *others, main = sorted(groups, key=lambda name: prod(groups[name].shape))
+    quarter = prod(side // 2 + side % 2 for side in groups[main].shape)
+    are_small = all(prod(groups[other].shape) <= quarter for other in others)
+    are_few = all(len(groups[other].pages) <= len(groups[main].pages) for other in others)
+    return main if are_small and are_few else None
 
 
 def companion_files(file: File, description: str) -> list[str]:
@@ -99,13 +113,12 @@ def companion_files(file: File, description: str) -> list[str]:
 
 def _of_ome(opening: Opening, file: Any, tifffile: Any) -> Pages | None:
     """Find one level of one series. The OME-XML may be in a companion file, or in another TIFF."""
-    name, path = opening.location.name, Path(file.filehandle.path)
+    path = Path(file.filehandle.path)
     if not (elsewhere := _METADATA_FILE.search(file.ome_metadata)):
         return _of_series(opening, file)
     other = path.with_name(Path(elsewhere[1]).name)
     if not other.is_file():
-        opening.note(f"{name} is described by {other.name}, which is not there; it is read alone")
-        return None
+        raise OSError(f"it is described by {other.name}, which is not there; put it beside it")
     is_tiff = other.suffix.lower() in _TIFF_SUFFIXES
     options = {} if is_tiff else {"omexml": other.read_text("utf-8")}
     with tifffile.TiffFile(other if is_tiff else path, is_mmstack=False, **options) as whole:
@@ -129,9 +142,10 @@ def _of_series(opening: Opening, file: Any) -> Pages | None:
     if prod(axes.values()) != len(pages):
         raise OSError(f"its OME-XML has the shape {level.shape}, which its pages do not fill")
     if absent := pages.count(None):
+        _check_companions(file)
         opening.note(
-            f"{absent:,} of the {len(pages):,} planes that {name} describes are not there, and are "
-            "taken as missing; are its companion files beside it?"
+            f"{absent:,} of the {len(pages):,} planes that {name} describes were never recorded, "
+            "and are taken as missing"
         )
     images = ome.from_xml(file.ome_metadata)
     named = [image for title, image in images if title == series.name]
@@ -143,6 +157,17 @@ def _of_series(opening: Opening, file: Any) -> Pages | None:
     group = Pages(pages, dtype, key.shaped[-1] > 1, axes, microscopy=image)
     is_first = group.first[:2] == (file.filehandle.path, file.pages.first.offset)
     return group._replace(starts_the_file=is_first)
+
+
+def _check_companions(file: Any) -> None:
+    """Refuse an image that lacks planes because a file that it names is not beside it."""
+    path = Path(file.filehandle.path)
+    own = re.search(r'<(?:\w+:)?OME\b[^>]*\bUUID="([^"]+)"', file.ome_metadata)
+    named = _PLANE_FILE.findall(file.ome_metadata)
+    others = {name: None for name, uuid in named if not (own and uuid.strip() == own[1])}
+    if absent := [n for n in others if not path.with_name(Path(n).name).is_file()]:
+        more = f" and {len(absent) - 1:,} more files" * (len(absent) > 1)
+        raise OSError(f"some of its planes are in {absent[0]}{more}, not found beside it")
 
 
 def _chosen_level(opening: Opening, every: list[Any]) -> tuple[int, int]:
@@ -194,13 +219,16 @@ def _groups(opening: Opening, file: Any, path: str) -> dict[str, Pages]:
         key = shape, meaning if any(meaning) else meanings.get(shape, meaning)
         meanings.setdefault(shape, meaning)
         dtype = np.dtype(page.dtype).newbyteorder(file.byteorder)
-        new = f"page{number}", Pages([], dtype, page.shaped[-1] > 1, {}, number == 1)
+        new = Pages([], dtype, page.shaped[-1] > 1, {}, number == 1, shape=page.shaped[2:4])
         start, depth = page.dataoffsets[0] if page.is_final else None, page.imagedepth
         if start is None and depth > 1:
             raise OSError("its pages are compressed volumes; save it with one page for each plane")
         planes = _planes(path, page, start, depth, page.nbytes // depth)
-        alike.setdefault(key, new)[1].pages.extend(planes)
+        alike.setdefault(key, (f"page{number}", new))[1].pages.extend(planes)
     groups = dict(alike.values())
+    for page in (file.pages.first.pages or ()) if file.pages.first.is_reduced else ():
+        if not page.is_reduced:
+            raise OSError("its first page is a preview of a camera's raw image; develop it to TIFF")
     for group in groups.values():
         group.axes.update({"page": len(group.pages)} if len(group.pages) > 1 else {})
     # Following a description takes a second pass, and tifffile's own mostly has nothing to add.
@@ -218,7 +246,8 @@ def _planes(path: str, page: Any, start: int | None, count: int, size: int) -> l
 def _meaning(page: Any) -> tuple[Any, ...]:
     items = page.tags.valueof(_GDAL_METADATA, "").split("<Item")
     packing = tuple(item for item in items if 'role="scale"' in item or 'role="offset"' in item)
-    return *(page.tags.valueof(code) for code in _MEANING_TAGS), packing
+    palette = page.colormap.tobytes() if page.colormap is not None else None
+    return *(page.tags.valueof(code) for code in _MEANING_TAGS), packing, palette
 
 
 def _as_described(opening: Opening, file: Any, path: str, group: Pages) -> Pages:
@@ -247,5 +276,6 @@ def _as_described(opening: Opening, file: Any, path: str, group: Pages) -> Pages
         unit = _RESOLUTION_UNITS.get(page.tags.valueof("ResolutionUnit"), "")
         described = {"unit": unit, **file.imagej_metadata}
         image = ome.from_imagej(described, page.resolution if has_resolution else None)
-        group = group._replace(microscopy=image)
+        calibration = described if "cf" in described else {}
+        group = group._replace(microscopy=image, calibration=calibration)
     return group._replace(has_colours="S" in series.axes or "Y" not in series.axes)

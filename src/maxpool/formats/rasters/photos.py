@@ -1,31 +1,115 @@
-"""Give a note when a viewer would show a photo turned or animated, unlike its stored pixels."""
+"""What a viewer makes of a picture, and GDAL does not: its orientation, frames, greys and alpha."""
 
 from __future__ import annotations
 
+import struct
+import zlib
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+from rasterio.enums import ColorInterp
 
 from ... import extras
-from ...reporting import Note, warning_filter
+from ...reporting import warning_filter
 from ...storage.location import Location
+from . import gdal
 
+ORIENTATION = 274  # the number of the tag, in EXIF and in TIFF
 # These are GDAL's drivers, and Pillow's names for them.
 _KINDS = {"JPEG": "Jpeg", "PNG": "Png", "WEBP": "WebP", "GTiff": "Tiff", "GIF": "Gif"}
-_ORIENTATION = 274
+_PNG_HEADER_BYTES = 33  # the signature and the first chunk
+_OPAQUE = [2**bits - 1 for bits in (1, 8, 10, 12, 14, 15, 16)]
+_SAMPLES_A_SIDE, _SAMPLE_SIDE = 4, 64
+_LEAST_SHARE_OF_ALPHA = 0.1  # of its cells that are 0 or opaque
+_MOST_OPACITIES = 16  # of an overlay that is nowhere opaque
 
 
-def note_what_a_viewer_would_show(location: Location, driver: str, note: Note) -> None:
+def orientation_of(location: Location, driver: str) -> int | None:
+    """Return EXIF's code for how a viewer turns a photo, if it does. An animation is refused."""
     if not (kind := _KINDS.get(driver.removeprefix("BIG"))):
-        return
-    name, is_turned, is_animated = location.name, False, False
-    plugin = extras.require(f"PIL.{kind}ImagePlugin", f"reading {name}")
+        return None
+    orientation, is_animated = None, False
+    plugin = extras.require(f"PIL.{kind}ImagePlugin", f"reading {location.name}")
     # A file that Pillow cannot parse, such as a TIFF of many bands, is not a photo.
     quietly = warning_filter("ignore", UserWarning, module="PIL")
     with suppress(Exception), quietly, location.file.open() as file:
         picture = getattr(plugin, f"{kind}ImageFile")(file)  # `Image.open` refuses large ones
-        exif = plugin.Image.Image.getexif(picture)  # PNG's own method decodes all the pixels
-        is_turned = exif.get(_ORIENTATION) in range(2, 9)
         is_animated = kind not in ("Tiff", "Jpeg") and picture.is_animated
-    if is_turned:
-        note(f"the EXIF orientation of {name} says that it is turned; it is read as stored")
+        exif = plugin.Image.Image.getexif(picture)  # PNG's own method decodes all the pixels
+        orientation = exif.get(ORIENTATION)
     if is_animated:
-        note(f"{name} is animated, and only its first frame is read")
+        raise OSError(
+            "it is an animation, and GDAL reads only its first frame; save each frame as a file, "
+            "as with ImageMagick's -coalesce, and give those as inputs"
+        )
+    return orientation if orientation in range(2, 9) else None
+
+
+def png_with_orientation(png: bytes, orientation: int | None) -> bytes:
+    """Add an EXIF chunk that holds only the orientation."""
+    if not orientation:
+        return png
+    exif = b"MM\0*" + struct.pack(">IHHHIH2xI", 8, 1, ORIENTATION, 3, 1, orientation, 0)
+    chunk = struct.pack(">I", len(exif)) + b"eXIf" + exif
+    chunk += struct.pack(">I", zlib.crc32(chunk[4:]))
+    return png[:_PNG_HEADER_BYTES] + chunk + png[_PNG_HEADER_BYTES:]
+
+
+def grey_palette(dataset: Any) -> np.ndarray | None:
+    """Return the grey and the opacity of each index, if the cells are to be read as their greys.
+
+    A map whose classes are drawn from dark to light keeps its class numbers, which rank alike.
+    """
+    if dataset.colorinterp[0] != ColorInterp.palette or dataset.dtypes != ("uint8",):
+        return None
+    try:
+        entries = np.array(list(dataset.colormap(1).values()), np.uint8)[:256]
+    except ValueError:  # a band may claim a palette that the file lacks
+        return None
+    shown = entries[entries[:, 3] > 0]
+    if (shown[:, :3] != shown[:, :1]).any():
+        return None
+    greys, structure = (
+        np.trim_zeros(entries[:, 0], "b").tolist(),
+        dataset.tags(ns="IMAGE_STRUCTURE"),
+    )
+    is_in_order = all(darker < lighter for darker, lighter in pairwise(greys))
+    # GDAL makes up a palette for a TIFF of one bit, and for one in which 0 is white.
+    is_made_up = "MINISWHITE" in structure or (dataset.driver == "GTiff" and greys == [0, 255])
+    if is_made_up or (is_in_order and dataset.crs):
+        return None
+    table = np.zeros((2, 256), np.uint8)
+    table[:, : len(entries)] = entries[:, ::3].T
+    return table
+
+
+def alpha_band(dataset: Any, named: Sequence[int]) -> int | None:
+    """Return the number of the band that hides pixels, unless the user has `named` it as data.
+
+    GDAL tags the fourth of four bands of bytes as alpha, even if it is near infrared. So a band
+    that is nearly nowhere 0 or opaque holds data. A grid of samples tells.
+    """
+    numbers = [n for n, colour in enumerate(dataset.colorinterp, 1) if colour == ColorInterp.alpha]
+    if not numbers or dataset.count == 1 or (number := numbers[-1]) in named:
+        return None
+    samples = []
+    for box in product(*map(_sampled, dataset.shape)):
+        samples.append(dataset.read(window=gdal.window(box)).reshape(dataset.count, -1))
+        if samples[-1].shape[1] == _SAMPLE_SIDE**2 and (samples[-1][number - 1] == 255).all():
+            return number
+    pixels = np.concatenate(samples, axis=1)
+    opacity = pixels[number - 1]
+    if (
+        len(np.unique(opacity)) > _MOST_OPACITIES
+    ):  # then a collar that is 0 in all bands says nothing
+        opacity = opacity[pixels.any(axis=0)]
+    return number if np.isin(opacity, [0, *_OPAQUE]).mean() >= _LEAST_SHARE_OF_ALPHA else None
+
+
+def _sampled(size: int) -> list[slice]:
+    step = max(size // _SAMPLES_A_SIDE, _SAMPLE_SIDE)
+    starts = range((step - _SAMPLE_SIDE) // 2, size, step)
+    return [slice(start, min(start + _SAMPLE_SIDE, size)) for start in starts]

@@ -54,6 +54,7 @@ class Profile(NamedTuple):
     alpha: int | None = None  # where the alpha band stands among all bands, counted from 1
     has_mask: bool = False
     compressed: bool = False
+    orientation: int | None = None  # EXIF's code for how a viewer turns the picture
 
     @property
     def dtype(self) -> np.dtype:
@@ -95,6 +96,7 @@ def profile_of(array: Description) -> Profile:
         alpha,
         bool(array.mask) and not alpha,
         bool(encoding.get("compressed")),
+        encoding.get("orientation"),
     )
 
 

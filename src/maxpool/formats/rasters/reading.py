@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -10,45 +9,28 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from rasterio.enums import ColorInterp, Interleaving, MaskFlags
+from rasterio.enums import Interleaving, MaskFlags
 
 from ... import dtypes
 from ...boxes import Box, box_shape
 from ...handles import Handle
+from ...labels.attributes import without
 from ...labels.coordinates import Coordinate
-from ...labels.description import ALPHA
+from ...labels.description import ALPHA, Description
 from ...labels.missing import gdal_nodata_range
-from ...reporting import check_length, failing_to
+from ...reporting import failing_to
 from ...sources.chunks import SharedChunks
 from ...sources.samples import missing
 from ...sources.source import MOST_COLOUR_CHANNELS, Source, check_block
-from ...urls import GDAL_URL, Url
 from ..interface import Opening
-from . import gdal, tiff
+from . import gdal
+from .completeness import check_complete, files_of
 from .metadata import described
+from .photos import alpha_band, grey_palette
 from .plugin import file_at
 
 _SEQUENTIAL_DRIVERS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP", "AAIGrid", "XYZ")
 _LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float
-
-
-class AlphaNote:
-    """A note for the end of the job, since only reading tells whether alpha hides any cell."""
-
-    def __init__(self, opening: Opening, number: int) -> None:
-        self.verb, self._opening, self._number = "", opening, number
-
-    def __call__(self, error_type: object, *_: object) -> None:
-        if self.verb and error_type is None:
-            self._opening.note(
-                f"band {self._number} of {self._opening.location.name} is alpha, and {self.verb} "
-                f"cells where it is 0; if it is data, name it in `band`"
-            )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A Dask worker cannot report what it sees, so it gets False instead."""
-        self.verb = self.verb or "may hide"
-        return bool, ()
 
 
 @dataclass(frozen=True)
@@ -63,7 +45,7 @@ class Reader:
     masks: str = ""  # whether GDAL's are needed: one "shared" by all bands, or one for "each"
     nodata_by_band: Mapping[int, float | None] | None = None  # given only if the bands differ
     tolerant: Mapping[int, tuple[Any, ...]] | None = None  # by band: nodata, and its range's ends
-    alpha_note: AlphaNote | None = None
+    greys: np.ndarray | None = None  # the grey and the opacity of each index of a palette
 
     def __call__(self, box: Box) -> np.ndarray:
         numbers = self.numbers[box[0]] if len(box) == 3 else self.numbers
@@ -74,10 +56,9 @@ class Reader:
                 masks = numbers[:1] if self.masks == "shared" else numbers
                 hidden = _read(dataset, masks, box, np.dtype(np.uint8), masks=True) == 0
             if self.alpha:
-                clear = _read(dataset, [self.alpha], box, self.dtype) == 0
-                hidden = hidden | clear
-                if self.alpha_note and clear.any():
-                    self.alpha_note.verb = "hides"
+                hidden = hidden | (_read(dataset, [self.alpha], box, self.dtype) == 0)
+        if self.greys is not None:
+            x, hidden = self.greys[0][x], hidden | (self.greys[1][x] == 0)
         if self.tolerant:
             for cells, number in zip(x, numbers, strict=True):
                 if number in self.tolerant:
@@ -116,22 +97,21 @@ def in_use(name: str, handle: Handle) -> Iterator[Any]:
         yield dataset
 
 
-def raster_source(opening: Opening, handle: Handle) -> tuple[Source, Reader]:
-    """Open the bands of data, as (rows, columns) if there is one. Alpha is not among them."""
+def raster_source(
+    opening: Opening, handle: Handle, only: Sequence[int] = ()
+) -> tuple[Source, Reader]:
+    """Open all bands but alpha, or `only` some. A single band has only rows and columns."""
     name = opening.location.name
     with in_use(name, handle) as dataset:
-        _check_complete(dataset)
-        alpha = _alpha_band(dataset, opening.bands)
-        numbers, type_names = [n for n in dataset.indexes if n != alpha], dataset.dtypes
+        check_complete(dataset, [n for n in dataset.indexes if n in (opening.bands or [n])])
+        alpha = alpha_band(dataset, opening.bands)
+        numbers, type_names = only or [n for n in dataset.indexes if n != alpha], dataset.dtypes
         dtype = np.result_type(*map(gdal.numpy_type, {type_names[n - 1] for n in numbers}))
         reader = Reader(name, handle, numbers, dtype, alpha)
-        if alpha:
-            opening.cleanup.push(alpha_note := AlphaNote(opening, alpha))
-            reader = replace(reader, alpha_note=alpha_note)
-        reader, nodata = _with_validity(
-            reader, dataset, ignores_nodata=opening.options.replaces_nodata
-        )
+        reader, nodata = _with_validity(reader, dataset, opening.options.replaces_nodata)
         array, block = described(dataset, numbers, dtype, nodata), dataset.block_shapes[0]
+        if (greys := grey_palette(dataset)) is not None:
+            reader, array = _by_grey(reader, array, greys, len(array.encoding["palette"]))
         check_block(block, dtype)
         if reader.nodata_by_band and dtype.kind in "iu":
             declared = {int(n) for n in reader.nodata_by_band.values() if n is not None}
@@ -165,15 +145,21 @@ def raster_source(opening: Opening, handle: Handle) -> tuple[Source, Reader]:
             opening.cleanup.enter_context(closing(chunks)),
             chunks=(depth, *block)[-ndim:],
             sequential=dataset.driver in _SEQUENTIAL_DRIVERS,
-            files=tuple(dict.fromkeys([*opening.location.files, *map(file_at, _files(dataset))])),
+            files=tuple(dict.fromkeys([*opening.location.files, *map(file_at, files_of(dataset))])),
         )
     return source, reader
 
 
-def _alpha_band(dataset: Any, named: Sequence[int]) -> int | None:
-    """Return the number of the band that hides pixels, unless the user has `named` it as data."""
-    numbers = [n for n, colour in enumerate(dataset.colorinterp, 1) if colour == ColorInterp.alpha]
-    return numbers[-1] if numbers and dataset.count > 1 and numbers[-1] not in named else None
+def _by_grey(
+    reader: Reader, array: Description, greys: np.ndarray, entries: int
+) -> tuple[Reader, Description]:
+    """Read the greys in place of their indices. The index that is nodata becomes transparent."""
+    if array.nodata is not None:
+        greys[1, int(array.nodata)] = 0
+    greys[1, entries:] = 255
+    encoding = without(array.encoding, ["palette"]) | {"colours": ((1, "gray"),)}
+    array = array._replace(encoding=encoding, nodata=None, mask="" if greys[1].all() else "shared")
+    return replace(reader, greys=greys), array
 
 
 def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[Reader, Any]:
@@ -191,8 +177,8 @@ def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[
     if needs_masks:
         is_shared = len(kinds) == 1 or all(MaskFlags.per_dataset in kind for kind in kinds.values())
         reader = replace(reader, masks="shared" if is_shared else "each")
-    if ignores_nodata:
-        return reader, None
+    if ignores_nodata:  # but GDAL's nodata stands for GRIB's bitmap, which is a mask
+        return replace(reader, nodata_by_band=declared if dataset.driver == "GRIB" else None), None
     tolerant = {
         n: (value, *ends)
         for n, value in declared.items()
@@ -214,32 +200,3 @@ def _usable_nodata(value: float | None, type_name: str) -> float | None:
         if dtype.kind == "f" or (stored is not None and abs(value) < _LARGEST_EXACT_NODATA):
             return stored.item()
     return None
-
-
-def _files(dataset: Any) -> list[str]:
-    """GDAL lists the sources of a VRT, but not those of a VRT among them."""
-    files = list(dataset.files)
-    for file in files if dataset.driver == "VRT" else ():  # the list grows as it is walked
-        if file.lower().endswith(".vrt") and file != files[0] and os.path.isfile(file):
-            with gdal.open_raster(file) as inner:
-                known = set(map(os.path.realpath, files))
-                files += [other for other in inner.files if os.path.realpath(other) not in known]
-    if any(Url.parse(file) or GDAL_URL.search(file) for file in files):
-        raise OSError("it names a URL within another file; only the outermost VRT may name URLs")
-    return files
-
-
-def _check_complete(dataset: Any) -> None:
-    """Refuse the truncated files that GDAL reads without an error: TIFF and ENVI."""
-    for file in map(file_at, _files(dataset)):  # a mask or a VRT's source may be a TIFF too
-        if (dataset.driver == "GTiff" or not file.has_latency) and file.exists():
-            with file.open() as opened:
-                tiff.check_complete(opened)
-    if dataset.driver != "ENVI" or not file_at(dataset.files[0]).exists():
-        return
-    header = dataset.tags(ns="ENVI")
-    if header.get("file_compression", "0") == "0":
-        cell_bytes = np.dtype(dataset.dtypes[0]).itemsize
-        pixel_bytes = dataset.count * dataset.height * dataset.width * cell_bytes
-        needed = int(header.get("header_offset", 0)) + pixel_bytes
-        check_length(file_at(dataset.files[0]).size(), needed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,10 @@ import numpy as np
 
 from ...boxes import Box, box_shape
 from ...handles import Handle
-from ...labels.description import ALPHA, NAME, NUMBER, TAGS
+from ...labels.attributes import number
+from ...labels.coordinates import Coordinate
+from ...labels.description import ALPHA, NAME, NUMBER, OFFSET, SCALE, TAGS, Description
+from ...labels.doubts import Doubts
 from ...reporting import failing_to
 from ...sources.chunks import SharedChunks
 from ...sources.source import Source, contiguous_chunks
@@ -39,13 +43,27 @@ def open_pages(opening: Opening, path: str, handle: Handle, *, is_paged: bool) -
     files = dict.fromkeys([*source.files, *map(file_at, paths)])
     source, colours = source._replace(files=tuple(files)), source.description.encoding["colours"]
     source = _stack(opening, source, reader, group) if group.axes else source
-    array, image = source.description, group.microscopy
+    array, image = _calibrated(source, group.calibration), group.microscopy
+    source = source._replace(description=array)
     if image is None or array.is_georeferenced:
         return source
     if "band" in array.dims:
         is_rgb = [colour for _, colour in colours[:3]] == ["red", "green", "blue"]
         image = image._replace(samples="rgb" if is_rgb else "minisblack")
     return source._replace(description=ome.with_image(array, image))
+
+
+def _calibrated(source: Source, calibration: Mapping[str, Any]) -> Description:
+    """Apply ImageJ's calibration if it is function 0, the straight line c0 + c1 * x."""
+    array = source.description
+    if not calibration or array.is_scaled:
+        return array
+    if calibration["cf"] == 0:
+        factors = {OFFSET: number(calibration, "c0", 0), SCALE: number(calibration, "c1", 1)}
+        return array.with_coords({name: Coordinate.of((), float(n)) for name, n in factors.items()})
+    quoted = {"ImageJ's calibration function": calibration["cf"]}
+    doubts = Doubts(source.name, quoted, ("scale", "offset"), can_be_carried=False)
+    return array._replace(doubts=doubts)
 
 
 def _page_name(page: Page) -> str:
@@ -63,7 +81,9 @@ def _stack(opening: Opening, first: Source, reader: Reader, group: Pages) -> Sou
         encoding={k: v for k, v in page.encoding.items() if k not in ("domains", "palette")},
         mask="each" if page.mask or None in group.pages else "",
     )
-    if not (array.mask or reader.tolerant) and all(page and page.start for page in group.pages):
+    if not (array.mask or reader.tolerant or reader.greys is not None) and all(
+        page and page.start for page in group.pages
+    ):
         chunks = (*ones, *first.shape[:-2], *contiguous_chunks(2, first.dtype))
         return first._replace(
             description=array, read=partial(_read_raw, first, group), chunks=chunks
@@ -78,7 +98,7 @@ def _pages_in(group: Pages, box: Box) -> tuple[list[Any], Box]:
     """Return the pages that `box` meets, and the box within each of them."""
     sizes = tuple(group.axes.values())
     numbers = np.ravel_multi_index(np.mgrid[box[: len(sizes)]], sizes).ravel()
-    return [group.pages[number] for number in numbers], box[len(sizes) :]
+    return [group.pages[at] for at in numbers], box[len(sizes) :]
 
 
 def _read_raw(first: Source, group: Pages, box: Box) -> np.ndarray:

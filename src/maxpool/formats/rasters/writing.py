@@ -21,6 +21,7 @@ from ...storage.location import Location
 from ..interface import Write
 from . import gdal, geotiff
 from .geotiff import Level
+from .photos import png_with_orientation
 from .profile import Band, Profile, is_photo, profile_of
 
 
@@ -57,6 +58,7 @@ def png_writer(path: Path, array: Description, _: Sequence[int], note: Note) -> 
     profile = _profile(array, note)._replace(compressed=False)
     count = len(profile.bands)
     is_rgba_photo = count == 4 and is_photo(array)
+    is_rgba_photo |= count in (2, 4) and "last_band_was_alpha" in array.encoding
     if profile.stored_type not in ("uint8", "uint16") or not (count in (1, 3) or is_rgba_photo):
         raise ValueError(
             f"a PNG holds 1 or 3 bands of uint8 or uint16, and the result has {count} of "
@@ -77,6 +79,7 @@ def png_writer(path: Path, array: Description, _: Sequence[int], note: Note) -> 
     is_plain = all(band == Band(colour=band.colour) for band in profile.bands)
     if is_plain and not profile.tags and profile.georeferencing.is_empty:
         written.pop(".aux.xml", None)
+    written[""] = png_with_orientation(written[""], profile.orientation)
     for ending, content in written.items():
         Path(f"{path}{ending}").write_bytes(content)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import zipfile
 from contextlib import ExitStack, closing, suppress
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +19,9 @@ from ...storage.location import Location, unpacked_name
 from ...storage.packed import unpacked
 
 _GEOJSON = (".geojson", ".json")
+_GEOJSON_START = re.compile(
+    rb'(\xef\xbb\xbf)?\s*{.*"(Feature|FeatureCollection|\w*Polygon)"', re.DOTALL
+)
 _OTHERS = (".gpkg", ".shp", ".shp.zip", ".shz", ".fgb", ".kml")
 _SHAPEFILE = (9994).to_bytes(4, "big")
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj")
@@ -28,15 +33,36 @@ class Vectors(NamedTuple):
 
 
 def is_vector(location: Location) -> bool:
-    """Go by the name, except for a GeoPackage, which may hold a raster instead."""
-    if location.suffix == ".gpkg" and location.is_file:
+    """Go by the content, or else by the name. A GeoPackage may hold a raster instead."""
+    if (head := location.head()).startswith(b"SQLite format"):
         import sqlite3
 
         with ExitStack() as cleanup, suppress(sqlite3.Error):
             address = f"{Path(location.local_copy(cleanup, ignore).path).as_uri()}?immutable=1"
             file = cleanup.enter_context(closing(sqlite3.connect(f"{address}&mode=ro", uri=True)))
             return ("features",) in file.execute("SELECT data_type FROM gpkg_contents").fetchall()
+    if head.startswith(_SHAPEFILE) or _is_geojson(location) or _zipped_shapefile(location):
+        return True
     return unpacked_name(location.name).lower().endswith((*_GEOJSON, *_OTHERS))
+
+
+def _is_geojson(location: Location) -> bool:
+    return location.suffix in _GEOJSON or bool(_GEOJSON_START.match(location.head()))
+
+
+def _zipped_shapefile(location: Location) -> str | None:
+    """Return the name of the Shapefile in a zip archive, if it holds exactly one."""
+    if not location.head().startswith(b"PK\x03\x04"):
+        return None
+    with (
+        suppress(zipfile.BadZipFile),
+        location.file.open() as file,
+        zipfile.ZipFile(file) as archive,
+    ):
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+        shapefiles = [name for name in names if name.lower().endswith(".shp")]
+        return shapefiles[0] if len(shapefiles) == 1 else None
+    return None
 
 
 def sister_names(location: Location) -> list[str]:
@@ -52,13 +78,14 @@ def read_polygons(location: Location, note: Note) -> Vectors:
         # OGR would read the missing end of a Shapefile as empty shapes.
         if (head := location.head()).startswith(_SHAPEFILE):
             check_length(location.file.size(), 2 * int.from_bytes(head[24:28], "big"))
-        is_geojson = location.suffix in _GEOJSON
+        is_geojson, member = _is_geojson(location), _zipped_shapefile(location)
         for package in ("msgspec" if is_geojson else "pyogrio", "shapely", "pyproj", "rasterio"):
             extras.require(package, f"reading {location.name}")
         from .polygons import check_layer, polygon_parts
 
         reader = import_module(".geojson" if is_geojson else ".ogr", __name__)
-        found = list(reader.read_layers(location.utf8_path(cleanup)))
+        path = location.utf8_path(cleanup)
+        found = list(reader.read_layers(f"/vsizip/{{{path}}}/{member}" if member else path))
     with library_call():
         for crs, shapes in found:
             polygons, count = polygon_parts(shapes)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import dtypes
+from ...labels.missing import with_storage_fill
 
 DIMENSIONS = "_ARRAY_DIMENSIONS"  # an attribute in format 2, which has no field for them
 
@@ -27,15 +28,15 @@ def dimensions(array: Any) -> tuple[str, ...]:
 def attributes(array: Any, in_dataset: bool) -> dict[str, Any]:
     """Return the array's attributes, with a `_FillValue` as a number.
 
-    Zarr's own `fill_value` is only what an unwritten chunk reads as. The exception is an xarray
-    dataset in format 2, where xarray has no other place for `_FillValue`.
+    In an xarray dataset of format 2, xarray keeps `_FillValue` in Zarr's own `fill_value`, so there
+    even 0 is missing.
     """
     attrs = {key: value for key, value in array.attrs.items() if key != DIMENSIONS}
     if "_FillValue" in attrs:
         attrs["_FillValue"] = _decoded(attrs["_FillValue"])
     elif in_dataset and format_of(array) == 2 and array.fill_value is not None:
         attrs["_FillValue"] = array.fill_value
-    return attrs
+    return with_storage_fill(attrs, array.fill_value, np.dtype(array.dtype))
 
 
 def encoded_nodata(nodata: float, dtype: np.dtype, zarr_format: int) -> Any:

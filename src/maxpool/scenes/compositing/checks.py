@@ -19,6 +19,8 @@ def check_same_grid(source: Source, first: Source) -> None:
     for name, ours in _station_labels(source.description).items():
         if not dates.are_equal(ours, first.description.coords.get(name, ours)):
             difference = difference or f"its {name} differs"
+    if len({each.description.encoding.get("orientation") for each in (source, first)}) > 1:
+        difference = difference or "EXIF turns the two photos in different ways"
     if difference:
         raise ValueError(f"{source.name} is not on the grid of {first.name}: {difference}")
 

@@ -125,6 +125,8 @@ class ByScore(NamedTuple):
         band_count: int,
     ) -> ByScore:
         """`bands` has one band, or the two of a normalized difference."""
+        if bands[1:] and "offset" in layers.description.doubts.needs:
+            raise layers.description.doubts.refusal()
         factors = (layers.description.per_layer(name, np.array(bands)) for name in (SCALE, OFFSET))
         packing = tuple((float(a), float(b)) for a, b in zip(*factors, strict=True))
         return cls(

@@ -16,6 +16,7 @@ from ...boxes import Box
 from ...engine import dispatch
 from ...engine.call import Call
 from ...formats.interface import Write
+from ...formats.rasters.photos import ORIENTATION
 from ...formats.rasters.profile import profile_of
 from ...formats.rasters.writing import is_upside_down
 from ...formats.registry import PNG, Format
@@ -63,7 +64,7 @@ class Canvas:
 
     def __init__(self, bands: int, array: Description, minimum: bool = False) -> None:
         shape, palette = array.plane_shape, profile_of(array).palette
-        self._minimum = minimum
+        self._minimum, self._orientation = minimum, array.encoding.get("orientation")
         self._step, self._palette = ceil_div(max(shape), _LONGEST_SIDE), palette
         self._cells = np.full((bands, *(ceil_div(size, self._step) for size in shape)), np.nan)
         self._rows = slice(None, None, -1 if is_upside_down(array) else 1)  # to draw north up
@@ -103,7 +104,9 @@ class Canvas:
             centres = _centres(spots, zoom)
             marks.draw_numbers(image, centres)
             marks.draw_rings(image, centres)
-        image.save(path, "PNG")
+        exif = Image.Exif()
+        exif.update({ORIENTATION: self._orientation} if self._orientation else {})
+        image.save(path, "PNG", exif=exif or None)
 
     def _colours(self, spots: Sequence[np.ndarray]) -> np.ndarray:
         cells, palette = self._cells, self._palette

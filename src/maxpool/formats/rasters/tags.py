@@ -1,0 +1,134 @@
+"""Use the packing and the missing values that a raster declares only in its tags.
+
+GDAL copies a product's attributes into tags, and does not always act on them. Tags also outlive
+changes to the cells, such as unpacking to floats. So GDAL's own nodata and scale come first, and a
+packing or a valid range counts only for integers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ... import dtypes
+from ...boxes import Box, Read
+from ...labels import missing
+from ...labels.attributes import agreed, number, without
+from ...labels.coordinates import Coordinate
+from ...labels.description import OFFSET, SCALE, TAGS, Description
+from ...labels.doubts import Doubts, doubts_about
+from ...labels.missing import Missing
+from ...sources.source import Source, is_complex
+from ..options import ReadOptions
+
+# Sentinel-2 adds its radiometric offset to the counts.
+_PACKING_TAGS = {
+    SCALE: ("scale_factor",),
+    OFFSET: ("add_offset", "RADIO_ADD_OFFSET", "BOA_ADD_OFFSET"),
+}
+_MOST_SEARCHED_BANDS = 64
+
+
+def with_tags_applied(source: Source, options: ReadOptions) -> Source:
+    array = source.description
+    if is_complex(array.dtype):
+        return source
+    of_file = _attributes(
+        {**array.encoding.get("domains", {}).get("ENVI", {}), **array.global_attrs}
+    )
+    kept: Any = array.per_layer(TAGS) if TAGS in array.coords else [{None: {}}]
+    of_bands = [_attributes(domains[None]) for domains in kept]
+    if array.dtype.kind not in "iu":
+        stale = [name for names in _PACKING_TAGS.values() for name in names] + [*missing.LIMITS]
+        of_file, *of_bands = (without(tags, stale) for tags in (of_file, *of_bands))
+    elif not array.is_scaled:
+        array = _with_packing(array, [of_file | tags for tags in of_bands])
+
+    declared = of_file | agreed(of_bands)
+    flag_names = missing.flag_names(declared)
+    rule = Missing.of(declared, array.dtype)
+    if array.nodata is None:  # an output declares its missing cells by its own nodata
+        array = _without_tags(array, flag_names)
+    if options.nothing_is_missing:
+        array, rule = _without_tags(array, missing.LIMITS), Missing()
+    if options.nodata is not None or array.nodata is not None or array.mask == "each":
+        rule = rule._replace(flags=())
+    if rule != Missing():
+        nodata = array.nodata if options.nodata is None else options.nodata
+        nodata = rule.nodata(array.dtype).item() if nodata is None else nodata
+        source = source._replace(read=partial(_read_unified, source.read, rule, nodata))
+        array = array._replace(nodata=nodata)
+
+    if not array.doubts.needs:
+        array = array._replace(doubts=_doubts(source.name, array, of_file, of_bands))
+    return source._replace(description=_without_tags(array, array.doubts.packing))
+
+
+def _attributes(tags: Mapping[str, str]) -> dict[str, Any]:
+    """Split lists, such as "{0,100}". A name with a # belongs to some variable of a NetCDF file."""
+    named = {key.removeprefix("NC_GLOBAL#"): text for key, text in tags.items()}
+    return {key: _split(text) for key, text in named.items() if "#" not in key}
+
+
+def _split(text: Any) -> Any:
+    if not isinstance(text, str) or "," not in text:
+        return text
+    try:
+        return [float(part) for part in text.strip("{}[]()").split(",")]
+    except ValueError:
+        return text
+
+
+def _with_packing(array: Description, of_bands: list[dict[str, Any]]) -> Description:
+    """Take the packing from tags. A factor above 1 is usually a divisor, so it stays in doubt."""
+    columns = {
+        name: [next(filter(None, (number(tags, key) for key in keys)), None) for tags in of_bands]
+        for name, keys in _PACKING_TAGS.items()
+    }
+    if any(scale and abs(scale) > 1 for scale in columns[SCALE]):
+        return array
+    sizes = array.layer_sizes if of_bands[1:] else {}
+    for name, values in columns.items():
+        if any(values):
+            factors = np.array([value or float(name == SCALE) for value in values])
+            coordinate = Coordinate.of(tuple(sizes), factors.reshape(tuple(sizes.values())))
+            array = _without_tags(array, _PACKING_TAGS[name]).with_coords({name: coordinate})
+    return array
+
+
+def _doubts(
+    file: str, array: Description, of_file: dict[str, Any], of_bands: list[dict[str, Any]]
+) -> Doubts:
+    scales, offsets = (array.per_layer(name).tolist() for name in (SCALE, OFFSET))
+    has_nodata = array.nodata is not None or bool(array.mask)
+    each = [
+        doubts_about(file, array.dtype, tags, of_file, (scale, offset), has_nodata)
+        for tags, scale, offset in zip(
+            of_bands[:_MOST_SEARCHED_BANDS], scales, offsets, strict=False
+        )
+    ]
+    first = next((doubts for doubts in each if doubts.needs), each[0])
+    are_alike = all(doubts.packing == first.packing for doubts in each)
+    return first._replace(can_be_carried=first.can_be_carried and are_alike)
+
+
+def _without_tags(array: Description, names: Collection[str]) -> Description:
+    if not names:
+        return array
+    if TAGS in array.coords:
+        tags = array.coords[TAGS]
+        kept: Any = [
+            {**domains, None: without(domains[None], names)} for domains in tags.values.flat
+        ]
+        array = array.with_coords({TAGS: Coordinate.of(tags.dims, np.reshape(kept, tags.shape))})
+    of_file = [*names, *(f"NC_GLOBAL#{name}" for name in names)]
+    return array._replace(global_attrs=without(array.global_attrs, of_file))
+
+
+def _read_unified(read: Read, rule: Missing, nodata: float, box: Box) -> np.ndarray:
+    x = read(box)
+    cells = rule.unified(np.asarray(x), dtypes.scalar_of(x.dtype, "nodata", nodata))
+    return np.ma.MaskedArray(cells, np.ma.getmask(x)) if dtypes.is_masked(x) else cells

@@ -1,0 +1,144 @@
+"""An input is read whole or refused, and its content says which format it has."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from containers import listed, save_netcdf
+from rasters import UTM, noise, save
+
+h5py = pytest.importorskip("h5py")
+tifffile = pytest.importorskip("tifffile")
+
+CELLS = np.array([[1, 2], [7, 3]], "uint8")
+
+
+def save_radar(name, quantities):
+    with h5py.File(name, "w") as file:
+        file.create_group("what")
+        for path, quantity in quantities.items():
+            file[f"{path}/data"] = np.array([[255, 170 if quantity == "DBZH" else 70]], "uint8")
+            about = {"gain": 0.5, "offset": -32.0, "nodata": 255.0, "undetect": 0.0}
+            file.create_group(f"{path}/what").attrs.update(about, quantity=np.bytes_(quantity))
+
+
+def test_a_radar_quantity_by_any_name(run):
+    paths = {"dataset1/data1": "VRAD", "dataset1/data2": "DBZH", "dataset2/data1": "VRAD"}
+    save_radar("in.h5", paths)
+    shutil.copy("in.h5", "in.nc")
+    for words in (
+        "in.h5 --variable DBZH",
+        "in.nc --variable dbzh",
+        'HDF5:"in.h5"://dataset1/data2/data',
+    ):
+        assert run("pool", words, "-k 1").out == "nan 53.0\n"
+    refusal = run("pool in.h5 -k 1 --variable VRAD", status=1).err
+    assert "from dataset1/data1/data, dataset2/data1/data" in refusal
+
+
+@pytest.mark.parametrize("name", ["data.txt", "data.npy", "data.dat", "data"])
+def test_the_content_decides_the_format(run, name):
+    save("in.tif", CELLS)
+    save("in.asc", CELLS, **UTM)
+    save_netcdf("in.nc", {"heat": (("y", "x"), CELLS, {})})
+    np.save("in.npy", CELLS)
+    np.savez("in.npz", CELLS)
+    for original in ("in.tif", "in.asc", "in.nc", "in.npy", "in.npz"):
+        shutil.copy(original, name)
+        assert run("pool", name, "-k 2").out == "7\n"
+
+
+def test_text_is_a_table_unless_it_is_a_grid(run):
+    np.savetxt("in.dat", CELLS, "%d")
+    assert run("pool in.dat -k 2").out == "7\n"
+    Path("xyz.dat").write_text("10 1 1\n11 1 2\n10 0 7\n11 0 3\n")
+    assert run("pool xyz.dat -k 2").out == "7\n"
+
+
+def test_a_large_user_block(run):
+    with h5py.File("in.h5", "w", userblock_size=1 << 16) as file:
+        file.create_dataset("heat", data=CELLS).attrs["valid_max"] = 5
+    assert run("pool in.h5 -k 2").out == "3\n"
+
+
+def test_polygons_under_any_name(run):
+    pyogrio, shapely = pytest.importorskip("pyogrio.raw"), pytest.importorskip("shapely")
+    save("in.tif", CELLS, **UTM)
+    shapes = shapely.to_wkb([shapely.box(500_000, 4_999_940, 500_030, 4_999_970)])
+    for name in ("land.shp", "land.geojson", "land.gpkg"):
+        pyogrio.write(name, shapes, [], [], geometry_type="Polygon", crs=UTM["crs"])
+    with zipfile.ZipFile("land.zip", "w") as archive:
+        for suffix in (".shp", ".shx", ".dbf", ".prj"):
+            archive.write(f"land{suffix}", f"download/land{suffix}")
+    for name in ("land.zip", shutil.copy("land.geojson", "land.txt")):
+        assert run("pool in.tif -k 2 --mask", name).out == "3\n"
+
+
+@pytest.mark.parametrize(
+    ("head", "words"),
+    [
+        (b"\x0e\x03\x13\x01", "HDF4.*h4toh5"),
+        (b"SIMPLE  =" + b"T".rjust(21), "FITS.*astropy"),
+        (b"ZISRAWFILE", "CZI.*bfconvert"),
+    ],
+)
+def test_other_formats_are_refused_by_name(tmp_path, head, words):
+    from maxpool import scenes
+
+    (tmp_path / "in.dat").write_bytes(head.ljust(2880))
+    with pytest.raises(OSError, match=words):
+        scenes.peaks(tmp_path / "in.dat")
+
+
+@pytest.mark.parametrize(
+    ("sides", "value"), [((4, 16, 16), 2), ((16, 16, 4), 1), ((16, 12), None), ((16, 4, 4), None)]
+)
+def test_only_a_preview_is_left_out_of_a_tiff(run, sides, value):
+    with tifffile.TiffWriter("in.tif") as file:
+        for page, side in enumerate(sides):
+            file.write(np.full((side, side), page, "uint8"), metadata=None)
+    if value is None:
+        assert "--variable from page1, page2" in run("composite in.tif -o -", status=1).err
+    else:
+        assert run("composite in.tif -o -").out.split() == [str(value)] * 256
+
+
+def test_a_virtual_dataset_needs_its_sources(run):
+    layout = h5py.VirtualLayout((2, 2, 2), "uint8")
+    for at in range(2):
+        with h5py.File(f"part{at}.h5", "w") as file:
+            file["heat"] = CELLS + at
+        layout[at] = h5py.VirtualSource(f"part{at}.h5", "heat", (2, 2))
+    with h5py.File("in.h5", "w") as file:
+        file.create_virtual_dataset("heat", layout)
+    assert run("composite in.h5 -o -").out == "2 3\n8 4\n"
+    Path("part1.h5").unlink()
+    assert "part1.h5" in run("composite in.h5 -o -", status=1).err
+
+
+def test_a_stac_collection_is_refused_and_one_item_is_read(run):
+    grid = {"proj:epsg": 32610, "proj:shape": [2, 2], "proj:transform": UTM["transform"][:6]}
+    items = [
+        {
+            "type": "Feature",
+            "stac_version": "1.0.0",
+            "stac_extensions": ["https://stac-extensions.github.io/projection/v1.0.0/schema.json"],
+            "properties": {"datetime": f"2024-06-0{day}T10:00:00Z", **grid},
+            "assets": {"red": {"href": save(f"red{day}.tif", CELLS, **UTM)}},
+        }
+        for day in (1, 2)
+    ]
+    for name, features in (("one.json", items[:1]), ("two.json", items)):
+        Path(name).write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    assert run("pool one.json -k 2").out == "7\n"
+    assert "STAC collection of 2" in run("pool two.json -k 2", status=1).err
+
+
+def test_a_name_that_netcdf_forbids(run):
+    with h5py.File("in.h5", "w") as file:
+        file["(a) heat"] = noise((4, 4))
+    run("pool in.h5 out.nc -k 2")
+    assert listed(run("peaks out.nc"))[0]["value"] == noise((4, 4)).max()
