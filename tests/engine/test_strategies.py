@@ -146,5 +146,5 @@ def test_explain_says_what_was_chosen_and_why(capsys):
     explain(np.zeros((600, 600), np.float32), 31, stride=1)
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert lines[0] == "360,000 cells: compiled at once"
-    for verdict in ("Shifting: cannot do it", "Quadrupling: chosen Wide", "Sliding: chosen Fold"):
+    for verdict in ("Shifting: cannot do it", "Quadrupling: chosen Pool", "Sliding: chosen Fold"):
         assert any(line.startswith(verdict) for line in lines)
