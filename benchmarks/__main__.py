@@ -16,6 +16,7 @@ SUITES = {
     "sweep": "Random large calls, ranked by their time over the memory limit",
     "targets": "Large windows, nodata, start-up, small calls and scaling",
     "peak_search": "`local_peaks`, beside scikit-image",
+    "detection": "How well `local_peaks` finds labelled ships and infrared targets",
     "files": "Jobs on compressed files, beside decoding alone, GDAL, CDO and xarray",
     "through_time": "`composite` with --every, --by and --mosaic",
     "areas": "`peaks` with a box or a mask",

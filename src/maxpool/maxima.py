@@ -49,6 +49,7 @@ class Maxima(Generic[_Values]):
         *,
         _background: Any = None,
         _contrast: Any = None,
+        _smoothed: Any = None,
     ) -> None:
         self.values = values
         self._pooled_shape, self._labeller = _pooled_shape, _labeller
@@ -59,6 +60,8 @@ class Maxima(Generic[_Values]):
             self.offsets = _offsets
         if _background is not None:
             self.background, self.contrast = _background, _contrast
+        if _smoothed is not None:
+            self.smoothed = _smoothed
 
     @cached_property
     def indices(self) -> Any:
@@ -92,8 +95,13 @@ class Maxima(Generic[_Values]):
 
     @cached_property
     def contrast(self) -> Any:
-        """How many standard deviations of its background ring each peak stands above the mean."""
+        """How far each peak stands above the mean of its ring, in units of the noise there."""
         raise AttributeError("only local_peaks(..., background=R) gives a contrast")
+
+    @cached_property
+    def smoothed(self) -> Any:
+        """The mean of the square around each peak, from `local_peaks(..., smooth=K)`."""
+        raise AttributeError("only local_peaks(..., smooth=K) gives smoothed values")
 
     @cached_property
     def labels(self) -> dict[Hashable, Any]:

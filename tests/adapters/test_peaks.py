@@ -30,6 +30,7 @@ def test_any_chunking_gives_the_same_list(rng, flats):
         )
         options = {"axes": axes, "flats": flats, "background": 4, "nodata": 2}
         options["top"] = awkward.one_of(rng, [None, 5])
+        options["smooth"] = awkward.one_of(rng, [1, 3])
         options["guard"] = awkward.one_of(rng, [None, 0, 2])
         long = [axis for axis in axes or range(len(shape)) if shape[axis] >= 9]
         options["wrap"] = [axis for axis in long if rng.random() < 0.7]
@@ -97,4 +98,13 @@ def test_a_negative_scale_makes_the_lowest_cells_the_peaks(dtype):
     x = xr.DataArray(np.array([22, 30, 5, 30, 20, 30, 9, 30], dtype), attrs={"scale_factor": -1})
     found = local_peaks(x, 1, background=2, threshold=5)
     assert (found.values.tolist(), found.values.dtype) == ([5], dtype)
-    assert (found.background.tolist(), found.contrast.tolist()) == ([21], [16])
+    wanted = local_peaks(30 - x.values, 1, background=2, threshold=25)
+    assert (found.background.tolist(), found.contrast.tolist()) == ([21], wanted.contrast.tolist())
+    assert local_peaks(x, 1, smooth=3, top=1).smoothed.tolist() == pytest.approx([55 / 3])
+
+
+@pytest.mark.parametrize("chunks", [None, 3])
+def test_per_takes_a_name(rng, chunks):
+    x = xr.DataArray(rng.random((4, 9, 8)), dims=("joint", "y", "x"))
+    found = local_peaks(x.chunk(chunks) if chunks else x, 1, axes=("y", "x"), per="joint", top=1)
+    assert found.values.tolist() == x.max(("y", "x")).values.tolist()

@@ -169,20 +169,87 @@ def test_contrast_is_printed_last_and_in_physical_units(run):
     save("in.tif", x, attributes={"scales": [2], "offsets": [100]}, **UTM)
     listed = rows(run("peaks in.tif --min-distance 1 --background 2 --min-contrast 1"))
     assert ",".join(listed[0]) == "row,col,value,x,y,lon,lat,background,contrast"
-    figures = [(row["col"], row["background"], row["contrast"]) for row in listed]
-    assert figures == [("10", "100.0", "inf"), ("2", "104.0", "7.0")]
+    figures = [(row["col"], float(row["background"]), float(row["contrast"])) for row in listed]
+    # Only the first ring is not constant, so its deviation, 2, is the usual one.
+    assert figures == [("2", 104, pytest.approx(14 / 2)), ("10", 100, pytest.approx(8 / 2**0.5))]
 
 
-def test_a_cut_list_says_so(run, small_tiles):
+def test_a_threshold_lists_all_that_pass_unless_top_is_given(run, small_tiles):
     np.save("in.npy", np.tile([[0, 0], [0, 1]], (12, 12)))
-    printed = run("peaks in.npy --min-distance 1 --threshold 1")
-    assert len(rows(printed)) == 100 and "100 of the 144" in printed.err
-    assert "--top all" in printed.err
-    for options in ("--threshold 1 --top all", "--threshold 1 --top 144", "--threshold 1 -q", ""):
-        assert run("peaks in.npy --min-distance 1", options).err == ""
-    assert len(rows(run("peaks in.npy --min-distance 1 --threshold 1 --top all"))) == 144
-    with pytest.warns(UserWarning, match="3 of the 144"):
-        maxpool.scenes.peaks("in.npy", min_distance=1, background=2, min_contrast=0.5, top=3)
+    for options, count in [
+        ("", 100),
+        ("--threshold 1", 144),
+        ("--background 2 --min-contrast 0.5", 144),
+        ("--top all", 144),
+        ("--threshold 1 --top 144", 144),
+    ]:
+        printed = run("peaks in.npy --min-distance 1", options)
+        assert (len(rows(printed)), printed.err) == (count, "")
+    printed = run("peaks in.npy --min-distance 1 --threshold 1 --top 143")
+    assert len(rows(printed)) == 143 and "more peaks passed than the 143" in printed.err
+
+
+def test_smoothing_lists_the_largest_pixel_and_the_mean_last(run):
+    x = np.zeros((9, 20), np.uint8)
+    x[4, 3], x[3:6, 12:15], x[5, 14] = 90, 20, 29
+    save("in.tif", x, **UTM)
+    listed = rows(run("peaks in.tif -o - --smooth 3"))
+    assert ",".join(listed[0]) == "row,col,value,x,y,lon,lat,file,smoothed"
+    figures = [(row["row"], row["col"], row["value"], row["smoothed"]) for row in listed]
+    assert figures == [("5", "14", "29", "21.0"), ("4", "3", "90", "10.0")]
+
+
+def test_every_layer_of_a_variable_is_searched_but_one_band_of_a_raster(run):
+    cells = np.uint8([[[1, 0]], [[0, 3]]])
+    xr.DataArray(cells, {"level": [850, 500]}, ("level", "y", "x"), "t").to_netcdf("in.nc")
+    np.save("in.npy", cells)
+    run("pool in.nc levels.tif -k 1")
+    for name in ("in.nc", "in.npy", "levels.tif"):
+        assert run("peaks", name).out == "row,col,value,band\n0,1,3,2\n0,0,1,1\n"
+    assert run("peaks", save("in.tif", cells)).out == "row,col,value\n0,0,1\n"
+
+
+def test_unlike_layers_are_not_ranked_against_each_other(run):
+    cells = np.uint8([[[1, 0]], [[0, 3]]])
+    save("both.tif", cells, attributes={"units": ["K", "mm"]})
+    assert "differ in unit (K, mm)" in run("peaks both.tif --band all", status=1).err
+    for unit in ("K", "kelvin", "mm"):
+        save(f"{unit}.tif", cells[0], attributes={"units": [unit]})
+    assert len(rows(run("peaks K.tif kelvin.tif -o -"))) == 2
+    assert "differ in unit" in run("peaks K.tif mm.tif -o out.csv", status=1).err
+    assert not Path("out.csv").exists()
+
+
+def test_a_volume_is_searched_in_three_dimensions(run, small_tiles):
+    x = noise((2, 9, 20, 24), "uint8", high=12)
+    days = xr.date_range("2024-06-01", periods=2)
+    xr.DataArray(x, {"time": days}, ("time", "z", "y", "x"), "t").to_netcdf("in.nc")
+    wanted = local_peaks(x, (1, 2, 3), axes=(1, 2, 3), top=100)
+    table = maxpool.scenes.peaks("in.nc", axes=["x", "z", "y"], min_distance=(3, 1, 2))
+    assert table.dtype.names == ("z", "row", "col", "value", "band", "time")
+    columns = wanted.coords[0] + 1, *wanted.coords[1:], wanted.values
+    assert table[["band", "z", "row", "col", "value"]].tolist() == list(zip(*columns, strict=True))
+    assert set(table[["band", "time"]].tolist()) == {
+        (1, days[0].isoformat()),
+        (2, days[1].isoformat()),
+    }
+
+    second = run("peaks in.nc --axes z,y,x --band 2 --preview see.png").out
+    assert second.startswith("z,row,col,value\n") and Path("see.png").exists()
+    np.save("in.npy", x[1])
+    assert run("peaks in.npy --axes 0,1,2").out == second.replace("z", "axis0")
+    assert "volumes 1 to 2" in run("peaks in.nc --axes z,y,x --band 3", status=1).err
+    assert "must name dimensions" in run("peaks in.nc --axes depth,y,x", status=1).err
+
+
+def test_a_microscopes_channels_have_to_be_chosen(run):
+    tifffile = pytest.importorskip("tifffile")
+    x = np.zeros((5, 2, 8, 9), np.uint16)
+    x[2, 1, 3, 4], x[3, 1, 3, 4], x[0, 0, 0, 0] = 9, 8, 99
+    tifffile.imwrite("in.tif", x, imagej=True, metadata={"axes": "ZCYX"})
+    for flags in ("", "--axes z,y,x"):
+        assert "--band" in run("peaks in.tif", flags, status=1).err
+    assert run("peaks in.tif --axes z,y,x --band 2").out == "z,row,col,value\n2,3,4,9\n"
 
 
 def test_many_inputs_make_one_list(run):
@@ -231,6 +298,8 @@ def test_the_list_replaces_no_input(run):
         ("--guard 3", "needs background"),
         ("--guard 9 --background 9", "larger than guard"),
         ("--band 0,1", "band"),
+        ("--smooth 4", "must be odd"),
+        ("--axes 0,1 --smooth 3x3x3", "smooth"),
         ("--top some", "nor all"),
         ("--top -1", "nor all"),
         ("--threshold nan", "would keep no peak"),

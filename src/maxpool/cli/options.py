@@ -32,6 +32,15 @@ class Size(click.ParamType):
         return sizes if len(sizes) > 1 else sizes[0]
 
 
+def parse_axes(
+    ctx: click.Context, param: click.Parameter, text: str | None
+) -> list[int | str] | None:
+    if text is None:
+        return None
+    parts = [part.strip() for part in text.split(",")]
+    return [int(part) if re.fullmatch("[+-]?[0-9]{1,9}", part) else part for part in parts]
+
+
 def _silence(ctx: click.Context, param: click.Parameter, given: bool) -> None:
     if given:
         notes.set_quiet(True)

@@ -15,9 +15,9 @@ class _Count(click.ParamType):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> int | str:
-        if value != "all" and not str(value).strip().removeprefix("+").isdecimal():
+        if value not in ("all", "auto") and not str(value).strip().removeprefix("+").isdecimal():
             self.fail(f"{value!r} is neither a number from 0 up, nor all", param, ctx)
-        return value if value == "all" else int(value)
+        return value if value in ("all", "auto") else int(value)
 
 
 def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
@@ -33,8 +33,9 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
     "--top",
     metavar="N",
     type=_Count(),
-    default=100,
-    help="How many to list at most, or all.  [default: 100]",
+    default="auto",
+    help="How many to list at most, or all.  "
+    "[default: 100, but all with --threshold or --min-contrast]",
 )
 @click.option(
     "--threshold",
@@ -63,20 +64,35 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
     "--min-contrast",
     metavar="C",
     type=file_options.Number(),
-    help="The least contrast to list, in standard deviations of the background.",
+    help="The least contrast to list, in units of the background's noise.",
+)
+@click.option(
+    "--smooth",
+    metavar="K",
+    type=options.Size(),
+    default=1,
+    help="Search the mean of the K x K pixels around each pixel. K is odd, and about a "
+    "target's width.",
 )
 @click.option(
     "--flats",
-    type=click.Choice(["first", "all", "tops"]),
-    default="first",
-    help="Of equal pixels: the first in its window, all, or one for each true summit.  "
-    "[default: first]",
+    type=click.Choice(["tops", "first", "all"]),
+    default="tops",
+    help="Of equal pixels: one for each true summit, the first in its window, or all.  "
+    "[default: tops]",
+)
+@click.option(
+    "--axes",
+    metavar="A,...",
+    callback=options.parse_axes,
+    help="The axes to search along, by name or counted from 0.  [default: rows and columns]",
 )
 @click.option(
     "--band",
     metavar="B,...",
     callback=_parse_bands,
-    help="The bands to search, each alone, or all.  [default: 1]",
+    help="The layers to search, each alone, or all.  "
+    "[default: every layer of a variable, or band 1 of a raster]",
 )
 @file_options.bbox
 @file_options.masks
@@ -92,14 +108,16 @@ def command(paths: tuple[str, ...], output: str | None, **flags: Any) -> None:
 
     Prints CSV, or writes a .csv or .geojson OUTPUT. The columns are row, col and value; then
     x, y, lon and lat of the pixel's centre as far as the file is georeferenced; then background
-    and contrast with --background; file with -o; and band and time with several bands.
+    and contrast with --background; file with -o; band and time with several layers; and
+    smoothed with --smooth. With --axes, a column for each further axis comes first.
 
     \b
     Examples:
       maxpool peaks scene.tif --top 10
       maxpool peaks radar.tif --min-distance 30 --background 40 --mask land.geojson --top 20
       maxpool peaks */B12.tif -o fires.csv --threshold 1 --mask-each B12=SCL --mask-values 8,9
-      maxpool peaks year.nc storms.geojson --band all --bbox 160,-50,-170,-10
+      maxpool peaks year.nc storms.geojson --bbox 160,-50,-170,-10
+      maxpool peaks cells.ome.tif --axes z,y,x --min-distance 2x5x5 --band 2
     """
     inputs: str | tuple[str, ...] = paths
     if output is None:

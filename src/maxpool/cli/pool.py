@@ -10,15 +10,6 @@ import click
 from . import file_options, jobs, options
 
 
-def _parse_axes(
-    ctx: click.Context, param: click.Parameter, text: str | None
-) -> list[int | str] | None:
-    if text is None:
-        return None
-    parts = [part.strip() for part in text.split(",")]
-    return [int(part) if re.fullmatch("[+-]?[0-9]{1,9}", part) else part for part in parts]
-
-
 def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
@@ -47,7 +38,7 @@ def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | No
 @click.option(
     "--axes",
     metavar="A,B",
-    callback=_parse_axes,
+    callback=options.parse_axes,
     help="The axes to pool, by name or counted from 0.  [default: the map's, or the last two]",
 )
 @file_options.minimum

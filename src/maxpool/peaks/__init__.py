@@ -1,21 +1,23 @@
-"""Local peaks: the cells that win the window centred on them, and how far they stand out."""
+"""Local peaks: the summits of an array, and how far they stand out."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from .. import dtypes, limits
+from .. import dtypes, limits, settings
 from ..adapters import is_dask, is_data_array
 from ..arguments import Axes, Ints, is_sequence, whole_number
+from ..engine.caches import PREPARED, exact_key
 from ..maxima import Maxima
+from . import findings
 from .query import Query, checked_query
-from .ranking import Peaks, ranked
-from .search import search_block
+from .ranking import Peaks
+from .search import prepare
 
 
 def local_peaks(
@@ -27,20 +29,22 @@ def local_peaks(
     nodata: float | None = None,
     threads: int | None = None,
     axes: Axes | None = None,
-    flats: str = "first",
+    flats: str = "tops",
     background: Ints | None = None,
     min_contrast: float | None = None,
     guard: Ints | None = None,
     wrap: Axes | None = None,
+    smooth: Ints = 1,
+    per: Axes | None = None,
 ) -> Maxima:
-    """The cells that win the window of side `2·min_distance + 1` around them, strongest first.
+    """List the summits that have nothing higher within `min_distance`, strongest first.
 
     >>> values, indices = local_peaks([1, 5, 2, 0, 7, 7, 3], 1)
     >>> values.tolist(), indices.tolist()
     ([7, 5], [4, 1])
     >>> found = local_peaks([70, 80, 90, 80, 50, 4, 2, 1, 9, 1, 4], 1, background=2, top=2)
-    >>> found.values.tolist(), found.background.tolist(), found.contrast.tolist()
-    ([9, 90], [3.0, 60.0], [6.0, 3.0])
+    >>> found.values.tolist(), found.background.tolist(), found.contrast.round(1).tolist()
+    ([9, 90], [3.0, 60.0], [3.8, 3.8])
 
     Args:
         x: An array of numbers: NumPy (plain or masked), Dask, xarray, or nested lists. The
@@ -50,32 +54,47 @@ def local_peaks(
         top: The most peaks to list.
         nodata: Skip cells of this value. NaN is always skipped.
         threads: The most threads to use; by default `MAXPOOL_NUM_THREADS`, else every core.
-        axes: The axes to search along, by default all. The others are a batch, with one list for
-            all of it. `indices` and `coords` count in the whole array.
-        flats: Which of equal cells are peaks. "first": the first in its window. "all": each that
-            equals its window's maximum. "tops": the first of each flat that is a true summit.
+        axes: The axes to search along; by default all, if there are at most three. The others
+            are a batch. `indices` and `coords` count in the whole array.
+        flats: Which of equal cells are peaks. "tops": the first of each flat that is a true
+            summit. "first": the first in its window. "all": each that equals its window's maximum.
         background: The radius of a ring around each window. Peaks then come by falling
-            `contrast`: the value less the ring's mean, in standard deviations of the ring.
+            `contrast`: the value less the ring's mean, in units of the noise there.
         min_contrast: The least contrast to list.
         guard: The ring begins beyond this radius; by default beyond `min_distance`.
         wrap: The searched axes that are circles, such as longitude.
+        smooth: Search the mean of the square of this odd side around each cell. A peak is listed
+            at its square's largest cell, and `smoothed` holds the mean.
+        per: The batch axes whose items each get their own `top`. The list is ordered by item.
     """
-    if threads is not None:
-        threads = whole_number("threads", threads, 1)
-    sizes: dict[str, Any] = {"axes": axes, "min_distance": min_distance}
+    sizes: dict[str, Any] = {"axes": axes, "min_distance": min_distance, "smooth": smooth}
     sizes |= {"background": background, "guard": guard}
     rules: dict[str, Any] = {"threshold": threshold, "min_contrast": min_contrast}
-    rules |= {"top": top, "flats": flats, "wrap": wrap}
+    rules |= {"top": top, "flats": flats, "wrap": wrap, "per": per}
     labeller = None
     if is_data_array(x):
-        peaks, shape = _search_labelled(x, sizes, rules, nodata, threads)
+        peaks = _search_labelled(x, sizes, rules, nodata, threads)
         labeller = partial(_labels, {dim: x[dim].values for dim in x.dims})
+    elif is_dask(x):
+        peaks = _searcher(x, checked_query(_shape(x), **sizes, **rules), nodata, threads)(x)
     else:
-        x = x if is_dask(x) else dtypes.as_numbers(x)
-        shape = _shape(x)
-        peaks = _search(x, checked_query(shape, **sizes, **rules), nodata, threads)
-    values, indices, means, contrasts, _ = peaks
-    return Maxima(values, indices, shape, labeller, _background=means, _contrast=contrasts)
+        x = dtypes.as_numbers(x)
+        # Checking and planning take longer than the search of a small array.
+        given = exact_key((*sizes.values(), *rules.values(), nodata, threads))
+        key: Any = "peaks", given, type(x), x.shape, x.strides, x.dtype, settings.fingerprint()
+        if given is None or (search := PREPARED.get(key)) is None:
+            query = checked_query(x.shape, **sizes, **rules)
+            search = PREPARED.keep(key, _searcher(x, query, nodata, threads))
+        peaks = search(x)
+    return Maxima(
+        peaks.values,
+        peaks.indices,
+        x.shape,
+        labeller,
+        _background=peaks.background,
+        _contrast=peaks.contrast,
+        _smoothed=peaks.smoothed,
+    )
 
 
 def _shape(x: Any) -> tuple[int, ...]:
@@ -86,44 +105,50 @@ def _shape(x: Any) -> tuple[int, ...]:
     return known_shape(x)
 
 
-def _search(x: Any, query: Query, nodata: Any, threads: int | None) -> Peaks:
-    nodata = dtypes.checked_nodata(dtypes.result_dtype(x.dtype), nodata)
-    if is_dask(x) and query.flats != "tops":
+def _searcher(x: Any, query: Query, nodata: Any, threads: int | None) -> Callable[[Any], Peaks]:
+    """Return the function that searches `x`, which is a NumPy or Dask array."""
+    if threads is not None:
+        threads = whole_number("threads", threads, 1)
+    dtype = dtypes.result_dtype(x.dtype)
+    nodata = dtypes.checked_nodata(dtype, nodata)
+    if is_dask(x):
         from .chunks import search_chunks
 
-        return ranked(search_chunks(x, query, nodata, threads), query.top)
-    x = dtypes.as_numbers(x.compute() if is_dask(x) else x)
+        return lambda x: findings.result(search_chunks(x, query, nodata, threads), dtype, query)
     if 0 in x.strides:  # a broadcast array can be of any size
         limits.check_fits(x.shape, x.itemsize, "check the shape of x")
-    return ranked(search_block(x, query.whole, query, nodata=nodata, threads=threads), query.top)
+    return prepare(x, query, nodata, threads)
 
 
 def _search_labelled(
     x: Any, sizes: dict[str, Any], rules: dict[str, Any], nodata: Any, threads: int | None
-) -> tuple[Peaks, tuple[int, ...]]:
+) -> Peaks:
     from ..adapters.cells import Cells
     from ..labels.axes import in_array_order
 
     cells = Cells.of(x, nodata)
-    rules = rules | {"wrap": _axis_numbers(x.dims, rules["wrap"])}
-    query = checked_query(_shape(cells.data), **in_array_order(x.dims, **sizes), **rules)
+    data = cells.data if is_dask(cells.data) else dtypes.as_numbers(cells.data)
+    rules = rules | {name: _axis_numbers(x.dims, name, rules[name]) for name in ("wrap", "per")}
+    query = checked_query(_shape(data), **in_array_order(x.dims, **sizes), **rules)
     # A negative scale reverses the order, so the search sees `mirror` minus each stored value.
-    dtype = dtypes.result_dtype(cells.data.dtype)
+    dtype = dtypes.result_dtype(data.dtype)
     mirror = 0 if dtypes.is_float(dtype) else int(~dtype.type(0))
     if cells.is_reversed and query.threshold is not None:
         query = query._replace(threshold=mirror - query.threshold)
-    peaks = _search(cells.data, query, cells.nodata, threads)
+    peaks = _searcher(data, query, cells.nodata, threads)(data)
     if cells.is_reversed and peaks.background is not None:
         peaks = peaks._replace(background=mirror - peaks.background)
-    return peaks._replace(values=cells.restored(peaks.values)), query.reach.shape
+    if cells.is_reversed and peaks.smoothed is not None:
+        peaks = peaks._replace(smoothed=mirror - peaks.smoothed)
+    return peaks._replace(values=cells.restored(peaks.values))
 
 
-def _axis_numbers(dims: tuple[Hashable, ...], wrap: Any) -> Any:
-    if wrap is None:
+def _axis_numbers(dims: tuple[Hashable, ...], argument: str, axes: Any) -> Any:
+    if axes is None:
         return None
-    names = list(wrap) if is_sequence(wrap) else [wrap]
+    names = list(axes) if is_sequence(axes) else [axes]
     if any(isinstance(name, str) and name not in dims for name in names):
-        raise ValueError(f"wrap={wrap!r} must name dimensions of x, which has {dims}")
+        raise ValueError(f"{argument}={axes!r} must name dimensions of x, which has {dims}")
     return [
         name if isinstance(name, Integral) or name not in dims else dims.index(name)
         for name in names

@@ -1,4 +1,4 @@
-"""Search a Dask array chunk by chunk. Only the lists of peaks come back from the workers."""
+"""Search a Dask array chunk by chunk. Only the findings come back from the workers."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ import dask.array as da
 from dask.array.overlap import ensure_minimum_chunksize
 
 from .. import dtypes
+from .findings import Findings, combined
 from .query import Query, radii
-from .ranking import Peaks, joined, no_peaks
 from .search import search_block
 
+_PARTS_AT_ONCE = 16  # the findings of so many chunks are added up in one task
 
-def search_chunks(x: da.Array, query: Query, nodata: Any, threads: int | None) -> Peaks:
+
+def search_chunks(x: da.Array, query: Query, nodata: Any, threads: int | None) -> Findings:
     if not x.size:
-        return no_peaks(dtypes.result_dtype(x.dtype), query.has_rings)
+        return Findings()
     reach = radii(query.reach)
     # Dask takes a halo from the next chunk alone, so no chunk may be shorter than one.
     chunks = tuple(
@@ -30,9 +32,18 @@ def search_chunks(x: da.Array, query: Query, nodata: Any, threads: int | None) -
     runs = ([slice(*ends) for ends in pairwise([0, *accumulate(sizes)])] for sizes in chunks)
     # Dask already gives each core a chunk.
     search = dask.delayed(partial(_search_chunk, query, nodata, threads or 1))
-    return joined(dask.compute(*map(search, with_halos.to_delayed().flat, product(*runs))))
+    add_up = dask.delayed(partial(_add_up, query))
+    parts = list(map(search, with_halos.to_delayed().flat, product(*runs)))
+    while len(parts) > 1:
+        starts = range(0, len(parts), _PARTS_AT_ONCE)
+        parts = [add_up(*parts[start : start + _PARTS_AT_ONCE]) for start in starts]
+    return parts[0].compute()
 
 
-def _search_chunk(query: Query, nodata: Any, threads: int, x: Any, target: Any) -> Peaks:
+def _add_up(query: Query, *parts: Findings) -> Findings:
+    return combined(parts, query)
+
+
+def _search_chunk(query: Query, nodata: Any, threads: int, x: Any, target: Any) -> Findings:
     block = query.with_halo(query.reach, target)
     return search_block(dtypes.as_numbers(x), block, query, nodata=nodata, threads=threads)

@@ -11,9 +11,10 @@ import numpy as np
 
 from .. import dtypes
 from ..arguments import Ints, per_axis, pooled_axes, whole_number, whole_numbers, window_plan
-from ..geometry import Axis, Block, Plan
+from ..geometry import Axis, Block, Plan, ceil_div, row_major_steps
 
 FLATS = ("first", "all", "tops")
+_MOST_UNNAMED_AXES = 3
 
 
 class Ring(NamedTuple):
@@ -25,26 +26,62 @@ class Ring(NamedTuple):
 
 class Query(NamedTuple):
     window: Plan  # what a peak must win
-    reach: Plan  # the window or the ring's outer edge, whichever is larger: it sets a tile's halo
+    near: Plan  # the window, and for summits at least a cell's neighbours
+    reach: Plan  # all the cells that a peak depends on; it sets a tile's halo
+    square: Plan | None  # what `smooth` averages
     ring: Ring | None
     wrap: tuple[int, ...]  # the axes that are circles
+    per: tuple[int, ...]  # the batch axes whose items each get their own `top`
     flats: str
     threshold: int | float | None
     min_contrast: int | float | None
     top: int | None
 
     @property
-    def has_rings(self) -> bool:
-        return self.ring is not None
+    def shape(self) -> tuple[int, ...]:
+        return self.window.shape
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The searched axes. One position along all the others is a layer."""
+        return self.window.axes
+
+    @property
+    def batch(self) -> tuple[int, ...]:
+        return tuple(axis for axis in range(len(self.shape)) if axis not in self.axes)
+
+    @property
+    def layer_cells(self) -> int:
+        return math.prod(self.window.pooled_shape)
 
     @property
     def whole(self) -> Block:
-        return self.reach.block([slice(0, size) for size in self.reach.shape])
+        return self.reach.block([slice(0, size) for size in self.shape])
 
     @property
-    def can_prune(self) -> bool:
-        """Whether a full list rules out lower values. Under a threshold they are still counted."""
-        return bool(self.top) and self.threshold is None and not self.has_rings
+    def most_repeats(self) -> int:
+        """The most peaks of the smoothed array whose squares can have the same largest cell."""
+        if self.square is None:
+            return 1
+        gaps = [1 if self.flats == "all" else radius + 1 for radius in radii(self.window)]
+        return math.prod(map(ceil_div, (axis.window for axis in self.square.every_axis), gaps))
+
+    def number_along(self, axes: Sequence[int], indices: np.ndarray) -> np.ndarray:
+        """Return the flat indices that these cells have when only `axes` are counted."""
+        numbers, steps = np.zeros_like(indices), row_major_steps(self.shape)
+        for axis in axes:
+            if (size := self.shape[axis]) > 1:
+                lines = indices // steps[axis]
+                numbers = numbers * size + (lines - lines // size * size)  # `%` is much slower
+        return numbers
+
+    def indices_of(self, coords: Sequence[np.ndarray], box: Sequence[slice]) -> np.ndarray:
+        """Return the indices of cells that are counted from the corner of `box`."""
+        indices = np.zeros(len(coords[0]), np.int64)
+        for axis, step in enumerate(row_major_steps(self.shape)):
+            along = coords[axis] + box[axis].start
+            indices += (along % self.shape[axis] if axis in self.wrap else along) * step
+        return indices
 
     def with_halo(self, plan: Plan, target: Sequence[slice]) -> Block:
         """`plan.block(target)`, but along a circle the source runs on past the array's ends."""
@@ -68,15 +105,29 @@ def checked_query(
     threshold: float | None = None,
     top: int | None = None,
     axes: Any = None,
-    flats: str = "first",
+    flats: str = "tops",
     background: Ints | None = None,
     min_contrast: float | None = None,
     guard: Ints | None = None,
     wrap: Ints | None = None,
+    smooth: Ints = 1,
+    per: Ints | None = None,
 ) -> Query:
+    if axes is None and len(shape) > _MOST_UNNAMED_AXES:
+        raise ValueError(
+            f"an array of shape {shape} is probably a batch, so the axes to search are ambiguous; "
+            f"pass `axes={len(shape) - 2, len(shape) - 1}` for the last two, or name others"
+        )
     axes = pooled_axes(shape, range(len(shape)) if axes is None else axes, "axes", axes)
-    distances = reach = per_axis("min_distance", min_distance, len(axes), least=0)
-    ring = None
+    distances = widest = per_axis("min_distance", min_distance, len(axes), least=0)
+    if not isinstance(flats, str) or flats not in FLATS:
+        raise ValueError(f"flats={flats!r} is unknown; give 'first', 'all' or 'tops'")
+    sides = per_axis("smooth", smooth, len(axes), least=1)
+    if not all(side % 2 for side in sides):
+        raise ValueError(f"smooth={smooth!r} must be odd, so that its square has a middle cell")
+    halves = [side // 2 for side in sides]
+    near = [max(distance, int(flats == "tops")) for distance in distances]
+    reach, ring = list(map(operator.add, near, halves)), None
     if background is not None:
         name, given = ("min_distance", min_distance) if guard is None else ("guard", guard)
         inner = per_axis(name, given, len(axes), least=0)
@@ -87,22 +138,33 @@ def checked_query(
                 f"it must be larger than {name}={given!r} along every axis"
             )
         ring = Ring(*(radii(_centred(shape, axes, edge)) for edge in (inner, outer)))
-        reach = tuple(map(max, distances, outer))
+        reach, widest = list(map(max, reach, outer)), tuple(map(max, distances, outer))
     for name, value in {"guard": guard, "min_contrast": min_contrast}.items():
         if value is not None and ring is None:
             raise ValueError(f"{name}={value!r} needs background, the ring's radius")
-    if not isinstance(flats, str) or flats not in FLATS:
-        raise ValueError(f"flats={flats!r} is unknown; give 'first', 'all' or 'tops'")
+    spans = dict(zip(axes, map(max, widest, halves), strict=True))
     return Query(
-        _centred(shape, axes, distances),
-        _centred(shape, axes, reach),
-        ring,
-        () if wrap is None else _circles(wrap, shape, dict(zip(axes, reach, strict=True))),
-        flats,
-        _limit("threshold", threshold),
-        _limit("min_contrast", min_contrast),
-        None if top is None else whole_number("top", top, 0),
+        window=_centred(shape, axes, distances),
+        near=_centred(shape, axes, near),
+        reach=_centred(shape, axes, reach),
+        square=_centred(shape, axes, halves) if any(halves) else None,
+        ring=ring,
+        wrap=() if wrap is None else _circles(wrap, shape, spans),
+        per=() if per is None else _batch_axes(per, len(shape), axes),
+        flats=flats,
+        threshold=_limit("threshold", threshold),
+        min_contrast=_limit("min_contrast", min_contrast),
+        top=None if top is None else whole_number("top", top, 0),
     )
+
+
+def _batch_axes(per: Ints, ndim: int, searched: tuple[int, ...]) -> tuple[int, ...]:
+    axes = sorted(axis + ndim * (axis < 0) for axis in whole_numbers("per", per))
+    batch = set(range(ndim)) - set(searched)
+    if len(batch & set(axes)) < len(axes):
+        others = f"they are {(*sorted(batch),)}" if batch else "give `axes` to leave some out"
+        raise ValueError(f"per={per!r} must name axes that are not searched, each once; {others}")
+    return tuple(axes)
 
 
 def _circles(wrap: Ints, shape: tuple[int, ...], reach: dict[int, int]) -> tuple[int, ...]:
@@ -114,7 +176,7 @@ def _circles(wrap: Ints, shape: tuple[int, ...], reach: dict[int, int]) -> tuple
         if shape[axis] < (side := 2 * reach[axis] + 1):
             raise ValueError(
                 f"wrap makes axis {axis} a circle of {shape[axis]} cells, shorter than the window "
-                f"or ring of {side}; give a smaller min_distance or background"
+                f"or ring of {side}; give a smaller min_distance, background or smooth"
             )
     return tuple(axes)
 

@@ -12,55 +12,99 @@ from .query import Query
 
 
 class Peaks(NamedTuple):
+    """A column that a search does not give is None."""
+
     values: np.ndarray
     indices: np.ndarray  # in the whole array
-    background: np.ndarray | None
-    contrast: np.ndarray | None
-    found: int  # how many passed a threshold or a least contrast, before `top` cut the list
+    smoothed: Any = None
+    background: Any = None  # the ring's mean
+    excess: Any = None  # the height above that mean
+    deviation: Any = None  # the ring's standard deviation
+    contrast: Any = None
 
-    def take(self, which: np.ndarray) -> Peaks:
-        columns: list[Any] = [None if column is None else column[which] for column in self[:-1]]
-        return Peaks._make([*columns, self.found])
+    @property
+    def size(self) -> int:
+        return len(self.indices)
+
+    @property
+    def heights(self) -> np.ndarray:
+        """What was searched, and what a threshold applies to."""
+        return self.values if self.smoothed is None else self.smoothed
 
     @property
     def sort_key(self) -> np.ndarray:
         """It is lowest for the strongest peak."""
-        if self.contrast is not None:
-            return -self.contrast
-        return -self.values.astype(float) if dtypes.is_float(self.values.dtype) else ~self.values
+        strengths = self.heights if self.contrast is None else self.contrast
+        if not dtypes.is_float(strengths.dtype):
+            return ~strengths
+        return -strengths if strengths.itemsize > 2 else -strengths.astype(np.float32)
+
+    def take(self, which: Any) -> Peaks:
+        return Peaks._make([None if column is None else column[which] for column in self])
 
 
-def no_peaks(dtype: np.dtype, has_rings: bool) -> Peaks:
-    background, contrast = np.empty((2, 0)) if has_rings else (None, None)
-    return Peaks(np.empty(0, dtype), np.empty(0, np.int64), background, contrast, 0)
+def no_peaks(dtype: np.dtype, query: Query) -> Peaks:
+    """Return an empty list with the columns of the query's result."""
+    smoothed = None if query.square is None else np.empty(0)
+    figures = None if query.ring is None else np.empty(0)
+    return Peaks(np.empty(0, dtype), np.empty(0, np.int64), smoothed, figures, contrast=figures)
 
 
 def joined(lists: Iterable[Peaks]) -> Peaks:
-    *columns, found = zip(*lists, strict=True)
-    whole = [None if parts[0] is None else np.concatenate(parts) for parts in columns]
-    return Peaks._make([*whole, sum(found)])
+    """Join one list or more. Those that are not empty must have the same columns."""
+    lists = list(lists)
+    filled = [peaks for peaks in lists if peaks.size] or lists[:1]
+    if len(filled) == 1:
+        return filled[0]
+    columns = zip(*filled, strict=True)
+    return Peaks._make([None if parts[0] is None else np.concatenate(parts) for parts in columns])
 
 
-def ranked(peaks: Peaks, top: int | None) -> Peaks:
-    """The first `top`, by falling contrast or value, and then by index. NaN comes last."""
-    if top is not None and top < len(peaks.values):
-        sort_key = peaks.sort_key
-        peaks = peaks.take(np.flatnonzero(~(sort_key > np.partition(sort_key, top)[top])))
-    sort_key = peaks.sort_key
-    order = np.argsort(sort_key)  # much faster than `lexsort`, which only ties need
-    tied = np.zeros(len(order), bool)
-    tied[1:] = ~(sort_key[order[:-1]] < sort_key[order[1:]])
-    tied[:-1] |= tied[1:]
-    ties = order[tied]
-    order[tied] = ties[np.lexsort((peaks.indices[ties], sort_key[ties]))]
-    return peaks.take(order[:top])
+def lowest_first(
+    keys: np.ndarray, ties: np.ndarray, count: int | None, groups: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the positions of the `count` lowest keys of each group, group by group.
+
+    Equal keys come in the order of their `ties`, and NaN comes last.
+    """
+    if groups is not None and len(groups) and (groups != groups[0]).any():
+        order = lowest_first(keys, ties, None)
+        narrow = groups.astype(np.min_scalar_type(groups.max()))  # these sort faster
+        order = order[np.argsort(narrow[order], kind="stable")]
+        if count is None or count >= len(order):
+            return order
+        is_kept, groups = np.ones(len(order), bool), narrow[order]
+        is_kept[count:] = groups[count:] != groups[: len(order) - count]
+        return order[is_kept]
+    if count is not None and count < len(keys):
+        low = np.flatnonzero(~(keys > np.partition(keys, count)[count]))
+        return low[lowest_first(keys[low], ties[low], None)[:count]]
+    order = np.argsort(keys)  # much faster than `lexsort`, which only ties need
+    in_order, is_tied = keys[order], np.zeros(len(order), bool)
+    is_tied[1:] = ~(in_order[:-1] < in_order[1:])
+    if is_tied.any():
+        is_tied[:-1] |= is_tied[1:]
+        tied = order[is_tied]
+        tied = tied[np.argsort(ties[tied])]
+        order[is_tied] = tied[np.argsort(keys[tied], kind="stable")]
+    return order
 
 
-def shortlisted(peaks: Peaks, top: int | None) -> Peaks:
-    """Cut a partial list to its first `top`. A list that is short enough is not sorted."""
-    return peaks if top is None or len(peaks.values) <= top else ranked(peaks, top)
+def ranked(peaks: Peaks, query: Query) -> Peaks:
+    """Return the first `top` of each item of `per`: the strongest first, and then by index."""
+    if query.most_repeats > 1:
+        peaks = _without_repeats(peaks)
+    items = query.number_along(query.per, peaks.indices) if query.per else None
+    return peaks.take(lowest_first(peaks.sort_key, peaks.indices, query.top, items))
 
 
-def floor_of(peaks: Peaks, query: Query) -> Any:
-    """The value that a peak needs to join this shortlist, or None while any peak may."""
-    return peaks.values.min() if query.can_prune and len(peaks.values) == query.top else None
+def _without_repeats(peaks: Peaks) -> Peaks:
+    """Keep the strongest of the peaks whose squares have the same largest cell."""
+    ties = [column for column in (peaks.background, -peaks.heights) if column is not None]
+    order = np.lexsort((*ties, peaks.sort_key, peaks.indices))
+    return peaks.take(order[np.diff(peaks.indices[order], prepend=-1) > 0])
+
+
+def shortlisted(peaks: Peaks, query: Query) -> Peaks:
+    """Cut a partial list to what may be in the result. A list that is short is not sorted."""
+    return peaks if query.top is None or peaks.size < query.top else ranked(peaks, query)

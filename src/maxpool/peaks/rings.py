@@ -1,4 +1,4 @@
-"""The ring around a peak: the rectangles that it is made of, its mean, and the contrast."""
+"""The ring around a peak: the rectangles that it is made of, its mean and its deviation."""
 
 from __future__ import annotations
 
@@ -42,14 +42,14 @@ def _vectors(footprint: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.stack([distances[firsts], np.diff(firsts, append=len(distances))], 1)
 
 
-def mean_and_contrast(values: np.ndarray, ring: moments.Moments) -> tuple[np.ndarray, np.ndarray]:
-    """Only the last steps round, so equal contrasts of small integers come out equal."""
+def figures(values: np.ndarray, ring: moments.Moments) -> tuple[np.ndarray, ...]:
+    """Return each ring's mean, the excess of its value over that mean, and its deviation.
+
+    All three are NaN for a ring without cells.
+    """
     size, base, total, squares = ring
     level = base.real + base.imag if base.dtype.kind == "c" else base
     mean = np.where((total == 0) & (size > 0), level, (size * level + total) / size)
-    excess = size * moments.difference(values, base) - total
+    excess = (size * moments.difference(values, base) - total) / size
     spread = np.fmin(size * squares - total * total, np.inf)  # NaN would be an overflow
-    squared = excess * excess / spread
-    root = np.where(squared < np.inf, np.sqrt(squared), abs(excess) / np.sqrt(spread))
-    contrast = np.where(excess == 0, 0, np.copysign(root, excess))
-    return mean, np.where(size > 0, contrast, np.nan)
+    return mean, excess, np.sqrt(np.maximum(spread, 0)) / size

@@ -11,19 +11,51 @@ from typing import Any
 import numpy as np
 
 from .. import dtypes, settings
+from ..boxes import Box, Read, whole_box, within
 from ..engine.policy import Cost, Route
-from ..geometry import Block, ceil_div, row_major_steps
-from . import tops
+from ..geometry import Block, ceil_div
+from . import findings
+from .findings import Findings, Tally
 from .query import Query, least_passing, radii
-from .ranking import Peaks, floor_of, joined, no_peaks, shortlisted
-from .tile import Box, Coords, Tile, marked, within
+from .ranking import Peaks, ranked
+from .tile import Tile
+from .winners import kernel_for
 
 # Smaller tiles spend their time in Python. NumPy's rings take about 100 bytes a cell.
 _TILE_CELLS = {"compiled": 1 << 21, "numpy": 1 << 17}
-_PEAKS_AT_ONCE = 1 << 17  # a ring's sums take about 250 bytes, and every cell may be a peak
 _TILE_RADII = 8  # a tile is at least this long, so that little of the work is its halo
-_GATHER_COST = 24  # of gathering one cell of a window, in cells pooled by a kernel
-_RING_WORK = 16  # for each cell, in the units of `policy.Cost`
+_TILES_AT_ONCE = 2  # a batch of this size is searched in one call of the kernel
+_EXTRA_WORK = 16  # of a ring or of smoothing, for each cell, in the units of `policy.Cost`
+_CALL_WORK = 50_000  # NumPy's overhead for the smallest search
+
+
+def prepare(x: np.ndarray, query: Query, nodata: Any, threads: int | None) -> Callable[..., Peaks]:
+    """Return a function that searches any whole array of the class, type and layout of `x`."""
+    threads = threads or settings.default_threads()
+
+    def search(x: np.ndarray) -> Peaks:
+        found = search_block(x, query.whole, query, nodata=nodata, threads=threads)
+        return findings.result(found, dtypes.result_dtype(x.dtype), query)
+
+    least, tile = _least(x.dtype, query), _TILE_CELLS["compiled"]
+    is_plain = query.ring is None and query.square is None and not query.wrap
+    is_small = 0 < x.size <= _TILES_AT_ONCE * tile and query.layer_cells <= tile
+    if not is_plain or not is_small or least is None:
+        return search
+    # The function must not keep `x` alive, so the kernel is planned at the call that compiles it.
+    kernels: list[Any] = []
+
+    def search_in_one_call(x: np.ndarray) -> Peaks:
+        if not kernels:
+            options = {"nodata": nodata, "least": least, "threads": threads}
+            kernels.append(kernel_for(x, whole_box(x.shape), query, **options))
+        if (kernel := kernels[0]) is None:
+            return search(x)
+        indices = kernel(x)
+        peaks = Peaks(x.take(indices) if x.flags.c_contiguous else x.flat[indices], indices)
+        return peaks if kernel.is_sorted else ranked(peaks, query)
+
+    return Route(_cost(x, query, one_off=False), lambda: search_in_one_call, search)
 
 
 def search_block(
@@ -35,60 +67,68 @@ def search_block(
     threads: int | None,
     one_off: bool = False,
     floor: Any = None,
-    read: Callable[[Box], np.ndarray] | None = None,
-) -> Peaks:
-    """The peaks in `block.target`, in no order. `x` is the source of this block of `query.reach`.
+    read: Read | None = None,
+) -> Findings:
+    """Search `block.target`. `x` is the source of this block of `query.reach`.
 
-    For `flats="tops"` the block must be the whole array. `floor` is `floor_of` the list so far,
-    and lower peaks are left out. `read` gives any box of the array: with `query.wrap`, a block at
-    one end of a circle needs cells from the other.
+    `floor` is that of a `Tally`, and lower peaks are left out. `read` gives any box of the array:
+    with `query.wrap`, a block at one end of a circle needs cells from the other.
     """
+    if _least(x.dtype, query) is None or not x.size:
+        return Findings()
     threads = threads or settings.default_threads()
-    search = _Search(x, block, query, nodata, threads, one_off, read)
-    search.raise_floor(floor)
-    if search.least is None or not x.size:
-        return no_peaks(search.dtype, query.has_rings)
-    work = x.size * (2 * max(radii(query.window)) + 2 + _RING_WORK * query.has_rings)
-    cost = Cost((search_block, x.dtype, query.has_rings), x.size, work, one_off)
-    return Route(cost, lambda: partial(search.run, "compiled"), partial(search.run, "numpy"))()
+    run = partial(_Search(x, block, query, nodata, threads, one_off, read).run, floor)
+    cost = _cost(x, query, one_off)
+    return Route(cost, lambda: partial(run, "compiled"), partial(run, "numpy"))()
+
+
+def _cost(x: np.ndarray, query: Query, one_off: bool) -> Cost:
+    extras = query.ring is not None, query.square is not None
+    work = x.size * (2 * max(radii(query.window)) + 2 + _EXTRA_WORK * sum(extras))
+    return Cost((search_block, x.dtype, extras), x.size, work + _CALL_WORK, one_off)
+
+
+def _least(dtype: np.dtype, query: Query) -> Any:
+    """Return the lowest height that has to be searched, or None if there can be no peak."""
+    dtype = dtypes.result_dtype(dtype) if query.square is None else np.dtype(float)
+    least = None if query.top == 0 else least_passing(dtype, query.threshold)
+    # The usual deviation of rings comes from peaks of any height.
+    return least if least is None or query.ring is None else dtypes.lowest(dtype)
 
 
 class _Search:
     def __init__(
         self, x: np.ndarray, block: Block, query: Query, nodata: Any, threads: int, one_off: bool,
-        read: Callable[[Box], np.ndarray] | None,
+        read: Read | None,
     ) -> None:  # fmt: skip
         self.x, self.block, self.query, self.read = x, block, query, read
-        self.dtype = dtypes.result_dtype(x.dtype)
-        self.nodata = dtypes.checked_nodata(self.dtype, nodata)
+        self.nodata = dtypes.checked_nodata(dtypes.result_dtype(x.dtype), nodata)
         self.threads, self.one_off = threads, one_off
-        self.least = least_passing(self.dtype, query.threshold)
+        self.least = _least(x.dtype, query)
 
-    def raise_floor(self, floor: Any) -> None:
-        if floor is not None:
-            self.least = max(self.least, floor)
-
-    def run(self, back_end: str) -> Peaks:
-        query, summits = self.query, None
-        if query.flats == "tops":
-            whole = self.tile(self.block.target, self.threads)
-            with np.errstate(invalid="ignore"):
-                summits = tops.first_cells(whole.values, whole.valid(), whole.highest(), query)
-        parts = _split_at_seams(self.block.target, query)
+    def run(self, floor: Any, back_end: str) -> Findings:
+        query, tally = self.query, Tally(self.query, floor)
+        parts = _split_at_circle_ends(self.block.target, query)
         targets = [tile for part in parts for tile in _tiles(part, query, _TILE_CELLS[back_end])]
         workers = min(self.threads, len(targets))
-        one = partial(self.search_tile, back_end == "compiled", self.threads // workers, summits)
+        one = partial(self.search_tile, tally, back_end == "compiled", self.threads // workers)
         if workers == 1:
-            return shortlisted(joined(map(one, targets)), query.top)
+            for target in targets:
+                tally.add(one(target))
+            return tally.findings()
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(workers) as executor:
-            return shortlisted(joined(executor.map(one, targets)), query.top)
+            for found in executor.map(one, targets):
+                tally.add(found)
+        return tally.findings()
 
-    def tile(self, target: Box, threads: int) -> Tile:
-        part = self.query.with_halo(self.query.reach, target)
-        x = self.cells(part.source)
-        return Tile(x, part, self.query, self.nodata, threads=threads, one_off=self.one_off)
+    def search_tile(self, tally: Tally, compiled: bool, threads: int, target: Box) -> Findings:
+        block, floor = self.query.with_halo(self.query.reach, target), tally.floor
+        x, engine = self.cells(block.source), {"threads": threads, "one_off": self.one_off}
+        with np.errstate(all="ignore"):
+            tile = Tile(x, block, self.query, self.nodata, compiled, **engine)
+            return findings.together(list(tile.findings(self.least if floor is None else floor)))
 
     def cells(self, box: Box) -> np.ndarray:
         """Along a circle, `box` may run past the array's ends."""
@@ -106,78 +146,11 @@ class _Search:
         assert self.read is not None
         return self.read(box)
 
-    def strong_cells(self, target: Box) -> np.ndarray | None:
-        """Mark the cells that are high enough to list. None if there is no such limit."""
-        if self.least == dtypes.lowest(self.dtype):
-            return None
-        x = np.asarray(self.cells(target))
-        strong = x >= self.least
-        if self.nodata is not None and self.nodata >= self.least:
-            strong &= x != self.nodata
-        return strong
 
-    def search_tile(
-        self, compiled: bool, threads: int, summits: np.ndarray | None, target: Box
-    ) -> Peaks:
-        lists = [no_peaks(self.dtype, self.query.has_rings)]
-        with np.errstate(all="ignore"):
-            strong = self.strong_cells(target)
-            if strong is not None and not strong.any():
-                return lists[0]
-            tile = self.tile(target, threads)
-            if summits is not None:
-                coords = marked(summits[target])
-            elif self.query.flats == "all":
-                coords = marked(tile.highest())
-            elif _crosses_seam(target, self.query):
-                coords = tile.winners_across_seam()
-            elif strong is not None and _are_few(strong, self.query):
-                coords = tile.winners_among(marked(strong))
-            else:
-                coords = tile.winners_compiled(self.least) if compiled else tile.winners()
-            for start in range(0, len(coords[0]), _PEAKS_AT_ONCE):
-                some = tuple(at[start : start + _PEAKS_AT_ONCE] for at in coords)
-                lists.append(self.filtered(self.measured(tile, some, target, compiled)))
-        return joined(lists)
-
-    def measured(self, tile: Tile, coords: Coords, target: Box, compiled: bool) -> Peaks:
-        """The peaks at `coords` that are high enough, with their indices and rings."""
-        values = tile.values[coords].astype(self.dtype, copy=False)
-        if not (strong := values >= self.least).all():
-            values, coords = values[strong], tuple(at[strong] for at in coords)
-        if not len(values):
-            return no_peaks(self.dtype, self.query.has_rings)
-        terms = zip(coords, target, row_major_steps(self.query.reach.shape), strict=True)
-        indices = np.asarray(sum((at + part.start) * step for at, part, step in terms), np.int64)
-        means, contrasts = tile.rings(coords, compiled) if self.query.has_rings else (None, None)
-        return Peaks(values, indices, means, contrasts, len(values))
-
-    def filtered(self, peaks: Peaks) -> Peaks:
-        """Apply `min_contrast` and `top`."""
-        query = self.query
-        if peaks.contrast is not None and query.min_contrast is not None:
-            passed = peaks.contrast >= least_passing(peaks.contrast.dtype, query.min_contrast)
-            peaks = peaks.take(passed)._replace(found=int(passed.sum()))
-        peaks = shortlisted(peaks, query.top)
-        self.raise_floor(floor_of(peaks, query))
-        return peaks
-
-
-def _are_few(strong: np.ndarray, query: Query) -> bool:
-    """Whether it is faster to look at each marked cell's window than to pool the whole tile."""
-    return int(np.count_nonzero(strong)) * query.window.taps * _GATHER_COST <= strong.size
-
-
-def _crosses_seam(target: Box, query: Query) -> bool:
-    """Whether a window of `target` runs past the end of a circle."""
-    source = query.with_halo(query.window, target).source
-    return any(source[i].start < 0 or source[i].stop > query.window.shape[i] for i in query.wrap)
-
-
-def _split_at_seams(target: Box, query: Query) -> list[Box]:
-    """Cut off the strips whose windows cross a circle's seam: only they need the slow tie rule."""
+def _split_at_circle_ends(target: Box, query: Query) -> list[Box]:
+    """Cut off the strips whose windows cross a circle's ends: only they need the slow tie rule."""
     parts = [target]
-    for axis in query.wrap if query.flats == "first" else ():
+    for axis in query.wrap if query.flats != "all" else ():
         distance, (start, stop) = radii(query.window)[axis], (target[axis].start, target[axis].stop)
         cuts = {at for at in (distance, query.window.shape[axis] - distance) if start < at < stop}
         runs = [slice(*ends) for ends in pairwise([start, *sorted(cuts), stop])]

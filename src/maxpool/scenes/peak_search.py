@@ -6,29 +6,31 @@ import os
 import sys
 from contextlib import ExitStack
 from functools import partial
-from math import prod
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .. import execute, limits
-from ..arguments import Ints, whole_numbers
+from .. import execute
+from ..arguments import Axes, Ints, whole_numbers
 from ..execute import Job, Run
 from ..formats import points
 from ..formats.options import Decimal, Nodata, ReadOptions
 from ..formats.registry import open_source
 from ..geometry import Block, Plan
+from ..labels.description import LAT, LON
+from ..labels.likeness import check_alike
 from ..labels.named_dates import checked_pattern
 from ..paths import Paths, StrPath, path_list
+from ..peaks import findings
+from ..peaks.findings import Findings, Tally
 from ..peaks.query import Query, checked_query
-from ..peaks.ranking import Peaks, floor_of, joined, no_peaks, ranked, shortlisted
+from ..peaks.ranking import Peaks, no_peaks
 from ..peaks.search import search_block
 from ..reporting import Note, Progress, UsageError, bad_usage, failing_to, ignore
 from ..selection.locating import goes_round
 from ..selection.options import BBox, MaskEach, OutsideError, Selection, Values
 from ..sources.samples import has_data
 from ..sources.source import Source
-from ..sources.views import as_listed, bands
 from ..storage.location import Location
 from ..storage.publishing import Outputs
 from ..storage.scope import job_scope
@@ -39,12 +41,14 @@ from .arguments import (
     preview_output,
 )
 from .batches import attempt_each, report
-from .peak_table import Listing, check_on_earth, layer_columns, listing, merged, with_one_value_type
+from .peak_layers import Layers, axis_list, chosen_layers
+from .peak_table import Columns, check_on_earth, layer_columns, listing, merged, with_one_value_type
 
 if TYPE_CHECKING:
     from .preview.canvas import Canvas, Patch, Shrinking
 
-_TOPS_BYTES = 12  # what `flats="tops"` holds for each cell, beside two copies of the band
+_TOP = 100  # unless a threshold or a least contrast says which peaks are wanted
+_ADVICE = "choose like layers with `band` or `variable`"
 
 
 @job_scope()
@@ -52,13 +56,15 @@ def peaks(
     inputs: Paths,
     output: StrPath | None = None,
     *,
-    top: int | Literal["all"] | None = 100,
+    top: int | Literal["all", "auto"] | None = "auto",
     threshold: float | None = None,
     min_distance: Ints = 3,
     background: Ints | None = None,
     guard: Ints | None = None,
     min_contrast: float | None = None,
-    flats: str = "first",
+    smooth: Ints = 1,
+    flats: str = "tops",
+    axes: Axes | None = None,
     band: Ints | Literal["all"] | None = None,
     bbox: BBox | None = None,
     mask: Paths | None = None,
@@ -80,24 +86,29 @@ def peaks(
     quiet: bool = False,
     progress: Progress = ignore,
 ) -> np.ndarray:
-    """List the local peaks of a band or several, strongest first, as `maxpool peaks` does.
+    """List the local peaks of files, strongest first, as `maxpool peaks` does.
 
     Returns a structured array with the fields `row`, `col` and `value`; then `x`, `y`, `lon` and
     `lat`, as far as the files are georeferenced; then `background` and `contrast` if asked for;
-    then `file` if `inputs` is a list; and with several bands `band`, and `time` if they are dated.
+    then `file` if `inputs` is a list; with several layers `band`, and `time` if they are dated;
+    and last `smoothed` with `smooth`. With `axes`, a field for each further axis comes first.
 
     Args:
         inputs: A path, or a list of them. A bad one among several costs only its own peaks: the
             others' are written, and then the error is raised.
         output: A .csv or .geojson file to write the list to as well.
-        top: The most peaks to list, over all files; "all" or None for no limit.
+        top: The most peaks to list, over all files; "all" or None for no limit. By default it
+            is 100, but with `threshold` or `min_contrast` there is no limit.
         threshold: The least value to list, with the band's scale and offset applied.
         min_distance: A peak wins the window that reaches this far; an int, or (rows, columns).
         background: Rank by contrast with the ring of this radius, as `local_peaks` does.
         guard: The ring begins beyond this radius; by default beyond `min_distance`.
         min_contrast: The least contrast to list.
-        flats: Which of equal pixels are peaks: "first", "all" or "tops".
-        band: The bands to search, each alone: numbers from 1, or "all". By default the first.
+        smooth: Search the mean of the square of this odd side around each pixel.
+        flats: Which of equal pixels are peaks: "tops", "first" or "all".
+        axes: The axes to search along, by name or number; by default the rows and columns.
+        band: The layers to search, each alone: numbers from 1, or "all". By default they are all
+            the layers of a variable, or the first band of a raster.
         bbox, mask, mask_each, mask_values, mask_bits: As in `pool`.
         dates: As in `composite`.
         preview: A .png file in which to draw the band, its listed peaks ringed and numbered.
@@ -110,57 +121,66 @@ def peaks(
     kind, picture = location and points.kind_of(location), preview_output(preview)
     if preview and len(paths) > 1:
         raise UsageError(f"`preview` draws one input, and {len(paths)} were given")
-    limit = None if top == "all" else top
-    rules: dict[str, Any] = {"min_distance": min_distance, "threshold": threshold, "top": limit}
-    rules |= {"flats": flats, "background": background, "guard": guard}
-    rules |= {"min_contrast": min_contrast}
+    has_bar = threshold is not None or min_contrast is not None
+    words = {"all": None, "auto": None if has_bar else _TOP}
+    limit: Any = words.get(top, top) if isinstance(top, str) else top
+    sizes: dict[str, Any] = {"min_distance": min_distance, "smooth": smooth}
+    sizes |= {"background": background, "guard": guard}
+    rules: dict[str, Any] = {"threshold": threshold, "min_contrast": min_contrast, "flats": flats}
     with bad_usage():
-        checked_query((1, 1), **rules)
+        ones = (1,) * (2 if axes is None else len(axis_list(axes)))
+        request = checked_query(ones, axes=range(len(ones)), top=limit, **sizes, **rules)
         numbers, pattern = _band_numbers(band), checked_pattern(dates)
     of_tables = {"skip_rows": skip_rows, "skip_columns": skip_columns, "decimal": decimal}
     reading = ReadOptions.of(variable, nodata, scale, offset, stored, **of_tables)
+    limit = request.top
+    rules["top"] = limit + 1 if has_bar and limit is not None else limit  # to see if it cuts any
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
-    listings: list[Listing] = []
+    listings: list[Columns] = []
+    compared: list[Any] = []  # the layers of every file
     read = [file for name in (*paths, *selection.masks) for file in Location.parse(name).files]
-    names_bands = numbers is None or len(numbers) > 1
 
     def search_file(path: str, run: Run) -> None:
-        named = () if band is None else numbers or ()
+        named = numbers if isinstance(numbers, list) else ()
         with ExitStack() as stack:
             opening = open_source(path, run.note, reading, bands=named, any_size=bool(scheduler))
             whole = stack.enter_context(opening)
             read.extend(whole.files)
-            if band is None and (count := whole.description.layer_count) > 1:
-                run.note(
-                    f"{whole.name} has {count} bands, and only the first is searched; see `band`"
-                )
+            layers = chosen_layers(whole, numbers, axes, run.note)
+            whole = layers.source
+            ranked = whole.description.without_coords(LON, LAT), layers.table.ravel()
+            check_alike([ranked], _ADVICE)
             if kind == "geojson":
                 check_on_earth(whole)
-            layers = _searched(whole, numbers)
-            about = layer_columns(whole, layers, pattern, run.note) if names_bands else {}
+            is_several = numbers == "all" or len(layers.table) > 1
+            about = layer_columns(layers, pattern, run.note) if is_several else {}
             if not isinstance(inputs, str | os.PathLike) or is_list(inputs):
-                about["file"] = np.full(layers.shape[0], path)
+                about["file"] = np.full(len(layers.table), path)
             try:
                 seen = stack.enter_context(selection.applied(whole, path, run.note))
             except OutsideError:  # it still gives the list its columns
-                nothing = no_peaks(layers.dtype, background is not None)
-                listings.append(listing(nothing, layers, [nothing.indices] * 3, about))
+                nothing = no_peaks(layers.cells_of(whole).dtype, request)
+                places = [nothing.indices] * (layers.table.ndim + 2)
+                listings.append(listing(nothing, layers, places, about))
                 raise
-            block = _searched(seen.source, numbers)
-            read.extend(block.files)
-            canvas = _canvas(block) if picture else None
-            found = _search(block, rules, canvas, run)
-            at, *spots = np.unravel_index(found.indices, block.shape)
-            listed = listing(found, layers, (at, *seen.corner.counted(*spots)), about)
-            if picture and canvas:
-                unmasked = seen.unmasked and _drawn(_searched(seen.unmasked, numbers), run)
+            cells = layers.cells_of(seen.source)
+            read.extend(cells.files)
+            canvas = _canvas(cells) if picture and not layers.further else None
+            query = _query(cells, layers.in_axis_order(cells, sizes) | rules, run.note)
+            found = _search(cells, query, canvas, run)
+            *at, rows, cols = np.unravel_index(found.indices, cells.shape)
+            listed = listing(found, layers, (*at, *seen.corner.counted(rows, cols)), about)
+            if picture:
+                canvas = canvas or _drawn(layers, seen.source, run)
+                unmasked = seen.unmasked and _drawn(layers, seen.unmasked, run)
                 with failing_to("write", picture.location.name):
-                    canvas.save(drafts[picture.location], spots, unmasked)
-        if unplaced := np.isnan(listed.columns.get("lon", ())).sum():
+                    canvas.save(drafts[picture.location], (rows[:limit], cols[:limit]), unmasked)
+        if unplaced := np.isnan(listed.get("lon", ())).sum():
             run.note(f"{unplaced:,} peaks lie off the Earth, or where {whole.name} has no position")
-        elif "x" in listed.columns and "lon" not in listed.columns and _has_crs(whole):
+        elif "x" in listed and "lon" not in listed and _has_crs(whole):
             run.note(f"the CRS of {whole.name} is not on the Earth, so there is no lon or lat")
         listings.append(listed)
+        compared.append(ranked)
 
     with Outputs(read, overwrite) as outputs:
         named = filter(None, (location, picture and picture.location))
@@ -169,17 +189,15 @@ def peaks(
         outputs.protect(read)
         if len(failures) == len(paths):
             report(failures, len(paths))
+        check_alike(compared, "search these inputs separately")
         table = merged(listings, limit)
         if location in drafts and kind:
             with failing_to("write", location.name), drafts[location].open("wb") as file:
                 file.writelines(points.encoded(table, kind))
         elif kind:
             sys.stdout.buffer.writelines(points.encoded(table, kind))
-    found = sum(each.peaks.found for each in listings)
-    if found > len(table) and (threshold is not None or min_contrast is not None):
-        note(
-            f"listed {len(table):,} of the {found:,} peaks that passed; `top='all'` lists them all"
-        )
+    if has_bar and sum(len(each["row"]) for each in listings) > len(table):
+        note(f"more peaks passed than the {len(table):,} listed; leave `top` out to list them all")
     report(failures, len(paths))
     return with_one_value_type(table, listings)
 
@@ -188,18 +206,13 @@ def _has_crs(source: Source) -> bool:
     return bool(source.description.georeferencing.crs)
 
 
-def _band_numbers(band: Ints | str | None) -> list[int] | None:
-    """None for all. They are sorted, so that of equal peaks the lower band's comes first."""
-    if isinstance(band, str) and band == "all":
-        return None
-    if not (numbers := whole_numbers("band", 1 if band is None else band, 1)):
+def _band_numbers(band: Ints | str | None) -> list[int] | str | None:
+    """Sort the numbers, so that of equal peaks the lower band's comes first."""
+    if band is None or (isinstance(band, str) and band == "all"):
+        return band
+    if not (numbers := whole_numbers("band", band, 1)):
         raise ValueError("band is empty")
     return sorted(set(numbers))
-
-
-def _searched(source: Source, numbers: list[int] | None) -> Source:
-    """As layers, rows and columns of physical values."""
-    return as_listed(bands(source, numbers, keep_axis=True))
 
 
 def _canvas(layers: Source) -> Canvas:
@@ -208,7 +221,8 @@ def _canvas(layers: Source) -> Canvas:
     return Canvas(1, layers.description)
 
 
-def _drawn(layers: Source, run: Run) -> Canvas:
+def _drawn(chosen: Layers, source: Source, run: Run) -> Canvas:
+    layers = chosen.flat_cells_of(source)
     canvas = _canvas(layers)
     job = Job(layers, Plan(layers.shape, (), ()), partial(_patch, layers, canvas.shrinking))
     execute.gather(job, lambda _, patch: canvas.add(patch), run._replace(progress=ignore))
@@ -221,72 +235,47 @@ def _patch(layers: Source, shrinking: Shrinking, x: np.ndarray, block: Block, **
     return (slice(0, 1), *box[1:]), np.fmax.reduce(cells, keepdims=True)
 
 
-class _Shortlist:
-    """The strongest so far. Threads skip what is below its `floor`; a Dask worker's has none."""
-
-    def __init__(self, layers: Source, query: Query) -> None:
-        self.query, self.lists = query, [no_peaks(layers.dtype, query.has_rings)]
-        self.floor: Any = None
-
-    def add(self, found: Peaks) -> None:
-        self.lists.append(found)
-        if self.query.top is not None:
-            self.lists = [shortlisted(joined(self.lists), self.query.top)]
-            self.floor = floor_of(self.lists[0], self.query)
-
-
-def _query(layers: Source, rules: dict[str, Any], note: Note) -> Query:
-    rules = rules | {"axes": (1, 2)}
-    if goes_round(layers.grid_of(0)):
+def _query(cells: Source, rules: dict[str, Any], note: Note) -> Query:
+    columns = len(cells.shape) - 1
+    if columns in rules["axes"] and goes_round(cells.grid_of(0)):
         try:
-            query = checked_query(layers.shape, **rules, wrap=2)
+            query = checked_query(cells.shape, **rules, wrap=columns)
         except ValueError:  # the rules are sound, so the circle is too short for them
-            note(f"{layers.name} goes round the Earth in too few columns to search across its edge")
+            note(f"{cells.name} goes round the Earth in too few columns to search across its edge")
         else:
-            note(f"{layers.name} goes round the Earth, so its columns wrap around")
+            note(f"{cells.name} goes round the Earth, so its columns wrap around")
             return query
-    return checked_query(layers.shape, **rules)
+    return checked_query(cells.shape, **rules)
 
 
-def _search(layers: Source, rules: dict[str, Any], canvas: Canvas | None, run: Run) -> Peaks:
-    parts, tile = [layers], None
-    if rules["flats"] == "tops":
-        parts = [
-            bands(layers, [number], keep_axis=True) for number in layers.description.layer_numbers
-        ]
-        advice, tile = "`flats='tops'` needs the whole band in memory", parts[0].shape
-        limits.check_fits(layers.shape[1:], 2 * layers.dtype.itemsize + _TOPS_BYTES, advice)
-    query = _query(parts[0], rules, run.note)
-    shortlist, are_valid = _Shortlist(layers, query), list[bool]()
+def _search(cells: Source, query: Query, canvas: Canvas | None, run: Run) -> Peaks:
+    tally, validity = Tally(query), set[bool]()
 
-    def take(first: int, _: Block, result: tuple[Peaks, Patch | None, bool]) -> None:
+    def take(_: Block, result: tuple[Findings, Patch | None, bool]) -> None:
         found, patch, is_valid = result
-        are_valid.append(is_valid)
-        shortlist.add(found._replace(indices=found.indices + first))
+        validity.add(is_valid)
+        tally.add(found)
         if canvas and patch:
             canvas.add(patch)
 
-    each = run._replace(progress=lambda share: run.progress(share / len(parts)))
-    for number, part in enumerate(parts):
-        work = partial(_search_tile, part, shortlist, canvas.shrinking if canvas else None)
-        job = Job(part, query.reach, work, tile=tile)
-        execute.gather(job, partial(take, number * prod(part.shape)), each)
-    if not any(are_valid):
-        run.note(f"{layers.name} has no valid cell to search")
-    return ranked(joined(shortlist.lists), query.top)
+    work = partial(_search_tile, cells, tally, canvas.shrinking if canvas else None)
+    execute.gather(Job(cells, query.reach, work), take, run)
+    if not any(validity):
+        run.note(f"{cells.name} has no valid cell to search")
+    return findings.result(tally.findings(), cells.dtype, query)
 
 
 def _search_tile(
-    layers: Source,
-    shortlist: _Shortlist,
+    cells: Source,
+    tally: Tally,
     shrinking: Shrinking | None,
     x: np.ndarray,
     block: Block,
     **engine: Any,
-) -> tuple[Peaks, Patch | None, bool]:
-    query, is_valid = shortlist.query, has_data(x, layers.nodata)
-    if not is_valid:  # such as a tile inland
-        return no_peaks(layers.dtype, query.has_rings), None, False
-    options = {"nodata": layers.nodata, "floor": shortlist.floor, "read": layers.read, **engine}
-    found = search_block(x, block, query, **options)
-    return found, shrinking and _patch(layers, shrinking, x, block), True
+) -> tuple[Findings, Patch | None, bool]:
+    """Threads skip what is below the tally's floor. A Dask worker's copy of it has none."""
+    if not has_data(x, cells.nodata):  # such as a tile inland
+        return findings.of_box(block.target, tally.query), None, False
+    options = {"nodata": cells.nodata, "floor": tally.floor, "read": cells.read, **engine}
+    found = search_block(x, block, tally.query, **options)
+    return found, shrinking and _patch(cells, shrinking, x, block), True

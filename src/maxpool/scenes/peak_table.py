@@ -3,58 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import takewhile
 
 import numpy as np
 
 from ..labels import dates, dating
 from ..labels.description import LON
 from ..labels.georeferencing import Georeferencing
-from ..labels.layers import band_indices
 from ..labels.named_dates import NoDateError
-from ..peaks.ranking import Peaks, joined, ranked
+from ..peaks.ranking import Peaks, lowest_first
 from ..reporting import Note
 from ..selection.locating import locate
 from ..sources.source import Source
+from .peak_layers import Layers
 
-_COLUMNS = "row col value x y lon lat background contrast file band time".split()  # noqa: SIM905
+_COLUMNS = (
+    *("row", "col", "value", "x", "y", "lon", "lat"),
+    *("background", "contrast", "file", "band", "time", "smoothed"),
+)
 
 Columns = dict[str, np.ndarray]
 
 
-class Listing(NamedTuple):
-    peaks: Peaks
-    columns: Columns
+def listing(found: Peaks, layers: Layers, places: Sequence[np.ndarray], about: Columns) -> Columns:
+    """`places` are the peaks' items of `layers`, further axes, and rows and columns in the file.
 
-
-def listing(found: Peaks, whole: Source, places: Sequence[np.ndarray], about: Columns) -> Listing:
-    """`places` are layers, rows and columns of `whole`. `about` has a cell for each layer."""
-    layers, rows, cols = places
+    `about` has a cell for each item.
+    """
+    items, *further, rows, cols = places
     values = found.values.astype(np.uint8) if found.values.dtype == bool else found.values
-    columns = {"row": rows, "col": cols, "value": values} | _located_by_layer(
-        whole, layers, rows, cols
-    )
-    if found.background is not None and found.contrast is not None:
-        columns |= {"background": found.background, "contrast": found.contrast}
-    return Listing(found, columns | {name: cells[layers] for name, cells in about.items()})
+    columns = {"row": rows, "col": cols, "value": values}
+    columns |= _located_by_layer(layers.source, layers.table[(items, *further)], rows, cols)
+    figures = {name: getattr(found, name) for name in ("background", "contrast", "smoothed")}
+    columns |= {name: cells for name, cells in figures.items() if cells is not None}
+    columns |= {name: cells[items] for name, cells in about.items()}
+    names = [f"axis_{name}" if name in columns else name for name in layers.further.values()]
+    return dict(zip(names, further, strict=True)) | columns
 
 
-def layer_columns(whole: Source, layers: Source, pattern: str | None, note: Note) -> Columns:
-    """Return the `band` of each of these `layers`, and its `time` if that is known."""
-    array = whole.description
-    columns = {"band": np.array(layers.description.layer_numbers, np.int64)}
-    indices = np.array(band_indices(array, columns["band"].tolist(), whole.name))
+def layer_columns(layers: Layers, pattern: str | None, note: Note) -> Columns:
+    """Return the `band` of each item of these `layers`, and its `time` if that is known."""
+    array, name = layers.source.description, layers.source.name
+    columns = {"band": np.array(layers.numbers, np.int64)}
     try:
-        dated = dating.dates_of(array, whole.name, pattern, indices)
+        dated = dating.dates_of(array, name, pattern, layers.table.ravel())
     except ValueError as error:
         if not isinstance(error, NoDateError):
             note(f"the peaks have no time: {error}")
         return columns
-    has_times = dates.time_name(array, whole.name)
+    has_times = dates.time_name(array, name)
     times = [moment.isoformat() for moment in dated.as_objects()] if has_times else dated.as_text()
     if not (has_times or pattern):
-        note(f"{layers.name} is dated {times[0]} by its name")
-    return columns | {"time": np.array(times)}
+        note(f"{name} is dated {times[0]} by its name")
+    of_items = np.array(times).reshape(len(layers.table), -1)
+    is_one_time = (of_items == of_items[:, :1]).all()  # not if a volume runs along time
+    return columns | {"time": of_items[:, 0]} if is_one_time else columns
 
 
 def check_on_earth(plane: Source) -> None:
@@ -87,27 +90,29 @@ def _located(place: Georeferencing, rows: np.ndarray, cols: np.ndarray) -> Colum
     return locate(place, rows, cols)
 
 
-def merged(listings: Sequence[Listing], top: int | None) -> np.ndarray:
+def merged(listings: Sequence[Columns], top: int | None) -> np.ndarray:
     """One table, in which the earlier file wins a tie.
 
     Where the files' types differ, each value is an object of its own file's type.
     """
-    values = [held["value"] for _, held in listings]
-    lists = [peaks for peaks, _ in listings]
+    values = [held["value"] for held in listings]
+    held_names = dict.fromkeys(name for held in listings for name in held)
+    axes = list(takewhile("row".__ne__, held_names))
+    names = [*dict.fromkeys([*axes, *(name for name in _COLUMNS if name in held_names)])]
     columns = {
-        name: np.concatenate([_column(held, name) for _, held in listings])
-        for name in _COLUMNS
-        if name != "value" and any(name in held for _, held in listings)
+        name: np.concatenate([_column(held, name) for held in listings])
+        for name in names
+        if name != "value"
     }
     if len({part.dtype for part in values}) == 1:
-        columns["value"], every = np.concatenate(values), joined(lists)
+        columns["value"] = strengths = np.concatenate(values)
     else:  # Python compares integers with floats exactly, and NumPy does not
         columns["value"] = np.fromiter((v for part in values for v in part), object)
         exact = np.fromiter((v for part in values for v in part.tolist()), object)
-        every = joined(peaks._replace(values=peaks.indices) for peaks in lists)
-        every = every._replace(values=np.unique(exact, return_inverse=True)[1])
-    order = ranked(every._replace(indices=np.arange(len(every.values))), top).indices
-    names = [name for name in _COLUMNS if name in columns]
+        strengths = np.unique(exact, return_inverse=True)[1]
+    every = Peaks(strengths, np.arange(len(strengths)))
+    every = every._replace(smoothed=columns.get("smoothed"), contrast=columns.get("contrast"))
+    order = lowest_first(every.sort_key, every.indices, top)
     table = np.empty(len(order), [(name, columns[name].dtype) for name in names])
     for name in names:
         table[name] = columns[name][order]
@@ -119,12 +124,12 @@ def _column(columns: Columns, name: str) -> np.ndarray:
     return columns.get(name, np.full(len(columns["row"]), "" if name == "time" else np.nan))
 
 
-def with_one_value_type(table: np.ndarray, listings: Sequence[Listing]) -> np.ndarray:
+def with_one_value_type(table: np.ndarray, listings: Sequence[Columns]) -> np.ndarray:
     """`table` with the files' common type for its values, if that holds each of them exactly."""
     values = table["value"]
     if values.dtype != object:
         return table
-    common = np.result_type(*{held["value"].dtype for _, held in listings})
+    common = np.result_type(*{held["value"].dtype for held in listings})
     if values.astype(common).tolist() != [value.item() for value in values]:
         return table
     return table.astype(

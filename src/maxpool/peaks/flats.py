@@ -1,4 +1,4 @@
-"""True summits: flats in which every cell equals its window's maximum.
+"""The NumPy back end for summits: flats in which every cell equals its window's maximum.
 
 Flats are the connected components of a graph. Its nodes are runs of equal cells along the last
 searched axis, numbered in row-major order. Node 0 stands for every cell that is below its window's
@@ -19,11 +19,14 @@ Edges = Iterator[tuple[np.ndarray, np.ndarray]]  # pairs of nodes
 _FEW_AXES = 3  # with more, a cell has too many neighbours to visit them all
 
 
-def first_cells(x: np.ndarray, valid: np.ndarray, highest: np.ndarray, query: Query) -> np.ndarray:
-    """Mark the first cell of each flat that lies wholly in `highest`, and is not all of `valid`."""
-    axes = tuple(axis for axis in query.window.axes if x.shape[axis] > 1)
-    if not axes:
-        return np.zeros(x.shape, bool)
+def summits(
+    x: np.ndarray, valid: np.ndarray, highest: np.ndarray, query: Query
+) -> tuple[np.ndarray, np.ndarray]:
+    """Number the flats that lie wholly in `highest`, from 1, in the order of their first cells.
+
+    Returns each cell's number, which is 0 outside those flats, and a mask of the first cells.
+    """
+    axes = tuple(axis for axis in query.axes if x.shape[axis] > 1) or query.axes[-1:]
     left, right = _neighbours(x.ndim, {axes[-1]: 1})
     starts = np.ones(x.shape, bool)
     starts[right] = (
@@ -36,20 +39,16 @@ def first_cells(x: np.ndarray, valid: np.ndarray, highest: np.ndarray, query: Qu
     np.maximum.accumulate(nodes, axes[-1], out=nodes)
     nodes *= highest
 
-    grids = [x, valid, nodes, starts]
-    for axis in set(query.wrap) & set(axes):  # close each circle with a copy of its first cells
-        grids = [np.concatenate([grid, grid.take([0], axis)], axis) for grid in grids]
     if len(axes) > _FEW_AXES and all(radii(query.window)[axis] for axis in axes):
-        edges = _edges_by_axis(axes, *grids[:3])
+        edges = _edges_by_axis(axes, x, valid, nodes)
     else:
-        edges = _edges_by_neighbour(axes, *grids)
+        edges = _edges_by_neighbour(axes, x, valid, nodes, starts)
     roots = np.arange(count + 1, dtype=nodes.dtype)
     for a, b in edges:
-        roots = _united(roots, a, b)
-    firsts[firsts] = (roots == np.arange(count + 1))[1:]
-    alone = firsts.sum(axes, keepdims=True) == 1
-    rest = valid & (roots[nodes] == 0) if alone.any() else valid
-    return firsts & (~alone | rest.any(axes, keepdims=True))
+        roots = united(roots, a, b)
+    is_root = roots == np.arange(count + 1)
+    firsts[firsts] = is_root[1:]
+    return (is_root.cumsum() - 1).astype(nodes.dtype)[roots][nodes], firsts
 
 
 def _edges_by_neighbour(
@@ -88,7 +87,7 @@ def _neighbours(ndim: int, steps: dict[int, int]) -> list[tuple[slice, ...]]:
     return [tuple(cuts[sign * steps.get(axis, 0)] for axis in range(ndim)) for sign in (1, -1)]
 
 
-def _united(roots: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def united(roots: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Each node's lowest connected node, once those in `a` are joined to those in `b`."""
     while (apart := roots[a] != roots[b]).any():
         a, b = roots[a[apart]], roots[b[apart]]

@@ -1,0 +1,229 @@
+"""The compiled search for peaks. This module lays out its tables, and runs it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from itertools import accumulate
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ....geometry import ceil_div, row_major_steps
+from ...llvm.vector import Type
+from ..runtime.launch import Launch, Work, address
+from . import flood, kernel
+from .frame import HALO, LABEL, MARGIN, VECTOR_BYTES, Seed, Table
+
+_MOST_GROWTH = 4  # of a layer by its margin; beyond this, pooling every window needs less memory
+_SMALL_COPY = 1 << 20  # cells; so small a copy may have grown by any factor
+_MOST_SORTED = 2048  # NumPy sorts a longer list sooner than the kernel does
+_CELLS_PER_THREAD = 1 << 16
+_MOST_PROBES = 12
+
+Sizes = tuple[int, ...]
+
+
+class Shape(NamedTuple):
+    """What is searched. A tile's input has a halo around the cells that are searched."""
+
+    source: Sizes  # the input's shape
+    start: Sizes  # where the searched cells begin in it
+    target: Sizes  # their shape, in which the indices of peaks count
+    axes: Sizes  # the searched axes
+    distances: Sizes  # how far the window reaches along each of them
+    per: Sizes  # the batch axes whose items each get a list
+    follows_flats: bool
+
+    @property
+    def batch(self) -> Sizes:
+        """The other axes, in the order in which the kernel goes through the layers."""
+        others = (axis for axis in range(len(self.source)) if axis not in self.axes + self.per)
+        return (*self.per, *others)
+
+    @property
+    def margins(self) -> Sizes:
+        """Flats need a margin of one cell, and so do rows, which it keeps apart."""
+        last = self.axes[-1]
+        pairs = zip(self.axes, self.distances, strict=True)
+        return tuple(max(d, int(self.source[axis] > 1 or axis == last)) for axis, d in pairs)
+
+    @property
+    def padded(self) -> Sizes:
+        pairs = zip(self.axes, self.margins, strict=True)
+        return tuple(self.target[axis] + 2 * margin for axis, margin in pairs)
+
+    @property
+    def suits_kernel(self) -> bool:
+        cells, held = prod(self.padded), prod(self.source[axis] for axis in self.axes)
+        return cells <= max(_MOST_GROWTH * held, _SMALL_COPY) and cells < 1 << 30
+
+
+def can_read(x: np.ndarray, axes: Sizes) -> bool:
+    """Return whether the kernel takes this array as it is, and not as a copy in floats."""
+    is_exact = x.dtype.char in "fd" or (x.dtype.kind in "biu" and x.itemsize <= 4)
+    is_dense = x.strides[axes[-1]] == x.itemsize or x.shape[axes[-1]] == 1
+    return type(x) is np.ndarray and x.dtype.isnative and is_exact and is_dense
+
+
+def _sums(terms: Sequence[np.ndarray]) -> np.ndarray:
+    """Return every sum of one number from each of the `terms`, in row-major order."""
+    total = np.zeros(1, np.int64)
+    for term in terms:
+        total = np.add.outer(total, term).ravel()
+    return total
+
+
+def _later_cells(radii: Sequence[int], steps: Sequence[int]) -> np.ndarray:
+    """Return the distances from a box's centre to itself and to its later cells, nearest first."""
+    spans = [np.arange(-radius, radius + 1) for radius in radii]
+    distances = _sums([span * step for span, step in zip(spans, steps, strict=True)])
+    later = distances >= 0
+    return distances[later][np.argsort(_sums([span**2 for span in spans])[later], kind="stable")]
+
+
+@lru_cache(32)
+def _lists(shape: Shape, strides: Sizes, cell_bytes: int) -> dict[str, np.ndarray]:
+    """Return the lists of the kernel's `Table` that depend only on shapes."""
+    steps, row_axes = row_major_steps(shape.target), shape.axes[:-1]
+    layers = [np.arange(shape.target[axis]) for axis in shape.batch]
+    rows, is_held, is_searched = [], [], []
+    for axis, margin in zip(row_axes, shape.margins, strict=False):
+        along = np.arange(-margin, shape.target[axis] + margin)
+        rows.append(along)
+        is_searched.append((along >= 0) & (along < shape.target[axis]))
+        is_held.append(
+            (along >= -shape.start[axis]) & (along < shape.source[axis] - shape.start[axis])
+        )
+
+    def weighted(places: list[np.ndarray], axes: Sizes, weights: Sequence[int]) -> np.ndarray:
+        return _sums([at * weights[axis] for at, axis in zip(places, axes, strict=True)])
+
+    roles = weighted(rows, row_axes, steps)
+    roles[_sums(is_searched) < len(row_axes)] = HALO
+    roles[_sums(is_held) < len(row_axes)] = MARGIN
+    row_steps = row_major_steps(shape.padded[:-1]) if row_axes else ()
+    touching = _later_cells([min(margin, 1) for margin in shape.margins[:-1]], row_steps)
+    near = [min(distance, 2) for distance in shape.distances]
+    probes = _later_cells(near, row_major_steps(shape.padded))[1 : _MOST_PROBES + 1]
+    corner = sum(shape.start[axis] * strides[axis] for axis in row_axes)
+    return {
+        "layer_sources": weighted(layers, shape.batch, strides),
+        "layer_indices": weighted(layers, shape.batch, steps),
+        "row_sources": weighted(rows, row_axes, strides) + corner,
+        "row_roles": roles,
+        "window_rows": _later_cells(shape.distances[:-1], row_steps),
+        "probes": probes * cell_bytes,
+        "touching_rows": np.concatenate([-touching[1:], touching]),
+    }
+
+
+class Search:
+    """A search of any array that has the type, shape and strides of `x`, which `can_read`.
+
+    The input's halo must be no wider than the `margins`. `seeds` are the coordinates of searched
+    cells from which flats may run on into other tiles. The search lists no peak in those flats,
+    and describes them in `seed_reports` instead.
+    """
+
+    def __init__(
+        self,
+        x: np.ndarray,
+        shape: Shape,
+        *,
+        nodata: Any,
+        least: Any,
+        top: int | None,
+        layer_cells: int,
+        threads: int,
+        seeds: Sequence[np.ndarray] = (),
+    ) -> None:
+        stored = Type(x.dtype.kind.replace("b", "u"), 8 * x.itemsize)
+        cell = Type("f", 32 if x.itemsize <= (4 if stored.kind == "f" else 2) else 64)
+        self._lists = _lists(shape, x.strides, cell.bytes) | self._seed_lists(shape, seeds)
+        layers = len(self._lists["layer_sources"])
+        if shape.per:
+            units = prod(shape.target[axis] for axis in shape.per)
+        else:
+            units = max(min(threads, layers, x.size // _CELLS_PER_THREAD), 1)
+        layers_per_unit = ceil_div(layers, units)
+        # No two winners lie in one block of side `distance + 1`.
+        pairs = zip(shape.axes, shape.distances, strict=True)
+        capacity = layers_per_unit * prod(ceil_div(shape.target[a], d + 1) for a, d in pairs)
+        capacity = min(capacity, top or capacity)
+        self.is_sorted = capacity <= _MOST_SORTED and (bool(shape.per) or units == 1)
+        self._output_shape = units, capacity + 1
+
+        last, margin, width = shape.axes[-1], shape.margins[-1], shape.padded[-1]
+        rows, cells = prod(shape.padded[:-1]), prod(shape.padded)
+        labelled = cells if shape.follows_flats else 0
+        parts = [cells * cell.bytes, labelled * LABEL.bytes, rows, rows * cell.bytes]
+        parts += [labelled * flood.RUN_BYTES, capacity * cell.bytes]
+        # A vector may be read or written just before or after any part.
+        spaced = ((size // VECTOR_BYTES + 3) * VECTOR_BYTES for size in [0, *parts])
+        *places, scratch_bytes = accumulate(spaced)
+        counts = {name: len(self._lists[f"{name}s"]) for name in ("probe", "touching_row")}
+        table = Table(
+            layers=layers,
+            layers_per_unit=layers_per_unit,
+            layer_cells=layer_cells,
+            rows=rows,
+            width=width,
+            source_start=margin - shape.start[last],
+            source_width=shape.source[last],
+            start=margin,
+            stop=width - margin,
+            column_step=row_major_steps(shape.target)[last],
+            distance=shape.distances[-1],
+            window_row_count=len(self._lists["window_rows"]) - 1,
+            probe_count=counts["probe"],
+            probes_fill_window=counts["probe"] == prod(2 * d + 1 for d in shape.distances) // 2,
+            touching_row_count=counts["touching_row"] * shape.follows_flats,
+            capacity=capacity,
+            sorts=self.is_sorted,
+            least=np.float64(least).view(np.int64),
+            nodata=np.float64(np.nan if nodata is None else nodata).view(np.int64),
+            **dict(zip(Table._fields[-len(places) :], places, strict=True)),
+            **{name: address(entries) for name, entries in self._lists.items()},
+        )
+        key, define = (kernel.define, stored), partial(kernel.define, stored=stored, cell=cell)
+        traffic = x.size * cell.bytes
+        work = Work(key, define, np.array(table, np.int64), units, traffic, scratch_bytes)
+        self._launch = Launch(work, threads)
+
+    def _seed_lists(self, shape: Shape, seeds: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        layer_count = prod(shape.target[axis] for axis in shape.batch)
+        table = np.zeros((len(seeds[0]) if seeds else 0, len(Seed._fields)), np.int64)
+        layers = np.zeros(len(table), np.int64)
+        if seeds:
+            for axis in shape.batch:
+                layers = layers * shape.target[axis] + seeds[axis]
+            inside = [seeds[a] + m for a, m in zip(shape.axes, shape.margins, strict=True)]
+            places = np.ravel_multi_index(inside, shape.padded)
+            table[:, 0], table[:, 1] = np.divmod(places, shape.padded[-1])
+        self._seed_order = np.argsort(layers, kind="stable")
+        starts = np.searchsorted(layers[self._seed_order], np.arange(layer_count + 1))
+        return {"seeds": table[self._seed_order], "seed_starts": starts}
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Return the indices of the peaks, list by list; strongest first if `is_sorted`."""
+        output = np.empty(self._output_shape, np.int64)
+        self._launch.run(address(x), 0, address(output))
+        if len(output) == 1:
+            return output[0, 1 : 1 + output[0, 0]].copy()
+        counts = output[:, :1]
+        most = int(counts.max())
+        return output[:, 1 : 1 + most][np.arange(most) < counts]
+
+    def seed_reports(self) -> tuple[np.ndarray, Seed]:
+        """Return the number of each seed's flat, and for each flat its size, first cell and win.
+
+        Flats are numbered from 1. A seed has the number 0 if its flat is no summit.
+        """
+        table = self._lists["seeds"]
+        reports = Seed(*table.T)
+        has_flat = reports.size > 0
+        numbers = np.empty(len(table), np.int64)
+        numbers[self._seed_order] = (has_flat.cumsum() * has_flat)[reports.label - 1]
+        return numbers, Seed(*table[has_flat].T)

@@ -1,0 +1,161 @@
+"""Follow a flat from one of its cells, run by run, until it ends or proves to be no summit.
+
+A run is a stretch of equal cells in one row. A flood labels each run that it reaches. One that
+gives up leaves its labels behind, and a later flood that meets them is in the same flat, so it
+gives up too. No cell is therefore flooded twice.
+"""
+
+from __future__ import annotations
+
+from ...llvm.vector import INT, POINTER, Module, Type, Value, Variable, minimum, select
+from .frame import LABEL, Frame, bits, highest_bit, item, lowest_bit
+
+RUN_BYTES = 3 * LABEL.bytes  # its row, its first column, and the column after its last
+_BYTE = Type("u", 8)
+
+
+def define(module: Module, name: str, cell: Type) -> None:
+    """Write the function `name`(table, scratch, row, column, label, earliest, first).
+
+    It returns the number of cells of the flat, or 0 if the flat has a higher cell near it, a cell
+    before the place `earliest`, or another flood's label. It stores its first place at `first`.
+    A place is `row * width + column`.
+    """
+    prepare, claim = f"{name}.prepare", f"{name}.claim"
+    with module.function(prepare, [POINTER, POINTER, INT], private=True) as k:
+        _prepare_row(Frame(k, cell, *k.arguments[:2]), k.arguments[2])
+    with module.function(claim, [POINTER, POINTER, INT, INT, INT, POINTER], private=True) as k:
+        _claim_run(Frame(k, cell, *k.arguments[:2]), *k.arguments[2:])
+    with module.function(name, [POINTER, POINTER, *[INT] * 4, POINTER], INT, private=True) as k:
+        table, scratch, row, column, label, earliest, first = k.arguments
+        flood = _Flood(Frame(k, cell, table, scratch), prepare, claim, label)
+        flood.write(row, column, earliest, first)
+
+
+def _prepare_row(f: Frame, row: Value) -> None:
+    """Clear a row's labels and find its maximum. Most rows of noise never need this."""
+    k, t, labels = f.k, f.table, LABEL.times(f.lanes)
+    (f.scratch + t.ready_at + row).store(k.constant(_BYTE, 1))
+    is_searched = item(t.row_roles, row) >= 0
+    stop = select(is_searched, t.stop, 0)
+    lowest = Value(k, f.cell, "0xFFF0000000000000")  # minus infinity
+    highest = Variable(lowest.splat(f.lanes))
+    with k.do_range(0, t.width, f.lanes) as column:
+        columns = k.constant(labels, range(f.lanes)) + column
+        in_row, at = columns < t.width, f.label_at(row, column)
+        is_free = (columns >= t.start) & (columns < stop)
+        at.store(select(in_row, select(is_free, columns.like(0), -1), at.load(labels)))
+        cells = f.cell_at(row, column).load(f.vector)
+        highest.set(select(in_row & (cells > highest.get()), cells, highest.get()))
+    most = highest.get()
+    while (half := most.type.lanes // 2) > 0:
+        low, high = most.shuffle(range(half)), most.shuffle(range(half, 2 * half))
+        most = select(low > high, low, high)
+    (f.scratch + t.maxima_at + row * f.cell.bytes).store(most.lane(0))
+
+
+def _claim_run(f: Frame, row: Value, column: Value, label: Value, run: Value) -> None:
+    """Label the run that holds this cell, and describe it at `run`."""
+    k, labels = f.k, LABEL.times(f.lanes)
+    own, every_lane = f.cell_at(row, column).load(f.cell), (1 << f.lanes) - 1
+
+    def others(start: Value) -> Value:
+        """Return the `bits` of the cells from `start` on that cannot join the run."""
+        is_equal = f.cell_at(row, start).load(f.vector).compare("oeq", own)
+        return bits(is_equal & f.label_at(row, start).load(labels).equals(0)) ^ every_lane
+
+    start = Variable(column)
+    with k.repeat() as go_on_if:
+        count = f.lanes - highest_bit(others(start.get() - f.lanes) * 2 | 1)
+        start.set(start.get() - count)
+        go_on_if(count.equals(f.lanes))
+    stop = Variable(start.get())
+    with k.repeat() as go_on_if:
+        count, at = lowest_bit(others(stop.get()) | 1 << f.lanes), f.label_at(row, stop.get())
+        at.store(select(k.constant(labels, range(f.lanes)) < count, at.load(labels).like(label),
+                        at.load(labels)))  # fmt: skip
+        stop.set(stop.get() + count)
+        go_on_if(count.equals(f.lanes))
+    for number, field in enumerate([row, start.get(), stop.get()]):
+        (run + number * LABEL.bytes).store(field.to(LABEL))
+
+
+class _Flood:
+    def __init__(self, f: Frame, prepare: str, claim: str, label: Value) -> None:
+        self.f, self.k, self.label = f, f.k, label
+        self.prepare, self.claim = prepare, claim
+        self.waiting = Variable(f.k.value(0))
+
+    def write(self, row: Value, column: Value, earliest: Value, first_at: Value) -> None:
+        f, k, t = self.f, self.k, self.f.table
+        self.own = f.cell_at(row, column).load(f.cell)
+        self.make_ready(row)
+        self.give_up_if(f.label_at(row, column).load(LABEL) > 0)
+        self.add_run(row, column)
+        size, first = Variable(k.value(0)), Variable(row * t.width + column)
+        with k.repeat() as go_on_if:
+            go_on_if(self.waiting.get() > 0)
+            self.waiting.set(self.waiting.get() - 1)
+            row, start, stop = self.run(self.waiting.get())
+            size.set(size.get() + stop - start)
+            first.set(minimum(first.get(), row * t.width + start))
+            self.give_up_if(first.get() < earliest)
+            self.check_windows(row, start, stop)
+            with k.do_range(0, t.touching_row_count) as number:
+                self.spread(row + item(t.touching_rows, number), start - 1, stop + 1)
+        first_at.store(first.get())
+        k.leave(size.get())
+
+    def give_up_if(self, condition: Value) -> None:
+        with self.k.when(condition):
+            self.k.leave(self.k.value(0))
+
+    def make_ready(self, row: Value) -> None:
+        f = self.f
+        with self.k.when((f.scratch + f.table.ready_at + row).load(_BYTE).equals(0)):
+            self.k.call(self.prepare, None, *f.addresses, row)
+
+    def run_at(self, number: Value) -> Value:
+        return self.f.scratch + self.f.table.runs_at + number * RUN_BYTES
+
+    def run(self, number: Value) -> list[Value]:
+        return [(self.run_at(number) + i * LABEL.bytes).load(LABEL).to(INT) for i in range(3)]
+
+    def add_run(self, row: Value, column: Value) -> Value:
+        """Claim the run that holds this cell, and return the column after it."""
+        number = self.waiting.get()
+        self.k.call(
+            self.claim, None, *self.f.addresses, row, column, self.label, self.run_at(number)
+        )
+        self.waiting.set(number + 1)
+        return self.run(number)[2]
+
+    def check_windows(self, middle: Value, start: Value, stop: Value) -> None:
+        """Give up if a higher cell is in the window of any cell of this run."""
+        f, k, t = self.f, self.k, self.f.table
+        start, stop = start - t.distance, stop + t.distance
+        with k.do_range(0, 2 * t.window_row_count + 1) as turn:
+            apart = item(t.window_rows, (turn + 1) >> 1)
+            row = middle + select((turn & 1) > 0, apart, 0 - apart)
+            self.make_ready(row)
+            most = (f.scratch + t.maxima_at + row * f.cell.bytes).load(f.cell)
+            with k.when(most > self.own), k.do_range(start, stop, f.lanes) as column:
+                higher = bits(f.cell_at(row, column).load(f.vector) > self.own)
+                self.give_up_if((higher & f.first_lanes(stop - column)) > 0)
+
+    def spread(self, row: Value, start: Value, stop: Value) -> None:
+        """Claim the runs of the flat that have a cell between these columns of a row."""
+        f, k = self.f, self.k
+        self.make_ready(row)
+        column = Variable(start)
+        with k.repeat() as go_on_if:
+            here = column.get()
+            go_on_if(here < stop)
+            is_equal = f.cell_at(row, here).load(f.vector).compare("oeq", self.own)
+            equal = bits(is_equal) & f.first_lanes(stop - here)
+            labels = f.label_at(row, here).load(LABEL.times(f.lanes))
+            self.give_up_if((equal & bits((labels > 0) & (labels < self.label))) > 0)
+            free = equal & bits(labels.equals(0))
+            column.set(here + f.lanes)
+            with k.when(free > 0):
+                column.set(self.add_run(row, here + lowest_bit(free)))

@@ -1,0 +1,119 @@
+"""What the functions of the peak kernel share: their table, and a padded copy of one layer.
+
+A layer is one item of a batch. It is copied to scratch memory as floats, with NaN for its missing
+cells and for a margin as wide as the window reaches, so nothing else has to check a bound. The copy
+is a stack of rows along the last searched axis, however many axes are searched.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ...llvm.vector import INT, POINTER, Builder, Number, Type, Value, minimum
+from ..runtime import signature
+
+VECTOR_BYTES = 64
+LABEL = Type("i", 32)
+
+
+class Table(NamedTuple):
+    """Each field is an int64 in Python, and a value in the kernel. A list is given by address."""
+
+    layers: Any
+    layers_per_unit: Any  # a unit of work makes one list of peaks
+    layer_sources: Any  # for each layer, its distance in bytes from the input's start
+    layer_indices: Any  # for each layer, the index of its first searched cell
+    layer_cells: Any  # the size of a layer of the whole array, of which this may be a tile
+    rows: Any  # of the copy
+    width: Any  # of the copy
+    row_sources: Any  # for each row, its distance in bytes from the layer's start
+    row_roles: Any  # for each row: MARGIN, HALO, or else the index of its first searched cell
+    source_start: Any  # the first column that the input fills
+    source_width: Any
+    start: Any  # the first column that is searched
+    stop: Any
+    column_step: Any  # from the index of one column to the next
+    distance: Any  # how far the window reaches along a row
+    window_rows: Any  # the rows of a window, counted from its middle one, nearest first
+    window_row_count: Any  # that list leaves out the middle row and all before it
+    probes: Any  # the distances in bytes to some later cells of the window
+    probe_count: Any
+    probes_fill_window: Any
+    touching_rows: Any  # the rows in which a cell has neighbours, counted from its own row
+    touching_row_count: Any  # 0 if flats are not followed
+    capacity: Any  # the most peaks that a unit keeps
+    sorts: Any
+    least: Any  # the lowest value to list, as the bits of a float64
+    nodata: Any  # likewise
+    seed_starts: Any  # for each layer, and once more at the end, the number of its first seed
+    seeds: Any  # a `Seed` for each
+    # These are the places in scratch memory, in bytes, of:
+    cells_at: Any  # the copy
+    labels_at: Any  # for each cell, 0 or the flood that reached it; -1 where none may go
+    ready_at: Any  # for each row, a byte that says whether its labels and maximum are set
+    maxima_at: Any  # for each row, its largest cell
+    runs_at: Any  # the runs of a flood that wait their turn
+    kept_at: Any  # the values of the peaks that are kept
+
+
+class Seed(NamedTuple):
+    """A cell from which a flat may run on into another tile. The kernel fills in the last four."""
+
+    row: Any
+    column: Any
+    label: Any  # 1 plus the number of the seed whose flood reached this one
+    size: Any  # of the flat that this seed's own flood covered; 0 if none, or if it is no summit
+    first: Any  # the index of that flat's first cell
+    wins: Any  # whether that cell wins its window
+
+
+MARGIN, HALO = -2, -1
+
+
+def item(table: Value, number: Number) -> Value:
+    """Return an entry of a list of int64, whose address is `table`."""
+    return (table.view(POINTER) + number * INT.bytes).load(INT)
+
+
+def bits(mask: Value) -> Value:
+    """Return a vector of conditions as the low bits of an int64."""
+    return mask.view(Type("u", mask.type.lanes)).to(INT)
+
+
+def lowest_bit(number: Value) -> Value:
+    never_zero = number.k.constant(Type("i", 1), 1)
+    return number.k.intrinsic("llvm.cttz.i64", INT, number, never_zero)
+
+
+def highest_bit(number: Value) -> Value:
+    never_zero = number.k.constant(Type("i", 1), 1)
+    return 63 - number.k.intrinsic("llvm.ctlz.i64", INT, number, never_zero)
+
+
+class Frame:
+    """The table and the scratch memory, as one function of the kernel sees them."""
+
+    def __init__(self, k: Builder, cell: Type, table: Value, scratch: Value) -> None:
+        self.k, self.cell, self.scratch = k, cell, scratch
+        self.addresses = table, scratch  # the first arguments of every function
+        self.table = Table(*signature.fields(table, len(Table._fields)))
+        self.lanes = VECTOR_BYTES // cell.bytes
+        self.vector = cell.times(self.lanes)
+        self.row_bytes = self.table.width * cell.bytes
+
+    def cell_at(self, row: Value, column: Number) -> Value:
+        place = row * self.table.width + column
+        return self.scratch + self.table.cells_at + place * self.cell.bytes
+
+    def label_at(self, row: Value, column: Number) -> Value:
+        place = row * self.table.width + column
+        return self.scratch + self.table.labels_at + place * LABEL.bytes
+
+    def first_lanes(self, count: Value) -> Value:
+        """Return the `bits` of the first `count` lanes, or of all if there are no more."""
+        return (self.k.value(1) << minimum(count, self.lanes)) - 1
+
+    def index(self, layer: Value, row: Value, column: Value) -> Value:
+        t = self.table
+        along = (column - t.start) * t.column_step
+        return item(t.layer_indices, layer) + item(t.row_roles, row) + along

@@ -1,0 +1,84 @@
+"""The strongest peaks so far. Once the list is full it is a heap, with the weakest at its root."""
+
+from __future__ import annotations
+
+from ...llvm.vector import INT, POINTER, Builder, Module, Type, Value, Variable, minimum, select
+
+Peak = tuple[Value, Value]  # a value and an index
+
+
+def _is_weaker(one: Peak, other: Peak) -> Value:
+    return (one[0] < other[0]) | (one[0].compare("oeq", other[0]) & (one[1] > other[1]))
+
+
+class _Lists:
+    def __init__(self, cell: Type, values: Value, indices: Value) -> None:
+        self.cell, self.values, self.indices = cell, values, indices
+
+    def get(self, slot: Value) -> Peak:
+        value = (self.values + slot * self.cell.bytes).load(self.cell)
+        return value, (self.indices + slot * INT.bytes).load(INT)
+
+    def put(self, slot: Value, peak: Peak) -> None:
+        (self.values + slot * self.cell.bytes).store(peak[0])
+        (self.indices + slot * INT.bytes).store(peak[1])
+
+
+def define_sift(module: Module, name: str, cell: Type) -> None:
+    """Write the function that puts a peak in a slot, or as far below it as the peak belongs."""
+    with module.function(name, [POINTER, POINTER, INT, INT, cell, INT], private=True) as k:
+        values, indices, count, start, value, index = k.arguments
+        lists, slot = _Lists(cell, values, indices), Variable(start)
+        with k.repeat() as go_on_if:
+            left = 2 * slot.get() + 1
+            go_on_if(left < count)
+            right = minimum(left + 1, count - 1)
+            takes_right = _is_weaker(lists.get(right), lists.get(left))
+            child = left + takes_right.view(Type("u", 1)).to(INT)
+            go_on_if(_is_weaker(lists.get(child), (value, index)))
+            lists.put(slot.get(), lists.get(child))
+            slot.set(child)
+        lists.put(slot.get(), (value, index))
+
+
+class Heap(_Lists):
+    """`floor` is the value below which no peak can join."""
+
+    def __init__(
+        self, k: Builder, sift: str, values: Value, indices: Value, capacity: Value, least: Value
+    ) -> None:
+        super().__init__(least.type, values, indices)
+        self.k, self.sift_name, self.capacity = k, sift, capacity
+        self.count, self.floor = Variable(k.value(0)), Variable(least)
+
+    def sift(self, count: Value, slot: Value | int, peak: Peak) -> None:
+        self.k.call(self.sift_name, None, self.values, self.indices, count, slot, *peak)
+
+    def arrange(self) -> None:
+        parents = self.count.get() >> 1
+        with self.k.range(0, parents) as turn:
+            slot = parents - 1 - turn
+            self.sift(self.count.get(), slot, self.get(slot))
+
+    def add(self, peak: Peak) -> None:
+        k, root, count = self.k, self.k.value(0), self.count.get()
+        with k.when(count.equals(self.capacity)), k.when(_is_weaker(self.get(root), peak)):
+            self.sift(count, root, peak)
+        with k.when(count < self.capacity):
+            self.put(count, peak)
+            self.count.set(count + 1)
+            with k.when(self.count.get().equals(self.capacity)):
+                self.arrange()
+        is_full = self.count.get().equals(self.capacity)
+        self.floor.set(select(is_full, self.get(root)[0], self.floor.get()))
+
+    def sort(self) -> None:
+        """Put the strongest first."""
+        k, root, count = self.k, self.k.value(0), self.count.get()
+        with k.when(count < self.capacity):
+            self.arrange()
+        with k.range(1, count) as turn:
+            last = count - turn
+            moved = self.get(last)
+            self.put(last, self.get(root))
+            self.sift(last, root, moved)

@@ -1,0 +1,175 @@
+"""Scan layers for the cells that win their window, and keep those that are summits.
+
+Whole vectors are first compared with a few cells of their windows, the probes. Only a cell that
+beats those has its window read, nearest rows first, until it loses. Few cells get far, so the cost
+for each cell hardly grows with the window.
+"""
+
+from __future__ import annotations
+
+from ...llvm.vector import INT, POINTER, Builder, Module, Type, Value, Variable, minimum, select
+from ..runtime import signature
+from . import flood, heap
+from .frame import LABEL, MARGIN, Frame, Seed, bits, item, lowest_bit
+
+_TO_FLOAT = {"i": "sitofp", "u": "uitofp"}
+
+
+def define(module: Module, name: str, stored: Type, cell: Type) -> None:
+    """Write the kernel. Each unit's output is the number of its peaks, and then their indices."""
+    flood.define(module, f"{name}.flood", cell)
+    heap.define_sift(module, f"{name}.sift", cell)
+    with module.function(f"{name}.wins", [POINTER] * 3, INT, private=True) as k:
+        _write_wins(Frame(k, cell, *k.arguments[:2]), k.arguments[2])
+    with module.function(name, signature.PARAMETERS) as k:
+        _Scanner(k, name, stored, cell).write()
+
+
+def _write_wins(f: Frame, centre: Value) -> None:
+    """Return 1 if no cell of the window is higher than its centre, and no earlier one is equal."""
+    k, t, own = f.k, f.table, centre.load(f.cell)
+
+    def cells(start: Value, column: Value | int) -> Value:
+        return (start + column * f.cell.bytes).load(f.vector)
+
+    def lose_if(lanes: Value) -> None:
+        with k.when(lanes > 0):
+            k.leave(k.value(0))
+
+    with k.range(0, t.distance, f.lanes) as apart:
+        count = minimum(t.distance - apart, f.lanes)
+        before, after = cells(centre, 0 - apart - count), cells(centre, apart + 1)
+        lose_if(bits((before >= own) | (after > own)) & f.first_lanes(count))
+    with k.range(1, t.window_row_count + 1) as number:
+        apart = item(t.window_rows, number) * f.row_bytes
+        with k.do_range(0 - t.distance, t.distance + 1, f.lanes) as column:
+            above, below = cells(centre + (0 - apart), column), cells(centre + apart, column)
+            lose_if(bits((above >= own) | (below > own)) & f.first_lanes(t.distance + 1 - column))
+    k.leave(k.value(1))
+
+
+class _Scanner:
+    def __init__(self, k: Builder, name: str, stored: Type, cell: Type) -> None:
+        self.k, self.name, self.stored = k, name, stored
+        self.pointers, self.first_unit, self.stop_unit = signature.arguments(k)
+        self.f = Frame(k, cell, self.pointers.sizes, self.pointers.scratch)
+        self.first_place = k.stack(INT)  # where a flood leaves the first cell of its flat
+
+    def number(self, float64_bits: Value) -> Value:
+        return float64_bits.view(Type("f", 64)).to(self.f.cell)
+
+    def write(self) -> None:
+        k, f, t = self.k, self.f, self.f.table
+        with k.do_range(self.first_unit, self.stop_unit) as unit:
+            output = self.pointers.positions + unit * (t.capacity + 1) * INT.bytes
+            lists = f.scratch + t.kept_at, output + INT.bytes
+            self.kept = heap.Heap(k, f"{self.name}.sift", *lists, t.capacity, self.number(t.least))
+            first = unit * t.layers_per_unit
+            with k.range(first, minimum(first + t.layers_per_unit, t.layers)) as layer:
+                self.copy(layer)
+                seeds = item(t.seed_starts, layer), item(t.seed_starts, layer + 1)
+                with k.range(*seeds) as number:
+                    self.flood_seed(layer, number)
+                self.last_label = Variable(seeds[1])
+                with k.do_range(0, t.rows) as row, k.when(item(t.row_roles, row) >= 0):
+                    self.scan(layer, row)
+            with k.when(t.sorts > 0):
+                self.kept.sort()
+            output.store(self.kept.count.get())
+
+    def copy(self, layer: Value) -> None:
+        """Make the padded copy. A vector may spill into cells that are written after it."""
+        k, f, t = self.k, self.f, self.f.table
+        nan, nodata = Value(k, f.cell, "0x7FF8000000000000"), self.number(t.nodata)
+        layer_source = self.pointers.source + item(t.layer_sources, layer)
+
+        def blank(row: Value, start: Value | int, stop: Value) -> None:
+            with k.range(start, stop, f.lanes) as column:
+                f.cell_at(row, column).store(nan.splat(f.lanes))
+
+        def convert(source: Value, target: Value, column: Value, lanes: int) -> None:
+            cells = (source + column * self.stored.bytes).load(self.stored.times(lanes))
+            if self.stored.kind != "f":
+                real = f.cell.times(lanes)
+                cells = k.emit(real, f"{_TO_FLOAT[self.stored.kind]} {cells} to {real}")
+            cells = select(cells.compare("oeq", nodata), cells.like(nan), cells)
+            (target + column * f.cell.bytes).store(cells)
+
+        with k.do_range(0, t.rows) as row:
+            (f.scratch + t.ready_at + row).store(k.constant(Type("u", 8), 0))
+            is_margin = item(t.row_roles, row).equals(MARGIN)
+            blank(row, 0, select(is_margin, t.width, t.source_start))
+            with k.when(~is_margin):
+                ends = layer_source + item(t.row_sources, row), f.cell_at(row, t.source_start)
+                with k.when(t.source_width >= f.lanes), k.cover(t.source_width, f.lanes) as column:
+                    convert(*ends, column, f.lanes)
+                with k.when(t.source_width < f.lanes), k.do_range(0, t.source_width) as column:
+                    convert(*ends, column, 0)
+                blank(row, t.source_start + t.source_width, t.width)
+
+    def wins(self, centre: Value) -> Value:
+        return self.k.call(f"{self.name}.wins", INT, *self.f.addresses, centre)
+
+    def flood(self, row: Value, column: Value, label: Value, earliest: Value | int) -> Value:
+        arguments = row, column, label, earliest, self.first_place
+        return self.k.call(f"{self.name}.flood", INT, *self.f.addresses, *arguments)
+
+    def flood_seed(self, layer: Value, number: Value) -> None:
+        k, f, t, count = self.k, self.f, self.f.table, len(Seed._fields)
+        start = t.seeds.view(POINTER) + number * (count * INT.bytes)
+        seed = Seed(*(start + field * INT.bytes for field in range(count)))
+        row, column = seed.row.load(INT), seed.column.load(INT)
+        size = self.flood(row, column, number + 1, 0)
+        seed.label.store(f.label_at(row, column).load(LABEL).to(INT))
+        seed.size.store(size)
+        with k.when(size > 0):
+            place = self.first_place.load(INT)
+            row, column = place // t.width, place % t.width
+            seed.first.store(f.index(layer, row, column))
+            seed.wins.store(self.wins(f.cell_at(row, column)))
+
+    def scan(self, layer: Value, row: Value) -> None:
+        k, f, t = self.k, self.f, self.f.table
+        row_start = f.cell_at(row, 0)
+        with k.do_range(t.start, t.stop, f.lanes) as column:
+            here = row_start + column * f.cell.bytes
+            cells = here.load(f.vector)
+            left = Variable(bits(cells >= self.kept.floor.get()) & f.first_lanes(t.stop - column))
+            with k.when(left.get() > 0):
+                beaten = Variable(k.constant(Type("i", f.cell.bits, f.lanes), 0))
+                with k.range(0, t.probe_count) as number:
+                    apart = item(t.probes, number)
+                    earlier, later = ((here + at).load(f.vector) for at in (0 - apart, apart))
+                    loses = (earlier >= cells) | (later > cells)
+                    beaten.set(beaten.get() | loses.to(beaten.get().type))
+                left.set(left.get() & ~bits(beaten.get() < 0))
+                with k.repeat() as go_on_if:
+                    go_on_if(left.get() > 0)
+                    self.consider(layer, row, column + lowest_bit(left.get()))
+                    left.set(left.get() & (left.get() - 1))
+
+    def consider(self, layer: Value, row: Value, column: Value) -> None:
+        """Keep a cell that has beaten the probes, if it is a peak."""
+        k, f, t = self.k, self.f, self.f.table
+        centre, is_peak = f.cell_at(row, column), Variable(k.value(1))
+        own = centre.load(f.cell)
+        with k.when(t.probes_fill_window.equals(0)):
+            is_peak.set(self.wins(centre))
+        with k.when(is_peak.get() > 0):
+            with k.when(self.is_in_flat(centre)):
+                self.last_label.set(self.last_label.get() + 1)
+                size = self.flood(row, column, self.last_label.get(), row * t.width + column)
+                is_peak.set(select((size > 0) & (size < t.layer_cells), 1, 0))
+            with k.when(is_peak.get() > 0):
+                self.kept.add((own, f.index(layer, row, column)))
+
+    def is_in_flat(self, centre: Value) -> Value:
+        """Return whether flats are followed, and this cell has an equal neighbour."""
+        k, f, t, own = self.k, self.f, self.f.table, centre.load(self.f.cell)
+        equal = Variable(k.value(0))
+        with k.range(0, t.touching_row_count) as number:
+            apart = item(t.touching_rows, number)
+            three = (centre + (apart * f.row_bytes - f.cell.bytes)).load(f.cell.times(4))
+            neighbours = select(apart.equals(0), 0b101, 0b111)
+            equal.set(equal.get() | bits(three.compare("oeq", own)) & neighbours)
+        return equal.get() > 0

@@ -1,0 +1,40 @@
+"""The mean of the valid cells in the box around each cell, in constant time for each.
+
+Along each axis the cells are grouped in blocks as long as the box, so every box is the end of one
+block and the start of the next (after van Herk, Gil and Werman). Nothing is ever subtracted from a
+sum, so no cell outside a box can spoil it.
+
+This is the NumPy back end. `cpu/means.py` adds in the same order, and gives the same bits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def box_means(cells: np.ndarray, sides: Sequence[int], origin: Sequence[int]) -> np.ndarray:
+    """Return the mean of each box that fits in these floats, or NaN where its centre is NaN.
+
+    `origin` is where the first box's centre lies in the whole array, so that every tiling has the
+    same blocks.
+    """
+    valid = cells == cells
+    sums, counts = np.where(valid, cells, 0) + np.zeros(1), valid.astype(float)
+    for axis, (side, start) in enumerate(zip(sides, origin, strict=True)):
+        if side > 1:
+            sums, counts = (_box_sums(each, axis, side, start % side) for each in (sums, counts))
+    pairs = zip(sides, sums.shape, strict=True)
+    centres = tuple(slice(side // 2, side // 2 + size) for side, size in pairs)
+    return np.where(valid[centres], sums / counts, np.nan)
+
+
+def _box_sums(cells: np.ndarray, axis: int, side: int, phase: int) -> np.ndarray:
+    lines = cells.swapaxes(0, axis)
+    count = len(lines) - side + 1
+    blocks = np.zeros(((phase + len(lines)) // side + 1, side, *lines.shape[1:]))
+    blocks.reshape(-1, *lines.shape[1:])[phase : phase + len(lines)] = lines
+    ends = blocks[:-1, ::-1].cumsum(1)[:, ::-1]
+    ends[:, 1:] += blocks[1:, :-1].cumsum(1)
+    return ends.reshape(-1, *lines.shape[1:])[phase : phase + count].swapaxes(0, axis)

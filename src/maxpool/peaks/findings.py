@@ -1,0 +1,124 @@
+"""What a part of an array has shown, and how parts add up, in any order, to the list of peaks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..boxes import Box, box_shape
+from . import contrast, seams
+from .query import Query
+from .ranking import Peaks, joined, no_peaks, ranked, shortlisted
+
+
+class Findings(NamedTuple):
+    """Each field is a list of parts."""
+
+    settled: Sequence[Peaks] = ()  # the peaks of which all is known
+    flats: Sequence[seams.OpenFlats] = ()
+    # With rings, the peaks of a layer wait for their contrast until all of it has been searched.
+    unscored: Sequence[Peaks] = ()
+    samples: Sequence[Peaks] = ()
+    coverage: Sequence[np.ndarray] = ()  # each row is a layer, and a count of its searched cells
+
+    @property
+    def size(self) -> int:
+        lists: tuple[Any, ...] = (*self.settled, *self.unscored, *self.samples, *self.coverage)
+        return sum(part.size for part in lists) + sum(len(part.link_keys) for part in self.flats)
+
+
+def of_peaks(peaks: Peaks, query: Query) -> Findings:
+    """Return the findings for peaks that have just been measured."""
+    if not peaks.size:
+        return Findings()
+    if query.ring is None:
+        return Findings([shortlisted(peaks, query)])
+    unscored = contrast.contenders(contrast.passing(peaks, query), query)
+    return Findings(unscored=[unscored], samples=[contrast.sampled(peaks, query)])
+
+
+def of_box(box: Box, query: Query) -> Findings:
+    """Return the findings that say that this box has been searched."""
+    if query.ring is None:
+        return Findings()
+    layers = np.zeros(1, np.int64)
+    for axis in query.batch:
+        along = np.arange(box[axis].start, box[axis].stop)
+        layers = np.add.outer(layers * query.shape[axis], along).ravel()
+    cells = np.full_like(layers, prod(box_shape(box)) // len(layers))
+    return Findings(coverage=[np.stack([layers, cells], 1)])
+
+
+def together(parts: Sequence[Findings]) -> Findings:
+    return Findings(
+        *([one for some in field for one in some] for field in zip(*parts, strict=True))
+    )
+
+
+def combined(parts: Sequence[Findings], query: Query) -> Findings:
+    """Add findings up, settle what can be settled, and drop what cannot be in the result."""
+    found = together(parts)
+    with np.errstate(all="ignore"):
+        if found.flats:
+            closed, flats = seams.merged(found.flats, query)
+            found = found._replace(flats=[flats] if len(flats.link_keys) else [])
+            found = together([found, of_peaks(closed, query)])
+        if found.coverage:
+            found = _with_whole_layers_scored(found, query)
+    if not found.settled:
+        return found
+    return found._replace(settled=[shortlisted(joined(found.settled), query)])
+
+
+def _with_whole_layers_scored(found: Findings, query: Query) -> Findings:
+    layers, counts = np.concatenate(found.coverage).T
+    layers, numbers = np.unique(layers, return_inverse=True)
+    cells = np.zeros_like(layers)
+    np.add.at(cells, numbers, counts)
+    is_whole = cells == query.layer_cells
+    found = found._replace(coverage=[np.stack([layers, cells], 1)[~is_whole]])
+    if not found.samples:
+        return found
+
+    def parted(peaks: Peaks) -> tuple[Peaks, Peaks]:
+        is_ready = np.isin(query.number_along(query.batch, peaks.indices), layers[is_whole])
+        return peaks.take(is_ready), peaks.take(~is_ready)
+
+    unscored, sample = joined(found.unscored), contrast.sampled(joined(found.samples), query)
+    if is_whole.any():
+        (ready, unscored), (whole_sample, sample) = parted(unscored), parted(sample)
+        settled = contrast.scored(ready, whole_sample, query)
+        found = found._replace(settled=[*found.settled, settled])
+    return found._replace(unscored=[contrast.contenders(unscored, query)], samples=[sample])
+
+
+class Tally:
+    """Adds up findings as they come. Other threads may read its `floor` at any time."""
+
+    def __init__(self, query: Query, floor: Any = None) -> None:
+        self.query, self._parts = query, [Findings()]
+        self.floor = floor  # once it is not None, no lower peak can be in the result
+        self._debt = 0  # what is held is combined again only when as much has come in since
+
+    def add(self, found: Findings) -> None:
+        self._parts.append(found)
+        self._debt -= 2 * found.size
+        if self._debt <= 0:
+            self._debt = self.findings().size
+
+    def findings(self) -> Findings:
+        query = self.query
+        if len(self._parts) > 1:
+            self._parts = [combined(self._parts, query)]
+        for peaks in self._parts[0].settled:
+            if peaks.size == query.top != 0 and query.ring is None and not query.per:
+                self.floor = peaks.heights.min()
+        return self._parts[0]
+
+
+def result(found: Findings, dtype: np.dtype, query: Query) -> Peaks:
+    """Return the list of peaks, from the combined findings of the whole array."""
+    return ranked(joined([no_peaks(dtype, query), *found.settled]), query)

@@ -1,0 +1,169 @@
+"""A padded copy of a tile in floats, and what is read from it: rings and smoothed cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .. import dtypes, limits
+from ..boxes import Box, box_shape, within
+from ..engine import means, moments
+from ..geometry import Block, row_major_steps
+from . import rings
+from .query import Query, radii
+
+Coords = tuple[np.ndarray, ...]  # within a tile's target
+
+_EXACT_IN_FLOAT64 = 1 << 53
+_LOW_BITS = 0x7FF  # the bits of a 64-bit integer that a float64 may lose
+_HIGH_HALF = np.int64(-1 << 27)  # the sign, the exponent and the first 26 digits of a float64
+_SPARE_CELLS = 16  # kernels read whole vectors
+
+
+def float_type(dtype: np.dtype) -> type[np.floating]:
+    return np.float32 if dtype.itemsize <= (4 if dtypes.is_float(dtype) else 2) else np.float64
+
+
+def fits_floats(x: np.ndarray) -> bool:
+    """Return whether `float_type` holds every cell exactly."""
+    if x.dtype.kind not in "iu" or x.itemsize < 8:
+        return True
+    data = np.asarray(x)
+    return max(-int(data.min()), int(data.max())) < _EXACT_IN_FLOAT64
+
+
+def copy_with_nan(x: np.ndarray, nodata: Any, cells: np.ndarray) -> np.ndarray:
+    """Copy `x` into these floats, with NaN for its missing cells."""
+    data = np.asarray(x)
+    if cells.dtype.kind == "c":
+        low = data & data.dtype.type(_LOW_BITS)
+        cells[...] = (data - low) + 1j * low
+    else:
+        cells[...] = data
+    if nodata is not None and nodata == nodata:
+        np.copyto(cells, np.nan, where=data == nodata)
+    if dtypes.is_masked(x):
+        np.copyto(cells, np.nan, where=x.mask)  # type: ignore[attr-defined]
+    return cells
+
+
+class Padded:
+    """The cells of `block.source`, with NaN for missing ones and for a margin past every edge.
+
+    Integers that no float holds exactly are split over the two parts of a complex number.
+    """
+
+    def __init__(self, x: np.ndarray, block: Block, query: Query, nodata: Any, compiled: bool):
+        self._query, self._target, self._compiled = query, block.target, compiled
+        self._is_wide = x.itemsize == 8
+        # Rings are swept along the first searched axis, and read along the last.
+        self._order = [query.axes[0], *query.batch, *query.axes[1:]]
+        self._halves = radii(query.square) if query.square else [0] * x.ndim
+        self._margins = np.maximum(radii(query.reach), np.add(radii(query.near), self._halves))
+        self._box = _grown(block.target, self._margins.tolist())
+        shape = self._ordered(box_shape(self._box))
+        dtype = np.dtype(float_type(x.dtype) if fits_floats(x) else np.complex128)
+        limits.check_fits(shape, dtype.itemsize, "give a smaller background or smooth")
+        self._cells = _empty(shape, dtype)
+        self._view = self._cells.transpose(np.argsort(self._order))  # with the axes of `x`
+        held = within(block.source, self._box)
+        for axis, part in enumerate(held):
+            lines = self._view.swapaxes(0, axis)
+            lines[: part.start] = lines[part.stop :] = np.nan
+        copy_with_nan(x, nodata, self._view[held])
+
+    def _ordered(self, for_each_axis: Sequence[Any]) -> tuple[Any, ...]:
+        """In the order of the copy's axes."""
+        return tuple(for_each_axis[axis] for axis in self._order)
+
+    def rings(self, coords: Coords, smoothed: np.ndarray | None) -> tuple[np.ndarray, ...]:
+        """Return `rings.figures` for these cells, or for their means if those are given."""
+        assert self._query.ring is not None
+        inner, outer = map(self._ordered, self._query.ring)
+        cells, around = self._cells, moments.around
+        if self._compiled and cells.dtype.kind != "c":
+            from ..engine.cpu.moments import around
+        places = self._ordered(list(map(np.add, coords, self._margins)))
+        indices = np.asarray(sum(map(np.multiply, places, row_major_steps(cells.shape))))
+        order = np.argsort(indices)
+        indices, figures = indices[order], np.empty((3, len(indices)))
+        rows, radius = cells.reshape(len(cells), -1), outer[0]
+        width = rows.shape[1]
+        first, stop = int(indices[0]) // width - radius, int(indices[-1]) // width + radius + 1
+        sweeps = rings.sweeps(cells.shape, inner, outer, self._box[self._order[0]].start + first)
+        sums = around(rows[first:stop], indices - first * width, sweeps)
+        heights = cells.take(indices) if smoothed is None else smoothed[order]
+        figures[:, order] = rings.figures(heights, sums)
+        return tuple(figures)
+
+    def largest_in_squares(self, coords: Coords) -> Coords:
+        """Return the first largest valid cell of the square around each of these cells."""
+        sides = [2 * half + 1 for half in self._halves]
+        corners = tuple(map(np.add, coords, self._margins - self._halves))
+        squares = sliding_window_view(self._view, sides)[corners].reshape(-1, prod(sides))
+        firsts = (squares == np.fmax.reduce(squares, 1, keepdims=True)).argmax(1)
+        terms = zip(coords, np.unravel_index(firsts, sides), self._halves, strict=True)
+        return tuple(at + step - half for at, step, half in terms)
+
+    def means(self, box: Box) -> np.ndarray:
+        """Return the smoothed cells of a box, which may run past the ends of a circle."""
+        corner = [part.start for part in box]
+        for axis in self._query.wrap:
+            # A cell's sum must be added in the same order on either side of the circle's ends.
+            start, stop, size = box[axis].start, box[axis].stop, self._query.shape[axis]
+            corner[axis] %= size
+            if (end := start + size - corner[axis]) < stop:
+                runs = slice(start, end), slice(end, stop)
+                halves = [self.means((*box[:axis], run, *box[axis + 1 :])) for run in runs]
+                return np.concatenate(halves, axis)
+        cells = self._cells[self._ordered(within(_grown(box, self._halves), self._box))]
+        sides, origin = (
+            self._ordered([2 * half + 1 for half in self._halves]),
+            self._ordered(corner),
+        )
+        if self._is_wide:
+            # Sums of half the digits are seldom rounded, so a flat area stays exactly flat.
+            cells = cells.real + cells.imag if cells.dtype.kind == "c" else cells
+            high, low = _empty(cells.shape, cells.dtype), _empty(cells.shape, cells.dtype)
+            np.bitwise_and(cells.view(np.int64), _HIGH_HALF, out=high.view(np.int64))
+            np.subtract(cells, high, out=low)
+            low[np.isinf(cells)] = 0
+            result = self._box_means(high, sides, origin)
+            result += self._box_means(low, sides, origin)
+        else:
+            result = self._box_means(cells, sides, origin)
+        return result.transpose(np.argsort(self._order))
+
+    def _box_means(
+        self, cells: np.ndarray, sides: Sequence[int], origin: Sequence[int]
+    ) -> np.ndarray:
+        """`cells` have the axes of the copy. The kernel takes them as a stack of planes."""
+        if not self._compiled or len(self._query.axes) > 2:
+            return means.box_means(cells, sides, origin)
+        from ..engine.cpu.means import box_means
+
+        shape = [size - side + 1 for size, side in zip(cells.shape, sides, strict=True)]
+        if len(self._query.axes) == 2:
+            planes = cells.reshape(len(cells), -1, cells.shape[-1]).swapaxes(0, 1)
+            result = box_means(planes, (1, sides[0], sides[-1]), (0, origin[0], origin[-1]))
+            return result.swapaxes(0, 1).reshape(shape)
+        lines = cells.reshape(1, len(cells), -1)
+        if lines.shape[2] > 1:
+            return box_means(lines, (1, sides[0], 1), (0, origin[0], 0)).reshape(shape)
+        return box_means(lines.swapaxes(1, 2), (1, 1, sides[0]), (0, 0, origin[0])).reshape(shape)
+
+
+def _grown(box: Box, margins: Sequence[int]) -> Box:
+    pairs = zip(box, margins, strict=True)
+    return tuple(slice(part.start - margin, part.stop + margin) for part, margin in pairs)
+
+
+def _empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Return a dense array past whose end a kernel may read."""
+    memory = np.empty(prod(shape) + _SPARE_CELLS, dtype)
+    memory[prod(shape) :] = np.nan
+    return memory[: prod(shape)].reshape(shape)
