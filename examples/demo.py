@@ -24,7 +24,8 @@ TASKS = {
 SIDE, WINDOW = 768, 16
 LAND, SEA = 0.6, 0.01
 CRS, CORNER, PIXEL = "EPSG:32610", (540_000, 5_280_000), 10
-LONGEST, RING, LEAST_CONTRAST = 30, 40, 12
+LONGEST, LEAST_CONTRAST = 30, 2.2
+RECIPE = {"smooth": 3, "min_distance": LONGEST, "guard": 15, "background": 75}
 # Row, column, length in pixels, heading in degrees, and brightness. All are fainter than the land.
 SHIPS = [
     (118, 504, 1, 0, 0.24),
@@ -132,7 +133,8 @@ def main():
     count = len(SHIPS)
     print(f"Made a radar scene of {SIDE} x {SIDE}, with {count} ships of 1 to {LONGEST} pixels.")
     run(f"pool scene.tif small.tif -k {WINDOW} --preview small.png --overwrite", args.folder)
-    search = f"--min-distance {LONGEST} --background {RING} --min-contrast {LEAST_CONTRAST}"
+    search = " ".join(f"--{name.replace('_', '-')} {size}" for name, size in RECIPE.items())
+    search += f" --min-contrast {LEAST_CONTRAST}"
     run(
         f"peaks scene.tif {search} --mask land.geojson --preview ships.png --overwrite", args.folder
     )
@@ -140,7 +142,7 @@ def main():
     by_value = maxpool.local_peaks(scene, top=count)
     rows, cols = np.indices(scene.shape)
     sea = np.ma.MaskedArray(scene, cols < coast(rows))
-    by_contrast = maxpool.local_peaks(sea, LONGEST, top=count, background=RING)
+    by_contrast = maxpool.local_peaks(sea, top=count, **RECIPE)
     print(f"\nOf the {count} strongest peaks:")
     print(f"  by value, {ships_among(by_value)} are ships")
     print(f"  by contrast at sea, {ships_among(by_contrast)} are ships")

@@ -29,8 +29,10 @@ from ..tables import Table
 
 TOP = 100  # peaks of each picture
 NEAR = 3  # pixels
-SHIPS = {"smooth": 15, "min_distance": 30, "guard": 15, "background": 75}
-HOT_SPOTS = {"smooth": 3, "min_distance": 4, "guard": 5, "background": 15}
+PRECISION = 0.9  # at which the table gives the least contrast, and the share of targets found
+# These were chosen on the training parts.
+SHIPS = {"smooth": 11, "min_distance": 30, "guard": 15, "background": 75}
+HOT_SPOTS = {"smooth": 3, "min_distance": 4, "guard": 4, "background": 11}
 
 
 class Picture(NamedTuple):
@@ -62,10 +64,14 @@ def ssdd(folder, part, subset=""):
 
 
 def sirst(folder, part, version):
-    """Yield the infrared pictures of one part."""
+    """Yield the infrared pictures of one part. Training leaves out both versions' test parts."""
     folder = folder / "open-sirst-v2"
-    split = folder / "splits" / f"{part.replace('train', 'trainval')}_{version}.txt"
-    for name in split.read_text().splitlines():
+
+    def names(split):
+        return set((folder / "splits" / f"{split}.txt").read_text().splitlines())
+
+    training = names(f"trainval_{version}") - names("test_v1") - names("test_full")
+    for name in sorted(training if part == "train" else names(f"test_{version}")):
         cells = grey(folder / "mixed" / f"{name}.png")
         with Image.open(folder / "annotations" / "masks" / f"{name}_pixels0.png") as image:
             mask = np.asarray(image.convert("L").resize(cells.shape[::-1], Image.NEAREST)) > 0
@@ -101,11 +107,6 @@ def precision_and_recall(pictures, recipe):
     return scores[ends], right[ends] / (ends + 1), right[ends] / total
 
 
-def average_precision(pictures, recipe):
-    _, precision, recall = precision_and_recall(pictures, recipe)
-    return float(precision @ np.diff(recall, prepend=0))
-
-
 def add_arguments(parser):
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="where the clones are")
     explanation = "choose numbers on the training part, and report the test part (the default)"
@@ -114,4 +115,34 @@ def add_arguments(parser):
 
 
 def run(options):
-    pass
+    folder, part = options.folder, options.part
+    radar, infrared = ["SSDD_coco", "SL-SSDD"], ["open-sirst-v2"]
+    sets = {
+        "SSDD": (radar, SHIPS, ssdd(folder, part)),
+        "SIRST v1": (infrared, HOT_SPOTS, sirst(folder, part, "v1")),
+        "SIRST v2": (infrared, HOT_SPOTS, sirst(folder, part, "full")),
+    }
+    if part == "test":
+        sets["SSDD, offshore"] = radar, SHIPS, ssdd(folder, part, "_offshore")
+        sets["SSDD, inshore"] = radar, SHIPS, ssdd(folder, part, "_inshore")
+    table = Table(
+        *("Set", "Pictures", "Targets", "By value", "Without `smooth`", "The recipe"),
+        *(f"Least contrast for {PRECISION:.0%} right", "Targets found then"),
+    )
+    for name, (clones, recipe, pictures) in sets.items():
+        if not is_chosen(name, options):
+            continue
+        if absent := [clone for clone in clones if not (folder / clone).is_dir()]:
+            print(f"{name} is skipped: {folder} has no {absent[0]}", file=sys.stderr)
+            continue
+        pictures = list(pictures)
+        simpler = [{"min_distance": recipe["min_distance"]}, recipe | {"smooth": 1}]
+        curves = [precision_and_recall(pictures, each) for each in (*simpler, recipe)]
+        averages = [
+            f"{precision @ np.diff(recall, prepend=0):.3f}" for _, precision, recall in curves
+        ]
+        contrasts, precision, recall = curves[-1]
+        good = np.flatnonzero(precision >= PRECISION)
+        cut = (f"{contrasts[good[-1]]:.1f}", f"{recall[good[-1]]:.0%}") if len(good) else "––"
+        targets = sum(len(picture.targets) for picture in pictures)
+        table.row(name, len(pictures), targets, *averages, *cut)

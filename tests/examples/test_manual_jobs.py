@@ -37,5 +37,5 @@ def test_contrast_finds_the_ships_of_a_real_radar_scene(shared):
     scene = shared("rasters/sentinel1_grd_vv_gcps.tif")
     ships = {(709, 1053), (555, 1202), (620, 1198)}
     for background, found in ((None, set()), (10, ships)):
-        listed = maxpool.scenes.peaks(scene, background=background, nodata=0, top=20)
+        listed = maxpool.scenes.peaks(scene, background=background, nodata=0, top=40)
         assert ships & set(listed[["row", "col"]].tolist()) == found

@@ -114,7 +114,7 @@ def command(paths: tuple[str, ...], output: str | None, **flags: Any) -> None:
     \b
     Examples:
       maxpool peaks scene.tif --top 10
-      maxpool peaks radar.tif --min-distance 30 --background 40 --mask land.geojson --top 20
+      maxpool peaks radar.tif --smooth 11 --min-distance 30 --guard 15 --background 75 --top 20
       maxpool peaks */B12.tif -o fires.csv --threshold 1 --mask-each B12=SCL --mask-values 8,9
       maxpool peaks year.nc storms.geojson --bbox 160,-50,-170,-10
       maxpool peaks cells.ome.tif --axes z,y,x --min-distance 2x5x5 --band 2

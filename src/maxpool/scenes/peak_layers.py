@@ -27,7 +27,7 @@ class Layers(NamedTuple):
     further: dict[str, str]  # for each searched axis besides rows and columns, its column's name
 
     def cells_of(self, source: Source) -> Source:
-        """Return these layers of the file, or of a view of it, with the values that a list shows."""
+        """Return these layers of the file, or of a view of it, as a list shows their values."""
         return _listed(source, self.table, self.further)
 
     def flat_cells_of(self, source: Source) -> Source:
