@@ -18,7 +18,7 @@ def test_each_function_has_an_example_that_runs(name):
     assert attempted > failed == 0
 
 
-@pytest.mark.parametrize("page", ["api.md", "pytorch.md"])
+@pytest.mark.parametrize("page", ["api.md", "peaks.md", "pytorch.md"])
 def test_the_examples_of_the_reference_run(page):
     for library in ("xarray", "torch"):
         pytest.importorskip(library)

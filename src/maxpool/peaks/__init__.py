@@ -42,9 +42,10 @@ def local_peaks(
     >>> values, indices = local_peaks([1, 5, 2, 0, 7, 7, 3], 1)
     >>> values.tolist(), indices.tolist()
     ([7, 5], [4, 1])
-    >>> found = local_peaks([70, 80, 90, 80, 50, 4, 2, 1, 9, 1, 4], 1, background=2, top=2)
+    >>> x = [70, 80, 90, 80, 50, 4, 2, 1, 19, 1, 4]
+    >>> found = local_peaks(x, 1, background=2, top=2)
     >>> found.values.tolist(), found.background.tolist(), found.contrast.round(1).tolist()
-    ([9, 90], [3.0, 60.0], [3.8, 3.8])
+    ([19, 90], [3.0, 60.0], [16.0, 4.2])
 
     Args:
         x: An array of numbers: NumPy (plain or masked), Dask, xarray, or nested lists. The
