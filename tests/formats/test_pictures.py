@@ -102,7 +102,7 @@ def test_peaks_preview_rings_and_numbers_the_listed_peaks(run, small_tiles):
 def test_peaks_preview_of_a_blank_band(run, value):
     np.save("in.npy", np.full((2, 600), value))
     assert run("peaks in.npy --preview see.png -q").err == ""
-    assert (picture("see.png") == RING).all(axis=-1).any() == (value == value)
+    assert not (picture("see.png") == RING).all(axis=-1).any()
 
 
 def test_preview_of_minima_keeps_and_rings_the_cold_spot(run):

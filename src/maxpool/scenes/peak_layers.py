@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arguments import Axes, checked_axes, is_sequence
+from ..geometry import row_major_steps
 from ..labels import dates
 from ..labels.axes import in_array_order
-from ..labels.description import TAGS, Description, is_internal
+from ..labels.description import TAGS, Description, check_layers, is_internal
 from ..labels.layers import band_indices
+from ..maxima import unravel
 from ..reporting import Note
 from ..sources.source import Source
 from ..sources.views import as_listed, band_dim, selected, with_plane_last
@@ -22,7 +25,7 @@ class Layers(NamedTuple):
 
     source: Source  # all of the file's array, with its rows and columns last
     table: np.ndarray  # the indices of layers: a row for each item, and then the further axes
-    numbers: list[int]  # what the argument `band` calls each item
+    numbers: np.ndarray  # what the argument `band` calls each item
     axes: tuple[str, ...]  # the searched axes, in the order in which the user gave them
     further: dict[str, str]  # for each searched axis besides rows and columns, its column's name
 
@@ -67,20 +70,32 @@ def chosen_layers(
     searched, sizes = searched or array.plane_dims, array.layer_sizes
     further = [dim for dim in sizes if dim in searched]
     others = {dim: size for dim, size in sizes.items() if dim not in further}
-    table = np.arange(array.layer_count).reshape(tuple(sizes.values()))
-    table = table.transpose([array.dims.index(dim) for dim in (*others, *further)])
-    table = table.reshape(-1, *(sizes[dim] for dim in further))
-    numbers = range(1, len(table) + 1) if further else array.layer_numbers
-
-    items: Any = np.arange(len(table))
     if band is None and others.get(bands, 1) > 1:
         note(f"{source.name} has {others[bands]} bands, and only the first is searched; see `band`")
-        items = items.reshape(tuple(others.values())).take(0, list(others).index(bands)).ravel()
-    elif band is not None and not isinstance(band, str):
-        items = _volume_indices(band, len(table), source.name) if further else None
-        items = items or band_indices(array, band, source.name)
+    counts = others | {bands: 1} if band is None and bands in others else others
+    volume = {dim: sizes[dim] for dim in further}
+    if band is None or isinstance(band, str):
+        check_layers(prod(counts.values()) * prod(volume.values()))
+        items = _indices(np.arange(prod(counts.values())), counts, others)
+    elif further:
+        check_layers(len(band) * prod(volume.values()))
+        items = np.array(_volume_indices(band, prod(others.values()), source.name))
+    else:
+        items = np.array(band_indices(array, band, source.name))
+    in_volume = _indices(np.arange(prod(volume.values())), volume, sizes)
+    table = np.add.outer(_indices(items, others, sizes), in_volume.reshape(tuple(volume.values())))
+    known = array.layer_numbers
+    numbers = items + 1 if further or isinstance(known, range) else np.take(known, items)
     columns = {dim: dim.replace("/", "") if is_internal(dim) else dim for dim in further}
-    return Layers(source, table[items], [numbers[item] for item in items], searched, columns)
+    return Layers(source, table, numbers, searched, columns)
+
+
+def _indices(positions: np.ndarray, part: dict[str, int], whole: dict[str, int]) -> np.ndarray:
+    """Convert flat indices within a corner of an array, which may lack axes, to the array's."""
+    steps = dict(zip(whole, row_major_steps(tuple(whole.values())), strict=True))
+    coords = unravel(positions, tuple(part.values()))
+    terms = (along * steps[dim] for dim, along in zip(part, coords, strict=True))
+    return sum(terms, np.zeros_like(positions))
 
 
 def _volume_indices(numbers: Sequence[int], count: int, file: str) -> list[int]:

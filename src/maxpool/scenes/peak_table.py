@@ -44,7 +44,7 @@ def listing(found: Peaks, layers: Layers, places: Sequence[np.ndarray], about: C
 def layer_columns(layers: Layers, pattern: str | None, note: Note) -> Columns:
     """Return the `band` of each item of these `layers`, and its `time` if that is known."""
     array, name = layers.source.description, layers.source.name
-    columns = {"band": np.array(layers.numbers, np.int64)}
+    columns = {"band": layers.numbers}
     try:
         dated = dating.dates_of(array, name, pattern, layers.table.ravel())
     except ValueError as error:
