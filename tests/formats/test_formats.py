@@ -120,8 +120,8 @@ def test_every_name_that_is_listed_works(run):
         )
     for path, count in (("in.h5", 3), ("in.gpkg", 2)):
         names = run("peaks", path, status=1).err.strip().partition(" from ")[2].split(", ")
-        found = [listed(run("peaks", path, "--variable", name))[0]["value"] for name in names]
-        assert found == list(range(count))
+        found = [listed(run("peaks", path, "--flats all --variable", name)) for name in names]
+        assert [peaks[0]["value"] for peaks in found] == list(range(count))
 
 
 @pytest.mark.parametrize("per_cell", [False, True])
@@ -194,7 +194,7 @@ def test_a_sentinel2_product_offers_its_resolutions(run):
     product = sentinel2_product()
     assert "10m, 20m, 60m" in run("peaks", product, status=1).err
     for step in (10, 20, 60):
-        peak = listed(run("peaks", product, f"--variable {step}m"))[0]
+        peak = listed(run("peaks", product, f"--variable {step}m --flats all"))[0]
         assert (peak["value"], peak["x"]) == (step, 500_000 + step / 2)
 
 

@@ -70,7 +70,7 @@ def test_a_box_across_the_edge_of_a_global_grid(run, small_tiles, west, box, lon
     run("pool in.nc out.tif -k 2 --bbox", box)
     with opened("out.tif") as file:
         assert file.transform == Affine(20, 0, lons[0] - 5, 0, -20, 35)
-    best = maxpool.scenes.peaks("in.nc", bbox=box, top=1, quiet=True)[0]
+    best = maxpool.scenes.peaks("in.nc", bbox=box, band=1, top=1, quiet=True)[0]
     assert whole[0].sel(lon=best["x"], lat=best["y"]) == best["value"] == wanted[0].max()
 
 

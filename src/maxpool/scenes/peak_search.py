@@ -189,7 +189,8 @@ def peaks(
         outputs.protect(read)
         if len(failures) == len(paths):
             report(failures, len(paths))
-        check_alike(compared, "search these inputs separately")
+        if compared[1:]:
+            check_alike(compared, "search these inputs separately")
         table = merged(listings, limit)
         if location in drafts and kind:
             with failing_to("write", location.name), drafts[location].open("wb") as file:
