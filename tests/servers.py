@@ -115,7 +115,9 @@ class _Handler(BaseHTTPRequestHandler):
         if request.method == "DELETE":
             return 404 if objects.pop(key, None) is None else 204, {}, b""
         if request.method == "PUT":
-            if source := request.headers.get("x-amz-copy-source"):
+            if source := request.headers.get("x-amz-copy-source") or request.headers.get(
+                "x-goog-copy-source"
+            ):
                 content = objects[unquote(source).lstrip("/")[2:]]
             wanted, etag = request.headers.get("if-match"), _etag(objects.get(key))
             if (wanted and wanted != etag) or ("if-none-match" in request.headers and etag):

@@ -20,7 +20,7 @@ from ..reporting import FileError, Note, UsageError, ignore
 from ..sources.source import Source, check_cells, is_complex
 from ..storage.disk import LocalFile
 from ..storage.files import File
-from ..storage.location import STANDARD_STREAM, Location, unpacked_name
+from ..storage.location import STANDARD_STREAM, Location, files_within, unpacked_name
 from ..storage.packed import is_packed, unpacked
 from ..storage.publishing import Outputs
 from ..storage.scope import note_inputs
@@ -249,7 +249,7 @@ def open_source(
             note(f"{name} holds complex samples, which are compared by magnitude")
         with given.file.checked():  # a library may have taken a failed request for a missing file
             source = source._replace(files=_files(location, source.files))
-        note_inputs(source.files)
+        note_inputs([*source.files, *(f for file in source.files for f in files_within(file))])
         if location.original or not all(file.path for file in source.files):
             source = reopening(
                 source, partial(open_source, given, ignore, options, bands=bands, any_size=True)

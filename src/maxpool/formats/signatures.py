@@ -39,7 +39,7 @@ _UNREAD = {
     rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd": ("a compressed file", "unpack it"),
 }
 _AFTER_NAME = (".aux.xml", ".msk", ".MSK", ".aux")
-_AFTER_STEM = (".aux", ".RPB", ".rpb", "_RPC.TXT", "_rpc.txt")
+_AFTER_STEM = (".aux", ".RPB", ".rpb", "_RPC.TXT", "_rpc.txt", ".XML")
 _RARER_AFTER_STEM = (".wld", ".tab", ".hdr", ".prj")
 _READ_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".nc", ".h5", ".hdf5")
 _RASTER_SUFFIXES = (*_READ_SUFFIXES, ".xyz", ".hdr", ".grib", ".grib2", ".grb", ".grb2")

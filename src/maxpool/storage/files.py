@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from ..reporting import Note
 
 WHOLE = slice(0, None)  # all the bytes of a file
+# In a bucket, these end the names of the claim on an output, and of its temporary copy.
+UNFINISHED, ASIDE = ".maxpool-unfinished", ".maxpool-new"
 
 
 class File(ABC):

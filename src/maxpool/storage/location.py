@@ -21,6 +21,7 @@ from .scope import note_inputs
 STANDARD_STREAM = "-"
 _HEAD_BYTES = 2056  # this holds HDF5's signature after a user block of 2048 bytes
 _GDAL_SYNTAX = re.compile(r"[\w+]{2,}:|/vsi")  # such as GTIFF_DIR:2:a.tif; one letter is a drive
+_GDAL_FIELD = re.compile(r'"[^"]+"|(?:\b[A-Za-z]:)?[^":?]+')
 _UNREAD_URL = re.compile(
     r"^(?!(file|gzip|tar|vrt|zip)(\+file)?:)[\w+]+://|/vsi(curl|adls|oss|swift|\w*hdfs)"
 )
@@ -141,6 +142,14 @@ def local_file(name: str, note: Note, companions: Sequence[str] = ()) -> Iterato
         cleanup.callback((location := Location.parse(name)).file.close)
         note_inputs([*location.files, *map(location.file.sibling, companions)])
         yield location.local_copy(cleanup, note, companions)
+
+
+def files_within(file: File) -> list[File]:
+    """Return the local files that a name in GDAL's syntax, such as NETCDF:"a.nc":v, leads to."""
+    if not (file.path and _GDAL_SYNTAX.match(file.path)):
+        return []
+    fields = (field.strip('"') for field in _GDAL_FIELD.findall(file.path.removeprefix("vrt://")))
+    return [LocalFile(path) for path in fields if os.path.isfile(path) or path.endswith(".zarr")]
 
 
 def note_names(names: Iterable[str]) -> None:

@@ -6,8 +6,9 @@ import threading
 
 import pytest
 
+from maxpool.storage.files import UNFINISHED
 from maxpool.storage.publishing import Outputs
-from maxpool.storage.remote import claims, transfers, uploads
+from maxpool.storage.remote import claims, transfers
 
 JOBS = {"file": ["a.npy"], "store": ["a.zarr"], "both": ["a.npy", "b.zarr"]}
 
@@ -112,7 +113,7 @@ def test_a_silent_run_loses_its_claim_and_harms_nothing(fast_bucket, monkeypatch
 
 def test_an_old_claim_gives_no_right_to_a_later_file(fast_bucket):
     claim = json.dumps({"run": "killed", "new": 5.0}).encode()
-    fast_bucket.objects.update({"a.npy": b"mine", f"a.npy{uploads.MARKER}": claim})
+    fast_bucket.objects.update({"a.npy": b"mine", f"a.npy{UNFINISHED}": claim})
     for _ in range(2):
         assert "exists" in error_of(["a.npy"], "new", False)
     assert fast_bucket.objects["a.npy"] == b"mine"

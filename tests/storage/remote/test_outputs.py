@@ -1,9 +1,11 @@
 """An output in a bucket is whole or does not open, and replaces nothing but itself."""
 
 import filecmp
+import json
 import os
 import re
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import numpy as np
 import pytest
@@ -13,8 +15,8 @@ from rasters import UTM, noise, save
 from servers import SECRET, Server, every_seventh
 
 from maxpool import scenes
+from maxpool.storage.files import UNFINISHED
 from maxpool.storage.remote import clouds, transfers
-from maxpool.storage.remote.uploads import MARKER
 
 X = noise((600, 500), high=60_000)
 
@@ -103,7 +105,7 @@ def test_a_store_never_opens_before_it_is_whole(run, bucket, line):
     """Whatever request a run is killed at, since each object is written once."""
     run(line.format(f"{bucket.url}/a.zarr"))
     puts = [r.path.split("/a.zarr/")[1] for r in bucket.server.requests if r.method == "PUT"]
-    assert puts[0] == MARKER
+    assert puts[0] == UNFINISHED
     for at, key in enumerate(puts):
         folder, name = os.path.split(key)
         if name in ("zarr.json", ".zarray", ".zgroup"):
@@ -112,7 +114,7 @@ def test_a_store_never_opens_before_it_is_whole(run, bucket, line):
 
 
 def test_the_remains_of_a_killed_run_need_no_overwrite(run, bucket):
-    for key in (MARKER, "band_data/c/9/9", "band_data/zarr.json"):
+    for key in (UNFINISHED, "band_data/c/9/9", "band_data/zarr.json"):
         bucket.store.put(f"a.zarr/{key}", b"old")
     run(f"pool in.tif {bucket.url}/a.zarr -k 2")
     run("pool in.tif a.zarr -k 2")
@@ -121,12 +123,12 @@ def test_the_remains_of_a_killed_run_need_no_overwrite(run, bucket):
 
 def test_a_run_gives_way_to_a_later_one(run, bucket):
     def take_over(request):
-        if request.method == "PUT" and MARKER not in request.path:
-            bucket.store.put(f"a.zarr/{MARKER}", b"another")
+        if request.method == "PUT" and UNFINISHED not in request.path:
+            bucket.store.put(f"a.zarr/{UNFINISHED}", b"another")
 
     bucket.server.fault = take_over
     assert "another run" in run(f"pool in.tif {bucket.url}/a.zarr -k 2", 1).err
-    assert f"a.zarr/{MARKER}" in bucket.names()
+    assert f"a.zarr/{UNFINISHED}" in bucket.names()
     with pytest.raises((OSError, ValueError)):
         zarr.open(str(bucket.download() / "a.zarr"), mode="r")
 
@@ -219,3 +221,63 @@ def test_reading_from_the_other_clouds(run, web, monkeypatch, scheme):
     monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", account)
     os.renames("in.tif", "b/c/in.tif")
     assert run(f"peaks {scheme}://b/c/in.tif").out == run("peaks b/c/in.tif").out
+
+
+def test_an_input_is_known_under_its_web_address(run, bucket, web):
+    """Another file of the same name, on another server, is no reason to refuse."""
+    run(f"pool in.tif {bucket.url}/d/a.zarr -k 2 --coords {bucket.url}/d/b.tif")
+    before, gateway = bucket.names(), f"{bucket.server.url}/{bucket.url[5:]}"
+    rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": "*"}
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [rule]}).encode()
+    headers = {"Content-Type": "application/json"}
+    urlopen(Request(f"{gateway}?policy", policy, headers, method="PUT")).close()
+    for given, output in (
+        *((f"{gateway}/d/{name}", name) for name in ("a.zarr", "b.tif")),
+        (f"{gateway}/d/a.zarr/band_data", "a.zarr"),
+        (f"{bucket.url}/d/./x/../b.tif", "b.tif"),
+    ):
+        assert (
+            "is the input" in run(f"pool {given} {bucket.url}/d/{output} -k 2 --overwrite", 1).err
+        )
+    assert bucket.names() == before
+    save("b.tif", X, **UTM)
+    run(f"pool {web.url}/b.tif {bucket.url}/d/b.tif -k 2 --overwrite")
+
+
+def test_a_damaged_input_leaves_the_old_store(run, bucket):
+    zarr.create_array("in.zarr", data=X, chunks=(200, 250))
+    run(line := f"pool in.zarr {bucket.url}/a.zarr -k 2 --overwrite")
+    before = {name: bucket.store.head(name) for name in bucket.names()}
+    Path("in.zarr/c/2/1").write_bytes(b"damaged")
+    run(line, 1)
+    assert {name: bucket.store.head(name) for name in bucket.names()} == before
+
+
+def test_the_output_of_a_failed_swap_can_be_copied_into_place(run, bucket):
+    run(line := f"pool in.tif {bucket.url}/a.zarr -k 2 --overwrite")
+    bucket.server.fault = lambda request: 403 if "x-amz-copy-source" in request.headers else None
+    kept = run(line, 1).err.partition(" lies at ")[2].strip()
+    bucket.server.fault = lambda request: None
+    assert "a.zarr.maxpool-new/" in run(f"peaks {bucket.url}/a.zarr", 1).err
+    run(f"pool {kept} {bucket.url}/a.zarr -k 1")
+    assert run(f"peaks {kept}").out == run(f"peaks {bucket.url}/a.zarr").out
+
+
+def test_a_world_file_goes_with_its_raster_unless_another_may_need_it(run, bucket):
+    for key in ("a.tif", "a.tfw", "a.tif.OVR", "b.tif", "b.tiff", "b.tfw"):
+        bucket.store.put(key, b"old")
+    for name in "ab":
+        run(f"pool in.tif {bucket.url}/{name}.tif -k 2 --overwrite")
+    assert bucket.names() == ["a.tif", "b.tfw", "b.tif", "b.tiff"]
+
+
+def test_placeholders_of_folders_on_google_cloud(run, fast_bucket, monkeypatch):
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", fast_bucket.url)
+    placeholders = dict.fromkeys(("a.zarr/", "a.zarr/band_data/", "a.zarr/band_data/c/"), b"")
+    fast_bucket.objects.update(placeholders)
+    for window in (2, 4):
+        run(f"pool in.tif gs://b/a.zarr -k {window} --overwrite")
+    run("pool in.tif a.zarr -k 4")
+    assert sorted(key[7:] for key in fast_bucket.objects.keys() - placeholders) == files_in(
+        "a.zarr"
+    )

@@ -233,7 +233,12 @@ def _corner(chunk: Box) -> tuple[int, ...]:
 
 
 def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
-    """Return the byte ranges of the chunks that have passed through every filter."""
+    """Return the byte ranges of the chunks that have passed through every filter.
+
+    Return none if the only unlimited axis is not the first, since HDF5 then lists wrong corners.
+    """
+    if dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None:
+        return {}
     found: list[Any] = []
     dataset.id.chunk_iter(found.append)
     sound = (chunk for chunk in found if not chunk.filter_mask)

@@ -30,6 +30,7 @@ from ..interface import Opening
 from . import eos as hdf_eos
 from . import odim
 from .chunks import open_for_reading, with_parallel_decoding
+from .links import with_linked_files
 from .virtual import CheckedRead
 
 guard_forks()
@@ -59,33 +60,8 @@ def dialect(location: Location) -> str | None:
         return "netcdf" if is_netcdf else "hdf5"
 
 
-def _with_linked_files(opening: Opening) -> Opening:
-    """HDF5 follows links only between local files. So it is copied with those that it needs."""
-    location, names = opening.location, set[str]()
-
-    def visit(path: str, link: Any) -> None:
-        if isinstance(link, h5py.ExternalLink):
-            names.add(link.filename)
-        elif isinstance(link, h5py.HardLink) and isinstance(item := file[path], h5py.Dataset):
-            names.update(
-                each.file_name for each in (item.is_virtual and item.virtual_sources()) or ()
-            )
-            if item.external:
-                raise OSError(f"{path} is stored in other files; download them all")
-
-    with reading(location.name), library_call(serial=True), open_for_reading(location.file) as file:
-        file.visititems_links(visit)
-    if not (linked := sorted(names - {"."})):
-        return opening
-    with reading(location.name):
-        beside = [location.file.sibling(name) for name in linked]
-        if any(map(posixpath.dirname, linked)) or location.file.existing(beside) != beside:
-            raise OSError(f"it links to {', '.join(linked)}, not all beside it; download them all")
-    return opening._replace(location=location.local_copy(opening.cleanup, opening.note, linked))
-
-
 def open_hdf5(opening: Opening) -> Source:
-    opening = opening if opening.location.file.path else _with_linked_files(opening)
+    opening = with_linked_files(opening)
     handle = Handle(partial(open_for_reading, opening.location.file), serial=True)
     opening.cleanup.callback(handle.close)
     stored = opening.location.file

@@ -53,10 +53,14 @@ def _with_library(opening: Opening) -> tuple[Opening, Callable[[], Any]]:
             from . import ranges
         if ranges.is_readable(location.file):
             return opening, partial(ranges.opened, location.file)
-    location = location.local_copy(opening.cleanup, opening.note)
+    opening = opening._replace(location=location.local_copy(opening.cleanup, opening.note))
     if signatures.is_classic_netcdf(location):
-        check_complete(location.path)
-    return opening._replace(location=location), partial(_opened, location.path)
+        check_complete(opening.location.path)
+    elif find_spec("h5py"):
+        with library_call():
+            from ..hdf5.links import with_linked_files
+        opening = with_linked_files(opening)
+    return opening, partial(_opened, opening.location.path)
 
 
 def _container(opening: Opening, opener: Callable[[], Any]) -> Container:

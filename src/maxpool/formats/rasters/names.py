@@ -10,12 +10,14 @@ import re
 import tempfile
 from pathlib import Path
 
+from ...storage.files import File
 from ...storage.location import Location
 from ...urls import GDAL_URL, Url
 from ..interface import Opening
 from ..signatures import sidecar_names
-from . import plugin
+from . import gdal, plugin
 
+_PICTURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG", b"\xff\xd8\xff", b"\0\0\0\x0cjP")
 _REMOTE_SOURCE = re.compile(rb"<Source(?:Filename|Dataset)[^<]*(?:/vsi(?:curl|s3|gs|az)|://)")
 
 
@@ -23,12 +25,38 @@ def gdal_path(opening: Opening) -> str:
     location, file = opening.location, opening.location.file
     if file.path:
         name = location.utf8_path(opening.cleanup)
-    else:
-        if location.kind == "file":
-            file.size()  # which says why, if the file is not there
-            file.existing([file.sibling(name) for name in sidecar_names(file.file_name)])
+    elif location.kind == "gdal":
         name = plugin.serve(file, opening.cleanup).join(location.around)
+    else:
+        file.size()  # which says why, if the file is not there
+        sidecars = file.existing([file.sibling(name) for name in sidecar_names(file.file_name)])
+        if location.head().startswith(_PICTURES):
+            return _served_picture(opening, {file, *sidecars})
+        name = plugin.serve(file, opening.cleanup)
     return _with_served_sources(opening, name) if b"<VRTDataset" in location.head() else name
+
+
+def _served_picture(opening: Opening, known: set[File]) -> str:
+    """Beside a TIFF, PNG or JPEG, GDAL would request dozens of names, one after another.
+
+    So it finds only the `known` files. But if the picture then has no transform, a world file or a
+    vendor's metadata may locate it, and all the names that GDAL has tried are requested together.
+    """
+    file, tried, requested = opening.location.file, set[File](), set[File]()
+
+    def finds(other: File) -> bool:
+        tried.add(other)
+        return other in known
+
+    name = plugin.serve(file, opening.cleanup, finds)
+    while True:
+        with gdal.open_raster(name) as dataset:
+            if not (dataset.transform.is_identity and dataset.files):  # `files` makes GDAL search
+                return name
+        if not (more := file.existing(list(tried - requested - known))):
+            return name
+        requested |= tried
+        known.update(more)
 
 
 def _with_served_sources(opening: Opening, name: str) -> str:

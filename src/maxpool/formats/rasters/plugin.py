@@ -18,6 +18,7 @@ from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache
 from itertools import count
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,9 @@ from rasterio.io import MemoryFile
 
 from ...storage.disk import LocalFile
 from ...storage.files import File
-from ..signatures import sidecar_names
 
 _PREFIX = b"/vsimaxpool/"  # GDAL keeps the pointer
 _MOUNT = re.compile(r"/vsimaxpool/\d+")
-_PICTURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG", b"\xff\xd8\xff", b"\0\0\0\x0cjP")
-_WORLD_FILE = re.compile(r"\.(wld|tab|\w{2,4}w)$", re.IGNORECASE)  # world files, and MapInfo's
 # The start of VSIFilesystemPluginCallbacksStruct, to which GDAL only ever appends.
 _SLOTS = (
     *("user_data", "stat", "unlink", "rename", "mkdir", "rmdir", "read_dir", "open", "tell"),
@@ -41,22 +39,24 @@ _SLOTS = (
 )
 _SAMPLE_BYTES = 0x1357
 
+Finder = Callable[[File], bool]  # says whether GDAL is to find a file
+
 _installing = threading.Lock()
 _callbacks: dict[str, Any] = {}
-_served: dict[str, tuple[File, str]] = {}  # each file and its name for GDAL, by its mount point
+_served: dict[str, tuple[File, str, Finder]] = {}  # what `serve` was given and gave, by its mount
 _open_files: dict[int, Any] = {}  # by the handle that GDAL holds
 _numbers = count(1)
 _this_thread = threading.local()
 
 
-def serve(file: File, cleanup: ExitStack) -> str:
+def serve(file: File, cleanup: ExitStack, finds: Finder = methodcaller("exists")) -> str:
     """Return a name under which GDAL finds a remote file, and those around it, until `cleanup`."""
     with _installing:
         _install()
     mount = f"{_PREFIX.decode()}{next(_numbers)}"
     folders = str(file.name).split("/")[3:-1]
     name = "/".join([mount, *filter(None, folders), file.file_name or "index"])
-    _served[mount] = file, name
+    _served[mount] = file, name, finds
     cleanup.callback(_served.pop, mount)
     return name
 
@@ -65,7 +65,7 @@ def file_at(name: str) -> File:
     """Return the file that GDAL means by `name`."""
     if not (mount := _MOUNT.match(name)) or mount[0] not in _served:
         return LocalFile(name)
-    file, own_name = _served[mount[0]]
+    file, own_name, _ = _served[mount[0]]
     return file if name == own_name else file.child(posixpath.relpath(name, own_name))
 
 
@@ -134,14 +134,9 @@ def _callback(failed: Any, result: Any, *arguments: Any) -> Callable[[Callable[.
 
 
 def _existing(encoded: bytes) -> File:
-    """Beside a TIFF, PNG or JPEG, GDAL tries a dozen vendors' names. Those are not requested."""
     mount = _MOUNT.match(name := os.fsdecode(_PREFIX + encoded))
-    if mount and mount[0] in _served:
-        main, file = _served[mount[0]][0], file_at(name)
-        is_picture = main.exists() and main.open().read(8).startswith(_PICTURES)
-        is_likely = file == main or file.file_name in sidecar_names(main.file_name)
-        if (is_likely or _WORLD_FILE.search(name) or not is_picture) and file.exists():
-            return file
+    if mount and mount[0] in _served and _served[mount[0]][2](file := file_at(name)):
+        return file
     raise FileNotFoundError(name)
 
 

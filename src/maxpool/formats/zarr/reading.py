@@ -14,8 +14,9 @@ from ...labels import grid_mapping
 from ...labels.attributes import text
 from ...reporting import FileError
 from ...sources.source import Source
-from ...storage.files import File
+from ...storage.files import ASIDE, UNFINISHED, File
 from ...storage.location import Location
+from ...storage.scope import note_inputs
 from .. import ome
 from ..containers.source import variable_source
 from ..containers.variables import Container, Variable, chosen, reading
@@ -39,6 +40,7 @@ def open_zarr(opening: Opening) -> Source:
             if is_bare
             else _container(location, node, variable)
         )
+    note_inputs(map(location.file.child, container.variables))  # an array may be a link
     if is_bare and variable not in (None, Path(location.file.file_name).stem):
         raise FileError(f"{name} is a single array, not a group; leave `variable` out")
     if images := omezarr.images(container):
@@ -111,6 +113,11 @@ def _open(folder: File) -> Any:
     for zarr_format, names in ((3, ZARR_METADATA_FILES[:1]), (2, ZARR_METADATA_FILES[1:])):
         if folder.existing([folder.child(name) for name in names]):
             return zarr.open(Store(folder), mode="r", zarr_format=zarr_format)  # type: ignore[arg-type]
+    if folder.has_latency and folder.child(UNFINISHED).exists():
+        raise OSError(
+            "a run is still writing it, or has failed; if that run was replacing an older store, "
+            f"the complete new one lies under {folder.name}{ASIDE}/"
+        )
     try:
         folder.child(ZARR_METADATA_FILES[0]).size()
     except OSError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -31,6 +32,8 @@ from .store import Store
 
 NEWEST_FORMAT = 3
 _CONFIG: Any = {"write_empty_chunks": True}
+# A name becomes a folder. It must not lead out of the store, or stand for the store's metadata.
+_ARRAY_NAME = re.compile(r"(?![. ]+$|\.z|\.maxpool|zarr\.json$|[A-Za-z]:)[^/\\\0]+", re.IGNORECASE)
 _COORDINATE_CHUNK_SIDE = 2048
 
 
@@ -84,6 +87,12 @@ def new_dataset(
     draft: StoreDraft, folder: str, array: Description, chunks: Sequence[int], zarr_format: int
 ) -> Any:
     """Make a group that xarray opens, with its coordinates, and return its array of cells."""
+    for name in (array.name, *array.coords):
+        if not _ARRAY_NAME.fullmatch(name):
+            raise ValueError(
+                f"an array in a Zarr store cannot be named {name!r}, as one of the input is; "
+                "write a .tif or .npy file"
+            )
     path = draft.path / folder
     new_group(path, array.global_attrs, zarr_format)
     for name, coordinate in array.coords.items():

@@ -20,12 +20,11 @@ from typing import Any
 from ...reporting import FileError, exists_error
 from ...urls import Url
 from .. import scratch
-from ..files import ChunkSink, File, Request, Staged
+from ..files import ASIDE, UNFINISHED, ChunkSink, File, Request, Staged
 from . import buckets
 from .claims import Claim, Permit
 from .transfers import together
 
-MARKER, ASIDE = ".maxpool-unfinished", ".maxpool-new"
 _BATCH = 1000  # names that are held at once; S3 deletes as many with one request
 _LARGEST_COPY_BYTES = 5 << 30  # S3 copies no larger object with one request
 
@@ -110,7 +109,7 @@ class _Upload(Staged):
 
 class FileUpload(_Upload):
     def __init__(self, file: File, url: Url, request: Request) -> None:
-        super().__init__(file, url, request, url.joined(f"../{url.file_name}{MARKER}"))
+        super().__init__(file, url, request, url.joined(f"../{url.file_name}{UNFINISHED}"))
         self._placed: list[Url] = []
         if not request.overwrite and _head(url) and not _head(self._claim.url):
             raise exists_error(url.name)
@@ -189,7 +188,7 @@ class StoreUpload(_Upload):
     """A store gets its chunks as they are made. It does not open until its metadata follows."""
 
     def __init__(self, file: File, url: Url, request: Request) -> None:
-        super().__init__(file, url, request, url.joined(MARKER))
+        super().__init__(file, url, request, url.joined(UNFINISHED))
         self._metadata = request.store_metadata
         self._roots = [url.joined(name) for name in self._metadata]
         self._is_dirty = False  # True once this run may have written under the store's own name
