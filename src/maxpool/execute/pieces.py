@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ..boxes import Box, assembled, whole_box
+from ..boxes import Box, assembled, box_shape, whole_box
 from ..geometry import Axis, Block, Plan, ceil_div
 from .job import Job, Reduction
 
@@ -40,8 +40,10 @@ def in_pieces(job: Job) -> Job:
 
 
 def _pieces(plan: Plan, chunks: Sequence[int], tile: Block) -> list[Block]:
+    """List large pieces first, so that each thread decodes a chunk and pools it from its cache."""
     sides = map(_split, plan.every_axis, chunks, tile.source, tile.target)
-    return [plan.block(target) for target in product(*sides)]
+    targets = sorted(product(*sides), key=lambda target: -prod(box_shape(target)))
+    return list(map(plan.block, targets))
 
 
 def _split(axis: Any, chunk: int, cells: slice, windows: slice) -> list[slice]:
@@ -58,8 +60,8 @@ def _piece(work: Callable[..., Any], x: np.ndarray, block: Block, **engine: Any)
 
 def _joined(pieces: _Pieces) -> list[np.ndarray]:
     """Join each part of the pieces' results. A part may have further axes before the job's."""
-    first, last = pieces[0][0], pieces[-1][0]
-    tile = tuple(slice(a.start, b.stop) for a, b in zip(first, last, strict=True))
+    along = zip(*(box for box, _ in pieces), strict=True)
+    tile = tuple(slice(min(s.start for s in sides), max(s.stop for s in sides)) for sides in along)
     joined = []
     for at, part in enumerate(pieces[0][1]):
         leading = whole_box(part.shape[: part.ndim - len(tile)])
