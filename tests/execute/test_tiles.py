@@ -44,7 +44,7 @@ def test_npy(run, small_tiles, seed):
     nodata = 1 if seed % 2 else np.nan
     np.save("in.npy", x)
     words += f" --nodata {nodata} --axes {','.join(map(str, axes))}"
-    run("pool in.npy out.npy --coords where.npy", words)
+    run("pool in.npy out.npy --coords where.npy --stored", words)
     values, indices = oracle.argmax_pool(x, **options, axes=axes, nodata=nodata)
     np.testing.assert_array_equal(np.load("out.npy"), values, strict=True)
     where = np.where(indices < 0, -1, np.unravel_index(indices.clip(0), shape[axes]))
