@@ -20,6 +20,7 @@ SUITES = {
     "files": "Jobs on compressed files, beside decoding alone, GDAL, CDO and xarray",
     "through_time": "`composite` with --every, --by and --mosaic",
     "areas": "`peaks` with a box or a mask",
+    "zones": "`zones` beside GDAL and exactextract, and through a year",
     "text_tasks": "`maxpool grid` and the table reader, beside NumPy",
     "remote": "Jobs over HTTP and on S3, against servers on loopback",
     "scale_out": "Dask arrays, and a Zarr store on a cluster",

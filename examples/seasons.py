@@ -1,8 +1,9 @@
-"""Make three years of daily temperatures, and four cloudy scenes of fields that ripen in turn.
+"""Make three years of daily temperatures with two regions, and four cloudy scenes of fields.
 
 python examples/seasons.py [FOLDER]          needs the `raster` extra
 """
 
+import json
 import sys
 from datetime import date
 from pathlib import Path
@@ -15,6 +16,10 @@ HEAT_WAVES = {date(2021, 6, 29): 41.5, date(2022, 7, 19): 40.25, date(2023, 8, 2
 LATITUDES, LONGITUDES = np.arange(55, 35, -1), np.arange(-10, 20)
 SCENES, SIDE, FIELD = ["20240415", "20240530", "20240714", "20240828"], 120, 20
 VEGETATION, CLOUD = 4, 9  # Sentinel-2's classes
+REGIONS = {
+    "Valley": [(3.2, 43.4), (7.4, 43.6), (6.6, 47.3), (3.6, 46.7)],
+    "Uplands": [(7.4, 43.6), (11.5, 44.5), (10.3, 48.2), (6.6, 47.3)],
+}
 
 
 def save_year(peak, heat, path):
@@ -34,6 +39,18 @@ def save_year(peak, heat, path):
             file[name][:] = values.ravel()
         file.createVariable("tmax", "f4", ("time", "lat", "lon")).units = "degC"
         file["tmax"][:] = np.maximum(usual, wave)
+
+
+def save_regions(path):
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"name": name},
+            "geometry": {"type": "Polygon", "coordinates": [[*corners, corners[0]]]},
+        }
+        for name, corners in REGIONS.items()
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
 
 
 def save_scene(number, stem):
@@ -58,6 +75,7 @@ def main():
         (folder / name).mkdir(parents=True, exist_ok=True)
     for peak, heat in HEAT_WAVES.items():
         save_year(peak, heat, folder / f"heat/{peak.year}.nc")
+    save_regions(folder / "regions.geojson")
     for number, day in enumerate(SCENES):
         save_scene(number, folder / "fields" / day)
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 from .forking import library_call
 
@@ -38,11 +41,34 @@ class MissingExtraError(ImportError):
     """A feature needs an extra that is not installed."""
 
 
+_skipped: dict[str, tuple[str, ...]] = {}
+
+
+def skip_unused_imports() -> None:
+    """Keep rasterio and pyogrio from importing large packages for features that maxpool lacks.
+
+    That saves up to half a second. Only the command may do it, since it has its process to itself.
+    """
+    _skipped.update(rasterio=("boto3",), pyogrio=("geopandas", "pandas", "pyarrow"))
+
+
+@contextmanager
+def _hidden(packages: Sequence[str]) -> Iterator[None]:
+    absent: dict[str, Any] = {name: None for name in packages if name not in sys.modules}
+    sys.modules.update(absent)
+    try:
+        yield
+    finally:
+        for name in absent:
+            del sys.modules[name]
+
+
 def require(module: str, purpose: str) -> ModuleType:
     """Import `module`, which `purpose` (such as "reading a raster") needs."""
     package = module.partition(".")[0]
     try:
-        with library_call():  # A fork during the import would leave the child with half a module.
+        # A fork during the import would leave the child with half a module.
+        with library_call(), _hidden(_skipped.pop(package, ())):
             return import_module(module)
     except ImportError as error:
         extra = next((name for name in reversed(EXTRAS) if package in EXTRAS[name]), None)

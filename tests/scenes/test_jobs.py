@@ -105,7 +105,7 @@ def test_masked_cells_never_win(run, small_tiles, rng, dtype, nodata, flag):
     save("cloud.tif", cloud, nodata=255, **UTM)
     run("pool in.tif out.tif -k 3 --mask cloud.tif --coords where.npy", flag)
     x = valid_pixels("in.tif").astype(float)
-    x[:, cloud != 0] = np.ma.masked
+    x[:, cloud == 1] = np.ma.masked  # the mask's own missing cells hide nothing
     sign = -1 if flag else 1
     best, where = block_maxima(sign * x, 3)
     assert_same(valid_pixels("out.tif"), sign * best)

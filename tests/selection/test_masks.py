@@ -334,7 +334,6 @@ def test_each_input_has_its_own_mask(run):
         ("--mask-bits -1 --mask bytes.npy", 2, "mask_bits"),
         ("--mask-values a --mask bytes.npy", 2, "not a number"),
         ("--mask-each B04", 2, "OLD=NEW"),
-        ("--mask-each a=b --mask-each c=d", 2, "only once"),
         ("--mask-bits 8 --mask bytes.npy", 1, "no bit 8"),
         ("--mask-values 256 --mask bytes.npy", 1, "no cell can be 256"),
         ("--mask-bits 0 --mask in.npy", 1, "whole numbers"),

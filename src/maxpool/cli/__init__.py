@@ -11,10 +11,10 @@ from typing import NoReturn
 
 import click
 
-from .. import __version__
+from .. import __version__, extras
 from . import errors, flags, notes, options
 
-_FILE_COMMANDS = ("pool", "peaks", "composite", "overviews", "unpool")
+_FILE_COMMANDS = ("pool", "peaks", "composite", "zones", "overviews", "unpool")
 _COMMANDS = (*_FILE_COMMANDS, "sum", "grid", "argmax", "export", "info")
 
 
@@ -66,6 +66,8 @@ def _expanded(word: str) -> list[str]:
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run the program on `args`, by default the process's own, and exit."""
     notes.set_quiet(False)
+    if args is None:
+        extras.skip_unused_imports()
     words = sys.argv[1:] if args is None else args
     if args is None and sys.platform == "win32":
         words = [name for word in words for name in _expanded(word)]

@@ -45,12 +45,7 @@ from . import file_options, jobs, options
 )
 @file_options.minimum
 @file_options.bands
-@click.option(
-    "--band-each",
-    metavar="OLD=NEW",
-    multiple=True,
-    help="Add the bands of each input's path with NEW for OLD. Repeatable.",
-)
+@file_options.band_each
 @file_options.bbox
 @file_options.masks
 @file_options.reading

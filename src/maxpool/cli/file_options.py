@@ -46,7 +46,9 @@ def _only_once(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...
 
 
 def masks(command: Any) -> Any:
-    """The four options that hide cells."""
+    """The options that hide cells."""
+    text = "Work only inside polygons, or a raster's non-zero cells. Repeatable."
+    command = click.option("--within", metavar="FILE", multiple=True, help=text)(command)
     for name, metavar, callback, text in [
         ("-bits", "B,...", _parse_numbers, "Only cells with any of these bits, from 0, are marks."),
         ("-values", "V,...", _parse_numbers, "Only cells of these values are marks."),
@@ -109,6 +111,12 @@ window = click.option("-k", "--window", type=Size(), help="Window: 8, or 8x4 (ro
 minimum = click.option("--min", is_flag=True, help="Keep the smallest value instead.")
 bands = click.option(
     "--band", metavar="B,...", callback=parse_bands, help="The bands to use, counted from 1."
+)
+band_each = click.option(
+    "--band-each",
+    metavar="OLD=NEW",
+    multiple=True,
+    help="Add the bands of each input's path with NEW for OLD. Repeatable.",
 )
 bbox = click.option(
     "--bbox",

@@ -106,7 +106,7 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
 def command(paths: tuple[str, ...], output: str | None, **flags: Any) -> None:
     """List the strongest local peaks, and where they are on the map.
 
-    Prints CSV, or writes a .csv or .geojson OUTPUT. The columns are row, col and value; then
+    Prints CSV, or writes a .csv, .geojson or .gpkg OUTPUT. The columns are row, col and value; then
     x, y, lon and lat of the pixel's centre as far as the file is georeferenced; then background
     and contrast with --background; file with -o; band and time with several layers; and
     smoothed with --smooth. With --axes, a column for each further axis comes first.

@@ -1,61 +1,120 @@
-"""Write a structured array of points as CSV or GeoJSON."""
+"""Write a table of points as CSV, GeoJSON or GeoPackage."""
 
 from __future__ import annotations
 
 import csv
+import io
 import json
 import math
+import re
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from .. import extras
+from ..forking import library_call
+from ..reporting import failing_to
 from ..storage.location import STANDARD_STREAM, Location, printable
+from ..storage.publishing import Outputs
 
-_KINDS = {"csv": (STANDARD_STREAM, ".csv", ".txt"), "geojson": (".geojson", ".json")}
+_KINDS = {
+    "csv": (STANDARD_STREAM, ".csv", ".txt"),
+    "geojson": (".geojson", ".json"),
+    "gpkg": (".gpkg",),
+}
+KINDS_ON_THE_MAP = ("geojson", "gpkg")  # these need the columns `lon` and `lat`
 _ROWS_AT_ONCE = 1 << 14
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_SPECIAL = re.compile(r'[,"\r\n]|\0[=+\-@\t]')  # in texts that each follow a NUL
+
+Columns = dict[str, np.ndarray]  # a cell that is masked or NaN is empty
 
 
 def kind_of(location: Location) -> str:
-    """Return "csv" or "geojson", according to the extension."""
-    return list(_KINDS)[location.choose("OUTPUT", list(_KINDS.values()))]
+    """Return "csv", "geojson" or "gpkg", according to the extension."""
+    kind = list(_KINDS)[location.choose("OUTPUT", list(_KINDS.values()))]
+    if kind == "gpkg":
+        with library_call():
+            extras.require("pyogrio", "a GeoPackage")
+    return kind
 
 
 def is_csv(location: Location) -> bool:
     return location.suffix in (STANDARD_STREAM, ".csv")
 
 
-def encoded(points: np.ndarray, kind: str) -> Iterator[bytes]:
-    """Yield the file's bytes in pieces."""
-    names = points.dtype.names or ()
-    parts = (points[at : at + _ROWS_AT_ONCE] for at in range(0, len(points), _ROWS_AT_ONCE))
-    texts = (_geojson if kind == "geojson" else _csv)(names, parts)
-    return (printable(text).encode() for text in texts)
+def stage(location: Location, outputs: Outputs) -> Path | None:
+    """Return the temporary path for `write`. An old GeoPackage's journal would damage a new one."""
+    if location.kind == "stream":
+        return None
+    file, endings = location.file, ("-wal", "-shm", "-journal") * (location.suffix == ".gpkg")
+    journals = [file.sibling(file.file_name + ending) for ending in endings]
+    return outputs.stage(location.name, stale=lambda: journals)
 
 
-def _csv(names: tuple[str, ...], parts: Iterator[np.ndarray]) -> Iterator[str]:
+def write(table: Columns | np.ndarray, location: Location, path: Path | None, layer: str) -> None:
+    """Write the table to `path`, or without one print it. `layer` names it in a GeoPackage."""
+    columns = table if isinstance(table, dict) else {n: table[n] for n in table.dtype.names or ()}
+    if (kind := kind_of(location)) == "gpkg":
+        pieces = _geopackage(columns, layer)
+    else:
+        texts = (_geojson if kind == "geojson" else _csv)(columns)
+        pieces = (printable(text).encode() for text in texts)
+    if path is None:
+        sys.stdout.buffer.writelines(pieces)
+        return
+    with failing_to("write", location.name), open(path, "wb") as file:
+        file.writelines(pieces)
+
+
+def _parts(columns: Columns) -> Iterator[list[np.ndarray]]:
+    for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
+        yield [column[start : start + _ROWS_AT_ONCE] for column in columns.values()]
+
+
+def _is_text(column: np.ndarray) -> bool:
+    """Objects are either all text, or all numbers of different types."""
+    return column.dtype.kind == "U" or any(isinstance(cell, str) for cell in np.asarray(column)[:1])
+
+
+def _texts(column: np.ndarray) -> list[str]:
+    """Spell a column's numbers or dates with the fewest digits that keep them apart."""
+    cells = np.asarray(column)
+    is_short = cells.dtype.kind in "iub" or cells.dtype == float
+    texts = list(map(repr, cells.tolist()) if is_short else map(str, cells))
+    for at in np.flatnonzero(np.ma.getmaskarray(column) | (cells != cells)).tolist():
+        texts[at] = ""
+    return texts
+
+
+def _csv(columns: Columns) -> Iterator[str]:
+    yield ",".join(_csv_texts(list(columns))) + "\n"
+    for part in _parts(columns):
+        cells = (
+            _csv_texts(np.ma.filled(c, "").tolist()) if _is_text(c) else _texts(c) for c in part
+        )
+        yield "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
+
+
+def _csv_texts(texts: list[str]) -> list[str]:
+    """Quote text where it needs that. An apostrophe keeps it from being run as a formula."""
+    if not _SPECIAL.search("\0" + "\0".join(texts)):
+        return texts
     # `writerow` returns what `write` does. The writer ends lines with CR LF, because otherwise it
-    # would leave a lone CR in a cell unquoted, and `write` turns that ending into LF.
-    line_of = csv.writer(SimpleNamespace(write=lambda line: line[:-2] + "\n")).writerow
-    yield line_of(names)
-    for part in parts:
-        yield "".join(map(line_of, zip(*(_csv_cells(part[name]) for name in names), strict=True)))
+    # would leave a lone CR in a cell unquoted, and `write` takes that ending off.
+    quoted = csv.writer(SimpleNamespace(write=lambda line: line[:-2])).writerow
+    return [text and quoted(["'" * text.startswith(_FORMULA_STARTS) + text]) for text in texts]
 
 
-def _csv_cells(column: np.ndarray) -> list[str]:
-    """Format a column. NaN is left empty, and an apostrophe keeps text from being a formula."""
-    if column.dtype.kind == "U":
-        return ["'" * text.startswith(_FORMULA_STARTS) + text for text in column.tolist()]
-    return ["" if text == "nan" else text for text in map(str, column)]
-
-
-def _geojson(names: tuple[str, ...], parts: Iterator[np.ndarray]) -> Iterator[str]:
+def _geojson(columns: Columns) -> Iterator[str]:
     yield '{"type": "FeatureCollection", "features": [\n'
-    for number, part in enumerate(parts):
-        rows = zip(*(_json_cells(part[name]) for name in names), strict=True)
-        features = (_feature(dict(zip(names, row, strict=True))) for row in rows)
+    for number, part in enumerate(_parts(columns)):
+        rows = zip(*map(_json_cells, part), strict=True)
+        features = (_feature(dict(zip(columns, row, strict=True))) for row in rows)
         yield ",\n" * (number > 0) + ",\n".join(features)
     yield "\n]}\n"
 
@@ -67,8 +126,47 @@ def _feature(properties: dict[str, Any]) -> str:
 
 
 def _json_cells(column: np.ndarray) -> list[Any]:
-    """Convert a column, with the same digits as in CSV. Infinity and NaN become null."""
-    if column.dtype.kind == "U":
-        return [printable(text) or None for text in column.tolist()]
-    numbers = (int(cell) if isinstance(cell, np.integer) else float(str(cell)) for cell in column)
+    """Convert a column, with the same digits as in CSV. Infinity and empty cells become null."""
+    if _is_text(column) or column.dtype.kind == "M":
+        texts = column.tolist() if _is_text(column) else _texts(column)
+        return [printable(text) if text else None for text in texts]
+    if column.dtype.kind in "biu":
+        return column.tolist()
+    numbers = (int(t) if t.lstrip("-").isdigit() else float(t or "nan") for t in _texts(column))
     return [number if math.isfinite(number) else None for number in numbers]
+
+
+def _geopackage(columns: Columns, layer: str) -> Iterator[bytes]:
+    def unused(name: str) -> str:
+        return unused(f"{name}_") if name in map(str.lower, columns) else name
+
+    lon, lat = (np.ma.filled(columns[name], np.nan) for name in ("lon", "lat"))
+    file = io.BytesIO()
+    with library_call():
+        import pyogrio.raw
+        import shapely
+
+        pyogrio.raw.write(
+            file,
+            shapely.to_wkb(np.where(np.isnan(lon + lat), np.array(None), shapely.points(lon, lat))),
+            list(map(_field, columns.values())),
+            list(columns),
+            field_mask=list(map(np.ma.getmaskarray, columns.values())),
+            layer=layer,
+            driver="GPKG",
+            geometry_type="Point",
+            crs="EPSG:4326",
+            dataset_options={"VERSION": "1.2"},  # older QGIS warns of any later one
+            layer_options={"FID": unused("fid"), "GEOMETRY_NAME": unused("geom")},
+        )
+    yield file.getvalue()
+
+
+def _field(column: np.ndarray) -> np.ndarray:
+    """Give a column one of GeoPackage's types."""
+    cells = np.asarray(column)
+    if _is_text(column):
+        return np.array(list(map(printable, cells.tolist())), object)
+    if cells.dtype.kind == "u" and cells.max(initial=0) < 2**63:
+        return cells.astype(np.int64)
+    return cells if cells.dtype.kind in "biM" or cells.dtype == np.float32 else cells.astype(float)

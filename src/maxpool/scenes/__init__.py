@@ -23,5 +23,6 @@ from .pooling import pool
 from .pyramid import overviews
 from .summary import info
 from .unpooling import unpool
+from .zoning import zones
 
-__all__ = ["composite", "info", "overviews", "peaks", "pool", "unpool"]
+__all__ = ["composite", "info", "overviews", "peaks", "pool", "unpool", "zones"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -71,6 +70,7 @@ def peaks(
     mask_each: MaskEach | None = None,
     mask_values: Values | None = None,
     mask_bits: Ints | None = None,
+    within: Paths | None = None,
     dates: str | None = None,
     preview: StrPath | None = None,
     nodata: Nodata = None,
@@ -96,7 +96,7 @@ def peaks(
     Args:
         inputs: A path, or a list of them. A bad one among several costs only its own peaks: the
             others' are written, and then the error is raised.
-        output: A .csv or .geojson file to write the list to as well.
+        output: A .csv, .geojson or .gpkg file to write the list to as well.
         top: The most peaks to list, over all files; "all" or None for no limit. By default it
             is 100, but with `threshold` or `min_contrast` there is no limit.
         threshold: The least value to list, with the band's scale and offset applied.
@@ -109,7 +109,7 @@ def peaks(
         axes: The axes to search along, by name or number; by default the rows and columns.
         band: The layers to search, each alone: numbers from 1, or "all". By default they are all
             the layers of a variable, or the first band of a raster.
-        bbox, mask, mask_each, mask_values, mask_bits: As in `pool`.
+        bbox, mask, mask_each, mask_values, mask_bits, within: As in `pool`.
         dates: As in `composite`.
         preview: A .png file in which to draw the band, its listed peaks ringed and numbered.
         variable, nodata, scale, offset, stored: How to read a file; see `maxpool.scenes`.
@@ -135,10 +135,11 @@ def peaks(
     reading = ReadOptions.of(variable, nodata, scale, offset, stored, **of_tables)
     limit = request.top
     rules["top"] = limit + 1 if has_bar and limit is not None else limit  # to see if it cuts any
-    selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
+    selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits, within)
     listings: list[Columns] = []
     compared: list[Any] = []  # the layers of every file
-    read = [file for name in (*paths, *selection.masks) for file in Location.parse(name).files]
+    names = (*paths, *selection.masks, *selection.within)
+    read = [file for name in names for file in Location.parse(name).files]
 
     def search_file(path: str, run: Run) -> None:
         named = numbers if isinstance(numbers, list) else ()
@@ -150,7 +151,7 @@ def peaks(
             whole = layers.source
             ranked = whole.description.without_coords(LON, LAT), layers.table.ravel()
             check_alike([ranked], _ADVICE)
-            if kind == "geojson":
+            if kind in points.KINDS_ON_THE_MAP:
                 check_on_earth(whole)
             is_several = numbers == "all" or len(layers.table) > 1
             about = layer_columns(layers, pattern, run.note) if is_several else {}
@@ -183,8 +184,8 @@ def peaks(
         compared.append(ranked)
 
     with Outputs(read, overwrite) as outputs:
-        named = filter(None, (location, picture and picture.location))
-        drafts = {each: outputs.stage(each.name) for each in named if each.kind != "stream"}
+        draft = location and points.stage(location, outputs)
+        drafts = {picture.location: outputs.stage(picture.location.name)} if picture else {}
         failures = attempt_each(paths, search_file, Run(overwrite, note, progress, scheduler))
         outputs.protect(read)
         if len(failures) == len(paths):
@@ -192,11 +193,8 @@ def peaks(
         if compared[1:]:
             check_alike(compared, "search these inputs separately")
         table = merged(listings, limit)
-        if location in drafts and kind:
-            with failing_to("write", location.name), drafts[location].open("wb") as file:
-                file.writelines(points.encoded(table, kind))
-        elif kind:
-            sys.stdout.buffer.writelines(points.encoded(table, kind))
+        if location:
+            points.write(table, location, draft, "peaks")
     if has_bar and sum(len(each["row"]) for each in listings) > len(table):
         note(f"more peaks passed than the {len(table):,} listed; leave `top` out to list them all")
     report(failures, len(paths))

@@ -64,8 +64,8 @@ def check_on_earth(plane: Source) -> None:
     nowhere = np.empty(0, np.int64)
     if "lon" not in _located(plane.grid_of(0).georeferencing, nowhere, nowhere):
         raise ValueError(
-            f"GeoJSON needs longitudes and latitudes, and {plane.name} is not georeferenced "
-            "on the Earth; write a .csv file"
+            f"GeoJSON and GeoPackage need longitudes and latitudes, and {plane.name} is not "
+            "georeferenced on the Earth; write a .csv file"
         )
 
 

@@ -84,6 +84,7 @@ def pool(
     mask_each: MaskEach | None = None,
     mask_values: Values | None = None,
     mask_bits: Ints | None = None,
+    within: Paths | None = None,
     nodata: Nodata = None,
     scale: float | None = None,
     offset: float | None = None,
@@ -121,6 +122,7 @@ def pool(
         mask_values: Skip only the pixels where the mask has one of these values. This applies to
             `mask_each` if that is given, and otherwise to `mask`.
         mask_bits: Likewise, skip only the pixels with any of these bits set, counted from 0.
+        within: A file or several. Work only inside their polygons or their non-zero cells.
         variable, nodata, scale, offset, stored: How to read a file; see `maxpool.scenes`.
         skip_rows, skip_columns: How many lines and columns of a table to ignore. With 0, the first
             row or column of numbers is data. By default, headers and keys are recognised.
@@ -136,7 +138,7 @@ def pool(
     options.check()
     of_tables = {"skip_rows": skip_rows, "skip_columns": skip_columns, "decimal": decimal}
     reading = ReadOptions.of(variable, nodata, scale, offset, stored, **of_tables)
-    selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
+    selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits, within)
     others = _Companions(
         positions_output("coords", coords),
         positions_output("offsets", offsets),

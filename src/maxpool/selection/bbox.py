@@ -65,4 +65,6 @@ def _touched(grid: Grid, sides: tuple[float, ...]) -> Runs:
 
     box = np.array([shapely.box(*sides)])
     rasteriser = Rasteriser(box, WGS84, grid, "`bbox`")
-    return rasteriser.touched(whole_box(grid.shape), np.array([True]), shapely.area(box) == 0)
+    return rasteriser.touched(
+        whole_box(grid.shape), lambda numbers: numbers == 0, shapely.area(box) == 0
+    )

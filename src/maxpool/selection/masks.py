@@ -80,14 +80,28 @@ def _read_chosen(values: list[np.generic], bits: np.ndarray, read: Read, box: Bo
     return marks
 
 
-def under_raster(source: Source, name: str, marks: Marks, note: Note, cleanup: ExitStack) -> Source:
-    """Hide cells by the raster `name`, which has one layer, or one for each of the source's."""
+class Mask(NamedTuple):
+    cells: Source  # bools, which are true for the cells that the mask covers
+    axes: Sequence[int]  # the axes of the masked source that they lie along
+
+
+def raster_mask(source: Source, name: str, marks: Marks, note: Note, cleanup: ExitStack) -> Mask:
+    """Read the raster `name`, which has one layer, or one for each of the source's."""
+    mask = marks.of(open_mask(name, note, cleanup), note)
+    return _fitted(laid_on(mask, source, f"the mask {mask.name}", note, cleanup), source)
+
+
+def open_mask(name: str, note: Note, cleanup: ExitStack) -> Source:
     try:
-        mask = marks.of(cleanup.enter_context(open_source(name, note)), note)
+        return cleanup.enter_context(open_source(name, note))
     except FileError as error:  # `variable` applies to the input, not to the mask
         advice = "choose as in NETCDF:FILE:NAME, or save in a file of its own, one"
         raise FileError(str(error).replace("choose with `variable`", advice)) from None
-    name, array, plane = f"the mask {mask.name}", source.description, mask.description.plane_dims
+
+
+def laid_on(mask: Source, source: Source, name: str, note: Note, cleanup: ExitStack) -> Source:
+    """Return a mask or a raster of labels on the rows and columns of `source`."""
+    array, plane = source.description, mask.description.plane_dims
     is_map = mask.description.is_georeferenced
     if not is_map and array.encoding.get("columns_first"):  # it lies on the cells as stored
         plane = tuple(dim for dim in mask.description.dims if dim in plane)[::-1]
@@ -101,18 +115,36 @@ def under_raster(source: Source, name: str, marks: Marks, note: Note, cleanup: E
         note(f"{mismatch} ({difference}), so it is sampled at each pixel's centre")
     elif is_map != array.is_georeferenced:
         note(f"only one of {name} and {source.name} is georeferenced; they are matched by size")
-    return _hidden_by(source, *_fitted(mask, source), cleanup)
+    return mask
 
 
-def under_polygons(source: Source, name: str, vectors: Vectors, cleanup: ExitStack) -> Source:
+def polygon_masks(source: Source, name: str, vectors: Vectors) -> list[Mask]:
     from .rasterising import Rasteriser
 
-    array = source.description
+    array, masks = source.description, []
     for crs, polygons in vectors.layers:
         read = Rasteriser(polygons, crs, source.grid, f"the mask {name}").covered
-        mask = Source(name, _bools(array.plane_shape), read, files=vectors.files)
-        source = _hidden_by(source, mask, array.plane, cleanup)
-    return source
+        cells = Source(name, _bools(array.plane_shape), read, files=vectors.files)
+        masks.append(Mask(cells, array.plane))
+    return masks
+
+
+def outside(masks: Sequence[Mask]) -> Mask:
+    """Return a mask that covers the cells which none of the `masks` covers."""
+    cells, axes = max(masks, key=lambda mask: len(mask.axes))
+    parts = [(mask.cells.read, [axes.index(axis) for axis in mask.axes]) for mask in masks]
+    files = tuple(file for mask in masks for file in mask.cells.files)
+    sequential = any(mask.cells.sequential for mask in masks)
+    read = partial(_read_outside, parts)
+    return Mask(cells._replace(read=read, files=files, sequential=sequential), axes)
+
+
+def _read_outside(parts: Sequence[tuple[Read, list[int]]], box: Box) -> np.ndarray:
+    inside = np.zeros(box_shape(box), bool)
+    for read, axes in parts:
+        lacking = [axis for axis in range(len(box)) if axis not in axes]
+        inside |= np.expand_dims(read(tuple(box[axis] for axis in axes)), lacking)
+    return ~inside
 
 
 def _bools(shape: tuple[int, ...]) -> Description:
@@ -127,7 +159,7 @@ def _resampled(mask: Source, source: Source, cleanup: ExitStack) -> Source:
     layers = views.bands(mask, None, keep_axis=True)
     read = partial(_read_layers, resampled_reads(layers, source.grid, cleanup))
     array = _bools((layers.shape[0], *source.description.plane_shape))
-    return mask._replace(description=array, read=read, chunks=None)
+    return mask._replace(description=array._replace(dtype=mask.dtype), read=read, chunks=None)
 
 
 def _read_layers(read: Callable[[int, Box], np.ndarray], box: Box) -> np.ndarray:
@@ -135,26 +167,28 @@ def _read_layers(read: Callable[[int, Box], np.ndarray], box: Box) -> np.ndarray
     return np.stack(layers) if layers[1:] else layers[0][None]
 
 
-def _fitted(mask: Source, source: Source) -> tuple[Source, Sequence[int]]:
-    """Lay out the mask's layers along some axes of the source, and return those axes too."""
+def _fitted(mask: Source, source: Source) -> Mask:
+    """Lay out the mask's layers along some axes of the source."""
     array, count = source.description, mask.description.layer_count
     if len(array.plane) < 2:
-        return mask, array.plane
+        return Mask(mask, array.plane)
     sizes = list(array.layer_sizes.items())
     for dims in map(dict, ([], sizes, sizes[:1])):
         if prod(dims.values()) == count:
             check_layers(count)
             layers = np.arange(count).reshape(tuple(dims.values()))
             axes = [*map(array.dims.index, dims), *array.plane]
-            return views.selected(mask, layers, [f"axis/mask{axis}" for axis in axes[:-2]]), axes
+            names = [f"axis/mask{axis}" for axis in axes[:-2]]
+            return Mask(views.selected(mask, layers, names), axes)
     raise ValueError(
         f"the mask {mask.name} has {count} bands; "
         f"give one band, or one for each layer of {source.name}"
     )
 
 
-def _hidden_by(source: Source, mask: Source, axes: Sequence[int], cleanup: ExitStack) -> Source:
-    """The mask has the given `axes` of the source, and is read only once for all of the others."""
+def hidden_by(source: Source, hiding: Mask, cleanup: ExitStack) -> Source:
+    """Hide what the mask covers. It is read only once for all the axes that it lacks."""
+    mask, axes = hiding
     repeats = prod(source.shape) // prod(mask.shape)
     marks = cleanup.enter_context(
         closing(SharedChunks(mask.read, mask.shape, [1] * len(axes), repeats))

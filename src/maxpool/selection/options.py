@@ -21,7 +21,7 @@ from ..sources.source import Source
 from ..storage.location import Location, local_file, note_names
 from .bbox import DegreeBox
 from .locating import full_turn
-from .masks import Marks, under_polygons, under_raster
+from .masks import Marks, Mask, hidden_by, outside, polygon_masks, raster_mask
 
 BBox = Sequence[float] | str
 MaskEach = Replacements
@@ -63,7 +63,8 @@ class Selection(NamedTuple):
     masks: Sequence[str]
     each: tuple[Replacement, ...]  # these turn an input's path into that of its own mask
     marks: Marks  # for `each` if that is given, and else for the `masks`
-    polygons: dict[str, Vectors]  # of the `masks`, which are read once for all inputs
+    within: Sequence[str]  # a cell has to lie in one of these files' polygons or non-zero cells
+    polygons: dict[str, Vectors]  # of `masks` and `within`, which are read once for all inputs
 
     @classmethod
     def of(
@@ -73,11 +74,11 @@ class Selection(NamedTuple):
         mask_each: MaskEach | None = None,
         mask_values: Values | None = None,
         mask_bits: Ints | None = None,
+        within: Paths | None = None,
     ) -> Selection:
         """Check a job's arguments, and make their selection."""
         with bad_usage():
-            given = [mask] if isinstance(mask, str | os.PathLike) else list(mask or ())
-            masks = list(dict.fromkeys(path_list(given))) if given else []
+            masks, inside = _paths(mask), _paths(within)
             bits = () if mask_bits is None else tuple(whole_numbers("mask_bits", mask_bits, 0))
             values = () if mask_values is None else _numbers("mask_values", mask_values)
             if (mask_bits is not None and not bits) or (mask_values is not None and not values):
@@ -87,12 +88,15 @@ class Selection(NamedTuple):
                 raise ValueError(
                     "`mask_values` and `mask_bits` need `mask_each` or a raster as `mask`"
                 )
-            return cls(None if bbox is None else _box(bbox), masks, each, Marks(values, bits), {})
+            box = None if bbox is None else _box(bbox)
+            return cls(box, masks, each, Marks(values, bits), inside, {})
 
     @property
     def of_each_input(self) -> Selection:
         """The part that differs from input to input, which is applied before they are joined."""
-        return self._replace(bbox=None, masks=(), marks=self.marks if self.each else Marks())
+        return self._replace(
+            bbox=None, masks=(), within=(), marks=self.marks if self.each else Marks()
+        )
 
     @property
     def shared(self) -> Selection:
@@ -108,13 +112,16 @@ class Selection(NamedTuple):
         if self.bbox and not block:
             raise OutsideError(f"`bbox` {self.bbox} touches no pixel of {source.name}")
         with ExitStack() as cleanup:
-            unmasked = source if self.masks or self.each else None
-            for name, marks, read in self._masks_of(path):
-                if is_vector(location := Location.parse(name)):
-                    read[name] = read.get(name) or _polygons(name, note)
-                    source = under_polygons(source, location.name, read[name], cleanup)
-                else:
-                    source = under_raster(source, name, marks, note, cleanup)
+            unmasked = source if self.masks or self.each or self.within else None
+            for name, marks, known in self._masks_of(path):
+                for mask in _masks_in(name, marks, known, source, note, cleanup):
+                    source = hidden_by(source, mask, cleanup)
+            if inside := [
+                mask
+                for name in self.within
+                for mask in _masks_in(name, Marks(), self.polygons, source, note, cleanup)
+            ]:
+                source = hidden_by(source, outside(inside), cleanup)
             if block:
                 corner = Corner(block[0].start, block[1].start, source.description.plane_shape[1])
                 yield Seen(_cropped(source, block), corner, unmasked and _cropped(unmasked, block))
@@ -142,9 +149,21 @@ def _cropped(source: Source, block: Box) -> Source:
     return views.cropped(source, rows, cols, turn)
 
 
-def _polygons(name: str, note: Note) -> Vectors:
-    with local_file(name, note, sister_names(Location.parse(name))) as location:
-        return read_polygons(location, note)
+def _masks_in(
+    name: str, marks: Marks, known: dict[str, Vectors], on: Source, note: Note, cleanup: ExitStack
+) -> list[Mask]:
+    """Return the masks of a file. Its polygons are taken from `known`, or else added to it."""
+    if not is_vector(location := Location.parse(name)):
+        return [raster_mask(on, name, marks, note, cleanup)]
+    if name not in known:
+        with local_file(name, note, sister_names(location)) as local:
+            known[name] = read_polygons(local, note)
+    return polygon_masks(on, location.name, known[name])
+
+
+def _paths(given: Paths | None) -> list[str]:
+    paths = [given] if isinstance(given, str | os.PathLike) else list(given or ())
+    return list(dict.fromkeys(path_list(paths))) if paths else []
 
 
 def _numbers(name: str, given: Any) -> tuple[float, ...]:

@@ -7,7 +7,7 @@ so the pixels there are taken to the polygons and tested one by one.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -72,12 +72,17 @@ class Rasteriser:
                     )
         return Runs.joined(parts)
 
-    def touched(self, area: Box, are_wanted: np.ndarray, are_lines: np.ndarray) -> Runs:
-        """Return the pixels of `area` that the outlines of the wanted polygons pass through."""
+    def touched(
+        self, area: Box, are_wanted: Callable[[np.ndarray], np.ndarray], are_lines: np.ndarray
+    ) -> Runs:
+        """Return the pixels of `area` that the outlines of polygons pass through.
+
+        `are_wanted` is given the numbers of the polygons near the area, and chooses among them.
+        """
         parts = []
         with library_call():
             for (_, near, transform), box in self._parts(self._whole, area):
-                if not len((polygons := near.picked(are_wanted[near.numbers])).shapes):
+                if not len((polygons := near.picked(are_wanted(near.numbers))).shapes):
                     continue
                 if transform:
                     runs = scanned(polygons.shapes, transform, box, are_lines[polygons.numbers])

@@ -26,7 +26,7 @@ _BESIDE_POLE = 1e-6  # in degrees
 def resampled_reads(
     layers: Source, grid: Grid, cleanup: ExitStack
 ) -> Callable[[int, Box], np.ndarray]:
-    """Return a function that reads an area of `grid` from one of the `layers` of a boolean mask."""
+    """Return a function that reads an area of `grid` from one of `layers` of a mask or labels."""
     mask = layers.grid
     subject, georeferencing = f"the mask {mask.name}", mask.georeferencing
     if not has_map_coordinates(georeferencing):
@@ -48,7 +48,8 @@ def resampled_reads(
     block = chunk_rows * ceil_div(_BLOCK_CELLS, chunk_rows * cols), cols
     # A block may be needed any number of times, so it stays cached as long as there is room.
     cached = SharedChunks(layers.read, layers.shape, (1, *block), repeats=1 << 30)
-    cells_of = partial(_MaskedCells, cleanup.enter_context(closing(cached)), mask.shape, block)
+    cleanup.enter_context(closing(cached))
+    cells_of = partial(_MaskedCells, cached, mask.shape, layers.dtype, block)
     return partial(_read_layer, cells_of, search, is_aligned)
 
 
@@ -56,7 +57,7 @@ def _read_layer(
     cells_of: Callable[[int], _MaskedCells], search: Search, is_aligned: bool, layer: int, area: Box
 ) -> np.ndarray:
     search = search._replace(footprint=(cells := cells_of(layer)))
-    return _read_aligned(cells, search, area) if is_aligned else search.read(area)
+    return (_read_aligned if is_aligned else _read_any)(cells, search, area)
 
 
 def _in_mask_pixels(centres: partial, mask: Georeferencing, *pixels: np.ndarray) -> np.ndarray:
@@ -66,19 +67,26 @@ def _in_mask_pixels(centres: partial, mask: Georeferencing, *pixels: np.ndarray)
     return to_pixels(mask, x, y) + _ROUNDING
 
 
+def _read_any(mask: _MaskedCells, search: Search, area: Box) -> np.ndarray:
+    if mask.dtype == bool:
+        return search.read(area)
+    return mask.contains(*search.centres(*np.ogrid[area]))
+
+
 def _read_aligned(mask: _MaskedCells, search: Search, area: Box) -> np.ndarray:
     """Where the axes of both grids are parallel, it is enough to locate one row and one column."""
     rows, cols = (np.arange(cells.start, cells.stop) for cells in area)
     rows, cols = search.centres(rows, cols[:1])[1], search.centres(rows[:1], cols)[0]
     has_row, has_col = (rows >= 0) & (rows < mask.shape[0]), (cols >= 0) & (cols < mask.shape[1])
     if not (has_row.any() and has_col.any()):
-        return np.zeros(box_shape(area), bool)
+        return np.zeros(box_shape(area), mask.dtype)
     window = _window_around(rows[has_row], cols[has_col])
     if prod(box_shape(window)) > _WINDOW_CELLS:
-        return search.read(area)
-    cells = mask.read(window).take(cols.astype(int) - window[1].start, 1, mode="clip") & has_col
+        return _read_any(mask, search, area)
+    cells = mask.read(window).take(cols.astype(int) - window[1].start, 1, mode="clip")
+    cells[:, ~has_col] = 0
     cells = cells.take(rows.astype(int) - window[0].start, 0, mode="clip")
-    cells[~has_row] = False
+    cells[~has_row] = 0
     return cells
 
 
@@ -89,7 +97,10 @@ def _window_around(rows: np.ndarray, cols: np.ndarray) -> Box:
 class _MaskedCells:
     """The True cells of a mask, as a `Footprint` whose x and y are the mask's columns and rows."""
 
-    def __init__(self, read: Read, shape: Sequence[int], block: Sequence[int], layer: int) -> None:
+    def __init__(
+        self, read: Read, shape: Sequence[int], dtype: np.dtype, block: Sequence[int], layer: int
+    ) -> None:
+        self.dtype = dtype
         self._read_layers, self.shape, self._block, self._layer = read, shape, block, layer
 
     def _read(self, part: Box) -> np.ndarray:
@@ -100,15 +111,17 @@ class _MaskedCells:
         return assembled(window, ((part, self._read(part)) for part in parts))
 
     def contains(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return the mask's value at each point, or 0 for a point outside it."""
         inside = (x >= 0) & (y >= 0) & (x < self.shape[1]) & (y < self.shape[0])
         rows, cols = y[inside].astype(np.int64), x[inside].astype(np.int64)
         blocks = rows // self._block[0] * self.shape[1] + cols // self._block[1]
-        order, cells = np.argsort(blocks, kind="stable"), np.empty(len(rows), bool)
+        order, cells = np.argsort(blocks, kind="stable"), np.empty(len(rows), self.dtype)
         for group in filter(len, np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1)):
             box = _window_around(rows[group], cols[group])
             cells[group] = self._read(box)[rows[group] - box[0].start, cols[group] - box[1].start]
-        inside[inside] = cells
-        return inside
+        values = np.zeros(inside.shape, self.dtype)
+        values[inside] = cells
+        return values
 
     def may_cross(self, bounds: np.ndarray) -> np.ndarray:
         """Count the True cells in each rectangle with a summed-area table."""

@@ -1,4 +1,4 @@
-"""Read the polygons of a vector file: GeoJSON, or through OGR a GeoPackage or a Shapefile."""
+"""Read vector files: GeoJSON, and through OGR formats such as GeoPackage and Shapefile."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from ...reporting import Note, check_length, failing_to, ignore
 from ...storage.files import File
 from ...storage.location import Location, unpacked_name
 from ...storage.packed import unpacked
+from .features import Layer, all_attributes
 
 _GEOJSON = (".geojson", ".json")
 _GEOJSON_START = re.compile(
@@ -24,7 +25,7 @@ _GEOJSON_START = re.compile(
 )
 _OTHERS = (".gpkg", ".shp", ".shp.zip", ".shz", ".fgb", ".kml")
 _SHAPEFILE = (9994).to_bytes(4, "big")
-_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj")
+_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 
 
 class Vectors(NamedTuple):
@@ -71,23 +72,59 @@ def sister_names(location: Location) -> list[str]:
     return [stem + ending for part in parts for ending in (part, part.upper())]
 
 
-def read_polygons(location: Location, note: Note) -> Vectors:
-    subject, layers, others = f"the mask {location.name}", [], 0
+def read_features(
+    location: Location, subject: str, note: Note
+) -> tuple[list[Layer], dict[str, np.ndarray], tuple[File, ...]]:
+    """Return the layers that have features, the attributes of them all, and the files read."""
+    layers = [layer for layer in _layers(location, has_attributes=True) if len(layer.shapes)]
+    if not layers:
+        raise ValueError(f"{subject} has no features")
+    if len(layers) > 1:
+        note(f"{subject} has {len(layers)} layers, whose features are numbered one after another")
+    return layers, all_attributes(layers), _files(location)
+
+
+def _layers(location: Location, has_attributes: bool) -> list[Layer]:
     with failing_to("read", location.name), library_call(), ExitStack() as cleanup:
         location = unpacked(location, cleanup)
         # OGR would read the missing end of a Shapefile as empty shapes.
         if (head := location.head()).startswith(_SHAPEFILE):
             check_length(location.file.size(), 2 * int.from_bytes(head[24:28], "big"))
         is_geojson, member = _is_geojson(location), _zipped_shapefile(location)
-        for package in ("msgspec" if is_geojson else "pyogrio", "shapely", "pyproj", "rasterio"):
+        if (
+            has_attributes
+            and (member or head.startswith(_SHAPEFILE))
+            and not _has_table(location, member)
+        ):
+            raise OSError("its attributes are in a .dbf file, which is not beside its .shp file")
+        for package in ("msgspec" if is_geojson else "pyogrio", "shapely", "pyproj"):
             extras.require(package, f"reading {location.name}")
-        from .polygons import check_layer, polygon_parts
-
         reader = import_module(".geojson" if is_geojson else ".ogr", __name__)
         path = location.utf8_path(cleanup)
-        found = list(reader.read_layers(f"/vsizip/{{{path}}}/{member}" if member else path))
+        path = f"/vsizip/{{{path}}}/{member}" if member else path
+        return list(reader.read_layers(path, has_attributes))
+
+
+def _has_table(location: Location, member: str | None) -> bool:
+    if member:
+        with zipfile.ZipFile(location.path) as archive:
+            return f"{member[:-4]}.dbf".lower() in map(str.lower, archive.namelist())
+    stem = Path(location.file.file_name).stem
+    return any(location.file.sibling(stem + ending).exists() for ending in (".dbf", ".DBF"))
+
+
+def _files(location: Location) -> tuple[File, ...]:
+    companions = [file.sibling(name) for file in location.files for name in sister_names(location)]
+    return (*location.files, *companions)
+
+
+def read_polygons(location: Location, note: Note) -> Vectors:
+    subject, layers, others = f"the mask {location.name}", [], 0
+    found = _layers(location, has_attributes=False)
     with library_call():
-        for crs, shapes in found:
+        from .polygons import check_layer, polygon_parts
+
+        for crs, shapes, _ in found:
             polygons, count = polygon_parts(shapes)
             others += count
             if len(polygons):
@@ -100,5 +137,4 @@ def read_polygons(location: Location, note: Note) -> Vectors:
         note(f"{subject} also has {others:,} points, lines or empty shapes, which hide nothing")
     if len(layers) > 1:
         note(f"{subject} has {len(layers)} layers of polygons, and all are used")
-    companions = [file.sibling(name) for file in location.files for name in sister_names(location)]
-    return Vectors(layers, (*location.files, *companions))
+    return Vectors(layers, _files(location))

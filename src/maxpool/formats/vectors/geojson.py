@@ -1,7 +1,7 @@
-"""Read the polygons of a GeoJSON file.
+"""Read the features of a GeoJSON file, or only its polygons.
 
-On a world coastline `shapely.from_geojson` takes about twice as long and pyogrio three times, which
-adds over a tenth to a job. shapely also refuses a ring that is not closed.
+A mask's polygons are decoded here. On a world coastline `shapely.from_geojson` takes about twice as
+long and pyogrio three times, which adds over a tenth to a job.
 """
 
 from __future__ import annotations
@@ -15,8 +15,10 @@ import msgspec
 import numpy as np
 import shapely
 from msgspec.json import decode
+from shapely.errors import ShapelyError
 
 from ...labels.georeferencing import WGS84
+from .features import Layer, column_of
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -39,28 +41,63 @@ _POLYGON = msgspec.json.Decoder(list[list[_Position]])
 _MULTIPOLYGON = msgspec.json.Decoder(list[msgspec.Raw])
 
 
-def read_layers(path: str) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield the CRS and the shapes. A point or a line is given as None."""
+class _Feature(msgspec.Struct, gc=False):
+    """A feature, a collection of features, or a bare geometry."""
+
+    type: str
+    geometry: msgspec.Raw = msgspec.Raw(b"null")
+    properties: dict[str, Any] | None = None
+    id: Any = None  # an attribute if it is text, as in GDAL
+    features: tuple[_Feature, ...] = ()
+    crs: dict[str, Any] | None = None
+
+
+def read_layers(path: str, has_attributes: bool) -> Iterator[Layer]:
+    """Without attributes, the shapes are single polygons, and None for each point or line."""
     with open(path, "rb") as file:
         text = file.read().removeprefix(codecs.BOM_UTF8)
-    x, y, sizes, owners = array("d"), array("d"), [], []
     try:
-        root = decode(text, type=_Object)
-        polygons = list(_polygon_texts(root))
-        for owner, polygon in enumerate(polygons):
-            for ring in filter(None, _POLYGON.decode(polygon)):
-                x.fromlist([position.x for position in ring])
-                y.fromlist([position.y for position in ring])
-                sizes.append(len(ring))
-                owners.append(owner)
-        shapes = np.full(len(polygons), None)
-        if sizes:
-            rings = shapely.linearrings(x, y, indices=np.arange(len(sizes)).repeat(sizes))
-            shapely.polygons(rings, indices=owners, out=shapes)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        yield _features(text) if has_attributes else _polygons(text)
+    except (msgspec.MsgspecError, ValueError, RecursionError, ShapelyError) as error:
         raise OSError(f"it is not valid GeoJSON: {error}") from None
-    named = root.crs and root.crs.get("properties")
-    yield str(named.get("name", named) if isinstance(named, dict) else root.crs or WGS84), shapes
+
+
+def _features(text: bytes) -> Layer:
+    root = decode(text, type=_Feature)
+    if root.type not in ("Feature", "FeatureCollection"):
+        return Layer(_crs(root.crs), shapely.from_geojson([text]), {})
+    features = root.features if root.type == "FeatureCollection" else [root]
+    texts = (bytes(feature.geometry) for feature in features)
+    shapes = shapely.from_geojson(np.array([None if t == b"null" else t for t in texts], object))
+    rows = [
+        ({"id": f.id} if isinstance(f.id, str) else {}) | (f.properties or {}) for f in features
+    ]
+    names = dict.fromkeys(name for row in rows for name in row)
+    return Layer(
+        _crs(root.crs), shapes, {n: column_of([row.get(n) for row in rows]) for n in names}
+    )
+
+
+def _crs(stated: dict[str, Any] | None) -> str:
+    named = stated and stated.get("properties")
+    return str(named.get("name", named) if isinstance(named, dict) else stated or WGS84)
+
+
+def _polygons(text: bytes) -> Layer:
+    x, y, sizes, owners = array("d"), array("d"), [], []
+    root = decode(text, type=_Object)
+    polygons = list(_polygon_texts(root))
+    for owner, polygon in enumerate(polygons):
+        for ring in filter(None, _POLYGON.decode(polygon)):
+            x.fromlist([position.x for position in ring])
+            y.fromlist([position.y for position in ring])
+            sizes.append(len(ring))
+            owners.append(owner)
+    shapes = np.full(len(polygons), None)
+    if sizes:
+        rings = shapely.linearrings(x, y, indices=np.arange(len(sizes)).repeat(sizes))
+        shapely.polygons(rings, indices=owners, out=shapes)
+    return Layer(_crs(root.crs), shapes, {})
 
 
 def _polygon_texts(item: _Object) -> Iterator[msgspec.Raw | bytes]:

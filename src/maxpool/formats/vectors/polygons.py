@@ -55,10 +55,37 @@ def check_layer(crs: str | None, polygons: np.ndarray, subject: str) -> None:
 
 def polygon_parts(shapes: np.ndarray) -> tuple[np.ndarray, int]:
     """Split collections, and return their polygons and the number of other or empty shapes."""
+    parts = _parts(shapes)[0]
+    is_polygon = (shapely.get_type_id(parts) == GeometryType.POLYGON) & ~shapely.is_empty(parts)
+    return parts[is_polygon], int((~is_polygon).sum())
+
+
+def outlines(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Split shapes into polygons. A line or a point becomes a ring that goes there and back.
+
+    Also return the index of each polygon's shape, and whether it was a line or a point.
+    """
+    parts, owners = _parts(shapes)
+    is_real = shapely.get_num_coordinates(parts) > 0
+    parts, owners = parts[is_real], owners[is_real]
+    are_lines = shapely.get_type_id(parts) != GeometryType.POLYGON
+    if are_lines.any():
+        vertices, lines = shapely.get_coordinates(parts[are_lines], return_index=True)
+        forth, back = np.arange(len(lines)).repeat(2), np.arange(len(lines))[::-1].repeat(2)
+        order = (both := np.r_[forth, back])[np.argsort(lines[both], kind="stable")]
+        parts[are_lines] = shapely.polygons(
+            shapely.linearrings(vertices[order], indices=lines[order])
+        )
+    return parts, owners, are_lines
+
+
+def _parts(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    owners = np.arange(len(shapes))
     while (has_parts := shapely.get_type_id(shapes) >= GeometryType.MULTIPOINT).any():
-        shapes = np.concatenate([shapes[~has_parts], shapely.get_parts(shapes[has_parts])])
-    is_polygon = (shapely.get_type_id(shapes) == GeometryType.POLYGON) & ~shapely.is_empty(shapes)
-    return shapes[is_polygon], int((~is_polygon).sum())
+        parts, indices = shapely.get_parts(shapes[has_parts], return_index=True)
+        shapes = np.concatenate([shapes[~has_parts], parts])
+        owners = np.concatenate([owners[~has_parts], owners[has_parts][indices]])
+    return shapes, owners
 
 
 class Polygons(NamedTuple):

@@ -45,6 +45,7 @@ def composite(
     mask_each: MaskEach | None = None,
     mask_values: Values | None = None,
     mask_bits: Ints | None = None,
+    within: Paths | None = None,
     nodata: Nodata = None,
     scale: float | None = None,
     offset: float | None = None,
@@ -88,12 +89,13 @@ def composite(
         mask_values: Skip only the pixels where the mask has one of these values. This applies to
             `mask_each` if that is given, and otherwise to `mask`.
         mask_bits: Likewise, skip only the pixels with any of these bits set, counted from 0.
+        within: A file or several. Work only inside their polygons or their non-zero cells.
         variable, nodata, scale, offset, stored: How to read a file; see `maxpool.scenes`.
         scheduler: The address of a Dask scheduler whose workers are to do the work.
     """
     paths, note = input_list(inputs), notes(quiet)
     reading = ReadOptions.of(variable, nodata, scale, offset, stored)
-    selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits)
+    selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits, within)
     files = Files(
         checked_output("output", output),
         positions_output("which", which),

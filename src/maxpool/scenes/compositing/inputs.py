@@ -35,6 +35,7 @@ class Choice(NamedTuple):
     by: tuple[int, ...]
     band_each: tuple[Replacement, ...]
     mosaic: bool
+    keeps_bands: bool = False  # if so, the default is to reduce only time, or else the files
 
     @classmethod
     def of(
@@ -160,7 +161,11 @@ def _stack(sources: Sequence[Source], choice: Choice, note: Note) -> Stack:
     sources = [views.same_way_up(each, first, only_if_equal=not choice.mosaic) for each in sources]
     if choice.mosaic and sources[1:]:
         sources, footprints = mosaics.on_one_grid(sources)
-    over = choice.over or axes.default_axes(sources, bool(choice.by or choice.band_each))
+    if choice.keeps_bands:
+        is_timed = any(axes.time_names(each.description, each.name) for each in sources)
+        over = choice.over or (axes.TIME if is_timed else axes.INPUT,)
+    else:
+        over = choice.over or axes.default_axes(sources, bool(choice.by or choice.band_each))
     parts = [axes.steps_of(sources[0], over, choice.band, choice.by)]
     for source in sources[1:]:
         if footprints is None:

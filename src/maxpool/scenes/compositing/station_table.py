@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from ...labels import dates
 from ...labels.coordinates import Coordinate
 from ...labels.description import Description, is_internal
 from ...sources import samples
+from ...storage.location import Location
 from ..arguments import Output
 from .axes import station_dim
 from .stack import Stack
@@ -44,8 +45,9 @@ class StationTable:
         self._steps = np.full(result.shape, -1)
 
     def for_values(self, output: Output) -> Output:
+        create = partial(self._table, output.location)
         holds = Holds(packing=True, band_packing=True)
-        return Output(output.location, output.format._replace(create=self._table, holds=holds))
+        return Output(output.location, output.format._replace(create=create, holds=holds))
 
     def for_steps(self, output: Output) -> Output:
         """Return an output without a file, which is complete before the table is written."""
@@ -57,23 +59,19 @@ class StationTable:
         yield self._steps.__setitem__
 
     @contextmanager
-    def _table(self, path: Path | None, *_: object) -> Iterator[Write]:
+    def _table(self, location: Location, path: Path | None, *_: object) -> Iterator[Write]:
         def write(box: Box, x: np.ndarray) -> None:
             self._values[box] = x if self._is_exact else samples.physical(self._result, box, x)
             self._absent[box] = samples.missing(x, self._result.nodata)
 
         yield write
-        if path is None:
-            sys.stdout.buffer.writelines(points.encoded(self._rows(), "csv"))
-        else:
-            with open(path, "wb") as file:
-                file.writelines(points.encoded(self._rows(), "csv"))
+        points.write(self._rows(), location, path, "stations")
 
     def _rows(self) -> np.ndarray:
         """Order the rows by station, then by period, and then along any other axes."""
         array, stack = self._result, self._stack
         period = array.dims[0] if stack.periods else None
-        station, labels = array.dims.index(station_dim(array) or ""), {}
+        station, labels = array.dims.index(station_dim(array) or ""), dict[str, Coordinate]()
         for dim in dict.fromkeys([array.dims[station], *array.dims]):
             if not is_internal(dim) and dim != period:
                 labels |= self._labels(dim)

@@ -1,0 +1,238 @@
+"""The tile job of `zones`: each zone's best cell in a tile, and the best of all tiles.
+
+A candidate is a value and a key. The key orders equal values: by time, then by row, then by column.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import dtypes
+from ...boxes import Box, assembled, box_shape, overlap
+from ...engine import groups
+from ...engine.request import GroupRequest
+from ...execute import Job
+from ...geometry import Block, Plan
+from ...selection.runs import Runs, counted_on
+from ...selection.zones import Pixels
+from ...sources.samples import missing
+from ...sources.source import Source
+
+NO_KEY = np.iinfo(np.int64).max
+_CACHED_BYTES = 96 << 20  # of rasterised areas, which every time step needs again
+_SCRATCH_BYTES = 1
+_LEAST_TILE_CELLS = 1 << 22
+
+
+class Best(NamedTuple):
+    """Candidates, in arrays of one shape. One without a valid cell has `NO_KEY`."""
+
+    values: np.ndarray
+    keys: np.ndarray
+    counts: np.ndarray  # of the valid cells that competed
+
+    def of_first_axis(self, minimum: bool) -> Best:
+        if len(self.keys) == 1:
+            return self.at(0)
+        values = np.where(self.keys == NO_KEY, _loser(self.values.dtype, minimum), self.values)
+        is_best = values == (values.min(0) if minimum else values.max(0))
+        keys = np.where(is_best, self.keys, NO_KEY)
+        values = np.take_along_axis(values, keys.argmin(0)[None], 0)[0]
+        return Best(values, keys.min(0), self.counts.sum(0))
+
+    def at(self, index: Any) -> Best:
+        return Best(*(array[index] for array in self))
+
+
+class Winners:
+    """The best so far, by group, period and band. The zones' spare pixels are further groups."""
+
+    def __init__(self, zones: int, periods: int, source: Source, minimum: bool) -> None:
+        shape = (2 * zones, periods, *source.shape[1:-2])
+        # Memory is not used until it is written, so a count of 0 stands for `NO_KEY` here.
+        self._best = Best(*(np.zeros(shape, kind) for kind in (source.dtype, np.int64, np.int64)))
+        self._has_pixels, self._minimum = np.zeros(2 * zones, bool), minimum
+
+    def take(self, tile: Block, result: tuple[np.ndarray, dict[int, Best]]) -> None:
+        numbers, by_period = result
+        self._has_pixels[numbers] = True
+        for period, new in by_period.items():
+            index: Any = (numbers, period, *tile.source[1:-2])
+            both = Best(*map(np.stack, zip(self._at(index), new, strict=True)))
+            for array, cells in zip(self._best, both.of_first_axis(self._minimum), strict=True):
+                array[index] = cells
+
+    def _at(self, index: Any) -> Best:
+        best = self._best.at(index)
+        return best._replace(keys=np.where(best.counts > 0, best.keys, NO_KEY))
+
+    @property
+    def meets_any(self) -> bool:
+        return bool(self._has_pixels.any())
+
+    def of_zones(self) -> Best:
+        """Return arrays of (zones, periods, bands)."""
+        zones = len(self._has_pixels) // 2
+        best = self._at(np.arange(zones) + zones * ~self._has_pixels[:zones])
+        return Best(*(array.reshape(*array.shape[:2], -1) for array in best))
+
+
+def zones_job(
+    source: Source, pixels: Pixels, zones: int, ranks: np.ndarray, edges: np.ndarray, minimum: bool
+) -> Job:
+    """Make the job for a source of steps, any bands, rows and columns. `Winners` takes its results.
+
+    `ranks` orders the layers by time, and `edges` has the step at which each period begins.
+    """
+    reader: Any = _Reader(source, pixels, zones)
+    work = _Work(source.nodata, source.shape[-2:], ranks, edges, minimum)
+    *depths, rows, cols = source.chunks or (1,) * len(source.shape)
+    # Threads wait for each other less in a few large tiles than in many small ones.
+    cols *= max(_LEAST_TILE_CELLS // prod([*depths, rows, cols]), 1)
+    plan, chunks = Plan(source.shape, (), ()), (*depths, rows, cols)
+    return Job(source._replace(read=reader), plan, work, _SCRATCH_BYTES, chunks=chunks)
+
+
+class _Area:
+    """The pixels of an area, in groups: one for each zone, and one for each zone's spare pixels."""
+
+    def __init__(self, runs: Runs, box: Box) -> None:
+        is_first = np.diff(runs.numbers, prepend=-1) > 0
+        self.groups, self._firsts = runs.numbers[is_first], np.flatnonzero(is_first)
+        offsets, lengths = runs.offsets(box), runs.stops - runs.starts
+        self.sizes = np.add.reduceat(lengths, self._firsts)
+        order = np.argsort(offsets, kind="stable")
+        # From here on, the runs are in the order of their pixels.
+        self.offsets, self.lengths = offsets[order], lengths[order]
+        self.indices = (is_first.cumsum() - 1)[order]  # of each run's group
+        self._by_group = np.empty_like(order)
+        self._by_group[order] = np.arange(len(order))
+
+    def of_runs(self, reduce: np.ufunc, cells: np.ndarray, dtype: Any = None) -> np.ndarray:
+        """Reduce each run of `cells`, which has a row for each layer."""
+        # `reduceat` lets other threads run only on a flat array.
+        flat, layers = cells.ravel(), np.arange(len(cells))[:, None]
+        ends = np.column_stack([self.offsets, self.offsets + self.lengths]).ravel()
+        ends = (ends + layers * cells.shape[1]).ravel()
+        # It takes no end past the last cell, so that cell is added afterwards.
+        short = np.flatnonzero((ends[1::2] == flat.size) & (ends[::2] < flat.size - 1))
+        result = reduce.reduceat(flat, np.minimum(ends, flat.size - 1), dtype=dtype)[::2]
+        result[short] = reduce(result[short], flat[-1])
+        return result.reshape(len(cells), -1)
+
+    def summed(self, of_runs: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(of_runs[:, self._by_group], self._firsts, 1, np.int64)
+
+
+def _chunks(runs: Runs, box: Box, sides: tuple[int, ...]) -> Iterator[Box]:
+    """Yield a few boxes that together are the chunks of `box` which the runs lie in."""
+    (height, width), (top, left) = sides, (c.start // s for c, s in zip(box, sides, strict=True))
+    rows = runs.rows // height - top
+    shape = rows.max() + 1, (box[1].stop - 1) // width - left + 2
+    starts, stops = (
+        np.bincount(rows * shape[1] + cols - left, minlength=prod(shape)).reshape(shape)
+        for cols in (runs.starts // width, (runs.stops - 1) // width + 1)
+    )
+    is_needed = (starts - stops).cumsum(1) > 0
+    changes = np.flatnonzero((is_needed[1:] != is_needed[:-1]).any(1)) + 1
+    for first, stop in pairwise([0, *changes.tolist(), len(is_needed)]):
+        ends = (np.flatnonzero(np.diff(is_needed[first], prepend=False)) + left) * width
+        band = slice((top + first) * height, (top + stop) * height)
+        yield from (overlap((band, slice(*pair)), box) for pair in ends.reshape(-1, 2).tolist())
+
+
+class _Reader:
+    """Reads only the chunks of a box that a zone touches. It gives them with the zones' pixels."""
+
+    def __init__(self, source: Source, pixels: Pixels, zones: int) -> None:
+        self._source, self._pixels, self._zones = source, pixels, zones
+        self._areas: dict[tuple[int, int], tuple[_Area, list[Box]]] = {}
+        self._locks: dict[tuple[int, int], threading.Lock] = {}
+        self._room = _CACHED_BYTES
+
+    def __call__(self, box: Box) -> tuple[_Area, np.ndarray | None]:
+        corner = box[-2].start, box[-1].start
+        with self._locks.setdefault(corner, threading.Lock()):
+            area, chunks = self._areas.get(corner) or self._rasterised(box)
+        parts = ((part, self._source.read(part)) for part in ((*box[:-2], *c) for c in chunks))
+        return area, assembled(box, parts) if chunks else None
+
+    def _rasterised(self, box: Box) -> tuple[_Area, list[Box]]:
+        own, spare = self._pixels(plane := box[-2:])
+        spare = spare._replace(numbers=spare.numbers + self._zones)
+        runs = Runs.joined([own, spare]).merged(plane)
+        sides = (self._source.chunks or self._source.shape)[-2:]
+        result = _Area(runs, plane), list(_chunks(runs, plane, sides)) if len(runs.rows) else []
+        if box_shape(box)[:-2] != self._source.shape[:-2] and self._room > 0:
+            self._room -= sum(column.nbytes for column in runs)
+            self._areas[plane[0].start, plane[1].start] = result
+        return result
+
+
+@dataclass(frozen=True)
+class _Work:
+    nodata: Any
+    plane: tuple[int, ...]
+    ranks: np.ndarray  # of the same shape as the source's layers
+    edges: np.ndarray
+    minimum: bool
+
+    def __call__(
+        self, read: tuple[_Area, np.ndarray | None], block: Block, threads: int | None, **_: Any
+    ) -> tuple[np.ndarray, dict[int, Best]]:
+        """Return the groups of a tile, and for each of its periods their best in each band."""
+        (area, x), (steps, *bands, rows, cols) = read, block.source
+        if x is None:
+            return area.groups, {}
+        values, places, counts = self._in_each_layer(
+            area, x.reshape(-1, prod(x.shape[-2:])), threads
+        )
+        values, places, counts = (a.reshape(*x.shape[:-2], -1) for a in (values, places, counts))
+        row, col = np.divmod(places, x.shape[-1])
+        ranks = self.ranks[(steps, *bands)][..., None]
+        keys = (ranks * self.plane[0] + row + rows.start) * self.plane[1] + col + cols.start
+        layers = Best(values, np.where(counts > 0, keys, NO_KEY), counts)
+        layers = Best(*(np.moveaxis(array, -1, 1) for array in layers))
+        edges = self.edges.clip(steps.start, steps.stop) - steps.start
+        return area.groups, {
+            period: layers.at(slice(*edges[period : period + 2])).of_first_axis(self.minimum)
+            for period in np.flatnonzero(np.diff(edges)).tolist()
+        }
+
+    def _in_each_layer(self, area: _Area, x: np.ndarray, threads: int | None) -> tuple[Any, ...]:
+        """Return each group's best value, its place and the count, for each row of `x`.
+
+        The best of each run is found first, then each group's best run, and then the place in it.
+        So no array lists the pixels, and runs that overlap cost nothing more.
+        """
+        absent, cells = missing(x, self.nodata), np.asarray(x)
+        counts = np.broadcast_to(area.sizes, (len(x), len(area.sizes)))
+        if has_gaps := absent.any():
+            cells = np.where(absent, _loser(cells.dtype, self.minimum), cells)
+        of_runs = area.of_runs(np.minimum if self.minimum else np.maximum, cells)
+        if has_gaps:
+            gaps = area.of_runs(np.add, absent, np.int32)
+            of_runs = np.ma.MaskedArray(of_runs, gaps == area.lengths)
+            counts = counts - area.summed(gaps)
+        # The runs are so few that a kernel is compiled only if one tile repays it.
+        request = GroupRequest(None, "min" if self.minimum else "max", "indices", 1, None, threads)
+        call = request.call_for(of_runs, area.indices)._replace(one_off=True)
+        best = groups.run(of_runs, area.indices, len(area.groups), call)
+        values, runs = np.asarray(best[0]), np.ravel(np.asarray(best[1]))
+
+        lengths, layers = area.lengths[runs], np.arange(len(x)).repeat(len(area.groups))
+        places = counted_on(layers * x.shape[1] + area.offsets[runs], lengths)
+        is_best = (cells.take(places) == values.ravel().repeat(lengths)) & ~absent.take(places)
+        places = np.where(is_best, places, NO_KEY)
+        return values, np.minimum.reduceat(places, lengths.cumsum() - lengths) % x.shape[1], counts
+
+
+def _loser(dtype: np.dtype, minimum: bool) -> np.ndarray:
+    return np.array((dtypes.highest if minimum else dtypes.lowest)(dtype), dtype)

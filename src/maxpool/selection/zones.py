@@ -1,0 +1,163 @@
+"""Zones: the features of a vector file, or the labels of a raster, and the pixels of each.
+
+Both kinds give the pixels of an area as runs, whose numbers count the zones from 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..boxes import Box, Read, chunks_in, whole_box
+from ..forking import library_call
+from ..formats.vectors import is_vector, read_features, sister_names
+from ..labels.georeferencing import Grid
+from ..reporting import Note
+from ..sources import samples, views
+from ..sources.source import Source
+from ..storage.files import File
+from ..storage.location import Location, local_file
+from .masks import laid_on, open_mask
+from .options import Corner
+from .runs import Runs
+
+if TYPE_CHECKING:
+    from ..formats.vectors.features import Layer
+
+_SCANNED_SIDE = 1024  # a raster of labels is listed in blocks of whole chunks, about this large
+
+
+class Pixels(Protocol):
+    def __call__(self, area: Box) -> tuple[Runs, Runs]:
+        """Return the pixels of each zone in `area`, and the spare pixels of those that have none.
+
+        A zone's spare pixels count only if it has no other pixel anywhere.
+        """
+
+
+class Zones(NamedTuple):
+    name: str
+    numbers: np.ndarray  # what the table calls each zone: a feature's number, or a label
+    attributes: dict[str, np.ndarray]  # masked where a feature has none
+    pixels: Pixels
+    files: Sequence[File]
+
+
+def read_zones(
+    name: str,
+    whole: Source,
+    source: Source,
+    corner: Corner,
+    all_touched: bool,
+    note: Note,
+    cleanup: ExitStack,
+) -> Zones:
+    """Read the zones of the file `name`, and lay them on the rows and columns of `source`.
+
+    That is the block of the input `whole` which begins at `corner`.
+    """
+    if not is_vector(location := Location.parse(name)):
+        rows, cols = (range(at, at + n) for at, n in zip(corner, source.shape[-2:], strict=False))
+        return _of_labels(name, whole, rows, cols, note, cleanup)
+    subject = f"the zone file {location.name}"
+    with local_file(name, note, sister_names(location)) as local:
+        layers, attributes, files = read_features(local, subject, note)
+    starts = np.cumsum([0, *(len(layer.shapes) for layer in layers)]).tolist()
+    each = [
+        _Layer(layer, at, source.grid, subject) for layer, at in zip(layers, starts, strict=False)
+    ]
+    return Zones(subject, np.arange(starts[-1]), attributes, _Features(each, all_touched), files)
+
+
+class _Layer:
+    """The features of one layer. Each may have several parts: polygons, lines and points."""
+
+    def __init__(self, layer: Layer, first: int, grid: Grid, subject: str) -> None:
+        from ..formats.vectors.polygons import check_layer, outlines
+        from .rasterising import Rasteriser
+
+        with library_call():
+            parts, owners, self._are_lines = outlines(layer.shapes)
+            if len(parts):
+                check_layer(layer.crs, parts, subject)
+        self._owners = owners + first
+        self._rasteriser = Rasteriser(parts, layer.crs, grid, subject) if len(parts) else None
+
+    def pixels(self, area: Box, all_touched: bool) -> tuple[Runs, Runs]:
+        """Return the pixels whose centres the features hold, and those that the others touch."""
+        if not self._rasteriser:
+            return Runs.joined([]), Runs.joined([])
+        held = self._rasteriser.held(area)
+        held = held.picked(~self._are_lines[held.numbers]) if self._are_lines.any() else held
+        held = held._replace(numbers=self._owners[held.numbers])
+        with_centres = held.numbers[:0] if all_touched else held.numbers
+
+        def are_wanted(parts: np.ndarray) -> np.ndarray:
+            return ~np.isin(self._owners[parts], with_centres)
+
+        touched = self._rasteriser.touched(area, are_wanted, self._are_lines)
+        return held, touched._replace(numbers=self._owners[touched.numbers])
+
+
+@dataclass(frozen=True)
+class _Features:
+    layers: Sequence[_Layer]
+    all_touched: bool
+
+    def __call__(self, area: Box) -> tuple[Runs, Runs]:
+        pairs = [layer.pixels(area, self.all_touched) for layer in self.layers]
+        held, touched = map(Runs.joined, zip(*pairs, strict=True))
+        return (
+            (Runs.joined([held, touched]), Runs.joined([])) if self.all_touched else (held, touched)
+        )
+
+
+def _of_labels(
+    name: str, whole: Source, rows: range, cols: range, note: Note, cleanup: ExitStack
+) -> Zones:
+    labels = open_mask(name, note, cleanup)
+    subject, array = f"the zone file {labels.name}", labels.description
+    if array.layer_count > 1 or labels.dtype.kind == "c":
+        raise ValueError(
+            f"{subject} has {array.layer_count} bands of {labels.dtype}; give one band of labels"
+        )
+    labels = views.physical(labels) if array.is_scaled else labels
+    labels = labels._replace(
+        description=labels.description._replace(nodata=None, mask=""),
+        read=_ZeroIfMissing(labels.read, labels.nodata),
+    )
+    plane = views.bands(labels, None)
+    sides = [side * -(-_SCANNED_SIDE // side) for side in plane.chunks or (1, 1)]
+    blocks = chunks_in(whole_box(plane.shape), sides, plane.shape)
+    found = (np.unique(Runs.of_labels(plane.read(block), block).numbers) for block in blocks)
+    if not len(values := np.unique(np.concatenate(list(found)))):
+        raise ValueError(f"{subject} has no zones: all of its cells are 0 or missing")
+    on_grid = views.bands(laid_on(labels, whole, subject, note, cleanup), None)
+    read = views.cropped(on_grid, rows, cols).read
+    is_whole = values.dtype.kind in "bf" and (abs(values) < 2**53).all() and not (values % 1).any()
+    numbers = values.astype(np.int64) if is_whole else values
+    return Zones(subject, numbers, {}, _Labels(read, values), labels.files)
+
+
+@dataclass(frozen=True)
+class _ZeroIfMissing:
+    read: Read
+    nodata: Any
+
+    def __call__(self, box: Box) -> np.ndarray:
+        x = self.read(box)
+        return np.where(samples.missing(x, self.nodata), x.dtype.type(0), np.asarray(x))
+
+
+@dataclass(frozen=True)
+class _Labels:
+    read: Read
+    values: np.ndarray  # every label, in increasing order
+
+    def __call__(self, area: Box) -> tuple[Runs, Runs]:
+        runs = Runs.of_labels(self.read(area), area)
+        return runs._replace(numbers=self.values.searchsorted(runs.numbers)), Runs.joined([])
