@@ -139,3 +139,11 @@ def test_gdals_warnings_are_not_printed(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert all(line.startswith("Note: ") for line in done.stderr.splitlines())
     assert len(done.stdout.splitlines()) == 2
+
+
+@pytest.mark.parametrize("cut", [5, 40])
+def test_a_last_message_that_is_cut_short_is_refused(run, cut):
+    cells, corners = hot((3, 4), 0), (20, 10, 0, 40)
+    for message in (edition_1(cells, corners), edition_2(cells, corners, (10, 10))):
+        Path("in.grib").write_bytes(message + message[:-cut])
+        assert "truncated" in run("composite in.grib -o -", status=1).err

@@ -142,3 +142,52 @@ def test_a_name_that_netcdf_forbids(run):
         file["(a) heat"] = noise((4, 4))
     run("pool in.h5 out.nc -k 2")
     assert listed(run("peaks out.nc"))[0]["value"] == noise((4, 4)).max()
+
+
+def test_a_download_that_is_already_unpacked(run):
+    shutil.copy(save("in.tif", CELLS), "in.tif.gz")
+    assert run("pool in.tif.gz -k 2").out == "7\n"
+
+
+@pytest.mark.parametrize(("axes", "shape"), [("YXC", (6, 8, 5)), ("ZYXC", (2, 6, 8, 5))])
+def test_a_tiff_whose_pages_are_not_its_planes(run, axes, shape):
+    cells = noise(shape)
+    tifffile.imwrite("in.tif", cells, photometric="minisblack", metadata={"axes": axes})
+    run("pool in.tif out.npy -k 2")
+    expected = cells.reshape(*shape[:-3], 3, 2, 4, 2, 5).max((-4, -2))
+    np.testing.assert_array_equal(np.load("out.npy"), expected)
+    run("pool in.tif out.tif -k 2")
+    assert listed(run("peaks out.tif --band all --top 1"))[0]["value"] == cells.max()
+
+
+def test_a_sentinel_2_product_needs_the_files_of_its_bands(run):
+    images = [f"GRANULE/L1C_T32TQR/IMG_DATA/T32TQR_20230823T095559_B{n:02}" for n in (1, 9, 10)]
+    Path(images[0]).parent.mkdir(parents=True)
+    for image in images:
+        save(
+            f"{image}.jp2",
+            CELLS.astype("uint16"),
+            driver="JP2OpenJPEG",
+            reversible=True,
+            quality=100,
+        )
+    Path("MTD_MSIL1C.xml").write_text(
+        '<n1:Level-1C_User_Product xmlns:n1="User_Product_Level-1C.xsd"><n1:General_Info>'
+        "<Product_Info><Query_Options><PRODUCT_FORMAT>SAFE_COMPACT</PRODUCT_FORMAT></Query_Options>"
+        '<Product_Organisation><Granule_List><Granule granuleIdentifier="S2A_OPER_MSI_L1C_TL">'
+        + "".join(f"<IMAGE_FILE>{image}</IMAGE_FILE>" for image in images)
+        + "</Granule></Granule_List></Product_Organisation></Product_Info>"
+        "</n1:General_Info></n1:Level-1C_User_Product>"
+    )
+    Path("GRANULE/L1C_T32TQR/MTD_TL.xml").write_text(
+        "<Level-1C_Tile_ID><Geometric_Info><Tile_Geocoding>"
+        "<HORIZONTAL_CS_CODE>EPSG:32632</HORIZONTAL_CS_CODE>"
+        '<Size resolution="60"><NROWS>2</NROWS><NCOLS>2</NCOLS></Size><Geoposition resolution="60">'
+        "<ULX>600000</ULX><ULY>5000040</ULY><XDIM>60</XDIM><YDIM>-60</YDIM></Geoposition>"
+        "</Tile_Geocoding></Geometric_Info></Level-1C_Tile_ID>"
+    )
+    job = "composite SENTINEL2_L1C:MTD_MSIL1C.xml:60m:EPSG_32632 -o -"
+    assert run(job).out == "1 2\n7 3\n"
+    Path(f"{images[1]}.jp2").unlink()
+    assert "band B9" in run(job, status=1).err
+    assert run(job, "--band 1,3").out == "1 2\n7 3\n"

@@ -18,7 +18,9 @@ _PIECE_BYTES = 1 << 20
 
 
 def is_packed(location: Location) -> bool:
-    return unpacked_name(name := location.file.file_name) != name and location.is_file
+    """A browser may have unpacked a download, and left its name as it was."""
+    is_named = unpacked_name(name := location.file.file_name) != name and location.is_file
+    return is_named and location.head().startswith((b"\x1f\x8b", b"PK"))
 
 
 def unpacked(location: Location, cleanup: ExitStack) -> Location:

@@ -67,9 +67,11 @@ def _check_band_files(dataset: Any, numbers: Any) -> None:
     """GDAL reads a band of a Sentinel-2 product as zeros if its file is absent."""
     images = [os.path.basename(file) for file in dataset.files if file.endswith(".jp2")]
     for number in numbers:
-        band = re.fullmatch(r"B(\d+A?)", dataset.tags(number).get("BANDNAME", ""))
-        if band and not any(f"_B{band[1]:0>2}" in image or "_TCI" in image for image in images):
+        band = dataset.tags(number).get("BANDNAME", "")
+        part = re.sub(r"^B(\d)$", r"B0\1", band)  # as its file's name spells it
+        is_image = re.fullmatch(r"B\d+A?|AOT|SCL|WVP", band)
+        if is_image and not any(f"_{part}" in image or "_TCI" in image for image in images):
             raise OSError(
-                f"the file of its band {band[0]} is not there; copy the whole product, or choose "
+                f"the file of its band {band} is not there; copy the whole product, or choose "
                 "other bands with `band`"
             )

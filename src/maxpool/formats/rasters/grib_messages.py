@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
@@ -9,9 +10,12 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from ...reporting import check_length
+
 TIME_UNITS = "seconds since 1970-01-01"
 _SECONDS_IN_UNIT = {0: 60, 1: 3600, 2: 86_400, 10: 10_800, 11: 21_600, 12: 43_200, 254: 1}
 _SEARCHED_BYTES = 4096  # for the next message, behind a bulletin's heading or padding
+_SCALED_LENGTH = 1 << 23  # from here on, the length of an edition 1 message may be in another unit
 _LON_LAT, _GAUSSIAN = "longitude-latitude", "Gaussian"
 _MOST_GAUSSIAN_ROWS = 16_000  # of the finest grid that ECMWF defines
 # By edition, then by the number of the grid's template.
@@ -142,7 +146,7 @@ def is_at_start(head: bytes) -> bool:
 
 def grids(file: IO[bytes]) -> Iterator[Grid | None]:
     """The grid of each field in a file; None for one that only gives its grid's number."""
-    start = 0
+    start, size = 0, file.seek(0, os.SEEK_END)
     while True:
         file.seek(start)
         head = file.read(_SEARCHED_BYTES)
@@ -150,6 +154,8 @@ def grids(file: IO[bytes]) -> Iterator[Grid | None]:
             return
         start, head = start + found.start(), found[0]
         length = _unsigned(head[4:7] if head[7] == 1 else head[8:16])
+        if head[7] == 2 or length < _SCALED_LENGTH:  # GDAL would drop a message that is cut short
+            check_length(size, start + length)
         if head[7] == 1:
             file.seek(start + 8)
             product = file.read(21)

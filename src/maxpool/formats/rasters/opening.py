@@ -51,7 +51,7 @@ def _opened(opening: Opening) -> tuple[Source, int | None]:
             check_one_item(dataset)
             driver, has_parts = dataset.driver, bool(_parts(dataset, path))
             is_photo = not dataset.crs and dataset.transform.is_identity and location.is_file
-            orientation = orientation_of(location, driver) if is_photo else None
+            orientation = orientation_of(location, dataset) if is_photo else None
             description = dataset.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")
     if not location.file.path and (companions := companion_files(location.file, description)):
         copy = location.local_copy(opening.cleanup, note, companions)  # tifffile opens them by path

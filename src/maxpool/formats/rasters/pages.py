@@ -48,6 +48,7 @@ class Pages(NamedTuple):
     has_colours: bool = True  # False if the samples of a pixel are described as another axis
     microscopy: Microscopy | None = None
     calibration: Mapping[str, Any] = {}  # ImageJ's description, if it has a function for the values
+    dims: tuple[str, ...] = ()  # of the whole array, if its rows are not those of its pages
     shape: tuple[int, ...] = ()  # the rows and columns of a page
 
     @property
@@ -72,7 +73,7 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
                 named = {file.filehandle.path: path}  # tifffile's name for a URL is not GDAL's
                 pages = [p and p._replace(path=named.get(p.path, p.path)) for p in found.pages]
                 return found._replace(pages=pages)
-            groups = _groups(opening, file, path)
+            groups = _groups(file, path)
     except FileError:
         with file_at(path).open() as raw:
             if is_paged or variable or re.search(rb"ImageJ|<OME", raw.read(1024)):
@@ -130,7 +131,7 @@ def _of_series(opening: Opening, file: Any) -> Pages | None:
     name, every = opening.location.name, [found for found in file.series if found.kind == "ome"]
     if not every:
         opening.note(
-            f"the OME-XML of {name} does not match its pages, so they are read as they lie"
+            f"the OME-XML of {name} does not match its pages, so they are read as a plain stack"
         )
         return None
     number, depth = _chosen_level(opening, every)
@@ -206,7 +207,7 @@ def _ome_page(frame: Any) -> Page | None:
     )
 
 
-def _groups(opening: Opening, file: Any, path: str) -> dict[str, Pages]:
+def _groups(file: Any, path: str) -> dict[str, Pages]:
     """Group the pages that are alike, under the name of the first. Skip overviews and masks."""
     alike: dict[tuple[Any, ...], tuple[str, Pages]] = {}
     meanings: dict[tuple[Any, ...], tuple[Any, ...]] = {}
@@ -234,7 +235,7 @@ def _groups(opening: Opening, file: Any, path: str) -> dict[str, Pages]:
     # Following a description takes a second pass, and tifffile's own mostly has nothing to add.
     says_more = any(key in (file.pages.first.shaped_description or "") for key in ("axes", "trunc"))
     if file.is_imagej or file.is_stk or says_more:
-        groups["page1"] = _as_described(opening, file, path, groups["page1"])
+        groups["page1"] = _as_described(file, path, groups["page1"])
     return groups
 
 
@@ -250,7 +251,7 @@ def _meaning(page: Any) -> tuple[Any, ...]:
     return *(page.tags.valueof(code) for code in _MEANING_TAGS), packing, palette
 
 
-def _as_described(opening: Opening, file: Any, path: str, group: Pages) -> Pages:
+def _as_described(file: Any, path: str, group: Pages) -> Pages:
     """Add the axes of a hyperstack, and the planes that lie behind a single page."""
     page = file.pages.first
     planes = (file.imagej_metadata or {}).get("images", 1) if len(group.pages) == 1 else 0
@@ -267,10 +268,13 @@ def _as_described(opening: Opening, file: Any, path: str, group: Pages) -> Pages
             axes=dict(zip(map(_AXIS_NAMES.__getitem__, letters), sizes, strict=True))
         )
     if "Y" in series.axes and series.axes.find("Y", max(leading, 0)) < 0:
-        opening.note(
-            f"{opening.location.name} names its axes {series.axes}, but its pages are not rows "
-            "and columns of them; they are read as they lie"
-        )
+        if page.ndim > 2 or "X" not in series.axes or prod(sizes) != len(group.pages):
+            raise OSError(
+                f"its pages are not planes of its axes {series.axes}; save it with YX last"
+            )
+        names = _AXIS_NAMES | {"Y": "y", "X": "x"}
+        dims = tuple(names.get(letter, f"axis{at}") for at, letter in enumerate(series.axes))
+        group = group._replace(axes={f"page{at}": size for at, size in enumerate(sizes)}, dims=dims)
     if file.is_imagej:
         has_resolution = "XResolution" in page.tags
         unit = _RESOLUTION_UNITS.get(page.tags.valueof("ResolutionUnit"), "")

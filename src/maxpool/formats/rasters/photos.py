@@ -14,6 +14,7 @@ from rasterio.enums import ColorInterp
 
 from ... import extras
 from ...reporting import warning_filter
+from ...sources.source import MOST_COLOUR_CHANNELS
 from ...storage.location import Location
 from . import gdal
 
@@ -27,13 +28,14 @@ _LEAST_SHARE_OF_ALPHA = 0.1  # of its cells that are 0 or opaque
 _MOST_OPACITIES = 16  # of an overlay that is nowhere opaque
 
 
-def orientation_of(location: Location, driver: str) -> int | None:
+def orientation_of(location: Location, dataset: Any) -> int | None:
     """Return EXIF's code for how a viewer turns a photo, if it does. An animation is refused."""
-    if not (kind := _KINDS.get(driver.removeprefix("BIG"))):
+    kind = _KINDS.get(dataset.driver.removeprefix("BIG"))
+    if not kind or dataset.count > MOST_COLOUR_CHANNELS:
         return None
     orientation, is_animated = None, False
     plugin = extras.require(f"PIL.{kind}ImagePlugin", f"reading {location.name}")
-    # A file that Pillow cannot parse, such as a TIFF of many bands, is not a photo.
+    # A file that Pillow cannot parse, such as a TIFF of complex numbers, is not a photo.
     quietly = warning_filter("ignore", UserWarning, module="PIL")
     with suppress(Exception), quietly, location.file.open() as file:
         picture = getattr(plugin, f"{kind}ImageFile")(file)  # `Image.open` refuses large ones

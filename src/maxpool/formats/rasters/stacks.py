@@ -44,6 +44,8 @@ def open_pages(opening: Opening, path: str, handle: Handle, *, is_paged: bool) -
     source, colours = source._replace(files=tuple(files)), source.description.encoding["colours"]
     source = _stack(opening, source, reader, group) if group.axes else source
     array, image = _calibrated(source, group.calibration), group.microscopy
+    if group.dims:
+        array = array._replace(dims=group.dims, map_dims=("y", "x"))
     source = source._replace(description=array)
     if image is None or array.is_georeferenced:
         return source
