@@ -158,7 +158,12 @@ def test_a_band_of_each_input_is_chosen(run):
         (UTM, moved(e=30), 4, "pixel size is (30, 30), not (30, -30)"),
         (UTM, moved(b=1), 4, "rotation"),
         (by_points(10), by_points(11), 4, "ground control points differ"),
-        (UTM | {"crs": "EPSG:4326"}, by_points(10), 4, "placed by its ground control points"),
+        (
+            UTM | {"crs": "EPSG:4326"},
+            by_points(10),
+            4,
+            "georeferenced by its ground control points",
+        ),
         (UTM, moved(c=500_000.001), 4, None),
         (by_points(10), by_points(10), 4, None),
     ],

@@ -16,7 +16,7 @@ from ..engine.request import GroupRequest, Request
 
 
 def adapter_for(x: object) -> Callable[[Any, Request, Any], Any] | None:
-    """The adapter's `pool(x, request, out)`, or None if NumPy should read `x`."""
+    """Return the `pool(x, request, out)` for a Dask, xarray or CUDA array, and otherwise None."""
     for name, takes in (("dask", is_dask), ("xarray", _is_labelled), ("cuda", is_cuda)):
         if takes(x):
             return _adapter(name).pool

@@ -18,13 +18,13 @@ from .pieces import pool_block
 
 
 class _Share(NamedTuple):
-    """Along one axis: windows that a chunk holds whole, or its part of one that it does not."""
+    """A chunk's work along one axis: a run of whole windows, or its part of a longer window."""
 
     source: slice
-    cut: slice  # the same cells, counted within the chunk
+    cut: slice  # `source`, relative to the start of the chunk
     target: slice
     axis: AnyAxis
-    is_begun: bool  # an earlier chunk has a part of this window
+    is_begun: bool  # whether an earlier chunk holds a part of this window too
 
 
 def run(x: Any, call: Call) -> Pooled:
@@ -50,7 +50,7 @@ def run(x: Any, call: Call) -> Pooled:
 
 
 def _shares(axis: AnyAxis, low: int, high: int) -> Iterator[_Share]:
-    """The shares of the chunk that holds cells `low:high`."""
+    """Yield the windows and parts of windows that lie in the chunk of cells `low:high`."""
 
     def share(source: slice, start: int, part: AnyAxis, is_begun: bool = False) -> _Share:
         cut = slice(source.start - low, source.stop - low)
@@ -71,7 +71,7 @@ def _shares(axis: AnyAxis, low: int, high: int) -> Iterator[_Share]:
 
 
 def _pool_chunk(call: Call, chunk: Any, block_info: Any = None) -> np.ndarray:
-    """Runs on a worker. A one-cell object array, holding the chunk's results and targets."""
+    """Pool one chunk on a worker. Return its partial results in a one-cell object array."""
     cells, plan, parts = dtypes.as_numbers(chunk), call.plan, []
     ends = zip(plan.every_axis, block_info[0]["array-location"], strict=True)
     for along in product(*(_shares(axis, int(low), int(high)) for axis, (low, high) in ends)):
@@ -85,12 +85,12 @@ def _pool_chunk(call: Call, chunk: Any, block_info: Any = None) -> np.ndarray:
 
 
 def _merged(call: Call, a: Pooled, b: Pooled) -> Pooled:
-    """Merge two results for the same windows, through the engine so that its rules hold."""
+    """Merge two partial results for the same windows, with the engine's rules for NaN and ties."""
     stack = np.ma.stack if dtypes.is_masked(a[0]) else np.stack
     values, indices = stack([a[0], b[0]]), None
     if a[1] is not None and b[1] is not None:
         indices = np.stack([a[1], b[1]])
-        rising = indices.argsort(axis=0)  # the first of ties must come first
+        rising = indices.argsort(axis=0)  # Sort by index, since the first of equal values wins.
         values, indices = (np.take_along_axis(one, rising, 0) for one in (values, indices))
     pairs = Plan(values.shape, (0,), (Axis(2, 1, 2, 2),))
     winners, which = dispatch.run(values, call.on(values, pairs))

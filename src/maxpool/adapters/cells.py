@@ -19,15 +19,18 @@ from . import is_dask
 
 
 class Cells(NamedTuple):
-    data: Any  # NumPy or Dask, in which a larger cell is a larger physical value
-    nodata: Any  # what every missing cell of `data` holds, unless it is NaN; None if none can be
+    data: Any  # a NumPy or Dask array, ordered so that larger means physically larger
+    nodata: Any  # the value of missing cells in `data` besides NaN, or None if there are none
     stored: np.dtype
     meant: np.dtype  # the type of `data`: `stored` with `_Unsigned` applied
-    is_reversed: bool  # by a negative scale
+    is_reversed: bool  # whether `data` was negated or inverted to undo a negative scale
 
     @classmethod
     def of(cls, x: Any, nodata: Any = None) -> Cells:
-        """A given `nodata` replaces the declared flags, but not the valid range."""
+        """Prepare the DataArray `x` for comparing.
+
+        A given `nodata` replaces the missing values that `x` declares, but not its valid range.
+        """
         stored, attrs = dtypes.result_dtype(x.dtype), packing.with_cf_names(x.attrs)
         dtype, rule = packing.meant_type(stored, attrs), missing_cells(x, stored)
         applied = packing.scale_and_offset({**x.encoding, **attrs})
@@ -50,18 +53,18 @@ class Cells(NamedTuple):
         return cls(data, nodata, stored, dtype, is_reversed)
 
     def restored(self, values: Any) -> Any:
-        """Values from among `data`, as the DataArray stores them."""
+        """Convert pooled values back to the sign and dtype in which the DataArray stores them."""
         values = _reversed(values) if self.is_reversed else values
         return values if values.dtype == self.stored else values.astype(self.stored)
 
     def compared(self, values: Any) -> Any:
-        """The inverse of `restored`."""
+        """Convert stored values to the form in which they are compared, undoing `restored`."""
         values = values if values.dtype == self.meant else values.astype(self.meant)
         return _reversed(values) if self.is_reversed else values
 
 
 def missing_cells(x: Any, dtype: np.dtype) -> Missing:
-    """The rule for a DataArray or Variable whose cells have `dtype`.
+    """Return the rule that says which cells of a DataArray or Variable of `dtype` are missing.
 
     xarray decodes the cells and moves `_FillValue` and the packing into `encoding`, but leaves the
     limits and the other flags in `attrs` as they are in the file.
@@ -88,17 +91,19 @@ def missing_cells(x: Any, dtype: np.dtype) -> Missing:
     }
     in_file |= {key: encoding[key] for key in packing.ATTRIBUTES if key in encoding}
     if stored.kind == "u" and text(encoding, "_Unsigned").lower() == "true":
-        stored = np.dtype(f"i{stored.itemsize}")  # rioxarray gives the type as GDAL has read it
+        # rioxarray reports the dtype after GDAL has applied `_Unsigned`, so undo that.
+        stored = np.dtype(f"i{stored.itemsize}")
     rule = Missing.of(in_file, stored)
     rule = rule.unpacked(in_file, dtype) if is_unpacked else rule
     if is_unpacked and is_float:
-        rule = rule._replace(flags=(np.nan, *rule.flags))  # which empty windows then hold
+        # Put NaN first, so that empty windows get NaN.
+        rule = rule._replace(flags=(np.nan, *rule.flags))
     decoded = Missing.of({key: attrs[key] for key in missing.FLAGS if key in attrs}, dtype)
     return rule._replace(flags=(*decoded.flags, *map(dtype.type, rule.flags)))
 
 
 def in_axis_numbers(dims: Sequence[Hashable], request: Request) -> Request:
-    """`request` with numbers for the names of dimensions."""
+    """Return `request` with dimension names replaced by axis numbers."""
     per_axis = {
         name: getattr(request, name) for name in ("window", "stride", "padding", "dilation")
     }

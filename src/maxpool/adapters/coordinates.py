@@ -26,7 +26,8 @@ def pooled_labels(
     result = coords.to_dataset().drop_dims(pooled_dims, errors="ignore").copy(deep=False)
     changing: dict[Any, Coordinate] = {}
     for name, variable in coords.variables.items():
-        if not variable.dims:  # such as a grid mapping, whose attributes describe the grid
+        # A scalar coordinate may be a grid mapping, whose attributes need updating.
+        if not variable.dims:
             changing[name] = Coordinate.of((), 0, variable.attrs)
         elif name not in result.variables and (coordinate := _interpolable(name, variable)):
             changing[name] = coordinate
@@ -46,7 +47,7 @@ def pooled_labels(
 
 
 def over_the_map(x: xr.DataArray, request: Request) -> Request:
-    """Make the map's two axes the default, wherever they stand among the dimensions of `x`."""
+    """If `request` names no axes, make it pool the map's two axes, wherever they are in `x`."""
     if request.axes is not None or (is_sequence(request.window) and len(request.window) != 2):
         return request
     curved = (
@@ -65,7 +66,7 @@ def labels_without(x: xr.DataArray, axes: tuple[int, ...]) -> tuple[xr.Dataset, 
     even_windows = window_plan(x.shape, 2, axes=axes)
 
     def still_true(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
-        """Whatever even windows would change, such as a transform, cannot describe uneven ones."""
+        """Drop every attribute that pooling by even windows would change, such as a transform."""
         moved = pooled_labels(x, even_windows, xr.Coordinates(), attrs)[1]
         return {key: item for key, item in attrs.items() if key in moved and moved[key] is item}
 
@@ -92,12 +93,14 @@ def _named_plane(x: xr.DataArray, attrs: Mapping[Any, Any]) -> tuple[Any, ...]:
 
 
 def _interpolable(name: Hashable, variable: xr.Variable) -> Coordinate | None:
-    """Return a coordinate of numbers or times, which may be lazy, and None for text."""
+    """Wrap a variable of numbers or times as a `Coordinate`, or return None if it holds text."""
     data, attrs = variable.data, variable.attrs
     if isinstance(variable, xr.IndexVariable) and getattr(variable.to_index(), "tz", None):
-        data = variable.to_index().array  # NumPy's times would lose the zone
+        # Use pandas' array, since NumPy's times would lose the time zone.
+        data = variable.to_index().array
     elif isinstance(data, np.ndarray) and data.dtype == object and data.size:
-        if not hasattr(data.flat[0], "timetuple"):  # cftime's dates have it, and Python's
+        # Both cftime's and Python's dates have this method.
+        if not hasattr(data.flat[0], "timetuple"):
             return None
     elif data.dtype.kind not in "iufmM":
         return None

@@ -29,10 +29,11 @@ Key = tuple[Any, ...]
 
 
 class _Run(NamedTuple):
-    """Along one axis: the windows of one output chunk, and where their cells are."""
+    """One output chunk along one axis: its windows, and the input chunks that hold their cells."""
 
     target: slice
-    pieces: list[Piece]  # the first is in its own chunk, and the others are halos
+    # The longest piece comes first; the others are halos from neighbouring chunks.
+    pieces: list[Piece]
 
 
 class LazyConverter(NamedTuple):
@@ -62,7 +63,7 @@ class LazyConverter(NamedTuple):
 
 
 def _convert_chunk(converter: Converter, wanted: str, *given: Any, block_info: Any = None) -> Any:
-    """Runs on a worker. Converts one chunk, whose indices count in the whole array."""
+    """Convert one chunk of positions on a worker. Indices refer to the whole array."""
     plan, shape, own = converter.plan, list(given[0].shape), []
     for at, axis in zip(plan.axes, plan.windows, strict=True):
         before = axis.before - int(block_info[0]["array-location"][at][0]) * axis.stride
@@ -89,16 +90,20 @@ def known_shape(x: da.Array, name: str = "x") -> tuple[int, ...]:
 
 
 def for_workers(call: Call) -> Call:
-    return call._replace(threads=call.threads or 1)  # Dask already gives each core a chunk
+    # Use one thread for each chunk, since Dask already keeps every core busy.
+    return call._replace(threads=call.threads or 1)
 
 
 def run_now(x: da.Array, call: Call) -> Pooled:
-    """`dispatch.run` for adaptive windows, which may each be far larger than a chunk."""
+    """Pool adaptively and compute the result at once, since a window may span many chunks."""
     return adaptive.run(x, for_workers(call))
 
 
 def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
-    """`dispatch.run`, lazily. For both extremes, the values and the positions are each a pair."""
+    """Pool a Dask array lazily, and return its values and positions.
+
+    For "minmax", each of the two is a pair for minima and maxima.
+    """
     if out is not None:
         raise ValueError("out must be None when x is lazy; pass the result to dask.array.store")
     call = for_workers(call)
@@ -108,7 +113,8 @@ def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
     if call.plan.segments:
         tasks, chunks = segments.tasks(x, call, name)
     else:
-        # Several results already take three tasks a chunk. A fourth would burden the scheduler.
+        # Cut out halos in separate tasks only for a single result. Several results already take
+        # three tasks a chunk, and a fourth would burden the scheduler.
         tasks, chunks = _tasks(x, call, name, f"halos-{token}" if is_single else None)
 
     empty = np.empty((0,) * x.ndim, call.result_dtype)
@@ -119,7 +125,7 @@ def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
         return pooled, None
 
     def each(kind: str, first: int, meta: Any) -> Any:
-        """Each chunk of `pooled` is a tuple here, so all results share one pooling task."""
+        """Extract the values or positions, from item `first` on, of each pooling task's tuple."""
         parts = [
             pooled.map_blocks(getitem, first + i, meta=meta, name=f"{one.extreme}-{kind}-{token}")
             for i, one in enumerate(call.each_extreme)
@@ -135,7 +141,7 @@ def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
 def _tasks(
     x: Any, call: Call, name: str, halos_name: str | None
 ) -> tuple[dict[Any, Task], list[Sequence[int]]]:
-    """A task for each block, reading its own chunk and its neighbours; and the blocks' sizes.
+    """Build one task for each output chunk, and return the tasks and the output's chunk sizes.
 
     With `halos_name`, one more task a chunk cuts out what its neighbours need, so that only
     those cells travel between workers.
@@ -144,7 +150,8 @@ def _tasks(
     grid = [_runs(axis, sizes) for axis, sizes in zip(plan.every_axis, x.chunks, strict=True)]
     chunks = [[run.target.stop - run.target.start for run in along] for along in grid]
     largest = tuple(map(max, chunks))
-    if any(map(gt, largest, x.chunksize)):  # otherwise it fits wherever the input's chunks do
+    # Only an output chunk that is larger than the input's can fail to fit in memory.
+    if any(map(gt, largest, x.chunksize)):
         limits.check_fits(largest, call.result_bytes, "check the padding")
     keys = product([name], *(range(len(along)) for along in grid))
     pool_pieces = partial(_pool_pieces, call)
@@ -172,9 +179,9 @@ def _tasks(
 
 
 def _runs(axis: Any, sizes: Sequence[Any]) -> list[_Run]:
-    """Give each window to the chunk that it would start in without padding.
+    """Assign each window along an axis to the chunk in which it would start without padding.
 
-    So equal chunks that the stride divides give equal chunks again, which Zarr needs.
+    Equal chunks that the stride divides then give equal output chunks, which Zarr needs.
     """
     edges = [0, *accumulate(map(int, sizes))]
     starts = {min(ceil_div(edge, axis.stride), axis.length) for edge in edges[:-1]}
@@ -189,11 +196,12 @@ def _longest_first(pieces: list[Piece]) -> list[Piece]:
 
 
 def _cut_out(cuts: list[Region], chunk: Any) -> list[np.ndarray]:
-    return [chunk[cut].copy() for cut in cuts]  # a view would keep the whole chunk alive
+    # Copy, since a view would keep the whole chunk alive.
+    return [chunk[cut].copy() for cut in cuts]
 
 
 def _pool_pieces(call: Call, block: Block, *pieces: Any) -> Any:
-    """Runs on a worker. The block's values, or a tuple of all its values and then its positions."""
+    """Pool one block on a worker. Return its values, or a tuple of values and then positions."""
     values, positions = pool_block(_cells(block, *pieces), call, block)
     results = (values,) if positions is None else (values, positions)
     if call.extreme == "minmax":
@@ -202,7 +210,7 @@ def _pool_pieces(call: Call, block: Block, *pieces: Any) -> Any:
 
 
 def _pool_block(block: Block, *pieces: Any, positions: bool, **options: Any) -> Any:
-    """Kept because the graphs of lazy results pickled by version 0.1 refer to it."""
+    """Pool one block for a lazy result pickled by version 0.1, whose graph names this function."""
     cells = _cells(block, *pieces)
     call = Call.of(cells, block.plan, positions="indices" if positions else "", **options)
     pooled = pool_block(cells, call, block)

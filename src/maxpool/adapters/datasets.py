@@ -14,7 +14,9 @@ from ..engine.request import Request
 from .cells import in_axis_numbers
 from .coordinates import over_the_map, pooled_labels
 
-_CALLER = 5  # frames up: this adapter, xarray's, the routing, the public function
+# This `stacklevel` makes a warning point at the user's call, past two adapters, the routing and the
+# public function.
+_CALLER = 5
 
 
 def pool(x: xr.Dataset, request: Request, out: Any, pool_array: Callable[..., Any]) -> xr.Dataset:
@@ -55,7 +57,7 @@ def pool(x: xr.Dataset, request: Request, out: Any, pool_array: Callable[..., An
 
 
 def _pooled_dims(x: xr.Dataset, request: Request) -> tuple[Hashable, ...]:
-    """By default, those that the first variable with the most dimensions would have pooled."""
+    """Return the dimensions to pool: those given, or the default for the highest-rank variable."""
     if request.axes is None:
         if not x.data_vars:
             raise ValueError("x is a Dataset without variables")

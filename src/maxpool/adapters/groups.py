@@ -26,7 +26,7 @@ from ..maxima import whole_indices
 from . import is_dask
 from .dask import for_workers, known_shape
 
-_FAN_IN = 8  # partial results that one task merges
+_FAN_IN = 8  # how many partial results one task merges
 
 
 def pool_groups(x: Any, groups: Any, request: GroupRequest) -> tuple[Call, Any, Any]:
@@ -99,20 +99,21 @@ def _lazy_results(x: Any, groups: Any, size: int, call: Call) -> tuple[Any, Any]
 
 
 def _pool_chunk(call: Call, block: Block, size: int, chunk: Any, groups: Any) -> Pooled:
-    """Runs on a worker. The indices count in the whole array."""
+    """Pool one chunk by group on a worker. The returned indices refer to the whole array."""
     cells, numbers = dtypes.as_numbers(chunk), dtypes.as_group_numbers(groups)
     values, indices = group_engine.run(cells, numbers, size, call.on(cells, block.plan))
     return values, None if indices is None else whole_indices(indices, block)
 
 
 def _merge(call: Call, *parts: Any) -> Pooled:
-    """Runs on a worker. Pools the results of several chunks along a new first axis."""
+    """Merge the per-group results of several chunks into one, on a worker."""
     if len(parts) == 1:
         return parts[0]
     values, indices = zip(*parts, strict=True)
     cells = (np.ma.stack if any(map(dtypes.is_masked, values)) else np.stack)(values)
     if call.positions:
-        # Chunks of a label image interleave, so ties need the candidates in order. -1 sorts last.
+        # Sort the candidates by index so that the first wins a tie, since the chunks of a label
+        # image interleave. As unsigned, -1 sorts last.
         order = np.stack(indices).view(np.uint64).argsort(axis=0)
         cells, ordered = (np.take_along_axis(each, order, 0) for each in (cells, np.stack(indices)))
     plan = window_plan(cells.shape, len(parts), axes=0)

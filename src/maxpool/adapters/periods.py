@@ -14,11 +14,15 @@ from ..engine.request import Request
 from .cells import axis_number
 from .coordinates import labels_without
 
-_TIME_ATTRIBUTES = "standard_name", "long_name", "axis"  # others, such as bounds, are now untrue
+# Only these attributes of a time axis stay true after resampling.
+_TIME_ATTRIBUTES = "standard_name", "long_name", "axis"
 
 
 def resolved(x: xr.DataArray, request: Request) -> tuple[Request, xr.Coordinates, dict[Any, Any]]:
-    """`request` with numbers for its axis and edges, and the result's coords and attrs."""
+    """Resolve the axis name and frequency in `request` to numbers.
+
+    Return the new request, and the result's coordinates and attributes.
+    """
     at = axis_number(x, request.axes)
     dim, edges = x.dims[at], request.window
     kept, kept_attrs = labels_without(x, (at,))
@@ -30,7 +34,7 @@ def resolved(x: xr.DataArray, request: Request) -> tuple[Request, xr.Coordinates
 
 
 def _periods(x: xr.DataArray, dim: Hashable, frequency: str) -> tuple[np.ndarray, pd.Index]:
-    """The edges and labels of `resample`'s periods, empty ones included."""
+    """Return the edges and labels of the periods that `resample` makes, empty ones included."""
     times = x.indexes.get(dim)
     if not isinstance(times, pd.DatetimeIndex | pd.TimedeltaIndex | xr.CFTimeIndex):
         raise ValueError(
@@ -40,12 +44,13 @@ def _periods(x: xr.DataArray, dim: Hashable, frequency: str) -> tuple[np.ndarray
     if times.hasnans:
         raise ValueError(f"edges={frequency!r} needs every time, and {dim!r} has missing ones")
     if not times.is_monotonic_increasing:
-        raise ValueError(f"the times along {dim!r} fall; sort them first, with x.sortby({dim!r})")
+        raise ValueError(f"{dim!r} is not in increasing order; sort it with x.sortby({dim!r})")
     if times.empty:
         return np.zeros(1, np.int64), times
     try:
         groups = TimeResampler(frequency).factorize(x[dim])
-    except (ValueError, ZeroDivisionError, IndexError) as error:  # the last two with cftime
+    except (ValueError, ZeroDivisionError, IndexError) as error:
+        # cftime raises ZeroDivisionError or IndexError for some bad frequencies.
         raise ValueError(
             f"edges={frequency!r} is not a frequency of these times, as 'D' or 'MS' are: {error}"
         ) from None

@@ -19,7 +19,7 @@ from ..maxima import whole_indices
 
 
 class Piece(NamedTuple):
-    """Along one axis: the cells `cut` of input chunk number `chunk` are a block's cells `place`."""
+    """One chunk's share of a block along one axis: `block[place] = chunks[chunk][cut]`."""
 
     chunk: int
     cut: slice
@@ -27,7 +27,7 @@ class Piece(NamedTuple):
 
 
 def split(cells: slice, edges: Sequence[int]) -> list[Piece]:
-    """`cells`, split at the chunks' `edges`. An empty slice gives one empty piece."""
+    """Split the slice `cells` at the chunks' `edges`. An empty slice gives one empty piece."""
     if cells.start == cells.stop:
         return [Piece(0, slice(0, 0), slice(0, 0))]
     pieces = []
@@ -39,7 +39,7 @@ def split(cells: slice, edges: Sequence[int]) -> list[Piece]:
 
 
 def pool_block(cells: np.ndarray, call: Call, block: Block) -> Pooled:
-    """`call` on the cells of one block. Indices count in the whole array."""
+    """Pool the cells of one block, and return indices that refer to the whole array."""
     values, positions = dispatch.run(cells, call.on(cells, block.plan))
     if call.positions == "indices" and positions is not None:
         positions = whole_indices(positions, block)

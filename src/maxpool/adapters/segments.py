@@ -19,24 +19,25 @@ from ..engine.call import Call
 from ..geometry import Plan, SegmentAxis
 from .pieces import Piece, split
 
-_FAN_IN = 8  # partial results that one task merges
+_FAN_IN = 8  # how many partial results one task merges
 
 
 class _Group(NamedTuple):
     """The segments that begin in one chunk."""
 
-    edges: np.ndarray  # in that chunk, so the last segment may be cut short
+    edges: np.ndarray  # relative to the chunk, and clipped to its end
     chunk: int
-    rest: list[Piece]  # of the last segment, in later chunks
+    rest: list[Piece]  # the remainder of the last segment, in later chunks
 
 
 def tasks(x: Any, call: Call, name: str) -> tuple[dict[Any, Task], list[Sequence[int]]]:
-    """The graph whose keys under `name` are the result's chunks, and the sizes of those."""
+    """Build the tasks that pool `x` by segment, and return them with the output's chunk sizes."""
     (at,), (axis,) = call.plan.axes, call.plan.windows
     assert isinstance(axis, SegmentAxis)
     borders = [0, *accumulate(map(int, x.chunks[at]))]
     groups, graph = _groups(axis.edges, borders), {}
-    call = call._replace(plan=Plan((), (at,), ()))  # or every task would carry all the edges
+    # Strip the plan, or every task would carry all the edges.
+    call = call._replace(plan=Plan((), (at,), ()))
 
     def add(key: tuple[Any, ...], *arguments: Any) -> TaskRef:
         graph[key] = Task(key, *arguments)
@@ -68,7 +69,10 @@ def tasks(x: Any, call: Call, name: str) -> tuple[dict[Any, Task], list[Sequence
 
 
 def _groups(edges: np.ndarray, borders: list[int]) -> list[_Group]:
-    """`borders` are the edges of the chunks."""
+    """Group the segments with these `edges` by the chunk that they start in.
+
+    `borders` are the edges of the chunks.
+    """
     firsts = [*np.searchsorted(edges[:-1], borders[:-1]).tolist(), len(edges) - 1]
     groups = []
     for chunk, (first, stop) in enumerate(pairwise(firsts)):
@@ -81,7 +85,7 @@ def _groups(edges: np.ndarray, borders: list[int]) -> list[_Group]:
 
 
 def _pool_chunk(call: Call, chunk: Any, edges: np.ndarray, origin: int) -> Any:
-    """Runs on a worker. The values, with their indices if those are wanted."""
+    """Pool one chunk's segments on a worker. Return the values, and any indices plus `origin`."""
     cells, (at,) = dtypes.as_numbers(chunk), call.plan.axes
     plan = Plan(cells.shape, (at,), (SegmentAxis(cells.shape[at], edges),))
     values, indices = dispatch.run(cells, call.on(cells, plan))
@@ -91,7 +95,7 @@ def _pool_chunk(call: Call, chunk: Any, edges: np.ndarray, origin: int) -> Any:
 
 
 def _merge(call: Call, *parts: Any) -> Any:
-    """Runs on a worker. The later parts each hold one more piece of the first's last segment."""
+    """Merge the later `parts` into the last segment of the first part, on a worker."""
     (at,) = call.plan.axes
     values, indices = zip(*parts, strict=True) if call.positions else (parts, None)
     join = np.ma.concatenate if any(map(dtypes.is_masked, values)) else np.concatenate
@@ -100,5 +104,5 @@ def _merge(call: Call, *parts: Any) -> Any:
     if indices is None:
         return _pool_chunk(call, cells, edges, 0)
     winners, which = _pool_chunk(call, cells, edges, 0)
-    # A segment without cells had the worst value and index -1, and keeps both.
+    # An empty segment has the worst value and the index -1, and must keep both.
     return winners, np.take_along_axis(np.concatenate(indices, at), which, at) | which >> 63

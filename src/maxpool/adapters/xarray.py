@@ -1,4 +1,4 @@
-"""Pool an xarray DataArray, in memory or on Dask, and keep what it knows about itself."""
+"""Pool an xarray DataArray, in memory or on Dask, and keep its coordinates and metadata."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from . import datasets, is_dask, periods, pool_groups
 from .cells import Cells, axis_number, in_axis_numbers
 from .coordinates import labels_without, over_the_map, pooled_labels
 
-# What a file's encoding says about a shape, and about coordinates, that the result no longer has.
+# These keys of `encoding` describe the input's shape or coordinates, so a result drops them.
 _STALE_ENCODING = frozenset(
     [
         "chunks",
@@ -45,7 +45,8 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
         request = in_axis_numbers(x.dims, over_the_map(x, request))
     request = request._replace(nodata=cells.nodata)
     plan, parts, converter = _pool_cells(cells, request, out)
-    single = request._replace(extreme="max")  # each part is a result of its own
+    # The minima and maxima of "minmax" are wrapped one by one.
+    single = request._replace(extreme="max")
     if request.adaptive:
         return single.wrapper(plan, converter)(parts[0])
 
@@ -60,14 +61,18 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
             values = _with_nan_in_empty_segments(values, plan)
         pooled = _like(x, values, coords, x.dims, attrs)
         if values.dtype != cells.stored:
-            pooled.encoding.pop("dtype", None)  # a file of integers could not hold the NaN
+            # Forget the file's integer dtype, which could not hold the NaN.
+            pooled.encoding.pop("dtype", None)
         beside = None if positions is None else _beside(pooled, positions)
         results.append(single.wrapper(plan, converter, labeller)((pooled, beside)))
     return tuple(results) if len(results) > 1 else results[0]
 
 
 def pool_by_group(x: xr.DataArray, groups: Any, request: GroupRequest) -> Any:
-    """One dimension replaces the grouped ones. It has the name of `groups`, or else "group"."""
+    """Pool a DataArray by group.
+
+    The grouped dimensions become one, named as `groups` or "group".
+    """
     at, name = axis_number(x, request.axis), None
     if isinstance(groups, xr.DataArray):
         if groups.ndim and set(groups.dims) <= set(x.dims):
@@ -96,7 +101,10 @@ def pool_by_group(x: xr.DataArray, groups: Any, request: GroupRequest) -> Any:
 def _matched_by_name(
     x: xr.DataArray, groups: xr.DataArray, axis: Any
 ) -> tuple[xr.DataArray, xr.DataArray, int]:
-    """Put the dimensions of `groups` side by side in `x`, and return the axis of the first."""
+    """Transpose `x` and `groups` so that the grouped dimensions are adjacent and in one order.
+
+    Return both, and the number of the first grouped axis.
+    """
     grouped = [dim for dim in x.dims if dim in groups.dims]
     if axis != 0 and x.dims[axis_number(x, axis)] not in grouped:
         raise ValueError(f"axis={axis!r} is not among the dimensions of `groups`, {groups.dims}")
@@ -122,9 +130,11 @@ def _declared(x: xr.DataArray, cells: Cells, nodata: Any) -> dict[Any, Any]:
 
 
 def _like(x: xr.DataArray, values: Any, coords: Any, dims: Any, attrs: Any) -> xr.DataArray:
-    """Return a result that has the name of `x`, and what still holds of its encoding."""
+    """Wrap `values` as a DataArray with the name of `x` and the still valid part of its
+    encoding.
+    """
     pooled = xr.DataArray(values, coords, dims, attrs=attrs)
-    pooled.name = x.name  # the constructor would replace None with the Dask array's name
+    pooled.name = x.name  # The constructor would replace a name of None with the Dask array's name.
     pooled.encoding = {key: item for key, item in x.encoding.items() if key not in _STALE_ENCODING}
     return pooled
 
@@ -132,7 +142,10 @@ def _like(x: xr.DataArray, values: Any, coords: Any, dims: Any, attrs: Any) -> x
 def _pool_cells(
     cells: Cells, request: Request, out: Any
 ) -> tuple[Plan, list[tuple[Any, Any]], Conversions]:
-    """For each extreme, the values as they are stored and their positions, without labels."""
+    """Pool the bare data.
+
+    Return the plan, (values, positions) for each extreme, and a converter.
+    """
     data = cells.data
     converter_type: Any = Converter
     pooled: tuple[Any, Any]
@@ -179,10 +192,10 @@ def _as_floats(integers: np.ndarray) -> np.ndarray:
 
 
 class _Labelled(NamedTuple):
-    """Converts positions that are DataArrays. It is pickled with them."""
+    """Converts positions held in DataArrays between forms. It is pickled with the result."""
 
     plain: Conversions
-    cells: Cells  # without their data
+    cells: Cells  # the input's sign and dtype rules, with `data` set to None
 
     def coords(self, indices: xr.DataArray) -> tuple[xr.DataArray, ...]:
         return tuple(_beside(indices, along) for along in self.plain.coords(indices.data))
@@ -195,9 +208,10 @@ class _Labelled(NamedTuple):
 
 
 def _evenly_chunked(pooled: Any, source: Any) -> Any:
-    """`pooled` in equal chunks along each axis where `source` has them, or `to_zarr` would fail.
+    """Rechunk a lazy result into equal chunks along the axes where `source` has equal chunks.
 
-    They differ where the stride does not divide them. The result is the cheaper one to move.
+    `to_zarr` needs equal chunks, and pooling makes them unequal if the stride does not divide them.
+    Rechunking the result is cheaper than rechunking the input.
     """
     if not is_dask(pooled):
         return pooled
@@ -210,7 +224,7 @@ def _evenly_chunked(pooled: Any, source: Any) -> Any:
 
 
 def _beside(pooled: xr.DataArray, data: Any) -> xr.DataArray:
-    """Other `data` on the grid of `pooled`, without its units, nodata or packing."""
+    """Wrap `data` with the coordinates of `pooled`, but without its units, nodata or packing."""
     result = pooled.copy(deep=False, data=data)
     result.attrs, result.encoding = (
         {key: item for key, item in about.items() if key == "grid_mapping"}
@@ -245,7 +259,7 @@ def _labels(
 
 
 def _ending_in_missing(labels: np.ndarray) -> np.ndarray:
-    """`labels`, then NaN or NaT for position -1 to pick."""
+    """Append NaN or NaT to `labels`, so that the index -1 picks a missing label."""
     kind = labels.dtype.kind
     if kind in "mM":
         return np.append(labels, np.array("NaT", labels.dtype))

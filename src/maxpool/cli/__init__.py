@@ -19,7 +19,7 @@ _COMMANDS = (*_FILE_COMMANDS, "sum", "grid", "argmax", "export", "info")
 
 
 class _LazyGroup(click.Group):
-    """Imports only the command that runs."""
+    """A Click group that imports only the module of the command that is run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -73,5 +73,5 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         words = [name for word in words for name in _expanded(word)]
     status = errors.exit_status(lambda: program.main(words, "maxpool", standalone_mode=False))
     if args is None:
-        gc.freeze()  # the collections at exit would take a fifth of a short run, to no purpose
+        gc.freeze()  # Skip garbage collection at exit, which would take a fifth of a short run.
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""`maxpool argmax`."""
+"""`maxpool argmax`: print each window's maximum and its position as JSON."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ def command(file: str, window: Ints, stride: Ints | None, explain: bool) -> None
         working.show(grid, window, stride)
     output = result_stream()
     output.write(b"[")
-    for i, row in enumerate(map(triples, *located)):  # all at once would take 200 bytes a cell
+    # Write row by row, since the whole result as Python lists would take 200 bytes a cell.
+    for i, row in enumerate(map(triples, *located)):
         output.write((", " * (i > 0) + json.dumps(row)).encode())
     output.write(b"]\n")

@@ -13,12 +13,14 @@ from . import file_options, jobs, options
 @click.argument("paths", metavar="INPUT...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="OUTPUT", required=True, help="The file to write.")
 @click.option(
-    "--over", metavar="AXIS,...", help="The axes to reduce; input means across the files."
+    "--over",
+    metavar="AXIS,...",
+    help="The axes to take the maximum over. 'input' means across the files.",
 )
 @click.option(
     "--every",
     type=click.Choice(["day", "month", "season", "year"]),
-    help="Reduce time, with a result for each such period.",
+    help="Take the maximum over time within each such period.",
 )
 @file_options.year_start
 @file_options.dates
@@ -31,17 +33,23 @@ from . import file_options, jobs, options
 @click.option(
     "--mosaic", is_flag=True, help="Combine scenes that cover different areas of one pixel grid."
 )
-@click.option("--which", metavar="FILE", help="Write the winning layer, from 0; -1 for none.")
 @click.option(
-    "--when", metavar="FILE", help="Write the winner's date: CF time, or YYYYMMDD[hhmmss]."
+    "--which",
+    metavar="FILE",
+    help="Write which layer held each maximum, counted from 0; -1 for none.",
 )
-@click.option("--count", metavar="FILE", help="Write how many valid layers competed.")
+@click.option(
+    "--when", metavar="FILE", help="Write the date of each maximum, as CF time or YYYYMMDD[hhmmss]."
+)
+@click.option(
+    "--count", metavar="FILE", help="Write how many layers had a valid value at each pixel."
+)
 @click.option(
     "--min-count",
     metavar="N",
     type=click.IntRange(0),
     default=1,
-    help="Make a result missing where fewer than N layers competed.",
+    help="Make a result missing where fewer than N layers have a valid value.",
 )
 @file_options.minimum
 @file_options.bands

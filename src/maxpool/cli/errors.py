@@ -1,4 +1,4 @@
-"""The one place where whatever went wrong becomes a message and an exit status."""
+"""Turn every exception into one message on standard error and an exit status."""
 
 from __future__ import annotations
 
@@ -18,19 +18,20 @@ _FOR_PROGRAMMERS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning
 
 
 def exit_status(run: Callable[[], object]) -> int:
-    """Call `run`, and report its failure, if any."""
+    """Call `run` and return the exit status, after printing a message for any exception."""
     try:
         with _warnings_as_notes(), unwinding_on_sigterm(), dependable_output():
             status = run()
         return status if isinstance(status, int) else _DONE
     except click.ClickException as error:
         error.show(said := io.StringIO())
-        tell(_without_secrets(said.getvalue()).rstrip("\n"))  # it may quote an argument
+        # Click's message may quote an argument, such as a URL with a password.
+        tell(_without_secrets(said.getvalue()).rstrip("\n"))
         return error.exit_code
     except (KeyboardInterrupt, click.Abort):
         tell("Error: interrupted")
     except BrokenPipeError:
-        pass  # the reader, such as `head`, has all that it wants
+        pass  # The reader, such as `head`, has closed the pipe because it needs no more.
     except Exception as error:
         tell(f"Error: {_without_secrets(_describe(error))}")
     return _FAILED

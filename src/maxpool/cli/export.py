@@ -1,4 +1,4 @@
-"""`maxpool export`"""
+"""`maxpool export`: write a pooling kernel as C source or as an object file."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from ..storage.publishing import Outputs
 from . import notes, options
 from .file_options import Number
 
-_MOST = 1 << 24  # for a window, a stride or the channels; their products must not overflow
+# This limit on a window, a stride and the channels keeps their products from overflowing.
+_MOST = 1 << 24
 
 
 @click.command("export")
@@ -23,7 +24,7 @@ _MOST = 1 << 24  # for a window, a stride or the channels; their products must n
     "--target",
     "triple",
     metavar="TRIPLE",
-    help=f"For an object: {', '.join(platforms.TRIPLES)}.",
+    help=f"The platform of an object file: {', '.join(platforms.TRIPLES)}.",
 )
 @click.option("--cpu", metavar="NAME", help="An LLVM processor.  [default: the target's baseline]")
 @click.option(
@@ -47,7 +48,9 @@ _MOST = 1 << 24  # for a window, a stride or the channels; their products must n
 @click.option("--partial", is_flag=True, help="Keep the partial windows at the edges.")
 @click.option("--argmax", is_flag=True, help="Return each winner's index in the frame, in 8 bytes.")
 @click.option(
-    "--offsets", is_flag=True, help="Return its offset in its window: 1 byte, up to 16x16."
+    "--offsets",
+    is_flag=True,
+    help="Return each winner's offset in its window: 1 byte, up to 16x16.",
 )
 @options.overwrite
 @options.quiet
@@ -89,7 +92,7 @@ def command(
             output.stem, dtype, _pair("-k", window), _pair("-s", stride or window), channels,
             "indices" if argmax else "offsets" if offsets else "", minimum, nodata, partial,
         )  # fmt: skip
-        function.call_for()  # refuses a nodata that the type cannot hold
+        function.call_for()  # This raises ValueError if the type cannot hold the nodata value.
         if output.suffix.lower() == ".c":
             target = None
         elif triple is None:
@@ -105,7 +108,7 @@ def command(
         if target is None:
             draft.write_text(source.text(function), encoding="ascii")
         else:
-            from ..export.objects import object_file  # needs LLVM
+            from ..export.objects import object_file  # Import late, since only objects need LLVM.
 
             draft.write_bytes(object_file(function, target))
         header_draft.write_text(header.text(function), encoding="ascii")

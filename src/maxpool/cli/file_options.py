@@ -1,4 +1,4 @@
-"""What the commands that work on files share."""
+"""Options and parsers shared by the commands that work on files."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .options import Size
 
 
 class Number(click.ParamType):
-    """An int where the text is one, since a float cannot hold every 64-bit integer."""
+    """Parses a number as an int if possible, since a float cannot hold every 64-bit integer."""
 
     name = "number"
 
@@ -33,7 +33,7 @@ def parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) ->
 
 
 def _parse_numbers(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> Any:
-    """A repeated flag adds to its list."""
+    """Parse comma-separated numbers from every use of a flag into one list, or return None."""
     return [
         Number().convert(part, param, ctx) for text in texts for part in text.split(",")
     ] or None
@@ -50,15 +50,30 @@ def masks(command: Any) -> Any:
     text = "Work only inside polygons, or a raster's non-zero cells. Repeatable."
     command = click.option("--within", metavar="FILE", multiple=True, help=text)(command)
     for name, metavar, callback, text in [
-        ("-bits", "B,...", _parse_numbers, "Only cells with any of these bits, from 0, are marks."),
-        ("-values", "V,...", _parse_numbers, "Only cells of these values are marks."),
+        (
+            "-bits",
+            "B,...",
+            _parse_numbers,
+            "Skip only pixels whose mask has one of these bits set, counted from 0.",
+        ),
+        (
+            "-values",
+            "V,...",
+            _parse_numbers,
+            "Skip only the pixels where the mask has one of these values.",
+        ),
         (
             "-each",
             "OLD=NEW",
             None,
-            "Each input's own mask: its path, with NEW for OLD. Repeatable.",
+            "Find each input's own mask by replacing OLD with NEW in its path. Repeatable.",
         ),
-        ("", "FILE", None, "Skip what polygons or a raster's non-zero cells mark. Repeatable."),
+        (
+            "",
+            "FILE",
+            None,
+            "Skip the pixels inside these polygons, or non-zero in this raster. Repeatable.",
+        ),
     ]:
         about: dict[str, Any] = {"metavar": metavar, "callback": callback, "help": text}
         command = click.option(f"--mask{name}", multiple=True, **about)(command)
@@ -79,8 +94,8 @@ def reading(command: Any) -> Any:
 
 
 def tables(command: Any) -> Any:
-    """Add the options that settle what a table leaves unclear."""
-    text = "The decimal mark of a table whose cells do not show it."
+    """Add the options for ambiguous text tables: --decimal, --skip-rows and --skip-columns."""
+    text = "The decimal mark, for a table in which a number such as 1,234 is ambiguous."
     command = click.option("--decimal", type=click.Choice([".", ","]), help=text)(command)
     for name, unit in (("column", "columns"), ("row", "lines")):
         text = f"Ignore a table's first N {unit}. With 0, its first {name} of numbers is data."
@@ -97,14 +112,19 @@ _READING = [
         "--nodata",
         metavar="V",
         callback=_parse_nodata,
-        help="A stored value to skip, or none, in place of what the file declares.",
+        help="Skip this stored value in place of the file's nodata value. 'none' skips no value.",
     ),
     click.option("--scale", metavar="S", type=Number(), help="Multiply the stored values by this."),
     click.option(
-        "--offset", metavar="O", type=Number(), help="Then add this. Both replace the file's own."
+        "--offset",
+        metavar="O",
+        type=Number(),
+        help="Add this after --scale. Both replace the file's own values.",
     ),
     click.option(
-        "--stored", is_flag=True, help="Give stored values, without a scale or NaN for nodata."
+        "--stored",
+        is_flag=True,
+        help="Output stored values: apply no scale, and keep the nodata value.",
     ),
 ]
 window = click.option("-k", "--window", type=Size(), help="Window: 8, or 8x4 (rows first).")
@@ -132,7 +152,7 @@ scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers. They write .zarr."
 )
 dates = click.option(
-    "--dates", metavar="PATTERN", help="Where the date stands in each path, as in tmax_%Y-%m."
+    "--dates", metavar="PATTERN", help="Read each file's date from its path, as in tmax_%Y-%m."
 )
 year_start = click.option(
     "--year-start",

@@ -13,7 +13,8 @@ import click
 
 _ARGUMENT = re.compile(r"`(\w+)(?:=([^`]+))?`")
 
-_flags: dict[str, str] = {}  # Click's context would do, but helper threads cannot see it
+# Maps argument names to flags. It is global because worker threads cannot see Click's context.
+_flags: dict[str, str] = {}
 
 
 def use_flags_of(command: click.Command) -> None:

@@ -1,4 +1,4 @@
-"""`maxpool grid`."""
+"""`maxpool grid`: pool a square grid of floats, and print it to two decimals."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`maxpool info`"""
+"""`maxpool info`: describe a file, or this machine."""
 
 from __future__ import annotations
 

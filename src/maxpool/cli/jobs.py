@@ -12,7 +12,7 @@ from .progress import progress_bar
 
 
 def run_job(name: str, label: str, *paths: Any, **flags: Any) -> Any:
-    """Call the function `name` under a progress bar. Its warnings are shown as notes."""
+    """Call `maxpool.scenes.<name>` with a progress bar, and show its warnings as notes."""
     import logging
 
     from .. import scenes
@@ -20,9 +20,10 @@ def run_job(name: str, label: str, *paths: Any, **flags: Any) -> Any:
     from ..scenes.arguments import NoteWarning
 
     job: Callable[..., Any] = getattr(scenes, name)
-    warnings.simplefilter("always", NoteWarning)  # whatever PYTHONWARNINGS says
+    warnings.simplefilter("always", NoteWarning)  # Show notes whatever PYTHONWARNINGS says.
     level = logging.root.manager.disable
-    logging.disable()  # Dask, for one, logs tracebacks of a failure that the command reports once
+    # Silence logging, since Dask logs tracebacks of failures that the command reports itself.
+    logging.disable()
     try:
         with progress_bar(label) as progress:
             return job(*paths, **flags, progress=progress)
@@ -33,7 +34,7 @@ def run_job(name: str, label: str, *paths: Any, **flags: Any) -> Any:
 
 
 def input_and_output(paths: tuple[str, ...], flag: str) -> tuple[str, str | None]:
-    """INPUT and perhaps OUTPUT, where `flag`, which allows more inputs, was not given."""
+    """Split `paths` into INPUT and an optional OUTPUT. `flag` is the option for more inputs."""
     if len(paths) > 2:
         raise click.UsageError(f"give one INPUT and one OUTPUT, or several inputs with {flag}")
     return paths[0], paths[1] if len(paths) > 1 else None

@@ -1,4 +1,4 @@
-"""Where words go: results to standard output, and notes to standard error unless `-q`."""
+"""Write results to standard output, and notes to standard error unless `-q` is given."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from .flags import with_flags
 
 _CLEAR_LINE = "\r\x1b[K"
 
-_quiet = False  # not in Click's context, which helper threads cannot see
-bar_is_drawn = False  # on the last line of standard error
+_quiet = False  # This is global because worker threads cannot see Click's context.
+bar_is_drawn = False  # True while a progress bar occupies the last line of standard error
 
 
 def set_quiet(quiet: bool) -> None:
@@ -27,7 +27,7 @@ def note(message: str) -> None:
 
 
 def tell(message: str) -> None:
-    """Write to standard error, whose failure must not cost the user a result."""
+    """Write a message to standard error. A failure to do so is ignored, to save the result."""
     if sys.stderr is not None:
         with suppress(OSError):
             click.echo(with_flags(message), err=True)

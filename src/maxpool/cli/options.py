@@ -11,7 +11,7 @@ from . import notes
 
 
 class Size(click.ParamType):
-    """`8` as an int, or `8x4` as a tuple, rows first."""
+    """Parses `8` as an int, and `8x4` as a tuple of rows and columns."""
 
     name = "size"
 

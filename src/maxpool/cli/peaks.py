@@ -52,7 +52,7 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
     "--background",
     metavar="R",
     type=options.Size(),
-    help="Rank by contrast with the pixels within R, but beyond the guard.",
+    help="Rank peaks by their contrast with the pixels within R, excluding those within --guard.",
 )
 @click.option(
     "--guard",
@@ -78,7 +78,8 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
     "--flats",
     type=click.Choice(["tops", "first", "all"]),
     default="tops",
-    help="Of equal pixels: one for each true summit, the first in its window, or all.  "
+    help="Which equal pixels to list: one for each plateau that is a summit, the first in "
+    "each window, or all.  "
     "[default: tops]",
 )
 @click.option(

@@ -23,16 +23,21 @@ def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | No
 @click.command("pool")
 @click.argument("paths", metavar="INPUT [OUTPUT]", nargs=-1, required=True)
 @file_options.window
-@click.option("--size", metavar="HxW", type=options.Size(), help="Instead, the size of the result.")
+@click.option(
+    "--size", metavar="HxW", type=options.Size(), help="The size of the result, in place of -k."
+)
 @click.option(
     "--resolution",
     metavar="R",
     callback=_parse_resolution,
-    help="Instead, the result's pixel, in the units of the map.",
+    help="The result's pixel size in map units, in place of -k.",
 )
 @options.stride
 @click.option(
-    "--padding", type=options.Size(least=0), default=0, help="Cells added at each edge; none wins."
+    "--padding",
+    type=options.Size(least=0),
+    default=0,
+    help="Pad each edge by this many cells, which never win.",
 )
 @click.option("--trim", is_flag=True, help="Drop the partial windows at the edges.")
 @click.option(
@@ -47,7 +52,9 @@ def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | No
 @file_options.masks
 @file_options.reading
 @click.option("--coords", metavar="FILE", help="Write where each maximum came from.")
-@click.option("--offsets", metavar="FILE", help="Write its place in its window, for unpool.")
+@click.option(
+    "--offsets", metavar="FILE", help="Write each maximum's position within its window, for unpool."
+)
 @click.option("--preview", metavar="FILE.png", help="Draw the result, its strongest peaks marked.")
 @file_options.tables
 @file_options.into

@@ -11,13 +11,13 @@ import click
 
 from . import notes
 
-_DELAY_SECONDS = 0.5  # quicker work needs no bar
+_DELAY_SECONDS = 0.5  # Work that ends sooner than this shows no bar.
 _STEPS = 1000
 
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """Gives a function that takes the share of the job that has just been done."""
+    """Yield a function that advances a progress bar by a fraction of the whole job."""
     due, done, bar = time.monotonic() + _DELAY_SECONDS, 0.0, None
 
     def advance(share: float) -> None:
@@ -33,7 +33,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
         if bar is not None:
             bar.update(steps - bar.pos)
             if steps >= _STEPS:
-                stack.close()  # end the line before a result is printed
+                stack.close()  # End the bar's line before a result is printed.
 
     with ExitStack() as stack:
         yield advance

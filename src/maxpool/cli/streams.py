@@ -35,7 +35,7 @@ class _Output(io.FileIO):
 
 @contextmanager
 def dependable_output() -> Iterator[None]:
-    """Within this, a result that does not reach standard output in full raises OSError."""
+    """Make a failed or incomplete write to standard output raise OSError inside this block."""
     _occupy_closed_descriptors()
     with ExitStack() as stack:
         stream, is_own = sys.stdout, sys.stdout is sys.__stdout__
@@ -52,7 +52,10 @@ def dependable_output() -> Iterator[None]:
 
 @contextmanager
 def _kept_from_libraries(stream: TextIO) -> Iterator[int]:
-    """A descriptor of the command's own, since GDAL's GRIB reader prints its remarks there."""
+    """Yield a private descriptor for `stream`, and point the original at the null device.
+
+    GDAL's GRIB reader prints remarks to standard output, which would corrupt a result.
+    """
     stream.flush()
     own = os.dup(stream.fileno())
     with open(os.devnull, "wb") as nowhere:
@@ -66,7 +69,7 @@ def _kept_from_libraries(stream: TextIO) -> Iterator[int]:
 
 
 def _flush(stream: TextIO) -> None:
-    """A full disk may show only now."""
+    """Flush `stream`, and raise any error such as a full disk exactly once."""
     try:
         stream.flush()
     except OSError:
@@ -77,7 +80,11 @@ def _flush(stream: TextIO) -> None:
 
 
 def _occupy_closed_descriptors() -> None:
-    """Or the next file to be opened would get one, and with it whatever C libraries print."""
+    """Open the null device on any of the descriptors 0, 1 and 2 that is closed.
+
+    Otherwise the next file to be opened would get that number, and with it whatever C libraries
+    print.
+    """
     with suppress(OSError):
         while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
             pass

@@ -1,4 +1,4 @@
-"""`maxpool sum`."""
+"""`maxpool sum`: add up the maxima of an integer matrix's windows."""
 
 from __future__ import annotations
 

@@ -15,8 +15,10 @@ from . import file_options, jobs, options
 @click.argument("output")
 @file_options.window
 @options.stride
-@click.option("--padding", type=options.Size(least=0), help="Cells that were added at each edge.")
-@click.option("--like", metavar="FILE", help="A file on the pooled grid; --variable is for it.")
+@click.option("--padding", type=options.Size(least=0), help="The padding that was used in pooling.")
+@click.option(
+    "--like", metavar="FILE", help="A file on the original grid. --variable applies to this file."
+)
 @file_options.reading
 @options.overwrite
 @options.quiet

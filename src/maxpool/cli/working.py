@@ -11,7 +11,7 @@ from ..arguments import Ints, per_axis
 from ..tasks import located_maxima
 from .notes import tell
 
-# A large input shows only this much.
+# These limit how much of a large input is shown.
 _DRAWN_SIDE, _LISTED_WINDOWS, _LISTED_CELLS, _LISTED_GAPS = 12, 36, 16, 6
 
 option = click.option(

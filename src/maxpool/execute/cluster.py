@@ -24,12 +24,13 @@ from .workers import portable
 
 _CONNECT_SECONDS = 5
 _FIRST_WORKER_SECONDS = 10
-_NEXT_WORKER_SECONDS = 60  # long enough to replace workers that have all died
+_NEXT_WORKER_SECONDS = 60  # This is long enough for a cluster to replace all its workers.
 _STOP_SECONDS = 10
 _POLL_SECONDS = 0.5
 # A batch of this size outweighs its cost to the scheduler, yet a dying worker loses little work.
 _TILES_A_BATCH = 16
-_BATCHES_A_THREAD = 4  # submitted at once, so the scheduler's load does not grow with the file
+# This many batches are queued for each thread, so the scheduler's load does not grow with the file.
+_BATCHES_A_THREAD = 4
 
 
 class ClusterError(FileError):
@@ -39,8 +40,9 @@ class ClusterError(FileError):
 def connect(address: str) -> Any:
     """Return a Dask client, which the caller has to close."""
     try:
-        # A client would wait for ever on a port that accepts and never answers, so ask first. That
-        # needs a thread, because the caller's may already run an event loop, as in a notebook.
+        # A client would wait for ever on a port that accepts and never answers, so probe the
+        # address first. The probe needs its own thread, because the caller's may already run an
+        # event loop, as in a notebook.
         with ThreadPoolExecutor(1) as thread:
             question = asyncio.wait_for(_what_answers(address), 2 * _CONNECT_SECONDS)
             kind = thread.submit(asyncio.run, question).result()
@@ -61,7 +63,10 @@ async def _what_answers(address: str) -> str:
 
 
 def run(client: Any, draft: StoreDraft | None, task: Task, take: Take, progress: Progress) -> None:
-    """Do what `Task.run` does, in any order. `draft` is the task's first output, if it has any."""
+    """Run `task` on the cluster, calling `take` for each tile in any order.
+
+    `draft` is the temporary store of the task's first output, or None.
+    """
     files, count = task.job.source.files, task.tiling.tiles
     # Workers check that they see the input and any mask. A mosaic has too many files to try all.
     needed = {f.path: f.path for f in files[:1] + files[-1:] if f.path and os.path.exists(f.path)}
@@ -107,7 +112,7 @@ def run(client: Any, draft: StoreDraft | None, task: Task, take: Take, progress:
 
 
 class _ClusterPipeline(Pipeline):
-    """A pipeline on Dask's executor, which takes results as they come and follows the workers."""
+    """A pipeline on a Dask cluster, which takes results in any order and adapts to its size."""
 
     def __init__(self, client: Any, stop: Callable[[], None]) -> None:
         super().__init__(executor=client.get_executor(pure=False))
@@ -122,11 +127,11 @@ class _ClusterPipeline(Pipeline):
                 return done.pop()
 
     def _count_threads(self, patience: float) -> None:
-        """Fit `room` to the cluster's size, and wait for workers if there are none."""
+        """Size the queue to the cluster's threads, waiting up to `patience` seconds for workers."""
         deadline = time.monotonic() + patience
         while not (threads := sum(self._client.nthreads().values())):
             if any(future.done() for future in self._pending):
-                return  # its error may say why the workers are gone
+                return  # A finished batch may hold an error that says why the workers are gone.
             if time.monotonic() > deadline:
                 raise ClusterError(
                     f"the Dask scheduler has had no workers for {patience} seconds; "
@@ -136,7 +141,8 @@ class _ClusterPipeline(Pipeline):
         self.room, self._counted_at = _BATCHES_A_THREAD * threads, time.monotonic()
 
     def _close(self) -> None:
-        if self._pending:  # Dask cannot interrupt a running batch, so it has to give up by itself
+        # Dask cannot interrupt a running batch, so tell the batches to stop themselves.
+        if self._pending:
             with suppress(OSError):
                 self._stop()
             wait(self._pending, _STOP_SECONDS)

@@ -19,7 +19,7 @@ Index = tuple[int, ...]
 
 
 class _Spans:
-    """Holds, for one axis, the cells that each tile needs and those that it is first to need."""
+    """For each tile along one axis: the cells that it needs, and those that it reads itself."""
 
     def __init__(self, needed: list[slice]) -> None:
         self.needed = needed
@@ -47,7 +47,7 @@ class Halos:
 
     @staticmethod
     def pay(source: Source, tiling: Tiling) -> bool:
-        """Return whether there are halos, and all that wait at one time fit the budget."""
+        """Return whether tiles overlap, and the overlaps waiting at any one time fit in memory."""
         order = tiling.slowest_first
         depths = [halo(tiling.plan.every_axis[a]) * (tiling.grid[a] > 1) for a in order]
         sides = [tiling.cells[a] for a in order]
@@ -83,7 +83,10 @@ class Halos:
         return tuple(getattr(axis, kind)[at] for axis, at in zip(self._axes, tile, strict=True))
 
     def _shared(self, giver: Index, taker: Index) -> tuple[Box, Future[np.ndarray]] | None:
-        """Return the cells that one tile reads for another, if any. Each of the two asks once."""
+        """Return the box that `giver` reads for `taker`, and a future for its cells, or None.
+
+        The giver and the taker must each call this exactly once.
+        """
         box = overlap(self._box("own", giver), self._box("needed", taker))
         if giver == taker or min(box_shape(box)) <= 0:
             return None

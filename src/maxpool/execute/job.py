@@ -38,12 +38,13 @@ class Job(NamedTuple):
     extra_bytes: int = 0  # the scratch memory that `work` needs for each output cell
     reduction: Reduction | None = None
     tile: tuple[int, ...] | None = None  # a tile shape in output cells, if `work` requires one
-    chunks: tuple[int, ...] | None = None  # the least to compute at once, by default the source's
+    # the smallest block of input for a tile to cover; by default the source's chunks
+    chunks: tuple[int, ...] | None = None
 
     def steps(self, tile: Block) -> Sequence[Block]:
         return self.reduction.steps(tile) if self.reduction else [tile]
 
     def read(self, step: Block) -> np.ndarray:
         source, shape = self.source, box_shape(step.source)
-        # The windows of a block without cells lie wholly in the padding.
+        # An empty block has nothing to read, since its windows lie wholly in the padding.
         return source.read(step.source) if all(shape) else np.empty(shape, source.dtype)

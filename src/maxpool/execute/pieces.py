@@ -20,14 +20,19 @@ from ..boxes import Box, assembled, box_shape, whole_box
 from ..geometry import Axis, Block, Plan, ceil_div
 from .job import Job, Reduction
 
-_LEAST_CHUNK_BYTES = 4 << 20  # a smaller chunk is copied sooner than Python handles its pieces
-_LEAST_SHRINKAGE = 4  # the results are joined instead, so they have to be smaller
+# Copying a smaller chunk is faster than handling its pieces in Python.
+_LEAST_CHUNK_BYTES = 4 << 20
+# Pieces pay only if the results, which are joined instead, are this many times smaller.
+_LEAST_SHRINKAGE = 4
 
 _Pieces = list[tuple[Box, Sequence[np.ndarray]]]
 
 
 def in_pieces(job: Job) -> Job:
-    """Return the same job in pieces, if that pays. Its work has to return a list of arrays."""
+    """Return a job that pools each chunk separately if that is faster, and otherwise `job`.
+
+    The job's `work` must return a list of arrays.
+    """
     source, axes = job.source, job.plan.every_axis
     if not source.chunks or prod(source.chunks) * source.dtype.itemsize < _LEAST_CHUNK_BYTES:
         return job

@@ -1,4 +1,4 @@
-"""The two ends of a job: its results come back to the caller, or go into files."""
+"""Run a job, and either hand its results to the caller or write them to files."""
 
 from __future__ import annotations
 
@@ -27,31 +27,33 @@ from .job import Job
 from .tasks import Take, Task, Writer
 from .tiling import Tiling, tiling_of
 
-_MOST_CELLS_ON_A_CLUSTER = 10**17  # a header that claims more is taken to be corrupt
+# A file whose header claims more cells than this is taken to be corrupt.
+_MOST_CELLS_ON_A_CLUSTER = 10**17
 
 
 class Run(NamedTuple):
-    """How to run a job, whichever it is."""
+    """The options that apply to running any job: overwriting, notes, progress and scheduler."""
 
     overwrite: bool
     note: Note
     progress: Progress
-    scheduler: str | None = None  # the address of Dask's; without one, threads do the work
+    scheduler: str | None = None  # a Dask scheduler's address, or None to use local threads
 
 
 class Pyramid(NamedTuple):
-    levels: Sequence[Plan]  # the windows of each smaller level, over the full one
-    chunks: Sequence[Sequence[int]] = ()  # for each level from the full one on, if it has chunks
-    # This makes the jobs that compute levels from others. It is given the description of the full
-    # level as it is stored, and the writer of each level.
+    levels: Sequence[Plan]  # for each overview, the windows that pool the full resolution into it
+    # the chunk shape of each level, full resolution first; empty if unchunked
+    chunks: Sequence[Sequence[int]] = ()
+    # Builds the jobs that compute further levels from those already written. It is given the stored
+    # description of the full resolution, and each level's writer.
     later: Callable[[Description, Sequence[Write]], Iterable[Job]] | None = None
 
 
 class Destination(NamedTuple):
-    """An output of a job.
+    """One output file of a job.
 
-    The output may have the job's axes in another order, or lack some of which it gets one cell.
-    Any further axes that it has come first in the cells that it gets, and whole.
+    The output may order the job's axes differently, and may omit axes of length 1. If it has extra
+    axes, the job's cells must have those first, at their full length.
     """
 
     location: Location
@@ -77,7 +79,7 @@ def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
     box and its cells. The first destination holds the values.
     """
     if run.scheduler and not all(each.format.is_chunked for each in destinations):
-        raise UsageError("with `scheduler`, each worker writes its own chunks, into .zarr outputs")
+        raise UsageError("`scheduler` needs .zarr outputs, since each worker writes its own chunks")
     for each in () if run.scheduler else destinations:
         check_cells("the result would have", each.array.shape)
     destinations = [
@@ -119,7 +121,8 @@ def _attempt(
         drafts = [_draft(each, outputs) for each in destinations]
         execute = stack.enter_context(_runner(job, run.scheduler, drafts[0]))
         writers: list[Writer] = []
-        verbatim: list[Writer] = []  # for cells that were read back, so their nodata is encoded
+        # These writers take cells read back from an output, whose nodata is already encoded.
+        verbatim: list[Writer] = []
         all_stores: list[Write] = []
         for each, draft, way in zip(destinations, drafts, ways, strict=True):
             sides = dict(zip(each.dims, tiling.shape, strict=True))
@@ -179,7 +182,7 @@ def _store(
     box: Box,
     cells: np.ndarray,
 ) -> None:
-    """Store the cells of a box along the job's `dims` in an output that has these `sizes`."""
+    """Write `cells` to an output, after moving their axes from the job's `dims` to its `sizes`."""
     sides = {dim: slice(0, size) for dim, size in sizes.items() if dim not in dims}
     sides |= dict(zip(dims, box, strict=True))
     order = [list(sides).index(dim) for dim in dict.fromkeys([*sizes, *dims])]
@@ -209,7 +212,7 @@ def _runner(
 
 
 class _Monotonic:
-    """Progress that waits, when a job starts again, until it has caught up."""
+    """Reports progress that never goes back: after a restart it is silent until it catches up."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress, self._told, self.done = progress, 0.0, 0.0

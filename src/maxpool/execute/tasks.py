@@ -20,9 +20,12 @@ from .tiling import Batch, Tiling, tile_bytes
 
 # This is the memory for tiles. Each thread needs room for about two: one decoded, and a copy.
 _SHARED_BYTES, _BYTES_A_CORE = 192 << 20, 64 << 20
-_DOWNLOAD_THREADS, _UPLOAD_THREADS = 32, 8  # most of them are waiting for the server
-_UNFINISHED_BYTES = 48 << 20  # for the partial results of a reduction over many files
-_REDUCED_CELL_BYTES = 4  # such a result holds the winning layer and a mask beside each value
+# There are more threads than cores, since most of them wait for the server.
+_DOWNLOAD_THREADS, _UPLOAD_THREADS = 32, 8
+# A reduction over many files keeps at most this many bytes of partial results.
+_UNFINISHED_BYTES = 48 << 20
+# A partial result needs this many extra bytes a cell, for the winning layer and a mask.
+_REDUCED_CELL_BYTES = 4
 
 Take = Callable[[Block, Any], object]  # receives a tile and its result
 
@@ -31,9 +34,9 @@ class Writer(NamedTuple):
     """Stores one part of each tile's result in an output, or in one level of a pyramid."""
 
     write: Write
-    is_chunked: bool  # if so, several threads may write at once
+    is_chunked: bool  # whether the output has independent chunks, which threads may write at once
     has_latency: bool
-    nodata: float | None  # of the cells that it is given
+    nodata: float | None  # the nodata value of the cells that it is given
 
 
 class Task(NamedTuple):
@@ -101,12 +104,13 @@ class Task(NamedTuple):
                 computing.submit(partial(work, number, steps[at]), then)
 
     def _threads(self) -> int:
-        """Return how many tiles this machine's cores and memory allow at once."""
+        """Return how many tiles to compute at once, given this machine's cores and memory."""
         cores = settings.default_threads()
         budget = min(_SHARED_BYTES + cores * _BYTES_A_CORE, limits.memory_bytes() // 4)
         tiles = budget // tile_bytes(self.job, self.tiling)
         threads = min(max(tiles // 2, 1), cores)
-        if has_latency(self.job.source.files):  # a thread then also holds what it has fetched
+        # Use more threads for a remote file. Each needs extra room for what it has downloaded.
+        if has_latency(self.job.source.files):
             return max(threads, min(tiles // 4, _DOWNLOAD_THREADS))
         return threads
 

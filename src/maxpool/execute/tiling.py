@@ -11,24 +11,26 @@ from .. import limits
 from ..geometry import AnyAxis, Axis, Block, Plan, ceil_div
 from .job import Job
 
-# Input and output of one tile. Larger tiles fall out of the processor's cache between reading and
-# pooling; smaller ones spend their time in Python.
+# One tile's input and output take about this much. Larger tiles fall out of the processor's cache
+# between reading and pooling, and smaller ones spend their time in Python.
 _TILE_BYTES = 8 << 20
 _HALO_SHARE = 4  # a tile is this many times as long as its halo, so that little is done twice
-# The batches of a job read at most this many times its chunks, by fetching each other's halos.
+# Neighbouring batches read each other's halos. This bounds the total that they read, as a multiple
+# of the input.
 _MOST_READ = 1.25
 
-Batch = tuple[range, ...]  # a box of tiles, as their positions along each axis
+# a rectangular group of tiles, as a range of tile numbers along each axis
+Batch = tuple[range, ...]
 
 
 class Tiling(NamedTuple):
-    """Tiles are numbered in the order in which the file stores them."""
+    """A grid of tiles over a job's output, numbered in the order in which the file stores them."""
 
     plan: Plan
-    shape: tuple[int, ...]  # of a tile, in output cells
+    shape: tuple[int, ...]  # the shape of a tile, in output cells
     fortran: bool
     shift: tuple[int, ...]  # by how much the first tile along each axis is shorter
-    batch: Batch | None = None  # if given, only these tiles count
+    batch: Batch | None = None  # if given, the tiling is restricted to these tiles
 
     @property
     def ranges(self) -> Batch:
@@ -97,13 +99,14 @@ def tile_bytes(job: Job, tiling: Tiling) -> int:
 
 
 def batches(job: Job, tiling: Tiling, wanted_tiles: int) -> Iterator[Batch]:
-    """Cut the tiles into boxes of at most `wanted_tiles`, unless that would read too much twice.
+    """Group the tiles into batches of at most `wanted_tiles`, or more if cuts cost too many reads.
 
-    The tiles of a batch share their halos, but a cut between batches costs whole chunks.
+    Tiles in one batch share their halos, but chunks at a cut between batches are read twice.
     """
     axes, grid = job.plan.every_axis, tiling.grid
     chunks = job.chunks or job.source.chunks or (1,) * len(axes)
-    cut_costs = [  # a halo that was not shifted to one side of the cut may reach over both
+    # Unless the tiles were shifted, a halo may reach into chunks on both sides of a cut.
+    cut_costs = [
         (ceil_div(halo(axis), chunk) + (not shift)) * chunk / axis.size if halo(axis) > 0 else 0
         for axis, chunk, shift in zip(axes, chunks, tiling.shift, strict=True)
     ]
@@ -127,7 +130,7 @@ def batches(job: Job, tiling: Tiling, wanted_tiles: int) -> Iterator[Batch]:
 
 
 def _tile_shape(job: Job) -> list[int]:
-    """Choose a tile of whole chunks, if one fits."""
+    """Choose a tile shape that fits the memory budget, made of whole chunks if possible."""
     source, axes = job.source, job.plan.every_axis
     chunks, cell_bytes = job.chunks or source.chunks or (1,) * len(axes), source.dtype.itemsize
 
@@ -159,7 +162,7 @@ def halo(axis: AnyAxis) -> int:
 
 
 def _least_length(axis: AnyAxis, chunk: int) -> int:
-    """Return the fewest windows that use up a chunk and outweigh their halo."""
+    """Return the fewest windows for a tile to span a chunk and be several times its halo."""
     return min(ceil_div(max(chunk, _HALO_SHARE * halo(axis)), axis.stride), axis.length)
 
 

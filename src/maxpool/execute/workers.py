@@ -26,17 +26,21 @@ _cached_tasks: dict[bytes, Task] = {}
 
 
 def portable(task: Task, needed: Mapping[str, str]) -> Callable[[Batch | None], str | bytes]:
-    """Return a function that runs a batch of tiles, and gives pickled results or an error message.
+    """Return a function for Dask workers that runs a batch of `task`'s tiles.
 
-    It fails unless the `needed` paths, which map to their names, exist. Given None, it frees the
-    task. It can be unpickled without maxpool, so the scheduler need not have maxpool, and a worker
-    that lacks it can say so.
+    The function returns pickled results, or an error message. It fails unless every path in
+    `needed` exists; the values of `needed` name those paths in messages. Called with None, it frees
+    the task. It can be unpickled without maxpool, so the scheduler need not have maxpool, and a
+    worker that lacks it can say so.
     """
     version, pickled = __version__, pickle.dumps(task)
     entry = pickle.dumps(partial(_run_batch, os.urandom(16)))
 
     def check_files() -> None:
-        """Zarr would read a missing store as its fill value, and write to a new one."""
+        """Raise OSError if this worker cannot see the job's files.
+
+        Zarr would otherwise read a missing store as its fill value, and write to a new one.
+        """
         for path, name in needed.items():
             if not os.path.exists(path):
                 raise OSError(f"it cannot see {name}; the workers must share the file system")
@@ -59,21 +63,26 @@ def portable(task: Task, needed: Mapping[str, str]) -> Callable[[Batch | None], 
 def _run_batch(
     key: bytes, pickled: bytes, batch: Batch | None, check_files: Callable[[], None]
 ) -> bytes:
-    """Running a batch twice does no harm. The task stays cached, so its files stay open."""
+    """Run one batch of tiles on a worker, and return its pickled results.
+
+    Running a batch twice does no harm. The task stays cached under `key`, so its files stay open.
+    """
     if batch is None:
         with _cache_lock:
             _cached_tasks.pop(key, None)
-        gc.collect()  # this closes the task's files and removes its temporary copies
+        gc.collect()  # Collecting closes the task's files and removes its temporary copies.
         return b""
-    check_files()  # first, because unpickling may open the files
+    check_files()  # Check before unpickling, which may open the files.
     with _cache_lock:
         _cached_tasks[key] = task = _cached_tasks.pop(key, None) or pickle.loads(pickled)
-        if len(_cached_tasks) > _MOST_CACHED_TASKS:  # a killed client never frees its task
+        # Evict the oldest task, since a killed client never frees its own.
+        if len(_cached_tasks) > _MOST_CACHED_TASKS:
             del _cached_tasks[next(iter(_cached_tasks))]
     results: list[object] = []
     try:
         task.run(lambda *pair: results.append(pair), ignore, batch, _threads(task), check_files)
-    except CollisionError as error:  # the client starts again with another nodata value
+    except CollisionError as error:
+        # Send the error back, so that the client starts again with another nodata value.
         return pickle.dumps(error)
     return pickle.dumps(results)
 

@@ -11,7 +11,7 @@ from .. import extras
 from . import positions
 from .georeferencing import Georeferencing, Grid, Transform
 
-_TOLERANCE = 0.01  # of a pixel, which coordinates stored as float32 need
+_TOLERANCE = 0.01  # Grids may differ by this fraction of a pixel, to allow for float32 coordinates.
 _ARRAYS = "longitudes and latitudes"
 
 
@@ -20,7 +20,10 @@ def spelled(sizes: tuple[int, ...]) -> str:
 
 
 def grid_difference(one: Grid, other: Grid) -> str | None:
-    """Say what keeps `one` off the grid `other`. What only one of them states is no difference."""
+    """Describe how the grid `one` differs from `other`, or return None if they match.
+
+    Georeferencing that only one of them has does not count as a difference.
+    """
     if one.shape != other.shape:
         return f"its size is {spelled(one.shape)} pixels, not {spelled(other.shape)}"
     return place_difference(one.georeferencing, other.georeferencing, one.shape)
@@ -29,7 +32,7 @@ def grid_difference(one: Grid, other: Grid) -> str | None:
 def place_difference(
     one: Georeferencing, other: Georeferencing, shape: tuple[int, ...]
 ) -> str | None:
-    """Say how the positions of two grids of this `shape` differ, if they do."""
+    """Describe how two georeferencings of a raster of `shape` differ, or return None."""
     if one.crs and other.crs and one.crs != other.crs:
         parse = extras.require("pyproj", "comparing two grids").CRS
         first, second = parse(one.crs), parse(other.crs)
@@ -44,7 +47,7 @@ def place_difference(
             is_same = all(map(positions.agree, *pair)) if way == _ARRAYS else _are_close(*pair)
             return None if is_same else f"its {way} differ"
     if ours and theirs:
-        return f"it is placed by its {next(iter(ours))}, not by {next(iter(theirs))}"
+        return f"it is georeferenced by its {next(iter(ours))}, not by {next(iter(theirs))}"
     return None
 
 
@@ -67,7 +70,7 @@ def _transform_difference(one: Transform, other: Transform, shape: tuple[int, ..
 
 
 def _ways_of_placing(place: Georeferencing) -> dict[str, Callable[[], Any]]:
-    """Return a function for each way in which the grid is located, which gives its numbers."""
+    """Map each kind of georeferencing that `place` has to a function that reads its numbers."""
     rpcs = sorted((place.rpcs or {}).items())
     ways: dict[str, Any] = {
         "coordinates": place.centres and (lambda: place.centres),
@@ -82,6 +85,7 @@ def _ways_of_placing(place: Georeferencing) -> dict[str, Callable[[], Any]]:
 
 def _are_close(ours: Any, theirs: Any) -> bool:
     return len(ours) == len(theirs) and all(
-        np.allclose(a, b, rtol=2e-7, atol=1e-9, equal_nan=True)  # float32's rounding
+        # The tolerance allows for float32 rounding.
+        np.allclose(a, b, rtol=2e-7, atol=1e-9, equal_nan=True)
         for a, b in zip(ours, theirs, strict=True)
     )

@@ -1,4 +1,4 @@
-"""Attributes as numbers and text, however their container spells them."""
+"""Read metadata attributes as numbers or text, whatever type the file stores them in."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ Attributes = Mapping[Any, Any]
 
 
 class NotUnderstood(ValueError):
-    """Metadata that cannot be used. The message completes a note that begins "NAME has"."""
+    """Metadata that cannot be used. The message is worded to follow "FILE has" in a note."""
 
 
 def numbers(attrs: Attributes, key: str) -> list[Any]:
-    """The attribute as Python's ints and floats; empty if it is absent or holds anything else."""
+    """Return an attribute as a list of Python numbers, which is empty if it holds none."""
     items = np.ravel(np.asarray(attrs.get(key, ()), object)).tolist()
     items = [item.item() if isinstance(item, np.generic) else item for item in items]
     try:
@@ -45,7 +45,7 @@ def without(attrs: Attributes, keys: Collection[Any]) -> dict[Any, Any]:
 
 
 def agreed(mappings: Sequence[Attributes]) -> dict[Any, Any]:
-    """Return the items that all of the `mappings` have alike, looking into nested ones too."""
+    """Return the items that are equal in all `mappings`, recursing into nested mappings."""
     result = {}
     for key, value in mappings[0].items():
         if all(key in mapping for mapping in mappings):
@@ -58,7 +58,7 @@ def agreed(mappings: Sequence[Attributes]) -> dict[Any, Any]:
 
 
 def _is_equal(one: Any, other: Any) -> bool:
-    """Compare by spelling, so that arrays compare as a whole and NaN equals NaN."""
+    """Compare two attribute values by repr, so that arrays compare whole and NaN equals NaN."""
     if isinstance(one, str) or isinstance(other, str):
         return type(one) is type(other) and one == other
     return repr(np.asarray(one, object).tolist()) == repr(np.asarray(other, object).tolist())

@@ -27,7 +27,7 @@ _PROJECTED_NAMES = {
 
 
 def geographic_direction(name: Hashable, attrs: Attributes) -> str | None:
-    """Gives "y" for a latitude and "x" for a longitude, by units, standard name or own name."""
+    """Return "y" if a coordinate is a latitude, "x" if it is a longitude, and otherwise None."""
     standard_name, unit = text(attrs, "standard_name").lower(), units.of(attrs)
     if standard_name in _PROJECTED_NAMES:
         return None
@@ -38,7 +38,7 @@ def geographic_direction(name: Hashable, attrs: Attributes) -> str | None:
 
 
 def claimed_direction(name: Hashable, attrs: Attributes) -> str | None:
-    """Gives "y" or "x" for a coordinate that says it is a map axis, whatever its units."""
+    """Return "y" or "x" if a coordinate's name or attributes declare it a map axis, or None."""
     axis = text(attrs, "axis").lower()
     return (
         geographic_direction(name, attrs)
@@ -56,7 +56,7 @@ def has_map_units(attrs: Attributes) -> bool:
 def map_axes(
     dims: Sequence[Hashable], coordinates: Mapping[Any, Attributes], *, is_map: bool
 ) -> tuple[int | None, int | None]:
-    """The axes that claim to run north-south and east-west, by their coordinates' attributes.
+    """Return the numbers of the north-south and east-west axes, with None for one not found.
 
     A picture has dimensions named y and x too, so those names count only if `is_map`.
     """
@@ -74,7 +74,9 @@ def map_axes(
 def in_array_order(
     dims: Sequence[Hashable], axes: Any, *, what: str = "x", **options: Any
 ) -> dict[str, Any]:
-    """`axes` with numbers for names, in increasing order, and per-axis `options` sorted alike."""
+    """Replace dimension names in `axes` by sorted numbers, and reorder per-axis `options`
+    to match.
+    """
     names = list(axes) if is_sequence(axes) else [axes]
     if axes is None or all(isinstance(name, Integral) for name in names):
         return {"axes": axes, **options}

@@ -21,10 +21,10 @@ def pooled(
     lone_step: float | None,
     data: Any,
 ) -> Any:
-    """Return a coordinate at the centres of the `windows`. Beside a missing cell it is missing.
+    """Interpolate a coordinate's `data` at the centres of the `windows`.
 
-    A window that overhangs a pole is given the pole's latitude.
-    `lone_step` is the cell size to use along an axis of one cell.
+    A centre next to a missing value is missing too. A window that overhangs a pole is given the
+    pole's latitude. `lone_step` is the cell size to use along an axis of one cell.
     """
     way, given = geographic_direction(name, attrs), data
     period = 360 / abs(units.in_degrees(attrs)) if way == "x" else None
@@ -54,7 +54,7 @@ def centred(
     period: float | None = None,
     lone_step: float | None = None,
 ) -> Any:
-    """Interpolate `data` along its axis `at`, and extrapolate it for windows that overhang."""
+    """Interpolate `data` at the window centres along axis `at`, extrapolating past its ends."""
     start, length = footprint(axis)
     centres = start + (np.arange(axis.length) + 0.5) * length - 0.5
     if axis.size == 0:
@@ -69,17 +69,20 @@ def centred(
     dtype = data.dtype
     if dtype.kind in "iuf":
         data = data.astype(np.float64)
-    elif isinstance(dtype, np.dtype) and dtype.kind in "mM":  # a centre may fall on half a second
+    elif isinstance(dtype, np.dtype) and dtype.kind in "mM":
+        # Use microseconds, since a window's centre may fall on half a second.
         data = data.astype(np.promote_types(dtype, f"{dtype.kind}8[us]"))
 
     upper = np.minimum(cells + 1, axis.size - 1)
     step = take(upper) - take(np.maximum(upper - 1, 0))
     if axis.size == 1 and lone_step and dtype.kind in "iuf":
         step = step + lone_step
-    if period and dtype.kind in "iuf":  # the short way across the antimeridian
+    if period and dtype.kind in "iuf":  # Longitudes take the short way across the antimeridian.
         step = step - period * np.round(step / period)
     halves = 2 * (centres - cells).reshape(-1, *[1] * (data.ndim - at - 1))
-    if isinstance(axis, Axis):  # a centre is on a cell or between two, so times can stay exact
+    # Even windows are centred on a cell or halfway between two, so integer arithmetic keeps times
+    # exact.
+    if isinstance(axis, Axis):
         halves = halves.astype(np.int64)
     result = take(cells) + step * halves / 2
     return result.astype(dtype) if dtype.kind == "f" else result

@@ -21,7 +21,7 @@ _LARGEST_DEGREES = {"y": 90.001, "x": 720}
 
 
 class Coordinate(NamedTuple):
-    """Its values are unpacked, with NaN for missing ones."""
+    """A lazily read coordinate. Its values have scale and offset applied, and NaN if missing."""
 
     dims: tuple[str, ...]
     shape: tuple[int, ...]
@@ -38,7 +38,7 @@ class Coordinate(NamedTuple):
 
     @classmethod
     def spaced(cls, dim: str, size: int, origin: float, attrs: Attributes) -> Coordinate:
-        """Make evenly spaced centres of pixels. `attrs["step"]` is their size, or None."""
+        """Make an evenly spaced coordinate from `origin`. `attrs["step"]` is its step, or None."""
         return cls.of((dim,), origin + (attrs["step"] or 1) * np.arange(size, dtype=float), attrs)
 
     @classmethod
@@ -59,17 +59,17 @@ class Coordinate(NamedTuple):
         return dict(zip(self.dims, self.shape, strict=True))
 
     def mapped(self, change: Callable[[Any], Any], shape: Sequence[int] = ()) -> Coordinate:
-        """Make a `change` to all of the values, which may give them another `shape`."""
+        """Return a coordinate that lazily applies `change` to all values, giving a new `shape`."""
         read = partial(_read_mapped, self, change)
         return self._replace(shape=tuple(shape or self.shape), read=read, is_in_memory=False)
 
     def broadcast(self, sizes: Mapping[str, int]) -> Coordinate:
-        """Repeat the values along further dimensions. `sizes` has all of them, in their order."""
+        """Broadcast the values to the dimensions in `sizes`, in that order."""
         read = partial(_read_broadcast, self, tuple(sizes))
         return self._replace(dims=tuple(sizes), shape=tuple(sizes.values()), read=read)
 
     def take(self, places: Mapping[str, np.ndarray], dims: Sequence[str]) -> Coordinate:
-        """Pick values by an array of indices for some dimensions, which the new `dims` replace."""
+        """Index the dimensions in `places` by their index arrays, whose own axes become `dims`."""
         if not (axes := [axis for axis, dim in enumerate(self.dims) if dim in places]):
             return self
         indices = [np.asarray(places[self.dims[axis]]) for axis in axes]
@@ -120,7 +120,7 @@ class Coordinate(NamedTuple):
         return self.mapped(change, [axis.length for axis in along])._replace(attrs=attrs)
 
     def respaced(self, windows: AnyAxis) -> Coordinate | None:
-        """Pool a coordinate that was made by `spaced`. Return None if its step is unknown."""
+        """Pool an evenly spaced coordinate from `spaced`. Return None if its step is unknown."""
         if (step := self.attrs["step"]) is None:
             return None
         start, length = centring.footprint(windows)
@@ -130,7 +130,7 @@ class Coordinate(NamedTuple):
 
 
 def _read_array(values: np.ndarray, box: Box) -> np.ndarray:
-    index: Any = (*box, ...)  # the ellipsis keeps a scalar an array
+    index: Any = (*box, ...)  # The ellipsis makes a scalar come back as a 0-D array.
     return values[index]
 
 
@@ -175,9 +175,10 @@ def _common(values: np.ndarray) -> np.ndarray | None:
 
 
 def decoded(name: Hashable, data: Any, attrs: Attributes) -> Any:
-    """Unpack a coordinate's stored numbers (NumPy or Dask), with NaN for the missing ones.
+    """Apply a coordinate's scale and offset (NumPy or Dask), and turn missing values into NaN.
 
-    An axis keeps cells beyond its valid range, which is often -180 to 180 for 0 to 360.
+    A 1-D coordinate ignores its valid range, since files often declare -180 to 180 for longitudes
+    that run from 0 to 360.
     """
     if data.dtype.kind not in "iuf":
         return data
@@ -190,7 +191,8 @@ def decoded(name: Hashable, data: Any, attrs: Attributes) -> Any:
     if packing.is_packed(attrs):
         scale, offset = packing.scale_and_offset(attrs)
         data = data.astype(float) * scale + offset
-    if data.ndim > 1 and (way := geographic_direction(name, attrs)):  # undeclared, such as -999
+    # An impossible longitude or latitude, such as -999, is an undeclared missing value.
+    if data.ndim > 1 and (way := geographic_direction(name, attrs)):
         hidden = hidden | (abs(data * units.in_degrees(attrs)) > _LARGEST_DEGREES[way])
     is_lazy = not isinstance(hidden, np.ndarray | np.generic)
     if (rule != Missing() or data.dtype.kind == "f") if is_lazy else hidden.any():
@@ -199,5 +201,5 @@ def decoded(name: Hashable, data: Any, attrs: Attributes) -> Any:
 
 
 def decoded_attributes(attrs: Attributes) -> dict[Any, Any]:
-    """Return the attributes that still hold for the result of `decoded`."""
+    """Return `attrs` without the packing and missing-value attributes that `decoded` applies."""
     return {key: value for key, value in attrs.items() if key not in _ENCODING}

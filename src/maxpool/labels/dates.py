@@ -1,4 +1,4 @@
-"""Read and write CF's times. cftime knows the calendars."""
+"""Decode and encode CF time coordinates, using cftime for the calendars."""
 
 from __future__ import annotations
 
@@ -14,15 +14,17 @@ from .attributes import Attributes, text
 from .coordinates import Coordinate
 from .description import BOUNDS, Description, is_internal, unnamed_dims
 
-SECOND, DAY = 10**6, 86_400 * 10**6  # in ticks
+SECOND, DAY = 10**6, 86_400 * 10**6  # Times are counted in microseconds, called ticks here.
 
 _TICKS = "microseconds since 1970-01-01"
-_GREGORIAN = "standard", "proleptic_gregorian"  # they agree from the reform on
+# These two calendars agree from the Gregorian reform of 1582 on.
+_GREGORIAN = "standard", "proleptic_gregorian"
 _REFORM = (date(1582, 10, 15) - date(1970, 1, 1)).days * DAY
 _CALENDARS = {"": "standard", "360": "360_day", "365": "365_day", "366": "366_day"}
 _MONTHS_IN = {"month": 1, "mon": 1, "year": 12, "yr": 12, "common_year": 12}
-_ABSOLUTE = "day as %Y%m%d.%f"  # CDO's unit for times that spell their date
-# This is UDUNITS' syntax, which CF adopts. cftime would drop in silence what it cannot read of it.
+_ABSOLUTE = "day as %Y%m%d.%f"  # CDO uses this unit for times whose digits spell the date.
+# This matches UDUNITS' syntax for time units, which CF adopts. cftime's own parser would silently
+# drop the parts that it cannot read.
 _UNITS = re.compile(
     r"""(?P<unit>\w+?)s? \s+ since \s+
     (?: (?P<year>-?\d+) [-/] (?P<month>\d\d?) (?: [-/] (?P<day>\d\d?) )?
@@ -39,8 +41,8 @@ class Dates(NamedTuple):
 
     ticks: np.ndarray
     calendar: str
-    # The start and the end of the interval that each time stands for, along a last axis. Both are
-    # the time itself where it stands for an instant.
+    # The start and end of each time's interval, along a last axis of length 2. For an instant, both
+    # equal the time itself.
     bounds: np.ndarray | None = None
 
     @classmethod
@@ -72,11 +74,11 @@ class Dates(NamedTuple):
         return numbers.astype(np.int64) * 10**6 + clock if with_time_of_day else numbers
 
     def as_cf(self) -> tuple[np.ndarray, Attributes]:
-        """Return CF's numbers and attributes for the dates.
+        """Encode the dates as a CF time coordinate, and return its values and attributes.
 
-        The numbers are float64, since xarray decodes missing integers only in the Gregorian
-        calendar. In the others it shows a missing time as the epoch. So there the epoch is the
-        year 1, or lies long after the dates if they begin that early.
+        The values are float64, since xarray decodes missing integers only in the Gregorian
+        calendar. In other calendars it shows a missing time as the epoch, so for those the epoch is
+        put far from the dates: in the year 1, or long after the dates if they begin that early.
         """
         ends = Dates(np.array([self.ticks.min(), self.ticks.max()]), self.calendar)
         first, last = (end.year for end in ends.as_objects())
@@ -94,7 +96,7 @@ def is_time(coordinate: Coordinate) -> bool:
 
 
 def time_name(array: Description, file: str) -> str | None:
-    """Name the coordinate that dates the cells. A forecast is dated by the time that it is for."""
+    """Return the name of the array's time coordinate, or None. Forecasts use their valid time."""
 
     def rank(name: str) -> tuple[bool, ...]:
         standard_name, axis = (text(times[name].attrs, key) for key in ("standard_name", "axis"))
@@ -132,7 +134,8 @@ def layer_dates(array: Description, file: str, layers: np.ndarray | None = None)
     if not all(np.isfinite(end.values).all() for end in ends):
         return dates
     low, high = np.sort([decoded(e, f"the bounds of {name} in {file}").ticks for e in ends], axis=0)
-    # Bounds that lie far from their own times are in another unit, or were never filled in.
+    # Ignore bounds that lie far from their times: they are in another unit, or were never filled
+    # in.
     reach = 2 * (high - low) + DAY
     is_near = (low - reach <= dates.ticks) & (dates.ticks <= high + reach)
     return dates._replace(bounds=np.stack([low, high], axis=-1)) if is_near.all() else dates
@@ -159,7 +162,7 @@ def comparable(coordinate: Coordinate) -> np.ndarray:
 
 
 def as_numbers(coordinate: Coordinate) -> Coordinate:
-    """Return NumPy's times as CF's numbers, for a format that has only those."""
+    """Convert a datetime64 coordinate to CF's numeric times. Others are returned unchanged."""
     if text(coordinate.attrs, "units") or not is_time(coordinate):
         return coordinate
     seconds = (coordinate.values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
@@ -184,7 +187,10 @@ def decoded(coordinate: Coordinate, what: str) -> Dates:
 
 
 def _ticks(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
-    """Decode CF's numbers. cftime would take seconds to decode each hour of a decade."""
+    """Convert CF time values to microseconds since 1970.
+
+    This is vectorised, since cftime takes seconds to decode a decade of hours.
+    """
     if units == _ABSOLUTE:
         digits = values.astype(np.int64)
         months = _month_starts(digits // 10_000 * 12 + digits // 100 % 100 - 1, calendar)
@@ -200,14 +206,15 @@ def _ticks(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
     zone = (-1 if given["sign"] == "-" else 1) * (zone_hour * 60 + zone_minute)
     clock = round(((hour * 60 + minute - zone) * 60 + second) * SECOND)
     start = ticks_of(year, month, calendar, day) + clock
-    if unit == "nanosecond":  # xarray's finest unit, which cftime lacks
+    if unit == "nanosecond":  # xarray writes nanoseconds, which cftime does not know.
         values, unit = values // 1000, "microsecond"
     length = _length_of(unit)
     if np.abs(values.astype(float) * length + start).max() > 2**62:
         raise ValueError("they are over 100,000 years away, or missing")
     if unit not in _MONTHS_IN:
         return start + _rounded(values, length)
-    months = np.round(values.astype(float) * _MONTHS_IN[unit], 6)  # whole ones are the calendar's
+    # Whole months are counted as calendar months, not as a fixed length.
+    months = np.round(values.astype(float) * _MONTHS_IN[unit], 6)
     whole = np.floor(months).astype(np.int64)
     starts, ends = (_month_starts(year * 12 + month - 1 + whole + n, calendar) for n in (0, 1))
     into_month = np.minimum((day - 1) * DAY, ends - starts - DAY) + clock
@@ -215,23 +222,24 @@ def _ticks(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
 
 
 def _length_of(unit: str) -> int:
-    """Return the ticks in a unit of time, which is named without a plural's s."""
+    """Return the microseconds in a unit of time, which must be named in the singular."""
     if unit in (*_MONTHS_IN, "week"):
         return 7 * DAY if unit == "week" else _MONTHS_IN[unit] * 31 * DAY
-    name = {"m": "millisecond", "u": "microsecond"}.get(unit, unit)  # from "ms" and "us"
+    # "ms" and "us" arrive here without their "s", which was taken for a plural.
+    name = {"m": "millisecond", "u": "microsecond"}.get(unit, unit)
     first, second = _cftime().num2date([0, 1], f"{name} since 2000-01-01")
     return (second - first) // timedelta(microseconds=1)
 
 
 def _rounded(values: np.ndarray, length: int) -> np.ndarray:
-    """Return so many `length`s in ticks. Below a millisecond, a float has only rounding errors."""
+    """Multiply `values` by `length` microseconds. Floats are rounded to whole milliseconds."""
     if values.dtype.kind != "f":
         return values.astype(np.int64) * length
     return np.rint(values.astype(float) * (length / 1000)).astype(np.int64) * 1000
 
 
 def _month_starts(months: np.ndarray, calendar: str) -> np.ndarray:
-    """Return the ticks at which months begin. They are numbered as 12 * year + month - 1."""
+    """Return the microsecond at which each month begins, given as 12 * year + month - 1."""
     distinct, which = np.unique(months, return_inverse=True)
     starts = [ticks_of(number // 12, number % 12 + 1, calendar) for number in distinct.tolist()]
     return np.array(starts)[which].reshape(np.shape(months))
@@ -246,7 +254,7 @@ def ticks_of(year: int, month: int, calendar: str, day: int = 1) -> int:
 
 
 def in_one_calendar(names: Sequence[str], dates: Sequence[Dates]) -> Dates:
-    """Join the `dates` of the files of these `names`, which have to share a calendar."""
+    """Concatenate the dates of several files, or raise ValueError if their calendars differ."""
     ticks, calendar = np.concatenate([each.ticks for each in dates]), dates[0].calendar
     is_gregorian = calendar in _GREGORIAN and ticks.min() >= _REFORM
     for name, each in zip(names, dates, strict=True):

@@ -1,4 +1,4 @@
-"""Date the layers of a file: by its own times, or else by its path."""
+"""Find the dates of a file's layers, from its time coordinate or else from its path."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ def is_named_time(dim: str) -> bool:
 def dates_of(
     array: Description, file: str, pattern: str | None = None, layers: np.ndarray | None = None
 ) -> Dates:
-    """Date each index in `layers`, or every layer. `pattern` says where a date is in the path."""
+    """Return the dates of `layers`, or of all layers, from the file's times or else its path.
+
+    `pattern` is a strftime pattern for the date in the path.
+    """
     if own := dates.layer_dates(array, file, layers):
         return own
     if name := dates.time_name(array, file):

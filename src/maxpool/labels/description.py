@@ -19,22 +19,27 @@ from .coordinates import Coordinate
 from .doubts import Doubts
 from .georeferencing import Georeferencing
 
-# maxpool's own coordinates. No file has a slash in a name, so these cannot clash with a file's.
+# These are the names of maxpool's own coordinates. No variable in a file has a slash in its name,
+# so they cannot clash.
 SCALE, OFFSET = "values/scale", "values/offset"  # physical value = stored value * scale + offset
 UNITS = "values/units"
 NAME = "values/name"  # the name of a band or a channel, such as "red"
-TAGS = "values/tags"  # a mapping for each layer, which only its own format looks into
+TAGS = "values/tags"  # each layer's format-specific metadata, as a mapping
 ALPHA = "values/alpha"  # the opacity of each pixel
-NUMBER = "layer/number"  # what the argument `band` calls a layer; by default 1, 2, 3, ...
+NUMBER = "layer/number"  # the number by which `band` selects a layer; by default 1, 2, 3, ...
 BOUNDS = "time/bounds"  # the start and the end of each time step, along BOUNDS_DIM
 LON, LAT = "position/lon", "position/lat"  # the position of each pixel, in degrees
-X, Y = "position/x", "position/y"  # its projected position, where no transform or axes give that
+# each pixel's projected position, if no transform or axes give it
+X, Y = "position/x", "position/y"
 CLIMATOLOGY = "time/climatology"  # like BOUNDS, for steps such as "every January from 1991 to 2020"
-SPACING = "spacing/"  # before a dimension's name, for a microscope; see `Coordinate.spaced`
+# This prefix plus a dimension's name gives a microscope's pixel spacing; see `Coordinate.spaced`.
+SPACING = "spacing/"
 BOUNDS_DIM = "axis/bounds"
 
-DEFAULTS = {SCALE: 1.0, OFFSET: 0.0, UNITS: "", NAME: ""}  # what an absent coordinate stands for
-# These keys of `encoding` say how to store any array. The others describe the present values.
+# These are the values to assume where an array lacks one of these coordinates.
+DEFAULTS = {SCALE: 1.0, OFFSET: 0.0, UNITS: "", NAME: ""}
+# These keys of `encoding` choose a storage layout, and so suit any array. The other keys describe
+# this array's values.
 STORAGE_KEYS = (
     "columns_first",
     "compressed",
@@ -44,11 +49,15 @@ STORAGE_KEYS = (
     "orientation",
     "zarr_format",
 )
-_MOST_LAYERS = 50_000_000  # 150 years of hours on 37 levels are 49 million
+# This allows 150 years of hourly data on 37 levels, which is 49 million layers.
+_MOST_LAYERS = 50_000_000
 
 
 def check_layers(count: int) -> None:
-    """Call this before listing `count` layers, since a small file can declare any number."""
+    """Raise ValueError if `count` layers are too many to list.
+
+    A small file can declare any number.
+    """
     if count > _MOST_LAYERS:
         raise ValueError(
             f"the job would list {count:,} layers, which is past the limit of {_MOST_LAYERS:,}; "
@@ -75,18 +84,22 @@ class Description(NamedTuple):
     coords: Mapping[str, Coordinate] = {}
     attrs: Attributes = {}
     global_attrs: Attributes = {}  # the attributes of the whole file
-    encoding: Mapping[str, Any] = {}  # what only a format's reader and writer understand
+    # format-specific details, passed from a reader to the same format's writer
+    encoding: Mapping[str, Any] = {}
 
-    map_dims: tuple[str, ...] = ()  # the rows and the columns, if they are known
+    # the dimensions of the map's rows and columns, or empty if unknown
+    map_dims: tuple[str, ...] = ()
     georeferencing: Georeferencing = Georeferencing()
 
     nodata: float | None = None  # the stored value that marks a missing cell
-    # The cells may come as masked arrays, with one mask that all layers share or one for each.
+    # Whether reads may return masked arrays: "shared" means one mask for all layers, "each" one for
+    # every layer, and "" none.
     mask: Literal["", "shared", "each"] = ""
     spare_nodata: tuple[int, ...] = ()  # the values to try first if an output needs a new nodata
-    # True if even an output that cannot record the packing or nodata gets the cells as they are.
+    # If True, cells are written as stored even to a format that cannot record their scale or
+    # nodata.
     as_stored: bool = False
-    doubts: Doubts = Doubts()  # what the file may declare about its values, and is not applied
+    doubts: Doubts = Doubts()  # scale or nodata attributes that are too ambiguous to apply
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -98,13 +111,13 @@ class Description(NamedTuple):
 
     @property
     def plane_dims(self) -> tuple[str, ...]:
-        """The rows and columns: the map's, else a photo's first two axes, else the last two."""
+        """Return the dimensions of rows and columns: the map's if known, else guessed by shape."""
         is_photo = len(self.dims) == 3 and ends_in_colours(self.shape)
         return self.map_dims or (self.dims[:2] if is_photo else self.dims[-2:])
 
     @property
     def plane(self) -> tuple[int, ...]:
-        """The numbers of the axes in `plane_dims`."""
+        """Return the axis numbers of the rows and columns."""
         return tuple(map(self.dims.index, self.plane_dims))
 
     @property
@@ -113,7 +126,7 @@ class Description(NamedTuple):
 
     @property
     def layer_sizes(self) -> dict[str, int]:
-        """The lengths of the other dimensions. Layers count along them in row-major order."""
+        """Return the sizes of all dimensions but the rows and columns, in order."""
         plane = self.plane_dims
         return {dim: size for dim, size in self.sizes.items() if dim not in plane}
 
@@ -150,7 +163,7 @@ class Description(NamedTuple):
         return any(self.coord(name).varies(dims or self.dims) for name in (SCALE, OFFSET))
 
     def coord(self, name: str) -> Coordinate:
-        """Return a coordinate, or the default of one that `DEFAULTS` lists."""
+        """Return the coordinate `name`, or its scalar default from `DEFAULTS` if it is absent."""
         return self.coords[name] if name in self.coords else Coordinate.of((), DEFAULTS[name])
 
     def per_layer(
@@ -173,7 +186,7 @@ class Description(NamedTuple):
         return self._replace(coords={n: c for n, c in self.coords.items() if n not in names})
 
     def with_missing_cells(self) -> Description:
-        """Return a description that can mark missing cells, even if this one has none."""
+        """Return this description with a way to mark missing cells: nodata, NaN or a mask."""
         if self.nodata is not None:
             return self
         if self.dtype.kind in "biu":

@@ -18,9 +18,11 @@ from .attributes import Attributes, number, numbers, plain_name
 _SCALE = re.compile(
     r"(data|value|calibration|radiance|reflectance)?scal(e|ing)factors?|slope|(radiance|reflectance)scales"
 )
-_BARE_SCALE = re.compile(r"scale|scaling|multiplier")  # which may also be the size of a pixel
+# These names are ambiguous, since they may also mean the size of a pixel.
+_BARE_SCALE = re.compile(r"scale|scaling|multiplier")
 _OFFSET = re.compile(r"(data|value|calibration|radiance|reflectance|scaling)?offsets?")
-_LONE_OFFSET = re.compile(r"addoffset|intercept")  # the others count only beside a scale
+# These names count as offsets by themselves. Those in `_OFFSET` count only beside a scale.
+_LONE_OFFSET = re.compile(r"addoffset|intercept")
 _FLAG = re.compile(r"(?!has|is|qa).*(missing(data|value)|fillvalue|nodata(value)?|outofimage)")
 _COUNT = re.compile(r"count|num|percent|pct|fraction")
 _FORMULA_NAME = re.compile(r"formula|equation|conversion|calibration|scaling")
@@ -35,10 +37,10 @@ _HDF4_MARK = "calibrated_nt"
 class Doubts(NamedTuple):
     file: str = ""
     packing: Attributes = {}  # the attributes that may declare a scale or an offset
-    needs: tuple[str, ...] = ()  # the arguments that settle those: "scale", "offset" or both
+    needs: tuple[str, ...] = ()  # the arguments that the user must give: "scale", "offset" or both
     flags: Attributes = {}  # the attributes that may name a missing value
     may_reverse: bool = False  # True if a larger stored value may be a smaller physical one
-    can_be_carried: bool = True  # False if the attributes would be untrue of an output
+    can_be_carried: bool = True  # False if copying these attributes to an output would be wrong
 
     def refusal(self) -> ValueError:
         quoted = (f"{key} = {value}" for key, value in {**self.packing, **self.flags}.items())
@@ -63,14 +65,15 @@ def doubts_about(
     applied: tuple[float, float],
     has_nodata: bool,
 ) -> Doubts:
-    """Look through an array's `own` attributes, and those of its file or of groups `nearby`.
+    """Find scale, offset and nodata attributes that the reader has not applied.
 
-    `applied` has the scale and offset that the reader has understood.
+    `own` holds the array's attributes, and `nearby` those of its file and groups. `applied` is the
+    scale and offset that the reader has understood.
     """
     is_integer, every = dtype.kind in "iu", {**nearby, **own}
     if applied != (1, 0):
         doubts = _of_hdf4(every, *applied)
-    else:  # what is said of a whole file of floats is hardly about this array
+    else:  # A scale on the whole file is unlikely to apply to an array of floats.
         doubts = _of_factors(every if is_integer else own, own, is_integer)
     if is_integer and applied == (1, 0) and not doubts.needs:
         doubts = _of_formula(every)
@@ -78,7 +81,11 @@ def doubts_about(
 
 
 def _of_hdf4(attrs: Attributes, scale: float, offset: float) -> Doubts:
-    """HDF4 means scale * (stored - offset), but some products mean CF's formula, or divide."""
+    """Report an HDF4 scale and offset if their formula is ambiguous.
+
+    HDF4 defines scale * (stored - offset), but some products mean CF's formula, or divide by the
+    scale.
+    """
     is_read_as_cf = offset != 0 and offset == number(attrs, "add_offset")
     if _HDF4_MARK not in attrs or not (is_read_as_cf or scale > 1):
         return Doubts()
@@ -108,7 +115,7 @@ def _of_factors(attrs: Attributes, own: Attributes, is_integer: bool) -> Doubts:
 
 
 def _of_formula(attrs: Attributes) -> Doubts:
-    """Find text such as "GEO=0.5*PV-32". Its name or its words have to say what it is about."""
+    """Look for an attribute that gives the packing as a formula, such as "GEO=0.5*PV-32"."""
     for key, text in attrs.items():
         name = plain_name(key)
         if not isinstance(text, str) or len(text) > _LONGEST_FORMULA or name == "history":

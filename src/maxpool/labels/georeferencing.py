@@ -27,16 +27,22 @@ class ControlPoint(NamedTuple):
 
 
 class Georeferencing(NamedTuple):
-    """`crs` is a WKT or a code. It applies to the transform or centres, else to the GCPs."""
+    """Where a raster lies on the Earth.
+
+    `crs` is a WKT or a code such as "EPSG:4326". It applies to the transform or the centres if
+    there are any, and otherwise to the GCPs.
+    """
 
     crs: str | None = None
     transform: Transform | None = None
     gcps: tuple[ControlPoint, ...] = ()
-    rpcs: Mapping[str, Any] | None = None  # under rasterio's names
-    centres: tuple[np.ndarray, np.ndarray] | None = None  # y by row and x by column, if uneven
+    rpcs: Mapping[str, Any] | None = None  # rational polynomial coefficients, named as in rasterio
+    # the y of each row and the x of each column, if they are unevenly spaced
+    centres: tuple[np.ndarray, np.ndarray] | None = None
     # In a `Grid`, this reads the longitude and latitude of each pixel, if the file has them.
     lon_lat: Callable[[], tuple[np.ndarray, ...]] | None = None
-    xy_arrays: Callable[[], tuple[np.ndarray, ...]] | None = None  # likewise, of projected x and y
+    # In a `Grid`, this reads the projected x and y of each pixel, if the file has them.
+    xy_arrays: Callable[[], tuple[np.ndarray, ...]] | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -50,7 +56,7 @@ class Georeferencing(NamedTuple):
         return self.centres and bool(self.centres[0][-1] > self.centres[0][0])
 
     def pooled(self, rows: AnyAxis, cols: AnyAxis) -> Georeferencing:
-        """Locate the pooled raster, whose cells are each centred on their window."""
+        """Return the georeferencing after pooling, with each output cell centred on its window."""
         (top, height), (left, width) = footprint(rows), footprint(cols)
         transform, rpcs = self.transform, self.rpcs
         if transform is not None:
@@ -61,7 +67,8 @@ class Georeferencing(NamedTuple):
             for point in self.gcps
         )
         if rpcs is not None:
-            # RPCs count from the first cell's centre, the others from its corner.
+            # RPCs count from the first cell's centre, whereas transforms and GCPs count from its
+            # corner.
             rpcs = {
                 **rpcs,
                 "line_off": (rpcs["line_off"] + 0.5 - top) / height - 0.5,
@@ -72,7 +79,7 @@ class Georeferencing(NamedTuple):
         return Georeferencing(self.crs, transform, gcps, rpcs)
 
     def xy(self, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return the centres of these cells, if the grid is given by its axes or by a transform."""
+        """Return the map x and y of these cells' centres, or None without a transform or axes."""
         if self.centres is not None:
             return self.centres[1][cols], self.centres[0][rows]
         if self.transform is None:
@@ -82,7 +89,7 @@ class Georeferencing(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """The rows and columns of a file, and where they lie."""
+    """A file's name, its raster size in rows and columns, and its georeferencing."""
 
     name: str
     shape: tuple[int, ...]

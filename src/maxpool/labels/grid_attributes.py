@@ -1,4 +1,4 @@
-"""The one list of attributes that describe a grid. An output updates each of them, or drops it.
+"""Recognise the attributes that describe a grid, so that an output can update or drop them.
 
 Every other attribute is the user's, and is kept.
 """
@@ -41,8 +41,8 @@ _OF_EVERY_AXIS = re.compile(
     r"| physicalsizez(unit)?",
     re.IGNORECASE | re.VERBOSE,
 )
-# These have other meanings too, as in transform="log" or resolution="0.1 K". They count if they
-# hold numbers alone, or with a length or an angle.
+# These names have other meanings too, as in transform="log" or resolution="0.1 K". They describe
+# the grid only if they hold plain numbers, lengths or angles.
 _OF_THE_MAP_IF_MEASURED = re.compile(
     "transform|res|resolution(_in_met(er|re)s)?|bounds|extent|spec|shape|spacing", re.IGNORECASE
 )
@@ -56,7 +56,8 @@ _AFFINES = ("transform", "proj:transform", "spatial:transform")
 
 
 def describes_the_map(key: Any, value: Any) -> bool:
-    key = key.rpartition("#")[2] if isinstance(key, str) else key  # GDAL writes variable#attribute
+    # GDAL names a variable's attributes "variable#attribute".
+    key = key.rpartition("#")[2] if isinstance(key, str) else key
     if _OF_THE_MAP_IF_MEASURED.fullmatch(str(key)):
         words = (
             re.findall(r"[^\W\d]+", re.sub(r"\de[-+]?\d", "0", value))
@@ -64,7 +65,7 @@ def describes_the_map(key: Any, value: Any) -> bool:
             else []
         )
         return not words or any(map(units.parse, words))
-    if key == "area":  # Satpy's is an object
+    if key == "area":  # Satpy stores its grid as an object under "area".
         return hasattr(value, "get_lonlats")
     return isinstance(key, str) and _OF_THE_MAP.fullmatch(key) is not None
 
@@ -78,7 +79,7 @@ def describes_every_axis(key: Any, value: Any) -> bool:
 
 
 def without_grid(attrs: Attributes) -> dict[Any, Any]:
-    """Drop whatever describes the rows and columns, which have changed in an unknown way."""
+    """Return `attrs` without any attribute that describes the grid."""
     return {k: v for k, v in without_shape(attrs).items() if not describes_the_map(k, v)}
 
 
@@ -90,9 +91,9 @@ def without_shape(attrs: Attributes) -> dict[Any, Any]:
 def pooled(
     attrs: Attributes, rows: AnyAxis, cols: AnyAxis, place: Georeferencing | None = None
 ) -> dict[Any, Any]:
-    """Update or drop whatever describes the grid. The result gains no attribute.
+    """Return `attrs` with the grid's attributes updated for pooling, or dropped if they cannot be.
 
-    `place` is where the pooled grid lies, if that is known. It comes before a transform in
+    `place` is the pooled grid's georeferencing, if known. It takes precedence over a transform in
     `attrs`, which may be stale.
     """
     if rows.is_identity and cols.is_identity and not (place and "GeoTransform" in attrs):

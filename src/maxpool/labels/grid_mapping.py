@@ -12,16 +12,22 @@ import numpy as np
 from .attributes import Attributes, numbers, text
 from .georeferencing import ControlPoint, Georeferencing, Transform
 
-USUAL_NAME = "spatial_ref"  # rioxarray's, which it looks for even where no attribute names it
+USUAL_NAME = "spatial_ref"  # rioxarray looks for this variable even if no attribute names it.
 USUAL_NAMES = (USUAL_NAME, "crs", "CRS", "projection", "projected_coordinate_system")
 _WKT_ATTRIBUTES = ("crs_wkt", "spatial_ref")
-_CRS = re.compile(r"\w+ ?\[|\w+:\w+|\+\w+=")  # a WKT, a code or PROJ's parameters
-_GDAL_ORDER = [2, 0, 1, 5, 3, 4]  # where a transform has each of GDAL's six numbers
-_MALFORMED = (KeyError, TypeError, ValueError)  # or somebody else's attribute of the same name
+# This matches the start of a WKT, an authority code or a PROJ string.
+_CRS = re.compile(r"\w+ ?\[|\w+:\w+|\+\w+=")
+# the positions in a `Transform` of GDAL's six geotransform numbers
+_GDAL_ORDER = [2, 0, 1, 5, 3, 4]
+# Parsing raises these if an attribute is malformed, or means something else.
+_MALFORMED = (KeyError, TypeError, ValueError)
 
 
 def names(attrs: Attributes) -> dict[str, list[str]]:
-    """A variable's grid mappings, with their coordinates in the long form, "crs: x y"."""
+    """Parse a `grid_mapping` attribute into mapping names, each with any coordinates it lists.
+
+    Only CF's long form, "crs: x y", lists coordinates.
+    """
     found: dict[str, list[str]] = {}
     for word in text(attrs, "grid_mapping").replace(":", ": ").split():
         if word.endswith(":") or not found:
@@ -32,8 +38,12 @@ def names(attrs: Attributes) -> dict[str, list[str]]:
 
 
 def georeferencing(attrs: Attributes) -> Georeferencing:
-    """The WKT, transform, GCPs and RPCs in a grid mapping. `projections` reads CF's parameters."""
-    by_gdal = attrs["_CRS"] if isinstance(attrs.get("_CRS"), dict) else {}  # in Zarr
+    """Read the CRS, transform, GCPs and RPCs from the attributes of a grid mapping.
+
+    CF's projection parameters are read separately, by `projections`.
+    """
+    # GDAL stores the CRS of a Zarr array in `_CRS`.
+    by_gdal = attrs["_CRS"] if isinstance(attrs.get("_CRS"), dict) else {}
     texts = [text(attrs, key) for key in (*_WKT_ATTRIBUTES, "proj:wkt2", "proj:code")]
     crs = next(filter(_CRS.match, [*texts, text(by_gdal, "wkt")]), None)
     transform = _transform(attrs) or zarr_transform(attrs)
@@ -41,7 +51,7 @@ def georeferencing(attrs: Attributes) -> Georeferencing:
 
 
 def attributes(place: Georeferencing) -> dict[str, str]:
-    """The inverse of `georeferencing`."""
+    """Encode georeferencing as the attributes of a grid mapping, as GDAL and rioxarray read it."""
     attrs = dict.fromkeys(_WKT_ATTRIBUTES, place.crs) if place.crs else {}
     if place.transform is not None:
         attrs["GeoTransform"] = " ".join(str(float(place.transform[i])) for i in _GDAL_ORDER)
@@ -61,14 +71,15 @@ def attributes(place: Georeferencing) -> dict[str, str]:
 
 
 def affine(attrs: Attributes, key: str) -> Transform | None:
-    """An attribute that holds a transform in rasterio's order, with or without its last row."""
+    """Read attribute `key` as a transform of 6 or 9 numbers in rasterio's order, or return None."""
     given: Any = attrs.get(key)
-    found = list(given) if hasattr(given, "to_gdal") else numbers(attrs, key)  # an Affine
+    # Only an `Affine` object has `to_gdal`.
+    found = list(given) if hasattr(given, "to_gdal") else numbers(attrs, key)
     return tuple(map(float, found[:6])) if len(found) in (6, 9) else None
 
 
 def zarr_transform(attrs: Attributes) -> Transform | None:
-    """Zarr's `spatial:transform`, counted from the first cell's corner like every other."""
+    """Read Zarr's `spatial:transform`, and make it count from the first cell's corner."""
     transform = affine(attrs, "spatial:transform")
     if transform is None or attrs.get("spatial:transform_type", "affine") != "affine":
         return None

@@ -11,20 +11,23 @@ from .attributes import Attributes, NotUnderstood, text
 from .axes import geographic_direction
 from .georeferencing import WGS84, Georeferencing, Transform
 
-# In cells. Gaussian latitudes, and coordinates stored as float32, are even enough for a raster.
+# These are tolerances for uneven spacing, in cells. The first lets Gaussian latitudes and float32
+# coordinates pass as a regular raster.
 _RASTER_UNEVENNESS, _NEGLIGIBLE_UNEVENNESS = 0.05, 1e-6
 
 
 class MapAxis(NamedTuple):
     name: str
-    centres: np.ndarray  # float64, in the order in which the cells are seen
+    centres: np.ndarray  # the cells' centres as float64, in the order in which they are read
     attrs: Attributes
 
 
 def georeferencing(
     rows: MapAxis | None, cols: MapAxis | None, mapping: Attributes
 ) -> Georeferencing:
-    """Coordinates come before a stated transform, which is stale after a crop or a flip.
+    """Derive georeferencing from a map's two coordinate axes and its grid mapping.
+
+    The coordinates take precedence over a stated transform, which is stale after a crop or a flip.
 
     Raises `NotUnderstood` for a grid mapping, or a unit of its axes, that cannot be used.
     """
@@ -49,7 +52,7 @@ def georeferencing(
 
 
 def _past_the_poles(latitudes: np.ndarray) -> np.ndarray:
-    """Make an axis even again if only its ends are not, because pooling has held them to ±90°."""
+    """Restore even spacing to latitudes whose end values were clipped to ±90° by pooling."""
     inner = np.flatnonzero(abs(latitudes) != 90)
     if not 1 < len(inner) < len(latitudes):
         return latitudes
@@ -62,7 +65,10 @@ def _past_the_poles(latitudes: np.ndarray) -> np.ndarray:
 def of_centres(
     crs: str | None, ys: np.ndarray, xs: np.ndarray, stated: Transform | None
 ) -> Georeferencing:
-    """Nearly even centres give a transform. They are kept too, unless they are exactly even."""
+    """Build georeferencing from the cells' centres along both axes.
+
+    Nearly even centres give a transform. The centres are kept as well unless they are exactly even.
+    """
     transform, unevenness = _transform(ys, xs, stated)
     centres = None if unevenness < _NEGLIGIBLE_UNEVENNESS else (ys, xs)
     return Georeferencing(
@@ -71,12 +77,16 @@ def of_centres(
 
 
 def _transform(ys: np.ndarray, xs: np.ndarray, stated: Transform | None) -> tuple[Transform, float]:
-    """The even grid through the first and last cells, and how far others lie from it, in cells."""
+    """Fit a transform through the first and last centres.
+
+    Return it and its worst error in cells.
+    """
     lone_steps = [stated[0], stated[4]] if stated else [np.nan, np.nan]
     (left, width, x_error), (top, height, y_error) = map(_even_axis, (xs, ys), lone_steps)
     transform: Transform = (width, 0.0, left, 0.0, height, top)
     if stated is not None and np.allclose(transform, stated, rtol=1e-11, atol=0):
-        transform = stated  # equal but for the rounding of the coordinates
+        # Prefer the stated transform, since the fitted one differs only by rounding.
+        transform = stated
     return transform, float(np.maximum(x_error, y_error))
 
 
@@ -88,7 +98,7 @@ def _even_axis(centres: np.ndarray, lone_step: float) -> tuple[float, float, Any
 
 
 def mapping_attributes(place: Georeferencing) -> dict[str, Any]:
-    """A grid mapping for readers of CF's parameters, of a WKT, and for rioxarray."""
+    """Return grid mapping attributes with CF's parameters, a WKT, and what rioxarray needs."""
     if not place.crs:
         return dict(grid_mapping.attributes(place))
     crs, parameters = projections.parsed(place.crs), projections.to_parameters(place.crs)
@@ -97,7 +107,7 @@ def mapping_attributes(place: Georeferencing) -> dict[str, Any]:
 
 
 def axes_of(place: Georeferencing, height: int, width: int) -> tuple[MapAxis, ...]:
-    """The coordinates of the rows and of the columns; none if the grid is rotated, or has none."""
+    """Return the y and x coordinate axes, or an empty tuple if the grid is rotated or unknown."""
     transform = place.transform
     if place.centres is not None:
         ys, xs = place.centres
@@ -128,9 +138,9 @@ def within_poles(latitudes: np.ndarray, heights: Any, degrees: float = 1) -> np.
 def stated_axis(
     name: str, attrs: Attributes, way: str, crs: str | None
 ) -> tuple[Attributes, float]:
-    """Attributes by which every reader knows the axis along `way`, and a factor for its values.
+    """Return attributes that mark a coordinate as the `way` axis, and a factor for its values.
 
-    GDAL takes the values to be in the unit of the `crs`, whatever their `units` say.
+    The factor converts the values to the unit of `crs`, which GDAL assumes whatever `units` says.
     """
     if crs and geographic_direction(name, attrs):
         standard_name, side = {"y": ("latitude", "north"), "x": ("longitude", "east")}[way]
@@ -141,7 +151,8 @@ def stated_axis(
         return stated, 1
     unit, own = units.of(attrs), projections.unit(crs)
     if unit is not None and unit.is_angle and not own.is_angle:
-        return stated | {"units": "rad"}, unit.size * np.pi / 180  # as CF has scan angles
+        # CF gives a satellite's scan angles in radians.
+        return stated | {"units": "rad"}, unit.size * np.pi / 180
     factor = projections.factor(crs, name, attrs)
     return (stated if factor == 1 else stated | {"units": own.spelled}), factor
 

@@ -16,11 +16,11 @@ from .coordinates import Coordinate
 from .description import LAT, LON, NAME, Description, X, Y, is_internal
 from .georeferencing import Georeferencing
 
-MOST_BANDS = 65_535  # TIFF counts them in 16 bits
+MOST_BANDS = 65_535  # TIFF stores the number of bands in 16 bits.
 
 
 def check_band_count(count: int) -> None:
-    """Call this before naming the bands of a raster, since a small file can declare any number."""
+    """Raise ValueError if a raster has too many bands. A small file can declare any number."""
     if count > MOST_BANDS:
         raise ValueError(f"a raster cannot have {count:,} bands; the limit is {MOST_BANDS:,}")
 
@@ -28,7 +28,7 @@ def check_band_count(count: int) -> None:
 def band_indices(
     array: Description, numbers: Sequence[int], file: str, argument: str = "band"
 ) -> list[int]:
-    """Return the indices of the layers that the user has numbered in this `argument`."""
+    """Convert the band numbers that the user gave in `argument` to layer indices from 0."""
     known = array.layer_numbers
     places = known if isinstance(known, range) else {n: at for at, n in [*enumerate(known)][::-1]}
     index = places.index if isinstance(places, range) else places.__getitem__
@@ -53,7 +53,7 @@ def layer_names(array: Description) -> list[str]:
 
 
 def with_layer_names(array: Description, names: Sequence[str]) -> Description:
-    """Label the layers by these names alone, as the bands of a raster of positions are."""
+    """Replace all the layers' labelling coordinates by one name for each layer."""
     sizes = array.layer_sizes
     labels = [name for name, coordinate in array.layer_coords.items() if coordinate.dims]
     named = Coordinate.of(tuple(sizes), np.array(names, object).reshape(tuple(sizes.values())))
@@ -71,7 +71,7 @@ def spelled(name: str, coordinate: Coordinate) -> list[str]:
 
 
 def layer_position(array: Description, layer: int | None, file: str) -> Georeferencing:
-    """Return where the pixels of one layer lie, or with None those of every layer."""
+    """Return the georeferencing of one layer, or with `layer=None` that shared by all layers."""
     readers: Any = {
         field: partial(_positions, array, names, layer, file)
         for field, names in (("lon_lat", (LON, LAT)), ("xy_arrays", (X, Y)))
@@ -100,7 +100,7 @@ def _positions(
 
 
 def as_bands(array: Description, box: Box, cells: np.ndarray) -> Iterator[tuple[Box, np.ndarray]]:
-    """Split the `cells` of a box into boxes of a raster's (bands, rows, columns)."""
+    """Yield the `cells` of an N-D `box` as (bands, rows, columns) pieces, each with its box."""
     plane = array.plane
     axes = [axis for axis in range(len(box)) if axis not in plane]
     area, cells = [box[axis] for axis in plane], cells.transpose(*axes, *plane)

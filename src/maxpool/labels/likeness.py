@@ -1,4 +1,4 @@
-"""Refuse to rank layers against each other if they hold unlike things."""
+"""Refuse to compare layers that hold different quantities, such as kelvins and metres."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ from .unit_spellings import canonical
 _MOST_LISTED = 5
 _LEVEL_NAMES = ("level", "lev", "plev", "pressure", "pressure_level", "depth", "height", "altitude")
 
-# An array, and the indices of some of its layers. If those form a table, only the layers in one
-# column are ranked against each other, and against that column of every other array.
+# An array, and the indices of some of its layers. If the indices are 2-D, layers are compared only
+# within a column, and with the same column of the other arrays.
 Layers = tuple[Description, np.ndarray]
 
 
 def check_alike(groups: Sequence[Layers], advice: str, named: Collection[str] = ()) -> None:
-    """Refuse layers that differ in unit, in GRIB parameter or in microscope channel.
+    """Raise ValueError if layers differ in unit, GRIB parameter or microscope channel.
 
-    The user may have `named` the axis of parameters or channels as one to reduce.
+    Parameters or channels may differ if the user has `named` their axis as one to reduce.
     """
     _check(groups, "unit", _units, f"{advice}, or convert them to one unit", canonical)
     if "parameter" not in named:
@@ -54,7 +54,10 @@ def _check(
     advice: str,
     key: Callable[[str], Any] = lambda label: label or None,
 ) -> None:
-    """A layer whose label has the key None is like any other."""
+    """Raise ValueError if layers that compete have different labels, compared by `key`.
+
+    A label whose key is None matches any other.
+    """
     tables = [labels_of(array, at).astype(object).reshape(len(at), -1) for array, at in groups]
     for column in {tuple(dict.fromkeys(labels)) for labels in np.concatenate(tables).T.tolist()}:
         kinds = [*{key(label): label for label in column if key(label) is not None}.values()]
@@ -76,13 +79,13 @@ def _parameters(array: Description, at: np.ndarray) -> np.ndarray:
 
 
 def _channel_dims(array: Description) -> list[str]:
-    """List a microscope's axis of channels. The colours of a pixel, along `band`, are not such."""
+    """Return the dimensions that hold a microscope's channels. RGB samples do not count."""
     spacings = {dim: array.coords.get(SPACING + dim) for dim in array.layer_sizes if dim != "band"}
     return [dim for dim, c in spacings.items() if c and c.attrs["type"] == "channel"]
 
 
 def _channels(array: Description, at: np.ndarray) -> np.ndarray:
-    """Label each layer by its channel's name, or else by the number of one among several."""
+    """Return each layer's channel name, or its channel number if channels have no names."""
     for dim in _channel_dims(array):
         if NAME in array.coords:
             return array.per_layer(NAME, at)

@@ -16,7 +16,8 @@ from . import packing
 from .attributes import Attributes, number, numbers, plain_name, without
 
 FLAGS = ("_FillValue", "missing_value")
-# Open Data Cube's and ODIM's, then xradar's name for ODIM's. xarray does not mask these.
+# The first two names are Open Data Cube's and ODIM's, and the third is xradar's for `undetect`.
+# xarray does not mask these values.
 OTHER_FLAGS = ("nodata", "undetect", "_Undetect")
 LIMITS = ("valid_range", "valid_min", "valid_max")
 # Other plain names of a missing value, as `plain_name` spells them. The last three are GPM's,
@@ -25,12 +26,13 @@ _PLAIN_FLAG = re.compile(
     r"(fill|missing|bad)(val|values?|data)|nodata(val|value)?|undef"
     r"|codemissingvalue|specialvaluenodata|dataignorevalue"
 )
-_BARE_FLAGS = ("fill", "missing", "bad")  # a small number under such a name is a switch or a count
+# A small number under one of these names is a switch or a count, not a missing value.
+_BARE_FLAGS = ("fill", "missing", "bad")
 _LEAST_BARE_FLAG = 99
 
 
 class Missing(NamedTuple):
-    """Cells that equal one of the `flags` or lie beyond a limit. All are of the cells' type."""
+    """The rule for missing cells: those that equal one of `flags`, or lie outside `low`..`high`."""
 
     flags: tuple[Any, ...] = ()
     low: Any = None
@@ -38,7 +40,10 @@ class Missing(NamedTuple):
 
     @classmethod
     def of(cls, attrs: Attributes, stored: np.dtype) -> Missing:
-        """For cells of `packing.meant_type(stored, attrs)`. A flag that does not fit is ignored."""
+        """Read the rule from `attrs`, for cells of the dtype `stored` with `_Unsigned` applied.
+
+        A missing value that the dtype cannot hold is ignored.
+        """
         dtype = np.empty(0, packing.meant_type(stored, attrs)).real.dtype
 
         def meant(key: str) -> list[Any]:
@@ -58,22 +63,24 @@ class Missing(NamedTuple):
         return cls(tuple(dict.fromkeys(flags)), *_in_type(limits, dtype))
 
     def unpacked(self, attrs: Attributes, dtype: np.dtype) -> Missing:
-        """The same rule for cells that xarray has unpacked to `dtype`, as `attrs` say."""
+        """Convert the rule to physical values, for cells that xarray has unpacked to `dtype`."""
 
         def physical(limit: Any, outwards: float) -> Any:
             if limit is None:
                 return None
-            margin = outwards if limit.dtype.kind in "iu" else 0  # half a step absorbs rounding
+            # Widen the limit by half a stored step, to absorb rounding.
+            margin = outwards if limit.dtype.kind in "iu" else 0
             return packing.unpacked(float(limit) + margin, attrs, dtype)[()]
 
-        half = 0.5 if dtypes.is_float(dtype) else 0  # integers times an integer are exact
+        # Integers scaled by an integer are exact, and need no margin.
+        half = 0.5 if dtypes.is_float(dtype) else 0
         low, high = physical(self.low, -half), physical(self.high, half)
         if packing.scale_and_offset(attrs)[0] < 0:
             low, high = high, low
         return Missing(tuple(packing.unpacked(self.flags, attrs, dtype)), low, high)
 
     def nodata(self, dtype: np.dtype) -> Any:
-        """One value that can stand for all missing cells; None if none can be missing."""
+        """Return one value to stand for all missing cells, or None if no cell can be missing."""
         if self.flags:
             return self.flags[0]
         if self.low is None and self.high is None:
@@ -83,7 +90,7 @@ class Missing(NamedTuple):
         return dtype.type(np.iinfo(dtype).max if self.low is None else np.iinfo(dtype).min)
 
     def unified(self, x: Any, nodata: Any) -> Any:
-        """`x`, or a copy of it, in which every missing cell holds `nodata` (None for NaN)."""
+        """Return `x` with every missing cell set to `nodata`, or to NaN if `nodata` is None."""
         marks = [x == flag for flag in self.flags if flag == flag and flag != nodata]
         marks += [] if self.low is None else [x < self.low]
         marks += [] if self.high is None else [x > self.high]
@@ -96,12 +103,13 @@ class Missing(NamedTuple):
 
 
 def flag_names(attrs: Attributes) -> list[str]:
-    """The attributes that mark missing cells, the main one first.
+    """Return the names of the attributes that hold missing values, the main one first.
 
     A `_FillValue` overrides `nodata`, unless it is the NaN that xarray gives every float array.
     """
     is_overridden = any(fill == fill for fill in numbers(attrs, "_FillValue"))
-    is_overridden &= "undetect" not in attrs  # ODIM's pair always holds
+    # In ODIM files, `nodata` and `undetect` always both apply.
+    is_overridden &= "undetect" not in attrs
     names = dict.fromkeys([*FLAGS, *OTHER_FLAGS, *plain_flag_names(attrs)])
     return [name for name in names if name in attrs and not (name == "nodata" and is_overridden)]
 
@@ -118,9 +126,10 @@ def plain_flag_names(attrs: Attributes) -> list[str]:
 
 
 def with_storage_fill(attrs: Attributes, fill: Any, dtype: np.dtype) -> dict[Any, Any]:
-    """Declare what an unwritten chunk of Zarr or HDF5 reads as, if that marks missing cells.
+    """Add a Zarr or HDF5 array's fill value to `attrs` as a missing value, if it looks like one.
 
-    Writers choose 0, 1 and the lowest signed integer for arrays that are all data.
+    The fills 0, 1 and the lowest signed integer are ignored, since writers use them for arrays
+    without missing cells.
     """
     if dtype.kind not in "iuf" or fill is None or fill != fill or fill in (0, 1):
         return dict(attrs)
@@ -140,21 +149,21 @@ def with_inherited_flags(attrs: Attributes, inherited: Attributes) -> dict[Any, 
 
 @lru_cache(64)
 def gdal_nodata_range(nodata: float, dtype: np.dtype) -> tuple[Any, Any] | None:
-    """The lowest and highest float that GDAL's mask takes for `nodata`; None if only itself."""
+    """Return the range of floats that GDAL treats as equal to `nodata`, or None if only itself."""
     if dtype.kind != "f" or not nodata or not math.isfinite(nodata):
         return None
     size, bits = dtype.type(abs(nodata)), np.dtype(f"i{dtype.itemsize}")
-    epsilon = dtype.type(np.finfo(np.float32).eps)  # for float64 too
+    epsilon = dtype.type(np.finfo(np.float32).eps)  # GDAL uses float32's epsilon for float64 too.
 
     def cell(pattern: int) -> Any:
         return bits.type(pattern).view(dtype)
 
     def is_equal(pattern: int) -> bool:
         x = cell(pattern)
-        with np.errstate(over="ignore"):  # GDAL's sum overflows too
+        with np.errstate(over="ignore"):  # GDAL's own comparison overflows in the same way.
             return bool(x == size or abs(x - size) < epsilon * (x + size) * dtype.type(2))
 
-    # Positive floats rise with their bit patterns.
+    # Positive floats are ordered like their bit patterns, so bisect on those.
     own, infinity = int(size.view(bits)), int(dtype.type(np.inf).view(bits))
     first = bisect_left(range(own), True, key=is_equal)
     last = own + bisect_left(range(own, infinity), True, key=lambda n: not is_equal(n)) - 1
@@ -162,7 +171,7 @@ def gdal_nodata_range(nodata: float, dtype: np.dtype) -> tuple[Any, Any] | None:
 
 
 def with_stored_limits(attrs: Attributes, stored: np.dtype) -> dict[Any, Any]:
-    """`attrs` with its limits as CF wants them: packed, and of the cells' own type."""
+    """Return `attrs` with the valid range as CF requires it: packed, and in the cells' dtype."""
     rule, dtype = Missing.of(attrs, stored), packing.meant_type(stored, attrs)
     result = {key: value for key, value in attrs.items() if key not in LIMITS}
     if dtype.kind not in "iuf":
@@ -175,7 +184,7 @@ def with_stored_limits(attrs: Attributes, stored: np.dtype) -> dict[Any, Any]:
 
 
 def with_meant_sign(value: Any, stored: np.dtype, meant: np.dtype) -> Any:
-    """A flag or limit with `_Unsigned` applied: int8's -1 is 255."""
+    """Reinterpret a missing value or limit under `_Unsigned`, so that int8's -1 becomes 255."""
     if {stored.kind, meant.kind} == {"i", "u"}:
         with suppress(ValueError):
             return dtypes.scalar_of(stored, "nodata", value).astype(meant).item()
@@ -183,7 +192,10 @@ def with_meant_sign(value: Any, stored: np.dtype, meant: np.dtype) -> Any:
 
 
 def _are_physical(limits: list[Any], dtype: np.dtype, attrs: Attributes) -> bool:
-    """CF wants the limits of packed integers packed, but older archives give them as floats."""
+    """Return whether a valid range is given in physical units, not in packed ones.
+
+    CF requires packed limits, but older archives give physical ones as floats.
+    """
     given = [limit for limit in limits if math.isfinite(limit)]
     if not packing.is_packed(attrs) or not any(isinstance(limit, float) for limit in given):
         return False
@@ -203,7 +215,7 @@ def _packed(values: list[Any], attrs: Attributes) -> list[Any]:
 
 
 def _in_type(limits: list[Any], dtype: np.dtype) -> tuple[Any, Any]:
-    """The limits as `dtype`, each None where it excludes no cell."""
+    """Convert (low, high) limits to `dtype`, with None for a limit that excludes nothing."""
     low, high = limits
     if dtype.kind not in "iu":
         first, last = (dtypes.scalar_of(dtype, "valid_range", limit) for limit in limits)
@@ -216,13 +228,14 @@ def _in_type(limits: list[Any], dtype: np.dtype) -> tuple[Any, Any]:
 
 
 def without_limits(attrs: Attributes) -> dict[Any, Any]:
-    """Drop the attributes that say which stored values are missing, for other values than those."""
+    """Drop the valid range and the non-CF missing values, which refer to stored values."""
     return without(attrs, (*LIMITS, *OTHER_FLAGS, *plain_flag_names(attrs)))
 
 
 def nodata_as(nodata: float | None, stored: np.dtype, wider: np.dtype) -> float | None:
-    """Return the nodata value that cells of the type `stored` hold once they are `wider`."""
+    """Return what `nodata` becomes when cells of the dtype `stored` are cast to `wider`."""
     if nodata is None or stored.kind == "c":
         return nodata
-    held = dtypes.scalar_of(stored, "nodata", nodata).item()  # float32 rounds it
+    # Round it as the stored dtype does, which matters for float32.
+    held = dtypes.scalar_of(stored, "nodata", nodata).item()
     return float(held) if wider.kind == "f" else held

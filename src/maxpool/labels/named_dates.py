@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-_YEAR = r"(?:1[89]|2[01])\d\d"  # other digits are taken for some other number
+# Only the years 1800 to 2199 are recognised, so that other numbers are not taken for dates.
+_YEAR = r"(?:1[89]|2[01])\d\d"
 _MARK = r"[^\da-zA-Z]"
 _DATE = re.compile(
     rf"""(?<!\d) (?P<year>{_YEAR}) (?:
@@ -20,8 +21,8 @@ _DATE = re.compile(
 _CLOCK = re.compile(
     rf"(?:[Tt]|{_MARK}[TtS]?)(\d\d)(?:([-:.h_]?)(\d\d)(?:(?:\2|m)(\d\d))?)?(?:[Zzhs]|UTC)?(?![^\W_])"
 )
-# The names of these products hold further dates, such as that of their processing. What follows
-# each pattern is the time at which the scene was taken.
+# These satellite products have several dates in their names, such as the processing date. Each
+# named group captures the acquisition time.
 _PRODUCTS = re.compile(
     r"""(?<![^\W_]) (?:
         L[COTEM]0\d_L\w{3}_\d{6}_ (?P<landsat>\d{8})
@@ -39,11 +40,11 @@ _CODES |= dict.fromkeys("mdHIMS", r"\d\d?") | {
     "B": "[A-Za-z]+",
     "p": "[APap][Mm]",
 }
-_ADVICE = "say where its date stands with `dates`, as in `dates='tmax_%Y-%m'`"
+_ADVICE = "give the date's pattern with `dates`, as in `dates='tmax_%Y-%m'`"
 
 
 class NoDateError(ValueError):
-    """A path holds no date at all, which is usual enough to need no note."""
+    """Raised if a path holds no date at all. That is common, so callers need not report it."""
 
 
 def checked_pattern(pattern: object) -> str | None:
@@ -58,7 +59,7 @@ def checked_pattern(pattern: object) -> str | None:
 
 
 def date_in_path(file: str, pattern: str | None = None) -> datetime:
-    """Return the date in a file's name or else in its folders, where `pattern` says if given."""
+    """Return the date in a file's name, or else in its folders. `pattern` is a strftime pattern."""
     path = re.sub(r"^\w+://[^/]*|\?.*", "", file) if "://" in file else file
     path = path.replace("\\", "/").rstrip("/")
     for part in (path.rpartition("/")[2], path):
@@ -78,7 +79,7 @@ def date_in_path(file: str, pattern: str | None = None) -> datetime:
 
 
 def dates_in_names(names: Sequence[str]) -> list[datetime]:
-    """Return the date in each name, or nothing unless every name has exactly one."""
+    """Return the date in each name, or an empty list unless every name has exactly one."""
     moments = []
     with suppress(ValueError):
         for name in names:
@@ -116,7 +117,7 @@ def _of_match(match: re.Match[str] | None) -> datetime | None:
 
 
 def _of_digits(digits: str) -> datetime:
-    """Read a year, then a month and a day or a day of the year, and then any time of day."""
+    """Parse digits of the form YYYYMMDD or YYYYDDD, optionally followed by a time of day."""
     length = 7 if len(digits) % 2 else 8
     year, clock = int(digits[:4]), digits[length:]
     if length == 8:
@@ -130,7 +131,7 @@ def _of_digits(digits: str) -> datetime:
 
 
 def _by_pattern(text: str, pattern: str) -> list[datetime]:
-    """Find what matches the pattern. A match that cuts a number in two is only a last resort."""
+    """Return the dates in `text` that match `pattern`, preferring matches of whole numbers."""
     pattern = pattern.replace("\\", "/")
     pieces = re.split("%(.)", pattern)
     regex = "".join(
@@ -142,12 +143,12 @@ def _by_pattern(text: str, pattern: str) -> list[datetime]:
             with suppress(ValueError):
                 yield datetime.strptime(match[1], pattern)
 
-    edge = r"(?!(?<=\d)\d)"  # this holds anywhere but between two digits
+    edge = r"(?!(?<=\d)\d)"  # This matches anywhere except between two digits.
     return [*moments(edge + regex + edge)] or [*moments(edge + regex)] or [*moments(regex)]
 
 
 def _only(moments: Sequence[datetime]) -> datetime | None:
-    """Return the first of some times, which have to lie on one day."""
+    """Return the first of `moments`, or None. Raise ValueError if they fall on different days."""
     days = [str(day) for day in dict.fromkeys(moment.date() for moment in moments)]
     if days[1:]:
         raise ValueError(f"could mean {' or '.join(days)}")

@@ -40,7 +40,7 @@ def _is_spacing(name: object) -> bool:
 
 
 def transposed(array: Description, dims: Sequence[str]) -> Description:
-    """Put the dimensions in the order of `dims`. Those that it leaves out have one cell."""
+    """Put the dimensions in the order of `dims`. Any that `dims` omits must have length 1."""
     for dim in set(array.dims) - set(dims):
         array = reduced(array, dim)
     sizes = array.sizes
@@ -55,14 +55,14 @@ def with_named_dims(array: Description) -> Description:
     def named(dims: Sequence[str]) -> tuple[str, ...]:
         return tuple(names.get(dim, dim) for dim in dims)
 
-    if array.has_names or "axis/row" in array.dims:  # a line is no picture
+    if array.has_names or "axis/row" in array.dims:  # A 1-D array has no rows and columns to name.
         return array
     coords = {name: c._replace(dims=named(c.dims)) for name, c in array.coords.items()}
     return array._replace(dims=named(array.dims), map_dims=named(array.plane_dims), coords=coords)
 
 
 def selected(array: Description, layers: np.ndarray, dims: Sequence[str]) -> Description:
-    """Keep the layers whose indices are in the table `layers`, laid out along its `dims`.
+    """Describe a selection of layers. `layers` holds their indices, and `dims` names its axes.
 
     The rows and columns come last in the result.
     """
@@ -85,7 +85,8 @@ def selected(array: Description, layers: np.ndarray, dims: Sequence[str]) -> Des
         )
         if is_unchanged or not taken:
             coords[name] = coordinate
-        elif not _is_spacing(name):  # the chosen layers need not be evenly spaced
+        elif not _is_spacing(name):
+            # A spacing is dropped, since the chosen layers need not be evenly spaced.
             coords[name] = coordinate.take(taken, new_dims)
     return array._replace(
         dims=(*dims, *array.plane_dims),
@@ -96,10 +97,10 @@ def selected(array: Description, layers: np.ndarray, dims: Sequence[str]) -> Des
 
 
 def cropped(array: Description, rows: range, cols: range, turn: float | None = None) -> Description:
-    """Keep these rows and columns. A range with a step of -1 turns the array over.
+    """Describe a crop to these rows and columns. A range with a step of -1 flips the array.
 
-    Columns that go round the Earth may run on past either end. `turn` is then a full turn in the
-    unit of the CRS.
+    On a global grid the columns may wrap around past either end. `turn` is then 360° in the unit of
+    the CRS.
     """
     picks = dict(zip(array.plane_dims, (rows, cols), strict=True))
     windows = {
@@ -130,7 +131,7 @@ def cropped(array: Description, rows: range, cols: range, turn: float | None = N
 
 
 def _continued(at: np.ndarray, period: float | None, values: np.ndarray) -> np.ndarray:
-    """Return `values[at]` of a map axis, which keeps rising or falling past its ends."""
+    """Return `values[at]` for a map axis, extrapolated for indices beyond either end."""
     laps = at // len(values)
     if not laps.any():
         return values[at]
@@ -143,9 +144,10 @@ def _continued(at: np.ndarray, period: float | None, values: np.ndarray) -> np.n
 def pooled(
     array: Description, windows: Mapping[Any, AnyAxis], transform: Transform | None = None
 ) -> Description:
-    """Describe the result of these windows, by dimension. Each cell is centred on its window.
+    """Describe the array after pooling by `windows`, a mapping from dimension to windows.
 
-    Along an axis of one cell, the cell's size comes from `transform`, by default the array's own.
+    Each output cell is centred on its window. Along an axis of one cell, the cell's size comes from
+    `transform`, by default the array's own.
     """
     changed = {dim: axis for dim, axis in windows.items() if not axis.is_identity}
     sizes, plane = array.sizes, (None, None, *array.plane_dims)[-2:]
@@ -167,7 +169,8 @@ def pooled(
     for name, coordinate in array.coords.items():
         dims = [dim for dim in coordinate.dims if dim in changed]
         new: Coordinate | None = coordinate
-        if not coordinate.dims and not is_internal(name):  # a grid mapping is such a scalar
+        # A scalar coordinate may be a grid mapping, whose attributes need updating.
+        if not coordinate.dims and not is_internal(name):
             new = coordinate._replace(attrs=moved(coordinate.attrs))
         elif dims and _is_spacing(name):
             new = coordinate.respaced(changed[dims[0]])
@@ -191,10 +194,10 @@ def pooled_by(array: Description, plan: Plan) -> Description:
 
 
 def concatenated(arrays: Sequence[Description]) -> Description:
-    """Join arrays on one grid along their first dimension. The result keeps what they agree on.
+    """Describe arrays on one grid joined along their first dimension, keeping shared metadata.
 
-    It has their common type. Where their nodata values differ, it marks missing cells by NaN, or
-    among integers by a mask.
+    The result has their common dtype. If their nodata values differ, it marks missing cells by NaN,
+    or for integers by a mask.
     """
     first, dtype = arrays[0], np.result_type(*{array.dtype for array in arrays})
     doubted = next((array.doubts for array in arrays if array.doubts.needs), None)
@@ -223,11 +226,11 @@ def concatenated(arrays: Sequence[Description]) -> Description:
 
 
 def _joined(name: str, arrays: Sequence[Description]) -> Coordinate | None:
-    """Return one coordinate of `concatenated`, or None if the arrays do not all have it alike."""
+    """Concatenate the coordinate `name` of `arrays`, or return None if it cannot be joined."""
     first, dim = arrays[0].coord(name), arrays[0].dims[0]
     is_mapping = name in (*grid_mapping.USUAL_NAMES, *grid_mapping.names(arrays[0].attrs))
     if is_mapping or (dim not in first.dims and set(first.dims) & set(arrays[0].plane_dims)):
-        return first  # the arrays lie on one grid
+        return first  # The arrays share one grid, so the first's coordinate serves for all.
     if not (any if name in DEFAULTS else all)(name in array.coords for array in arrays):
         return None
     parts = [array.coord(name) for array in arrays]

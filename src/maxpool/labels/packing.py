@@ -22,19 +22,19 @@ def is_packed(attrs: Attributes) -> bool:
 
 
 def unpacked(values: Any, attrs: Attributes, dtype: np.dtype) -> np.ndarray:
-    """Physical values in the float type `dtype`, rounded step by step as xarray rounds them."""
+    """Apply the scale and offset in `attrs` in `dtype`, with the same rounding as xarray."""
     result = np.array(values, dtype)
     with np.errstate(over="ignore", invalid="ignore"):
         for key, apply in (("scale_factor", np.multiply), ("add_offset", np.add)):
             if number(attrs, key) is not None:
-                given = np.asarray(attrs[key])  # its own type decides the rounding
+                given = np.asarray(attrs[key])  # The attribute's own dtype decides the rounding.
                 factor = given.flat[0] if given.dtype.kind == "f" else number(attrs, key)
                 apply(result, attrs[key] if type(attrs[key]) is float else factor, out=result)
     return result
 
 
 def meant_type(stored: np.dtype, attrs: Attributes) -> np.dtype:
-    """The type with `_Unsigned` applied. Classic NetCDF can only store signed integers."""
+    """Return the dtype that `_Unsigned` declares, since classic NetCDF has only signed integers."""
     kind = {"true": "u", "false": "i"}.get(text(attrs, "_Unsigned").lower())
     return np.dtype(f"{kind}{stored.itemsize}") if kind and stored.kind in "iu" else stored
 

@@ -10,21 +10,22 @@ from .dates import DAY, Dates, ticks_of
 
 _MONTHS = {"day": 0, "month": 1, "season": 3, "year": 12}
 PERIODS = tuple(_MONTHS)
-_MOST_EMPTY_PERIODS = 100_000  # as days, that is a gap of 270 years
+_MOST_EMPTY_PERIODS = 100_000  # With daily periods, this allows a gap of 270 years.
 
 
 class Periods(NamedTuple):
-    """Every period from that of the first step to that of the last, and the steps in each."""
+    """Consecutive calendar periods that cover some time steps, and the steps in each period."""
 
     starts: Dates  # the first day of each period; its bounds are the span that its steps cover
-    limits: np.ndarray  # the tick at which each period begins, and the end of the last
-    order: np.ndarray  # the numbers of the steps, in the order of time
-    edges: np.ndarray  # the place in `order` at which each period begins, and the end
+    limits: np.ndarray  # the time at which each period begins, then the end of the last period
+    order: np.ndarray  # the indices of the steps, sorted by time
+    edges: np.ndarray  # period `i` holds the steps `order[edges[i] : edges[i + 1]]`
 
     def stamps(self, dates: Dates) -> Dates:
-        """Return the times to report for steps that are in `order` along their first axis.
+        """Return the time to report for each step. `dates` must be sorted as `self.order` says.
 
-        That is a step's own time, or the start of its interval if that time is in another period.
+        A step reports its own time, or the start of its interval if its time lies in another
+        period.
         """
         shape = (-1, *[1] * (dates.ticks.ndim - 1))
         period = np.repeat(np.arange(len(self.starts.ticks)), np.diff(self.edges)).reshape(shape)
@@ -33,7 +34,7 @@ class Periods(NamedTuple):
 
 
 class Every(NamedTuple):
-    """A kind of period."""
+    """A kind of calendar period: day, month, season or year."""
 
     name: str
     first_month: int = 1  # a month in which such a period begins
@@ -50,7 +51,7 @@ class Every(NamedTuple):
         return every and cls(every, 12 if every == "season" else int(year_start or 1))
 
     def periods(self, dates: Dates) -> Periods:
-        """Sort steps, which have one date each, by the middle of the interval that each covers."""
+        """Group time steps into periods, each by the midpoint of the interval that it covers."""
         starts, ends = dates.intervals.T
         middles = starts + (ends - starts) // 2
         order = np.argsort(middles, kind="stable")

@@ -7,9 +7,10 @@ import numpy as np
 from . import projections
 from .georeferencing import Georeferencing
 
-_TOLERANCE = 0.1  # in cells: positions that are no further apart count as the same
+_TOLERANCE = 0.1  # Positions at most this many cells apart count as the same.
 _FLOAT32_ROUNDING = 2e-7
-_SAMPLES = 4  # along each side; none is in the middle, where a polar grid has its pole
+# This many cells are sampled along each side. It is even, to miss a polar grid's pole.
+_SAMPLES = 4
 
 
 def agree(one: np.ndarray, other: np.ndarray) -> bool:
@@ -29,7 +30,7 @@ def _apart(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def sample_cells(height: int, width: int) -> np.ndarray:
-    """Return rows and columns for `misplacement`: a lattice, and two neighbours of each cell."""
+    """Choose sample cells for `misplacement`: a lattice, with two neighbours for each point."""
     lattice = np.meshgrid(*(np.linspace(0, n - 1, _SAMPLES, dtype=int) for n in (height, width)))
     rows, cols = (cells.ravel() for cells in lattice)
     return np.array([[rows, abs(rows - 1) % height, rows], [cols, cols, abs(cols - 1) % width]])
@@ -38,9 +39,10 @@ def sample_cells(height: int, width: int) -> np.ndarray:
 def misplacement(
     place: Georeferencing, cells: np.ndarray, lon: np.ndarray, lat: np.ndarray
 ) -> float:
-    """Return how many metres a projection puts `sample_cells` from their `lon` and `lat`.
+    """Return the largest distance in metres between the projected `cells` and their `lon`, `lat`.
 
-    The result is 0 if that is within the tolerance, or within the arrays' own rounding.
+    `cells` comes from `sample_cells`. The result is 0 if every distance is within the tolerance, or
+    within the rounding of `lon` and `lat`.
     """
     if not place.crs or (xy := place.xy(*cells[:, 0])) is None:
         return 0

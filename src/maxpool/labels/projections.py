@@ -19,7 +19,8 @@ from .units import Unit
 _EQUATOR_METRES = 40_075_000
 _METRE_IN_WKT = ('"metre",1]', '"metre",1,')
 _LATITUDE = "latitude_of_projection_origin"
-# Files mix up the names in each group. pyproj reads one of them, and takes 0 or 1 if it is absent.
+# Files use the names in each of these two groups interchangeably. pyproj reads only one of them,
+# and assumes 0 or 1 if that one is absent.
 _LONGITUDES = (
     "longitude_of_projection_origin",
     "longitude_of_central_meridian",
@@ -36,13 +37,15 @@ _AZIMUTHAL = (
 _EARTH = ("semi_major_axis", "earth_radius", "longitude_of_prime_meridian")
 _FLATTENING = {"semi_minor_axis", "inverse_flattening", "earth_radius"}
 _ROTATED = "rotated_latitude_longitude"
-_WKT = ("crs_wkt", "spatial_ref")  # malformed ones, or they would have been used
+# If these reach `from_parameters` they are malformed, so it ignores them.
+_WKT = ("crs_wkt", "spatial_ref")
 _CRS_NAME = re.compile(
     r"(\w*[_:])?epsg(_?code)?|esri_pe_string|(crs_)?wkt|crs|(pyproj_)?srs|spatial_ref(erence)?"
     r"|proj:projjson|projection|(crs_)?proj4?_?(text|string|str|params|def)?",
     re.IGNORECASE,
 )
-_CRS_TEXT = re.compile(r"^(\w+ ?\[|\w+:\S+$|\{)|\+(proj|init)=")  # not a mere name, such as "UTM"
+# This matches a full definition of a CRS, and not a mere name such as "UTM".
+_CRS_TEXT = re.compile(r"^(\w+ ?\[|\w+:\S+$|\{)|\+(proj|init)=")
 
 
 def parsed(crs: str) -> Any:
@@ -58,7 +61,11 @@ def is_projected(crs: str) -> bool:
 
 
 def stated(mapping: Attributes, axis_unit: Unit | None) -> str | None:
-    """Return the CRS of a mapping without `crs_wkt`: a code or WKT, CF's parameters, or PROJ's."""
+    """Return the CRS of a grid mapping that lacks `crs_wkt`, or None.
+
+    It is taken from a code or WKT in another attribute, else from CF's parameters, else from a PROJ
+    string.
+    """
     spelled = spelled_out(mapping)
     if spelled and not spelled.startswith("+"):
         return spelled
@@ -71,9 +78,9 @@ def stated(mapping: Attributes, axis_unit: Unit | None) -> str | None:
 
 
 def spelled_out(attrs: Attributes) -> str | None:
-    """Return the CRS that an attribute such as `epsg_code` or `esri_pe_string` holds, if any does.
+    """Return the CRS held by an attribute such as `epsg_code` or `esri_pe_string`, or None.
 
-    PROJ's parameters come last, and are returned as they are. Any other spelling becomes a WKT.
+    A PROJ string is the last choice, and is returned unchanged. Anything else becomes a WKT.
     """
     texts = []
     for key in sorted(filter(_CRS_NAME.fullmatch, map(str, attrs)), key=_is_no_code):
@@ -83,7 +90,8 @@ def spelled_out(attrs: Attributes) -> str | None:
             texts.append(value)
     for value in sorted(texts, key=lambda value: value.startswith("+")):
         with suppress(NotUnderstood):
-            crs = parsed(re.sub(r".*\+init=(\S+).*", r"\1", value))  # pyproj warns of +init
+            # Strip "+init=", which pyproj warns about.
+            crs = parsed(re.sub(r".*\+init=(\S+).*", r"\1", value))
             if crs.is_geographic or crs.is_projected:
                 return value if value.startswith("+") and "+init" not in value else crs.to_wkt()
     return None
@@ -94,7 +102,10 @@ def _is_no_code(key: str) -> bool:
 
 
 def geographic_from_parameters(mapping: Attributes) -> str | None:
-    """The CRS for axes in degrees. Any projection in the mapping belongs to other coordinates."""
+    """Return the geographic CRS for axes in degrees, or None if the mapping gives none.
+
+    A projection in the mapping is ignored, since it must describe other coordinates.
+    """
     is_geographic = text(mapping, "grid_mapping_name") in ("latitude_longitude", _ROTATED)
     if (crs := spelled_out(mapping)) and not parsed(crs).is_derived and not is_projected(crs):
         return parsed(crs).to_wkt()
@@ -102,7 +113,7 @@ def geographic_from_parameters(mapping: Attributes) -> str | None:
 
 
 def from_parameters(mapping: Attributes, axis_unit: Unit | None) -> str | None:
-    """The WKT of a grid mapping that has CF's parameters; None if it names no projection."""
+    """Build a WKT from a grid mapping's CF parameters, or return None if it has none."""
     kind = text(mapping, "grid_mapping_name")
     if not kind:
         return None
@@ -123,7 +134,7 @@ def from_parameters(mapping: Attributes, axis_unit: Unit | None) -> str | None:
 
 
 def _implied(kind: str, mapping: Attributes) -> dict[str, Any]:
-    """The parameters that pyproj would replace by a default, though the mapping implies them."""
+    """Return the projection parameters that `mapping` implies and pyproj would get wrong."""
     implied: dict[str, Any] = {}
     for names in (_LONGITUDES, _SCALES):
         given = [value for name in names for value in numbers(mapping, name)]
@@ -131,7 +142,8 @@ def _implied(kind: str, mapping: Attributes) -> dict[str, Any]:
     if not any(name in mapping for name in _LONGITUDES):
         raise KeyError("a central longitude")
     parallels, origin = numbers(mapping, "standard_parallel"), number(mapping, _LATITUDE)
-    if kind in _CONES and len(parallels) == 1:  # a tangent cone is a secant one, twice the same
+    # A tangent cone is written as a secant cone with the same parallel twice.
+    if kind in _CONES and len(parallels) == 1:
         implied["standard_parallel"] = parallels * 2
         implied[_LATITUDE] = parallels[0] if origin is None else origin
     elif origin is None and kind in (*_CONES, *_AZIMUTHAL):
@@ -144,14 +156,17 @@ def _implied(kind: str, mapping: Attributes) -> dict[str, Any]:
 
 
 def _false_origin(mapping: Attributes, axis_unit: Unit | None) -> dict[str, float]:
-    """In metres. CF has it in the axes' unit, but many files with axes in km give metres."""
+    """Return the false easting and northing in metres, or nothing if they are in metres already.
+
+    CF gives them in the axes' unit, but many files with axes in km give metres.
+    """
     metres = axis_unit.size if axis_unit and not axis_unit.is_angle else 1
     origin = {key: number(mapping, key, 0) * metres for key in ("false_easting", "false_northing")}
     return origin if max(map(abs, origin.values())) < _EQUATOR_METRES else {}
 
 
 def to_parameters(crs: str) -> dict[str, Any]:
-    """CF's parameters, but none for an oblique Mercator, whose skew CF has no name for."""
+    """Return the CF parameters of `crs`. An oblique Mercator gets none, as CF lacks its skew."""
     found = parsed(crs)
     return {} if "Oblique Mercator" in found.to_wkt() else found.to_cf()
 
@@ -159,27 +174,28 @@ def to_parameters(crs: str) -> dict[str, Any]:
 def unit(crs: str) -> Unit:
     """The unit of the CRS's own axes."""
     if crs.startswith("PROJC") and crs.rpartition("UNIT[")[2].startswith(_METRE_IN_WKT):
-        return Unit(1.0)  # the usual case need not wait for pyproj's import
+        return Unit(1.0)  # Answer the usual case without the slow import of pyproj.
     found = parsed(crs)
     size = found.axis_info[0].unit_conversion_factor
     return Unit(round(math.degrees(size), 12), True) if found.is_geographic else Unit(size)
 
 
 def factor(crs: str, name: str, attrs: Attributes) -> float:
-    """What turns the values of the axis `name` into the unit of the `crs`."""
+    """Return the factor that converts the values of the axis `name` to the unit of `crs`."""
     if (given := units.of(attrs)) is None:
         return 1
     own = unit(crs)
     if given.is_angle == own.is_angle:
         return 1 if math.isclose(given.size, own.size, rel_tol=1e-12) else given.size / own.size
     if given.is_angle and (height := to_parameters(crs).get("perspective_point_height")):
-        return math.radians(given.size) * height  # a geostationary satellite's scan angle
+        # A geostationary satellite's scan angle times its height gives metres.
+        return math.radians(given.size) * height
     wanted = "an angle" if own.is_angle else "a length"
     raise NotUnderstood(f"{name} in {text(attrs, 'units')!r}, where its CRS needs {wanted}")
 
 
 def projected(crs: Any, lons: list[float], lats: list[float]) -> Any:
-    """`x` and `y` in a `parsed` CRS, of degrees on its own datum."""
+    """Project longitudes and latitudes on the datum of the pyproj `crs` to its x and y."""
     pyproj = extras.require("pyproj", "a grid mapping")
     return pyproj.Transformer.from_crs(crs.geodetic_crs, crs, always_xy=True).transform(lons, lats)
 
@@ -195,7 +211,7 @@ def to_degrees(crs: str, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def metres(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Return the distances between points, each given as longitudes and latitudes."""
+    """Return the distances in metres between two sets of (longitude, latitude) points."""
     (lon, lat), (other_lon, other_lat) = np.radians(one), np.radians(other)
     across = np.cos(lat) * np.cos(other_lat) * np.sin((lon - other_lon) / 2) ** 2
     return _EQUATOR_METRES / np.pi * np.sqrt(np.sin((lat - other_lat) / 2) ** 2 + across)

@@ -10,7 +10,7 @@ from . import units
 
 _UNSTATED = ("", "-", "none", "n/a", "na", "unknown", "undefined")
 _DEGREE = r"(?:°|º|deg(?:ree)?s?)[ _.]*"
-# These are replaced first, because they have spaces in them.
+# Temperature units are replaced first, because their spellings may contain spaces.
 _TEMPERATURES = {
     re.compile(rf"(?i)(?:{_DEGREE})?kelvins?|{_DEGREE}k\b"): "K",
     re.compile(rf"(?i)(?:{_DEGREE})?(?:celsius|centigrade)|{_DEGREE}c\b|^c$|℃"): "degC",
@@ -41,7 +41,7 @@ _FACTOR = re.compile(r"(/?)\s*(\(|\)|[^\W\d]+|%|\d+(?:\.\d+)?(?:e-?\d+)?)\^?([-+
 
 @lru_cache(256)
 def canonical(spelling: str) -> frozenset[tuple[object, int]] | None:
-    """Return something that is equal for all spellings of a unit, or None if it states no unit."""
+    """Return a key that is equal for all spellings of a unit, or None if no unit is stated."""
     text = spelling.strip().strip("[]")
     if text.lower() in _UNSTATED:
         return None
@@ -52,7 +52,7 @@ def canonical(spelling: str) -> frozenset[tuple[object, int]] | None:
     text = re.sub(r"(?i)\bper\b", "/", text.replace("**", "^").replace("_", " "))
     text = text.translate(_SUPERSCRIPTS)
     powers: Counter[object] = Counter()
-    signs = [1]  # one for each open bracket
+    signs = [1]  # This stack holds the sign of the exponents inside each open bracket.
     for slash, name, power in _FACTOR.findall(text):
         sign = -signs[-1] if slash else signs[-1]
         if name in "()":

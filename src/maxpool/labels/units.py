@@ -22,7 +22,8 @@ class Unit(NamedTuple):
 
 
 _METRE, _RADIAN = Unit(1.0), Unit(180 / math.pi, True)
-# As patterns for names in lower case, in the singular, and without spaces or underscores.
+# The keys are patterns for unit names in lower case, in the singular, and without spaces or
+# underscores.
 _NAMES = {
     "m|meter|metre": _METRE,
     "micron": Unit(1e-6),
@@ -74,7 +75,7 @@ def in_degrees(attrs: Attributes) -> float:
 
 @lru_cache(256)
 def parse(spelling: str) -> Unit | None:
-    """None for anything but a length or an angle."""
+    """Parse a unit of length or angle. Return None for any other unit."""
     found = _WITH_FACTORS.fullmatch(spelling.strip())
     assert found
     before, spelling, operator, after = found.groups("1")
@@ -89,7 +90,8 @@ def _named(name: str) -> Unit | None:
         if re.fullmatch(f"(°|(decimal)?deg(ree)?s?)({side})", name):
             return unit
     for pattern, unit in _NAMES.items():
-        plural = "s?" if len(name) > 2 else ""  # "ms" is a time
+        # Short symbols take no plural, since "ms" means milliseconds and not metres.
+        plural = "s?" if len(name) > 2 else ""
         if re.fullmatch(f"({pattern}){plural}", name):
             return unit
         for prefix, factor in _PREFIXES.items() if unit in (_METRE, _RADIAN) else ():

@@ -1,4 +1,4 @@
-"""Decode each chunk once: one that a box cuts is kept until other boxes have read the rest."""
+"""Cache each partly read chunk until the rest of it has been read, so that it is decoded once."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ import numpy as np
 
 from ..boxes import Box, Read, assembled, box_shape, overlap, within
 
-# For all sources together. Beyond it the oldest chunks go, and are decoded again if need be. No
-# tile is smaller than a chunk, so that happens at most twice along each axis.
+# All sources share this many bytes of cache. Beyond it the oldest chunks are evicted, and decoded
+# again if needed. No tile is smaller than a chunk, so that happens at most twice along each axis.
 BUDGET = 128 << 20
 
 _Key = tuple[object, ...]
@@ -23,7 +23,7 @@ _Key = tuple[object, ...]
 
 class _Entry:
     def __init__(self, unread: int) -> None:
-        self.unread = unread  # cells
+        self.unread = unread  # how many of the chunk's cells have not been read yet
         self.decoding = threading.Lock()
         self.cells: np.ndarray | None = None
 
@@ -36,7 +36,9 @@ class _Cache:
         self.bytes = 0
 
     def claim(self, key: _Key, cells: int, reading: int) -> _Entry:
-        """The entry for so many `cells`, of which the caller is `reading` some."""
+        """Return the cache entry for a chunk of `cells` cells, and count `reading` of them
+        as read.
+        """
         with self.lock:
             entry = self.entries.setdefault(key, _Entry(cells))
             self.entries.move_to_end(key)
@@ -65,9 +67,9 @@ if hasattr(os, "register_at_fork"):
 
 
 class SharedChunks:
-    """A `Read` that calls `read` only for boxes of whole `chunks`.
+    """Reads any box by calling `read` only for whole `chunks`, and caching partly used ones.
 
-    It expects each cell to be asked for `repeats` times. Being wrong costs only time or memory.
+    It expects each cell to be asked for `repeats` times. A wrong guess costs only time or memory.
     """
 
     def __init__(
@@ -83,12 +85,14 @@ class SharedChunks:
             cells = prod(box_shape(part)) * self._repeats
             reading = prod(box_shape(wanted)) * repeats
             key = (self._owner, *((side.start, side.stop) for side in part))
-            if reading == cells and key not in _cache.entries:  # else a neighbour's halo cut it
+            # Read directly, unless a neighbouring tile has already cached this chunk.
+            if reading == cells and key not in _cache.entries:
                 ready.append((wanted, self._read(part)))
                 continue
             entry = _cache.claim(key, cells, reading)
             take = partial(self._take, key, entry, part, wanted)
-            if entry.decoding.locked():  # by another thread; there is other work meanwhile
+            # Another thread is decoding this chunk, so do the other parts first.
+            if entry.decoding.locked():
                 others.append(take)
             else:
                 ready.append(take())
@@ -110,9 +114,10 @@ class SharedChunks:
 
 
 def _split(cells: slice, chunk: int, size: int) -> list[slice]:
-    """The chunk that `cells` begin inside, the run that they cover, and the one they end inside.
+    """Cover `cells` with up to three chunk-aligned slices: first partial, whole, last partial.
 
-    Tiles form a grid, so a neighbour that shares a cut chunk has the same run along other axes.
+    Tiles form a grid, so a neighbour that shares a partial chunk has the same slices along the
+    other axes.
     """
     down = (at if at == size else at - at % chunk for at in (cells.start, cells.stop))
     up = (min(at + -at % chunk, size) for at in (cells.start, cells.stop))

@@ -16,12 +16,13 @@ from ..labels.layers import layer_position
 from ..storage.files import File
 
 MOST_COLOUR_CHANNELS = 4
-LARGEST_INTERLEAVED_PIXEL = 128  # in bytes; a Cloud Optimized GeoTIFF stores more band by band
+# Beyond this many bytes a pixel, a Cloud Optimized GeoTIFF is stored band by band.
+LARGEST_INTERLEAVED_PIXEL = 128
 
 # A header that claims more is taken to be corrupt: the whole Earth at 30 m has 0.9e12 pixels.
 _MOST_CELLS = 10**12 - 1
 _SHORTEST_READ_BYTES = 4096
-_LARGEST_BLOCK_BYTES = 2 << 30  # GDAL cannot count further
+_LARGEST_BLOCK_BYTES = 2 << 30  # GDAL cannot address a larger block.
 
 
 class Source(NamedTuple):
@@ -30,7 +31,7 @@ class Source(NamedTuple):
     name: str  # the file's name, for messages
     description: Description
     read: Read
-    chunks: tuple[int, ...] | None = None  # the box that is read as cheaply as one of its cells
+    chunks: tuple[int, ...] | None = None  # the shape of the blocks that the file decodes at once
     fortran: bool = False  # True if the first axis, not the last, is contiguous
     sequential: bool = False  # True if it has to be read from start to end, on one thread
     files: tuple[File, ...] = ()  # the files that it reads, which no output may replace
@@ -49,11 +50,11 @@ class Source(NamedTuple):
 
     @property
     def grid(self) -> Grid:
-        """The rows and columns, and where they lie in every layer."""
+        """Return the raster size and the georeferencing that all layers share."""
         return self.grid_of(None)
 
     def grid_of(self, layer: int | None) -> Grid:
-        """Return the grid of one layer. It can move, as a model's does that follows a storm."""
+        """Return the grid of one layer. Layers can differ, as in a model that follows a storm."""
         array = self.description
         return Grid(self.name, array.plane_shape, layer_position(array, layer, self.name))
 
@@ -81,12 +82,12 @@ def check_block(shape: Sequence[int], dtype: np.dtype) -> None:
 
 
 def contiguous_chunks(ndim: int, dtype: np.dtype) -> tuple[int, ...]:
-    """Return the shortest run of cells that is worth a read, in an unchunked row-major array."""
+    """Return a nominal chunk shape for an unchunked row-major array: the least worth reading."""
     return (*[1] * (ndim - 1), _SHORTEST_READ_BYTES // dtype.itemsize)
 
 
 def common_chunks(chunks: Sequence[tuple[int, ...] | None]) -> tuple[int, ...]:
-    """Return a box that is as large as the chunks of any of the files that are read together."""
+    """Return the largest chunk size along each axis, among files that are read together."""
     return tuple(map(max, zip(*filter(None, chunks), strict=True)))
 
 

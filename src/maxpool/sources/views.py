@@ -79,7 +79,7 @@ def band_dim(array: Description, dims: Sequence[str]) -> str:
 
 
 def selected(source: Source, layers: np.ndarray, dims: Sequence[str]) -> Source:
-    """Keep the layers whose indices are in the table `layers`, laid out along its `dims`."""
+    """Return a view of chosen layers. `layers` holds their indices, and `dims` names its axes."""
     source = with_plane_last(source)
     sizes, chunks = source.shape[:-2], source.chunks or (1,) * len(source.shape)
     numbers = chunk_numbers(source, layers)
@@ -95,7 +95,7 @@ def selected(source: Source, layers: np.ndarray, dims: Sequence[str]) -> Source:
 
 
 def chunk_numbers(source: Source, layers: np.ndarray) -> np.ndarray:
-    """Give each of the `layers` a number that it shares with those that are decoded with it."""
+    """Return a chunk number for each of `layers`. Layers with equal numbers decode together."""
     sizes = source.shape[:-2]
     if not (sizes and source.chunks):
         return layers
@@ -115,7 +115,8 @@ def _read_layers(
     is_one_chunk = all(
         a.start // d == (a.stop - 1) // d for a, d in zip(around, depths, strict=True)
     )
-    if count > wanted.size and not is_one_chunk:  # split it, so as not to decode unwanted layers
+    # Split the request in two, to avoid decoding unwanted layers in between.
+    if count > wanted.size and not is_one_chunk:
         at = max(axis for axis, size in enumerate(wanted.shape) if size > 1)
         middle = (box[at].start + box[at].stop) // 2
         sides = slice(box[at].start, middle), slice(middle, box[at].stop)
@@ -128,7 +129,7 @@ def _read_layers(
 
 
 def cropped(source: Source, rows: range, cols: range, turn: float | None = None) -> Source:
-    """Keep these rows and columns, as `operations.cropped` describes."""
+    """Return a view of these rows and columns. `operations.cropped` explains `turn`."""
     array = source.description
     if (rows, cols) == tuple(map(range, array.plane_shape)):
         return source
@@ -159,7 +160,10 @@ def _read_cropped(
 
 
 def same_way_up(source: Source, grid: Grid, *, only_if_equal: bool = True) -> Source:
-    """Turn a source over if its rows run against those of `grid`, and it then lies on that grid."""
+    """Flip `source` vertically if its rows run the opposite way to those of `grid`.
+
+    With `only_if_equal`, it is flipped only if that makes the two grids match.
+    """
     ways = {source.description.georeferencing.runs_north, grid.georeferencing.runs_north}
     if ways != {True, False}:
         return source
@@ -196,7 +200,10 @@ def _read_as(source: Source, dtype: np.dtype, nodata: float | None, box: Box) ->
 
 
 def as_listed(source: Source) -> Source:
-    """Return the values that a list shows, and that a threshold is compared with."""
+    """Return a view with the values that a peak list shows and that a threshold applies to.
+
+    These are physical values, unless the user asked for the stored ones.
+    """
     array = source.description
     if array.as_stored:
         array = array.without_coords(SCALE, OFFSET)._replace(doubts=array.doubts.without_packing())

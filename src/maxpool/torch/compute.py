@@ -23,7 +23,7 @@ from .options import WindowOptions
 
 
 def decline(*_: object) -> Any:
-    """The fallback for callers that have their own: it makes `run` return NotImplemented."""
+    """Return NotImplemented. As a fallback, it makes `run` leave the call to its caller."""
     return NotImplemented
 
 
@@ -36,7 +36,7 @@ class Forward(NamedTuple):
     fill: Fill
 
     def run(self, x: Tensor) -> Any:
-        """The values, or the values and positions."""
+        """Pool `x`, and return the values, or the values and positions if those were prepared."""
         values = self.values.allocate()
         positions = self.positions.allocate() if self.positions else None
         if self.fill(x, values, positions) is NotImplemented:
@@ -58,7 +58,7 @@ class Backward(NamedTuple):
 def forward(
     x: Tensor, kind: Positions, channels_last: bool | None, windows: WindowOptions
 ) -> Forward:
-    """Without `channels_last`, the results have the layout that PyTorch gives them."""
+    """Return the cached forward pass for `x`. `channels_last=None` follows PyTorch's layout."""
     return _prepared(prepare_forward, (metadata_of(x),), kind, channels_last, windows)
 
 
@@ -69,7 +69,7 @@ def backward(
     channels_last: bool,
     windows: WindowOptions,
 ) -> Tensor:
-    """The gradient of an input of `shape`, from indices or offsets."""
+    """Compute the gradient of an input of `shape`, from `grad` and saved indices or offsets."""
     tensors = metadata_of(grad), metadata_of(positions)
     prepared = _prepared(prepare_backward, tensors, tuple(shape), channels_last, windows)
     return prepared.run(grad, positions)
@@ -89,7 +89,10 @@ def prepare_forward(
     windows: WindowOptions,
     fallback: Fill | None = None,
 ) -> Forward:
-    """`fallback` replaces the device's default one, which runs when no kernel is compiled."""
+    """Plan the forward pass for tensors like `x`.
+
+    `fallback` runs whenever no kernel is compiled, in place of the device's default.
+    """
     rank, plan = len(windows.size), windows.plan(x.shape)
     if channels_last is None:
         channels_last = keeps_channels_last(x, rank, windows.is_adaptive(), bool(kind))
@@ -133,11 +136,14 @@ def prepare_backward(
 
 
 def _nothing(*_: object) -> None:
-    """Fills an empty result."""
+    """Do nothing, since an empty result needs no filling."""
 
 
 def _has_the_other_layout(x: TensorMeta, rank: int, channels_last: bool) -> bool:
-    """CPU kernels write results in their input's layout, so PyTorch must copy them over."""
+    """Return whether `x` is dense only in the memory format that the result is not to have.
+
+    CPU kernels write in their input's format, so the result must then be copied.
+    """
     return x.is_dense(rank, not channels_last) and not x.is_dense(rank, channels_last)
 
 
@@ -161,7 +167,7 @@ def _copy_portable_gradient(
 def _check_backward(
     grad: TensorMeta, positions: TensorMeta, plan: Plan, windows: WindowOptions
 ) -> None:
-    """The kernels check no shapes or types themselves."""
+    """Raise RuntimeError for a wrong shape, dtype or device, which the kernels do not check."""
     if not (
         grad.shape == positions.shape == plan.out_shape
         and grad.device == positions.device

@@ -22,17 +22,18 @@ from ..geometry import Plan
 from .metadata import TensorMeta
 from .private import LIBRARY_PATH
 
-# Writes the results: (x, values, positions or None) forward, (grad, positions, result) backward.
+# A function that writes results in place. It takes (x, values, positions or None) in the forward
+# pass, and (grad, positions, result) in the backward pass.
 Fill = Callable[..., Any]
 
-_LARGE_BYTES = 4 << 20  # holds a whole huge page wherever it starts
+_LARGE_BYTES = 4 << 20  # An array of this size contains a whole huge page wherever it starts.
 _ALL_MEMORY: Any = ctypes.c_char * sys.maxsize
 
 
 def forward(
     plan: Plan, x: TensorMeta, values: TensorMeta, kind: Positions, fallback: Fill | None
 ) -> Fill:
-    """A function that fills the values, and any positions, for an input like `x`."""
+    """Return a function that writes the values and any positions for an input like `x`."""
     call = call_for(plan, x, kind)
 
     def through_arrays(x: Tensor, values: Tensor, positions: Tensor | None) -> None:
@@ -53,7 +54,7 @@ def forward(
 
 
 def _forward_kernel(call: Call) -> Fill | None:
-    """None unless a single kernel does the whole call."""
+    """Return a function that runs `call` as one kernel, or None if it needs several passes."""
     from ..engine.cpu import job
 
     if not isinstance(prepared := job.prepare(call), job.KernelJob):
@@ -70,7 +71,7 @@ def _forward_kernel(call: Call) -> Fill | None:
 def backward(
     plan: Plan, grad: TensorMeta, positions: TensorMeta, channels_last: bool, fallback: Fill
 ) -> Fill:
-    """A function that fills the input's gradient: a kernel's, or else `fallback`."""
+    """Return a function that writes the input's gradient, by a kernel or else by `fallback`."""
     call = call_for(plan, grad, "indices" if positions.dtype == torch.int64 else "offsets")
     layout = len(plan.axes), channels_last
     dense_grad, dense_positions = (
@@ -102,19 +103,22 @@ def call_for(plan: Plan, x: TensorMeta, positions: Positions) -> Call:
 
 
 def openmp_library() -> str:
-    """The library whose threads the kernels borrow, or "" if they must use their own."""
+    """Return the path of PyTorch's library if its OpenMP threads can run kernels, or else ""."""
     has_openmp = sys.platform == "linux" and torch.backends.openmp.is_available()
     return LIBRARY_PATH if has_openmp else ""
 
 
 def address(tensor: Tensor) -> int:
-    if not (address := tensor.data_ptr()):  # sharded training releases the storage of tensors
+    if not (address := tensor.data_ptr()):  # Sharded training releases the storage of tensors.
         raise RuntimeError("cannot pool a tensor that has no storage")
     return address
 
 
 def _with_huge_pages(result: Tensor) -> int:
-    """A new result's address. Faulting it in 4 KiB at a time would take longer than filling it."""
+    """Ask Linux to back a large new tensor with huge pages, and return its address.
+
+    Faulting it in 4 KiB at a time would take longer than filling it.
+    """
     address = result.data_ptr()
     if result.nbytes >= _LARGE_BYTES and sys.platform == "linux":
         skipped = -address % mmap.PAGESIZE
@@ -129,7 +133,10 @@ def _libc() -> ctypes.CDLL:
 
 
 def array(tensor: Tensor) -> np.ndarray:
-    """A view that does not own its memory. `Tensor.numpy` would make the tensor unresizable."""
+    """Return a NumPy view of a tensor's memory, which does not keep the tensor alive.
+
+    `Tensor.numpy` is avoided because it makes the tensor unresizable.
+    """
     dtype, memory = dtypes.from_torch(tensor.dtype), _ALL_MEMORY.from_address(address(tensor))
     return np.ndarray(tensor.shape, dtype, memory, 0, in_bytes(tensor.stride(), dtype))
 

@@ -17,14 +17,17 @@ from .metadata import TensorMeta
 
 
 def _route(compile: Callable[[], Fill], fallback: Fill) -> Fill:
-    """An exported program calls the operators on any device, so the choice is made here too."""
+    """Return a function that uses the GPU kernel if CUDA tensors are enabled, else `fallback`.
+
+    The check is repeated here because an exported program calls the operators directly.
+    """
     return Route(None, compile, fallback) if takes_cuda_tensors() else fallback
 
 
 def forward(
     plan: Plan, x: TensorMeta, values: TensorMeta, positions: TensorMeta | None, fallback: Fill
 ) -> Fill:
-    """A function that fills the values, and any indices or offsets, for an input like `x`."""
+    """Return a function that writes the values and any positions for an input like `x`."""
 
     def compile() -> Fill:
         from ..engine.gpu import job
@@ -47,7 +50,7 @@ def forward(
 def backward(
     plan: Plan, grad: TensorMeta, positions: TensorMeta, result: TensorMeta, fallback: Fill
 ) -> Fill:
-    """A function that fills the input's gradient, from indices or offsets."""
+    """Return a function that writes the input's gradient, given indices or offsets."""
 
     def compile() -> Fill:
         from ..engine.gpu import job
@@ -73,6 +76,6 @@ def _call(plan: Plan, x: TensorMeta, positions: TensorMeta | None) -> Call:
 
 
 def _device_number(x: TensorMeta) -> int:
-    from ..adapters.cuda.libraries import Torch  # which loads LLVM
+    from ..adapters.cuda.libraries import Torch  # Import late, since this loads LLVM.
 
     return Torch(torch).device_number(x)

@@ -35,7 +35,7 @@ def max_pool1d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """As `torch.nn.functional.max_pool1d`."""
+    """Max-pool the last axis, exactly as `torch.nn.functional.max_pool1d` does."""
     return _max_pool(1, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
 
 
@@ -48,7 +48,7 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """As `torch.nn.functional.max_pool2d`."""
+    """Max-pool the last two axes, exactly as `torch.nn.functional.max_pool2d` does."""
     return _max_pool(2, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
 
 
@@ -61,38 +61,39 @@ def max_pool3d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """As `torch.nn.functional.max_pool3d`."""
+    """Max-pool the last three axes, exactly as `torch.nn.functional.max_pool3d` does."""
     return _max_pool(3, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
 
 
 def adaptive_max_pool1d(
     input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Any:
-    """As `torch.nn.functional.adaptive_max_pool1d`."""
+    """Pool to `output_size`, exactly as `torch.nn.functional.adaptive_max_pool1d` does."""
     return _adaptive_max_pool(1, input, output_size, return_indices)
 
 
 def adaptive_max_pool2d(
     input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Any:
-    """As `torch.nn.functional.adaptive_max_pool2d`."""
+    """Pool to `output_size`, exactly as `torch.nn.functional.adaptive_max_pool2d` does."""
     return _adaptive_max_pool(2, input, output_size, return_indices)
 
 
 def adaptive_max_pool3d(
     input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Any:
-    """As `torch.nn.functional.adaptive_max_pool3d`."""
+    """Pool to `output_size`, exactly as `torch.nn.functional.adaptive_max_pool3d` does."""
     return _adaptive_max_pool(3, input, output_size, return_indices)
 
 
-# Taken now, because a program may go on to assign ours to `torch.nn.functional`.
+# Save PyTorch's functions at import, since a program may later replace them with ours.
 _THEIRS = {
     name: getattr(functional, name)
     for name in (f"{kind}max_pool{rank}d" for kind in ("", "adaptive_") for rank in (1, 2, 3))
 }
 for _name, _function in _THEIRS.items():
-    private.script_as(globals()[_name], _function)  # TorchScript runs without Python
+    # TorchScript runs without Python, so it compiles PyTorch's function instead.
+    private.script_as(globals()[_name], _function)
 
 
 def _max_pool(rank: int, x: Tensor, indexed: bool, *options: Any) -> Any:
@@ -118,7 +119,7 @@ def _adaptive_max_pool(rank: int, x: Tensor, size: Any, indexed: bool) -> Any:
 
 
 def _is_covered(x: Any, rank: int) -> bool:
-    """Whether the operators can take `x`. PyTorch handles, or refuses, everything else."""
+    """Return whether maxpool's operators support `x`. Other inputs are left to PyTorch."""
     return (
         type(x) in (Tensor, torch.nn.Parameter, FakeTensor)
         and (x.is_cpu or (x.is_cuda and _takes_cuda_tensors()))
@@ -128,9 +129,11 @@ def _is_covered(x: Any, rank: int) -> bool:
         # A TorchScript or ONNX file has to run without Python.
         and not torch.jit.is_tracing()
         and not (type(x) is FakeTensor and torch.onnx.is_in_onnx_export())
-        and not private.transformed()  # the operators have no rules for these
+        # The operators have no rules for `torch.func` or forward derivatives.
+        and not private.transformed()
         and x.dim() - rank in (1, 2)
-        and x.shape[-rank - 1] != 0  # some of PyTorch's functions take no channels, others do not
+        # PyTorch's functions differ on whether they accept zero channels.
+        and x.shape[-rank - 1] != 0
     )
 
 
@@ -142,5 +145,5 @@ private.treat_as_constant(_takes_cuda_tensors)
 
 
 def _autocast(x: Tensor) -> Tensor:
-    """PyTorch's CPU autocast runs most 3-D pooling in float32."""
+    """Cast a 16-bit CPU tensor to float32 under autocast, as PyTorch does for 3-D pooling."""
     return x.float() if x.dtype in _HALVES and x.is_cpu and torch.is_autocast_enabled("cpu") else x

@@ -60,7 +60,8 @@ def _save_positions(dim_of: Callable[..., int], ctx: Any, inputs: Any, output: A
     ctx.dim, ctx.count = dim_of(*inputs), len(inputs)
     ctx.length = inputs[0].shape[ctx.dim]
     ctx.save_for_backward(output[1])
-    ctx.set_materialize_grads(False)  # or autograd fills a tensor of zeros for the positions
+    # Otherwise autograd would fill a tensor of zeros as the positions' gradient.
+    ctx.set_materialize_grads(False)
 
 
 def _first_gradient(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:

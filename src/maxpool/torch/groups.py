@@ -122,7 +122,7 @@ def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 
 def _has_kernel(x: Tensor, dim: Any) -> bool:
-    """PyTorch takes all other calls, and raises its own errors for the wrong ones."""
+    """Return whether maxpool reduces `x` along `dim` itself. PyTorch takes all other calls."""
     is_plain = x.device.type == "cpu" and x.layout == torch.strided and not x.is_nested
     has_axis = type(dim) is int and -x.ndim <= dim < x.ndim
     is_number = x.dtype in FLOATS or x.dtype in _INTEGERS
@@ -148,7 +148,7 @@ def _scatter(
 
 
 def _index_and_dim(src: Tensor, index: Tensor, dim: int) -> tuple[Tensor, int]:
-    """Return `index` with the shape of `src`, by torch_scatter's rule, and `dim` counted from 0."""
+    """Expand `index` to the shape of `src` as torch_scatter does, and make `dim` non-negative."""
     _check_types(src, index, "index")
     if not -src.ndim <= dim < src.ndim:
         raise IndexError(f"`dim={dim}` does not fit a tensor of shape {tuple(src.shape)}")

@@ -1,4 +1,7 @@
-"""Tensor metadata, and the memory format of results: PyTorch's, since models `view` them."""
+"""Describe tensors, and give results the memory format that PyTorch would.
+
+Models depend on that format when they call `view`.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ _CPU = torch.device("cpu")
 
 
 def metadata_of(x: Tensor) -> tuple[Any, ...]:
-    """The fields of `x`'s `TensorMeta`, as a plain tuple, which is quicker to make."""
+    """Return the fields of a `TensorMeta` for `x` as a plain tuple, which is quicker to make."""
     return x.shape, x.stride(), x.dtype, x.device
 
 
@@ -29,7 +32,7 @@ class TensorMeta(NamedTuple):
     device: torch.device
 
     def allocate(self) -> Tensor:
-        """A quicker `empty`, for real results only: tracing does not see it."""
+        """Allocate a tensor faster than `empty` does. Tracing does not see this allocation."""
         if empty_on_cpu and self.device == _CPU:
             return empty_on_cpu(tuple(self.shape), self.strides, self.dtype)
         return self.empty()
@@ -38,7 +41,7 @@ class TensorMeta(NamedTuple):
         return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=self.device)
 
     def dense(self, rank: int, channels_last: bool) -> TensorMeta:
-        """The same without gaps. The last `rank` axes are the pooled ones."""
+        """Return this metadata with dense strides. The last `rank` axes are the pooled ones."""
         strides, step = [0] * len(self.shape), 1
         for axis in _innermost_first(len(self.shape), rank, channels_last):
             strides[axis] = step
@@ -68,13 +71,16 @@ def keeps_channels_last(x: TensorMeta, rank: int, adaptive: bool, indexed: bool)
 
 
 def _looks_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    """PyTorch's guess at a batch's memory format. Crops count, and a tie means contiguous."""
+    """Guess as PyTorch does whether a batch is channels-last.
+
+    A crop of a channels-last batch counts as one, and an ambiguous layout counts as contiguous.
+    """
     reached = 0
     for axis in _innermost_first(len(shape), len(shape) - 2, True):
         if shape[axis] == 0 or strides[axis] < reached or (axis == 0 and reached == strides[1]):
             return False
         reached = strides[axis] * shape[axis]
-    # Not `return strides[1] != 0`, which is a symbol under torch.compile.
+    # `return strides[1] != 0` would give a symbolic value under torch.compile.
     return True if strides[1] else False  # noqa: SIM210
 
 

@@ -41,43 +41,43 @@ def _adaptive(function: Callable[..., Any]) -> Any:
 
 
 class MaxPool1d(nn.MaxPool1d):
-    """As `torch.nn.MaxPool1d`."""
+    """A faster drop-in replacement for `torch.nn.MaxPool1d`."""
 
     forward = _windowed(functional.max_pool1d)
 
 
 class MaxPool2d(nn.MaxPool2d):
-    """As `torch.nn.MaxPool2d`."""
+    """A faster drop-in replacement for `torch.nn.MaxPool2d`."""
 
     forward = _windowed(functional.max_pool2d)
 
 
 class MaxPool3d(nn.MaxPool3d):
-    """As `torch.nn.MaxPool3d`."""
+    """A faster drop-in replacement for `torch.nn.MaxPool3d`."""
 
     forward = _windowed(functional.max_pool3d)
 
 
 class AdaptiveMaxPool1d(nn.AdaptiveMaxPool1d):
-    """As `torch.nn.AdaptiveMaxPool1d`."""
+    """A faster drop-in replacement for `torch.nn.AdaptiveMaxPool1d`."""
 
     forward = _adaptive(functional.adaptive_max_pool1d)
 
 
 class AdaptiveMaxPool2d(nn.AdaptiveMaxPool2d):
-    """As `torch.nn.AdaptiveMaxPool2d`."""
+    """A faster drop-in replacement for `torch.nn.AdaptiveMaxPool2d`."""
 
     forward = _adaptive(functional.adaptive_max_pool2d)
 
 
 class AdaptiveMaxPool3d(nn.AdaptiveMaxPool3d):
-    """As `torch.nn.AdaptiveMaxPool3d`."""
+    """A faster drop-in replacement for `torch.nn.AdaptiveMaxPool3d`."""
 
     forward = _adaptive(functional.adaptive_max_pool3d)
 
 
 class _Converted:
-    """The owner of a converted module's `forward`, which reads that module's settings.
+    """Stands in for a converted module as the `self` of its new `forward` method.
 
     A method that was bound to the module itself would turn back into PyTorch's in a pickle.
     """
@@ -90,7 +90,8 @@ class _Converted:
         return MethodType(_REPLACEMENTS[type(self.module)].forward, self)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "module" or name.startswith("__"):  # pickle asks before `module` is restored
+        # Pickle looks up these names before `module` is restored.
+        if name == "module" or name.startswith("__"):
             raise AttributeError(name)
         return getattr(self.module, name)
 

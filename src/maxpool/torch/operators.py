@@ -14,7 +14,7 @@ from . import compute, portable, private
 from .metadata import TensorMeta, keeps_channels_last, metadata_of
 from .options import WindowOptions
 
-# The layout of the result, then the fields of `WindowOptions`.
+# Every operator takes the result's memory format, and then the fields of `WindowOptions`.
 _OPTIONS = (
     "bool channels_last, SymInt[] size, int[] stride, int[] padding, int[] dilation, bool ceil_mode"
 )
@@ -43,7 +43,7 @@ _FORWARD: dict[Positions, Any] = {
 
 
 def call(x: Tensor, windows: WindowOptions, indexed: bool) -> Any:
-    """The values, or the values and indices. A gradient needs positions either way."""
+    """Pool `x` with autograd support. Return the values, and the indices too if `indexed`."""
     needs_grad = x.requires_grad and torch.is_grad_enabled()
     kind: Positions = "indices" if indexed else windows.narrowest_positions() if needs_grad else ""
     if not private.may_skip_dispatcher(x):
@@ -72,15 +72,17 @@ class _Eager(torch.autograd.Function):
         return _gradient(ctx, grad), None, None
 
 
-_apply_eagerly = private.plain_apply(_Eager)  # calls under `torch.func` never come here
+# This is safe because calls under `torch.func` never reach it.
+_apply_eagerly = private.plain_apply(_Eager)
 
 
 def _save(ctx: Any, x: Tensor, channels_last: bool, windows: WindowOptions, output: Any) -> None:
-    """Save the positions, or else the input, from which the backward pass recomputes them."""
+    """Save the positions for the backward pass, or the input if no positions were computed."""
     found = isinstance(output, tuple)
     ctx.call = x.shape, channels_last, windows, found
     ctx.save_for_backward(output[1] if found else x)
-    ctx.set_materialize_grads(False)  # or autograd fills a tensor of zeros for the positions
+    # Otherwise autograd would fill a tensor of zeros as the positions' gradient.
+    ctx.set_materialize_grads(False)
 
 
 def _gradient(ctx: Any, grad: Tensor | None) -> Tensor | None:
@@ -91,7 +93,7 @@ def _gradient(ctx: Any, grad: Tensor | None) -> Tensor | None:
         _, positions = _FORWARD[windows.narrowest_positions()](
             positions.detach(), channels_last, *windows
         )
-    if private.transformed():  # a transform may have begun after the forward pass
+    if private.transformed():  # A `torch.func` transform may have begun after the forward pass.
         return portable.backward(grad, positions, shape, windows)
     if not torch.is_grad_enabled() and private.may_skip_dispatcher(grad):
         return compute.backward(grad, positions, shape, channels_last, windows)

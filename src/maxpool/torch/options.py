@@ -19,7 +19,10 @@ _OFFSET_TYPES = ((1 << 8, torch.uint8), (1 << 16, torch.uint16), (1 << 32, torch
 
 
 class WindowOptions(NamedTuple):
-    """One entry for each pooled axis. Adaptive windows have `size` alone: the output's."""
+    """PyTorch's window arguments, with one entry for each pooled axis.
+
+    For adaptive pooling only `size` is set, and it is the output's size.
+    """
 
     size: tuple[int, ...]
     stride: tuple[int, ...] = ()
@@ -29,7 +32,7 @@ class WindowOptions(NamedTuple):
 
     @classmethod
     def of(cls, *fields: Any) -> WindowOptions:
-        """From an operator's arguments, which arrive as lists."""
+        """Build the options from an operator's arguments, turning lists into tuples."""
         frozen: list[Any] = [tuple(f) if isinstance(f, list) else f for f in fields]
         return cls(*frozen)
 
@@ -43,14 +46,15 @@ class WindowOptions(NamedTuple):
         dilation: Any = 1,
         ceil_mode: Any = False,
     ) -> WindowOptions | None:
-        """From the arguments of `max_pool2d` or the like; None to leave the call to PyTorch."""
+        """Parse arguments like those of `max_pool2d`. Return None to leave the call to PyTorch."""
         size = ints(size, rank)
         unset = stride is None or (isinstance(stride, (tuple, list)) and len(stride) == 0)
         stride = size if unset else ints(stride, rank)
         fields = size, stride, ints(padding, rank), ints(dilation, rank)
         return cls(*fields, ceil_mode) if all(fields) and isinstance(ceil_mode, bool) else None
 
-    # Not properties, which `torch.compile` cannot read from a named tuple in PyTorch 2.9.
+    # These are methods because `torch.compile` in PyTorch 2.9 cannot read a named tuple's
+    # properties.
     def is_adaptive(self) -> bool:
         return len(self.stride) == 0
 
@@ -66,14 +70,14 @@ class WindowOptions(NamedTuple):
         return next((dtype for most, dtype in _OFFSET_TYPES if taps <= most), torch.uint64)
 
     def pytorch_pool(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Values and indices from PyTorch's own operator."""
+        """Pool `x` with PyTorch's own operator, and return the values and indices."""
         name = f"max_pool{len(self.size)}d_with_indices"
         if self.is_adaptive():
             return getattr(functional, f"adaptive_{name}")(x, self.size)
         return getattr(functional, name)(x, *self)
 
     def plan(self, shape: Sequence[int]) -> Plan:
-        """The plan for an input of this shape, or the error that PyTorch raises for it."""
+        """Return the plan for an input of `shape`, or raise the error that PyTorch would."""
         shape, rank = tuple(shape), len(self.size)
         if not 1 <= rank <= 3 or len(shape) - rank not in (1, 2):
             raise RuntimeError(f"cannot pool {rank} axes of a tensor of shape {shape}")
@@ -86,7 +90,7 @@ class WindowOptions(NamedTuple):
 
 
 def ints(given: Any, rank: int) -> tuple[Any, ...]:
-    """An int for each pooled axis; an empty tuple for an argument that is left to PyTorch."""
+    """Expand `given` to `rank` ints, or return an empty tuple if it is not valid as such."""
     if type(given) is int:
         return (given,) * rank
     found: tuple[Any, ...] = ()

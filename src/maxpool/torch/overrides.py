@@ -23,12 +23,12 @@ from . import compute, private
 from .metadata import FLOATS, TensorMeta, keeps_channels_last, metadata_of
 from .options import WindowOptions
 
-Kernel = Callable[..., Any]  # of the dispatch keys, and then an operator's arguments
+Kernel = Callable[..., Any]  # A kernel takes the dispatch keys, and then the operator's arguments.
 
-# PyTorch pools these too, in its 2-D and 3-D windows on the CPU.
+# PyTorch also pools these integer types, but only in 2-D and 3-D on the CPU.
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
-_depth = 0  # calls of `enable` still in force
+_depth = 0  # how many calls of `enable` have not been undone yet
 _library: torch.library.Library | None = None  # the registered kernels
 
 
@@ -51,8 +51,8 @@ def disable() -> None:
     global _depth, _library
     with forking.exclusive():
         _depth = max(_depth - 1, 0)
-        # Removing a kernel that another thread is calling crashes the process. So beside other
-        # threads the kernels stay, and pass every call on to PyTorch's.
+        # Removing a kernel that another thread is calling crashes the process. So while other
+        # threads exist, the kernels stay registered and pass every call on to PyTorch's.
         if _library and not _depth and _is_the_only_thread():
             private.unregister(_library)
             _library = None
@@ -60,7 +60,8 @@ def disable() -> None:
 
 
 def _is_the_only_thread() -> bool:
-    return len(sys._current_frames()) == 1  # unlike `threading`, it counts those started in C
+    # Unlike `threading`, this also counts threads that were started from C.
+    return len(sys._current_frames()) == 1
 
 
 def _register() -> torch.library.Library | None:
@@ -82,7 +83,10 @@ def _register() -> torch.library.Library | None:
 
 
 def _kernels() -> Iterator[tuple[str, str, Kernel]]:
-    """Operator, dispatch key and kernel. PyTorch makes its other 1-D operators of the 2-D ones."""
+    """Yield (operator name, dispatch key, kernel) for each override.
+
+    The other 1-D operators need none, since PyTorch builds them from the 2-D ones.
+    """
     devices = (
         ("CPU", "CUDA") if torch.backends.cuda.is_built() and takes_cuda_tensors() else ("CPU",)
     )
@@ -98,8 +102,8 @@ def _kernels() -> Iterator[tuple[str, str, Kernel]]:
                 yield name, device, _forward(theirs, rank, device, "indices", name == adaptive)
                 if takes_over_gradients():
                     yield back, device, _backward(_original(back, device), rank, device)
-        # Inference mode skips the autograd keys. A kernel at the device's own key would serve,
-        # but `torch.export` does not decompose an operator that has one.
+        # Inference mode skips the autograd keys, so register at BackendSelect too. The device's own
+        # key would work, but `torch.export` does not decompose an operator that has a kernel there.
         yield plain, "BackendSelect", _by_device(plain, values)
 
 
@@ -112,7 +116,10 @@ def _values(indexed: Kernel) -> Kernel:
 
 
 def _values_unless_training(values: Kernel, theirs: Kernel) -> Kernel:
-    """Skip the indices where no gradient needs them. PyTorch always computes them."""
+    """Return a kernel that computes only values if no gradient is needed, else calls `theirs`.
+
+    PyTorch's own kernel always computes the indices too.
+    """
 
     def kernel(keys: Any, x: Tensor, *options: Any) -> Any:
         if (x.requires_grad and torch.is_grad_enabled()) or not private.only_gradients_remain(keys):
@@ -123,7 +130,7 @@ def _values_unless_training(values: Kernel, theirs: Kernel) -> Kernel:
 
 
 def _by_device(name: str, kernels: dict[str, Kernel]) -> Kernel:
-    """Dense tensors on these devices go to their kernels, and all others on to PyTorch's."""
+    """Return a kernel that sends dense tensors to `kernels[device]`, and the rest to PyTorch."""
     operator = getattr(torch.ops.aten, name).default
     by_keys = {private.key_set(device, "BackendSelect"): each for device, each in kernels.items()}
 
@@ -139,11 +146,13 @@ def _forward(
     theirs: Kernel, rank: int, device: str, positions: Positions, adaptive: bool = False
 ) -> Kernel:
     operator = _prepare_forward, rank, positions, adaptive
-    may_be_slow = rank > 1 and not adaptive  # PyTorch has no vector code for contiguous planes
+    # PyTorch has no vectorised code for contiguous 2-D and 3-D windows.
+    may_be_slow = rank > 1 and not adaptive
 
     def kernel(keys: Any, x: Tensor, *options: Any) -> Any:
         cells = reads = x.numel()
-        if not adaptive and len(options) > 1 and options[1]:  # with a stride, windows may overlap
+        # If a stride is given, windows may overlap and read cells more than once.
+        if not adaptive and len(options) > 1 and options[1]:
             reads = cells * prod(options[0]) // (prod(options[1]) or 1)
         if _depth and beats_pytorch(reads, device, may_be_slow and x.stride()[-1:] == (1,)):
             results = _route(operator, (metadata_of(x),), options, cells, reads)(x)
@@ -190,9 +199,10 @@ def _prepare_backward(
 def _route(
     operator: tuple[Any, ...], tensors: tuple[Any, ...], options: Any, cells: int, reads: int
 ) -> Kernel:
-    """The cached function that runs or declines such a call. It plans only once that pays.
+    """Return the cached function that runs this kind of call, or declines it by NotImplemented.
 
-    `operator` is a `_prepare` function and its first arguments, so the key outlives `disable`.
+    The call is planned only once it has been repeated enough to pay. `operator` is a `_prepare`
+    function and its first arguments, so that the cache key stays valid after `disable`.
     """
     key = operator, tensors, repr(options), torch.get_num_threads(), settings.fingerprint()
     if route := PREPARED.get(key):
@@ -202,14 +212,15 @@ def _route(
         prepare, *arguments = operator
         try:
             return prepare(*arguments, *map(TensorMeta._make, tensors), options)
-        except (RuntimeError, IndexError):  # PyTorch says what is wrong, in its own words
+        except (RuntimeError, IndexError):
+            # Leave an invalid call to PyTorch, which raises its own error.
             return None
 
     return PREPARED.keep(key, Route(Cost(key, cells, reads), planned, compute.decline))
 
 
 def _is_covered(x: TensorMeta, rank: int, windows: WindowOptions) -> bool:
-    """Whether PyTorch takes this call too, and has the same rules for it."""
+    """Return whether the call is valid in PyTorch and gives the same result on our kernels."""
     takes_integers = x.device.type == "cpu" and rank > 1 and not windows.is_adaptive()
     return (
         (x.dtype in FLOATS or (takes_integers and x.dtype in _INTEGERS))

@@ -16,19 +16,19 @@ from .options import WindowOptions
 def backward(
     grad: Tensor, positions: Tensor, shape: Sequence[int], windows: WindowOptions
 ) -> Tensor:
-    """The gradient of an input of `shape`."""
+    """Compute the gradient of an input of `shape`, using only PyTorch's own operators."""
     rank, indices = len(windows.size), indices_of(positions, shape, windows)
     planes, cells = prod(shape[:-rank]), prod(shape[-rank:])
     lost = (indices < 0) | (indices >= cells)
     starts = torch.arange(planes, device=grad.device).view(*shape[:-rank], *[1] * rank) * cells
     places, parts = indices.masked_fill(lost, 0) + starts, grad.masked_fill(lost, 0)
-    # In one dimension, the CPU adds in order and rounds at each step, as the kernels do.
+    # On a flat CPU tensor, `index_add` adds in order and rounds at each step, as our kernels do.
     summed = grad.new_zeros(planes * cells).index_add(0, places.flatten(), parts.flatten())
     return summed.view(shape)
 
 
 def winners(x: Tensor, positions: Tensor, windows: WindowOptions) -> Tensor:
-    """The cells of `x` at these positions, and 0 for an empty window."""
+    """Gather the cells of `x` at `positions`, with 0 for an empty window."""
     indices = indices_of(positions, x.shape, windows)
     planes = (*indices.shape[: -len(windows.size)], -1 if indices.numel() else 0)
     found = x.reshape(planes).gather(-1, indices.reshape(planes).clamp(min=0))
@@ -36,29 +36,30 @@ def winners(x: Tensor, positions: Tensor, windows: WindowOptions) -> Tensor:
 
 
 def indices_of(positions: Tensor, shape: Sequence[int], windows: WindowOptions) -> Tensor:
-    """Indices, from indices or offsets."""
+    """Return `positions` as flat indices, converting them if they are window offsets."""
     if positions.dtype == torch.int64:
         return positions
     return to_indices(positions.long(), _taps(positions, shape, windows))
 
 
 def pytorchs_results(kind: Positions, windows: WindowOptions, x: Tensor) -> tuple[Tensor, Tensor]:
-    """Values and positions from PyTorch's own pooling, with -1 as the index of an empty window."""
-    # Channels-last kernels index a window of nothing but -inf outside that window. Flattening
-    # avoids them even where `contiguous` would not, for a tensor that fits both formats.
+    """Pool with PyTorch's own operator, and return values and positions in maxpool's form."""
+    # PyTorch's channels-last kernels give an index outside the window if it holds only -inf.
+    # Flattening avoids those kernels even for a tensor that fits both formats, which `contiguous`
+    # would not.
     values, indices = windows.pytorch_pool(x.flatten().view(x.shape) if kind else x)
     if not kind or windows.is_adaptive():
         return values, indices
     taps = _taps(indices, x.shape, windows)
     if kind == "offsets":
         return values, to_offsets(indices, taps)
-    if max(windows.dilation) > 1:  # only then can a window be empty
+    if max(windows.dilation) > 1:  # Only a dilated window can be empty, and need the index -1.
         return values, to_indices(to_offsets(indices, taps), taps)
     return values, indices
 
 
 def _taps(result: Tensor, shape: Sequence[int], windows: WindowOptions) -> list[Taps]:
-    """Made without a `Plan`, because sizes may be symbolic here."""
+    """Return each pooled axis's `Taps`, without a `Plan`, because sizes may be symbolic here."""
     taps = []
     for axis in range(-len(windows.size), 0):
         numbers = torch.arange(result.shape[axis], device=result.device)

@@ -1,4 +1,4 @@
-"""`winners.py` in PyTorch's own operators, for any device, layout and transform."""
+"""Pool by group with only PyTorch's own operators, for any device, layout and transform."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ def of_groups(
 ) -> tuple[Tensor, Tensor]:
     if size is None:
         size = max(int(index.max()) + 1, 0) if index.numel() else 0
-    # A spare group in front takes the cells that belong to none.
+    # Cells that belong to no group go into an extra group 0, which is dropped afterwards.
     slots, length = index.long().clamp(min=-1) + 1, src.shape[dim]
     shape, cells = resized(src, dim, size + 1), src.detach()
     extreme = "amin" if minimum else "amax"

@@ -15,20 +15,21 @@ from torch.autograd import forward_ad
 
 __all__ = ["FakeTensor"]
 
-# The library that links to the OpenMP whose threads PyTorch uses.
+# This library links to the OpenMP runtime whose threads PyTorch uses.
 LIBRARY_PATH = torch._C.__file__
 
-# Inductor's allocator skips the dispatcher, whose code is slow to fetch after a convolution.
+# Inductor's allocator skips the dispatcher, whose code is slow to run once a convolution has
+# evicted it from the cache.
 empty_on_cpu = getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None)
 
 
 def transformed() -> bool:
-    """Whether `torch.func` or forward derivatives are at work."""
+    """Return whether a `torch.func` transform or forward-mode differentiation is active."""
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def key_set(*names: str) -> int:
-    """The bits of these dispatch keys, which are far quicker to compare than the keys."""
+    """Return the named dispatch keys as a bit set, which compares far faster than a key set."""
     keys = (torch.DispatchKeySet(getattr(torch.DispatchKey, name)) for name in names)
     return reduce(or_, keys).raw_repr()
 
@@ -46,7 +47,7 @@ _ONLY_AUTOGRAD = {
 
 
 def may_skip_dispatcher(x: Tensor) -> bool:
-    """Whether the dispatcher may be skipped: no compiler, mode or profiler is watching.
+    """Return whether `x` may bypass the dispatcher: no compiler, mode or profiler is active.
 
     Its round trips through Python take longer than pooling a small tensor.
     """
@@ -65,12 +66,12 @@ def only_gradients_remain(keys: torch.DispatchKeySet) -> bool:
 
 
 def current_cuda_stream(device: int) -> int:
-    """The driver's handle, without the time that a `torch.cuda.Stream` takes to make."""
+    """Return the current CUDA stream's raw handle, faster than through `torch.cuda.Stream`."""
     return torch._C._cuda_getCurrentRawStream(device)
 
 
 def plain_apply(function: Any) -> Callable[..., Any]:
-    """An `autograd.Function`'s `apply`, without the time that it spends on `torch.func`."""
+    """Return the `apply` of an `autograd.Function` without its slow checks for `torch.func`."""
     return super(torch.autograd.Function, function).apply
 
 
@@ -96,11 +97,11 @@ def treat_as_constant(function: Any) -> None:
 
 
 def unregister(library: torch.library.Library) -> None:
-    """Remove its kernels now, whoever still refers to it."""
+    """Remove a library's kernels at once, even if something still refers to the library."""
     library._destroy()
 
 
 def clear_dispatch_caches() -> None:
-    """The Python dispatcher caches an operator's kernels, and would call a removed one."""
+    """Clear the Python dispatcher's cache of pooling kernels, which may hold removed ones."""
     for rank in (1, 2, 3):
         getattr(torch.ops.aten, f"max_pool{rank}d").default._dispatch_cache.clear()

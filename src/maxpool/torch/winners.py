@@ -28,7 +28,10 @@ from .metadata import TensorMeta, metadata_of
 def of_groups(
     src: Tensor, index: Tensor, dim: int, size: int | None, minimum: bool
 ) -> tuple[Tensor, Tensor]:
-    """`index` has the shape of `src`."""
+    """Return each group's extreme value along `dim`, and its position.
+
+    `index` has the shape of `src`.
+    """
     if (line := _common_line(src, index, dim)) is None:
         return portable_groups.of_groups(src, index, dim, size, minimum)
     values, indices = _pool_groups(src, line, dim, size, minimum, "indices")
@@ -36,19 +39,23 @@ def of_groups(
 
 
 def values_of_groups(src: Tensor, index: Tensor, dim: int, size: int | None) -> Tensor:
-    """`of_groups` for the maxima alone, which is faster."""
+    """Return each group's maximum without its position, which is faster than `of_groups`."""
     if (line := _common_line(src, index, dim)) is None:
         return portable_groups.of_groups(src, index, dim, size, False)[0]
     values, _ = _pool_groups(src, line, dim, size, False, "")
     if (_first_line(values, dim) == dtypes.lowest(values.dtype)).any():
-        # Each group's own number is the maximum of its numbers, unless the group is empty.
+        # Find the empty groups by pooling the group numbers themselves: only an empty group gives a
+        # negative result.
         numbers, _ = _pool_groups(line, line, 0, values.shape[dim], False, "")
         np.moveaxis(values, dim, 0)[numbers < 0] = 0
     return _tensor(values, src.dtype)
 
 
 def of_segments(src: Tensor, indptr: Tensor) -> tuple[Tensor, Tensor]:
-    """The segments lie along the last axis of `indptr`, whose other axes are those of `src`."""
+    """Return each segment's maximum and its position.
+
+    The last axis of `indptr` holds the edges, and its other axes match those of `src`.
+    """
     dim = indptr.ndim - 1
     if (line := _common_line(src, indptr, dim)) is None:
         return portable_groups.of_segments(src, indptr)
@@ -58,7 +65,7 @@ def of_segments(src: Tensor, indptr: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def of_axis(src: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    """`torch.max` with `keepdim`, for a CPU tensor that is not empty."""
+    """Compute `torch.max(src, dim, keepdim=True)` for a non-empty CPU tensor."""
     if not beats_pytorch(src.numel(), "CPU", at_its_slowest=src.stride(dim) != 1):
         values, positions = torch.max(src, dim, keepdim=True)
         return values.contiguous(), positions.contiguous()
@@ -69,8 +76,12 @@ def of_axis(src: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 
 
 def gradient(grad: Tensor, positions: Tensor, dim: int, length: int) -> Tensor:
-    """Put `grad` at its `positions` along `dim`, among zeros. Groups share no winner."""
-    if grad.shape != positions.shape or positions.dtype != torch.int64:  # the kernel checks neither
+    """Scatter `grad` to its `positions` along `dim` in a tensor of zeros.
+
+    Positions are distinct.
+    """
+    # The kernel checks neither shape nor dtype.
+    if grad.shape != positions.shape or positions.dtype != torch.int64:
         raise RuntimeError(f"expected int64 positions of shape {tuple(grad.shape)}")
     shape = portable_groups.resized(grad, dim, length)
     with_pytorch = partial(portable_groups.gradient, grad, positions, dim, length)
@@ -83,7 +94,7 @@ def gradient(grad: Tensor, positions: Tensor, dim: int, length: int) -> Tensor:
         return partial(with_kernel, scatter)
 
     def with_kernel(scatter: Callable[..., None]) -> Tensor:
-        # A large block of zeros comes from the system, and each thread touches its pages first.
+        # A large `np.zeros` is zeroed lazily by the system, so each thread faults in its own pages.
         result = np.zeros(shape, dtypes.from_torch(grad.dtype))
         arrays = (np.ascontiguousarray(cpu.array(part)) for part in (grad, positions))
         planes = (x.reshape(prod(shape[:dim]), x.shape[dim], -1) for x in (*arrays, result))
@@ -94,7 +105,10 @@ def gradient(grad: Tensor, positions: Tensor, dim: int, length: int) -> Tensor:
 
 
 def _common_line(src: Tensor, index: Tensor, dim: int) -> Tensor | None:
-    """Return the one line along `dim` that `index` repeats, if the kernels can take the call."""
+    """Return `index` as a vector along `dim` if it is only that vector broadcast, or else None.
+
+    The result is None too for empty tensors and for those not on the CPU.
+    """
     if src.device.type != "cpu" or not src.numel() or not index.numel():
         return None
     others = (axis for axis in range(index.ndim) if axis != dim)
@@ -126,6 +140,6 @@ def _with_empty_groups(src: Tensor, dim: int, values: Any, indices: Any) -> tupl
 
 
 def _tensor(result: Any, dtype: torch.dtype) -> Tensor:
-    """A contiguous tensor that takes over the memory of a new array."""
+    """Wrap a new NumPy array as a contiguous tensor of `dtype`, sharing its memory."""
     bits = np.ascontiguousarray(result).view(f"i{result.itemsize}")
     return torch.from_numpy(bits).view(dtype)

@@ -18,7 +18,8 @@ from .positions import Converter
 _MOST_AXES = 3
 _BYTES = np.dtype(np.uint8)
 
-# The arrays that captured CuPy graphs write to. Nothing says when a graph dies, so they stay.
+# This list keeps alive the arrays that captured CuPy graphs write to. There is no way to learn that
+# a graph is gone, so they are never freed.
 _captured: list[Any] = []
 
 
@@ -39,7 +40,7 @@ def _pool(library: Library, x: Any, request: Request, out: Any) -> Any:
         if out is None:
             return prepared.run(x)
         prepared.check_out(x, out)
-        values = prepared.run(x)  # not straight into `out`, which may overlap `x`
+        values = prepared.run(x)  # Pool into a new array first, since `out` may overlap `x`.
     except DriverError as error:
         raise RuntimeError(f"cannot pool x on its GPU: {error}; copy it to the host") from None
     library.copy(values, out)
@@ -51,7 +52,8 @@ class _Prepared:
 
     def __init__(self, library: Library, x: Any, request: Request) -> None:
         self._library, self._call = library, (call := _call_for(library, x, request))
-        each = request._replace(extreme="max")  # "minmax" wraps each of its two results
+        # The minima and maxima of "minmax" are wrapped one by one.
+        each = request._replace(extreme="max")
         self._wrap = each.wrapper(call.plan, Converter(call.plan, call.nodata_bits))
         self._shape, self._order = call.plan.out_shape, memory_order(x.shape, call.strides)
         self._strides = dense_strides(self._shape, self._order, 1)
@@ -70,7 +72,8 @@ class _Prepared:
         ]
         if self._job:
             results = [0 if a is None else library.address(a) for pair in pooled for a in pair]
-            # Both libraries reuse freed memory only for later work on the same stream.
+            # Freeing the scratch early is safe: both libraries reuse memory only for later work on
+            # the same stream.
             size = self._job.scratch_bytes
             scratch = library.empty(x, (size,), (1,), (0,), _BYTES) if size else None
             scratch_address = 0 if scratch is None else library.address(scratch)

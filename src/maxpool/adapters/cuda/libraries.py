@@ -27,7 +27,7 @@ class Torch:
         return getattr(self.module, "bfloat16" if dtypes.is_bfloat16(dtype) else dtype.name)
 
     def uncompiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`torch.compile` cannot trace a launch, so it has to break its graph there."""
+        """Hide `function` from `torch.compile`, which cannot trace a kernel launch."""
         compiler = self.module.compiler
         return compiler.disable(function) if compiler.is_compiling() else function
 
@@ -48,7 +48,8 @@ class Torch:
 
     def call_for(self, x: Any, request: Request) -> Call:
         dtype, shape, nodata = dtypes.from_torch(x.dtype), tuple(x.shape), request.nodata
-        if dtype == dtypes.BFLOAT16_BITS and nodata is not None:  # NumPy cannot round to bfloat16
+        # NumPy cannot round to bfloat16, so let PyTorch round the nodata value.
+        if dtype == dtypes.BFLOAT16_BITS and nodata is not None:
             single = dtypes.scalar_of(np.dtype(np.float32), "nodata", nodata).item()
             rounded = self.module.tensor(single, dtype=x.dtype, device="cpu")
             bits = np.int16(rounded.view(self.module.int16).item()).tobytes()
@@ -76,7 +77,7 @@ class Torch:
         out.copy_(values)
 
     def would_free_captured_memory(self, device: int) -> bool:
-        """PyTorch gives each CUDA graph a memory pool of its own."""
+        """Return False, since PyTorch gives each CUDA graph a memory pool of its own."""
         return False
 
     def on_device_of(self, x: Any) -> Any:
@@ -130,7 +131,10 @@ class CuPy:
             out[...] = values
 
     def would_free_captured_memory(self, device: int) -> bool:
-        """Tell whether a graph is being captured. CuPy reuses memory that a graph still writes."""
+        """Return whether a CUDA graph is being captured.
+
+        CuPy would then reuse memory that the graph still writes to.
+        """
         with self.module.cuda.Device(device):
             return self.module.cuda.get_current_stream().is_capturing()
 

@@ -18,7 +18,10 @@ _INT64 = np.dtype(np.int64)
 
 
 class Converter(NamedTuple):
-    """It is pickled with results. It computes in int64: PyTorch lacks unsigned arithmetic."""
+    """Converts a CUDA result's positions between forms, and is pickled with the result.
+
+    It computes in int64, since PyTorch lacks unsigned arithmetic.
+    """
 
     plan: Plan
     nodata_bits: bytes
@@ -42,7 +45,8 @@ class Converter(NamedTuple):
                 return indices
             bits = values.view(library.dtype(_signed(len(self.nodata_bits))))
             empty = bits == int.from_bytes(self.nodata_bits, sys.byteorder, signed=True)
-            return indices | -library.cast(empty, _INT64)  # only an empty window holds nodata
+            # Only an empty window has the nodata value, so give those the index -1.
+            return indices | -library.cast(empty, _INT64)
 
     def _taps(self, library: Library) -> list[Taps]:
         return taps_of(self.plan, partial(library.module.arange, dtype=library.dtype(_INT64)))
