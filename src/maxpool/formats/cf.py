@@ -28,8 +28,8 @@ from ..labels.description import (
     is_internal,
 )
 
-USUAL_VARIABLE = "band_data"  # rioxarray's name for the cells of a raster
-# These attributes name other variables. Each comes with those that mean nothing without it.
+USUAL_VARIABLE = "band_data"  # rioxarray gives this name to the variable that holds a raster.
+# These attributes name other variables. Each maps to the attributes that must be dropped with it.
 _REFERENCES: dict[str, tuple[str, ...]] = {
     "formula_terms": ("computed_standard_name",),
     "mesh": ("location",),
@@ -37,13 +37,15 @@ _REFERENCES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["coordinates", "geometry", "grid_mapping", "nodes", "quantization"], ()),
     **dict.fromkeys(["coordinate_interpolation", "location_index_set", "_CoordinateAxes"], ()),
 }
-_CLIMATOLOGICAL = re.compile(r"\b(within|over) (years|days)\b")  # valid only with such bounds
+# These cell methods are valid only if the time axis has climatology bounds.
+_CLIMATOLOGICAL = re.compile(r"\b(within|over) (years|days)\b")
 
 
 def encoded(array: Description, *, states_map: bool = True) -> Description:
-    """Return the description with only CF's own coordinates and attributes.
+    """Convert a description to one that has only CF coordinates and attributes, for writing.
 
-    With `states_map`, all that the input only implied about the map is spelled out, as GDAL needs.
+    With `states_map`, axis attributes and a grid mapping are added even where the input only
+    implied them, since GDAL needs them.
     """
     if array.map_dims and array.has_names:
         array = _with_map(array, states_map)
@@ -51,14 +53,16 @@ def encoded(array: Description, *, states_map: bool = True) -> Description:
     coords = _with_bounds(array, _band_coordinates(array) | coords)
     dims = tuple(f"dim_{at}" if is_internal(d) else d for at, d in enumerate(array.dims))
     attrs, global_attrs = variable_attributes(array), dict(array.global_attrs)
-    if not array.encoding.get("from_variable"):  # a raster's tags may have any name
+    # Drop a raster's tags whose names would not be valid attribute names.
+    if not array.encoding.get("from_variable"):
         global_attrs = {key: tag for key, tag in global_attrs.items() if key.isidentifier()}
     if numbers(attrs, "actual_range"):
         del attrs["actual_range"]
     bounds = [name for name, c in coords.items() if not set(c.dims) <= set(dims)]
     if auxiliary := [name for name in coords if name not in (*dims, *bounds)]:
         attrs["coordinates"] = " ".join(auxiliary)
-    if bounds:  # xarray then takes them for coordinates, and still opens the file as one array
+    # List the bounds as coordinates, so that xarray can still open the file as one array.
+    if bounds:
         global_attrs["coordinates"] = " ".join(bounds)
     name = array.name or array.encoding.get("variable", "")
     is_free = array.name or (name.isidentifier() and name not in (*dims, *coords))
@@ -81,17 +85,19 @@ def variable_attributes(array: Description) -> dict[Any, Any]:
     attrs = dict(array.attrs)
     if not array.scales_differ():
         scale, offset = (array.coord(name).values.flat[0].item() for name in (SCALE, OFFSET))
-        stored = array.encoding.get("packing", {})  # its type is that of the unpacked values
+        # Reuse the original attributes, since their dtype sets the dtype of the unpacked values.
+        stored = array.encoding.get("packing", {})
         if packing.scale_and_offset(stored) == (scale, offset):
             attrs |= stored
         elif array.is_scaled:
             attrs |= {"scale_factor": scale, "add_offset": offset}
-    elif array.as_stored:  # CF has no packing for each band, so this is rioxarray's way
+    elif array.as_stored:  # CF has no scale for each band, so use rioxarray's attributes.
         attrs |= {"scales": array.per_layer(SCALE), "offsets": array.per_layer(OFFSET)}
     for key, coordinate in (("units", array.coord(UNITS)), ("long_name", array.coord(NAME))):
         texts = coordinate.values.ravel().tolist()
         if any(texts) and (key == "units" or coordinate.dims in ((), ("band",))):
-            attrs[key] = texts[0] if len(set(texts)) == 1 else texts  # a list is rioxarray's way
+            # If the bands differ, write a list as rioxarray does.
+            attrs[key] = texts[0] if len(set(texts)) == 1 else texts
     return attrs
 
 
@@ -131,7 +137,7 @@ def _without_absent(attrs: Attributes, present: Collection[str]) -> dict[Any, An
 
 
 def _with_map(array: Description, states_map: bool) -> Description:
-    """Add the map axes and the grid mapping that the georeferencing stands for."""
+    """Add coordinate axes and a CF grid mapping that express the array's georeferencing."""
     place, coords = array.georeferencing, dict(array.coords)
     has_axes = any(
         not is_internal(name) and set(c.dims) & set(array.map_dims) for name, c in coords.items()
@@ -162,7 +168,7 @@ def _with_map(array: Description, states_map: bool) -> Description:
 
 
 def _without_crs(array: Description) -> Description:
-    """Drop the CRS of an array that has no position, which readers would put at its origin."""
+    """Drop the CRS of an array without a position. Readers would put it at the CRS's origin."""
     attrs, global_attrs = (
         {key: value for key, value in given.items() if not str(key).startswith("proj:")}
         for given in (array.attrs, array.global_attrs)

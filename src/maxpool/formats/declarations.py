@@ -1,4 +1,4 @@
-"""Settle what the stored values of an opened file mean, from the file and from the options."""
+"""Decide an opened file's scale, offset and nodata, from its metadata and the user's options."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ def settled(source: Source, options: ReadOptions) -> Source:
 
 
 def _repacked(array: Description, options: ReadOptions, file: str) -> Description:
-    """Use the given packing. Half of it is refused if the file declares the other half."""
+    """Replace the file's scale and offset by the user's.
+
+    Giving only one of the two is refused if the file declares the other.
+    """
     coords = {}
     for word, name, given in (("scale", SCALE, options.scale), ("offset", OFFSET, options.offset)):
         declared = [n for n in array.coord(name).values.flat if n != DEFAULTS[name]]
@@ -57,7 +60,10 @@ def _without_declarations(array: Description, remaining: Doubts) -> Description:
 
 
 def _carrying_its_packing(array: Description) -> Description:
-    """Keep a doubtful packing among the file's attributes, which every format with any writes."""
+    """Move an ambiguous scale or offset to the global attributes, so that outputs repeat it.
+
+    Raises ValueError if the scale may reverse the order of values, or would be untrue of an output.
+    """
     doubts = array.doubts
     if doubts.may_reverse or not (doubts.can_be_carried or array.as_stored):
         raise doubts.refusal()
@@ -66,7 +72,7 @@ def _carrying_its_packing(array: Description) -> Description:
 
 
 def _read_unflagged(read: Read, doubts: Doubts, box: Box) -> np.ndarray:
-    """A value that may mean "missing" matters only if some cell has it."""
+    """Read a box, and raise ValueError if a cell holds a value that may mean "missing"."""
     x = read(box)
     if any((x == flag).any() for flag in doubts.flags.values()):
         raise doubts.refusal()

@@ -6,9 +6,9 @@ import numpy as np
 
 from .. import extras
 
-_LEVEL = 2  # of ISA-L's: half as fast again as libdeflate's fastest, and 2% larger
+_LEVEL = 2  # This ISA-L level is 1.5 times as fast as libdeflate's fastest, and 2% larger.
 
 
 def deflated(cells: np.ndarray) -> bytes:
-    """A zlib stream of a contiguous array. Other threads run meanwhile."""
+    """Compress a contiguous array to a zlib stream. The GIL is released meanwhile."""
     return extras.require("isal.isal_zlib", "a compressed output").compress(cells.data, _LEVEL)

@@ -16,16 +16,18 @@ from .options import ReadOptions
 
 
 class Opening(NamedTuple):
-    """The argument of a reader, which returns a `Source`."""
+    """Everything that a format's reader is given in order to open a file as a `Source`."""
 
     location: Location
     note: Note
-    cleanup: ExitStack  # runs when the source is no longer needed
+    cleanup: ExitStack  # takes whatever must be closed when the source is no longer needed
     options: ReadOptions
-    bands: Sequence[int] = ()  # the bands that the user named; an alpha band among them is data
+    # the bands that the user asked for; an alpha band among them is read as data
+    bands: Sequence[int] = ()
 
 
-# Takes each box of an output once. Missing cells hold their fill value, and may be masked as well.
+# A `Write` is called once for each box of an output. Missing cells hold their fill value, and may
+# be masked as well.
 Write = Callable[[Box, np.ndarray], None]
 # Creates a file for an array whose cells will come in boxes of the given shape. The file is
 # complete when the context ends without an error.

@@ -1,6 +1,6 @@
-"""Choose how an output stores its values and its missing cells, from what its format can hold.
+"""Choose how an output stores its values and its missing cells, given what its format can hold.
 
-Valid cells stay valid, and missing ones missing. A nodata value that the input does not bring may
+Valid cells must stay valid, and missing ones missing. If maxpool has to pick a nodata value, it may
 turn out to be data as well. The job then starts again with the next of the `encodings`.
 """
 
@@ -23,18 +23,19 @@ from .interface import storable
 class Holds(NamedTuple):
     """What a format can record about its cells."""
 
-    nodata: bool = False  # a value that marks missing cells
-    mask: bool = False  # one mask for all bands, or an alpha band
-    packing: bool = False  # a scale and an offset
-    band_packing: bool = False  # a scale and an offset for each band
-    widest_integer: int = 8  # in bytes
+    nodata: bool = False  # whether the format can declare a nodata value
+    mask: bool = False  # whether it has a mask shared by all bands, or an alpha band
+    packing: bool = False  # whether it can declare one scale and offset
+    band_packing: bool = False  # whether it can declare a scale and offset for each band
+    widest_integer: int = 8  # the size of its widest integer type, in bytes
     largest_nodata: int = 2**64
-    default_fill: Callable[[np.dtype], Any] | None = None  # what readers hide if none is declared
-    is_tolerant: bool = False  # True if readers also hide floats that are nearly nodata, as GDAL
+    # gives the value that readers mask when no nodata is declared
+    default_fill: Callable[[np.dtype], Any] | None = None
+    is_tolerant: bool = False  # True if readers also mask floats close to nodata, as GDAL does
 
 
 class CollisionError(ValueError):
-    """The cells of the output `name` do not fit the way chosen to mark the missing ones."""
+    """Raised if the chosen nodata encoding cannot represent the cells of the output `name`."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -87,7 +88,8 @@ def _check_exact(name: str, integers: np.ndarray, floats: np.ndarray, absent: np
     if integers.itemsize < floats.itemsize:
         return
     large = ~absent & (abs(floats) >= 2.0**53)
-    if integers[large].tolist() != floats[large].tolist():  # Python compares them exactly
+    # Python compares an int with a float exactly, unlike NumPy.
+    if integers[large].tolist() != floats[large].tolist():
         raise ValueError(
             f"{name} needs floats to mark its missing cells, and floats cannot hold its integers "
             "exactly; give `stored=True`, or write a .zarr or .nc file"
@@ -97,7 +99,7 @@ def _check_exact(name: str, integers: np.ndarray, floats: np.ndarray, absent: np
 def _any_valid_between(values: np.ndarray, low: Any, high: Any, nodata: Any) -> bool:
     cells = np.asarray(values)
     near = cells <= high if nodata < 0 else cells >= low
-    if near.any():  # usually no cell is near, or only nodata itself
+    if near.any():  # Check one bound first, since usually no cell but nodata itself is near it.
         near &= cells != cells.dtype.type(nodata)
     if not near.any():
         return False
@@ -130,13 +132,17 @@ def encodings(array: Description, holds: Holds, minimum: bool) -> list[CellEncod
         return _with_new_nodata(usual, holds, array.spare_nodata, minimum)
     if (hidden := holds.default_fill and holds.default_fill(dtype)) is None:
         return [usual]
-    # A saturated pixel can equal the default fill. Then another value has to be declared.
+    # A saturated pixel can equal the format's default fill. If one does, another nodata value has
+    # to be declared.
     unlikely = int(np.iinfo(dtype).max) - 255
     return [usual._replace(reserved=hidden), *_with_new_nodata(usual, holds, (unlikely,), minimum)]
 
 
 def _with_nan(array: Description) -> list[CellEncoding]:
-    """Integers stay integers, unless a cell turns out to be missing."""
+    """List encodings for a format without nodata, in which NaN marks missing cells.
+
+    Integers are tried as they are first, and become floats only if a cell turns out to be missing.
+    """
     usual = CellEncoding(array, array)
     if array.nodata is None and not array.mask:
         return [usual]
@@ -149,16 +155,18 @@ def _with_nan(array: Description) -> list[CellEncoding]:
 def _with_new_nodata(
     usual: CellEncoding, holds: Holds, spare_values: tuple[int, ...], minimum: bool
 ) -> list[CellEncoding]:
-    """Try values of the type itself, which may be data, and then one of a wider type."""
+    """List encodings that give integers a nodata value: of their own dtype, then of a wider one."""
     dtype = storable(usual.stored.dtype)
     can_widen = dtype.itemsize < holds.widest_integer
     low, high = _ends(dtype, holds)
     # The value that loses every window is the likeliest to be free.
     candidates = [*spare_values, *((high, low) if minimum else (low, high))]
     if not can_widen:
-        # xarray compares as float64, in which 64-bit integers equal their neighbours.
+        # Offer a value far from the ends too: xarray compares as float64, in which large 64-bit
+        # integers equal their neighbours.
         candidates += [low // 3 + high // 2, low + 1, high - 1]
-    elif not (holds.mask or spare_values):  # readers of CF unpack to floats in any case
+    elif not (holds.mask or spare_values):
+        # Widen at once, since CF readers turn masked integers into floats in any case.
         wide = np.dtype(f"i{2 * dtype.itemsize}")
         return [usual.storing(wide, _ends(wide, holds)[0])]
     result = [

@@ -1,4 +1,7 @@
-"""NumPy's `.npy` and `.npz` files, a box at a time. Mapping would count them whole as resident."""
+"""Read and write `.npy` and `.npz` files a box at a time.
+
+Memory mapping is avoided, since the whole file would count as resident memory.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,8 @@ from .containers.variables import chosen, reading
 from .interface import Opening, Write
 
 _MOST_JOINED_BYTES = 32 << 20
-_ZIP_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of a name and of an extra field
+# A zip member's header ends with the lengths of its name and its extra field.
+_ZIP_HEADER = struct.Struct("<26x2H")
 
 
 def open_npy(opening: Opening) -> Source:
@@ -101,7 +105,7 @@ def _read(
 
 def read_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.ndarray) -> None:
     """Fill `cells` from the row-major array of `shape` that lies in `file` from `start` on."""
-    if hasattr(file, "ranges"):  # a remote one, which fetches them together
+    if hasattr(file, "ranges"):  # A remote file fetches all the runs together.
         runs = list(_runs(cells, box, shape))
         contents = file.ranges([(start + at, start + at + len(run)) for at, run in runs])
         for (_, run), content in zip(runs, contents, strict=True):
@@ -116,7 +120,7 @@ def read_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.
 
 
 def write_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.ndarray) -> None:
-    """Write `cells` where `read_box` would read them."""
+    """Write `cells` to `box` of the row-major array of `shape` that begins at `start` in `file`."""
     for offset, run in _runs(np.ascontiguousarray(cells), box, shape):
         file.seek(start + offset)
         file.write(run)
@@ -140,7 +144,10 @@ def _read_header(file: BinaryIO, path: str) -> tuple[tuple[int, ...], bool, np.d
 def npy_writer(
     path: Path, array: Description, chunks: Sequence[int], note: Note
 ) -> Iterator[Write]:
-    """The array keeps its input's memory order, so that a tile is a few long writes."""
+    """Create a .npy file, and yield a function that writes boxes to it.
+
+    The file keeps the input's memory order, so that a tile takes a few long writes.
+    """
     fortran = bool(array.encoding.get("fortran"))
     order = slice(None, None, -1 if fortran else 1)
     # A write for each row of a narrow tile takes longer than pooling it, so tiles are joined.

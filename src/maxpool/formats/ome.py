@@ -16,9 +16,10 @@ _TYPES = {"t": "time", "time": "time", "c": "channel", "channel": "channel", "ba
 _TYPES |= dict.fromkeys("zyx", "space")
 # These attributes of an OME-Zarr 0.4 group describe its own images, so no output copies them.
 GROUP_ATTRIBUTES = ("omero", "plate", "well", "bioformats2raw.layout", "image-label")
-_ZARR_RANKS = {"time": 0, "space": 2}  # a channel, or any other axis, comes between
-_DEFAULT_AXES = "tczyx"  # of OME-Zarr before 0.3
-# OME-Zarr's names for units, and OME-XML's symbols.
+# OME-Zarr sorts axes by these ranks. A channel or any other axis has rank 1.
+_ZARR_RANKS = {"time": 0, "space": 2}
+_DEFAULT_AXES = "tczyx"  # OME-Zarr before 0.3 always has these axes.
+# Maps OME-Zarr's names for units to OME-XML's symbols.
 _SYMBOLS = {
     "angstrom": "Å",
     "picometer": "pm",
@@ -51,8 +52,8 @@ class Scale(NamedTuple):
     """One axis of a microscope image."""
 
     type: str | None = None  # "space", "time" or "channel"
-    size: float | None = None  # of a pixel or a step, if it is known
-    unit: str | None = None  # as OME-Zarr names it, such as "micrometer"
+    size: float | None = None  # the size of a pixel or a time step, if it is known
+    unit: str | None = None  # the unit as OME-Zarr names it, such as "micrometer"
     origin: float = 0.0  # the centre of the first pixel
 
     @property
@@ -64,8 +65,8 @@ class Scale(NamedTuple):
 class Microscopy(NamedTuple):
     """What OME or ImageJ says about an image."""
 
-    scales: Mapping[str, Scale]  # by the name of the axis
-    channels: tuple[str, ...] = ()  # their names
+    scales: Mapping[str, Scale]  # keyed by the name of the axis
+    channels: tuple[str, ...] = ()  # the names of the channels
     is_imagej: bool = False
     samples: str | None = None  # "rgb" or "minisblack", if `band` holds the samples of a pixel
     omero: Attributes | None = None  # OME-Zarr's colours and contrast for each channel
@@ -77,7 +78,8 @@ class Microscopy(NamedTuple):
         """Describe a level of a pyramid, given its rows and columns and those of the full image."""
         scales = dict(self.scales)
         for dim, whole, size in zip("yx", full, level, strict=True):
-            factor: float = round(whole / size)  # an odd length is rounded, one way or the other
+            # Assume a whole factor, since a level's size may have been rounded either way.
+            factor: float = round(whole / size)
             factor = factor if factor and abs(whole / factor - size) < 1 else whole / size
             if step := self.scale(dim).size:
                 origin = self.scale(dim).origin + step * (factor - 1) / 2
@@ -99,7 +101,10 @@ def with_image(array: Description, image: Microscopy) -> Description:
 
 
 def image_of(array: Description) -> Microscopy:
-    """Undo `with_image`. What was said of the channels holds only if they are unchanged."""
+    """Rebuild the `Microscopy` metadata from a description, undoing `with_image`.
+
+    The channels' display settings are kept only if the channels are unchanged.
+    """
     image = Microscopy({dim: scale_of(array, dim) for dim in array.dims})
     about, names = array.encoding["microscopy"], array.coord(NAME)
     channels = [dim for dim in array.dims if image.scale(dim).type == "channel"]
@@ -151,7 +156,7 @@ def _scale(dim: str, size: float | None, unit: str) -> Scale:
 
 def from_xml(xml: str) -> list[tuple[str, Microscopy]]:
     """Return the name and the axes of each image in OME-XML."""
-    from xml.etree import ElementTree  # every command imports this module
+    from xml.etree import ElementTree  # Import late, since every command loads this module.
 
     images = []
     for image in ElementTree.fromstring(xml).iterfind("{*}Image"):
@@ -189,7 +194,7 @@ def from_imagej(described: Attributes, resolution: Sequence[float] | None) -> Mi
     scales = {
         "x": _scale("x", x if is_calibrated else None, unit),
         "y": _scale("y", y if is_calibrated else None, text(described, "yunit") or unit),
-        # ImageJ leaves a spacing of 1 out.
+        # ImageJ omits the spacing if it is 1.
         "z": _scale(
             "z", number(described, "spacing", 1 if unit else None), text(described, "zunit") or unit
         ),
@@ -223,7 +228,7 @@ def levels(group: Attributes) -> list[str]:
 
 
 def from_multiscales(group: Attributes, path: str, ndim: int) -> tuple[tuple[str, ...], Microscopy]:
-    """Return the names and the scales of the axes of one of the `levels`."""
+    """Return the axis names and the pixel sizes of the OME-Zarr level at `path`."""
     image, level = next(
         (image, level)
         for image in _multiscales(group)

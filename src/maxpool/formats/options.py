@@ -15,14 +15,14 @@ Nodata = float | Literal["none"] | None
 
 
 class ReadOptions(NamedTuple):
-    """`maxpool.scenes` explains each option to users."""
+    """The checked options for reading a file. The docstring of `maxpool.scenes` explains each."""
 
     variable: str | None = None
     nodata: float | None = None
     scale: float | None = None
     offset: float | None = None
     stored: bool = False
-    nothing_is_missing: bool = False  # the user's `nodata="none"`
+    nothing_is_missing: bool = False  # True if the user gave `nodata="none"`
     skip_rows: int | None = None
     skip_columns: int | None = None
     decimal: Decimal | None = None
@@ -50,7 +50,7 @@ class ReadOptions(NamedTuple):
 
     @property
     def of_tables(self) -> dict[str, Any]:
-        """The options that only a table heeds."""
+        """Return the options that apply only to text tables, by name."""
         return {name: getattr(self, name) for name in ("skip_rows", "skip_columns", "decimal")}
 
     @property

@@ -26,12 +26,14 @@ _KINDS = {
     "geojson": (".geojson", ".json"),
     "gpkg": (".gpkg",),
 }
-KINDS_ON_THE_MAP = ("geojson", "gpkg")  # these need the columns `lon` and `lat`
+KINDS_ON_THE_MAP = ("geojson", "gpkg")  # These formats need the columns `lon` and `lat`.
 _ROWS_AT_ONCE = 1 << 14
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_SPECIAL = re.compile(r'[,"\r\n]|\0[=+\-@\t]')  # in texts that each follow a NUL
+# Searched in all cells joined by NULs, this finds any that needs quotes or starts like a formula.
+_SPECIAL = re.compile(r'[,"\r\n]|\0[=+\-@\t]')
 
-Columns = dict[str, np.ndarray]  # a cell that is masked or NaN is empty
+# Maps each column's name to its cells. Masked and NaN cells are written as empty.
+Columns = dict[str, np.ndarray]
 
 
 def kind_of(location: Location) -> str:
@@ -48,7 +50,10 @@ def is_csv(location: Location) -> bool:
 
 
 def stage(location: Location, outputs: Outputs) -> Path | None:
-    """Return the temporary path for `write`. An old GeoPackage's journal would damage a new one."""
+    """Return the temporary path to write a table to, or None for standard output.
+
+    A replaced GeoPackage's journal files are removed too, since they would damage the new one.
+    """
     if location.kind == "stream":
         return None
     file, endings = location.file, ("-wal", "-shm", "-journal") * (location.suffix == ".gpkg")
@@ -77,7 +82,7 @@ def _parts(columns: Columns) -> Iterator[list[np.ndarray]]:
 
 
 def _is_text(column: np.ndarray) -> bool:
-    """Objects are either all text, or all numbers of different types."""
+    """Return whether a column holds text. An object column is judged by its first cell."""
     return column.dtype.kind == "U" or any(isinstance(cell, str) for cell in np.asarray(column)[:1])
 
 
@@ -101,7 +106,7 @@ def _csv(columns: Columns) -> Iterator[str]:
 
 
 def _csv_texts(texts: list[str]) -> list[str]:
-    """Quote text where it needs that. An apostrophe keeps it from being run as a formula."""
+    """Quote CSV cells that need it, and prefix an apostrophe to any that looks like a formula."""
     if not _SPECIAL.search("\0" + "\0".join(texts)):
         return texts
     # `writerow` returns what `write` does. The writer ends lines with CR LF, because otherwise it
@@ -156,7 +161,7 @@ def _geopackage(columns: Columns, layer: str) -> Iterator[bytes]:
             driver="GPKG",
             geometry_type="Point",
             crs="EPSG:4326",
-            dataset_options={"VERSION": "1.2"},  # older QGIS warns of any later one
+            dataset_options={"VERSION": "1.2"},  # Older QGIS warns about any later version.
             layer_options={"FID": unused("fid"), "GEOMETRY_NAME": unused("geom")},
         )
     yield file.getvalue()

@@ -35,12 +35,16 @@ _AS_DECLARED = ReadOptions()
 
 
 def _lazy(module: str, function: str, *needs: str) -> Callable[..., Any]:
-    """A function in `formats`, imported when it is called. It `needs` a package, for a purpose."""
+    """Return a function that imports `formats.<module>` and calls its `function`.
+
+    `needs` is an optional package to require first, followed by the purpose to name if it is
+    missing.
+    """
 
     def call(*arguments: Any) -> Any:
         if needs:
             extras.require(*needs)
-        with library_call():  # a fork in mid-import would leave the child half a module
+        with library_call():  # A fork during the import would leave the child with half a module.
             found = getattr(import_module(f"{__package__}.{module}"), function)
         return found(*arguments)
 
@@ -54,32 +58,35 @@ def _stage_file(location: Location, outputs: Outputs) -> Path:
 class Format(NamedTuple):
     suffixes: tuple[str, ...]
     open: Callable[[Opening], Source] | None = None
-    recognises: Callable[[Location], bool] | None = None  # by default, by the suffix
-    options: tuple[str, ...] = ("variable",)  # which of `variable` and `skip_rows` it heeds
+    # tests whether a file has this format; if None, the suffix decides
+    recognises: Callable[[Location], bool] | None = None
+    # which of the options `variable` and `skip_rows` apply
+    options: tuple[str, ...] = ("variable",)
     needs_copy: bool = False  # whether its library reads only local files
 
     create: Writer | None = None
-    # As `create`, for a list of results, one for each level. It gives a `Write` for each.
+    # Like `create`, but takes a description for each level and yields a `Write` for each.
     create_pyramid: Callable[..., AbstractContextManager[list[Write]]] | None = None
     stage: Callable[[Location, Outputs], Any] = _stage_file
-    # Stages a file that readers would locate by the files beside it, given what it will hold.
+    # Replaces `stage` for formats that sidecar files can georeference. It is also given the
+    # output's description.
     stage_map: Callable[[Location, Outputs, Description], Any] | None = None
     arranged: Callable[[Description], Description] | None = None  # reorders an output's axes
     holds: Holds = Holds()
-    holds_positions: bool = False  # whether it serves for `coords`, `offsets` and `which`
+    holds_positions: bool = False  # whether it can be the output of `coords`, `offsets` or `which`
     is_raster: bool = False  # whether it has rows, columns and bands only
     has_variables: bool = False  # whether it has named axes, coordinates and attributes
-    is_text: bool = False  # then it is read into memory
+    is_text: bool = False  # whether it is a text table, which is read into memory whole
     is_chunked: bool = False  # whether its `Write` works on any thread, and on a Dask worker
 
 
 def _is_zarr(location: Location) -> bool:
-    """Without the zarr package, a store of another name is left to GDAL."""
+    """Recognise a Zarr store. Without the zarr package, one not named .zarr is left to GDAL."""
     return location.suffix == ".zarr" or bool(signatures.is_zarr(location) and find_spec("zarr"))
 
 
 def _hdf5_dialect(location: Location) -> str | None:
-    """None for what is not HDF5, or is a product that GDAL knows better."""
+    """Return "netcdf" or "hdf5", or None if the file is not HDF5 or is better read by GDAL."""
     if not signatures.is_hdf5(location):
         return None
     return _lazy("hdf5.reading", "dialect", "h5py", f"reading {location.name}")(location)
@@ -94,7 +101,7 @@ def _is_plain_hdf5(location: Location) -> bool:
 
 
 def _is_unnamed_table(location: Location) -> bool:
-    """Text under another extension, such as .dat, is a table unless GDAL finds a raster in it."""
+    """Recognise a table with another extension, such as .dat, unless GDAL reads it as a raster."""
     return signatures.may_be_table(location) and not _raster("opening", "is_raster")(location)
 
 
@@ -107,7 +114,7 @@ def _table(
 ) -> Format:
     create = partial(_lazy("tables.files", "table_writer"), suffix)
     opener = _lazy("tables.files", "open_table")
-    holds = Holds(mask=True)  # a missing cell is spelled nan
+    holds = Holds(mask=True)  # A table writes a masked cell as nan.
     return Format(
         (suffix,), opener, recognises, ("skip_rows",), True, create, holds=holds, is_text=True
     )
@@ -122,7 +129,7 @@ _RASTER_HOLDS = Holds(
     mask=True,
     packing=True,
     band_packing=True,
-    largest_nodata=2**53 - 1,  # rasterio passes it as a float
+    largest_nodata=2**53 - 1,  # rasterio passes nodata as a float.
     is_tolerant=True,
 )
 _RASTER: dict[str, Any] = {
@@ -136,7 +143,7 @@ PNG = Format(
     **_RASTER,
 )
 
-# An input has the first format that recognises it.
+# An input is read by the first format in this list that recognises it.
 FORMATS = [
     *map(_table, (STANDARD_STREAM, ".txt", ".csv", ".tsv")),
     Format(
@@ -200,12 +207,15 @@ def input_format(location: Location) -> Format:
 
 
 def format_named(location: Location, serves: Callable[[Format], object]) -> Format | None:
-    """The format that the extension names, if it is among those that `serves` accepts."""
+    """Return the format for the file's extension among those that `serves` accepts, or None."""
     return next((row for row in filter(serves, FORMATS) if location.suffix in row.suffixes), None)
 
 
 def output_format(argument: str, location: Location, serves: Callable[[Format], object]) -> Format:
-    """The same, or an error that names the `argument` and the extensions that it may have."""
+    """Return the format for an output's extension among those that `serves` accepts.
+
+    If there is none, raise an error that names the `argument` and its allowed extensions.
+    """
     rows = list(filter(serves, FORMATS))
     return rows[location.choose(argument, [row.suffixes for row in rows])]
 
@@ -238,7 +248,7 @@ def open_source(
         opening = Opening(location, note, cleanup, own, named)
         try:
             source = row.open(opening)
-        except TypeError as error:  # of the cells, which for a file is bad data
+        except TypeError as error:  # An unsupported cell type is bad data here, not a usage error.
             raise ValueError(str(error)) from None
         if not any_size:
             check_cells(f"{name} claims", source.shape)
@@ -271,7 +281,7 @@ def _readable(location: Location, cleanup: ExitStack, note: Note) -> tuple[Locat
 
 
 def _files(location: Location, listed: Sequence[File]) -> tuple[File, ...]:
-    """Return the files that an input needs. Temporary copies are left out, but not their links."""
+    """Return the files that an input reads, without its temporary copies."""
     if location.original:
         folder = Path(location.path).parent.resolve()
         paths = (Path(file.name).resolve() for file in listed)

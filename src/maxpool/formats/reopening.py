@@ -19,7 +19,7 @@ Opener = Callable[[], AbstractContextManager[Source]]
 
 
 def reopening(source: Source, again: Opener) -> Source:
-    """Return `source` such that a pickle of it holds only the way to open it `again`."""
+    """Wrap `source` so that an unpickled copy reopens the file by calling `again`."""
     shared, array = _Reopening(again, source), source.description
     coords = {
         name: coordinate._replace(read=partial(shared.read, name))

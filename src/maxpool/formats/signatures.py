@@ -10,12 +10,12 @@ from ..storage.location import STANDARD_STREAM, Location
 ZARR_METADATA_FILES = ("zarr.json", ".zarray", ".zgroup")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _SMALLEST_USER_BLOCK = 512
-# TIFF, PNG, JPEG, GIF, WebP, JPEG 2000, GRIB and classic NetCDF
+# This matches the first bytes of TIFF, PNG, JPEG, GIF, WebP, JPEG 2000, GRIB and classic NetCDF.
 _BINARY = re.compile(
     rb"II[*+]\0|MM\0[*+]|\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF|\0\0\0\x0cjP|GRIB...[\1\2]|CDF[\1\2\5]",
     re.DOTALL,
 )
-# The headers of Esri's, GRASS's and Surfer's grids, and a VRT
+# This matches the headers of Esri's, GRASS's and Surfer's text grids, and of a VRT.
 _TEXT_GRID = re.compile(
     rb"\s*((ncols|nrows|north:|south:)\s+\S+\s+(nrows|ncols|south:|north:)\s|DSAA\s|<VRTDataset)",
     re.IGNORECASE,
@@ -50,7 +50,7 @@ def is_classic_netcdf(location: Location) -> bool:
 
 
 def is_hdf5(location: Location) -> bool:
-    """The signature follows a block of the writer's own, which may have any power of two bytes."""
+    """Return whether a file has HDF5's signature: at its start, or at a power of two from 512."""
     head, start = location.head(), _SMALLEST_USER_BLOCK
     if head.startswith(_HDF5) or not head or _BINARY.match(head):
         return head.startswith(_HDF5)
@@ -105,7 +105,7 @@ def sidecar_names(file_name: str, *, every: bool = False) -> list[str]:
 
 
 def _unread_kind(head: bytes) -> tuple[str, str] | None:
-    """Name the format of a file that begins so, and a way to convert it."""
+    """Return the name of an unsupported format with this header and how to convert it, or None."""
     return next((kind for start, kind in _UNREAD.items() if re.match(start, head, re.DOTALL)), None)
 
 

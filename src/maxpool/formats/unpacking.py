@@ -17,13 +17,14 @@ import numpy as np
 from .. import extras
 from ..forking import library_call
 
-# These streams state their unpacked size, and their libraries keep to it.
+# These codecs state the unpacked size in their headers, in these struct formats, and their
+# libraries keep to it.
 _STATED_SIZES = {"blosc": "<4xI", "lz4": "<I", "szip": "<I", "hdf5_lz4": ">Q"}
-COMPRESSORS = ("bz2", "gzip", "lzf", "lzma", "zlib", "zstd")  # those that `unpacked` takes
+COMPRESSORS = ("bz2", "gzip", "lzf", "lzma", "zlib", "zstd")  # the codecs that `unpacked` supports
 
 
 def room_for(size: int) -> int:
-    """Return the most that `size` bytes take between two codecs, with checksums or compressed."""
+    """Return an upper bound on what `size` bytes can grow to by checksums or compression."""
     return size + size // 64 + 4096
 
 
@@ -37,7 +38,7 @@ def check_header(codec: str, data: Any, most: int) -> None:
 
 
 def unpacked(codec: str, data: Any, most: int, **options: Any) -> Any:
-    """Decompress bytes that may hold at most `most`. The `options` are LZMA's."""
+    """Decompress `data`, or raise OSError if it exceeds `most` bytes. `options` are for LZMA."""
     if codec == "zlib":
         stream = zlib.decompressobj()
         result = stream.decompress(data, most + 1)

@@ -1,1 +1,1 @@
-"""Files of named arrays with attributes. A format lists them, and `source` interprets one."""
+"""Read files of named arrays: NetCDF, HDF5, Zarr. `source` applies CF's rules to one array."""

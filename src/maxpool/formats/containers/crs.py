@@ -17,14 +17,18 @@ _ZARR_PREFIXES = ("proj:", "spatial:")
 
 
 def main_mapping(array: Description, container: Container, path: str) -> Attributes:
-    """Return the axes' grid mapping. Without one, the variable's attributes serve, with Zarr's."""
+    """Return the attributes of the grid mapping that applies to the variable's axes.
+
+    If it has none, return its own attributes together with the Zarr attributes that it inherits.
+    """
     users = grid_mapping.names(array.attrs)
     names = [posixpath.basename(found) for found in container.grid_mappings(path)]
     names.sort(key=lambda name: not set(users.get(name, ())) <= set(array.dims))
     if names:
         return array.coords[names[0]].attrs
     mapping = {**_inherited(container, path), **array.attrs}
-    if not set(numbers(mapping, "spatial:shape")) <= set(array.shape):  # it describes another array
+    # The shape does not match, so these attributes describe another array's grid.
+    if not set(numbers(mapping, "spatial:shape")) <= set(array.shape):
         return grid_attributes.without_grid(mapping)
     return mapping
 
@@ -42,7 +46,7 @@ def _groups_around(path: str) -> Iterator[str]:
 
 
 def _inherited(container: Container, path: str) -> dict[str, Any]:
-    """Return what Zarr's conventions pass on from the group, and from a pyramid's layout."""
+    """Return the `proj:` and `spatial:` attributes that a Zarr array gets from its groups."""
     parent = posixpath.dirname(path)
     own = _zarr_attributes(container.groups.get(parent, {}))
     for group in _groups_around(path):
@@ -67,7 +71,11 @@ def _levels(group: Attributes) -> dict[str, Attributes]:
 
 
 def _of_level(pyramid: Attributes, levels: dict[str, Attributes], asset: str) -> dict[str, Any]:
-    """The pyramid's own transform is that of its first level. Another states or derives its own."""
+    """Return the Zarr georeferencing attributes of the pyramid level `asset`.
+
+    The pyramid's own transform applies only to its first level. Other levels state one, or derive
+    it by scaling.
+    """
     entry, others = levels[asset], {name: e for name, e in levels.items() if name != asset}
     origin, change = text(entry, "derived_from"), entry.get("transform")
     change = change if isinstance(change, dict) else {}

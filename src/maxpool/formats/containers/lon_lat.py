@@ -11,12 +11,13 @@ from ...labels.attributes import NotUnderstood, text
 from ...labels.axes import geographic_direction
 from .variables import Container, Variable
 
-_GEOLOCATION_GROUP = re.compile("navigation.*|geolocation.*", re.IGNORECASE)  # beside the data's
+# Satellite products keep positions in such a group, next to the data's group.
+_GEOLOCATION_GROUP = re.compile("navigation.*|geolocation.*", re.IGNORECASE)
 _USUAL_NAME = re.compile("x?l(at|on)", re.IGNORECASE)
 
 
 def attached(container: Container, path: str) -> Container:
-    """Set `lon_lat` of the variable at `path`, and give all three the same dimensions.
+    """Return `container` with the variable at `path` linked to its longitude and latitude arrays.
 
     Raises `NotUnderstood` if there are such arrays, but none that clearly belong to the variable.
     """
@@ -44,7 +45,10 @@ def _direction(container: Container, path: str) -> str | None:
 
 
 def _candidates(container: Container, path: str) -> Iterator[tuple[bool, list[str]]]:
-    """Yield the arrays that the variable names, then those of each group up to the root."""
+    """Yield lists of arrays that may be the variable's longitudes and latitudes, nearest first.
+
+    Each comes with a flag that is True if the variable itself names those arrays.
+    """
     yield True, container.named_by(path)
     group = posixpath.dirname(path)
     while True:
@@ -62,9 +66,9 @@ def _candidates(container: Container, path: str) -> Iterator[tuple[bool, list[st
 
 
 def _axes(variable: Variable, other: Variable, is_named: bool) -> dict[int, int]:
-    """Match the axes of `other` to those of `variable`, by name or else by length, if they fit.
+    """Map each axis of `other` to an axis of `variable`, by name or else by length.
 
-    An axis of one cell that `variable` lacks is left out.
+    The result is empty if they do not match. An axis of length 1 that `variable` lacks is left out.
     """
     sizes = dict(zip(variable.dims, variable.shape, strict=False))
     if sizes and other.dims:
@@ -88,7 +92,10 @@ def _axes(variable: Variable, other: Variable, is_named: bool) -> dict[int, int]
 
 
 def _best(container: Container, paths: list[str]) -> str | None:
-    """Prefer an axis, then more dimensions, then a standard name, and then the plainest name."""
+    """Choose the likeliest of several latitude (or longitude) arrays, or None if there is none.
+
+    A 1-D axis is preferred, then more dimensions, then a standard name, then the plainest name.
+    """
 
     def rank(path: str) -> tuple[int, ...]:
         name, found = posixpath.basename(path), container.variables[path]

@@ -44,7 +44,7 @@ def georeferenced(
             mapping = {**mapping, "crs": stated}
     has_crs = is_map or bool(container.grid_mappings(path) or text(mapping, "crs"))
     names = _axis_coordinates(array, pair)
-    causes: list[str] = []  # the reasons why there may be no position
+    causes: list[str] = []  # collects the reasons why the variable may have no georeferencing
 
     def axis(at: int | None) -> MapAxis | None:
         try:
@@ -56,7 +56,8 @@ def georeferenced(
 
     attrs = {dim: array.coords[name].attrs for dim, name in names.items()}
     rows, cols = map_axes(dims, attrs, is_map=has_crs)
-    northing, _ = axis(rows), axis(cols)  # either may turn out to be no map axis
+    # Try both axes now, since either may add a cause that rules out the map.
+    northing, _ = axis(rows), axis(cols)
     plane = None if causes or rows is None or cols is None else (rows, cols)
     if plane := plane or _implied_plane(dims, arrays, mapping, is_map):
         place = _by_axes(axis(plane[0]), axis(plane[1]), mapping, causes)
@@ -66,7 +67,8 @@ def georeferenced(
     if plane and plane[0] > plane[1]:
         array = array._replace(encoding={**array.encoding, "columns_first": True})
     place = array.georeferencing
-    if place.crs or (northing and not causes):  # a picture's plain y axis is never turned over
+    # Only a real northing is flipped to north-up, never a picture's plain y axis.
+    if place.crs or (northing and not causes):
         array = array._replace(encoding={**array.encoding, "north_up": True})
     if (
         array.map_dims
@@ -94,7 +96,11 @@ def implied_dims(container: Container, path: str) -> tuple[str, ...]:
 def _by_axes(
     ys: MapAxis | None, xs: MapAxis | None, mapping: Attributes, causes: list[str]
 ) -> Georeferencing:
-    """A mapping that is not understood gives no CRS, and adds its reason to `causes`."""
+    """Georeference a grid by its axes.
+
+    If the grid mapping is not understood, the result has no CRS and the reason is appended to
+    `causes`.
+    """
     try:
         return grids.georeferencing(ys, xs, mapping)
     except NotUnderstood as error:
@@ -126,12 +132,16 @@ def _by_xy_arrays(
 
 
 def _axis_coordinates(array: Description, pair: dict[str, Variable]) -> dict[str, str]:
-    """Give each dimension the coordinate of its own name, or else its latitudes or longitudes."""
+    """Map each dimension to the name of its coordinate, preferring 1-D latitude and longitude.
+
+    A coordinate named like its dimension is kept if it declares itself a map axis.
+    """
     own = {
         dim: dim for dim in array.dims if dim in array.coords and array.coords[dim].dims == (dim,)
     }
     lines = {array.dims[0]: name for name, array in pair.items() if len(array.dims) == 1}
-    if len(lines) < 2:  # one dimension with both is a track or stations, not a grid
+    # Latitude and longitude along one dimension mean a track or stations, not a grid.
+    if len(lines) < 2:
         return own
     attrs = {dim: array.coords[dim].attrs for dim in own}
     return (
@@ -158,7 +168,7 @@ def _map_axis(name: str, coordinate: Coordinate, is_map: bool, is_swath: bool) -
         is_called_so = _COUNTER.search(f"{name} {text(attrs, 'long_name')}")
         if is_map or geographic_direction(name, attrs):
             is_counter = counts and is_called_so
-        else:  # a part of a swath starts anywhere, and may have been thinned
+        else:  # Pixel numbers in a subset of a swath may start anywhere, and may skip.
             is_counter = (counts and is_swath) or (is_called_so and not (centres % 1).any())
         if is_counter:
             raise NotUnderstood(f"{name}, which only counts cells")
@@ -189,7 +199,10 @@ def _in_degrees(coordinate: Coordinate, unit: str) -> Coordinate:
 
 
 def _checked_against_positions(array: Description, file: str, note: Note) -> Description:
-    """Keep a projection only if it agrees with the pixels' own positions, in the end layers too."""
+    """Drop the CRS, with a note, if it contradicts the file's longitude and latitude arrays.
+
+    Both the first and the last layer are checked.
+    """
     place, cells = array.georeferencing, positions.sample_cells(*array.plane_shape)
     changing = {dim: n for dim, n in array.layer_sizes.items() if dim in array.coords[LON].dims}
     for is_last in {False, bool(changing)} if place.crs else ():
@@ -209,7 +222,7 @@ def _checked_against_positions(array: Description, file: str, note: Note) -> Des
 
 
 def _other_causes(container: Container, path: str, place: Georeferencing) -> list[str]:
-    """List the things in the file that promise a position, but give none."""
+    """List reasons why a variable is not georeferenced although its metadata suggests it."""
     variable = container.variables[path]
     absent = [
         name

@@ -1,4 +1,4 @@
-"""Turn one variable of a container into a source, described as CF says. `cf` turns it back."""
+"""Open one variable of a NetCDF, HDF5 or Zarr file as a `Source`, following CF's rules."""
 
 from __future__ import annotations
 
@@ -37,7 +37,8 @@ from . import lon_lat
 from .maps import georeferenced, implied_dims
 from .variables import Container, as_coordinate, chosen, reading
 
-# An output does not copy these. It describes its own missing cells and coordinates.
+# These attributes are not copied to an output, which declares its own packing, missing values and
+# coordinates.
 _STRUCTURAL = frozenset(
     {*missing.FLAGS, *missing.OTHER_FLAGS, *packing.ATTRIBUTES} - {"nodata"}
     | {"coordinates", "bounds", "climatology", "ancillary_variables"}
@@ -117,7 +118,8 @@ def _described(
         coords[posixpath.basename(other)] = Coordinate.of((), 0, attrs)
 
     attrs = _without_structure(missing.with_stored_limits(variable.attrs, variable.dtype))
-    if "nodata" in missing.flag_names(variable.attrs):  # every missing cell now holds one value
+    # Reading turns all missing cells into one value, so update the attribute to that.
+    if "nodata" in missing.flag_names(variable.attrs):
         attrs = without(attrs, {"nodata"}) | ({} if nodata is None else {"nodata": nodata})
     if packing.is_packed(variable.attrs):
         scale, offset = packing.scale_and_offset(variable.attrs)
@@ -167,7 +169,8 @@ def _dated_by_text(array: Description, container: Container, path: str, file: st
 def _with_time_bounds(
     array: Description, container: Container, path: str, file: str
 ) -> Description:
-    with suppress(ValueError):  # a job that needs the time refuses a file with several
+    # A file with several time axes is refused later, by a job that needs the time.
+    with suppress(ValueError):
         name = dates.time_name(array, file)
         for time in (p for p in container.coordinates(path) if posixpath.basename(p) == name):
             attrs, coordinate = container.variables[time].attrs, array.coords[name or ""]

@@ -1,4 +1,4 @@
-"""The variables of a container: which hold data, which was asked for, and what describes it."""
+"""Model a file's variables: find the data arrays, their coordinates and their grid mappings."""
 
 from __future__ import annotations
 
@@ -20,13 +20,14 @@ from ...labels.coordinates import Coordinate, decoded
 from ...reporting import ChoiceError, FileError, failing_to
 from ...sources.source import check_block
 
-_MOST_CHUNKS_A_READ = 2048  # HDF5 takes 6 kB for each, however small it is
+# HDF5 allocates 6 kB for each chunk in a read, however small the chunk is.
+_MOST_CHUNKS_A_READ = 2048
 
 
 class Variable(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
-    read: Read  # takes boxes of whole chunks
+    read: Read  # reads a box, which must consist of whole chunks
     dims: tuple[str, ...]
     attrs: Attributes
     chunks: tuple[int, ...] | None
@@ -52,7 +53,7 @@ class Variable(NamedTuple):
         return assembled(box, ((part, self.read(part)) for part in parts))
 
     def along(self, dims: Mapping[int, str]) -> Variable:
-        """Give the axes these names. Those that are left out have one cell, and are dropped."""
+        """Keep and name the axes in `dims`. The other axes must have length 1, and are dropped."""
         return self._replace(
             shape=tuple(self.shape[axis] for axis in dims),
             read=partial(_read_squeezed, self.read, len(self.shape), tuple(dims)),
@@ -72,11 +73,11 @@ def _read_text(read: Read, length: int, box: Box) -> np.ndarray:
 
 
 class Container(NamedTuple):
-    variables: Mapping[str, Variable]  # by their paths, such as "forecast/heat"
-    groups: Mapping[str, Attributes]  # the root is ""
+    variables: Mapping[str, Variable]  # keyed by path, such as "forecast/heat"
+    groups: Mapping[str, Attributes]  # each group's attributes by path; the root's path is ""
 
     def with_text_joined(self) -> Container:
-        """Join the characters of names, such as stations', which classic NetCDF stores singly."""
+        """Turn 2-D character arrays, such as classic NetCDF's station names, into 1-D strings."""
         joined = {
             path: Variable(
                 v.shape[:1],
@@ -92,7 +93,10 @@ class Container(NamedTuple):
         return self._replace(variables={**self.variables, **joined})
 
     def find(self, name: str, user: str) -> str | None:
-        """Find the variable that `user` calls `name`: in its group, or else in one above."""
+        """Return the path of the variable that the variable `user` calls `name`, or None.
+
+        The search starts in the group of `user` and goes up to the root.
+        """
         group = posixpath.dirname(user)
         while True:
             path = posixpath.normpath(posixpath.join(group, name)).strip("/")
@@ -103,14 +107,14 @@ class Container(NamedTuple):
             group = posixpath.dirname(group)
 
     def inherited(self, path: str) -> dict[Any, Any]:
-        """Return the attributes of the groups that hold a variable. The nearest one counts."""
+        """Merge the attributes of all groups above a variable. Nearer groups take precedence."""
         above = [
             group for group in sorted(self.groups) if path.startswith(f"{group}/") or not group
         ]
         return {key: value for group in above for key, value in self.groups[group].items()}
 
     def nearby(self, path: str) -> dict[Any, Any]:
-        """Add the attributes of the groups beside a variable that hold no arrays of their own."""
+        """Return a variable's inherited attributes, plus those of sibling groups without arrays."""
         home, attrs = posixpath.dirname(path), self.inherited(path)
         for group, own in self.groups.items():
             is_beside = group and posixpath.dirname(group) == home
@@ -127,7 +131,7 @@ class Container(NamedTuple):
         return [other for other in found if other and other != path]
 
     def coordinates(self, path: str) -> list[str]:
-        """List the variables that say where the cells of this one are."""
+        """Return the paths of the coordinate variables of the variable at `path`."""
         variable = self.variables[path]
         sizes = set(zip(variable.dims, variable.shape, strict=False))
 
@@ -139,7 +143,11 @@ class Container(NamedTuple):
         return [other for other in found if fits(self.variables[other])]
 
     def grid_mappings(self, path: str) -> list[str]:
-        """List the grid mappings that the variable names, else its coordinates, else by name."""
+        """Return the paths of the variable's grid mappings.
+
+        They are those that it names, else those that its coordinates name, else a scalar with a
+        usual name such as `crs`.
+        """
         users = [self.variables[user].attrs for user in (path, *self.coordinates(path))]
         if names := next(filter(None, map(grid_mapping.names, users)), None):
             return [found for name in names if (found := self.find(name, path))]
@@ -147,7 +155,7 @@ class Container(NamedTuple):
         return [found for found in usual if prod(self.variables[found].shape) == 1][:1]
 
     def data_paths(self) -> list[str]:
-        """List the arrays of numbers that do not merely describe another one."""
+        """Return the paths of the numeric arrays that are data, and not coordinates or bounds."""
         describing: set[str | None] = set()
         for path, variable in self.variables.items():
             named = (text(variable.attrs, key) for key in ("bounds", "climatology", "coordinates"))
@@ -168,7 +176,11 @@ class Container(NamedTuple):
 
 
 def chosen(name: str, wanted: str | None, offered: list[str], others: list[str]) -> str:
-    """Choose among the arrays `offered` by the file `name`. The `others` can be named too."""
+    """Return the path of the array that `wanted` names, or of the only one `offered`.
+
+    `wanted` may also name one of the `others`. Otherwise a `ChoiceError` names the file `name` and
+    lists the arrays on offer.
+    """
     if wanted is None and len(offered) == 1:
         return offered[0]
     if wanted is not None:
@@ -190,14 +202,15 @@ def as_coordinate(file: str, path: str, variable: Variable) -> Coordinate:
 
 
 def _read_coordinate(file: str, name: str, variable: Variable, box: Box) -> np.ndarray:
-    """Unpack the cells, with NaN for missing ones. The `box` may cut through chunks."""
+    """Read any `box` of a coordinate variable, unpacked and with NaN for missing values."""
     outer = box
     if variable.chunks and all(variable.shape):
         sides = map(chunks_meeting, box, variable.chunks, variable.shape)
         outer = tuple(slice(side[0].start, side[-1].stop) for side in sides)
     with reading(file):
         check_block(variable.chunks or (), variable.dtype)
-        inner: Any = (*within(box, outer), ...)  # the ellipsis keeps a scalar an array
+        # The ellipsis makes a scalar come back as a 0-D array.
+        inner: Any = (*within(box, outer), ...)
         stored = np.asarray(variable.read_chunks(outer))[inner]
         return decoded(name, stored, variable.attrs)
 
@@ -208,7 +221,11 @@ def _as_gdal(path: str) -> str:
 
 @contextmanager
 def reading(name: str, suspicion: str = "") -> Iterator[None]:
-    """The libraries and their codecs report what they cannot read with errors of every type."""
+    """Turn any error that a format library raises into "cannot read NAME: cause".
+
+    The libraries and their codecs use exceptions of every type. `suspicion` is a likely cause to
+    put first.
+    """
     with failing_to("read", name):
         try:
             yield

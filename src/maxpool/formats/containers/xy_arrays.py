@@ -1,4 +1,4 @@
-"""Locate a grid by arrays of projected x and y for every cell, as a rotated model grid has them."""
+"""Georeference a grid by 2-D arrays of projected x and y, as rotated model grids have."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _USUAL_NAMES = {
     "x": re.compile(r"x(c|z|_?coord\w*|_?utm)?|(utm_?)?easting|utm_?x", re.IGNORECASE),
     "y": re.compile(r"y(c|z|_?coord\w*|_?utm)?|(utm_?)?northing|utm_?y", re.IGNORECASE),
 }
-_UNEVENNESS = 0.05  # in cells: arrays that stay this close to a transform are given one
+_UNEVENNESS = 0.05  # Arrays within this many cells of an affine grid are replaced by a transform.
 
 
 def find(container: Container, path: str) -> list[str]:
@@ -52,7 +52,7 @@ def _runs(way: str, container: Container, path: str) -> bool:
 
 
 def located(array: Description, names: list[str], crs: str | None) -> Description:
-    """Locate the array by its coordinates of these `names`, which are x and y in `crs`."""
+    """Georeference the array by its two coordinates `names`, which hold x and y in `crs`."""
     x, y = (_in_unit_of(crs, name, array.coords[name]) for name in names)
     array = array._replace(map_dims=tuple(dim for dim in array.dims if dim in x.dims))
     x, y = (

@@ -30,20 +30,22 @@ from ..containers.variables import Variable
 from ..deflate import deflated
 from ..interface import Opening
 
-_DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for them
+_DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's identifiers for these filters
 _COMPRESSORS = {
     **{_DEFLATE: "zlib", 4: "szip", 307: "bz2", 32000: "lzf"},
     **{32001: "blosc", 32004: "hdf5_lz4", 32015: "zstd"},
 }
 COMMON_FILTERS = {_DEFLATE, _SHUFFLE, _FLETCHER32}
-# The filters are listed in the order of writing. NetCDF takes the checksum first, and h5py last.
+# These filter pipelines are decoded here, and are listed in the order of writing. NetCDF takes the
+# checksum first, and h5py last.
 _PIPELINES = [
     [*first, *shuffle, _DEFLATE, *last]
     for shuffle in ([], [_SHUFFLE])
     for first, last in (([], []), ([_FLETCHER32], []), ([], [_FLETCHER32]))
 ]
 _CHECKSUM_BYTES = 4
-_MOST_LISTED_CHUNKS = 50_000  # listing them takes a request for every few dozen
+# Listing a remote variable's chunks takes one request for every few dozen, so limit it.
+_MOST_LISTED_CHUNKS = 50_000
 _LEAST_COMPILED_BYTES = 16 << 20  # For a smaller variable, NumPy finishes sooner than LLVM loads.
 
 _this_thread = threading.local()
@@ -60,7 +62,10 @@ def open_for_reading(file: File, cache_bytes: int = 1 << 20) -> Any:
 
 
 def open_raw(path: Any, mode: str) -> Any:
-    """Open a file for writing without a lock, since a forked child may hold the last writer's."""
+    """Open an HDF5 file for writing without a file lock.
+
+    A forked child may still hold the lock of the previous writer.
+    """
     return _h5py().File(path, mode, rdcc_nbytes=0, locking=False)
 
 
@@ -82,14 +87,16 @@ def _h5py() -> Any:
 
 @lru_cache
 def _codecs() -> tuple[Any, Any, Any]:
-    """imagecodecs imports each codec at its first use, which a fork must not interrupt."""
+    """Return the decoders, imported now, since a fork must not interrupt their lazy import."""
     with library_call():
         codecs = extras.require("imagecodecs", "reading compressed chunks")
         return codecs.deflate_decode, codecs.DeflateError, codecs.h5checksum_fletcher32
 
 
 def _h5py_lock() -> Any:
-    """h5py 3.12 moves raw chunks without it, and crashes if another thread frees an object then."""
+    """Return h5py's global lock. h5py 3.12 reads and writes raw chunks without it, and
+    crashes if another thread frees an object meanwhile.
+    """
     return _h5py()._objects.phil
 
 
@@ -99,7 +106,7 @@ def write_raw(dataset: Any, chunk: Box, data: bytes) -> None:
 
 
 def with_parallel_decoding(variable: Variable, handle: Handle, path: str, file: File) -> Variable:
-    """Decode a filtered variable's chunks on the calling thread. `handle` opens `file` in h5py.
+    """Return `variable` with a reader that decompresses outside the HDF5 library's lock.
 
     The chunks of a remote file are fetched together, outside h5py.
     """
@@ -120,12 +127,16 @@ class _Decoder:
     chunks: tuple[int, ...]
     dtype: np.dtype
     by_library: Read
-    filters: list[int] | None = None  # once known; empty if the library has to decode
+    filters: list[int] | None = None  # None until first read; empty if only HDF5 can decode them
     remote: File | None = None
-    spans: dict[tuple[int, ...], tuple[int, int]] | None = None  # of its chunks, by their corners
+    # each remote chunk's byte range, keyed by its first cell
+    spans: dict[tuple[int, ...], tuple[int, int]] | None = None
 
     def __call__(self, box: Box) -> np.ndarray:
-        """Each stage takes all chunks at once, or small ones would spend their time in Python."""
+        """Read and decode a box.
+
+        All its chunks go through each stage together, to save Python time.
+        """
         if not all(box_shape(box)):
             return self.by_library(box)
         sides = list(map(chunks_meeting, box, self.chunks, self.shape))
@@ -155,16 +166,19 @@ class _Decoder:
         return cells
 
     def _checked(self, box: Box) -> np.ndarray:
-        """Let the library read a box, unless one of its chunks is larger than it should be."""
+        """Read a box with the HDF5 library, after checking that no chunk unpacks too large."""
         with self.handle.use() as file:
             group, _, name = self.path.rpartition("/")
             dataset = file.get(f"{group}/_nc4_non_coord_{name}", file.get(self.path))
-            # The two parts of complex numbers may be a further axis.
+            # The dataset may have one more axis, for the real and imaginary parts.
             check_chunks(dataset, (*box, *whole_box(dataset.shape[len(box) :])))
         return self.by_library(box)
 
     def _filters(self, dataset: Any) -> list[int]:
-        """NetCDF may store a variable under another name, or shorter than it shows it."""
+        """Return the dataset's filter numbers if this class can decode it, or else an empty list.
+
+        NetCDF may store a variable under another name or with a shorter shape, so both are checked.
+        """
         described = (getattr(dataset, key, None) for key in ("shape", "chunks", "dtype"))
         if tuple(described) != (self.shape, self.chunks, self.dtype):
             return []
@@ -198,7 +212,7 @@ class _Decoder:
                 length = len(inflate_into(raw, out=out))
             except (deflate_error, ValueError):
                 return False
-            if length != len(out):  # the library would make up the rest
+            if length != len(out):  # The HDF5 library would silently invent the missing cells.
                 raise OSError("a chunk is damaged: it has the wrong length")
             return True
 
@@ -217,9 +231,8 @@ def check_chunks(dataset: Any, box: Box) -> None:
     """Refuse a chunk in `box` that does not unpack to its declared size."""
     size = prod(dataset.chunks) * dataset.id.get_type().get_size()
     filters, is_text = _listed_filters(dataset), dataset.dtype.hasobject
-    most = unpacking.room_for(
-        size * (1 + is_text)
-    )  # a text's place takes 16 bytes in a file, not 8
+    # A reference to a text takes 16 bytes in a file, not 8 as in memory.
+    most = unpacking.room_for(size * (1 + is_text))
     for chunk in product(*map(chunks_meeting, box, dataset.chunks, dataset.shape)):
         if stored := _stored(dataset, chunk):
             applied = [each for at, each in enumerate(filters) if not stored[0] >> at & 1]
@@ -228,14 +241,15 @@ def check_chunks(dataset: Any, box: Box) -> None:
 
 
 def _corner(chunk: Box) -> tuple[int, ...]:
-    """HDF5 names a chunk by its first cell."""
+    """Return a chunk's first cell, by which HDF5 identifies the chunk."""
     return tuple(side.start for side in chunk)
 
 
 def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
-    """Return the byte ranges of the chunks that have passed through every filter.
+    """Map the first cell of each fully filtered chunk to its byte range in the file.
 
-    Return none if the only unlimited axis is not the first, since HDF5 then lists wrong corners.
+    The result is empty if the only unlimited axis is not the first, since HDF5 then lists wrong
+    positions.
     """
     if dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None:
         return {}
@@ -252,7 +266,10 @@ def _listed_filters(dataset: Any) -> list[Any]:
 
 
 def _unpacked_length(data: Any, filters: Sequence[Any], most: int) -> int | None:
-    """Undo the filters within `most` bytes. Return None where only the library can go on."""
+    """Return a chunk's unpacked length, using at most `most` bytes.
+
+    Return None if the chunk has a filter that only the HDF5 library knows.
+    """
     for number, _, options, _ in reversed(filters):
         codec = _COMPRESSORS.get(number, "")
         unpacking.check_header(codec, data, most)
@@ -273,14 +290,14 @@ def _unpacked_length(data: Any, filters: Sequence[Any], most: int) -> int | None
 
 
 def _stored(dataset: Any, chunk: Box) -> tuple[int, bytes] | None:
-    """Return a bit for each filter that a chunk has skipped, and its bytes, if it has any."""
+    """Return a chunk's mask of skipped filters and its raw bytes, or None if it is not stored."""
     with suppress(RuntimeError, OSError, ValueError), _h5py_lock():
         return dataset.id.read_direct_chunk(_corner(chunk))
     return None
 
 
 def _raw(dataset: Any, chunk: Box) -> bytes | None:
-    """Return None for a chunk that was never written, cannot be read, or has skipped a filter."""
+    """Return a chunk's raw bytes, or None if it is absent, unreadable or has skipped a filter."""
     skipped, raw = _stored(dataset, chunk) or (0, None)
     return None if skipped else raw
 
@@ -293,7 +310,11 @@ def _scratch(size: int) -> np.ndarray:
 
 
 def _unshuffle(width: int, shuffled: np.ndarray, out: np.ndarray, done: int = 0) -> None:
-    """Each row has its cells' first bytes, then their second, and so on, then any odd bytes."""
+    """Undo HDF5's shuffle filter on each row, from cell `done` on.
+
+    A shuffled row holds all its cells' first bytes, then all their second bytes, and so on, and
+    then any leftover bytes.
+    """
     count = out.shape[1] // width
     for at in range(width):
         out[:, done * width + at : count * width : width] = shuffled[

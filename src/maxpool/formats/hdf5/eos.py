@@ -14,7 +14,7 @@ _GROUPS = {
 
 
 def dimensions(structure: str) -> dict[str, tuple[str, ...]]:
-    """By the path of each field."""
+    """Parse `StructMetadata`, and return the dimension names of each field by its path."""
     found, owner, field = {}, "", ""
     for kind, name, listed in _STATEMENT.findall(structure):
         if kind in ("Grid", "Swath"):

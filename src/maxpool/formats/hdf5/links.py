@@ -1,4 +1,4 @@
-"""The other files of an HDF5 file: those of its links, virtual datasets and external storage."""
+"""Find the files that an HDF5 file refers to: by links, virtual datasets or external storage."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from .chunks import open_for_reading
 
 
 def with_linked_files(opening: Opening) -> Opening:
-    """Record them as inputs. HDF5 finds them only on a disk, so a URL is copied with them all."""
+    """Register the files that an HDF5 file refers to as inputs of the job.
+
+    HDF5 finds such files only on a disk, so a remote file is downloaded together with them.
+    """
     location = opening.location
     origin = location.original or location.file
     with reading(location.name):
@@ -37,7 +40,10 @@ def with_linked_files(opening: Opening) -> Opening:
 
 
 def _on_the_disk(first: File) -> list[File]:
-    """HDF5 looks beside the file that names another, and then in the working folder."""
+    """Return the local files that `first` refers to, directly or not.
+
+    Like HDF5, this looks beside the referring file and then in the working folder.
+    """
     files, seen = [first], {first.identity()}
     for file in files:  # the list grows as it is walked
         with suppress(OSError):  # a file that the job needs is reported when it is read
@@ -66,7 +72,7 @@ def _beside(origin: File, first: File) -> list[str]:
 
 
 def _named_by(file: File) -> tuple[set[str], set[str]]:
-    """Return the names of the HDF5 files that `file` refers to, and those of plain data."""
+    """Return two sets of file names that `file` refers to: HDF5 files, and raw data files."""
     linked, raw, links = set[str](), set[str](), dict[str, Any]()
     with library_call(serial=True), open_for_reading(file) as opened:
         opened.visititems_links(links.__setitem__)

@@ -19,7 +19,7 @@ _KEYS = ("quantity", "gain", "offset", "nodata", "undetect")
 
 
 def is_array(path: str) -> bool:
-    """Known by its path, since many files do not name their convention."""
+    """Recognise an ODIM data array by its path, since many files do not name the convention."""
     return _ARRAY.fullmatch(path) is not None
 
 
@@ -36,7 +36,7 @@ def path_of(quantity: str | None, container: Container, file: str) -> str | None
 
 
 def attributes(path: str, groups: Mapping[str, Attributes]) -> dict[str, Any]:
-    """What the `what` groups say of the array at `path`. The nearest one counts."""
+    """Return the array's quantity, packing and nodata from the nearest ODIM `what` groups."""
     group, found = posixpath.dirname(path), dict[str, Any]()
     while True:
         what = groups.get(posixpath.join(group, "what"), {})
@@ -57,7 +57,7 @@ def time_text(path: str, groups: Mapping[str, Attributes]) -> str:
 def georeferencing(
     path: str, groups: Mapping[str, Attributes], shape: Sequence[int]
 ) -> Georeferencing:
-    """Of an image or a composite, from the projection and the outer corners in `where`."""
+    """Georeference an ODIM image or composite by the projection and corners in its `where`."""
     where = {**groups.get("where", {}), **groups.get(f"{path.partition('/')[0]}/where", {})}
     lons, lats = ([number(where, f"{at}_{way}") for at in ("LL", "UR")] for way in ("lon", "lat"))
     if None in (*lons, *lats) or not text(where, "projdef") or "nbins" in where:

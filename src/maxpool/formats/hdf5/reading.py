@@ -41,16 +41,17 @@ BOOKKEEPING = {
     *("_NCProperties", "_Netcdf4Coordinates", "_Netcdf4Dimid", "_nc3_strict"),
 }
 _BARE_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
-# Bathymetry, KEA, S-100 and COSMO-SkyMed have their own ways to lay out and place a grid.
+# These groups or attributes mark products with their own layout, which GDAL reads better:
+# bathymetry, KEA, S-100 and COSMO-SkyMed.
 _PRODUCT_MARKS = ("BAG_root", "BAND1", "productSpecification", "Mission ID")
 _COMPLEX_PARTS = (("r", "i"), ("re", "im"), ("real", "imag"))
 _EOS_STRUCTURE = "HDFEOS INFORMATION/StructMetadata"
 
 
 def dialect(location: Location) -> str | None:
-    """Which reader the file is for: "netcdf", "hdf5", or None for GDAL."""
+    """Return which reader suits an HDF5 file: "netcdf", "hdf5", or None for GDAL."""
     with reading(location.name), library_call(serial=True), open_for_reading(location.file) as file:
-        if "what" in file or "HDFEOS" in file:  # the layouts of ODIM and HDF-EOS
+        if "what" in file or "HDFEOS" in file:  # These groups mark ODIM and HDF-EOS files.
             return "hdf5"
         if location.suffix.startswith(".nc"):
             return "netcdf"
@@ -97,7 +98,10 @@ def open_hdf5(opening: Opening) -> Source:
 
 
 def _items(file: Any, opening: Opening) -> dict[str, Any]:
-    """Every group and dataset under one of its names, and what lies around the one asked for."""
+    """Return every group and dataset by path, including those behind external links.
+
+    An item with several names is listed once, except along the path of the requested variable.
+    """
     items, links = {"": file}, dict[str, Any]()
     wanted = posixpath.normpath(f"/{opening.options.variable or ''}").strip("/")
     file.visititems(items.__setitem__)
@@ -114,7 +118,8 @@ def _items(file: Any, opening: Opening) -> dict[str, Any]:
         if isinstance(item, h5py.Group):
             item.visititems(lambda name, inner, at=path: items.__setitem__(f"{at}/{name}", inner))
     path = wanted
-    while path and path in file:  # links may lead there
+    # The requested path may go through links, which the visit above has skipped.
+    while path and path in file:
         path = posixpath.dirname(path)
         members = file[path or "/"].items()
         items |= {posixpath.join(path, name): item for name, item in members if item is not None}
@@ -122,9 +127,13 @@ def _items(file: Any, opening: Opening) -> dict[str, Any]:
 
 
 def check_virtual_sources(dataset: Any) -> None:
-    """HDF5 reads the cells of a virtual dataset as its fill value if their file is absent."""
+    """Raise OSError if a source file of a virtual dataset is absent.
+
+    HDF5 would silently read its cells as the fill value.
+    """
     mappings = dataset.virtual_sources() if dataset.is_virtual else ()
-    folders = os.path.dirname(dataset.file.filename), ""  # where HDF5 looks for them
+    # HDF5 looks beside the file, and in the working folder.
+    folders = os.path.dirname(dataset.file.filename), ""
     for name in dict.fromkeys(each.file_name for each in mappings):
         paths = (os.path.join(at, n) for at in folders for n in (name, os.path.basename(name)))
         if name != "." and "%b" not in name and not any(map(os.path.isfile, paths)):
@@ -134,7 +143,7 @@ def check_virtual_sources(dataset: Any) -> None:
 def _described(
     variables: dict[str, Variable], groups: Mapping[str, Any], eos: Mapping[str, tuple[str, ...]]
 ) -> dict[str, Variable]:
-    """With what ODIM and HDF-EOS say of them elsewhere in the file."""
+    """Add the dimensions and attributes that ODIM and HDF-EOS store apart from the variables."""
     changed = {}
     for path, variable in variables.items():
         if len(eos.get(path, ())) == len(variable.shape) and not variable.dims:
@@ -151,7 +160,7 @@ def _is_radar(path: str, groups: Mapping[str, Any]) -> bool:
 
 
 def _placed_by_gdal(opening: Opening, source: Source, path: str) -> Source:
-    """GDAL knows the projections of HDF-EOS grids."""
+    """Georeference an HDF-EOS grid through GDAL, which knows that format's projections."""
     extras.require("rasterio", f"placing {source.name} on the map")
     from ..rasters.metadata import read_georeferencing
     from ..rasters.names import gdal_path
@@ -191,7 +200,7 @@ def _attributes(owner: Any) -> dict[str, Any]:
     attrs = {}
     for key in owner.attrs:
         if key not in BOOKKEEPING:
-            with suppress(OSError, TypeError):  # of a type that the library does not read
+            with suppress(OSError, TypeError):  # Skip an attribute of a type that h5py cannot read.
                 attrs[key] = _decoded(owner.attrs[key])
     return attrs
 
@@ -200,24 +209,26 @@ def _decoded(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.flat[0]
     if isinstance(value, np.void) and _is_complex_pair(value.dtype):
-        value = value[0]  # a fill value, which is compared with the real part
+        value = value[0]  # A complex fill value is compared by its real part.
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _variable(handle: Handle, path: str, dataset: Any, file: File) -> Variable:
     attrs = _attributes(dataset)
-    if dataset.dtype.itemsize > 1 or "_NCProperties" not in dataset.file.attrs:  # as in NetCDF
+    # As in NetCDF, the default fill of one-byte cells does not mean missing.
+    if dataset.dtype.itemsize > 1 or "_NCProperties" not in dataset.file.attrs:
         attrs = missing.with_storage_fill(attrs, dataset.fillvalue, dataset.dtype)
     scales = [axis[0].name if len(axis) else None for axis in dataset.dims]
     dims = [
         posixpath.basename(scale) if scale else axis.label
         for scale, axis in zip(scales, dataset.dims, strict=True)
     ]
-    listed = [name.strip() for name in text(attrs, "DimensionNames").split(",")]  # as in GPM
+    # GPM products name their dimensions here.
+    listed = [name.strip() for name in text(attrs, "DimensionNames").split(",")]
     dims = listed if not any(dims) and len(listed) == dataset.ndim else dims
     if dataset.is_scale and dataset.ndim == 1:
         dims = [posixpath.basename(path)]
-    elif any(scales):  # a scale may be in any group
+    elif any(scales):  # List dimension scales by their full paths, since they may be in any group.
         attrs["coordinates"] = " ".join([*filter(None, scales), text(attrs, "coordinates")])
     names = tuple(dim or f"dim_{i}" for i, dim in enumerate(dims)) if any(dims) else ()
     read, compressed = partial(_read, handle, path), dataset.compression is not None
@@ -235,7 +246,7 @@ def _variable(handle: Handle, path: str, dataset: Any, file: File) -> Variable:
 
 
 def _is_complex_pair(dtype: np.dtype) -> bool:
-    """Such as two 16-bit floats, for which NumPy has no complex type."""
+    """Return whether `dtype` is a record of real and imaginary parts, such as two float16s."""
     names = tuple(name.lower() for name in dtype.names or ())
     return names in _COMPLEX_PARTS and dtype[0].kind == dtype[1].kind in "if"
 

@@ -18,10 +18,10 @@ _MOST_NESTED = 8
 
 
 class _Mapping(NamedTuple):
-    place: Box  # in the virtual dataset
+    place: Box  # the box that the source fills in the virtual dataset
     file: str
     path: str
-    cells: Box | None  # of the source; None for all
+    cells: Box | None  # the box that is taken from the source, or None for all of it
     is_solid: bool  # True if both boxes are selected in full
 
 
@@ -75,7 +75,7 @@ def _check(virtual: Any, mappings: list[_Mapping], box: Box, depth: int) -> None
             continue
         with ExitStack() as cleanup:
             if not isinstance(source := _source(virtual, mapping, cleanup), h5py.Dataset):
-                continue  # the library gives the fill value for it
+                continue  # HDF5 reads an absent source as the fill value.
             cells = _source_cells(mapping, mapping.cells or whole_box(source.shape), wanted)
             if source.is_virtual:
                 _check(source, _mappings(source), cells, depth + 1)
@@ -84,7 +84,7 @@ def _check(virtual: Any, mappings: list[_Mapping], box: Box, depth: int) -> None
 
 
 def _source(virtual: Any, mapping: _Mapping, cleanup: ExitStack) -> Any:
-    """Look for the file where HDF5 does: beside the virtual dataset's, and as it is named."""
+    """Open the dataset that a mapping refers to, looking where HDF5 does, or return None."""
     if mapping.file == ".":
         return virtual.file.get(mapping.path)
     folder = os.path.dirname(virtual.file.filename)
@@ -96,7 +96,10 @@ def _source(virtual: Any, mapping: _Mapping, cleanup: ExitStack) -> Any:
 
 
 def _source_cells(mapping: _Mapping, cells: Box, wanted: Box) -> Box:
-    """Narrow the source's `cells` to those that are `wanted`, if the mapping only moves them."""
+    """Return the part of the source's `cells` that fills the box `wanted`.
+
+    If the mapping is more than a plain shift, return all of `cells`.
+    """
     sizes, places = box_shape(mapping.place), within(wanted, mapping.place)
     long_sizes = [size for size in sizes if size > 1]
     if not mapping.is_solid or long_sizes != [size for size in box_shape(cells) if size > 1]:

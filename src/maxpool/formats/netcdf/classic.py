@@ -1,4 +1,4 @@
-"""Catch truncated classic NetCDF files, whose missing end the library reads as zeros.
+"""Detect truncated classic NetCDF files, whose missing end the library reads as zeros.
 
 The library does notice the end of a memory map. But from one, it also refuses half of all small
 files that are complete, with the same "Operation not permitted".
@@ -35,7 +35,7 @@ def _netcdf_bytes(file: BinaryIO) -> int:
         file.seek(_padded(number() * item_bytes), os.SEEK_CUR)
 
     def named_list(item: Callable[[], Any]) -> list[Any]:
-        number(4)  # what kind of list it is
+        number(4)  # Skip the tag that says what kind of list this is.
         items = []
         for _ in range(number()):
             skip()
@@ -46,10 +46,11 @@ def _netcdf_bytes(file: BinaryIO) -> int:
         skip(_NETCDF_TYPE_BYTES[number(4)])
 
     def variable() -> tuple[int, int, bool]:
-        shape = [dimensions[number()] for _ in range(number())]  # 0 for the record dimension
+        # The record dimension has length 0 here.
+        shape = [dimensions[number()] for _ in range(number())]
         named_list(attribute)
         size = _NETCDF_TYPE_BYTES[number(4)] * prod(filter(None, shape))
-        number()  # the same size, unless it overflowed
+        number()  # Skip the stored size, which overflows for large variables.
         return number(offset_bytes), size, 0 in shape
 
     records = number()

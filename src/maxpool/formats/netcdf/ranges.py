@@ -11,7 +11,8 @@ from ...forking import library_call
 from ...storage.files import File
 from ..hdf5.chunks import COMMON_FILTERS, open_for_reading
 
-_COMPLEX_DIMENSIONS = ("complex", "_pfnc_complex", "ri")  # netCDF4 joins the two parts along these
+# netCDF4 reads a variable with one of these dimensions as complex numbers.
+_COMPLEX_DIMENSIONS = ("complex", "_pfnc_complex", "ri")
 
 
 def opened(file: File) -> Any:

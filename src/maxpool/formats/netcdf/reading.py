@@ -33,7 +33,8 @@ guard_forks()
 
 _LARGEST_COPY_BYTES = 4 << 20  # A smaller file is faster to download than to read by ranges.
 _LONGEST_WINDOWS_PATH = 32_768
-_CHUNK_CACHE_BYTES = 1 << 20  # no chunk is read twice, and many files may be open
+# Keep the cache small: no chunk is read twice, and many files may be open.
+_CHUNK_CACHE_BYTES = 1 << 20
 
 
 def open_netcdf(opening: Opening) -> Source:
@@ -45,7 +46,11 @@ def open_netcdf(opening: Opening) -> Source:
 
 
 def _with_library(opening: Opening) -> tuple[Opening, Callable[[], Any]]:
-    """Choose what opens the file. netCDF4 needs a local one, but h5netcdf reads by ranges."""
+    """Return the opening to use and a function that opens the file.
+
+    A large remote file is read by ranges with h5netcdf. Any other is opened, or first downloaded,
+    for netCDF4.
+    """
     location = opening.location
     is_large = location.file.has_latency and location.file.size() > _LARGEST_COPY_BYTES
     if is_large and signatures.is_hdf5(location) and find_spec("h5netcdf"):
@@ -93,7 +98,10 @@ def default_fill(dtype: np.dtype) -> Any:
 
 
 def dataset(path: str | os.PathLike[str], mode: Any = "r", **options: Any) -> Any:
-    """Open a file. Latin-1 hands the library the name's own bytes, whatever they spell."""
+    """Open a NetCDF file.
+
+    The name goes through Latin-1 so that the library gets its exact bytes.
+    """
     name = _name_for_library(os.fspath(path), creates=mode == "w")
     return netCDF4.Dataset(name.decode("latin-1"), mode, encoding="latin-1", **options)
 
@@ -140,7 +148,7 @@ def _attributes(owner: Any) -> dict[str, Any]:
         try:
             attrs[key] = owner.getncattr(key)
         except (KeyError, AttributeError):
-            continue  # of a type that the library does not read, so none of CF's
+            continue  # The library cannot read this attribute's type, so it is not one of CF's.
     return attrs
 
 

@@ -37,7 +37,7 @@ _FORBIDDEN = re.compile(r"^[^\w\x80-\U0010ffff]|[\0-\x1f\x7f/]|\s$")
 def netcdf_writer(
     path: Path, array: Description, chunks: Sequence[int], note: Note
 ) -> Iterator[Write]:
-    """Each box is one chunk, so that it is compressed and written exactly once.
+    """Create a NetCDF-4 file, and yield a function that writes one whole chunk at a time.
 
     netCDF4 lays out the file. h5py fills in the chunks, which are compressed on all threads.
     """
@@ -75,7 +75,10 @@ def netcdf_writer(
 
 
 def _allowed_name(name: str, others: Sequence[str]) -> str:
-    """Put underscores where NetCDF forbids a character. The `others` cannot be renamed alone."""
+    """Replace the characters that NetCDF forbids in `name` by underscores.
+
+    A forbidden character in `others` raises ValueError, since other metadata refers to those names.
+    """
     if bad := next(filter(_FORBIDDEN.search, others), None):
         raise ValueError(f"NetCDF does not allow the name {bad!r}; write a .zarr or .tif file")
     return _FORBIDDEN.sub("_", name)
@@ -96,7 +99,7 @@ def _closed_after(opener: Callable[[], Any]) -> Iterator[Any]:
 
 
 def hidden_value(dtype: np.dtype) -> Any:
-    """Return what readers take for missing among integers without a `_FillValue`, if anything."""
+    """Return the default fill value that readers mask if there is no `_FillValue`, or None."""
     return default_fill(dtype) if dtype.itemsize > 1 else None
 
 
@@ -105,7 +108,8 @@ def _library() -> Iterator[None]:
     try:
         with library_call(serial=True):
             yield
-    except (RuntimeError, OSError) as error:  # netCDF4 says only "HDF error", and h5py far too much
+    except (RuntimeError, OSError) as error:
+        # Reword the error, since netCDF4 says only "HDF error" and h5py says far too much.
         number = getattr(error, "errno", None) or 0
         guess = f"{error}".partition(" (")[0] + "; is the disk full?"
         raise OSError(os.strerror(number) if number > 0 else guess) from error
@@ -121,7 +125,8 @@ def _write_coordinates(file: Any, array: Description) -> None:
         coordinate = dates.as_numbers(coordinate)
         dims, values, attrs = coordinate.dims, coordinate.values, dict(coordinate.attrs)
         if array.georeferencing.runs_north and array.plane_shape[0] > 1:
-            # GDAL turns such rows over, and its newer versions then still believe this attribute.
+            # GDAL flips rows that run north, and its newer versions would then still apply this
+            # unflipped transform.
             attrs.pop("GeoTransform", None)
         if values.dtype.kind in "biuf":
             variable = file.createVariable(name, storable(values.dtype), dims, fill_value=False)
@@ -152,8 +157,9 @@ def _create_variable(file: Any, array: Description, chunks: Sequence[int], defla
 
 def _set_attributes(owner: Any, attrs: Attributes) -> None:
     for key, value in attrs.items():
-        with suppress(AttributeError):  # the library forbids some names, or keeps them for itself
+        with suppress(AttributeError):  # Skip an attribute whose name NetCDF forbids or reserves.
             try:
                 owner.setncattr(key, value)
-            except (TypeError, ValueError):  # Zarr's attributes may be any JSON
+            except (TypeError, ValueError):
+                # Store a value that NetCDF has no type for, such as a dict from Zarr, as JSON.
                 owner.setncattr(key, json.dumps(value, default=str))

@@ -1,4 +1,4 @@
-"""One image of a TIFF: its blocks, encoded, and the tags that say where they are."""
+"""Encode the tiles or strips of one TIFF image, and record where they are in the file."""
 
 from __future__ import annotations
 
@@ -15,9 +15,11 @@ from .tiff import Tag
 
 
 class Image:
-    """`shape` and `block` are (bands, rows, columns). A block has one band, or all interleaved.
+    """One image in a TIFF file: encodes its blocks, and builds its directory.
 
-    `stored` is rasterio's name of the type, or "bit". `tags` say all but how it is stored.
+    `shape` and `block` are (bands, rows, columns). A block has one band, or all bands interleaved.
+    `stored` is rasterio's name of the type, or "bit". `tags` holds every tag except those that
+    describe the storage.
     """
 
     def __init__(
@@ -32,7 +34,8 @@ class Image:
     ) -> None:
         self._tags, self.shape, self.block, self._stored = tags, shape, block, stored
         self._is_tiled, self._compressed = is_tiled, compressed
-        # Differences of neighbours compress twice as fast, to two thirds of the size.
+        # TIFF's horizontal predictor makes these types compress twice as fast, to two thirds of the
+        # size.
         self._predicts = compressed and stored in ("uint16", "int16", "uint32", "int32")
         self.gathering = Gathering(shape, (block[0] if block[0] > 1 else None, *block[1:]))
         self._grid = tuple(map(ceil_div, shape, block))
@@ -55,7 +58,7 @@ class Image:
         return tags | {code: Tag.of(kind, value) for code, value in places.items()}
 
     def encode(self, blocks: list[tuple[Box, np.ndarray]]) -> list[tuple[int, bytes]]:
-        """The number and the bytes of each block. It runs on any thread."""
+        """Encode blocks, and return the number and the bytes of each. Any thread may call this."""
         encoded, (_, rows, cols), depth = [], self._grid, self.block[0]
         for box, cells in blocks:
             band, row, col = (
@@ -67,8 +70,12 @@ class Image:
         return encoded
 
     def _bytes(self, planes: np.ndarray) -> bytes:
-        """Bands are interleaved last, and one by one: NumPy is slow along so short an axis."""
-        if self._is_tiled and planes.shape[1:] != tuple(self.block[1:]):  # strips are not padded
+        """Encode one block, given as (bands, rows, columns).
+
+        The bands are interleaved last, since NumPy is slow along so short an axis.
+        """
+        # Edge tiles are padded to full size, but the last strip is not.
+        if self._is_tiled and planes.shape[1:] != tuple(self.block[1:]):
             sides = zip(self.block[1:], planes.shape[1:], strict=True)
             planes = np.pad(planes, [(0, 0), *((0, size - held) for size, held in sides)])
         if self._stored == "bit":

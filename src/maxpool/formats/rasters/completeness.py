@@ -16,7 +16,7 @@ from .plugin import file_at
 
 
 def files_of(dataset: Any) -> list[str]:
-    """GDAL lists the sources of a VRT, but not those of a VRT among them."""
+    """Return all the files that a raster reads, including the sources of nested VRTs."""
     files = list(dataset.files)
     for file in files if dataset.driver == "VRT" else ():  # the list grows as it is walked
         if file.lower().endswith(".vrt") and file != files[0] and os.path.isfile(file):
@@ -29,8 +29,9 @@ def files_of(dataset: Any) -> list[str]:
 
 
 def check_complete(dataset: Any, numbers: Any) -> None:
-    """`numbers` are the bands that will be read."""
-    for file in map(file_at, files_of(dataset)):  # a mask or a VRT's source may be a TIFF too
+    """Raise OSError if a file of the raster is truncated, or absent for a band in `numbers`."""
+    # Check every file, since a mask or a VRT's source may be a TIFF too.
+    for file in map(file_at, files_of(dataset)):
         if (dataset.driver == "GTiff" or not file.has_latency) and file.exists():
             with file.open() as opened:
                 tiff.check_complete(opened)
@@ -41,7 +42,7 @@ def check_complete(dataset: Any, numbers: Any) -> None:
 
 
 def check_one_item(dataset: Any) -> None:
-    """GDAL paints the items of a STAC collection over one another."""
+    """Refuse a STAC collection of several items, which GDAL would paint over one another."""
     if dataset.driver != "STACIT":
         return
     with file_at(
@@ -64,7 +65,7 @@ def _check_envi(dataset: Any) -> None:
 
 
 def _check_band_files(dataset: Any, numbers: Any) -> None:
-    """GDAL reads a band of a Sentinel-2 product as zeros if its file is absent."""
+    """Refuse a Sentinel-2 product that lacks a band's file, which GDAL would read as zeros."""
     images = [os.path.basename(file) for file in dataset.files if file.endswith(".jp2")]
     for number in numbers:
         band = dataset.tags(number).get("BANDNAME", "")

@@ -28,12 +28,15 @@ guard_forks()
 FAILURES = (RasterioError, CPLE_BaseError)
 
 _SETTINGS = {
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # a truncated JPEG is only a warning
-    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # this shortcut misses a truncated PNG
-    "GDAL_MAX_RAW_BLOCK_CACHE_SIZE": 1 << 28,  # all the remote blocks of a tile come together
-    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",  # GDAL's own HTTP client may open nothing
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # By default, a truncated JPEG gives only a warning.
+    # With this optimisation, GDAL does not notice a truncated PNG.
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,
+    # This lets GDAL request all the remote blocks of a tile together.
+    "GDAL_MAX_RAW_BLOCK_CACHE_SIZE": 1 << 28,
+    # GDAL's own HTTP client must open nothing; `plugin` does all remote reads.
+    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
 }
-# The default cache, 5% of the machine, would fill with blocks that are read only once.
+# GDAL's default cache, 5% of the machine's memory, would fill with blocks that are read only once.
 _CACHE_BYTES_A_THREAD = 8 << 20
 
 
@@ -41,7 +44,8 @@ _CACHE_BYTES_A_THREAD = 8 << 20
 def checked() -> Iterator[None]:
     """Apply maxpool's settings around a use of GDAL, and raise its failure as an OSError."""
     options = {key: value for key, value in _SETTINGS.items() if key not in os.environ}
-    options["GRIB_NORMALIZE_UNITS"] = False  # or GDAL turns some kelvins into degrees Celsius
+    # Otherwise GDAL converts some temperatures from kelvin to Celsius.
+    options["GRIB_NORMALIZE_UNITS"] = False
     try:
         with library_call(), _small_cache, rasterio.Env(**options), plugin.raising():
             yield
@@ -50,11 +54,12 @@ def checked() -> Iterator[None]:
         while cause.__cause__ is not None:
             cause = cause.__cause__
         said = scrubbed(plugin.with_urls(" ".join(str(cause).split())))
-        raise OSError(said) from (None if "://" in said else error)  # which may hold a secret
+        # Drop the original error if it has a URL, which may hold a secret.
+        raise OSError(said) from (None if "://" in said else error)
 
 
 class _SmallCache:
-    """The cache's size belongs to the whole process, so the last thread to leave restores it."""
+    """Shrinks GDAL's process-wide block cache while any thread is inside this context."""
 
     def __init__(self) -> None:
         self._lock, self._users, self._before = threading.Lock(), 0, 0
@@ -79,13 +84,14 @@ _small_cache = _SmallCache()
 
 
 def open_raster(path: str | Path, mode: str = "r", **options: object) -> rasterio.DatasetReader:
-    with warning_filter("ignore", NotGeoreferencedWarning):  # a picture is as welcome as a map
+    # A plain picture without georeferencing is a valid input.
+    with warning_filter("ignore", NotGeoreferencedWarning):
         return rasterio.open(path, mode, **options)
 
 
 @contextmanager
 def in_memory() -> Iterator[tuple[str, dict[str, bytes]]]:
-    """Give a name for GDAL to write to, and afterwards the bytes of that file and its sidecars.
+    """Yield an in-memory file name for GDAL to write, and a dict that then receives its bytes.
 
     GDAL never writes to a disk, since it reports a full one only on standard error, or not at all.
     """

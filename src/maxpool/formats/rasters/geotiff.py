@@ -1,7 +1,7 @@
 """Write a GeoTIFF, plain or Cloud Optimized, from boxes of any shape.
 
-GDAL spells the tags, for a raster of one pixel. The blocks are written here, so that they are
-compressed on all threads, just once, in linear time for any number of bands.
+GDAL generates the tags, by writing a raster of one pixel. The blocks are written here, so that they
+are compressed on all threads, just once, in linear time for any number of bands.
 """
 
 from __future__ import annotations
@@ -30,19 +30,21 @@ from .profile import Profile, write_metadata
 from .tiff import Tag
 
 BLOCK = 256
-_TILE_STEP = 16  # TIFF wants a tile's sides to be multiples of it
-_FEW_TILES = 4  # along a side; with more, the unused part of the last one is a small share
+_TILE_STEP = 16  # TIFF requires a tile's sides to be multiples of this.
+_FEW_TILES = 4  # With more tiles along a side, the last one's padding is too small to matter.
 _LONGEST_SIDE = 2**31 - 1
-_LARGEST_CLASSIC_BYTES = 2 * 10**9  # of cells; levels and masks then still fit in 4 GiB
+# Up to this many bytes of cells, overviews and masks still fit in a classic TIFF's 4 GiB.
+_LARGEST_CLASSIC_BYTES = 2 * 10**9
 _TASK_BYTES = 1 << 20
 
 _SAMPLE_TAGS = (
     *(tiff.BITS, tiff.PHOTOMETRIC, tiff.SAMPLES, tiff.COLOUR_MAP),
     *(tiff.EXTRA_SAMPLES, tiff.SAMPLE_FORMAT, tiff.GDAL_NODATA),
 )
-_IS_LEVEL, _IS_MASK = 1, 4  # bits of the subfile type; the latter is also its photometric value
+# These are bits of TIFF's subfile type. 4 is also the photometric value of a mask.
+_IS_LEVEL, _IS_MASK = 1, 4
 _MASK_TAGS = {tiff.BITS: 1, tiff.SAMPLES: 1, tiff.SAMPLE_FORMAT: 1, tiff.PHOTOMETRIC: _IS_MASK}
-# How GDAL knows a Cloud Optimized GeoTIFF.
+# GDAL recognises a Cloud Optimized GeoTIFF by this text after the header.
 _COG_LAYOUT = (
     b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
     b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
@@ -55,7 +57,7 @@ _OF_MAXIMA = (
 
 
 class Level:
-    """One resolution: its image, and perhaps a mask."""
+    """Writes one resolution of a GeoTIFF: its image, and its mask or alpha band if it has one."""
 
     def __init__(
         self,
@@ -66,7 +68,7 @@ class Level:
     ) -> None:
         self.profile, self._store = profile, store
         shape, count = profile.shape, profile.count
-        # The smallest tile would be mostly empty in what is very thin, so that has strips.
+        # A very thin raster gets strips, since even the smallest tiles would be mostly empty.
         is_tiled = is_cog or min(shape) >= _TILE_STEP
         block = (BLOCK, BLOCK) if is_cog else _block_shape(shape, is_tiled)
         interleaves = count <= MOST_COLOUR_CHANNELS
@@ -115,7 +117,10 @@ class Level:
 
 
 def _block_shape(shape: Sequence[int], is_tiled: bool) -> tuple[int, ...]:
-    """Every band stores whole tiles, so a small raster gets ones that just cover it."""
+    """Choose the rows and columns of a TIFF block.
+
+    A small raster gets tiles that only just cover it, since padding is stored for every band.
+    """
     if not is_tiled:
         return min(max(BLOCK * BLOCK // shape[1], 1), shape[0]), shape[1]
     counts = [ceil_div(size, BLOCK) for size in shape]
@@ -154,7 +159,8 @@ def create(path: Path, profiles: Sequence[Profile], is_cog: bool = False) -> Ite
     with ExitStack() as stack:
         spool = file = stack.enter_context(writeback.created(path))
         file.seek(len(header()))
-        if is_cog:  # its smallest level comes first, and is finished last
+        # A COG stores its smallest level first, but that is finished last, so spool the blocks.
+        if is_cog:
             spool = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
         with Pipeline() as pipeline:
             yield levels
@@ -165,7 +171,7 @@ def create(path: Path, profiles: Sequence[Profile], is_cog: bool = False) -> Ite
 
 
 def _tags(profile: Profile, path: Path) -> tiff.Directory:
-    """Have GDAL spell the tags. What TIFF's tags cannot hold goes into a sidecar of `path`."""
+    """Have GDAL generate the TIFF tags for `profile`, and write any sidecar beside `path`."""
     with (
         gdal.in_memory() as (name, written),
         gdal.open_raster(
@@ -177,7 +183,7 @@ def _tags(profile: Profile, path: Path) -> tiff.Directory:
             count=profile.count,
             dtype=profile.stored_type,
             nodata=profile.nodata,
-            # Left to itself, GDAL takes any fourth band of bytes for alpha.
+            # By default, GDAL would mark any fourth band of bytes as alpha.
             photometric="rgb" if profile.is_rgb else "minisblack",
             bigtiff="yes",
             endianness="little",

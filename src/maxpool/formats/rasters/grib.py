@@ -43,7 +43,10 @@ def _check_is_raster(grid: Grid | None) -> None:
 def _chosen_fields(
     opening: Opening, handle: Handle, fields: Sequence[Grid | None]
 ) -> dict[int, int]:
-    """Return the indices of the fields to read, by their numbers for `band`. They share a grid."""
+    """Choose the GRIB fields to read, and return their indices keyed by `band` number.
+
+    Raises FileError if they are not all on one grid.
+    """
     name, wanted = opening.location.name, opening.options.variable
     with in_use(name, handle) as dataset:
         parameters = [dataset.tags(n).get("GRIB_ELEMENT", "") for n in dataset.indexes]
@@ -74,7 +77,11 @@ def _chosen_fields(
 def _opened_fields(
     opening: Opening, path: str, handle: Handle, fields: Sequence[Grid | None], indices: list[int]
 ) -> Source:
-    """GDAL gives all fields the first one's grid, so it may have to begin at a later message."""
+    """Open the GRIB fields at `indices` as a source.
+
+    GDAL gives every field the first one's grid, so the file is opened from a later message if
+    needed.
+    """
     grid, skipped = fields[indices[0]] if fields[indices[0] :] else None, 0
     if grid and grid.identity != (fields[0] and fields[0].identity):
         starts = [each and each.message_start for each in fields]
@@ -132,7 +139,7 @@ def grib_source(
 
 
 def _corrected(place: Georeferencing, grid: Grid, shape: Sequence[int]) -> Georeferencing:
-    """Locate the grid by its corners. The result is empty if they contradict GDAL's steps.
+    """Correct GDAL's georeferencing by the GRIB grid's corners, or return an empty one if in doubt.
 
     GDAL spaces Gaussian rows evenly, and starts a grid that is stored westwards in the east.
     """
@@ -144,7 +151,7 @@ def _corrected(place: Georeferencing, grid: Grid, shape: Sequence[int]) -> Geore
         return Georeferencing()
     steps = [(xs, width)] if grid.is_gaussian else [(xs, width), (ys, height)]
     if not all(np.allclose(np.diff(own[:2]), step, rtol=0.05) for own, step in steps):
-        return Georeferencing()  # the increments contradict the corners
+        return Georeferencing()  # The grid's increments contradict its corners.
     if abs(left + width / 2 + 180) < 1e-9 and xs[0] % 360 < 180 < xs[-1] and not grid.runs_west:
         # GDAL has moved the columns from 180° on to the front, and says the first is at -180°.
         xs = xs + math.ceil((180 - xs[0]) / width) * (xs[1] - xs[0])

@@ -1,4 +1,4 @@
-"""GRIB: the grid of each field, which GDAL does not tell, and names from the tags that it gives."""
+"""Parse each GRIB field's grid, which GDAL does not report, and interpret GDAL's GRIB tags."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from ...reporting import check_length
 
 TIME_UNITS = "seconds since 1970-01-01"
 _SECONDS_IN_UNIT = {0: 60, 1: 3600, 2: 86_400, 10: 10_800, 11: 21_600, 12: 43_200, 254: 1}
-_SEARCHED_BYTES = 4096  # for the next message, behind a bulletin's heading or padding
+# Search this far for the next message, past a bulletin's heading or padding.
+_SEARCHED_BYTES = 4096
 _SCALED_LENGTH = 1 << 23  # from here on, the length of an edition 1 message may be in another unit
 _LON_LAT, _GAUSSIAN = "longitude-latitude", "Gaussian"
-_MOST_GAUSSIAN_ROWS = 16_000  # of the finest grid that ECMWF defines
-# By edition, then by the number of the grid's template.
+_MOST_GAUSSIAN_ROWS = 16_000  # ECMWF's finest grid has this many rows.
+# The names of the kinds of grid, by GRIB edition and then by template number.
 _KINDS = {
     1: {0: _LON_LAT, 4: _GAUSSIAN, 10: "rotated", 14: "rotated Gaussian", 90: "space view"}
     | {1: "Mercator", 3: "Lambert", 5: "polar stereographic"}
@@ -29,7 +30,7 @@ _KINDS = {
     | {100: "icosahedral", 101: "unstructured", 150: "HEALPix", 204: "curvilinear"}
     | dict.fromkeys([50, 51, 52, 53], "spherical harmonic"),
 }
-# Where the grid's section has its scanning mode, by edition and template.
+# The byte offset of the scanning mode in the grid section, by edition and then by template.
 _SCANNING_AT = {
     1: dict.fromkeys([0, 1, 3, 4, 5, 10, 14, 90], 27),
     2: {0: 71, 1: 71, 40: 71, 41: 71, 10: 59, 12: 59, 20: 64, 30: 64, 31: 64, 90: 63, 140: 63},
@@ -41,8 +42,9 @@ class Grid(NamedTuple):
 
     edition: int
     section: bytes
-    time_range: tuple[int, int] | None = None  # of its field, in edition 1; see `_time_range`
-    message_start: int = 0  # where in the file its message begins
+    # the field's interval in edition 1; see `_time_range`
+    time_range: tuple[int, int] | None = None
+    message_start: int = 0  # the offset of the field's message in the file
 
     @property
     def template(self) -> int:
@@ -50,7 +52,7 @@ class Grid(NamedTuple):
 
     @property
     def is_reduced(self) -> bool:
-        """Whether its rows differ in length."""
+        """Return whether the grid is reduced, so that its rows differ in length."""
         has_rows = self.template in _SCANNING_AT[self.edition]
         return has_rows and self._at((6, 2), (30, 4)) == (0xFFFF, 0xFFFFFFFF)[self.edition - 1]
 
@@ -74,12 +76,16 @@ class Grid(NamedTuple):
 
     @property
     def is_cropped_view(self) -> bool:
-        """Whether it is a part of a satellite's view, which GDAL stretches over the whole disc."""
+        """Return whether the grid is a cropped satellite view, which GDAL stretches to the
+        full disc.
+        """
         return self.template == 90 and self._at((34, 4), (72, 8)) != 0
 
     @property
     def corners(self) -> tuple[float, ...] | None:
-        """The first latitude and longitude, then the last, of a grid along parallels."""
+        """Return (first lat, first lon, last lat, last lon) of a lat-lon or Gaussian grid,
+        or None.
+        """
         if self.kind not in (_LON_LAT, _GAUSSIAN):
             return None
         if self.edition == 1:
@@ -90,7 +96,7 @@ class Grid(NamedTuple):
 
     @property
     def identity(self) -> object:
-        """Equal for equal grids, whatever the section says of vertical levels and of winds."""
+        """Return a key that is equal for equal grids, ignoring vertical levels and wind flags."""
         if self.is_raster and (corners := self.corners):
             size = self._at((6, 2), (30, 4)), self._at((8, 2), (34, 4))
             return self.kind, size, *(round(degrees % 360, 2) for degrees in corners)
@@ -101,14 +107,14 @@ class Grid(NamedTuple):
         return self.section[12:winds] + self.section[winds + 1 :]
 
     def longitudes(self, count: int) -> np.ndarray:
-        """Of the `count` columns, from the west."""
+        """Return the longitudes of the grid's `count` columns, from west to east."""
         _, first, _, last = self.corners or (np.nan,) * 4
         west, east = (last, first) if self.runs_west else (first, last)
         span = east - west if east > west else east - west + 360
         return np.linspace(west, west + span, count)
 
     def latitudes(self, count: int) -> np.ndarray | None:
-        """Of the `count` rows, from the north; None if the section contradicts itself."""
+        """Return the latitudes of the `count` rows from the north, or None if they do not fit."""
         first, _, last, _ = self.corners or (np.nan,) * 4
         north, south = max(first, last), min(first, last)
         if not self.is_gaussian:
@@ -116,18 +122,19 @@ class Grid(NamedTuple):
         half = self._at((25, 2), (67, 4))
         if not 0 < half <= _MOST_GAUSSIAN_ROWS // 2:
             return None
-        every, slack = gaussian_latitudes(2 * half), 20 / half  # under a quarter of a row
+        # The slack is under a quarter of a row.
+        every, slack = gaussian_latitudes(2 * half), 20 / half
         rows = every[(south - slack < every) & (every < north + slack)]
         return rows if len(rows) == count else None
 
     def _at(self, *places: tuple[int, int]) -> int:
-        """The number at a place, given as its start and length in each edition."""
+        """Read an unsigned number from the section, given its (start, length) in each edition."""
         start, length = places[self.edition - 1]
         return _unsigned(self.section[start : start + length])
 
 
 def gaussian_latitudes(count: int) -> np.ndarray:
-    """From the north: the roots of a Legendre polynomial, by Newton's method.
+    """Return Gaussian latitudes from the north, as Legendre roots found by Newton's method.
 
     NumPy's `leggauss` solves a dense eigenproblem, which takes seconds for a modern grid.
     """
@@ -140,12 +147,12 @@ def gaussian_latitudes(count: int) -> np.ndarray:
 
 
 def is_at_start(head: bytes) -> bool:
-    """Whether a file that begins so is GRIB. A bulletin's heading in text may come first."""
+    """Return whether a file's first bytes are GRIB, perhaps after a bulletin's text heading."""
     return re.match(rb"[\0-\4\n\r -~]{0,1024}?GRIB...[\1\2]", head, re.DOTALL) is not None
 
 
 def grids(file: IO[bytes]) -> Iterator[Grid | None]:
-    """The grid of each field in a file; None for one that only gives its grid's number."""
+    """Yield the grid of each field in a GRIB file, or None where a field gives only a number."""
     start, size = 0, file.seek(0, os.SEEK_END)
     while True:
         file.seek(start)
@@ -193,8 +200,8 @@ def _grids_of_message(file: IO[bytes], first: int, end: int) -> Iterator[Grid | 
 
 
 def valid_time(tags: Mapping[str, str]) -> int | None:
-    """In `TIME_UNITS`."""
-    for key in ("GRIB_VALID_TIME", "GRIB_REF_TIME"):  # a satellite's picture has only the second
+    """Return a field's valid time in seconds since 1970 from GDAL's tags, or None."""
+    for key in ("GRIB_VALID_TIME", "GRIB_REF_TIME"):  # A satellite image has only a reference time.
         if (found := re.match(r" *(-?\d{1,10})\b", tags.get(key, ""))) and int(found[1]):
             return int(found[1])
     return 0 if tags.get("GRIB_REF_TIME") == "0" else None
@@ -208,7 +215,8 @@ def interval(tags: Mapping[str, str], grid: Grid | None) -> list[int | None]:
     if grid and grid.time_range:
         return [reference + seconds for seconds in grid.time_range]
     lead = re.match(r" *-?\d+", tags.get("GRIB_FORECAST_SECONDS", ""))
-    is_edition_2 = "GRIB_PDS_PDTN" in tags  # there the forecast time is the interval's start
+    # In edition 2, the forecast time is the start of the interval.
+    is_edition_2 = "GRIB_PDS_PDTN" in tags
     return [min(reference + int(lead[0]), end) if lead and is_edition_2 else end, end]
 
 
@@ -218,7 +226,7 @@ def unit(tags: Mapping[str, str]) -> str | None:
 
 
 def layer_name(tags: Mapping[str, str]) -> str:
-    """Its time, level and parameter, such as "2020-07-01T12:00:00 85000-ISBL TMP"."""
+    """Name a field by time, level and parameter, as in "2020-07-01T12:00:00 85000-ISBL TMP"."""
     seconds = valid_time(tags)
     date = "" if seconds is None else (datetime(1970, 1, 1) + timedelta(0, seconds)).isoformat()
     return " ".join(filter(None, [date, tags.get("GRIB_SHORT_NAME"), tags.get("GRIB_ELEMENT")]))
@@ -229,6 +237,6 @@ def _unsigned(data: bytes) -> int:
 
 
 def _signed(data: bytes) -> int:
-    """GRIB's first bit is the sign, and the rest the magnitude."""
+    """Decode a GRIB signed integer, whose first bit is the sign and the rest the magnitude."""
     sign = 1 << 8 * len(data) - 1
     return sign - _unsigned(data) if _unsigned(data) & sign else _unsigned(data)

@@ -32,7 +32,8 @@ from ...labels.description import (
 from ...labels.georeferencing import WGS84, ControlPoint, Georeferencing
 from ...labels.grid_attributes import without_grid, without_shape
 
-Tags = Mapping[str | None, Mapping[str, str]]  # by GDAL's metadata domain
+# A raster's tags, grouped by GDAL's metadata domain. None is the default domain.
+Tags = Mapping[str | None, Mapping[str, str]]
 
 # GDAL gives each band its coordinates in tags of this prefix, such as NETCDF_DIM_time, and the
 # attributes of a coordinate in tags of the file, such as time#units.
@@ -89,7 +90,7 @@ def described(dataset: Any, numbers: Sequence[int], dtype: np.dtype, nodata: Any
         encoding["last_band_was_alpha"] = True
     if dataset.driver != "GTiff" or dataset.compression is not None:
         encoding["compressed"] = True
-    with suppress(ValueError):  # a band may claim a palette that the file lacks
+    with suppress(ValueError):  # A band may claim to have a palette that the file lacks.
         if colours.get(1) == "palette":
             encoding["palette"] = tuple(dataset.colormap(1).values())
     array = Description(
@@ -150,7 +151,7 @@ def _wkt(crs: Any) -> str | None:
 
 
 def _has_axes_in_degrees(dataset: Any) -> bool:
-    """Look in the units that GDAL copied from a NetCDF file, which may be all that says so."""
+    """Return whether the tags that GDAL copied from NetCDF give both axes in degrees."""
     units = [text for name, text in dataset.tags().items() if name.endswith("#units")]
     ways = {geographic_direction(None, {"units": text}) for text in units}
     return ways >= {"x", "y"} and not dataset.tags(ns="GEOLOCATION")

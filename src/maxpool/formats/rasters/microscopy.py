@@ -25,7 +25,8 @@ from .profile import Profile
 
 _GDAL_METADATA, _GDAL_NODATA = 42112, 42113
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
-_LARGEST_CLASSIC_BYTES = 2**32 - 2**28  # of cells, which leaves room for the pages' directories
+# This limit on the cells leaves room within 4 GiB for the pages' directories.
+_LARGEST_CLASSIC_BYTES = 2**32 - 2**28
 
 
 def can_hold(array: Description, profile: Profile) -> bool:
@@ -36,12 +37,12 @@ def can_hold(array: Description, profile: Profile) -> bool:
 
 @contextmanager
 def create(path: Path, array: Description, profile: Profile) -> Iterator[Write]:
-    """tifffile lays out the file, uncompressed and in one piece, and the boxes are filled in."""
+    """Create an uncompressed ImageJ or OME-TIFF file, and yield a function that fills in boxes."""
     tifffile, image = extras.require("tifffile", "a microscope image"), ome.image_of(array)
     dtype, order = storable(array.dtype), list(range(len(array.shape)))
     letters = [_letter(image, dim, tifffile.TIFF.AXES_CODES) for dim in array.dims[:-2]]
     if image.is_imagej and array.dims[0] == "page":
-        letters[0] = "Z"  # as ImageJ opens a stack that names no axes
+        letters[0] = "Z"  # ImageJ opens a stack without named axes as Z.
     letters += "YX"
     if samples := image.samples if array.dims[-3:-2] == ("band",) else None:
         letters[-3] = "S"
@@ -60,7 +61,7 @@ def create(path: Path, array: Description, profile: Profile) -> Iterator[Write]:
     dims = {roles[key]: dim for key, dim in zip(letters, array.dims, strict=True) if key in roles}
     options = _as_imagej(image, dims) if is_imagej else _as_ome(image, dims)
     options["metadata"]["axes"] = axes
-    if is_imagej and array.is_scaled:  # ImageJ's function 0 is a straight line
+    if is_imagej and array.is_scaled:  # ImageJ's calibration function 0 is linear: c0 + c1 * x.
         options["metadata"] |= {
             "cf": 0,
             "c0": profile.bands[0].offset,
@@ -93,7 +94,7 @@ def create(path: Path, array: Description, profile: Profile) -> Iterator[Write]:
 
 
 def _letter(image: Microscopy, dim: str, codes: dict[str, str]) -> str:
-    """Return tifffile's code for an axis of layers. OME keeps other kinds in an annotation."""
+    """Return tifffile's one-letter code for an axis, or "Q" for a kind that OME lacks."""
     letter = {"time": "T", "channel": "C"}.get(image.scale(dim).type or "", codes.get(dim, "Q"))
     return "Z" if dim.lower() == "z" else letter if letter in "TCAPRHE" and dim != "band" else "Q"
 

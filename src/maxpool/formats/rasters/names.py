@@ -1,6 +1,6 @@
-"""The name under which GDAL opens an input. GDAL gets remote bytes only through `plugin`.
+"""Work out the name under which GDAL opens an input. Remote files go through `plugin`.
 
-Its own HTTP client takes a failed request for a missing sidecar, and misses a replaced file.
+GDAL's own HTTP client takes a failed request for a missing sidecar, and misses a replaced file.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ def gdal_path(opening: Opening) -> str:
     elif location.kind == "gdal":
         name = plugin.serve(file, opening.cleanup).join(location.around)
     else:
-        file.size()  # which says why, if the file is not there
+        file.size()  # This raises an error that gives the cause if the file is not there.
         sidecars = file.existing([file.sibling(name) for name in sidecar_names(file.file_name)])
         if location.head().startswith(_PICTURES):
             return _served_picture(opening, {file, *sidecars})
@@ -37,10 +37,11 @@ def gdal_path(opening: Opening) -> str:
 
 
 def _served_picture(opening: Opening, known: set[File]) -> str:
-    """Beside a TIFF, PNG or JPEG, GDAL would request dozens of names, one after another.
+    """Return GDAL's name for a remote TIFF, PNG or JPEG, with few requests for sidecars.
 
-    So it finds only the `known` files. But if the picture then has no transform, a world file or a
-    vendor's metadata may locate it, and all the names that GDAL has tried are requested together.
+    GDAL would request dozens of names one after another, so it is shown only the `known` files. If
+    the picture then has no transform, a world file or a vendor's metadata may georeference it, so
+    all the names that GDAL has tried are requested together.
     """
     file, tried, requested = opening.location.file, set[File](), set[File]()
 
@@ -51,7 +52,8 @@ def _served_picture(opening: Opening, known: set[File]) -> str:
     name = plugin.serve(file, opening.cleanup, finds)
     while True:
         with gdal.open_raster(name) as dataset:
-            if not (dataset.transform.is_identity and dataset.files):  # `files` makes GDAL search
+            # Reading `files` makes GDAL search for sidecars.
+            if not (dataset.transform.is_identity and dataset.files):
                 return name
         if not (more := file.existing(list(tried - requested - known))):
             return name

@@ -24,8 +24,10 @@ from .photos import orientation_of
 from .reading import handle_on, in_use, raster_source
 from .tags import with_tags_applied
 
-_NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")  # from GDAL's XYZ driver
-# These show the first of a file's images as its bands. The parts of other products are extras.
+# These phrases occur in the errors of GDAL's XYZ driver.
+_NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")
+# These drivers show only the first of a file's images as its bands. With other drivers, subdatasets
+# are mere extras.
 _DRIVERS_OF_SEVERAL_IMAGES = ("GTiff", "NITF", "PDS4", "HEIF", "AVIF", "PDF")
 
 
@@ -43,7 +45,7 @@ def _opened(opening: Opening) -> tuple[Source, int | None]:
     name = location.name
     with failing_to("read", name), gdal.checked(), _explained(location):
         if location.kind == "file" and location.file.path:
-            os.stat(location.path)  # the system says best what is wrong with a plain path
+            os.stat(location.path)  # For a plain path, the system's error is clearer than GDAL's.
         fields = grib.checked_grids(location)
         path = gdal_path(opening)
         handle = handle_on(opening, path)
@@ -54,11 +56,12 @@ def _opened(opening: Opening) -> tuple[Source, int | None]:
             orientation = orientation_of(location, dataset) if is_photo else None
             description = dataset.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")
     if not location.file.path and (companions := companion_files(location.file, description)):
-        copy = location.local_copy(opening.cleanup, note, companions)  # tifffile opens them by path
+        # tifffile can open companion files only on a disk.
+        copy = location.local_copy(opening.cleanup, note, companions)
         return _opened(opening._replace(location=copy))
     if driver == "GRIB":
         return grib.grib_source(opening, path, handle, fields), None
-    # ImageJ describes only the first page of its largest stacks.
+    # Check even a single page, since ImageJ gives its largest stacks only one directory.
     if driver == "GTiff" and location.is_file and (has_parts or is_photo):
         from .stacks import open_pages
 
@@ -111,7 +114,7 @@ def _explained(location: Location) -> Iterator[None]:
 
 
 def _parts(dataset: Any, path: str) -> dict[str, str]:
-    """Return GDAL's names for the arrays of a product, each under the fields that tell it apart."""
+    """Map a short name for each subdataset of a product to GDAL's full name for it."""
     listed = [text for key, text in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
     fields = [[field.strip('/"') for field in text.replace(path, "").split(":")] for text in listed]
     shared = set.intersection(*map(set, fields)) if len(fields) > 1 else set()

@@ -22,32 +22,34 @@ from ..interface import Opening
 from ..ome import Microscopy
 from .plugin import file_at
 
-# Pages that differ in these do not stack: place, palette, and GDAL's nodata, scale and offset.
+# Pages are stacked only if they agree in these tags: georeferencing, and GDAL's nodata, scale and
+# offset.
 _MEANING_TAGS, _GDAL_METADATA = (33550, 33922, 34264, 42113), 42112
 _AXIS_NAMES = {"T": "time", "Z": "z", "C": "channel"}
 _OME_AXIS_NAMES = {"A": "angle", "P": "phase", "R": "tile", "H": "lifetime", "E": "wavelength"}
 _RESOLUTION_UNITS = {2: "inch", 3: "cm"}
 _METADATA_FILE = re.compile(r'<(?:\w+:)?BinaryOnly\b[^>]*\bMetadataFile="([^"]+)"')
 _COMPANION = re.compile(r'\b(?:FileName|MetadataFile)="([^"]+)"')
-_PLANE_FILE = re.compile(r'\bFileName="([^"]+)"[^>]*>([^<]*)')  # with that file's UUID
+# This captures the name and the UUID of a file that holds planes.
+_PLANE_FILE = re.compile(r'\bFileName="([^"]+)"[^>]*>([^<]*)')
 _TIFF_SUFFIXES = (".tif", ".tiff", ".tf2", ".tf8", ".btf")
 
 
 class Page(NamedTuple):
     path: str
-    directory: int  # where in the file it is described
-    start: int | None  # where its cells are, if they can be read without decoding
+    directory: int  # the offset of the page's directory in the file
+    start: int | None  # the offset of the page's cells, or None if they need decoding
 
 
 class Pages(NamedTuple):
     pages: list[Page | None]  # None for a plane that is described, but not there
-    dtype: np.dtype  # in the file's byte order
+    dtype: np.dtype  # the cells' dtype, in the file's byte order
     is_interleaved: bool
-    axes: dict[str, int]  # that the pages are laid along; empty for a single one
+    axes: dict[str, int]  # the names and sizes of the axes across pages; empty for one page
     starts_the_file: bool = False
     has_colours: bool = True  # False if the samples of a pixel are described as another axis
     microscopy: Microscopy | None = None
-    calibration: Mapping[str, Any] = {}  # ImageJ's description, if it has a function for the values
+    calibration: Mapping[str, Any] = {}  # ImageJ's description, if it has a calibration function
     dims: tuple[str, ...] = ()  # of the whole array, if its rows are not those of its pages
     shape: tuple[int, ...] = ()  # the rows and columns of a page
 
@@ -57,11 +59,14 @@ class Pages(NamedTuple):
 
 
 def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
-    """Return None for a single page that tifffile cannot read, which GDAL is left to judge."""
+    """Return the pages of the TIFF that form the requested array.
+
+    Return None for a single page that tifffile cannot read, which is then left to GDAL.
+    """
     name, variable, note = opening.location.name, opening.options.variable, opening.note
     tifffile = extras.require("tifffile", f"reading {name}")
     logger, handler = logging.getLogger("tifffile"), logging.NullHandler()
-    logger.addHandler(handler)  # without any handler, Python would print tifffile's remarks
+    logger.addHandler(handler)  # Without any handler, Python would print tifffile's log messages.
     try:
         # Micro-Manager's own index would join the stage positions, which OME keeps apart.
         with (
@@ -70,7 +75,8 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
             tifffile.TiffFile(raw, is_mmstack=False) as file,
         ):
             if file.is_ome and (found := _of_ome(opening, file, tifffile)):
-                named = {file.filehandle.path: path}  # tifffile's name for a URL is not GDAL's
+                # tifffile and GDAL have different names for a remote file.
+                named = {file.filehandle.path: path}
                 pages = [p and p._replace(path=named.get(p.path, p.path)) for p in found.pages]
                 return found._replace(pages=pages)
             groups = _groups(file, path)
@@ -113,7 +119,10 @@ def companion_files(file: File, description: str) -> list[str]:
 
 
 def _of_ome(opening: Opening, file: Any, tifffile: Any) -> Pages | None:
-    """Find one level of one series. The OME-XML may be in a companion file, or in another TIFF."""
+    """Return the pages of the requested OME series and level, or None if the XML does not match.
+
+    The OME-XML may be in a companion file, or in another TIFF.
+    """
     path = Path(file.filehandle.path)
     if not (elsewhere := _METADATA_FILE.search(file.ome_metadata)):
         return _of_series(opening, file)
@@ -172,7 +181,10 @@ def _check_companions(file: Any) -> None:
 
 
 def _chosen_level(opening: Opening, every: list[Any]) -> tuple[int, int]:
-    """A series has its name or number, as in 1, and a level of it a number, as in 1/2."""
+    """Return the (series, level) numbers that `variable` selects in an OME-TIFF.
+
+    A series is given by name or number, as in "1", and a level of it after a slash, as in "1/2".
+    """
     titles = [series.name for series in every]
     are_usable = len(set(titles)) == len(titles) and all(
         re.fullmatch(r"\D[\w.-]*", t) for t in titles
@@ -216,7 +228,8 @@ def _groups(file: Any, path: str) -> dict[str, Pages]:
             continue
         page = page.aspage()
         shape = page.shaped, page.dtype
-        meaning = _meaning(page)  # a page without these tags takes those of the first of its shape
+        # A page without these tags inherits those of the first page of its shape.
+        meaning = _meaning(page)
         key = shape, meaning if any(meaning) else meanings.get(shape, meaning)
         meanings.setdefault(shape, meaning)
         dtype = np.dtype(page.dtype).newbyteorder(file.byteorder)
@@ -232,7 +245,8 @@ def _groups(file: Any, path: str) -> dict[str, Pages]:
             raise OSError("its first page is a preview of a camera's raw image; develop it to TIFF")
     for group in groups.values():
         group.axes.update({"page": len(group.pages)} if len(group.pages) > 1 else {})
-    # Following a description takes a second pass, and tifffile's own mostly has nothing to add.
+    # Following the description takes a second pass over the file, so skip it if tifffile's own
+    # description adds nothing.
     says_more = any(key in (file.pages.first.shaped_description or "") for key in ("axes", "trunc"))
     if file.is_imagej or file.is_stk or says_more:
         groups["page1"] = _as_described(file, path, groups["page1"])
@@ -252,7 +266,7 @@ def _meaning(page: Any) -> tuple[Any, ...]:
 
 
 def _as_described(file: Any, path: str, group: Pages) -> Pages:
-    """Add the axes of a hyperstack, and the planes that lie behind a single page."""
+    """Apply an ImageJ, STK or tifffile description to `group`: its axes, pixel size and planes."""
     page = file.pages.first
     planes = (file.imagej_metadata or {}).get("images", 1) if len(group.pages) == 1 else 0
     if planes > 1 and page.is_final and page.samplesperpixel == 1:

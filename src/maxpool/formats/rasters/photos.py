@@ -1,4 +1,4 @@
-"""What a viewer makes of a picture, and GDAL does not: its orientation, frames, greys and alpha."""
+"""Read a picture as a viewer does and GDAL does not: orientation, frames, greys and alpha."""
 
 from __future__ import annotations
 
@@ -19,13 +19,14 @@ from ...storage.location import Location
 from . import gdal
 
 ORIENTATION = 274  # the number of the tag, in EXIF and in TIFF
-# These are GDAL's drivers, and Pillow's names for them.
+# Maps GDAL's drivers to Pillow's names for the same formats.
 _KINDS = {"JPEG": "Jpeg", "PNG": "Png", "WEBP": "WebP", "GTiff": "Tiff", "GIF": "Gif"}
-_PNG_HEADER_BYTES = 33  # the signature and the first chunk
+_PNG_HEADER_BYTES = 33  # the length of a PNG's signature and first chunk
 _OPAQUE = [2**bits - 1 for bits in (1, 8, 10, 12, 14, 15, 16)]
 _SAMPLES_A_SIDE, _SAMPLE_SIDE = 4, 64
-_LEAST_SHARE_OF_ALPHA = 0.1  # of its cells that are 0 or opaque
-_MOST_OPACITIES = 16  # of an overlay that is nowhere opaque
+# A band counts as alpha if at least this share of its cells are 0 or opaque.
+_LEAST_SHARE_OF_ALPHA = 0.1
+_MOST_OPACITIES = 16  # A half-transparent overlay has at most this many distinct opacities.
 
 
 def orientation_of(location: Location, dataset: Any) -> int | None:
@@ -38,9 +39,11 @@ def orientation_of(location: Location, dataset: Any) -> int | None:
     # A file that Pillow cannot parse, such as a TIFF of complex numbers, is not a photo.
     quietly = warning_filter("ignore", UserWarning, module="PIL")
     with suppress(Exception), quietly, location.file.open() as file:
-        picture = getattr(plugin, f"{kind}ImageFile")(file)  # `Image.open` refuses large ones
+        # Use the plugin directly, since `Image.open` refuses large pictures.
+        picture = getattr(plugin, f"{kind}ImageFile")(file)
         is_animated = kind not in ("Tiff", "Jpeg") and picture.is_animated
-        exif = plugin.Image.Image.getexif(picture)  # PNG's own method decodes all the pixels
+        # Use the base class's method, since PNG's own decodes all the pixels.
+        exif = plugin.Image.Image.getexif(picture)
         orientation = exif.get(ORIENTATION)
     if is_animated:
         raise OSError(
@@ -61,15 +64,16 @@ def png_with_orientation(png: bytes, orientation: int | None) -> bytes:
 
 
 def grey_palette(dataset: Any) -> np.ndarray | None:
-    """Return the grey and the opacity of each index, if the cells are to be read as their greys.
+    """Return the grey and the opacity of each palette index, or None to read plain indices.
 
-    A map whose classes are drawn from dark to light keeps its class numbers, which rank alike.
+    Only an all-grey palette is applied. A map whose classes are drawn from dark to light keeps its
+    class numbers, which rank in the same order.
     """
     if dataset.colorinterp[0] != ColorInterp.palette or dataset.dtypes != ("uint8",):
         return None
     try:
         entries = np.array(list(dataset.colormap(1).values()), np.uint8)[:256]
-    except ValueError:  # a band may claim a palette that the file lacks
+    except ValueError:  # A band may claim to have a palette that the file lacks.
         return None
     shown = entries[entries[:, 3] > 0]
     if (shown[:, :3] != shown[:, :1]).any():
@@ -89,10 +93,10 @@ def grey_palette(dataset: Any) -> np.ndarray | None:
 
 
 def alpha_band(dataset: Any, named: Sequence[int]) -> int | None:
-    """Return the number of the band that hides pixels, unless the user has `named` it as data.
+    """Return the number of the alpha band, or None if there is none or the user `named` it.
 
-    GDAL tags the fourth of four bands of bytes as alpha, even if it is near infrared. So a band
-    that is nearly nowhere 0 or opaque holds data. A grid of samples tells.
+    GDAL tags the fourth of four bands of bytes as alpha, even if it is near infrared. So a sample
+    of the band is read, and if it is hardly ever 0 or opaque it is taken for data.
     """
     numbers = [n for n, colour in enumerate(dataset.colorinterp, 1) if colour == ColorInterp.alpha]
     if not numbers or dataset.count == 1 or (number := numbers[-1]) in named:
@@ -104,9 +108,8 @@ def alpha_band(dataset: Any, named: Sequence[int]) -> int | None:
             return number
     pixels = np.concatenate(samples, axis=1)
     opacity = pixels[number - 1]
-    if (
-        len(np.unique(opacity)) > _MOST_OPACITIES
-    ):  # then a collar that is 0 in all bands says nothing
+    # If the band looks like data, ignore a collar that is 0 in all bands, which proves nothing.
+    if len(np.unique(opacity)) > _MOST_OPACITIES:
         opacity = opacity[pixels.any(axis=0)]
     return number if np.isin(opacity, [0, *_OPAQUE]).mean() >= _LEAST_SHARE_OF_ALPHA else None
 

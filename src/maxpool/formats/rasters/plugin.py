@@ -29,7 +29,7 @@ from rasterio.io import MemoryFile
 from ...storage.disk import LocalFile
 from ...storage.files import File
 
-_PREFIX = b"/vsimaxpool/"  # GDAL keeps the pointer
+_PREFIX = b"/vsimaxpool/"  # GDAL keeps a pointer to these bytes, so they must stay alive.
 _MOUNT = re.compile(r"/vsimaxpool/\d+")
 # The start of VSIFilesystemPluginCallbacksStruct, to which GDAL only ever appends.
 _SLOTS = (
@@ -39,12 +39,13 @@ _SLOTS = (
 )
 _SAMPLE_BYTES = 0x1357
 
-Finder = Callable[[File], bool]  # says whether GDAL is to find a file
+Finder = Callable[[File], bool]  # A `Finder` says whether GDAL should be told that a file exists.
 
 _installing = threading.Lock()
 _callbacks: dict[str, Any] = {}
-_served: dict[str, tuple[File, str, Finder]] = {}  # what `serve` was given and gave, by its mount
-_open_files: dict[int, Any] = {}  # by the handle that GDAL holds
+# each mount's file, its name for GDAL, and its finder
+_served: dict[str, tuple[File, str, Finder]] = {}
+_open_files: dict[int, Any] = {}  # keyed by the handle that GDAL holds
 _numbers = count(1)
 _this_thread = threading.local()
 
@@ -70,13 +71,13 @@ def file_at(name: str) -> File:
 
 
 def with_urls(message: str) -> str:
-    """Replace the names that are served by their URLs, in a message of GDAL."""
+    """Replace the plugin's internal file names by their URLs in one of GDAL's messages."""
     return _MOUNT.sub(lambda mount: file_at(mount[0]).name.rstrip("/"), message)
 
 
 @contextmanager
 def raising() -> Iterator[None]:
-    """Raise what failed in a callback on this thread. No exception can pass through GDAL."""
+    """On exit, re-raise any exception that a callback caught, since none can pass through GDAL."""
     try:
         yield
     finally:
@@ -86,9 +87,10 @@ def raising() -> Iterator[None]:
 
 @cache
 def _gdal() -> Any:
-    """Return the same library that rasterio has loaded."""
+    """Return the GDAL library that rasterio has loaded, through ctypes."""
     path: Any = rasterio._base.__file__
-    if sys.platform == "win32":  # which does not search a module's own libraries for a name
+    # Windows does not look up symbols in a module's dependencies, so find the DLL itself.
+    if sys.platform == "win32":
         from ctypes.util import find_library
 
         bundled = Path(path).parents[1].glob("rasterio.libs/gdal*.dll")
@@ -124,7 +126,7 @@ def _callback(failed: Any, result: Any, *arguments: Any) -> Callable[[Callable[.
                 return function(handle, *others) if handle else function(*others)
             except FileNotFoundError:
                 return failed
-            except BaseException as error:  # a failed request, or Ctrl-C
+            except BaseException as error:  # This includes Ctrl-C, as well as a failed request.
                 vars(_this_thread).setdefault("error", error)
                 return failed
 
@@ -149,7 +151,7 @@ def _stat(name: bytes, described: int, flags: int) -> int:
 
 @_callback(None, c_void_p, c_char_p, c_int)
 def _read_dir(name: bytes, most: int) -> None:
-    """Without a list, GDAL asks for each file that it wants."""
+    """Return no listing, so that GDAL asks for each file that it wants."""
 
 
 @_callback(None, c_void_p, c_char_p, c_char_p)
@@ -180,7 +182,7 @@ def _read(handle: int, buffer: int, size: int, count: int) -> int:
 
 @_callback(-1, c_int, c_int, POINTER(c_void_p), POINTER(c_uint64), POINTER(c_size_t))
 def _read_multi_range(handle: int, count: int, buffers: Any, starts: Any, sizes: Any) -> int:
-    """GDAL asks here for all the blocks of a TIFF that one read needs."""
+    """Read several byte ranges at once. GDAL calls this for all the TIFF blocks of one read."""
     contents = _open_files[handle].ranges(
         [(starts[at], starts[at] + sizes[at]) for at in range(count)]
     )

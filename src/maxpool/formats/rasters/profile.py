@@ -37,7 +37,7 @@ class Band(NamedTuple):
     unit: str = ""
     scale: float = 1.0
     offset: float = 0.0
-    colour: str = "undefined"  # rasterio's name for it
+    colour: str = "undefined"  # rasterio's name for the band's colour interpretation
     tags: Tags = {}
 
 
@@ -45,8 +45,8 @@ class Profile(NamedTuple):
     """Everything about an output raster but its pixels."""
 
     shape: tuple[int, ...]  # rows and columns
-    stored_type: str  # rasterio's name for it
-    bands: tuple[Band, ...]  # the bands of data
+    stored_type: str  # rasterio's name for the cells' type
+    bands: tuple[Band, ...]  # the data bands, without alpha
     georeferencing: Georeferencing = Georeferencing()
     tags: Tags = {}
     palette: Sequence[tuple[int, ...]] = ()
@@ -120,7 +120,7 @@ def _colours(array: Description) -> list[str]:
 
 
 def _tags(array: Description) -> tuple[Tags, list[Tags]]:
-    """Return the tags of the file and of each band. Attributes get the tags that GDAL gives."""
+    """Return the tags for the file and for each band, naming attributes as GDAL would."""
     tags, shared = _spelled(array.global_attrs), {}
     labels = {name: c for name, c in array.layer_coords.items() if c.dims or dates.is_time(c)}
     if array.encoding.get("from_variable") and array.has_names:
@@ -176,7 +176,8 @@ def _spelled(attrs: Attributes, prefix: str = "") -> dict[str, str]:
     def spelled(value: Any) -> str:
         return f"{{{','.join(map(str, value))}}}" if is_sequence(value) else str(value)
 
-    # GDAL ends a name at a colon. The raster has its own CRS and transform.
+    # GDAL ends a tag's name at a colon. Zarr's georeferencing attributes are dropped, since the
+    # raster has its own CRS and transform.
     names = {key: str(key) for key in attrs if not str(key).startswith(("proj:", "spatial:"))}
     return {prefix + name.replace(":", "_"): spelled(attrs[key]) for key, name in names.items()}
 
@@ -195,7 +196,8 @@ def write_metadata(dataset: Any, profile: Profile) -> None:
     domains: Mapping[str | None, Mapping[str, str]]
     for number, domains in enumerate((profile.tags, *band_tags)):
         for domain, tags in domains.items():
-            # GDAL ignores the case of a name, and these two are rasterio's own arguments.
+            # "ns" and "bidx" are rasterio's own arguments, so pass them in capitals. GDAL ignores a
+            # tag's case.
             named = {k.upper() if k in ("ns", "bidx") else k: v for k, v in tags.items()}
             dataset.update_tags(number, domain, **named)
     _write_georeferencing(dataset, profile.georeferencing)
@@ -208,7 +210,8 @@ def _write_georeferencing(dataset: Any, place: Georeferencing) -> None:
         if dataset.tags().get("AREA_OR_POINT") == "Point":
             # With this tag, GDAL 3.10 reads control points back a whole pixel off.
             dataset.update_tags(AREA_OR_POINT="Area")
-    elif crs and (place.transform or place.rpcs):  # a CRS alone would put the pixels at its origin
+    elif crs and (place.transform or place.rpcs):
+        # A CRS without a position would put the pixels at its origin.
         dataset.crs = crs
     if place.transform is not None:
         dataset.transform = Affine(*place.transform)

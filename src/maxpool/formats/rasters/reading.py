@@ -30,7 +30,7 @@ from .photos import alpha_band, grey_palette
 from .plugin import file_at
 
 _SEQUENTIAL_DRIVERS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP", "AAIGrid", "XYZ")
-_LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float
+_LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float, which is exact only up to here.
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,15 @@ class Reader:
 
     name: str
     handle: Handle
-    numbers: Sequence[int]  # the bands of data, counted from 1
+    numbers: Sequence[int]  # the numbers of the data bands, counted from 1
     dtype: np.dtype
     alpha: int | None = None
-    masks: str = ""  # whether GDAL's are needed: one "shared" by all bands, or one for "each"
-    nodata_by_band: Mapping[int, float | None] | None = None  # given only if the bands differ
-    tolerant: Mapping[int, tuple[Any, ...]] | None = None  # by band: nodata, and its range's ends
+    # GDAL's masks to read: "" for none, one "shared" by all bands, or one for "each"
+    masks: str = ""
+    # set only if the bands have different nodata values
+    nodata_by_band: Mapping[int, float | None] | None = None
+    # for each band, its nodata and the range that GDAL treats as equal to it
+    tolerant: Mapping[int, tuple[Any, ...]] | None = None
     greys: np.ndarray | None = None  # the grey and the opacity of each index of a palette
 
     def __call__(self, box: Box) -> np.ndarray:
@@ -72,7 +75,7 @@ class Reader:
 
 
 def _round_to_nodata(cells: np.ndarray, nodata: Any, low: Any, high: Any) -> None:
-    """Cells that GDAL takes for nodata get exactly that value. They are rare, so look first."""
+    """Set the cells from `low` to `high`, which GDAL treats as nodata, to exactly `nodata`."""
     if (near := cells <= high if nodata < 0 else cells >= low).any():
         near &= cells != nodata
         if near.any():
@@ -82,7 +85,10 @@ def _round_to_nodata(cells: np.ndarray, nodata: Any, low: Any, high: Any) -> Non
 def _read(
     dataset: Any, numbers: Sequence[int], box: Box, dtype: np.dtype, masks: bool = False
 ) -> np.ndarray:
-    """rasterio's public `read` takes time by the square of the bands, before it calls this."""
+    """Read bands or their masks by rasterio's private `_read`.
+
+    The public `read` takes time quadratic in the number of bands.
+    """
     out = np.empty((len(numbers), *box_shape(box[-2:])), dtype)
     return dataset._read(list(numbers), out, gdal.window(box), dtype.name, masks=masks)
 
@@ -119,7 +125,7 @@ def raster_source(
         if reader.nodata_by_band or reader.masks or alpha:
             is_shared = not (reader.nodata_by_band or reader.masks == "each")
             array = array._replace(mask="shared" if is_shared else "each")
-        if alpha:  # it gets a file of its own, since a PNG cannot be read backwards
+        if alpha:  # Open the file again for alpha, since a PNG cannot be read backwards.
             opacity = Reader(name, handle_on(opening, dataset.name), [alpha], dtype)
             read = opening.cleanup.enter_context(
                 closing(SharedChunks(opacity, dataset.shape, block))
@@ -167,7 +173,7 @@ def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[
     nodatas, types, flags = dataset.nodatavals, dataset.dtypes, dataset.mask_flag_enums
     declared = {n: _usable_nodata(nodatas[n - 1], types[n - 1]) for n in reader.numbers}
     kinds = {n: set(flags[n - 1]) for n in reader.numbers}
-    # Where the value cannot be had exactly, GDAL still knows which pixels hold it.
+    # If the nodata value is not exact as a float, GDAL's mask still knows which pixels hold it.
     needs_masks = any(
         declared[n] is None and not ignores_nodata
         if kind == {MaskFlags.nodata}
@@ -177,7 +183,8 @@ def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[
     if needs_masks:
         is_shared = len(kinds) == 1 or all(MaskFlags.per_dataset in kind for kind in kinds.values())
         reader = replace(reader, masks="shared" if is_shared else "each")
-    if ignores_nodata:  # but GDAL's nodata stands for GRIB's bitmap, which is a mask
+    # GRIB's nodata is still applied, since GDAL uses it to represent the bitmap mask.
+    if ignores_nodata:
         return replace(reader, nodata_by_band=declared if dataset.driver == "GRIB" else None), None
     tolerant = {
         n: (value, *ends)

@@ -1,4 +1,4 @@
-"""The files beside a raster that GDAL would take as describing it."""
+"""Find the sidecar files that GDAL reads with a raster, so that stale ones can be removed."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from ...storage.location import Location
 from ...storage.publishing import Outputs
 from ...storage.renames import link_chain
 
-# These follow a whole name, so they can describe no other file.
+# These endings follow the raster's full name, so such a sidecar belongs to no other file.
 _AFTER_NAME = (".aux.xml", ".aux", ".ovr", ".ovr.aux.xml", ".msk", ".msk.aux.xml", ".msk.ovr")
-# These replace the extension, as world files do, so they may belong to another raster.
+# These endings replace the extension, so such a sidecar may belong to another raster.
 _AFTER_STEM = (".aux", ".rrd", ".tab", ".rpb", "_rpc.txt", ".imd")
 _RASTER_ENDINGS = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".img", ".ntf")
 
@@ -30,7 +30,10 @@ def stage_raster(location: Location, outputs: Outputs) -> Path:
 
 
 def _stale(location: Location) -> list[File]:
-    """In a bucket, the files of a replaced raster's stem go unless another raster has that stem."""
+    """Return the sidecars to remove when the raster at `location` is written.
+
+    In a bucket, those named after its stem are kept if another raster has the same stem.
+    """
     if (file := location.file).path:
         return [LocalFile(str(path)) for path in _sidecars(Path(location.name))]
     name = Path(file.file_name)
@@ -43,7 +46,7 @@ def _stale(location: Location) -> list[File]:
 
 
 def _sidecars(path: Path) -> list[Path]:
-    """Return the files to remove when `path` is written, also beside the names that it links to."""
+    """Return the local sidecars to remove when `path` is written, following its symlinks too."""
     found = []
     for name in link_chain(path):
         found += _in_either_case(name, name.name, _AFTER_NAME)
@@ -53,7 +56,7 @@ def _sidecars(path: Path) -> list[Path]:
 
 
 def stage_map(location: Location, outputs: Outputs, array: Description) -> Path:
-    """Stage a GeoTIFF or PNG, and see that GDAL will not locate it by another raster's sidecar.
+    """Stage a GeoTIFF or PNG, making sure that no other raster's sidecar will georeference it.
 
     GDAL prefers a world file to all else for a PNG, and an RPC file to a GeoTIFF's own RPCs.
     """
@@ -77,7 +80,7 @@ def stage_map(location: Location, outputs: Outputs, array: Description) -> Path:
                 f"{file} belongs to another raster, and GDAL would locate {location.name} by it; "
                 "give the output another name"
             )
-        # GDAL looks for this world file first. It is published with the PNG.
+        # Write a .pgw world file, which GDAL prefers to the .wld. It is published with the PNG.
         staged.with_suffix(".pgw").write_text(dumpsw(Affine(*place.transform)))
         break
     return staged
@@ -93,9 +96,9 @@ def _world_endings(path: Path) -> tuple[str, str]:
 
 
 def _describing(path: Path) -> set[Path]:
-    """Return the files of a raster's stem that GDAL reads, and world files that agree with it."""
+    """Return the sidecars named after the raster's stem that GDAL reads or that match it."""
     extras.require("rasterio", "replacing a raster")
-    from . import gdal  # only now, since a new NetCDF file needs no GDAL
+    from . import gdal  # Import late, since writing a new NetCDF file needs no GDAL.
 
     world_endings = (*_world_endings(path), ".wld")
     names = {path.stem.lower() + ending for ending in (*_AFTER_STEM, *world_endings)}

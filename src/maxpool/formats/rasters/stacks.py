@@ -30,13 +30,16 @@ from .reading import Reader, handle_on, raster_source
 
 
 def open_pages(opening: Opening, path: str, handle: Handle, *, is_paged: bool) -> Source:
-    """`handle` is GDAL's on the first page, and `is_paged` says that it has seen several."""
+    """Open a TIFF's pages as one array.
+
+    `handle` opens the first page in GDAL, and `is_paged` says that GDAL has seen more than one.
+    """
     group = chosen_pages(opening, path, is_paged)
     if group is None:
         return raster_source(opening, handle)[0]
     if not group.starts_the_file:
         handle = handle_on(opening, _page_name(group.first))
-    if not group.has_colours:  # then no band is alpha
+    if not group.has_colours:  # Name every band as data, so that none is taken for alpha.
         opening = opening._replace(bands=range(1, 1 << 16))
     source, reader = raster_source(opening, handle)
     paths = dict.fromkeys(page.path for page in group.pages if page)
@@ -73,7 +76,7 @@ def _page_name(page: Page) -> str:
 
 
 def _stack(opening: Opening, first: Source, reader: Reader, group: Pages) -> Source:
-    """Put the axes of the pages before those of the first page, which says what the cells mean."""
+    """Extend the source `first` of one page to all pages of `group`, with their axes in front."""
     assert first.chunks
     page, ones = first.description, (1,) * len(group.axes)
     array = page.without_coords(ALPHA, NAME, NUMBER, TAGS)._replace(

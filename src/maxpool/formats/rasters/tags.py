@@ -24,7 +24,7 @@ from ...labels.missing import Missing
 from ...sources.source import Source, is_complex
 from ..options import ReadOptions
 
-# Sentinel-2 adds its radiometric offset to the counts.
+# These tags give a scale or an offset. The last two are Sentinel-2's radiometric offsets.
 _PACKING_TAGS = {
     SCALE: ("scale_factor",),
     OFFSET: ("add_offset", "RADIO_ADD_OFFSET", "BOA_ADD_OFFSET"),
@@ -50,7 +50,7 @@ def with_tags_applied(source: Source, options: ReadOptions) -> Source:
     declared = of_file | agreed(of_bands)
     flag_names = missing.flag_names(declared)
     rule = Missing.of(declared, array.dtype)
-    if array.nodata is None:  # an output declares its missing cells by its own nodata
+    if array.nodata is None:  # Drop these tags, since an output declares its own nodata value.
         array = _without_tags(array, flag_names)
     if options.nothing_is_missing:
         array, rule = _without_tags(array, missing.LIMITS), Missing()
@@ -68,7 +68,10 @@ def with_tags_applied(source: Source, options: ReadOptions) -> Source:
 
 
 def _attributes(tags: Mapping[str, str]) -> dict[str, Any]:
-    """Split lists, such as "{0,100}". A name with a # belongs to some variable of a NetCDF file."""
+    """Turn GDAL's tags into attributes, parsing lists such as "{0,100}".
+
+    Tags with a # in their names belong to some other NetCDF variable, and are dropped.
+    """
     named = {key.removeprefix("NC_GLOBAL#"): text for key, text in tags.items()}
     return {key: _split(text) for key, text in named.items() if "#" not in key}
 
@@ -83,7 +86,10 @@ def _split(text: Any) -> Any:
 
 
 def _with_packing(array: Description, of_bands: list[dict[str, Any]]) -> Description:
-    """Take the packing from tags. A factor above 1 is usually a divisor, so it stays in doubt."""
+    """Take each band's scale and offset from its tags.
+
+    A scale above 1 is usually meant as a divisor, so it is not applied.
+    """
     columns = {
         name: [next(filter(None, (number(tags, key) for key in keys)), None) for tags in of_bands]
         for name, keys in _PACKING_TAGS.items()

@@ -1,4 +1,4 @@
-"""TIFF's directories: read the tags that GDAL has made, and lay them out for our own blocks."""
+"""Read and write TIFF directories, to combine the tags that GDAL makes with our own blocks."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ Directory = dict[int, Tag]
 
 
 def read_directory(file: bytes) -> Directory:
-    """The first one of a little-endian BigTIFF."""
+    """Return the tags of the first directory of a little-endian BigTIFF."""
     (start,) = struct.unpack_from("<Q", file, 8)
     (count,) = struct.unpack_from("<Q", file, start)
     tags = {}
@@ -76,7 +76,7 @@ def check_complete(file: BinaryIO) -> None:
 
 
 def header(directories: Sequence[Directory], is_big: bool, preamble: bytes = b"") -> bytes:
-    """All of a little-endian file before its blocks. Its length follows from those of the tags.
+    """Return everything that comes before the blocks in a little-endian TIFF.
 
     Long values come last, so that a remote reader finds every directory in its first request.
     """

@@ -44,7 +44,10 @@ def geotiff_writer(path: Path, array: Description, _: Sequence[int], note: Note)
 def cog_writer(
     path: Path, arrays: Sequence[Description], _: Sequence[int], note: Note
 ) -> Iterator[list[Write]]:
-    """The first array is copied as it is stored, also where it is hidden or half transparent."""
+    """Create a Cloud Optimized GeoTIFF, and yield a write function for each level.
+
+    The full resolution is copied exactly as stored, even under its mask or partial transparency.
+    """
     profile = _profile(arrays[0], note)._replace(compressed=True)
     profiles = [profile._replace(shape=array.plane_shape) for array in arrays]
     with geotiff.create(path, profiles, is_cog=True) as levels:
@@ -54,7 +57,10 @@ def cog_writer(
 
 @contextmanager
 def png_writer(path: Path, array: Description, _: Sequence[int], note: Note) -> Iterator[Write]:
-    """GDAL makes a PNG only as a copy. What the format cannot hold goes into a sidecar."""
+    """Yield a function that writes a temporary GeoTIFF, which GDAL then copies to a PNG.
+
+    Metadata that PNG cannot hold goes into a sidecar.
+    """
     profile = _profile(array, note)._replace(compressed=False)
     count = len(profile.bands)
     is_rgba_photo = count == 4 and is_photo(array)
@@ -65,11 +71,13 @@ def png_writer(path: Path, array: Description, _: Sequence[int], note: Note) -> 
             f"{profile.stored_type}; write a .tif file, or draw a picture with `preview`"
         )
     if profile.alpha or (profile.has_mask and not (profile.palette or is_rgba_photo)):
-        profile = profile._replace(alpha=count + 1, has_mask=False)  # a PNG has alpha last
+        # In a PNG, alpha is the last band.
+        profile = profile._replace(alpha=count + 1, has_mask=False)
     if profile.nodata is not None and count > 1:
         note(f"in a PNG, a pixel is missing only where all its bands are {profile.nodata}")
     with ExitStack() as stack:
-        # This lies beside the output, so that a kill leaves it nowhere but in the staging folder.
+        # Put the temporary GeoTIFF beside the output, so that a killed run leaves it only in the
+        # staging folder.
         pixels = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent)), "p.tif")
         with geotiff.create(pixels, [profile]) as (level,):
             yield partial(_write, level, array, False)

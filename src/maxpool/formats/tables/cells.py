@@ -34,7 +34,7 @@ class Body(NamedTuple):
     lines: Lines
     separator: str
     skipped: frozenset[int] = frozenset()  # the columns of labels, keys and totals, from 0
-    named_width: int = 0  # columns with a name in the header count even if they are empty
+    named_width: int = 0  # The header names this many columns, which count even if they are empty.
     mark: str | None = None  # the decimal mark, if the user has named it
 
     @property
@@ -55,7 +55,7 @@ class Body(NamedTuple):
         return [cell for at, cell in enumerate(self.cells(text)) if at not in self.skipped]
 
     def data_columns(self, count: int) -> list[int]:
-        """Return the places, from 0, of the first `count` columns that are not skipped."""
+        """Return the indices of the first `count` columns that are not skipped."""
         return [at for at in range(count + len(self.skipped)) if at not in self.skipped][:count]
 
     def without_blanks(self) -> Body:
@@ -79,7 +79,7 @@ class _NotIntegersError(Exception):
 
 
 def to_array(body: Body, read: Read, note: Note) -> np.ndarray:
-    """Convert one row or more. Missing cells are NaN among floats, else masked."""
+    """Convert the rows of `body` to an array. Missing cells are NaN for floats, else masked."""
     body = body.without_blanks()
     check_cells("the table", len(body.lines) * filled_width(body.cells(body.lines.texts[0])))
     mark = body.mark or _decimal_mark(body, read, note)
@@ -92,7 +92,7 @@ def to_array(body: Body, read: Read, note: Note) -> np.ndarray:
 
 
 def _decimal_mark(body: Body, read: Read, note: Note) -> str:
-    """The first cell that is a number with only one of the two marks decides for all."""
+    """Return the table's decimal mark, from the first cell that is a number with only one mark."""
     inside_cells = '"' if body.separator == "," else ","
     if body.separator != ";" and not any(inside_cells in text for text in body.lines.texts):
         return "."
@@ -104,7 +104,7 @@ def _decimal_mark(body: Body, read: Read, note: Note) -> str:
             ambiguous.setdefault("," if "," in cell else ".", where)
         elif with_point or with_comma:
             return "." if with_point else ","
-    # Semicolons separate where the comma is the decimal mark, and points may then group.
+    # Semicolon-separated tables usually have decimal commas, and points may then group thousands.
     if body.separator == ";" and len(ambiguous) == 1:
         [(mark, where)] = ambiguous.items()
         note(f"{where} is read as a decimal fraction, not as thousands")
@@ -139,7 +139,7 @@ def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
     dtypes = {Read.FLOATS: "d", Read.WHOLE: "q"}.get(read, "qd")
     zeros: Any = dict.fromkeys(body.skipped, lambda _: 0)
     for dtype in dtypes:
-        # Old NumPy only warns as it cuts 1.5 to an integer.
+        # Old NumPy truncates 1.5 to an integer with only a warning, so make that an error.
         strictly = warning_filter("error", DeprecationWarning, "loadtxt")
         with suppress(ValueError, DeprecationWarning), strictly:
             values = np.loadtxt(texts, np.dtype(dtype).str, None, delimiter, zeros, ndmin=2)
@@ -170,7 +170,7 @@ def _without_quotes(text: str, separator: str) -> str:
 
 
 def _has_no_fraction(texts: list[str]) -> bool:
-    """Detect integers that failed as int64 because they are too large, or have NaN among them."""
+    """Return whether no line has a decimal point or an exponent, so that all may be integers."""
     return not any(character in text for text in texts for character in ".eE")
 
 
@@ -183,7 +183,7 @@ class _CellReader:
         check_cells("the table", len(body.lines) * self.width)
         self.columns = [at for at in range(self.width) if at not in body.skipped]
         self.gaps = array("q")
-        self.notes: dict[str, str] = {}  # only the first note on each topic is kept
+        self.notes: dict[str, str] = {}  # maps each topic to its first note; later ones are dropped
 
     def to_array(self, note: Note) -> np.ndarray:
         values = None
@@ -276,14 +276,15 @@ class _CellReader:
 
 
 def _whole(number: str) -> int:
-    from decimal import Decimal  # a float would round 1.00000000000000000001 to a whole number
+    # Use Decimal, since a float would round 1.00000000000000000001 to a whole number.
+    from decimal import Decimal
 
     if not abs(float(number)) < LARGEST_EXACT_FLOAT:
         raise ValueError("is out of range")
     try:
         if (exact := Decimal(number)) == int(float(number)):
             return int(exact)
-    except ArithmeticError:  # an exponent of dozens of digits
+    except ArithmeticError:  # Decimal rejects an exponent of dozens of digits.
         pass
     raise ValueError("is not a whole number")
 

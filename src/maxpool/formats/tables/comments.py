@@ -27,7 +27,8 @@ def without_comments(lines: Lines) -> Lines:
         cells = split(text, separator)
         if len(cells) != len(model) or Kind.NUMBER not in map(kind, cells):
             continue
-        if number in texts:  # the `#` stands further right, and has cut the line short
+        # The `#` is not at the start of the line, and cutting there has shortened the row.
+        if number in texts:
             is_cut = filled_width(split(texts[number], separator)) < filled_width(model)
             is_row = is_cut and not is_white(separator)
         else:

@@ -34,7 +34,10 @@ def open_table(opening: Opening) -> Source:
 def table_writer(
     suffix: str, path: Path | None, array: Description, chunks: Sequence[int], note: Note
 ) -> Iterator[Write]:
-    """Without a `path` it prints, and only at the end, so that a failed run prints nothing."""
+    """Yield a function that collects cells, and at the end write them as a table.
+
+    Without a `path` the table is printed, so a failed run prints nothing.
+    """
     shape = array.shape
     if any(size > 1 for size in shape[:-2]):
         raise ValueError(

@@ -13,8 +13,9 @@ from .problems import MalformedError, quoted
 from .separators import filled_width, is_bare, is_white, sample, split
 from .spellings import Kind, kind
 
-_JUDGED_CELLS = 32  # of each row: enough to tell a header, and quick on any width
-_HEADER_ROWS = 3  # groups, names and units
+# This many cells of a row are enough to recognise a header, however wide the table.
+_JUDGED_CELLS = 32
+_HEADER_ROWS = 3  # A header has at most this many rows: groups, names and units.
 _INDEX_NAMES = ("", "unnamed: 0")
 _SUMMARY_NAMES = ("total", "totals", "grand total", "sum", "mean", "average", "all")
 
@@ -36,7 +37,7 @@ def find_body(lines: Lines, separator: str, note: Note) -> Body:
 
 
 class Rows:
-    """Questions about the rows of a table whose numbers have not been found yet."""
+    """Examines the rows of a table to find where its titles, header and labels end."""
 
     def __init__(self, lines: Lines, separator: str, label_columns: int = 1) -> None:
         self.lines = lines
@@ -113,7 +114,7 @@ class Rows:
         names, length = self.cells(row), len(self.cells(row + 1))
         above = self.cells(row - 1) if row and not is_white(self.separator) else []
         if len(above) == length and all(map(str.strip, above)):
-            return False  # the line above has named them all
+            return False  # The line above already names every column.
         if len(names) == length and not names[0].strip():
             names = names[1:]
         elif len(names) != length - 1 or not is_white(self.separator):
@@ -122,7 +123,8 @@ class Rows:
             return False
         if self.has_labels(row + 1):
             return Kind.WORDS not in map(kind, names[:1])
-        if _counts_up(names[: filled_width(names)], 0):  # pandas's own column names
+        # pandas names columns 0, 1, 2, ... by default.
+        if _counts_up(names[: filled_width(names)], 0):
             has_corner = not is_white(self.separator)
             return self.counts_rows(row + 1, least=1) or (has_corner and len(names) > 2)
         return not is_white(self.separator) and self.counts_rows(row + 1, least=3, firsts=(0,))
@@ -196,7 +198,7 @@ def _explain(rows: Rows, start: int, body: Body, note: Note) -> None:
 
 
 def _note_summaries(body: Body, names: list[str], note: Note) -> None:
-    """A last row or column of totals would win every window that it is in."""
+    """Give a note if the last row or column is named like a total, which would win its windows."""
     labels = body.cells(body.lines.texts[-1])[: body.has_labels]
     ends = {f"line {body.lines.numbers[-1]}": labels, f"column {len(names)}": names[-1:]}
     for where, label in ends.items():

@@ -19,12 +19,13 @@ _KEY_NAMES = re.compile(
 _YEAR_NAMES = re.compile(
     r"((fiscal|water|calendar|decimal) )?year|yr|yyyy|jahr|jaar|ann[ée]e|a[ñn]o|anno"
 )
-# These are keys if they count, or beside a year. `day` may also be a temperature beside `night`.
+# A column with one of these names is a key if it counts up, or if there is a year column too. `day`
+# may also be a temperature beside `night`.
 _PERIOD_NAMES = re.compile(
     r"month|mo|day|doy|day of year|week|quarter|hour|minute|monat|tag|mois|jour|mes|d[íi]a"
 )
 _POSITION_NAMES = re.compile(r"lat|latitude|lon|lng|longitude|easting|northing")
-# These may also name a measurement, so they count only before the first column of data.
+# These names may also mean a measurement, so they mark a key only before the first column of data.
 _LIKELY_KEY_NAMES = re.compile(
     r"(.* )?(no|nr|num|number|code|key)|index|idx|row|rank|serial|time|zeit|period|epoch|step"
     r"|frame|sample|plot|well|trial|run|subject|record|item"
@@ -68,7 +69,8 @@ def judge_row(label: str | None, row: Cells, below: Sequence[Cells], has_header:
         if is_above_decimals or (label is not None and is_regular):
             return Verdict.NAMES
         return Verdict.UNCLEAR if label is not None or is_regular else Verdict.DATA
-    if numbers == list(range(len(numbers))) and is_above_decimals:  # pandas' own column names
+    # pandas names columns 0, 1, 2, ... by default.
+    if numbers == list(range(len(numbers))) and is_above_decimals:
         return Verdict.NAMES if len(numbers) > 2 else Verdict.UNCLEAR
     if is_above_decimals and len(numbers) > 2 and _is_sorted(numbers):
         return Verdict.UNCLEAR

@@ -16,14 +16,15 @@ from .problems import MalformedError, quoted
 from .separators import declared_separator, filled_width, is_bare, is_white, sample, split
 from .spellings import Kind, is_missing, kind
 
-_JUDGED = 32  # rows or columns: enough to tell a key from data, and quick on any table
-_HEADER_LINES = 3  # groups, names and units
+# This many rows or columns are enough to tell a key from data, however large the table.
+_JUDGED = 32
+_HEADER_LINES = 3  # A header has at most this many lines: groups, names and units.
 
 
 class Layout(NamedTuple):
     """A table's text, and what the user has said about it."""
 
-    every_line: Lines  # with the comments and the skipped lines, which may name the columns
+    every_line: Lines  # all lines, including comments and skipped ones, which may name the columns
     separator: str
     skip_rows: int | None
     skip_columns: int | None
@@ -55,7 +56,7 @@ class Layout(NamedTuple):
         rows = Rows(lines, self.separator, max(*words, 0, (self.skip_columns or 0) - 1) + 1)
         start, has_labels = rows.first_of_numbers(may_be_header=self.skip_rows != 0)
         if self.skip_columns == 0 and not rows.has_labels(start):
-            has_labels = False  # an index is data too
+            has_labels = False  # With `skip_columns=0`, even an index column is data.
         given = frozenset(range(min(self.skip_columns or 0, len(rows.cells(start)))))
         skipped = given | words | ({0} if has_labels else set())
         body = Body(lines[start:], self.separator, skipped, mark=self.decimal)
@@ -84,7 +85,8 @@ class Layout(NamedTuple):
         for text in reversed(self._lines_above(body)):
             names = split(text, self.separator)
             if names[0].strip() != "#" or is_white(self.separator):
-                names = split(text.lstrip("# "), self.separator)  # as `numpy.savetxt` writes it
+                # `numpy.savetxt` starts its header with "# ".
+                names = split(text.lstrip("# "), self.separator)
             if 0 in body.skipped and len(names) == len(row) - 1:
                 names = ["", *names]  # R and pandas may write no cell above an index
             # Where remarks were cut off the rows, a header has more cells than they do.
@@ -150,8 +152,10 @@ class Layout(NamedTuple):
         in_columns = [columns[at] for at in totals.proven_summaries(values.T, names)]
         if in_rows or in_columns:
             body = _without(body, in_rows, in_columns, header, note)
-            return to_array(body, Read.WITH_GAPS, note)  # a mean may have been the only float
-        if header or body.skipped or values.dtype.kind == "f":  # plain integers are always data
+            # Convert again, since a dropped mean may have been the only float.
+            return to_array(body, Read.WITH_GAPS, note)
+        # A table of bare integers is never taken to hold totals.
+        if header or body.skipped or values.dtype.kind == "f":
             if self.skip_rows is None and totals.ends_in_sums(values):
                 raise _unnamed_totals(f"line {body.lines.numbers[-1]}", "rows")
             if self.skip_columns is None and totals.ends_in_sums(values.T):
@@ -177,7 +181,7 @@ def _name(header: list[list[str]], column: int) -> str:
 
 
 def _labels(body: Body) -> list[str]:
-    """Return the last label of each row that is not a number."""
+    """Return each row's label: the last cell before its data that starts with a letter."""
     (stop,) = body.data_columns(1)
     return [
         next((cell for cell in reversed(body.cells(text)[:stop]) if cell.strip()[:1].isalpha()), "")
@@ -187,7 +191,8 @@ def _labels(body: Body) -> list[str]:
 
 def _word_columns(lines: Lines, separator: str) -> frozenset[int]:
     """Return the columns of words that stand before a column of numbers."""
-    if is_white(separator):  # there, `Body.cells` joins leading words into one label
+    # With white space as the separator, `Body.cells` already joins leading words into one label.
+    if is_white(separator):
         return frozenset()
     length = len(split(lines.texts[-1], separator))
     rows = [split(text, separator) for text in sample(lines.texts)]
@@ -244,7 +249,7 @@ def _without_named_totals(body: Body, header: list[list[str]], note: Note) -> Bo
 def _without(
     body: Body, rows: list[int], columns: list[int], header: list[list[str]], note: Note
 ) -> Body:
-    """Leave out these summaries, with a note."""
+    """Return `body` without these rows and columns of totals, and give a note about them."""
     places = [f"line {body.lines.numbers[row]}" for row in rows]
     places += [f"column {at + 1}, {quoted(_name(header, at))}" for at in columns]
     if not places:

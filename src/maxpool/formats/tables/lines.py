@@ -108,8 +108,9 @@ def _check_lines(count: int, longest: int) -> None:
 
 
 def _uncommented(text: str) -> str:
-    """A `#` starts a comment, except in quotes, in a label (`Plot #1`) or in `#N/A` and its kin."""
-    if text.lstrip().startswith("```"):  # a code fence, copied along with the table
+    """Cut a line at a `#`, unless that is in quotes, in a label (`Plot #1`) or in `#N/A`."""
+    # Drop a Markdown code fence that was copied along with the table.
+    if text.lstrip().startswith("```"):
         return ""
     for found in re.finditer(rf'"[^"]*"|{spellings.SPREADSHEET_ERROR}|#', text):
         if found[0] == "#":

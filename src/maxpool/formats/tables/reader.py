@@ -43,7 +43,8 @@ def read_table(
     if not lines:
         raise ValueError(EMPTY)
     layout = Layout(every_line, separator, skip_rows, skip_columns, decimal)
-    notes: list[str] = []  # given only after success, so that a failure is one message
+    # Notes are held back until success, so that a failure gives only one message.
+    notes: list[str] = []
     try:
         values = layout.measurements(lines, notes.append)
     except ValueError as error:

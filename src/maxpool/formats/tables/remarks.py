@@ -28,7 +28,8 @@ def without_remarks(lines: Lines, separator: str, note: Note) -> Lines | None:
         end, keep = _end_of_numbers(cells), width
         if is_white(separator) and end:  # labels and remarks may both be several words
             keep = end + sum(1 for _ in takewhile(is_missing, cells[end:width]))
-        elif not end and len(cells) == length - 1 and text[0] in ' "':  # no name above an index
+        elif not end and len(cells) == length - 1 and text[0] in ' "':
+            # This header has no cell above the index column.
             keep = width - 1
         rest = [cell for cell in cells[keep:] if not is_missing(cell)]
         if end and rest:

@@ -10,10 +10,10 @@ from ...reporting import Note
 from .lines import Lines
 from .spellings import NO_BREAK_SPACES, Kind, kind
 
-SPACES = " "  # any run of white space; a no-break space between digits groups thousands
-ALL_SPACES = "\xa0"  # the same, but no-break spaces always separate
+SPACES = " "  # stands for any run of white space, except a no-break space between digits
+ALL_SPACES = "\xa0"  # stands for any run of white space, including every no-break space
 
-_SAMPLED_LINES = 8  # from the top, from the bottom, and spread between them
+_SAMPLED_LINES = 8  # This many lines are sampled at the top, in the middle and at the bottom.
 _SAMPLED_CHARACTERS = 200
 
 
@@ -97,7 +97,7 @@ def _best_separator(texts: list[str]) -> str:
     for row, text in enumerate(texts):
         if trials := _trial_splits(text):
             others, separator, numbers = min(trials, key=lambda trial: trial[0])
-            if row >= len(texts) // 2:  # titles are at the top
+            if row >= len(texts) // 2:  # Only the lower half votes, since titles are at the top.
                 votes[separator] += numbers
             if not others:
                 proven.add(separator)

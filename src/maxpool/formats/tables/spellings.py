@@ -7,7 +7,8 @@ from enum import Enum
 from functools import cache
 
 NO_BREAK_SPACES = "\xa0\u2007\u2009\u202f"
-# `#N/A`, `#DIV/0!` in any language, `####` from a narrow column, and old Windows's `1.#INF`.
+# This matches spreadsheet errors: `#N/A`, `#DIV/0!` in any language, `####` from a narrow column,
+# and old Windows's `1.#INF`.
 SPREADSHEET_ERROR = (
     r"(?:#(?:N/A|NV|[A-Z][A-Z/0]{1,15}[!?])(?=\s*(?:$|[-+.,;\t\d#]))"
     r"|#{3,40}(?=[,;\t][-+\d#])|(?<=[\d#][,;\t])#{3,40}|(?<=\d\.)#[A-Z]{3})"
@@ -15,7 +16,8 @@ SPREADSHEET_ERROR = (
 
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "#nv", "<na>", "null", "none"))
 _TO_ASCII = str.maketrans(
-    {chr(code + 0xFEE0): chr(code) for code in range(ord("+"), ord("9") + 1)}  # full width
+    # full-width digits and signs
+    {chr(code + 0xFEE0): chr(code) for code in range(ord("+"), ord("9") + 1)}
     | dict.fromkeys("−–‐‑", "-")
     | dict.fromkeys(NO_BREAK_SPACES + "’", "'")
     | {"∞": "inf"}
@@ -62,11 +64,12 @@ def is_integer(number: str) -> bool:
 def kind(cell: str) -> Kind:
     if is_missing(cell):
         return Kind.MISSING
-    if plain(cell, ".") or (plain(cell, ",") and not cell.endswith(",")):  # "1, 2" is two cells
+    # A trailing comma is a separator, as in "1, 2".
+    if plain(cell, ".") or (plain(cell, ",") and not cell.endswith(",")):
         return Kind.NUMBER
     text = cell.strip().translate(_TO_ASCII)
     if re.fullmatch(r"\d\d?\.\d\d?\.\d{2,4}", text) or re.search(r"\d-\d", text):
-        return Kind.WORDS  # a date or a range
+        return Kind.WORDS  # Dates and ranges count as words.
     only_number_parts = re.fullmatch(r"""[-+\d.,;\s"'()]+""", text) and re.search(r"\d", text)
     if only_number_parts or re.fullmatch(rf"{SPREADSHEET_ERROR}|#{{3,}}", text):
         return Kind.GARBLED

@@ -22,7 +22,8 @@ from .separators import (
 )
 from .spellings import Kind, kind
 
-_JSON_START = re.compile(r'\s*(\{|\[\s*($|[-\d\[\]{"]))')  # and not a title such as [Survey]
+# This matches the start of JSON, but not a title such as [Survey].
+_JSON_START = re.compile(r'\s*(\{|\[\s*($|[-\d\[\]{"]))')
 
 
 def read_sum_input(path: StrPath, note: Note) -> tuple[Lines, Lines]:
@@ -68,7 +69,8 @@ def read_grid_input(path: StrPath, note: Note) -> tuple[np.ndarray, int]:
     if not lines:
         raise ValueError("the input is empty; it must begin with a line 'N F', such as '4 2'")
     size, window = _grid_header(lines[:1])
-    if size == 1 and len(lines) == 2:  # a lone cell cannot show what separates; the header does
+    # A single cell does not show the separator, so take it from the header.
+    if size == 1 and len(lines) == 2:
         values = to_array(Body(lines[1:], find_separator(lines[:1], note)[0]), Read.FLOATS, note)
     else:
         values = _numbers(lines[1:], Read.FLOATS, note)
@@ -104,7 +106,8 @@ def read_argmax_input(path: StrPath, note: Note) -> np.ndarray:
         from .json_rows import parse_json
 
         return parse_json(lines)
-    notes: list[str] = []  # given only after success, so that a failure is one message
+    # Notes are held back until success, so that a failure gives only one message.
+    notes: list[str] = []
     separator, lines = find_separator(lines, notes.append)
     if not lines:
         raise ValueError(EMPTY)

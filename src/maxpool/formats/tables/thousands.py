@@ -13,12 +13,13 @@ from .spellings import Kind, kind, plain
 
 _SPACED_NUMBER = re.compile(r'[\s"]*[-+−]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?[\s"]*')
 _SMALL_INTEGER = re.compile(r"(?<![\d.])\d{1,3}(?![\d.])")
-_FIRST_CELLS = 100  # nearly every table shows its decimal mark within so many
+_FIRST_CELLS = 100  # Nearly every table shows its decimal mark within this many cells.
 
 
 def with_spaced_thousands_joined(lines: Lines) -> Lines:
     """Make `1 200` one cell where tabs or semicolons separate, by using a no-break space."""
-    rows = sample(lines.texts[len(lines) // 2 :])  # titles are at the top
+    # Sample the lower half, since titles are at the top.
+    rows = sample(lines.texts[len(lines) // 2 :])
     for separator in ";\t":
         if not rows or not all(separator in text.strip(" ") for text in rows if " " in text):
             continue
@@ -95,7 +96,8 @@ def check_decimal_mark(body: Body) -> None:
             has_final_zero |= cell.rstrip().endswith("0")
         else:
             integers[column] = max(integers.get(column, 0), sum(map(str.isdigit, cell)))
-    if not grouped or max(integers.values(), default=0) > 3:  # thousands would have a mark too
+    # If marks grouped thousands, an integer of four digits would have one too.
+    if not grouped or max(integers.values(), default=0) > 3:
         return
     column, (line, cell) = next(iter(grouped.items()))
     mixed = [digits for at, digits in integers.items() if at in grouped]

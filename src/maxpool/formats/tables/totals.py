@@ -15,7 +15,8 @@ _TOTAL_NAMES = re.compile(rf"((grand|sub|row|column) )?({_TOTAL})")
 _SUMMARY_WORDS = re.compile(
     rf"\b({_TOTAL}|mean|average|avg|mittel(wert)?|moyenne|all|overall|annual|ann|year)\b"
 )
-_FEWEST_UNNAMED = 3  # sums, and terms in each; fewer could add up by chance
+# Unnamed totals need this many sums, of this many terms each. Fewer could add up by chance.
+_FEWEST_UNNAMED = 3
 _MOST_DECIMALS = 6
 
 
@@ -24,7 +25,7 @@ def is_total(name: str) -> bool:
 
 
 def named_totals(names: Sequence[str]) -> list[int]:
-    """Return the places of names such as `Total`, unless there is nothing else."""
+    """Return the indices of names such as `Total`, or none if every name is one."""
     places = [at for at, name in enumerate(names) if name and is_total(name)]
     return places if len(places) < len(names) else []
 
@@ -45,7 +46,8 @@ def ends_in_sums(values: np.ndarray) -> bool:
     if min(len(values) - 1, values.shape[1]) < _FEWEST_UNNAMED:
         return False
     with np.errstate(all="ignore"):
-        for cells in map(_as_floats, (values[:, :1], values)):  # the first column rules out most
+        # Try the first column alone first, which rules out most tables.
+        for cells in map(_as_floats, (values[:, :1], values)):
             terms = np.nan_to_num(cells[:-1])
             if not np.allclose(terms.sum(axis=0), cells[-1], rtol=1e-9, atol=0):
                 return False

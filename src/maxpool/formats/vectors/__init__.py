@@ -29,12 +29,12 @@ _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 
 
 class Vectors(NamedTuple):
-    layers: list[tuple[str, np.ndarray]]  # the CRS and the shapely polygons of each
+    layers: list[tuple[str, np.ndarray]]  # each layer's CRS and its array of shapely polygons
     files: tuple[File, ...]
 
 
 def is_vector(location: Location) -> bool:
-    """Go by the content, or else by the name. A GeoPackage may hold a raster instead."""
+    """Recognise a vector file by its content or name. A GeoPackage must hold features to count."""
     if (head := location.head()).startswith(b"SQLite format"):
         import sqlite3
 

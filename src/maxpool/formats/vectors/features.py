@@ -11,8 +11,9 @@ import numpy as np
 
 class Layer(NamedTuple):
     crs: str
-    shapes: np.ndarray  # shapely's, with None for a feature without one
-    attributes: dict[str, np.ndarray]  # masked where a feature has none; text is held as objects
+    shapes: np.ndarray  # shapely geometries, with None for a feature that has none
+    # a column for each attribute, masked where it is null; text is held as objects
+    attributes: dict[str, np.ndarray]
 
 
 def column_of(values: Sequence[Any]) -> np.ndarray:

@@ -29,12 +29,12 @@ class _Object(msgspec.Struct, gc=False):
     geometry: _Object | None = None
     features: tuple[_Object, ...] = ()
     geometries: tuple[_Object, ...] = ()
-    crs: dict[str, Any] | None = None  # files from before RFC 7946 may name one
+    crs: dict[str, Any] | None = None  # Files from before RFC 7946 may name a CRS.
 
 
 class _Position(msgspec.Struct, array_like=True, gc=False):
     x: float
-    y: float  # a height after this is ignored
+    y: float  # A third number, the height, is ignored.
 
 
 _POLYGON = msgspec.json.Decoder(list[list[_Position]])
@@ -47,13 +47,17 @@ class _Feature(msgspec.Struct, gc=False):
     type: str
     geometry: msgspec.Raw = msgspec.Raw(b"null")
     properties: dict[str, Any] | None = None
-    id: Any = None  # an attribute if it is text, as in GDAL
+    id: Any = None  # As in GDAL, an id that is text becomes an attribute.
     features: tuple[_Feature, ...] = ()
     crs: dict[str, Any] | None = None
 
 
 def read_layers(path: str, has_attributes: bool) -> Iterator[Layer]:
-    """Without attributes, the shapes are single polygons, and None for each point or line."""
+    """Yield the file's one layer.
+
+    Without `has_attributes`, its shapes are split into single polygons, with None for each point or
+    line.
+    """
     with open(path, "rb") as file:
         text = file.read().removeprefix(codecs.BOM_UTF8)
     try:
@@ -101,7 +105,7 @@ def _polygons(text: bytes) -> Layer:
 
 
 def _polygon_texts(item: _Object) -> Iterator[msgspec.Raw | bytes]:
-    """Yield the coordinates of each polygon, not yet decoded, and none for any other shape."""
+    """Yield the undecoded JSON coordinates of each polygon, and "[]" for a point or a line."""
     if item.type in ("Feature", "FeatureCollection", "GeometryCollection"):
         for member in filter(None, (item.geometry, *item.features, *item.geometries)):
             yield from _polygon_texts(member)

@@ -16,8 +16,8 @@ import pyproj
 import shapely
 from shapely import GeometryType
 
-_FEW_VERTICES = 64  # a polygon with no more is kept whole
-_ALMOST = 1 - 1e-7  # files round the latitude of a pole
+_FEW_VERTICES = 64  # A polygon with at most this many vertices is not worth thinning.
+_ALMOST = 1 - 1e-7  # A latitude counts as a pole from this fraction of it on, since files round it.
 
 
 def check_layer(crs: str | None, polygons: np.ndarray, subject: str) -> None:
@@ -30,7 +30,8 @@ def check_layer(crs: str | None, polygons: np.ndarray, subject: str) -> None:
         parsed = pyproj.CRS(crs)
     except pyproj.exceptions.CRSError:
         raise ValueError(f"{subject} has an unknown CRS, {crs!r}") from None
-    if parsed.is_engineering or parsed.name.startswith("Undefined"):  # GeoPackage's word for none
+    # GeoPackage calls a missing CRS "Undefined".
+    if parsed.is_engineering or parsed.name.startswith("Undefined"):
         raise ValueError(f"{subject} has an unknown CRS, {parsed.name!r}")
     if not parsed.is_geographic or parsed.axis_info[0].unit_name.lower() != "degree":
         return
@@ -94,15 +95,14 @@ class Polygons(NamedTuple):
     shapes: np.ndarray
     numbers: np.ndarray
     sizes: np.ndarray  # how many vertices each has
-    extents: np.ndarray  # four rows: min x, min y, max x and max y
+    extents: np.ndarray  # the polygons' bounds, as four rows: min x, min y, max x and max y
 
     @classmethod
     def of(cls, shapes: np.ndarray, numbers: np.ndarray | None = None) -> Polygons:
         numbers = np.arange(len(shapes)) if numbers is None else numbers
         extents, has_holes = shapely.bounds(shapes), shapely.get_num_interior_rings(shapes) > 0
-        extents[has_holes] = shapely.bounds(
-            shapely.boundary(shapes[has_holes])
-        )  # one may stick out
+        # In a faulty polygon, a hole may stick out of the outer ring.
+        extents[has_holes] = shapely.bounds(shapely.boundary(shapes[has_holes]))
         return cls(shapes, numbers, shapely.get_num_coordinates(shapes), extents.T.copy())
 
     @classmethod
@@ -143,14 +143,17 @@ class Polygons(NamedTuple):
         kept = sides == 0
         kept[1:-1] |= (sides[1:-1] != sides[:-2]) | (sides[1:-1] != sides[2:])
         starts = np.searchsorted(ring_numbers, np.arange(meets.sum()))
-        kept[np.add.outer(starts, [-1, 0, 1, 2])] = True  # a ring stays closed, with three corners
+        # Keep each ring's first three vertices and its last, so that it stays a closed ring.
+        kept[np.add.outer(starts, [-1, 0, 1, 2])] = True
         rings = shapely.linearrings(vertices[kept], indices=ring_numbers[kept])
         owners, indices = np.unique(owners[meets], return_inverse=True)
         thin = self.of(shapely.polygons(rings, indices=indices), large.numbers[owners])
         return self.joined([small, thin])
 
     def past_the_poles(self, pole: float) -> Polygons:
-        """Add a box beyond each edge along a pole, since a pooled row's centre can lie there."""
+        """Extend polygons that touch a pole beyond it, since a pooled row's centre can lie
+        there.
+        """
         polar = self.picked(abs(self.extents[1::2]).max(0) >= pole * _ALMOST)
         vertices, owners = shapely.get_coordinates(polar.shapes, return_index=True)
         x, y = vertices.T
@@ -181,7 +184,8 @@ def clipped(polygons: np.ndarray, bounds: np.ndarray, longest_edge: float) -> np
         vertices = np.insert(vertices, edges + 1, crossings, axis=0)
         ring_numbers = np.insert(ring_numbers, edges + 1, ring_numbers[edges])
     vertices = vertices.clip(bounds[:2], bounds[2:])
-    # `shapely.segmentize` fails on a ring that has shrunk to a point.
+    # Split long edges by hand, since `shapely.segmentize` fails on a ring that has shrunk to a
+    # point.
     lengths = np.hypot(*np.diff(vertices, axis=0).T) * (np.diff(ring_numbers) == 0)
     places = np.r_[0, (lengths // longest_edge + 1).cumsum()].astype(np.int64)
     dense = (np.interp(np.arange(places[-1] + 1), places, along) for along in vertices.T)

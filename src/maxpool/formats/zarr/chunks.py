@@ -24,9 +24,11 @@ from ...boxes import Box, Read, assembled, box_shape, chunks_in, whole_box
 from ...storage.files import WHOLE, File
 from .. import unpacking
 
-_ABSENT = 2**64 - 1  # in a shard's index
-_WIDEST_CELL_BYTES = 16  # a filter may store a cell in a wider type
-_TEXT_CELL_BYTES, _LEAST_TEXT_BYTES = 256, 64 << 20  # text declares no size, so it gets a limit
+_ABSENT = 2**64 - 1  # A shard's index marks an absent chunk with this number.
+_WIDEST_CELL_BYTES = 16  # A filter may store a cell in a wider type, up to this size.
+# Text declares no size, so a chunk may unpack to this much a cell, or to the second limit if that
+# is more.
+_TEXT_CELL_BYTES, _LEAST_TEXT_BYTES = 256, 64 << 20
 _BYTE_CODECS = {
     *("blosc", "bz2", "crc32c", "gzip", "lz4", "lzma", "zlib", "zstd"),
     *("adler32", "crc32", "fletcher32", "shuffle"),
@@ -36,11 +38,12 @@ _BYTE_CODECS = {
 class _Codecs(NamedTuple):
     """The steps that turn stored bytes into an array."""
 
-    of_bytes: Sequence[Any]  # in the order in which they decode
-    dtype: np.dtype | None  # None if the library has to do the rest
-    order: Sequence[int]  # of the axes as they are stored
+    of_bytes: Sequence[Any]  # the bytes-to-bytes codecs, in the order in which they decode
+    dtype: np.dtype | None  # the stored dtype, or None if only the zarr package can finish decoding
+    order: Sequence[int]  # the order in which the axes are stored
     cell_bytes: int | None  # the most that a cell takes before compression; None for text
-    shards: _Shards | None = None  # if the bytes are a shard, which the library has to read
+    # set if the bytes are a shard that only the zarr package can read
+    shards: _Shards | None = None
 
     def decode(self, data: Any, shape: Sequence[int]) -> np.ndarray | None:
         """Return the chunk. If the library has to read it, only check it and return None."""
@@ -73,14 +76,14 @@ def _decoded(codec: Any, data: Any, most: int) -> Any:
 
 
 class _Shards(NamedTuple):
-    counts: tuple[int, ...]  # of the chunks in one
-    index_place: slice  # among its bytes
+    counts: tuple[int, ...]  # the number of chunks in a shard, along each axis
+    index_place: slice  # where the index lies among a shard's bytes
     index_codecs: _Codecs
     chunks: Sequence[int]
-    codecs: _Codecs  # of the chunks
+    codecs: _Codecs  # the codecs of the chunks inside a shard
 
     def spans(self, data: Any) -> Any:
-        """Decode the start and the length of each chunk."""
+        """Decode a shard's index into the start and the length of each chunk."""
         return self.index_codecs.decode(data, (*self.counts, 2))
 
     def check(self, shard: np.ndarray) -> None:
@@ -96,7 +99,8 @@ class _Reader:
     shape: tuple[int, ...]
     chunks: tuple[int, ...]
     fill: Any
-    key_parts: tuple[tuple[str, ...], str]  # what comes before a chunk's numbers, and between
+    # the prefix of a chunk's key, and the separator between its numbers
+    key_parts: tuple[tuple[str, ...], str]
     codecs: _Codecs
     shards: _Shards | None
 
@@ -150,7 +154,7 @@ class ArrayReader:
     """Reads boxes of whole chunks of a zarr `array`. It looks at the codecs when first used."""
 
     array: Any
-    folder: File  # the array's own
+    folder: File  # the folder that holds this array's chunks
 
     def __call__(self, box: Box) -> np.ndarray:
         return self._read(box)
@@ -161,7 +165,8 @@ class ArrayReader:
         shape, chunks, dtype = tuple(array.shape), tuple(array.chunks), np.dtype(array.dtype)
         (described,) = self.folder.read_children([(".zarray" if is_old else "zarr.json", WHOLE)])
         if described and all(shape):
-            with suppress(KeyError, TypeError, ValueError):  # an unknown codec, or a new spelling
+            # Leave an unknown codec or a newer metadata layout to the zarr package.
+            with suppress(KeyError, TypeError, ValueError):
                 layout = (_format_2 if is_old else _format_3)(json.loads(bytes(described)), dtype)
                 fill = 0 if array.fill_value is None else array.fill_value
                 return _Reader(self.folder, array.__getitem__, shape, chunks, fill, *layout)
@@ -187,7 +192,8 @@ def _format_3(metadata: Any, dtype: np.dtype) -> tuple[Any, _Codecs, _Shards | N
         raise ValueError
     outer = metadata["chunk_grid"]["configuration"]["chunk_shape"]
     codecs = _codecs(metadata["codecs"], dtype, outer)
-    if codecs.shards and len(metadata["codecs"]) == 1:  # then its chunks can be fetched singly
+    # If sharding is the only codec, each chunk can be fetched by its byte range.
+    if codecs.shards and len(metadata["codecs"]) == 1:
         return key_parts, codecs.shards.codecs, codecs.shards
     return key_parts, codecs, None
 
@@ -195,7 +201,8 @@ def _format_3(metadata: Any, dtype: np.dtype) -> tuple[Any, _Codecs, _Shards | N
 def _codecs(listed: Sequence[Any], dtype: np.dtype, shape: Sequence[int]) -> _Codecs:
     codecs, order, left = [], list(range(len(shape))), list(map(_named, listed))
     while left and (name := left[-1][0].removeprefix("numcodecs.")) in _BYTE_CODECS:
-        options = left.pop()[1]  # a stream of Blosc describes itself, and Zarr's words differ
+        # Blosc gets no options: its stream describes itself, and Zarr names them differently.
+        options = left.pop()[1]
         codecs.append(numcodecs.get_codec({"id": name} | ({} if name == "blosc" else options)))
     names, options = [name for name, _ in left], left[-1][1]
     if names[-1] == "sharding_indexed":

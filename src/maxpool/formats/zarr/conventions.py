@@ -7,7 +7,8 @@ from typing import Any
 from ...labels.attributes import Attributes
 
 _VERSION = "v0.1"
-_CONVENTIONS = {  # by name: its identifier, and the description that its schema prescribes
+# Maps each convention's name to its UUID and the description that its schema prescribes.
+_CONVENTIONS = {
     "multiscales": ("d35379db-88df-4056-af3a-620245f8e347", "Multiscale layout of zarr datasets"),
     "spatial": ("689b58e2-cf7b-45e0-9fff-9cfc0883d6b4", "Spatial coordinate information"),
     "proj": (
@@ -18,7 +19,10 @@ _CONVENTIONS = {  # by name: its identifier, and the description that its schema
 
 
 def declared(attrs: Attributes) -> dict[str, Any]:
-    """List those of the three that the attributes use, after any others that they declare."""
+    """Return `attrs` with `zarr_conventions` listing the conventions that its keys use.
+
+    Entries for conventions that maxpool does not know are kept.
+    """
     attrs = dict(attrs)
     given = attrs.pop("zarr_conventions", None)
     ours = [uuid for uuid, _ in _CONVENTIONS.values()]

@@ -1,4 +1,4 @@
-"""How xarray and CF describe an array in a store's metadata, which differs between the formats."""
+"""Read and write dimension names and `_FillValue` as xarray stores them in Zarr 2 and 3."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ import numpy as np
 from ... import dtypes
 from ...labels.missing import with_storage_fill
 
-DIMENSIONS = "_ARRAY_DIMENSIONS"  # an attribute in format 2, which has no field for them
+# Format 2 has no field for dimension names, so xarray uses this attribute.
+DIMENSIONS = "_ARRAY_DIMENSIONS"
 
 
 def format_of(array: Any) -> int:
@@ -54,7 +55,7 @@ def _real(dtype: np.dtype) -> np.dtype:
 
 def _decoded(value: Any) -> Any:
     if isinstance(value, list) and value:
-        value = value[0]  # a complex number's real part
+        value = value[0]  # A complex fill value is a pair; take its real part.
     if not isinstance(value, str):
         return value
     try:

@@ -24,7 +24,10 @@ def images(container: Container) -> dict[str, list[str]]:
 
 
 def image_source(opening: Opening, container: Container, levels: dict[str, list[str]]) -> Source:
-    """Labels, and arrays that belong to no image, are read only if they are named."""
+    """Open the requested image of an OME-Zarr store, by default at full resolution.
+
+    Label images, and arrays that belong to no image, are read only if `variable` names them.
+    """
     name, wanted = opening.location.name, opening.options.variable
     pictures = [group for group in levels if "labels" not in group.split("/")] or list(levels)
     offered = pictures if pictures[1:] else levels[pictures[0]][: None if wanted else 1]

@@ -20,10 +20,10 @@ from .writing import NEWEST_FORMAT, as_cf, consolidate, new_dataset, new_group, 
 
 
 class Level(NamedTuple):
-    """A `Write` that can also read what it has written."""
+    """Writes boxes to one level of a Zarr pyramid when called, and can read them back."""
 
     array: Any
-    axes: Sequence[int]  # in the order in which the store has them
+    axes: Sequence[int]  # the result's axes, in the order in which the store has them
 
     def __call__(self, box: Box, values: np.ndarray) -> None:
         self.array[tuple(box[axis] for axis in self.axes)] = np.asarray(values).transpose(self.axes)
@@ -36,7 +36,7 @@ class Level(NamedTuple):
 def pyramid_writer(
     draft: StoreDraft, arrays: Sequence[Description], chunks: Sequence[Sequence[int]], note: Note
 ) -> Iterator[list[Level]]:
-    """Each level has its own `chunks`, and is given boxes of whole ones."""
+    """Create a Zarr pyramid, and yield a writer for each level. Each must be given whole chunks."""
     if "microscopy" in arrays[0].encoding and (dims := ome.zarr_order(arrays[0])):
         yield _image(draft, arrays, chunks, dims)
     else:

@@ -40,7 +40,8 @@ def open_zarr(opening: Opening) -> Source:
             if is_bare
             else _container(location, node, variable)
         )
-    note_inputs(map(location.file.child, container.variables))  # an array may be a link
+    # Register each array as an input, since it may be a link that leads out of the store.
+    note_inputs(map(location.file.child, container.variables))
     if is_bare and variable not in (None, Path(location.file.file_name).stem):
         raise FileError(f"{name} is a single array, not a group; leave `variable` out")
     if images := omezarr.images(container):
@@ -63,7 +64,7 @@ def _container(location: Location, root: Any, variable: str | None) -> Container
             "name one with `variable`, or run zarr.consolidate_metadata on the store"
         )
     groups = {at: dict(node.attrs) for at, node in nodes.items() if isinstance(node, zarr.Group)}
-    variables = {  # in an image, 0 is the usual fill value
+    variables = {  # In an OME-Zarr image, the fill value is usually 0 and does not mean missing.
         at: _variable(location, node, not ome.levels(groups.get(posixpath.dirname(at), {})))
         for at, node in nodes.items()
         if at not in groups
@@ -79,7 +80,7 @@ def _members(path: str, group: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _named_members(root: Any, variable: str | None) -> dict[str, Any]:
-    """Find the `variable`, its groups and what their attributes name, if a server lists nothing."""
+    """Find `variable`, its groups and its coordinates by name, for a server that lists nothing."""
     nodes, tried = {"": root}, {""}
     wanted = [(variable or "").strip("/"), *ome.levels(dict(root.attrs))]
     while wanted:
@@ -109,7 +110,7 @@ def _variable(location: Location, array: Any, in_group: bool) -> Variable:
 
 
 def _open(folder: File) -> Any:
-    """Ask for the metadata of format 3 first, since most stores have it and it is one file."""
+    """Open a Zarr store for reading. Format 3 is tried first, since it takes only one request."""
     for zarr_format, names in ((3, ZARR_METADATA_FILES[:1]), (2, ZARR_METADATA_FILES[1:])):
         if folder.existing([folder.child(name) for name in names]):
             return zarr.open(Store(folder), mode="r", zarr_format=zarr_format)  # type: ignore[arg-type]

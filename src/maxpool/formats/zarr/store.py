@@ -35,7 +35,10 @@ class Store(abc.Store):
         return str(self._folder.name)
 
     def _read(self, key: str, part: slice) -> Any:
-        """A server may refuse absent metadata, but only "not found" means that a chunk is empty."""
+        """Return `part` of the object at `key`, or None if it does not exist.
+
+        A refused request counts as absent only for metadata. For a chunk, only "not found" does.
+        """
         if posixpath.basename(key) in _METADATA and not self._folder.child(key).exists():
             return None
         return next(iter(self._folder.read_children([(key, part)])))

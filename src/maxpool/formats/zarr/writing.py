@@ -45,7 +45,10 @@ def stage_store(location: Location, outputs: Outputs) -> StoreDraft:
 def zarr_writer(
     draft: StoreDraft, array: Description, chunks: Sequence[int], note: Note
 ) -> Iterator[Write]:
-    """Each box is one chunk, so any thread or worker can write it, even twice."""
+    """Create a Zarr store, and yield a function that writes one whole chunk at a time.
+
+    Any thread or worker may call the function, even twice for the same chunk.
+    """
     is_image = "microscopy" in array.encoding and ome.zarr_order(array) == array.dims
     array = array if is_image else ome.with_spacing_as_coordinates(array)
     zarr_format, encoded = array.encoding.get("zarr_format", NEWEST_FORMAT), as_cf(array)
@@ -74,7 +77,11 @@ def _store(array: Any, box: Box, values: np.ndarray) -> None:
 
 
 def as_cf(array: Description) -> Description:
-    """A store stays as xarray would have pooled it. The map of any other input is spelled out."""
+    """Encode a description by CF's rules for a Zarr output.
+
+    An input that was Zarr keeps its metadata as xarray would. Any other gets explicit map axes and
+    a grid mapping.
+    """
     array = cf.encoded(array, states_map="zarr_format" not in array.encoding)
     attrs, global_attrs = (
         declared(given) if "zarr_conventions" in given else given
@@ -108,7 +115,8 @@ def new_dataset(
 
 def new_group(path: Path, attrs: Attributes, zarr_format: int) -> None:
     group = zarr.open_group(LocalStore(path), mode="a", zarr_format=cast(Any, zarr_format))
-    group.attrs.put({**group.attrs, **_as_json(attrs)})  # `update` writes once for each key
+    # Use `put`, since `update` writes the file once for each key.
+    group.attrs.put({**group.attrs, **_as_json(attrs)})
 
 
 def consolidate(path: Path) -> None:
@@ -136,7 +144,7 @@ def _as_json(attrs: Attributes) -> dict[str, Any]:
 
 
 def _new_array(store: Any, described: Description, chunks: Sequence[int], zarr_format: int) -> Any:
-    """Compress with Blosc's LZ4, which is lossless and keeps up with the pooling."""
+    """Create a Zarr array, compressed with Blosc's LZ4, which keeps up with the pooling."""
     dims, shape, dtype = described[:3]
     attrs, nodata = _as_json(described.attrs), described.nodata
     fill = fill_value(dtype, nodata) if dtype.kind in "biufc" else None
@@ -146,7 +154,8 @@ def _new_array(store: Any, described: Description, chunks: Sequence[int], zarr_f
     if zarr_format == 3:
         from zarr.codecs import BloscCodec
 
-        layout["dtype"] = str if dtype.kind in "SU" else dtype  # fixed widths are not standard
+        # Fixed-width strings are not standard in format 3.
+        layout["dtype"] = str if dtype.kind in "SU" else dtype
         return zarr.create_array(
             store,
             **layout,
@@ -159,7 +168,7 @@ def _new_array(store: Any, described: Description, chunks: Sequence[int], zarr_f
     if dims or not shape:
         attrs[metadata.DIMENSIONS] = list(dims)
         if nodata is None and dtype.kind in "biu":
-            fill = None  # xarray would mask it
+            fill = None  # In format 2, xarray would treat any fill value as missing.
     array = zarr.create(store=store, **layout, fill_value=fill, zarr_format=2, config=_CONFIG)
     array.attrs.put(attrs)
     return array
