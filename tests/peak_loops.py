@@ -125,7 +125,8 @@ def assert_same_list(found, wanted):
 
 
 def rough_ground(rng, shape, dtype):
-    x = (rng.gamma(2, 3, shape).round(rng.integers(4)) * 10).astype(dtype)
+    x = rng.gamma(2, 3, shape).round(rng.integers(4)) * 10
+    x = (x * 100 - 20_000 if dtype == "int16" else x).astype(dtype)
     return np.ma.MaskedArray(x, rng.random(shape) < 0.1)
 
 
@@ -139,7 +140,7 @@ def search_in_boxes(rng, x, min_distance, nodata=None, **options):
         block = query.reach.block(boxes[number])
         engine = {"nodata": nodata, "threads": 1, "floor": tally.floor, "read": x.__getitem__}
         tally.add(search.search_block(x[block.source], block, query, **engine))
-    assert not tally.findings().flats
+    assert not any(len(part.link_keys) for part in tally.findings().flats)
     return findings.result(tally.findings(), x.dtype.newbyteorder("="), query)
 
 

@@ -182,7 +182,7 @@ def test_tops_takes_at_most_a_pass_for_each_axis(monkeypatch, shape):
     assert 0 < len(passes) <= len(shape)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "uint16"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16", "uint16"])
 def test_tiles_threads_and_back_ends_give_the_same_bits(rng, monkeypatch, compiled, dtype):
     cases = [((700,), None), ((90, 75), None), ((60, 50, 3), (0, 1)), ((5, 40, 45), None)]
     for shape, axes in cases:

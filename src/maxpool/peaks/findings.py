@@ -115,7 +115,11 @@ class Tally:
             self._parts = [combined(self._parts, query)]
         for peaks in self._parts[0].settled:
             if peaks.size == query.top != 0 and query.ring is None and not query.per:
-                self.floor = peaks.heights.min()
+                lowest = peaks.heights.min()
+                self.floor = lowest if self.floor is None else max(self.floor, lowest)
+        if self.floor is not None:
+            flats = [part.above(self.floor) for part in self._parts[0].flats]
+            self._parts[0] = self._parts[0]._replace(flats=flats)
         return self._parts[0]
 
 

@@ -60,6 +60,7 @@ class Padded:
     def __init__(self, x: np.ndarray, block: Block, query: Query, nodata: Any, compiled: bool):
         self._query, self._target, self._compiled = query, block.target, compiled
         self._is_wide = x.itemsize == 8
+        self._has_exact_sums = x.dtype.kind in "biu" and x.itemsize <= 2
         # Rings are swept along the first searched axis, and read along the last.
         self._order = [query.axes[0], *query.batch, *query.axes[1:]]
         self._halves = radii(query.square) if query.square else [0] * x.ndim
@@ -84,21 +85,36 @@ class Padded:
         """Return `rings.figures` for these cells, or for their means if those are given."""
         assert self._query.ring is not None
         inner, outer = map(self._ordered, self._query.ring)
-        cells, around = self._cells, moments.around
-        if self._compiled and cells.dtype.kind != "c":
-            from ..engine.cpu.moments import around
+        cells = self._cells
         places = self._ordered(list(map(np.add, coords, self._margins)))
         indices = np.asarray(sum(map(np.multiply, places, row_major_steps(cells.shape))))
         order = np.argsort(indices)
         indices, figures = indices[order], np.empty((3, len(indices)))
-        rows, radius = cells.reshape(len(cells), -1), outer[0]
-        width = rows.shape[1]
+        width, radius = cells[0].size, outer[0]
         first, stop = int(indices[0]) // width - radius, int(indices[-1]) // width + radius + 1
-        sweeps = rings.sweeps(cells.shape, inner, outer, self._box[self._order[0]].start + first)
-        sums = around(rows[first:stop], indices - first * width, sweeps)
+        sums = self._ring_sums(slice(first, stop), indices - first * width, inner, outer)
+        if self._has_exact_sums:
+            sums = rings.centred(sums)
         heights = cells.take(indices) if smoothed is None else smoothed[order]
         figures[:, order] = rings.figures(heights, sums)
         return tuple(figures)
+
+    def _ring_sums(
+        self, rows: slice, centres: np.ndarray, inner: rings.Sizes, outer: rings.Sizes
+    ) -> moments.Moments:
+        """`centres` are flat indices within these rows of the copy."""
+        cells, around = self._cells.reshape(len(self._cells), -1)[rows], moments.around
+        if self._compiled and cells.dtype.kind != "c":
+            from ..engine.cpu import exact_sums
+            from ..engine.cpu.moments import around
+
+            is_exact = len(cells) * (2 * outer[-1] + 1) <= exact_sums.MOST_RING_CELLS
+            if self._has_exact_sums and is_exact and len(self._query.axes) == 2:
+                return exact_sums.rings(
+                    cells, centres, (inner[0], inner[-1]), (outer[0], outer[-1])
+                )
+        origin = self._box[self._order[0]].start + rows.start
+        return around(cells, centres, rings.sweeps(self._cells.shape, inner, outer, origin))
 
     def largest_in_squares(self, coords: Coords) -> Coords:
         """Return the first largest valid cell of the square around each of these cells."""
@@ -144,7 +160,15 @@ class Padded:
         """`cells` have the axes of the copy. The kernel takes them as a stack of planes."""
         if not self._compiled or len(self._query.axes) > 2:
             return means.box_means(cells, sides, origin)
-        from ..engine.cpu.means import box_means
+        from ..engine.cpu import exact_sums
+        from ..engine.cpu import means as kernel
+
+        def box_means(
+            planes: np.ndarray, sides: Sequence[int], origin: Sequence[int]
+        ) -> np.ndarray:
+            if self._has_exact_sums and exact_sums.suits_means(planes.shape, sides):
+                return exact_sums.box_means(planes, sides)
+            return kernel.box_means(planes, sides, origin)
 
         shape = [size - side + 1 for size, side in zip(cells.shape, sides, strict=True)]
         if len(self._query.axes) == 2:

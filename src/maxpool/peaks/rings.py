@@ -42,6 +42,14 @@ def _vectors(footprint: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.stack([distances[firsts], np.diff(firsts, append=len(distances))], 1)
 
 
+def centred(ring: moments.Moments) -> moments.Moments:
+    """Count exact sums from the whole number below their mean, whichever base they came with."""
+    size, base, total, squares = ring
+    shift = np.where(size > 0, total // size, 0)
+    moved = total - size * shift
+    return moments.Moments(size, base + shift, moved, squares - shift * (total + moved))
+
+
 def figures(values: np.ndarray, ring: moments.Moments) -> tuple[np.ndarray, ...]:
     """Return each ring's mean, the excess of its value over that mean, and its deviation.
 

@@ -24,6 +24,7 @@ from .winners import kernel_for
 # Smaller tiles spend their time in Python. NumPy's rings take about 100 bytes a cell.
 _TILE_CELLS = {"compiled": 1 << 21, "numpy": 1 << 17}
 _TILE_RADII = 8  # a tile is at least this long, so that little of the work is its halo
+_STRIP_RADII = 4  # a strip of whole rows is this many times as long again
 _TILES_AT_ONCE = 2  # a batch of this size is searched in one call of the kernel
 _EXTRA_WORK = 16  # of a ring or of smoothing, for each cell, in the units of `policy.Cost`
 _CALL_WORK = 50_000  # NumPy's overhead for the smallest search
@@ -109,7 +110,9 @@ class _Search:
     def run(self, floor: Any, back_end: str) -> Findings:
         query, tally = self.query, Tally(self.query, floor)
         parts = _split_at_circle_ends(self.block.target, query)
-        targets = [tile for part in parts for tile in _tiles(part, query, _TILE_CELLS[back_end])]
+        is_wide = query.square is not None or self.x.itemsize == 8  # it is searched as float64
+        most_cells = _TILE_CELLS[back_end] // (2 if is_wide else 1)
+        targets = [tile for part in parts for tile in _tiles(part, query, most_cells)]
         workers = min(self.threads, len(targets))
         one = partial(self.search_tile, tally, back_end == "compiled", self.threads // workers)
         if workers == 1:
@@ -170,7 +173,11 @@ def _tiles(target: Box, query: Query, most_cells: int) -> list[Box]:
         # A batch on the last axes, such as a photo's colours, is interleaved with the rest.
         batch = [axis for axis in choices if axis not in searched and axis < searched[-1]]
         # Prefer the last of equal sides: a narrow row of ring sums stays in the L1 cache.
-        axis = batch[0] if batch else max(choices[::-1], key=sides.__getitem__)
+        axis = max(choices[::-1], key=sides.__getitem__)
+        # Without rings the halo is thin, and whole rows are quicker to read.
+        if query.ring is None and sides[first := choices[0]] >= _STRIP_RADII * least[first]:
+            axis = first
+        axis = batch[0] if batch else axis
         counts[axis] = min(2 * counts[axis], sizes[axis])
     edges = (
         [part.start + size * i // count for i in range(count + 1)]

@@ -48,9 +48,7 @@ class Tile:
     def findings(self, least: Any) -> Iterator[Findings]:
         """Yield what the tile shows, in parts. Peaks below `least` are left out."""
         heights, query, target = self._heights, self._query, self._block.target
-        links = None
-        if query.flats == "tops":
-            links = seams.links(heights.x, heights.block.source, target, query, heights.valid)
+        links = seams.links(heights, least, query) if query.flats == "tops" else None
         coords, pieces = heights.search(least, links and links[0], self._compiled)
         if not (is_strong := heights.values[coords] >= least).all():
             coords = tuple(at[is_strong] for at in coords)
@@ -58,11 +56,9 @@ class Tile:
             some = tuple(at[start : start + _PEAKS_AT_ONCE] for at in coords)
             yield findings.of_peaks(self._measured(some), query)
         if links and pieces:
-            is_strong = heights.values[pieces.firsts] >= least
             firsts, peaks = query.indices_of(pieces.firsts, target), self._measured(pieces.firsts)
-            wins, link_flats = pieces.wins & is_strong, pieces.of_seeds
-            flats = seams.OpenFlats(peaks, firsts, wins, pieces.sizes, links[1], link_flats)
-            yield Findings(flats=[flats])
+            ends = links[1], heights.values[links[0]], pieces.of_seeds
+            yield Findings(flats=[seams.OpenFlats(peaks, firsts, pieces.wins, pieces.sizes, *ends)])
         yield findings.of_box(target, query)
 
     def _measured(self, centres: Coords) -> Peaks:

@@ -89,9 +89,7 @@ class Heights:
         self, least: Any, seeds: Coords | None
     ) -> tuple[Coords, Pieces | None] | None:
         x, query, shape = self.x, self._query, self.values.shape
-        strong = None if seeds is None else self.values[seeds] >= least
-        options = {"least": least, "threads": self._engine["threads"]}
-        options["seeds"] = () if seeds is None else [at[strong] for at in seeds]
+        options = {"least": least, "threads": self._engine["threads"], "seeds": seeds or ()}
         kernel = kernel_for(x, self._inside, query, nodata=self._nodata, **options)
         if kernel is None and padded.fits_floats(x):
             order = [*query.batch, *query.axes]
@@ -101,10 +99,9 @@ class Heights:
         if kernel is None:
             return None
         coords = unravelled(kernel(x), shape)
-        if strong is None:
+        if seeds is None:
             return coords, None
-        of_seeds = np.zeros(len(strong), np.int64)
-        of_seeds[strong], reports = kernel.seed_reports()
+        of_seeds, reports = kernel.seed_reports()
         firsts = unravelled(reports.first, shape)
         return coords, Pieces(firsts, reports.wins > 0, reports.size, of_seeds)
 

@@ -13,14 +13,14 @@ from functools import partial
 import numpy as np
 
 from ...geometry import ceil_div
-from ..llvm.vector import Builder, Module, Type, Value, Variable, maximum, minimum, select
+from ..llvm.vector import Builder, Module, Type, Value, Variable, minimum, select
 from .runtime import signature
 from .runtime.launch import Launch, Work, address
 
 _LANES = 4
 _REALS, _PAIR, _PAIRS = Type("f", 64, _LANES), Type("f", 64, 2), Type("f", 64, 2 * _LANES)
 _PAIR_BYTES = 16
-_STRIP = 256  # columns of the result; the sums of a strip stay in the processor's cache
+_STRIP = 512  # columns of the result; the sums of a strip stay in the processor's cache
 
 
 class _Smoother:
@@ -89,6 +89,9 @@ class _Smoother:
             (self.tall + at).store((line + at).load(_PAIRS))
         with k.when(row > block), self.each_vector() as column:
             at = column * _PAIR_BYTES
+            (
+                self.source + (row + self.height + 1) * self.row_bytes + column * self.cell.bytes
+            ).prefetch()
             start = (self.starts + at).load(_PAIRS) + self.pairs(row + self.height - 1, column)
             (self.starts + at).store(start)
             (self.tall + at).store((line + at).load(_PAIRS) + start)
@@ -106,7 +109,7 @@ class _Smoother:
                 total.set(
                     total.get() + (self.tall + (column + width - 1) * _PAIR_BYTES).load(_PAIR)
                 )
-                at = self.boxes + maximum(column, -1) * _PAIR_BYTES  # a spare pair lies at -1
+                at = self.boxes + column * _PAIR_BYTES  # before column 0, the line has room
                 at.store(at.load(_PAIR) + total.get())
 
     def divide(self, row: Value) -> None:
@@ -137,7 +140,7 @@ def box_means(cells: np.ndarray, sides: Sequence[int], origin: Sequence[int]) ->
     means = np.empty([size - side + 1 for size, side in zip(cells.shape, sides, strict=True)])
     planes, rows, columns = means.shape
     strip = max(_STRIP, 4 * width)
-    strips, line_bytes = ceil_div(columns, strip), (strip + width + 2 * _LANES) * _PAIR_BYTES
+    strips, line_bytes = ceil_div(columns, strip), (strip + 2 * width + 2 * _LANES) * _PAIR_BYTES
     sizes = [rows, columns, height, width, origin[1] % height, origin[2] % width]
     table = np.array([*sizes, *cells.strides[:2], strip, strips, line_bytes], np.int64)
     key, define = (_define, cells.itemsize), partial(_define, bits=8 * cells.itemsize)

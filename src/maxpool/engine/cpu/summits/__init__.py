@@ -20,7 +20,7 @@ _MOST_GROWTH = 4  # of a layer by its margin; beyond this, pooling every window 
 _SMALL_COPY = 1 << 20  # cells; so small a copy may have grown by any factor
 _MOST_SORTED = 2048  # NumPy sorts a longer list sooner than the kernel does
 _CELLS_PER_THREAD = 1 << 16
-_MOST_PROBES = 12
+_TALLEST_BAND = 16  # rows; the processor fetches no more ahead at once
 
 Sizes = tuple[int, ...]
 
@@ -84,7 +84,7 @@ def _later_cells(radii: Sequence[int], steps: Sequence[int]) -> np.ndarray:
 
 
 @lru_cache(32)
-def _lists(shape: Shape, strides: Sizes, cell_bytes: int) -> dict[str, np.ndarray]:
+def _lists(shape: Shape, strides: Sizes) -> dict[str, np.ndarray]:
     """Return the lists of the kernel's `Table` that depend only on shapes."""
     steps, row_axes = row_major_steps(shape.target), shape.axes[:-1]
     layers = [np.arange(shape.target[axis]) for axis in shape.batch]
@@ -105,8 +105,11 @@ def _lists(shape: Shape, strides: Sizes, cell_bytes: int) -> dict[str, np.ndarra
     roles[_sums(is_held) < len(row_axes)] = MARGIN
     row_steps = row_major_steps(shape.padded[:-1]) if row_axes else ()
     touching = _later_cells([min(margin, 1) for margin in shape.margins[:-1]], row_steps)
-    near = [min(distance, 2) for distance in shape.distances]
-    probes = _later_cells(near, row_major_steps(shape.padded))[1 : _MOST_PROBES + 1]
+    tops = np.flatnonzero(roles >= 0)
+    height = min(shape.distances[-2] + 1, _TALLEST_BAND) if row_axes else 1
+    runs = tops.reshape(-1, shape.target[row_axes[-1]] if row_axes else 1)  # of consecutive rows
+    tops = runs[:, ::height]
+    bands = np.stack([tops, np.minimum(tops + height, runs[:, -1:] + 1)], -1).reshape(-1, 2)
     corner = sum(shape.start[axis] * strides[axis] for axis in row_axes)
     return {
         "layer_sources": weighted(layers, shape.batch, strides),
@@ -114,7 +117,7 @@ def _lists(shape: Shape, strides: Sizes, cell_bytes: int) -> dict[str, np.ndarra
         "row_sources": weighted(rows, row_axes, strides) + corner,
         "row_roles": roles,
         "window_rows": _later_cells(shape.distances[:-1], row_steps),
-        "probes": probes * cell_bytes,
+        "bands": bands,
         "touching_rows": np.concatenate([-touching[1:], touching]),
     }
 
@@ -141,7 +144,7 @@ class Search:
     ) -> None:
         stored = Type(x.dtype.kind.replace("b", "u"), 8 * x.itemsize)
         cell = Type("f", 32 if x.itemsize <= (4 if stored.kind == "f" else 2) else 64)
-        self._lists = _lists(shape, x.strides, cell.bytes) | self._seed_lists(shape, seeds)
+        self._lists = _lists(shape, x.strides) | self._seed_lists(shape, seeds)
         layers = len(self._lists["layer_sources"])
         if shape.per:
             units = prod(shape.target[axis] for axis in shape.per)
@@ -159,11 +162,11 @@ class Search:
         rows, cells = prod(shape.padded[:-1]), prod(shape.padded)
         labelled = cells if shape.follows_flats else 0
         parts = [cells * cell.bytes, labelled * LABEL.bytes, rows, rows * cell.bytes]
-        parts += [labelled * flood.RUN_BYTES, capacity * cell.bytes]
+        parts += [(labelled // 2 + 1) * flood.RUN_BYTES]  # a cell lies between any two runs
+        parts += [2 * (width * cell.bytes + VECTOR_BYTES), capacity * cell.bytes]
         # A vector may be read or written just before or after any part.
         spaced = ((size // VECTOR_BYTES + 3) * VECTOR_BYTES for size in [0, *parts])
         *places, scratch_bytes = accumulate(spaced)
-        counts = {name: len(self._lists[f"{name}s"]) for name in ("probe", "touching_row")}
         table = Table(
             layers=layers,
             layers_per_unit=layers_per_unit,
@@ -177,9 +180,8 @@ class Search:
             column_step=row_major_steps(shape.target)[last],
             distance=shape.distances[-1],
             window_row_count=len(self._lists["window_rows"]) - 1,
-            probe_count=counts["probe"],
-            probes_fill_window=counts["probe"] == prod(2 * d + 1 for d in shape.distances) // 2,
-            touching_row_count=counts["touching_row"] * shape.follows_flats,
+            band_count=len(self._lists["bands"]),
+            touching_row_count=len(self._lists["touching_rows"]) * shape.follows_flats,
             capacity=capacity,
             sorts=self.is_sorted,
             least=np.float64(least).view(np.int64),

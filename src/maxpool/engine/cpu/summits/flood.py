@@ -8,28 +8,27 @@ gives up too. No cell is therefore flooded twice.
 from __future__ import annotations
 
 from ...llvm.vector import INT, POINTER, Module, Type, Value, Variable, minimum, select
-from .frame import LABEL, Frame, bits, highest_bit, item, lowest_bit
+from .frame import LABEL, Frame, bits, highest_bit, item, lowest_bit, minus_infinity
 
 RUN_BYTES = 3 * LABEL.bytes  # its row, its first column, and the column after its last
 _BYTE = Type("u", 8)
 
 
 def define(module: Module, name: str, cell: Type) -> None:
-    """Write the function `name`(table, scratch, row, column, label, earliest, first).
+    """Write the function `name`(table, scratch, row, column, label, first).
 
-    It returns the number of cells of the flat, or 0 if the flat has a higher cell near it, a cell
-    before the place `earliest`, or another flood's label. It stores its first place at `first`.
-    A place is `row * width + column`.
+    It returns the number of cells of the flat, or 0 if the flat has a higher cell near it, or
+    another flood's label. At `first` it stores `row * width + column` of the flat's first cell.
     """
     prepare, claim = f"{name}.prepare", f"{name}.claim"
     with module.function(prepare, [POINTER, POINTER, INT], private=True) as k:
         _prepare_row(Frame(k, cell, *k.arguments[:2]), k.arguments[2])
     with module.function(claim, [POINTER, POINTER, INT, INT, INT, POINTER], private=True) as k:
         _claim_run(Frame(k, cell, *k.arguments[:2]), *k.arguments[2:])
-    with module.function(name, [POINTER, POINTER, *[INT] * 4, POINTER], INT, private=True) as k:
-        table, scratch, row, column, label, earliest, first = k.arguments
+    with module.function(name, [POINTER, POINTER, *[INT] * 3, POINTER], INT, private=True) as k:
+        table, scratch, row, column, label, first = k.arguments
         flood = _Flood(Frame(k, cell, table, scratch), prepare, claim, label)
-        flood.write(row, column, earliest, first)
+        flood.write(row, column, first)
 
 
 def _prepare_row(f: Frame, row: Value) -> None:
@@ -38,8 +37,7 @@ def _prepare_row(f: Frame, row: Value) -> None:
     (f.scratch + t.ready_at + row).store(k.constant(_BYTE, 1))
     is_searched = item(t.row_roles, row) >= 0
     stop = select(is_searched, t.stop, 0)
-    lowest = Value(k, f.cell, "0xFFF0000000000000")  # minus infinity
-    highest = Variable(lowest.splat(f.lanes))
+    highest = Variable(minus_infinity(k, f.cell).splat(f.lanes))
     with k.do_range(0, t.width, f.lanes) as column:
         columns = k.constant(labels, range(f.lanes)) + column
         in_row, at = columns < t.width, f.label_at(row, column)
@@ -86,7 +84,7 @@ class _Flood:
         self.prepare, self.claim = prepare, claim
         self.waiting = Variable(f.k.value(0))
 
-    def write(self, row: Value, column: Value, earliest: Value, first_at: Value) -> None:
+    def write(self, row: Value, column: Value, first_at: Value) -> None:
         f, k, t = self.f, self.k, self.f.table
         self.own = f.cell_at(row, column).load(f.cell)
         self.make_ready(row)
@@ -99,7 +97,6 @@ class _Flood:
             row, start, stop = self.run(self.waiting.get())
             size.set(size.get() + stop - start)
             first.set(minimum(first.get(), row * t.width + start))
-            self.give_up_if(first.get() < earliest)
             self.check_windows(row, start, stop)
             with k.do_range(0, t.touching_row_count) as number:
                 self.spread(row + item(t.touching_rows, number), start - 1, stop + 1)

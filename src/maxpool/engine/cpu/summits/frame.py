@@ -36,9 +36,8 @@ class Table(NamedTuple):
     distance: Any  # how far the window reaches along a row
     window_rows: Any  # the rows of a window, counted from its middle one, nearest first
     window_row_count: Any  # that list leaves out the middle row and all before it
-    probes: Any  # the distances in bytes to some later cells of the window
-    probe_count: Any
-    probes_fill_window: Any
+    bands: Any  # for each band of searched rows: its first row, and the row after its last
+    band_count: Any
     touching_rows: Any  # the rows in which a cell has neighbours, counted from its own row
     touching_row_count: Any  # 0 if flats are not followed
     capacity: Any  # the most peaks that a unit keeps
@@ -53,6 +52,7 @@ class Table(NamedTuple):
     ready_at: Any  # for each row, a byte that says whether its labels and maximum are set
     maxima_at: Any  # for each row, its largest cell
     runs_at: Any  # the runs of a flood that wait their turn
+    band_at: Any  # for each column of a band, its largest cell; and then for each, that cell's row
     kept_at: Any  # the values of the peaks that are kept
 
 
@@ -78,6 +78,10 @@ def item(table: Value, number: Number) -> Value:
 def bits(mask: Value) -> Value:
     """Return a vector of conditions as the low bits of an int64."""
     return mask.view(Type("u", mask.type.lanes)).to(INT)
+
+
+def minus_infinity(k: Builder, cell: Type) -> Value:
+    return Value(k, cell, "0xFFF0000000000000")
 
 
 def lowest_bit(number: Value) -> Value:

@@ -60,9 +60,14 @@ class Heap(_Lists):
             slot = parents - 1 - turn
             self.sift(self.count.get(), slot, self.get(slot))
 
+    def admits(self, peak: Peak) -> Value:
+        has_room = self.count.get() < self.capacity
+        return has_room | _is_weaker(self.get(self.k.value(0)), peak)
+
     def add(self, peak: Peak) -> None:
+        """Add a peak that the list `admits`."""
         k, root, count = self.k, self.k.value(0), self.count.get()
-        with k.when(count.equals(self.capacity)), k.when(_is_weaker(self.get(root), peak)):
+        with k.when(count.equals(self.capacity)):
             self.sift(count, root, peak)
         with k.when(count < self.capacity):
             self.put(count, peak)

@@ -1,8 +1,9 @@
 """Scan layers for the cells that win their window, and keep those that are summits.
 
-Whole vectors are first compared with a few cells of their windows, the probes. Only a cell that
-beats those has its window read, nearest rows first, until it loses. Few cells get far, so the cost
-for each cell hardly grows with the window.
+Rows are taken in bands that fit in any of their cells' windows. Vectors find the largest cell of
+each column of a band, and compare it with those of the next few columns. Only a cell that beats
+them all has its window read, nearest rows first, until it loses. Few cells get far, so the cost for
+each cell hardly grows with the window.
 """
 
 from __future__ import annotations
@@ -10,8 +11,9 @@ from __future__ import annotations
 from ...llvm.vector import INT, POINTER, Builder, Module, Type, Value, Variable, minimum, select
 from ..runtime import signature
 from . import flood, heap
-from .frame import LABEL, MARGIN, Frame, Seed, bits, item, lowest_bit
+from .frame import LABEL, MARGIN, VECTOR_BYTES, Frame, Seed, bits, item, lowest_bit, minus_infinity
 
+_RIVALS = 8  # the columns on either side that vectors compare
 _TO_FLOAT = {"i": "sitofp", "u": "uitofp"}
 
 
@@ -71,8 +73,8 @@ class _Scanner:
                 with k.range(*seeds) as number:
                     self.flood_seed(layer, number)
                 self.last_label = Variable(seeds[1])
-                with k.do_range(0, t.rows) as row, k.when(item(t.row_roles, row) >= 0):
-                    self.scan(layer, row)
+                with k.do_range(0, t.band_count) as band:
+                    self.scan(layer, item(t.bands, 2 * band), item(t.bands, 2 * band + 1))
             with k.when(t.sorts > 0):
                 self.kept.sort()
             output.store(self.kept.count.get())
@@ -110,58 +112,85 @@ class _Scanner:
     def wins(self, centre: Value) -> Value:
         return self.k.call(f"{self.name}.wins", INT, *self.f.addresses, centre)
 
-    def flood(self, row: Value, column: Value, label: Value, earliest: Value | int) -> Value:
-        arguments = row, column, label, earliest, self.first_place
-        return self.k.call(f"{self.name}.flood", INT, *self.f.addresses, *arguments)
+    def flood(self, row: Value, column: Value, label: Value) -> tuple[Value, Value, Value]:
+        """Return the flat's size, or 0 if it is ruled out; and the row and column of its first."""
+        arguments, width = (row, column, label, self.first_place), self.f.table.width
+        size = self.k.call(f"{self.name}.flood", INT, *self.f.addresses, *arguments)
+        place = select(size > 0, self.first_place.load(INT), 0)
+        return size, place // width, place % width
 
     def flood_seed(self, layer: Value, number: Value) -> None:
         k, f, t, count = self.k, self.f, self.f.table, len(Seed._fields)
         start = t.seeds.view(POINTER) + number * (count * INT.bytes)
         seed = Seed(*(start + field * INT.bytes for field in range(count)))
         row, column = seed.row.load(INT), seed.column.load(INT)
-        size = self.flood(row, column, number + 1, 0)
+        size, *first = self.flood(row, column, number + 1)
         seed.label.store(f.label_at(row, column).load(LABEL).to(INT))
         seed.size.store(size)
         with k.when(size > 0):
-            place = self.first_place.load(INT)
-            row, column = place // t.width, place % t.width
-            seed.first.store(f.index(layer, row, column))
-            seed.wins.store(self.wins(f.cell_at(row, column)))
+            seed.first.store(f.index(layer, *first))
+            seed.wins.store(self.wins(f.cell_at(*first)))
 
-    def scan(self, layer: Value, row: Value) -> None:
+    def column_winners(self, column: Value) -> tuple[Value, Value]:
+        """Return where a band's largest cell in this column is stored, and where its row is."""
+        largest = self.f.scratch + self.f.table.band_at + column * self.f.cell.bytes
+        return largest, largest + (self.f.row_bytes + VECTOR_BYTES)
+
+    def scan(self, layer: Value, top: Value, bottom: Value) -> None:
         k, f, t = self.k, self.f, self.f.table
-        row_start = f.cell_at(row, 0)
+        whole = Type("i", f.cell.bits, f.lanes)
+        # Rows count up from `bottom`, so the first of equal cells has the highest number.
+        with k.do_range(0, t.width, f.lanes) as column:
+            largest = Variable(minus_infinity(k, f.cell).splat(f.lanes))
+            number, row = (Variable(k.constant(whole, 0)) for _ in range(2))
+            with k.do_range(0, bottom - top) as turn:
+                at = f.cell_at(bottom - 1 - turn, column)
+                (at + 4 * VECTOR_BYTES).prefetch()
+                cells = at.load(f.vector)
+                number.set(number.get() + 1)
+                row.set(select(cells >= largest.get(), number.get(), row.get()))
+                largest.set(select(cells > largest.get(), cells, largest.get()))
+            for place, variable in zip(self.column_winners(column), (largest, row), strict=True):
+                place.store(variable.get())
+
+        def winners(column: Value) -> tuple[Value, Value]:
+            largest, row = self.column_winners(column)
+            return largest.load(f.vector), row.load(whole)
+
         with k.do_range(t.start, t.stop, f.lanes) as column:
-            here = row_start + column * f.cell.bytes
-            cells = here.load(f.vector)
-            left = Variable(bits(cells >= self.kept.floor.get()) & f.first_lanes(t.stop - column))
-            with k.when(left.get() > 0):
-                beaten = Variable(k.constant(Type("i", f.cell.bits, f.lanes), 0))
-                with k.range(0, t.probe_count) as number:
-                    apart = item(t.probes, number)
-                    earlier, later = ((here + at).load(f.vector) for at in (0 - apart, apart))
-                    loses = (earlier >= cells) | (later > cells)
-                    beaten.set(beaten.get() | loses.to(beaten.get().type))
-                left.set(left.get() & ~bits(beaten.get() < 0))
+            own, own_row = winners(column)
+            strong = bits(own >= self.kept.floor.get()) & f.first_lanes(t.stop - column)
+            with k.when(strong > 0):
+                # Masks of whole lanes make much better code than vectors of single bits do.
+                beaten = Variable(own_row.equals(0).to(whole))
+                with k.range(1, minimum(t.distance, _RIVALS) + 1) as apart:
+                    for way, ahead in ((0 - apart, own_row - 1), (apart, own_row)):
+                        rival, row = winners(column + way)
+                        ties = (rival >= own).to(whole) & (row > ahead).to(whole)
+                        beaten.set(beaten.get() | (rival > own).to(whole) | ties)
+                left = Variable(strong & ~bits(beaten.get() < 0))
                 with k.repeat() as go_on_if:
                     go_on_if(left.get() > 0)
-                    self.consider(layer, row, column + lowest_bit(left.get()))
+                    found = column + lowest_bit(left.get())
+                    up = self.column_winners(found)[1].load(whole.times(0)).to(INT)
+                    self.consider(layer, bottom - up, found)
                     left.set(left.get() & (left.get() - 1))
 
     def consider(self, layer: Value, row: Value, column: Value) -> None:
-        """Keep a cell that has beaten the probes, if it is a peak."""
-        k, f, t = self.k, self.f, self.f.table
-        centre, is_peak = f.cell_at(row, column), Variable(k.value(1))
+        """If this cell wins its window, keep it, or the first cell of its flat, if it is a peak."""
+        k, f = self.k, self.f
+        centre, index = f.cell_at(row, column), Variable(f.index(layer, row, column))
         own = centre.load(f.cell)
-        with k.when(t.probes_fill_window.equals(0)):
-            is_peak.set(self.wins(centre))
-        with k.when(is_peak.get() > 0):
+        with k.when(self.kept.admits((own, index.get()))), k.when(self.wins(centre) > 0):
             with k.when(self.is_in_flat(centre)):
                 self.last_label.set(self.last_label.get() + 1)
-                size = self.flood(row, column, self.last_label.get(), row * t.width + column)
-                is_peak.set(select((size > 0) & (size < t.layer_cells), 1, 0))
-            with k.when(is_peak.get() > 0):
-                self.kept.add((own, f.index(layer, row, column)))
+                size, *first = self.flood(row, column, self.last_label.get())
+                index.set(-1)
+                with k.when((size > 0) & (size < f.table.layer_cells)):
+                    wins = self.wins(f.cell_at(*first)) > 0
+                    index.set(select(wins, f.index(layer, *first), -1))
+            with k.when(index.get() >= 0):
+                self.kept.add((own, index.get()))
 
     def is_in_flat(self, centre: Value) -> Value:
         """Return whether flats are followed, and this cell has an equal neighbour."""
