@@ -10,8 +10,24 @@ This is the NumPy back end. `cpu/means.py` adds in the same order, and gives the
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
+from typing import Any
 
 import numpy as np
+
+_ROOM = 16  # cells; kernels read whole vectors
+
+
+def empty_with_room(shape: Sequence[int], dtype: Any = np.float64) -> np.ndarray:
+    """Return a dense array of floats, just before and after which a kernel may read."""
+    memory = np.empty(prod(shape) + 2 * _ROOM, dtype)
+    memory[:_ROOM] = memory[-_ROOM:] = np.nan
+    return memory[_ROOM:-_ROOM].reshape(shape)
+
+
+def has_room(x: np.ndarray) -> bool:
+    """Return whether `x` is all of an array that `empty_with_room` has made."""
+    return isinstance(x.base, np.ndarray) and x.base.size == x.size + 2 * _ROOM
 
 
 def box_means(cells: np.ndarray, sides: Sequence[int], origin: Sequence[int]) -> np.ndarray:

@@ -21,7 +21,6 @@ Coords = tuple[np.ndarray, ...]  # within a tile's target
 _EXACT_IN_FLOAT64 = 1 << 53
 _LOW_BITS = 0x7FF  # the bits of a 64-bit integer that a float64 may lose
 _HIGH_HALF = np.int64(-1 << 27)  # the sign, the exponent and the first 26 digits of a float64
-_SPARE_CELLS = 16  # kernels read whole vectors
 
 
 def float_type(dtype: np.dtype) -> type[np.floating]:
@@ -69,7 +68,7 @@ class Padded:
         shape = self._ordered(box_shape(self._box))
         dtype = np.dtype(float_type(x.dtype) if fits_floats(x) else np.complex128)
         limits.check_fits(shape, dtype.itemsize, "give a smaller background or smooth")
-        self._cells = _empty(shape, dtype)
+        self._cells = means.empty_with_room(shape, dtype)
         self._view = self._cells.transpose(np.argsort(self._order))  # with the axes of `x`
         held = within(block.source, self._box)
         for axis, part in enumerate(held):
@@ -144,7 +143,10 @@ class Padded:
         if self._is_wide:
             # Sums of half the digits are seldom rounded, so a flat area stays exactly flat.
             cells = cells.real + cells.imag if cells.dtype.kind == "c" else cells
-            high, low = _empty(cells.shape, cells.dtype), _empty(cells.shape, cells.dtype)
+            high, low = (
+                means.empty_with_room(cells.shape, cells.dtype),
+                means.empty_with_room(cells.shape, cells.dtype),
+            )
             np.bitwise_and(cells.view(np.int64), _HIGH_HALF, out=high.view(np.int64))
             np.subtract(cells, high, out=low)
             low[np.isinf(cells)] = 0
@@ -184,10 +186,3 @@ class Padded:
 def _grown(box: Box, margins: Sequence[int]) -> Box:
     pairs = zip(box, margins, strict=True)
     return tuple(slice(part.start - margin, part.stop + margin) for part, margin in pairs)
-
-
-def _empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Return a dense array past whose end a kernel may read."""
-    memory = np.empty(prod(shape) + _SPARE_CELLS, dtype)
-    memory[prod(shape) :] = np.nan
-    return memory[: prod(shape)].reshape(shape)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import product
+from operator import add, sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,49 +40,58 @@ class OpenFlats(NamedTuple):
 
 def links(heights: Heights, least: Any, query: Query) -> tuple[Coords, np.ndarray] | None:
     """Return the cell and the key of each link that is at least `least` high."""
-    cells, (source, target, *_), valid = heights.x, heights.block, heights.valid
+    cells, (source, target, *_) = heights.x, heights.block
     axes = [axis for axis in query.axes if query.shape[axis] > 1]
-    data, inside, ends, keys = np.asarray(cells), within(target, source), [], []
+    inside, ends, keys = within(target, source), [], []
     for code, steps in enumerate(product((-1, 0, 1), repeat=len(axes) * (source != target))):
         move = [0] * cells.ndim
         for axis, step in zip(axes, steps, strict=False):
             move[axis] = step
         for box in _leaving(inside, move, cells.shape):
-            moved = tuple(slice(s.start + by, s.stop + by) for s, by in zip(box, move, strict=True))
-            is_equal = (data[box] == data[moved]) & (data[box] >= least)
-            if not is_equal.any():
+            if (is_link := _needed_links(heights, box, move, least, query.axes[-1])) is None:
                 continue
-            found = marked(is_equal & valid(cells[box]) & valid(cells[moved]))
-            here = [at + part.start for at, part in zip(found, box, strict=True)]
-            is_needed = ~_have_detours(heights, here, move, query)
-            ends.append([at[is_needed] - s.start for at, s in zip(here, inside, strict=True)])
+            found = zip(marked(is_link), within(box, inside), strict=True)
+            ends.append([at + part.start for at, part in found])
             # A link is known by its earlier cell, and by the direction from there to the later one.
             reverse = 3 ** len(axes) - 1 - code
             earlier = ends[-1] if code > reverse else list(map(np.add, ends[-1], move))
             keys.append(query.indices_of(earlier, target) * 3 ** len(axes) + max(code, reverse))
-    if not sum(map(len, keys)):
+    if not keys:
         return None
     return tuple(map(np.concatenate, zip(*ends, strict=True))), np.concatenate(keys)
 
 
-def _have_detours(
-    heights: Heights, here: list[np.ndarray], move: list[int], query: Query
-) -> np.ndarray:
-    """Mark the links whose cells are also joined in another way, which both tiles can see."""
-    own, last = np.asarray(heights.x)[tuple(here)], query.axes[-1]
-    there = list(map(np.add, here, move))
+def _needed_links(
+    heights: Heights, box: Box, move: list[int], least: Any, last: int
+) -> np.ndarray | None:
+    """Mark the cells of a box that link to where the move takes them, or return None if none do.
 
-    def is_equal(cell: list[np.ndarray], axis: int, step: Any) -> np.ndarray:
-        beside = heights.x[(*cell[:axis], cell[axis] + step, *cell[axis + 1 :])]
-        return (np.asarray(beside) == own) & heights.valid(beside)
+    A link is left out if its cells are also joined in another way, which both tiles can see.
+    """
+    own = heights.x[box]
+    if not (is_link := np.asarray(own) >= least).any():
+        return None
 
-    first, *others = np.flatnonzero(move)
+    def is_equal(box: Box, steps: Sequence[int]) -> np.ndarray:
+        moved = tuple(slice(s.start + by, s.stop + by) for s, by in zip(box, steps, strict=True))
+        other = heights.x[moved]
+        return (np.asarray(heights.x[box]) == np.asarray(other)) & heights.valid(other)
+
+    is_link &= is_equal(box, move)
+    if not is_link.any():
+        return None
+    first, *others = (axis for axis, by in enumerate(move) if by)
+    along = [by * (axis == first) for axis, by in enumerate(move)]
     if others:  # a slanting link is not needed if its cells are joined round a corner
-        return is_equal(here, first, move[first]) | is_equal(there, first, -move[first])
-    # Two runs that lie side by side need only the link in their first common column.
-    has_before = (here[last] + heights.block.source[last].start > 0) & (first != last)
-    step = -has_before.astype(np.int64)
-    return has_before & is_equal(here, last, step) & is_equal(there, last, step)
+        is_link &= ~(is_equal(box, along) | is_equal(box, list(map(sub, move, along))))
+    elif first != last:  # runs that lie side by side need a link only in their first common column
+        skip = int(box[last].start + heights.block.source[last].start == 0)
+        later = (*box[:last], slice(box[last].start + skip, box[last].stop), *box[last + 1 :])
+        back = [-(axis == last) for axis in range(len(move))]
+        has_detour = is_equal(later, back) & is_equal(later, list(map(add, move, back)))
+        is_link[within(later, box)] &= ~has_detour
+    is_link &= heights.valid(own)
+    return is_link if is_link.any() else None
 
 
 def _leaving(inside: Box, move: Sequence[int], shape: Sequence[int]) -> list[Box]:

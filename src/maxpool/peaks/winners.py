@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import dtypes
 from ..boxes import Box, box_shape, within
-from ..engine import dispatch
+from ..engine import dispatch, means
 from ..engine.call import Call, Positions
 from ..geometry import Block, row_major_steps
 from . import flats, padded
@@ -90,6 +90,7 @@ class Heights:
     ) -> tuple[Coords, Pieces | None] | None:
         x, query, shape = self.x, self._query, self.values.shape
         options = {"least": least, "threads": self._engine["threads"], "seeds": seeds or ()}
+        options["has_room"] = query.square is not None and means.has_room(x)
         kernel = kernel_for(x, self._inside, query, nodata=self._nodata, **options)
         if kernel is None and padded.fits_floats(x):
             order = [*query.batch, *query.axes]

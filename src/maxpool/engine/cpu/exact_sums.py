@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..llvm.vector import INT, Module, Type, Value, Variable, select
+from ..means import empty_with_room
 from ..moments import Moments
 from .runtime import signature
 from .runtime.launch import Launch, Work, address
@@ -81,7 +82,9 @@ def suits_means(shape: Sequence[int], sides: Sequence[int]) -> bool:
 
 def box_means(cells: np.ndarray, sides: Sequence[int]) -> np.ndarray:
     """`cells` has planes, rows and dense columns."""
-    means = np.empty([size - side + 1 for size, side in zip(cells.shape, sides, strict=True)])
+    means = empty_with_room(
+        [size - side + 1 for size, side in zip(cells.shape, sides, strict=True)]
+    )
     planes, rows, columns = means.shape
     line = (cells.shape[2] // _LANES + 2) * _LANES * _WHOLE.bytes
     table = np.array([rows, columns, *sides[1:], *cells.strides[:2], line], np.int64)

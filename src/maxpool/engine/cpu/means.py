@@ -14,6 +14,7 @@ import numpy as np
 
 from ...geometry import ceil_div
 from ..llvm.vector import Builder, Module, Type, Value, Variable, minimum, select
+from ..means import empty_with_room
 from .runtime import signature
 from .runtime.launch import Launch, Work, address
 
@@ -137,7 +138,9 @@ def _define(module: Module, name: str, bits: int) -> None:
 def box_means(cells: np.ndarray, sides: Sequence[int], origin: Sequence[int]) -> np.ndarray:
     """`cells` has planes, rows and dense columns. A vector past its end must be readable."""
     _, height, width = sides
-    means = np.empty([size - side + 1 for size, side in zip(cells.shape, sides, strict=True)])
+    means = empty_with_room(
+        [size - side + 1 for size, side in zip(cells.shape, sides, strict=True)]
+    )
     planes, rows, columns = means.shape
     strip = max(_STRIP, 4 * width)
     strips, line_bytes = ceil_div(columns, strip), (strip + 2 * width + 2 * _LANES) * _PAIR_BYTES

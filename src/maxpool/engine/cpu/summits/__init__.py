@@ -127,7 +127,8 @@ class Search:
 
     The input's halo must be no wider than the `margins`. `seeds` are the coordinates of searched
     cells from which flats may run on into other tiles. The search lists no peak in those flats,
-    and describes them in `seed_reports` instead.
+    and describes them in `seed_reports` instead. With `has_room`, a vector before and after `x`
+    can be read, so floats with a full halo need no copy.
     """
 
     def __init__(
@@ -141,6 +142,7 @@ class Search:
         layer_cells: int,
         threads: int,
         seeds: Sequence[np.ndarray] = (),
+        has_room: bool = False,
     ) -> None:
         stored = Type(x.dtype.kind.replace("b", "u"), 8 * x.itemsize)
         cell = Type("f", 32 if x.itemsize <= (4 if stored.kind == "f" else 2) else 64)
@@ -160,9 +162,13 @@ class Search:
 
         last, margin, width = shape.axes[-1], shape.margins[-1], shape.padded[-1]
         rows, cells = prod(shape.padded[:-1]), prod(shape.padded)
-        labelled = cells if shape.follows_flats else 0
-        parts = [cells * cell.bytes, labelled * LABEL.bytes, rows, rows * cell.bytes]
-        parts += [(labelled // 2 + 1) * flood.RUN_BYTES]  # a cell lies between any two runs
+        is_padded = has_room and nodata != nodata and stored == cell and x.flags.c_contiguous
+        is_padded = is_padded and x.shape[-len(shape.axes) :] == shape.padded
+        is_padded = is_padded and shape.axes[0] == len(shape.batch)
+        labelled = rows * (width + VECTOR_BYTES) * shape.follows_flats
+        parts = [0 if is_padded else cells * cell.bytes, labelled * LABEL.bytes]
+        # There is a cell between any two runs.
+        parts += [2 * rows, rows * cell.bytes, (labelled // 2 + 1) * flood.RUN_BYTES]
         parts += [2 * (width * cell.bytes + VECTOR_BYTES), capacity * cell.bytes]
         # A vector may be read or written just before or after any part.
         spaced = ((size // VECTOR_BYTES + 3) * VECTOR_BYTES for size in [0, *parts])
@@ -173,6 +179,7 @@ class Search:
             layer_cells=layer_cells,
             rows=rows,
             width=width,
+            is_padded=is_padded,
             source_start=margin - shape.start[last],
             source_width=shape.source[last],
             start=margin,

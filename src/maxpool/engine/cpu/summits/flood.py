@@ -7,11 +7,14 @@ gives up too. No cell is therefore flooded twice.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ...llvm.vector import INT, POINTER, Module, Type, Value, Variable, minimum, select
 from .frame import LABEL, Frame, bits, highest_bit, item, lowest_bit, minus_infinity
 
 RUN_BYTES = 3 * LABEL.bytes  # its row, its first column, and the column after its last
 _BYTE = Type("u", 8)
+_TALL_WINDOW = 12  # with so many later rows, it pays to skip those that hold nothing higher
 
 
 def define(module: Module, name: str, cell: Type) -> None:
@@ -20,36 +23,43 @@ def define(module: Module, name: str, cell: Type) -> None:
     It returns the number of cells of the flat, or 0 if the flat has a higher cell near it, or
     another flood's label. At `first` it stores `row * width + column` of the flat's first cell.
     """
-    prepare, claim = f"{name}.prepare", f"{name}.claim"
-    with module.function(prepare, [POINTER, POINTER, INT], private=True) as k:
-        _prepare_row(Frame(k, cell, *k.arguments[:2]), k.arguments[2])
-    with module.function(claim, [POINTER, POINTER, INT, INT, INT, POINTER], private=True) as k:
+    for number, prepare in enumerate(_PREPARATIONS):
+        with module.function(f"{name}.{number}", [POINTER, POINTER, INT], private=True) as k:
+            prepare(Frame(k, cell, *k.arguments[:2]), k.arguments[2])
+    with module.function(
+        f"{name}.claim", [POINTER, POINTER, INT, INT, INT, POINTER], private=True
+    ) as k:
         _claim_run(Frame(k, cell, *k.arguments[:2]), *k.arguments[2:])
     with module.function(name, [POINTER, POINTER, *[INT] * 3, POINTER], INT, private=True) as k:
         table, scratch, row, column, label, first = k.arguments
-        flood = _Flood(Frame(k, cell, table, scratch), prepare, claim, label)
+        flood = _Flood(Frame(k, cell, table, scratch), name, label)
         flood.write(row, column, first)
 
 
-def _prepare_row(f: Frame, row: Value) -> None:
-    """Clear a row's labels and find its maximum. Most rows of noise never need this."""
-    k, t, labels = f.k, f.table, LABEL.times(f.lanes)
-    (f.scratch + t.ready_at + row).store(k.constant(_BYTE, 1))
-    is_searched = item(t.row_roles, row) >= 0
-    stop = select(is_searched, t.stop, 0)
+def _clear_labels(f: Frame, row: Value) -> None:
+    k, t = f.k, f.table
+    stop = select(item(t.row_roles, row) >= 0, t.stop, t.start)
+    for start, end, label in [(0, t.start, -1), (t.start, stop, 0), (stop, t.width, -1)]:
+        with k.range(start, end, f.lanes) as column:
+            f.label_at(row, column).store(k.constant(LABEL.times(f.lanes), label))
+
+
+def _find_maximum(f: Frame, row: Value) -> None:
+    """The last vector reads on into the next row, which can only make the maximum too high."""
+    k, t = f.k, f.table
     highest = Variable(minus_infinity(k, f.cell).splat(f.lanes))
     with k.do_range(0, t.width, f.lanes) as column:
-        columns = k.constant(labels, range(f.lanes)) + column
-        in_row, at = columns < t.width, f.label_at(row, column)
-        is_free = (columns >= t.start) & (columns < stop)
-        at.store(select(in_row, select(is_free, columns.like(0), -1), at.load(labels)))
         cells = f.cell_at(row, column).load(f.vector)
-        highest.set(select(in_row & (cells > highest.get()), cells, highest.get()))
+        highest.set(select(cells > highest.get(), cells, highest.get()))
     most = highest.get()
     while (half := most.type.lanes // 2) > 0:
         low, high = most.shuffle(range(half)), most.shuffle(range(half, 2 * half))
         most = select(low > high, low, high)
     (f.scratch + t.maxima_at + row * f.cell.bytes).store(most.lane(0))
+
+
+# A row gets each of these when a flood first needs it. Most rows of noise never do.
+_PREPARATIONS = _clear_labels, _find_maximum
 
 
 def _claim_run(f: Frame, row: Value, column: Value, label: Value, run: Value) -> None:
@@ -79,9 +89,9 @@ def _claim_run(f: Frame, row: Value, column: Value, label: Value, run: Value) ->
 
 
 class _Flood:
-    def __init__(self, f: Frame, prepare: str, claim: str, label: Value) -> None:
+    def __init__(self, f: Frame, name: str, label: Value) -> None:
         self.f, self.k, self.label = f, f.k, label
-        self.prepare, self.claim = prepare, claim
+        self.name, self.claim = name, f"{name}.claim"
         self.waiting = Variable(f.k.value(0))
 
     def write(self, row: Value, column: Value, first_at: Value) -> None:
@@ -107,10 +117,12 @@ class _Flood:
         with self.k.when(condition):
             self.k.leave(self.k.value(0))
 
-    def make_ready(self, row: Value) -> None:
-        f = self.f
-        with self.k.when((f.scratch + f.table.ready_at + row).load(_BYTE).equals(0)):
-            self.k.call(self.prepare, None, *f.addresses, row)
+    def make_ready(self, row: Value, prepare: Callable[..., None] = _clear_labels) -> None:
+        f, number = self.f, _PREPARATIONS.index(prepare)
+        is_done = f.scratch + f.table.ready_at + (2 * row + number)
+        with self.k.when(is_done.load(_BYTE).equals(0)):
+            is_done.store(self.k.constant(_BYTE, 1))
+            self.k.call(f"{self.name}.{number}", None, *f.addresses, row)
 
     def run_at(self, number: Value) -> Value:
         return self.f.scratch + self.f.table.runs_at + number * RUN_BYTES
@@ -134,9 +146,12 @@ class _Flood:
         with k.do_range(0, 2 * t.window_row_count + 1) as turn:
             apart = item(t.window_rows, (turn + 1) >> 1)
             row = middle + select((turn & 1) > 0, apart, 0 - apart)
-            self.make_ready(row)
-            most = (f.scratch + t.maxima_at + row * f.cell.bytes).load(f.cell)
-            with k.when(most > self.own), k.do_range(start, stop, f.lanes) as column:
+            may_be_higher = Variable(k.value(1))
+            with k.when(t.window_row_count >= _TALL_WINDOW):
+                self.make_ready(row, _find_maximum)
+                most = (f.scratch + t.maxima_at + row * f.cell.bytes).load(f.cell)
+                may_be_higher.set(select(most > self.own, 1, 0))
+            with k.when(may_be_higher.get() > 0), k.do_range(start, stop, f.lanes) as column:
                 higher = bits(f.cell_at(row, column).load(f.vector) > self.own)
                 self.give_up_if((higher & f.first_lanes(stop - column)) > 0)
 

@@ -28,6 +28,7 @@ class Table(NamedTuple):
     width: Any  # of the copy
     row_sources: Any  # for each row, its distance in bytes from the layer's start
     row_roles: Any  # for each row: MARGIN, HALO, or else the index of its first searched cell
+    is_padded: Any  # whether the input already is such a copy
     source_start: Any  # the first column that the input fills
     source_width: Any
     start: Any  # the first column that is searched
@@ -49,7 +50,7 @@ class Table(NamedTuple):
     # These are the places in scratch memory, in bytes, of:
     cells_at: Any  # the copy
     labels_at: Any  # for each cell, 0 or the flood that reached it; -1 where none may go
-    ready_at: Any  # for each row, a byte that says whether its labels and maximum are set
+    ready_at: Any  # for each row, two bytes that say whether its labels and its maximum are set
     maxima_at: Any  # for each row, its largest cell
     runs_at: Any  # the runs of a flood that wait their turn
     band_at: Any  # for each column of a band, its largest cell; and then for each, that cell's row
@@ -103,14 +104,14 @@ class Frame:
         self.table = Table(*signature.fields(table, len(Table._fields)))
         self.lanes = VECTOR_BYTES // cell.bytes
         self.vector = cell.times(self.lanes)
+        self.cells = scratch.load(POINTER)  # the kernel keeps the address of the layer's copy here
         self.row_bytes = self.table.width * cell.bytes
 
     def cell_at(self, row: Value, column: Number) -> Value:
-        place = row * self.table.width + column
-        return self.scratch + self.table.cells_at + place * self.cell.bytes
+        return self.cells + (row * self.table.width + column) * self.cell.bytes
 
     def label_at(self, row: Value, column: Number) -> Value:
-        place = row * self.table.width + column
+        place = row * (self.table.width + self.lanes) + column  # a vector may spill past a row
         return self.scratch + self.table.labels_at + place * LABEL.bytes
 
     def first_lanes(self, count: Value) -> Value:

@@ -68,7 +68,7 @@ class _Scanner:
             self.kept = heap.Heap(k, f"{self.name}.sift", *lists, t.capacity, self.number(t.least))
             first = unit * t.layers_per_unit
             with k.range(first, minimum(first + t.layers_per_unit, t.layers)) as layer:
-                self.copy(layer)
+                self.open(layer)
                 seeds = item(t.seed_starts, layer), item(t.seed_starts, layer + 1)
                 with k.range(*seeds) as number:
                     self.flood_seed(layer, number)
@@ -79,11 +79,20 @@ class _Scanner:
                 self.kept.sort()
             output.store(self.kept.count.get())
 
-    def copy(self, layer: Value) -> None:
+    def open(self, layer: Value) -> None:
+        k, f, t = self.k, self.f, self.f.table
+        source = self.pointers.source + item(t.layer_sources, layer)
+        f.cells = select(t.is_padded > 0, source, f.scratch + t.cells_at)
+        f.scratch.store(f.cells)
+        with k.do_range(0, 2 * t.rows, VECTOR_BYTES) as at:
+            (f.scratch + t.ready_at + at).store(k.constant(Type("u", 8, VECTOR_BYTES), 0))
+        with k.when(t.is_padded.equals(0)):
+            self.copy(source)
+
+    def copy(self, layer_source: Value) -> None:
         """Make the padded copy. A vector may spill into cells that are written after it."""
         k, f, t = self.k, self.f, self.f.table
         nan, nodata = Value(k, f.cell, "0x7FF8000000000000"), self.number(t.nodata)
-        layer_source = self.pointers.source + item(t.layer_sources, layer)
 
         def blank(row: Value, start: Value | int, stop: Value) -> None:
             with k.range(start, stop, f.lanes) as column:
@@ -98,7 +107,6 @@ class _Scanner:
             (target + column * f.cell.bytes).store(cells)
 
         with k.do_range(0, t.rows) as row:
-            (f.scratch + t.ready_at + row).store(k.constant(Type("u", 8), 0))
             is_margin = item(t.row_roles, row).equals(MARGIN)
             blank(row, 0, select(is_margin, t.width, t.source_start))
             with k.when(~is_margin):
