@@ -191,3 +191,10 @@ def test_a_sentinel_2_product_needs_the_files_of_its_bands(run):
     Path(f"{images[1]}.jp2").unlink()
     assert "band B9" in run(job, status=1).err
     assert run(job, "--band 1,3").out == "1 2\n7 3\n"
+
+
+def test_a_variable_that_is_named_like_one_of_its_dimensions(run):
+    dims = ("storm", "time")
+    save_netcdf("in.nc", {"time": (dims, CELLS + 1, {}), "wind": (dims, CELLS, {})}, zlib=True)
+    assert run("pool in.nc -k 2 --variable wind").out == "7\n"
+    assert run("pool in.nc -k 2 --variable time").out == "8\n"

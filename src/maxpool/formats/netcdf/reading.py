@@ -129,7 +129,9 @@ def _opened(path: str) -> Any:
     file = dataset(path, auto_complex=True)
     for _, group in _groups(file) if file.data_model.startswith("NETCDF4") else ():
         for variable in group.variables.values():
-            if variable.ndim > 1 and variable.chunking() != "contiguous":
+            # The library would reopen a variable that is named like a dimension as that dimension.
+            is_plain = variable.ndim > 1 and variable.name not in group.dimensions
+            if is_plain and variable.chunking() != "contiguous":
                 variable.set_var_chunk_cache(_CHUNK_CACHE_BYTES)
     file.set_auto_maskandscale(False)
     file.set_auto_chartostring(False)
