@@ -23,6 +23,7 @@ from ...sources import views
 from ...sources.source import Source, is_complex
 from ...storage.location import Location
 from ...storage.publishing import Outputs
+from ...storage.scope import job_scope
 from ..arguments import input_list, notes
 from ..compositing.inputs import Choice, joined
 from ..compositing.stack import Stack, dates_of
@@ -33,6 +34,7 @@ from .table import Layout, as_structured, columns_of, shown_values
 _BYTES_A_ROW = 400
 
 
+@job_scope()
 def zones(
     inputs: Paths,
     output: StrPath | None = None,
