@@ -30,7 +30,7 @@ def notes(quiet: bool) -> Note:
 
 
 def _warn(message: str) -> None:
-    """Warn in the name of the line that called the job."""
+    """Issue a note as a warning that points at the user's line which called the job."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_back:
         if frame.f_globals.get("__name__", "").partition(".")[0] not in (_PACKAGE, "contextlib"):
@@ -56,7 +56,8 @@ def _listed(name: str) -> list[str]:
         return [name]
     with local_file(whole(name)[1:], ignore) as file, failing_to("read the list", file.name):
         content = sys.stdin.buffer.read() if file.kind == "stream" else Path(file.path).read_bytes()
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as from PowerShell
+    # PowerShell writes its lists in UTF-16.
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = (
         content.decode("utf-16") if is_utf16 else os.fsdecode(content.removeprefix(codecs.BOM_UTF8))
     )

@@ -1,4 +1,4 @@
-"""One job on many inputs: one bad file does not cost the others their results."""
+"""Run one job on many inputs, so that one bad file does not stop the others."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..storage.location import Location, unpacked_name
 from ..storage.publishing import name_in, output_file
 from .arguments import Output, checked_output
 
-Failures = dict[str, Exception]  # by input
+Failures = dict[str, Exception]  # maps each failed input to its error
 Opener = Callable[[str, Note], AbstractContextManager[Source]]
 
 
@@ -56,7 +56,7 @@ def write_each(
 
 
 def attempt_each(paths: Sequence[str], job: Callable[[str, Run], object], run: Run) -> Failures:
-    """Call `job(path, run)` for each path, with its share of the progress."""
+    """Call `job(path, run)` for each path, and return the errors of those that fail."""
     failures: Failures = {}
     with SharedNotes(run.note, len(paths)) as notes:
         for path in paths:
@@ -104,7 +104,11 @@ def _naming(path: str, message: str) -> str:
 def _outputs_in(
     folder: str, paths: Sequence[str], serves: Callable[[Format], object]
 ) -> dict[str, str]:
-    """Each input's output: its own name if that format `serves`, and else a GeoTIFF."""
+    """Map each input to its output in `folder`.
+
+    The output keeps the input's file name if `serves` accepts that format, and otherwise gets the
+    extension .tif.
+    """
     outputs: dict[str, str] = {}
     taken: dict[str, str] = {}
     target = output_file(folder)
@@ -124,12 +128,15 @@ def _outputs_in(
 
 
 def _check_no_input_is_replaced(outputs: Mapping[str, str], opened: Opener | None) -> None:
-    """Before anything is written. Only an open input knows its files, as a VRT does its sources."""
+    """Raise FileError if an output would replace an input, before anything is written.
+
+    With `opened`, each input is opened to learn all its files, such as a VRT's sources.
+    """
     names, job = {output_file(name): name for name in outputs.values()}, scope.current()
     readers = {file: path for path in outputs for file in Location.parse(path).files}
     if opened and any(file.identity() for file in names):
         for path in outputs:
-            # Each input's own job reports if it is bad.
+            # Ignore a bad input here, since its own job will report it.
             with suppress(Exception), opened(path, ignore) as source:
                 readers |= {file: path for file in source.files if file not in readers}
     for output, name in names.items():

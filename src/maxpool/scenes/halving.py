@@ -23,14 +23,15 @@ from ..sources.source import Source, is_complex
 from .arguments import Output
 from .winners import pool_tile
 
-_LONGEST_TILE, _LONGEST_CHUNK, _SHORTEST_CHUNK = 2048, 1024, 256  # in pixels along a side
+# These are side lengths in pixels.
+_LONGEST_TILE, _LONGEST_CHUNK, _SHORTEST_CHUNK = 2048, 1024, 256
 _MOST_TILE_BYTES, _LEAST_TILE_BYTES = 16 << 20, 2 << 20
 
 
 class _Pass(NamedTuple):
-    base: int  # the level that it reads
+    base: int  # the number of the pyramid level that this pass reads
     made: range
-    tile: tuple[int, ...]  # in cells of the base
+    tile: tuple[int, ...]  # the shape of a tile, in cells of the base level
 
 
 def halved(source: Source, output: Output, count: int) -> tuple[Job, Destination]:
@@ -70,7 +71,7 @@ def _plan(source: Source, level: int) -> Plan:
 
 
 def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
-    """Return a tile's shape, the side that it is a multiple of, and how many levels it makes."""
+    """Return a tile's shape, the length that its sides are multiples of, and its level count."""
     chunks, plane = source.chunks or (1,) * len(source.shape), source.description.plane
 
     def shape(side: int) -> list[int]:
@@ -81,7 +82,9 @@ def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
     while side > _SHORTEST_CHUNK and prod(shape(side)) * cell_bytes > _MOST_TILE_BYTES:
         side //= 2
     depth = max((side // _SHORTEST_CHUNK).bit_length() - 1, 1)
-    if is_complex(source.dtype):  # of equal magnitudes, a level cannot tell which came first
+    # Make all complex levels from the input, since a level cannot tell which of equal magnitudes
+    # came first.
+    if is_complex(source.dtype):
         side, depth = max(side, 2**left), left
     tile = shape(side)
     for axis in reversed(range(len(tile))):
@@ -93,7 +96,7 @@ def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
 
 
 def _chunk(source: Source, tile: Sequence[int], side: int, shape: Sequence[int]) -> tuple[int, ...]:
-    """Give a chunk one layer, as a viewer wants it, unless that would make it tiny."""
+    """Choose a level's chunk shape: one layer deep as viewers prefer, unless that is tiny."""
     sides = {axis: min(side, _LONGEST_CHUNK, shape[axis]) for axis in source.description.plane}
     is_tiny = prod(sides.values()) < _SHORTEST_CHUNK**2 // 4
     return tuple(sides.get(axis, length if is_tiny else 1) for axis, length in enumerate(tile))

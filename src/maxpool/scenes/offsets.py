@@ -22,11 +22,11 @@ from ..sources.source import Source
 _VERSION = "1"
 _PREFIX = "MAXPOOL_"
 _PAIR = "MAXPOOL_PAIR"
-_FROM_ATTRIBUTES = "NC_GLOBAL#"  # what a GeoTIFF puts before the names of global attributes
+_FROM_ATTRIBUTES = "NC_GLOBAL#"  # A GeoTIFF puts this before the names of global attributes.
 
 
 class Record(NamedTuple):
-    """The windows along the rows and the columns of the pooled file, and where that file lay."""
+    """What an offsets file records: the row and column windows, and the input's georeferencing."""
 
     windows: tuple[Axis, ...]
     georeferencing: Georeferencing
@@ -104,7 +104,7 @@ def described_pair(
 
 
 def _digest(source: Source, plan: Plan, minimum: bool) -> str:
-    """Return text that is the same whenever the same files are pooled in the same way."""
+    """Return a hash that is equal whenever the same files are pooled in the same way."""
     stats = [os.stat(f.path) if f.path and os.path.exists(f.path) else None for f in source.files]
     files = [
         (file.file_name, stat and (stat.st_size, stat.st_mtime_ns))
@@ -121,7 +121,8 @@ def are_of_different_runs(values: Source, offsets: Source) -> bool:
 
 
 def _own_tags(array: Description) -> dict[str, str]:
-    tags = {**array.attrs, **array.global_attrs}  # a bare Zarr array has no group to hold them
+    # Look in both, since a bare Zarr array has no group for global attributes.
+    tags = {**array.attrs, **array.global_attrs}
     return {n.removeprefix(_FROM_ATTRIBUTES): str(text) for n, text in tags.items() if _is_own(n)}
 
 
@@ -130,7 +131,7 @@ def _is_own(name: str) -> bool:
 
 
 def retagged(array: Description, tags: Mapping[str, str]) -> Description:
-    """Put these `tags` in place of those of an earlier run."""
+    """Replace the array's MAXPOOL_ tags, which come from an earlier run, by `tags`."""
     attrs, others = (
         {k: v for k, v in old.items() if not _is_own(k)}
         for old in (array.attrs, array.global_attrs)

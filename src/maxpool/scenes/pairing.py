@@ -20,16 +20,19 @@ from .offsets import Record, are_of_different_runs, read_record
 
 class Pair(NamedTuple):
     values: Source
-    offsets: Source  # of the same shape
-    windows: dict[int, Axis]  # by the number of each pooled axis, rows first
-    georeferencing: Georeferencing  # of the grid that was pooled
+    offsets: Source  # has the same shape as `values`
+    windows: dict[int, Axis]  # the windows by axis number, rows first
+    georeferencing: Georeferencing  # the georeferencing of the original, unpooled grid
     is_recorded: bool = False
 
     def mismatch(self, cause: str) -> ValueError:
         return _mismatch(self.values, self.offsets, cause)
 
     def located(self, box: Box) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        """Return the positions within a box of the source of the maxima in it, and their values."""
+        """Return the positions and values of the maxima that lie in `box` of the original grid.
+
+        The positions are relative to the box.
+        """
         near = list(box)
         for at, axis in self.windows.items():
             start, stop = box[at].start, box[at].stop
@@ -79,7 +82,10 @@ def matched(
     padding: Ints | None,
     note: Note,
 ) -> Pair:
-    """Pair values with offsets, by the windows that these record or else by the given ones."""
+    """Check that `values` and `offsets` belong together, and work out their windows.
+
+    The windows come from the tags of the offsets file, or else from the arguments.
+    """
     record = read_record(offsets)
     if record is None and read_record(values) is not None:
         raise ValueError(f"{values.name} holds offsets; give the values first, then the offsets")
@@ -93,10 +99,8 @@ def matched(
         shapes = f"their shapes are {values.shape} and {offsets.shape}"
         if values.grid.shape != offsets.grid.shape:
             raise _mismatch(values, offsets, shapes)
-        values, offsets = (
-            views.bands(values, None),
-            views.bands(offsets, None),
-        )  # formats arrange layers differently
+        # Formats arrange their layers differently, so compare both as plain bands.
+        values, offsets = views.bands(values, None), views.bands(offsets, None)
         if values.shape != offsets.shape:
             raise _mismatch(values, offsets, shapes)
     if difference := place_difference(
@@ -204,7 +208,7 @@ def _as_given(
 def _georeferencing(
     values: Source, like: Source | None, windows: dict[int, Axis]
 ) -> Georeferencing:
-    """Locate the unpooled grid by `like`, or else by undoing the pooling of the values' grid."""
+    """Georeference the unpooled grid by `like`, or else by undoing the pooling of `values`."""
     if len(windows) != 2:
         return Georeferencing()
     if like is None or not like.description.is_georeferenced:
@@ -216,6 +220,6 @@ def _georeferencing(
 
 
 def inverse(axis: Axis) -> Axis:
-    """Express the source's cells as windows over the result, each a fraction of a cell long."""
+    """Return fractional windows that undo `axis`, to map the pooled grid back to the original."""
     cell: Any = 1 / axis.stride
     return Axis(axis.length, axis.size, cell, cell, 1, axis.centre_offset * cell)

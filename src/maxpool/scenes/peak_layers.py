@@ -27,14 +27,15 @@ class Layers(NamedTuple):
     table: np.ndarray  # the indices of layers: a row for each item, and then the further axes
     numbers: np.ndarray  # what the argument `band` calls each item
     axes: tuple[str, ...]  # the searched axes, in the order in which the user gave them
-    further: dict[str, str]  # for each searched axis besides rows and columns, its column's name
+    # maps each searched axis other than rows and columns to its column name
+    further: dict[str, str]
 
     def cells_of(self, source: Source) -> Source:
-        """Return these layers of the file, or of a view of it, as a list shows their values."""
+        """Return a view of these layers of `source`, with the values that the peak list shows."""
         return _listed(source, self.table, self.further)
 
     def flat_cells_of(self, source: Source) -> Source:
-        """Return the same cells with one axis of layers, as a preview draws them."""
+        """Return a view of these layers along a single axis, for drawing a preview."""
         return _listed(source, self.table.ravel(), ())
 
     def in_axis_order(self, cells: Source, sizes: dict[str, Any]) -> dict[str, Any]:
@@ -55,7 +56,10 @@ def axis_list(axes: Any) -> list[Any]:
 def chosen_layers(
     source: Source, band: Sequence[int] | str | None, axes: Axes | None, note: Note
 ) -> Layers:
-    """`band` is a list of numbers, "all", or None for the default."""
+    """Choose the layers and axes of `source` to search for peaks.
+
+    `band` is a list of numbers, "all", or None for the default.
+    """
     array, plane = source.description, None
     searched: tuple[Any, ...] = ()
     if axes is not None:
@@ -91,7 +95,10 @@ def chosen_layers(
 
 
 def _indices(positions: np.ndarray, part: dict[str, int], whole: dict[str, int]) -> np.ndarray:
-    """Convert flat indices within a corner of an array, which may lack axes, to the array's."""
+    """Convert flat indices for the axis sizes `part` to flat indices for the sizes `whole`.
+
+    `part` covers the start of each axis, and may omit some axes.
+    """
     steps = dict(zip(whole, row_major_steps(tuple(whole.values())), strict=True))
     coords = unravel(positions, tuple(part.values()))
     terms = (along * steps[dim] for dim, along in zip(part, coords, strict=True))

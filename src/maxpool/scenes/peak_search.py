@@ -46,7 +46,8 @@ from .peak_table import Columns, check_on_earth, layer_columns, listing, merged,
 if TYPE_CHECKING:
     from .preview.canvas import Canvas, Patch, Shrinking
 
-_TOP = 100  # unless a threshold or a least contrast says which peaks are wanted
+# This many peaks are listed by default, unless a threshold or minimum contrast is given.
+_TOP = 100
 _ADVICE = "choose like layers with `band` or `variable`"
 
 
@@ -134,10 +135,11 @@ def peaks(
     of_tables = {"skip_rows": skip_rows, "skip_columns": skip_columns, "decimal": decimal}
     reading = ReadOptions.of(variable, nodata, scale, offset, stored, **of_tables)
     limit = request.top
-    rules["top"] = limit + 1 if has_bar and limit is not None else limit  # to see if it cuts any
+    # Ask for one extra peak, to find out whether `top` cuts off any that passed.
+    rules["top"] = limit + 1 if has_bar and limit is not None else limit
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits, within)
     listings: list[Columns] = []
-    compared: list[Any] = []  # the layers of every file
+    compared: list[Any] = []  # collects every file's layers, to check that they are comparable
     names = (*paths, *selection.masks, *selection.within)
     read = [file for name in names for file in Location.parse(name).files]
 
@@ -159,7 +161,8 @@ def peaks(
                 about["file"] = np.full(len(layers.table), path)
             try:
                 seen = stack.enter_context(selection.applied(whole, path, run.note))
-            except OutsideError:  # it still gives the list its columns
+            except OutsideError:
+                # A file outside the box still contributes its columns to the table.
                 nothing = no_peaks(layers.cells_of(whole).dtype, request)
                 places = [nothing.indices] * (layers.table.ndim + 2)
                 listings.append(listing(nothing, layers, places, about))
@@ -206,7 +209,7 @@ def _has_crs(source: Source) -> bool:
 
 
 def _band_numbers(band: Ints | str | None) -> list[int] | str | None:
-    """Sort the numbers, so that of equal peaks the lower band's comes first."""
+    """Check `band`, and sort its numbers so that the lower band's peak wins a tie."""
     if band is None or (isinstance(band, str) and band == "all"):
         return band
     if not (numbers := whole_numbers("band", band, 1)):
@@ -229,7 +232,7 @@ def _drawn(chosen: Layers, source: Source, run: Run) -> Canvas:
 
 
 def _patch(layers: Source, shrinking: Shrinking, x: np.ndarray, block: Block, **_: Any) -> Patch:
-    """The maximum of all layers. Halos are drawn twice, which changes nothing."""
+    """Shrink a tile to a preview patch that shows the maximum of all its layers."""
     box, cells = shrinking(layers.description, block.source, x)
     return (slice(0, 1), *box[1:]), np.fmax.reduce(cells, keepdims=True)
 
@@ -239,7 +242,8 @@ def _query(cells: Source, rules: dict[str, Any], note: Note) -> Query:
     if columns in rules["axes"] and goes_round(cells.grid_of(0)):
         try:
             query = checked_query(cells.shape, **rules, wrap=columns)
-        except ValueError:  # the rules are sound, so the circle is too short for them
+        except ValueError:
+            # The other arguments are already checked, so the grid is too narrow to wrap.
             note(f"{cells.name} goes round the Earth in too few columns to search across its edge")
         else:
             note(f"{cells.name} goes round the Earth, so its columns wrap around")
@@ -272,8 +276,11 @@ def _search_tile(
     block: Block,
     **engine: Any,
 ) -> tuple[Findings, Patch | None, bool]:
-    """Threads skip what is below the tally's floor. A Dask worker's copy of it has none."""
-    if not has_data(x, cells.nodata):  # such as a tile inland
+    """Search one tile. Return its peaks, its preview patch, and whether it has valid cells.
+
+    Threads skip cells below the tally's current floor. A Dask worker's copy of the tally has none.
+    """
+    if not has_data(x, cells.nodata):  # Skip a tile that is wholly masked, such as one inland.
         return findings.of_box(block.target, tally.query), None, False
     options = {"nodata": cells.nodata, "floor": tally.floor, "read": cells.read, **engine}
     found = search_block(x, block, tally.query, **options)

@@ -26,9 +26,10 @@ Columns = dict[str, np.ndarray]
 
 
 def listing(found: Peaks, layers: Layers, places: Sequence[np.ndarray], about: Columns) -> Columns:
-    """`places` are the peaks' items of `layers`, further axes, and rows and columns in the file.
+    """Build the table columns for the peaks `found` in one file.
 
-    `about` has a cell for each item.
+    `places` holds each peak's item number in `layers`, its coordinates on further axes, and its row
+    and column in the file. `about` holds extra columns with one cell for each item.
     """
     items, *further, rows, cols = places
     values = found.values.astype(np.uint8) if found.values.dtype == bool else found.values
@@ -56,7 +57,8 @@ def layer_columns(layers: Layers, pattern: str | None, note: Note) -> Columns:
     if not (has_times or pattern):
         note(f"{name} is dated {times[0]} by its name")
     of_items = np.array(times).reshape(len(layers.table), -1)
-    is_one_time = (of_items == of_items[:, :1]).all()  # not if a volume runs along time
+    # A volume that runs along time has no single time.
+    is_one_time = (of_items == of_items[:, :1]).all()
     return columns | {"time": of_items[:, 0]} if is_one_time else columns
 
 
@@ -91,7 +93,7 @@ def _located(place: Georeferencing, rows: np.ndarray, cols: np.ndarray) -> Colum
 
 
 def merged(listings: Sequence[Columns], top: int | None) -> np.ndarray:
-    """One table, in which the earlier file wins a tie.
+    """Merge the peak lists of several files into one table. The earlier file wins a tie.
 
     Where the files' types differ, each value is an object of its own file's type.
     """
@@ -120,12 +122,12 @@ def merged(listings: Sequence[Columns], top: int | None) -> np.ndarray:
 
 
 def _column(columns: Columns, name: str) -> np.ndarray:
-    """Empty cells for a file that lacks it."""
+    """Return the column `name`, or empty cells if this file's list lacks it."""
     return columns.get(name, np.full(len(columns["row"]), "" if name == "time" else np.nan))
 
 
 def with_one_value_type(table: np.ndarray, listings: Sequence[Columns]) -> np.ndarray:
-    """`table` with the files' common type for its values, if that holds each of them exactly."""
+    """Cast the `value` column to the files' common dtype, if that holds every value exactly."""
     values = table["value"]
     if values.dtype != object:
         return table

@@ -18,13 +18,17 @@ from ..sources.source import Source
 Axes = int | str | Sequence[int | str]
 Resolution = float | Sequence[float]
 
-_LARGEST_WINDOW = 2**53  # beyond it, floats cannot count pixels
-_SAME_LENGTH = 1e-5  # relative; a pixel's size may come from coordinates stored as float32
+_LARGEST_WINDOW = 2**53  # Beyond this, floats cannot count pixels exactly.
+# Lengths within this relative tolerance are equal, since a pixel size may come from float32.
+_SAME_LENGTH = 1e-5
 _MOST_PIXELS_TO_A_SQUARE = 100
 
 
 class PoolOptions(NamedTuple):
-    """The options that say how to pool. One of the first three is given."""
+    """The options that say how to pool a file.
+
+    Exactly one of `window`, `size`, `resolution` is set.
+    """
 
     window: Ints | None
     size: Ints | None
@@ -36,7 +40,7 @@ class PoolOptions(NamedTuple):
     band: Ints | None
 
     def check(self) -> None:
-        """Refuse whatever is wrong for any input."""
+        """Raise UsageError for options that are invalid whatever the input is."""
         if sum(option is not None for option in self[:3]) != 1:
             raise UsageError("give exactly one of `window`, `size` and `resolution`")
         with bad_usage():
@@ -117,7 +121,7 @@ def _lengths(resolution: Any) -> list[float]:
 
 
 def _window_of(resolution: Resolution, source: Source) -> tuple[int, ...]:
-    """Return the rows and columns that make a pixel of this size."""
+    """Return the window, in rows and columns, that gives output pixels of size `resolution`."""
     transform = source.description.georeferencing.transform
     pixel = (hypot(*transform[1::3]), hypot(*transform[0::3])) if transform else (0, 0)
     if not all(pixel):
@@ -142,7 +146,10 @@ def _window_of(resolution: Resolution, source: Source) -> tuple[int, ...]:
 
 
 def _nearest(wanted: Sequence[float], pixel: Sequence[float]) -> list[str]:
-    """Suggest two resolutions. They are square if that was asked for and a few pixels make one."""
+    """Suggest two resolutions near `wanted` that are whole multiples of `pixel`.
+
+    They are square if `wanted` is, and if a few pixels can form a square.
+    """
     aspect = Fraction(pixel[0] / pixel[1]).limit_denominator(_MOST_PIXELS_TO_A_SQUARE)
     if wanted[0] == wanted[1] and isclose(aspect, pixel[0] / pixel[1], rel_tol=_SAME_LENGTH):
         pixel = [pixel[0] * aspect.denominator] * 2

@@ -45,8 +45,9 @@ class _Wanted(NamedTuple):
     coords: bool = False
     offsets: bool = False
     preview: bool = False
-    are_coords_a_raster: bool = False  # then the row comes before the column
-    are_offsets_recorded: bool = False  # then they count row by row of the map
+    are_coords_a_raster: bool = False  # if True, `coords` gives the row before the column
+    # if True, offsets count row by row of the map, not in storage order
+    are_offsets_recorded: bool = False
 
 
 class _Companions(NamedTuple):
@@ -107,9 +108,10 @@ def pool(
     Args:
         inputs: A path, or with `into` any number of them. The extension picks the format.
         output: Where to write. `"-"` prints a table.
-        window: Its size: an int, or one for each pooled axis, rows first.
-        size: Instead, the size of the result, which then covers the same extent.
-        resolution: Instead, the result's pixel in the map's units, or its height and width.
+        window: The window's size: an int, or one for each pooled axis, rows first.
+        size: In place of `window`, the size of the result, which covers the input's whole extent.
+        resolution: In place of `window`, the result's pixel size in map units: one length, or a
+            height and a width.
         stride: The step between windows; by default the window.
         padding: Cells added at each edge. None of them wins.
         trim: Drop the partial windows at the edges.
@@ -128,7 +130,7 @@ def pool(
             row or column of numbers is data. By default, headers and keys are recognised.
         decimal: A table's decimal mark, where its cells do not show it.
         coords: A file for the winners' positions in the input.
-        offsets: A file for the winners' places in their windows, which `unpool` reads.
+        offsets: A file for the winners' positions within their windows, which `unpool` reads.
         preview: A PNG file for a picture of the result.
         into: Instead of `output`, a folder for one output for each input, of the same name.
         scheduler: The address of a Dask scheduler whose workers are to do the work.
@@ -208,7 +210,8 @@ def _destinations(
         from .preview.canvas import preview_format
 
         drawing = preview_format(write_unmasked, minimum)
-        drawn = values._replace(as_stored=True)  # the canvas applies the packing itself
+        # Keep the stored values, since the canvas applies the scale and offset itself.
+        drawn = values._replace(as_stored=True)
         preview = Destination(others.preview.location, drawing, drawn, dims, minimum)
     if others.offsets:
         is_planar = bool(array.map_dims) and set(pooled_dims) <= set(array.map_dims)
@@ -216,14 +219,15 @@ def _destinations(
             raise UsageError("a GeoTIFF of `offsets` is for rows and columns; write a .npy file")
         values, offsets = described_pair(source._replace(description=array), values, plan, minimum)
         if not (output.format.holds.nodata or output.format.is_text):
-            values = values._replace(as_stored=True)  # `unpool` restores them from a .npy file
+            # Keep the stored values in a .npy file, since `unpool` must restore them exactly.
+            values = values._replace(as_stored=True)
         result.append(Destination(*others.offsets, offsets, dims))
     result += [preview] if others.preview else []
     return [Destination(*output, values, dims, minimum), *result]
 
 
 def _coords(values: Description, pooled_dims: list[str], output: Output) -> Description:
-    """Describe the winners' positions, which have one more axis, with a place for each pooled one.
+    """Describe the `coords` output, which has an extra axis with one entry for each pooled axis.
 
     That axis comes first. In a raster it comes last, so that the positions of a band are together.
     """
@@ -234,7 +238,8 @@ def _coords(values: Description, pooled_dims: list[str], output: Output) -> Desc
         global_attrs={} if is_raster else values.global_attrs,
         encoding={key: item for key, item in array.encoding.items() if key != "microscopy"},
     )
-    if output.format.is_chunked:  # a Zarr store holds it as a bare array, without a group
+    # A Zarr store holds the positions as a bare array, without a group.
+    if output.format.is_chunked:
         array = Description(
             array.dims, array.shape, array.dtype, encoding=array.encoding, nodata=-1
         )
@@ -253,7 +258,7 @@ def _coords(values: Description, pooled_dims: list[str], output: Output) -> Desc
 
 
 def _rows_first(dims: Sequence[str], array: Description) -> list[str]:
-    """Order pooled dimensions as a raster has them: any of layers, then rows, then columns."""
+    """Sort pooled dimensions into a raster's order: layer axes, then rows, then columns."""
     return sorted(dims, key=lambda dim: array.map_dims.index(dim) if dim in array.map_dims else -1)
 
 

@@ -1,4 +1,4 @@
-"""Copies of rasters that keep their hot spots when zoomed out."""
+"""Write pyramids whose levels hold maxima, so that hot spots stay visible when zoomed out."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from .arguments import Output, input_list, notes
 from .halving import halved
 from .winners import pool_tile
 
-_SMALLEST_LEVEL = 256  # pixels along the longer side
+_SMALLEST_LEVEL = 256  # Levels are added until the longer side has at most this many pixels.
 
 
 @job_scope()
@@ -95,7 +95,10 @@ def overviews(
 
 
 def _levels(source: Source) -> list[Plan]:
-    """Plan each level from the full one, since GDAL stretches a level over the whole extent."""
+    """Plan each overview level as adaptive pooling of the full resolution.
+
+    GDAL stretches every level over the whole extent, so the windows must cover it evenly.
+    """
     axes = sorted(source.description.plane)
     levels, shape = [], [source.shape[axis] for axis in axes]
     while max(shape) > _SMALLEST_LEVEL:
@@ -105,12 +108,16 @@ def _levels(source: Source) -> list[Plan]:
 
 
 def _job(source: Source, levels: Sequence[Plan]) -> Job:
-    """Make all levels in one pass. A tile computes the windows that end in it."""
+    """Build a job that makes all levels in one pass.
+
+    Each tile computes the windows ending in it.
+    """
     plan = window_plan(source.shape, 1, axes=sorted(source.description.plane))
     if levels:
         windows = (Axis(a.size, a.size, a.span, before=a.span - 1) for a in levels[-1].windows)
         plan = plan._replace(windows=tuple(windows))
-    # A block of the output holds every band, and is held in memory until they have all come.
+    # Read all bands together, since an interleaved output block stays in memory until it has them
+    # all.
     layers = [1 if axis in plan.axes else size for axis, size in enumerate(source.shape)]
     is_interleaved = prod(layers) * source.dtype.itemsize <= LARGEST_INTERLEAVED_PIXEL
     chunks = common_chunks([source.chunks, tuple(layers)]) if is_interleaved else source.chunks

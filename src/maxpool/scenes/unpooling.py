@@ -53,12 +53,13 @@ def unpool(
 
     Args:
         values: The maxima, from `pool` or from an exported kernel.
-        offsets: Their places in their windows. A GeoTIFF from `pool` records all else.
+        offsets: The maxima's positions within their windows. A GeoTIFF from `pool` also records
+            the window, stride, padding and grid, so the next four arguments are not needed.
         output: Where to write. The extension picks the format.
-        window: For offsets without that record, such as a `.npy` file, the window.
-        stride: Likewise; by default the window.
-        padding: Likewise; by default none.
-        like: Likewise, a file on the grid that was pooled; by default all windows were whole.
+        window: The window that was used, for offsets that do not record it, such as a `.npy` file.
+        stride: The stride that was used; by default the window.
+        padding: The padding that was used; by default none.
+        like: A file on the original grid. Without it, all windows are taken to be whole.
         nodata, scale, offset, stored: How to read `values`; see `maxpool.scenes`.
         variable: Which array of `like` to read, if it has several.
     """
@@ -89,7 +90,7 @@ def _as_read(x: np.ndarray, block: Block, **_: Any) -> list[np.ndarray]:
 
 
 def _described_like(model: Source, values: Source, reading: ReadOptions, note: Note) -> Source:
-    """A bare array of the model's type is taken to hold its samples, with its nodata and scale."""
+    """Give bare `values` the nodata and scale of `model`, if both have the same dtype."""
     array, known, taken = values.description, model.description, []
     if array.has_names or array.name or array.dtype != known.dtype:
         return values
@@ -113,7 +114,7 @@ def _described_like(model: Source, values: Source, reading: ReadOptions, note: N
 
 
 def _unpooled(pair: Pair, files: tuple[File, ...]) -> Source:
-    """Return the grid that was pooled. Of the values' coordinates, only the layers' hold for it."""
+    """Return the original grid as a source, with each maximum in its pixel and the rest missing."""
     array = retagged(pair.values.description, {})
     windows = {array.dims[at]: axis for at, axis in pair.windows.items()}
     mappings = grid_mapping.USUAL_NAME, *grid_mapping.names(array.attrs)

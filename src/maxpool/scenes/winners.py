@@ -17,9 +17,10 @@ from ..sources.source import is_complex
 
 
 class Winners(NamedTuple):
-    values: np.ndarray  # samples, as stored
-    coords: Any  # in the whole source, one array for each pooled axis; None unless asked for
-    offsets: Any  # the places in the windows; None unless asked for
+    values: np.ndarray  # the winning cells as stored, without scale or offset
+    # the winners' coordinates in the whole source, by pooled axis; None unless asked for
+    coords: Any
+    offsets: Any  # the winners' offsets within their windows; None unless asked for
 
 
 def has_empty_windows(plan: Plan) -> bool:
@@ -37,7 +38,7 @@ def pool_tile(
     offsets: bool = False,
     **engine: Any,
 ) -> Winners:
-    """Pool `x`, the block's cells of `array`. `engine` has more fields of the `Call`."""
+    """Pool the cells `x` of one `block` of `array`. `engine` holds further fields of the `Call`."""
     plan = block.plan
     is_in_order = not is_complex(x.dtype) and array.coord(SCALE).values.min() >= 0
     positions: Positions = "indices" if coords or not is_in_order else "offsets" if offsets else ""
@@ -45,7 +46,8 @@ def pool_tile(
     places: Any
     if is_in_order:
         if array.nodata is None and has_empty_windows(plan):
-            x = np.ma.asarray(x)  # or an empty window would seem to hold the lowest integer
+            # Use a masked array, or an empty window would seem to hold the lowest integer.
+            x = np.ma.asarray(x)
         nodata = np.nan if array.nodata is None else array.nodata
         values, places = dispatch.run(x, Call.of(x, plan, nodata=nodata, **options, **engine))
     else:

@@ -37,7 +37,8 @@ class DegreeBox(NamedTuple):
         """
         east = self.east if self.east >= self.west else self.west + (self.east - self.west) % 360
         sides = np.add((self.west, self.south, east, self.north), np.repeat([-1, 1], 2) * _ROUNDING)
-        is_polar = abs(sides[1::2]) >= 90  # the centre of a pooled row can lie beyond the pole
+        # Extend a box that reaches a pole, since a pooled row's centre can lie beyond it.
+        is_polar = abs(sides[1::2]) >= 90
         sides[1::2] *= np.where(is_polar & (sides[1::2] * [-1, 1] > 0), 2, 1)
         centres = pixel_centres(grid, WGS84, "`bbox`")
         near_box = partial(centres, near=(self.west + east) / 2)

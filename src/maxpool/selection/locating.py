@@ -26,7 +26,8 @@ class PixelCentres:
 
     def __init__(self, georeferencing: Georeferencing, crs: str | None) -> None:
         self._coordinates: Callable[[np.ndarray, np.ndarray], Any]
-        self.transform = None  # the grid's geotransform, if that alone leads to `crs`
+        # the grid's geotransform, if no further conversion to `crs` is needed
+        self.transform = None
         self.is_smooth = True  # False for a swath, where gaps and jumps may lie between samples
         self.is_even = True  # False for a swath or uneven axes, whose spacing changes abruptly
         if has_map_coordinates(georeferencing) and self._convert(georeferencing.crs, crs):
@@ -44,7 +45,7 @@ class PixelCentres:
         self.turn = full_turn(crs)
 
     def _convert(self, source: str | None, target: str | None) -> bool:
-        """Prepare the conversion, and say whether one exists. None leads from Mars to Earth."""
+        """Set up the transformer from CRS `source` to `target`, and return whether one exists."""
         self._transformer = None
         if not (source and target) or source == target:
             return source == target
@@ -58,7 +59,10 @@ class PixelCentres:
         return True
 
     def __call__(self, rows: Any, cols: Any, *, near: float | None = None) -> np.ndarray:
-        """With `near`, longitudes are shifted by whole turns to within half a turn of it."""
+        """Return x and y of these pixels' centres.
+
+        Longitudes are wrapped to within 180° of `near`.
+        """
         rows, cols = np.broadcast_arrays(rows, cols)
         xy = np.array(self._coordinates(rows.ravel(), cols.ravel()), float)
         if self._transformer is not None:
@@ -131,7 +135,7 @@ def goes_round(grid: Grid) -> bool:
     lon, lat = centres(rows, cols)
     step = 360 / width
     errors = ((lon - lon[:, :1] - sign * step * cols + 180) % 360 - 180 for sign in (1, -1))
-    tolerance = step / 20  # coordinates may be stored as float32
+    tolerance = step / 20  # The tolerance allows for coordinates that are stored as float32.
     return np.ptp(lat, axis=1).max() < tolerance and any(abs(e).max() < tolerance for e in errors)
 
 
@@ -186,7 +190,7 @@ def _value_on_axis(centres: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 
 def _index_on_axis(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The cells of an uneven axis meet half way between their centres."""
+    """Convert coordinates to fractional indices on an uneven axis, with edges between centres."""
     padded = np.pad(centres, 1, "reflect", reflect_type="odd")
     edges, sign = (padded[1:] + padded[:-1]) / 2, np.sign(centres[-1] - centres[0])
     return np.interp(points * sign, edges * sign, np.arange(len(edges)), left=-1)
@@ -194,7 +198,7 @@ def _index_on_axis(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 @contextmanager
 def _spline(georeferencing: Georeferencing) -> Iterator[Any]:
-    """A thin-plate spline passes through every GCP, and GDAL's default polynomial does not."""
+    """Yield a thin-plate spline through the GCPs. GDAL's default polynomial would miss them."""
     rasterio = extras.require("rasterio", _PURPOSE)
     from ..formats.rasters import gdal
 
@@ -213,7 +217,10 @@ def _gcps_cross_180(georeferencing: Georeferencing) -> bool:
 
 
 def _from_rpcs(rpcs: Any, rows: np.ndarray, cols: np.ndarray) -> Any:
-    """Solve at the scene's mean height, more closely than GDAL's default tenth of a pixel."""
+    """Return the pixels' longitudes and latitudes from RPCs, at the scene's mean height.
+
+    The tolerance is tighter than GDAL's default tenth of a pixel.
+    """
     rasterio = extras.require("rasterio", _PURPOSE)
     from ..formats.rasters import gdal
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Marks(NamedTuple):
-    """A raster mask hides its cells that have these values or bits, by default all but 0.
+    """Which cells of a raster mask hide pixels: those with these values or bits, else all but 0.
 
     Its own missing cells hide nothing, unless the values or bits name them.
     """
@@ -64,7 +64,8 @@ def _as_stored(dtype: np.dtype, value: float) -> np.generic | None:
 
 def _read_non_zero(array: Description, read: Read, box: Box) -> np.ndarray:
     x = read(box)
-    if array.coord(OFFSET).values.any():  # packing has moved zero, and rounded it to a stored step
+    # With an offset, zero is not stored as 0, and may have been rounded by half a step.
+    if array.coord(OFFSET).values.any():
         step = abs(array.coord(SCALE).values).max() if x.dtype.kind in "iu" else 0
         return abs(physical(array, box, x)) > 0.501 * step
     if array.nodata in (None, 0) and x.dtype.kind in "biu" and not dtypes.is_masked(x):
@@ -82,7 +83,7 @@ def _read_chosen(values: list[np.generic], bits: np.ndarray, read: Read, box: Bo
 
 class Mask(NamedTuple):
     cells: Source  # bools, which are true for the cells that the mask covers
-    axes: Sequence[int]  # the axes of the masked source that they lie along
+    axes: Sequence[int]  # the axes of the masked source that the mask's axes correspond to
 
 
 def raster_mask(source: Source, name: str, marks: Marks, note: Note, cleanup: ExitStack) -> Mask:
@@ -94,16 +95,18 @@ def raster_mask(source: Source, name: str, marks: Marks, note: Note, cleanup: Ex
 def open_mask(name: str, note: Note, cleanup: ExitStack) -> Source:
     try:
         return cleanup.enter_context(open_source(name, note))
-    except FileError as error:  # `variable` applies to the input, not to the mask
+    except FileError as error:
+        # Reword the advice, since `variable` applies to the input and not to the mask.
         advice = "choose as in NETCDF:FILE:NAME, or save in a file of its own, one"
         raise FileError(str(error).replace("choose with `variable`", advice)) from None
 
 
 def laid_on(mask: Source, source: Source, name: str, note: Note, cleanup: ExitStack) -> Source:
-    """Return a mask or a raster of labels on the rows and columns of `source`."""
+    """Return a mask or label raster on the grid of `source`, flipped or resampled if needed."""
     array, plane = source.description, mask.description.plane_dims
     is_map = mask.description.is_georeferenced
-    if not is_map and array.encoding.get("columns_first"):  # it lies on the cells as stored
+    # A mask without georeferencing follows the input's stored axis order.
+    if not is_map and array.encoding.get("columns_first"):
         plane = tuple(dim for dim in mask.description.dims if dim in plane)[::-1]
     if len(array.plane) == 2:
         mask = views.same_way_up(views.with_plane_last(mask, plane), source.grid)
@@ -153,7 +156,7 @@ def _bools(shape: tuple[int, ...]) -> Description:
 
 
 def _resampled(mask: Source, source: Source, cleanup: ExitStack) -> Source:
-    """Return the layers of `mask` on the rows and columns of `source`."""
+    """Return a view of the layers of `mask`, resampled to the rows and columns of `source`."""
     from .resampling import resampled_reads
 
     layers = views.bands(mask, None, keep_axis=True)
@@ -168,7 +171,7 @@ def _read_layers(read: Callable[[int, Box], np.ndarray], box: Box) -> np.ndarray
 
 
 def _fitted(mask: Source, source: Source) -> Mask:
-    """Lay out the mask's layers along some axes of the source."""
+    """Match a mask's layers to the source's: one for all, one for each, or one along axis 0."""
     array, count = source.description, mask.description.layer_count
     if len(array.plane) < 2:
         return Mask(mask, array.plane)
@@ -187,7 +190,10 @@ def _fitted(mask: Source, source: Source) -> Mask:
 
 
 def hidden_by(source: Source, hiding: Mask, cleanup: ExitStack) -> Source:
-    """Hide what the mask covers. It is read only once for all the axes that it lacks."""
+    """Return a view of `source` in which the cells that the mask covers are missing.
+
+    The mask is read only once, however many layers it applies to.
+    """
     mask, axes = hiding
     repeats = prod(source.shape) // prod(mask.shape)
     marks = cleanup.enter_context(
@@ -215,7 +221,8 @@ def _read_hidden(
     if not hidden.any():
         return read(box)
     fill = np.array(fill_value(dtype, nodata), dtype)
-    x = np.full(shape, fill) if hidden.all() else read(box)  # a tile inland need not be decoded
+    # A tile that is wholly masked need not be read.
+    x = np.full(shape, fill) if hidden.all() else read(box)
     others = [axis for axis in range(len(box)) if axis not in axes]
     hidden = np.broadcast_to(np.expand_dims(hidden.transpose(np.argsort(axes)), others), shape)
     if nodata is None or dtypes.is_masked(x):

@@ -37,7 +37,10 @@ def on_one_grid(parts: Sequence[Source]) -> tuple[list[Source], np.ndarray]:
 
 
 def within_block(places: np.ndarray, block: Box, width: int) -> np.ndarray:
-    """Move footprints onto a `block` of their grid, which may run round the Earth's `width`."""
+    """Return the footprints `places` relative to `block`, and clipped to it.
+
+    The block may wrap around a global grid of this `width`.
+    """
     rows, cols = block
     sizes, corner = box_shape(block) * 2, (rows.start, cols.start) * 2
     first, second = (np.clip(places - corner + [0, lap, 0, lap], 0, sizes) for lap in (0, width))
@@ -74,7 +77,7 @@ def _extended(part: Source, area: Box, shape: tuple[int, ...]) -> Source:
 def _with_exact_axes(
     array: Description, parts: Sequence[Description], areas: Sequence[Box]
 ) -> Description:
-    """Take the map's coordinates from the parts, since extrapolating adds rounding errors."""
+    """Copy the map's coordinates from the parts, since extrapolated ones have rounding errors."""
     for at, dim in enumerate(array.map_dims):
         if axis := array.coords.get(dim):
             values = np.array(axis.values)

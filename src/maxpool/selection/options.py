@@ -1,4 +1,4 @@
-"""A job sees the cells of an input that lie in the box, except those that a mask hides."""
+"""Select the cells of an input that a job sees, by `bbox`, masks and `within`."""
 
 from __future__ import annotations
 
@@ -29,11 +29,13 @@ Values = float | Sequence[float]
 
 
 class OutsideError(ValueError):
-    """The box misses an input. Among several, that is only a note."""
+    """Raised if `bbox` misses an input. With several inputs, that gives only a note."""
 
 
 class Corner(NamedTuple):
-    """Where a block begins in the whole input, which has this `width`."""
+    """The row and column at which a cropped block begins in the whole input, and that
+    input's width.
+    """
 
     row: int = 0
     col: int = 0
@@ -44,7 +46,9 @@ class Corner(NamedTuple):
         return rows + self.row, (cols + self.col) % self.width if self.col else cols
 
     def move(self, coords: np.ndarray, axes: Sequence[int], plane: Sequence[int]) -> None:
-        """Do the same in place, for `coords` along these `axes`. A position of -1 stays."""
+        """Convert `coords` along `axes` from the block to the whole input, in place. -1
+        stays -1.
+        """
         along = dict(zip(axes, coords, strict=True))
         moved = self.counted(*(along.get(axis, 0) for axis in plane))
         for axis, places in zip(plane, moved, strict=True):
@@ -62,9 +66,10 @@ class Selection(NamedTuple):
     bbox: DegreeBox | None
     masks: Sequence[str]
     each: tuple[Replacement, ...]  # these turn an input's path into that of its own mask
-    marks: Marks  # for `each` if that is given, and else for the `masks`
+    marks: Marks  # the mask values and bits; they apply to `each` if given, else to `masks`
     within: Sequence[str]  # a cell has to lie in one of these files' polygons or non-zero cells
-    polygons: dict[str, Vectors]  # of `masks` and `within`, which are read once for all inputs
+    # caches the polygons of `masks` and `within`, which are read only once
+    polygons: dict[str, Vectors]
 
     @classmethod
     def of(
@@ -93,20 +98,21 @@ class Selection(NamedTuple):
 
     @property
     def of_each_input(self) -> Selection:
-        """The part that differs from input to input, which is applied before they are joined."""
+        """Return the part of the selection that differs for each input: its own mask."""
         return self._replace(
             bbox=None, masks=(), within=(), marks=self.marks if self.each else Marks()
         )
 
     @property
     def shared(self) -> Selection:
-        """The rest of the selection, which is applied once to the joined inputs."""
+        """Return the part of the selection that is applied once, to the joined inputs."""
         return self._replace(each=(), marks=Marks() if self.each else self.marks)
 
     @contextmanager
     def applied(self, source: Source, path: str, note: Note) -> Iterator[Seen]:
         """Apply the box and the masks to `source`, which was opened from `path`."""
-        with suppress(ValueError):  # an input outside the box needs no mask of its own
+        # Ignore a bad `mask_each` here, since an input outside the box needs no mask.
+        with suppress(ValueError):
             note_names([*self.masks, replaced("mask_each", path, self.each)])
         block = self.bbox and self.bbox.block_of(source.grid, note)
         if self.bbox and not block:
@@ -138,13 +144,14 @@ class Selection(NamedTuple):
 
 
 def _cropped(source: Source, block: Box) -> Source:
-    """Columns that go round the Earth may run on past the last, to the first again."""
+    """Crop `source` to `block`, whose columns may wrap around the edge of a global grid."""
     array, turn = source.description, None
     rows, cols = (range(side.start, side.stop) for side in block)
     if cols.stop > (width := array.plane_shape[1]):
         turn = full_turn(array.georeferencing.crs)
         first = array.georeferencing.xy(np.array([0]), np.array([cols.start]))
-        if first and turn and first[0][0] >= turn / 2:  # then -10 to 10 is better than 350 to 370
+        # Prefer longitudes such as -10 to 10 over 350 to 370.
+        if first and turn and first[0][0] >= turn / 2:
             cols = range(cols.start - width, cols.stop - width)
     return views.cropped(source, rows, cols, turn)
 
@@ -152,7 +159,7 @@ def _cropped(source: Source, block: Box) -> Source:
 def _masks_in(
     name: str, marks: Marks, known: dict[str, Vectors], on: Source, note: Note, cleanup: ExitStack
 ) -> list[Mask]:
-    """Return the masks of a file. Its polygons are taken from `known`, or else added to it."""
+    """Open the mask file `name` on the grid of `on`. Polygons are cached in `known`."""
     if not is_vector(location := Location.parse(name)):
         return [raster_mask(on, name, marks, note, cleanup)]
     if name not in known:

@@ -47,8 +47,9 @@ class Rectangle(NamedTuple):
 
 class Search(NamedTuple):
     footprint: Footprint
-    centres: Callable[[np.ndarray, np.ndarray], np.ndarray]  # in the footprint's coordinates
-    is_smooth: bool  # whether a few pixels tell where those between them lie
+    # gives the pixels' centres in the footprint's coordinates
+    centres: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    is_smooth: bool  # whether pixels between sampled ones can be assumed to lie between them
 
     def squares(self, area: Box) -> Iterator[tuple[int, np.ndarray]]:
         """Yield batches of squares inside the footprint: a side, and first rows and columns."""
@@ -92,10 +93,11 @@ class Search(NamedTuple):
 
 
 def bounds_of(lattice: np.ndarray) -> np.ndarray:
-    """Return min x, min y, max x and max y of the ground under a lattice in the last two axes.
+    """Return min x, min y, max x and max y of the ground under a lattice of sampled points.
 
-    A curve strays from its samples by about an eighth of their second difference, and the margin
-    is all of it. Across the antimeridian or a pole, that makes the bounds very wide.
+    A curve strays from its samples by about an eighth of their second difference, so the whole
+    second difference is added as a margin. Across the antimeridian or a pole, that makes the bounds
+    very wide.
     """
     bends = [abs(np.diff(lattice, 2, axis)).max((-2, -1), initial=0) for axis in (-2, -1)]
     margin = np.maximum(*bends)

@@ -23,10 +23,11 @@ from .runs import Runs
 from .scanlines import scanned
 
 _SMALLEST_SIDE = 256  # larger blocks are cut into 4 × 4 when that helps
-_MOST_VERTICES = 8192  # a block whose large polygons have more is cut, so that a tile scans few
+_MOST_VERTICES = 8192  # A block is cut further if its large polygons have more vertices than this.
 _LATTICE = 17  # a block is judged by this many samples along each side
 _MOST_WARP = 0.03  # how far a block may be from affine, as a share of its shorter side
-_PIXELS = (1, 0, -0.5, 0, 1, -0.5)  # the transform under which centres have whole numbers
+# Under this transform, pixel centres have whole-number coordinates.
+_PIXELS = (1, 0, -0.5, 0, 1, -0.5)
 
 
 class _Block(NamedTuple):
@@ -34,11 +35,12 @@ class _Block(NamedTuple):
 
     side: int
     polygons: Polygons
-    transform: Transform | None  # from columns and rows to the polygons' coordinates, if affine
+    # maps columns and rows to the polygons' coordinates; None if not affine
+    transform: Transform | None
 
 
 class Rasteriser:
-    """Gives the pixels of an array of `polygons`, as runs whose numbers index that array."""
+    """Finds the pixels of each of `polygons` on a grid, as runs numbered by polygon."""
 
     def __init__(self, polygons: np.ndarray, crs: str, grid: Grid, subject: str) -> None:
         self._centres = centres = pixel_centres(grid, crs, subject)
@@ -109,7 +111,7 @@ class Rasteriser:
             yield from self._parts(self._blocks[key], overlap(box, area))
 
     def _narrowed(self, block: _Block, box: Box, turn: float | None = None) -> _Block:
-        """Keep what matters for `box`, and convert it to columns and rows if that is safe."""
+        """Keep the polygons that affect `box`, converted to columns and rows where that is safe."""
         centres = self._centres
         if block.transform:
             bounds = _extent(_corners(block.transform, box))
@@ -177,7 +179,9 @@ class Rasteriser:
 
 
 def _holding(polygons: Polygons, centres: np.ndarray, box: Box) -> Iterator[Runs]:
-    """Yield, for each polygon, the centres that lie inside an odd number of its rings."""
+    """Yield each polygon's runs of pixels, by testing the pixel `centres` with the even-odd
+    rule.
+    """
     (x, y), polygons = centres, polygons.thinned(_extent(centres))
     for polygon, number in zip(polygons.shapes, polygons.numbers, strict=True):
         odd = np.zeros(x.shape, bool)

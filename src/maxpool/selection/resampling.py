@@ -19,8 +19,10 @@ from .quadtree import Rectangle, Search
 
 _BLOCK_CELLS = 1 << 18  # the mask is read in blocks of at least this size
 _WINDOW_CELLS = 1 << 24  # at most this much of the mask is held as one array
-_ROUNDING = 1e-8  # in pixels: a centre on the edge between two belongs to the later, as in GDAL
-_BESIDE_POLE = 1e-6  # in degrees
+# Positions are nudged by this many pixels, so that a centre on an edge belongs to the later pixel,
+# as in GDAL.
+_ROUNDING = 1e-8
+_BESIDE_POLE = 1e-6  # Latitudes are kept this many degrees away from a pole.
 
 
 def resampled_reads(
@@ -62,7 +64,8 @@ def _read_layer(
 
 def _in_mask_pixels(centres: partial, mask: Georeferencing, *pixels: np.ndarray) -> np.ndarray:
     x, y = centres(*pixels)
-    if turn := full_turn(mask.crs):  # a row on a pole, or pooled past it, takes the mask's last row
+    # A row on or beyond a pole is sampled from the mask's outermost row.
+    if turn := full_turn(mask.crs):
         y = y.clip(-turn / 4 + _BESIDE_POLE, turn / 4 - _BESIDE_POLE)
     return to_pixels(mask, x, y) + _ROUNDING
 
@@ -74,7 +77,7 @@ def _read_any(mask: _MaskedCells, search: Search, area: Box) -> np.ndarray:
 
 
 def _read_aligned(mask: _MaskedCells, search: Search, area: Box) -> np.ndarray:
-    """Where the axes of both grids are parallel, it is enough to locate one row and one column."""
+    """Resample a mask whose axes are parallel to the grid's, by locating one row and one column."""
     rows, cols = (np.arange(cells.start, cells.stop) for cells in area)
     rows, cols = search.centres(rows, cols[:1])[1], search.centres(rows[:1], cols)[0]
     has_row, has_col = (rows >= 0) & (rows < mask.shape[0]), (cols >= 0) & (cols < mask.shape[1])
@@ -124,7 +127,9 @@ class _MaskedCells:
         return values
 
     def may_cross(self, bounds: np.ndarray) -> np.ndarray:
-        """Count the True cells in each rectangle with a summed-area table."""
+        """Return which rectangles may hold both masked and unmasked cells, by a summed-area
+        table.
+        """
         ends = np.floor(bounds) + np.array([0, 0, 1, 1])[:, None]
         sizes = (ends[2] - ends[0]) * (ends[3] - ends[1])
         ends = ends.clip(0, np.tile(self.shape[::-1], 2)[:, None]).astype(np.int64)

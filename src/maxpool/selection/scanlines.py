@@ -16,11 +16,11 @@ from ..boxes import Box, box_shape
 from ..labels.georeferencing import Transform
 from .runs import Runs, counted_on
 
-_ROUNDING = 1e-7  # in pixels: an edge that reaches no further into a pixel does not touch it
+_ROUNDING = 1e-7  # An edge that reaches at most this fraction into a pixel does not touch it.
 
 
 class _Edges(NamedTuple):
-    """Each goes down from (x0, y0) to (x1, y1), in pixels from the corner of the grid."""
+    """Polygon edges, each running down from (x0, y0) to (x1, y1), in pixel coordinates."""
 
     polygons: np.ndarray
     is_outer: np.ndarray  # False for the edge of a hole
@@ -63,7 +63,7 @@ def _edges(polygons: np.ndarray, transform: Transform) -> _Edges:
     (a, b, c, d, e, f), (x, y) = transform, vertices.T
     if b or d:
         x, y = np.linalg.solve([[a, b], [d, e]], [x - c, y - f])
-    else:  # GDAL rounds like this
+    else:  # Use the same arithmetic as GDAL, so that the rounding is the same.
         x, y = -c / a + x * (1 / a), -f / e + y * (1 / e)
     first = np.flatnonzero(ring_numbers[1:] == ring_numbers[:-1])
     rises, ring_numbers = y[first] > y[first + 1], ring_numbers[first]
@@ -74,7 +74,7 @@ def _edges(polygons: np.ndarray, transform: Transform) -> _Edges:
 
 
 def _held(edges: _Edges, area: Box) -> Runs:
-    """Pair the crossings of each row's centre line. That is the even-odd rule."""
+    """Return the runs of pixels whose centres lie inside the polygons, by the even-odd rule."""
     (height, width), (top, left) = box_shape(area), (side.start for side in area)
     first, stop = (_limited(np.ceil(y - 0.5), area[0]) for y in (edges.y0, edges.y1))
     crossing, rows = np.arange(len(first)).repeat(stop - first), counted_on(first, stop - first)

@@ -28,21 +28,24 @@ from .runs import Runs
 if TYPE_CHECKING:
     from ..formats.vectors.features import Layer
 
-_SCANNED_SIDE = 1024  # a raster of labels is listed in blocks of whole chunks, about this large
+# A label raster is scanned for its labels in blocks of about this many pixels a side.
+_SCANNED_SIDE = 1024
 
 
 class Pixels(Protocol):
     def __call__(self, area: Box) -> tuple[Runs, Runs]:
-        """Return the pixels of each zone in `area`, and the spare pixels of those that have none.
+        """Return two sets of runs in `area`: the pixels that zones hold, and fallback pixels.
 
-        A zone's spare pixels count only if it has no other pixel anywhere.
+        The fallback pixels are those that a zone touches. They count only if the zone holds no
+        pixel anywhere.
         """
 
 
 class Zones(NamedTuple):
     name: str
     numbers: np.ndarray  # what the table calls each zone: a feature's number, or a label
-    attributes: dict[str, np.ndarray]  # masked where a feature has none
+    # a column for each attribute, masked where a feature has no value
+    attributes: dict[str, np.ndarray]
     pixels: Pixels
     files: Sequence[File]
 
@@ -56,9 +59,9 @@ def read_zones(
     note: Note,
     cleanup: ExitStack,
 ) -> Zones:
-    """Read the zones of the file `name`, and lay them on the rows and columns of `source`.
+    """Read the zones in the file `name`, and rasterise them on the grid of `source`.
 
-    That is the block of the input `whole` which begins at `corner`.
+    `source` is the block of the input `whole` that begins at `corner`.
     """
     if not is_vector(location := Location.parse(name)):
         rows, cols = (range(at, at + n) for at, n in zip(corner, source.shape[-2:], strict=False))
@@ -88,7 +91,9 @@ class _Layer:
         self._rasteriser = Rasteriser(parts, layer.crs, grid, subject) if len(parts) else None
 
     def pixels(self, area: Box, all_touched: bool) -> tuple[Runs, Runs]:
-        """Return the pixels whose centres the features hold, and those that the others touch."""
+        """Return the pixels whose centres features hold, and those touched by features with
+        none.
+        """
         if not self._rasteriser:
             return Runs.joined([]), Runs.joined([])
         held = self._rasteriser.held(area)

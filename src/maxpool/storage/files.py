@@ -16,10 +16,10 @@ UNFINISHED, ASIDE = ".maxpool-unfinished", ".maxpool-new"
 
 
 class File(ABC):
-    """A place that may hold a file or a folder. It can be pickled, and compares by its name."""
+    """A path or URL that may hold a file or a folder. It can be pickled, and compares by name."""
 
     path: str | None = None  # for libraries that open a file by name; None if it is not on a disk
-    has_latency = False  # True if each read waits for a server, so that many should overlap
+    has_latency = False  # True if each read waits for a server, so reads should run concurrently
 
     @property
     @abstractmethod
@@ -34,7 +34,7 @@ class File(ABC):
     @property
     @abstractmethod
     def resolved(self) -> str:
-        """The name in one spelling, by which outputs are compared before they exist."""
+        """The canonical form of the name, by which outputs are compared before they exist."""
 
     @abstractmethod
     def child(self, relative: str) -> File:
@@ -58,11 +58,11 @@ class File(ABC):
 
     @abstractmethod
     def identity(self) -> Hashable | None:
-        """Return what is equal under all names of this file, or None if there is no file."""
+        """Return a key that is equal for all names of this file, or None if it does not exist."""
 
     @abstractmethod
     def is_same(self, other: File) -> bool:
-        """Return True if a file of equal identity really is this one. It may ask a server."""
+        """Return whether `other`, which has the same identity, is this file. May ask a server."""
 
     @abstractmethod
     def parents(self) -> Iterator[File]:
@@ -77,7 +77,7 @@ class File(ABC):
 
     @abstractmethod
     def stage(self, request: Request) -> Staged:
-        """Prepare to write an output here, or raise if that would replace what it must not."""
+        """Prepare to write an output here, or raise if it would wrongly replace something."""
 
     @abstractmethod
     def may_be_folder(self) -> bool:
@@ -92,14 +92,14 @@ class File(ABC):
         """Return the bytes of each (relative path, slice), or None where there is no such file."""
 
     def existing(self, files: Sequence[File]) -> list[File]:
-        """Return those of some siblings or children that exist. A server gets one batch."""
+        """Return those of `files` that exist. Remote ones are checked concurrently."""
         return [file for file in files if file.exists()]
 
     def make_folder(self) -> None:  # noqa: B027
         """Make this folder and those above it. A bucket needs none."""
 
     def is_downloaded(self) -> bool:
-        """Return True if all of it had to be fetched, because its server sends no parts."""
+        """Return True if the whole file was downloaded because its server lacks range requests."""
         return False
 
     def checked(self) -> AbstractContextManager[object]:
@@ -125,19 +125,21 @@ def check_unchanged(files: Iterable[File]) -> None:
 class Request(NamedTuple):
     """What a job asks for when it stages an output."""
 
-    name: str  # as the user gave it
+    name: str  # the output's name, as the user gave it
     overwrite: bool
     cleanup: ExitStack  # runs when the job ends, whether or not it has succeeded
     is_input: Callable[[File], object]
-    stale: Callable[[], Sequence[File]]  # lists the sidecars that would describe it wrongly
-    store_metadata: Sequence[str]  # for a Zarr store, the names of the files that mark one
+    # lists old sidecars that would describe the new output wrongly
+    stale: Callable[[], Sequence[File]]
+    # the file names that mark a folder as a Zarr store; empty for a file
+    store_metadata: Sequence[str]
 
 
 class ChunkSink(NamedTuple):
-    """Where the chunks of a store go while they are made, if not to its temporary path."""
+    """Where the chunks of a Zarr store in a bucket are sent while the job runs."""
 
-    folder: File  # for reading them back
-    put: Callable[[str, bytes], None]  # takes a key and its bytes, also on a worker
+    folder: File  # the folder from which the chunks can be read back
+    put: Callable[[str, bytes], None]  # writes bytes under a key, and works on a Dask worker too
 
 
 class Staged(ABC):
@@ -152,18 +154,23 @@ class Staged(ABC):
 
     @abstractmethod
     def claim(self) -> None:
-        """Keep other runs from the name until the job ends, and see what is there."""
+        """Lock the output's name against other runs until the job ends, and look for an old
+        output.
+        """
 
     def begin(self, aside: bool) -> ChunkSink:
-        """Let a claimed store in a bucket take chunks, at its own name or `aside`."""
+        """Start a Zarr store in a bucket, under its own name or, if `aside`, a temporary one."""
         raise NotImplementedError
 
     def stop(self) -> None:  # noqa: B027
-        """Make the workers that write its chunks give up."""
+        """Tell the workers that write this output's chunks to stop."""
 
     @abstractmethod
     def send(self, aside: bool) -> None:
-        """Do all that harms no old output. With `aside`, the new one is then safely complete."""
+        """Upload or sync the new output as far as is possible without harming the old one.
+
+        With `aside`, the new output is then complete under a temporary name.
+        """
 
     @abstractmethod
     def withdraw(self) -> None:
@@ -182,7 +189,7 @@ class Staged(ABC):
 
     @abstractmethod
     def keep(self) -> str:
-        """Leave the complete new output where it is after a failed swap, and return that name."""
+        """After a failed swap, keep the complete new output where it is, and return its name."""
 
     @abstractmethod
     def finish(self) -> None:

@@ -19,8 +19,9 @@ from .files import File
 from .scope import note_inputs
 
 STANDARD_STREAM = "-"
-_HEAD_BYTES = 2056  # this holds HDF5's signature after a user block of 2048 bytes
-_GDAL_SYNTAX = re.compile(r"[\w+]{2,}:|/vsi")  # such as GTIFF_DIR:2:a.tif; one letter is a drive
+_HEAD_BYTES = 2056  # This is enough to hold HDF5's signature after a user block of 2048 bytes.
+# This matches GDAL names such as GTIFF_DIR:2:a.tif. A single letter before a colon is a drive.
+_GDAL_SYNTAX = re.compile(r"[\w+]{2,}:|/vsi")
 _GDAL_FIELD = re.compile(r'"[^"]+"|(?:\b[A-Za-z]:)?[^":?]+')
 _UNREAD_URL = re.compile(
     r"^(?!(file|gzip|tar|vrt|zip)(\+file)?:)[\w+]+://|/vsi(curl|adls|oss|swift|\w*hdfs)"
@@ -30,10 +31,10 @@ _GDAL_VARIABLE = re.compile('(?:NETCDF|HDF5|ZARR):"?(.+?)"?:/*([^:]+)', re.IGNOR
 
 
 class Location(NamedTuple):
-    name: str  # for messages
+    name: str  # the name to show in messages
     file: File  # a local path is absolute, since workers start in other folders
     kind: Literal["file", "stream", "gdal"] = "file"  # only GDAL can open a "gdal" name
-    variable: str | None = None  # if the name holds one
+    variable: str | None = None  # the variable in a name such as NETCDF:file.nc:heat
     original: File | None = None  # the packed or remote file, if `file` is a temporary copy of it
     around: tuple[str, str] = ("", "")  # GDAL's syntax before and after a URL, such as /vsizip/
 
@@ -85,7 +86,10 @@ class Location(NamedTuple):
         return self.kind == "file" and self.file.exists()
 
     def choose(self, argument: str, kinds: Sequence[Sequence[str]]) -> int:
-        """Return which of these `kinds` of output, each a list of suffixes, `argument` names."""
+        """Return the index in `kinds` of the list that holds this file's extension.
+
+        If none does, raise a UsageError that names `argument`.
+        """
         for number, suffixes in enumerate(kinds):
             if self.suffix in suffixes:
                 return number
@@ -110,7 +114,7 @@ class Location(NamedTuple):
         return self if copy is self.file else self._replace(file=copy, original=self.file)
 
     def utf8_path(self, cleanup: ExitStack) -> str:
-        """Return a path for GDAL, which takes only UTF-8. Other names get temporary links."""
+        """Return a path that GDAL can open. A name that is not UTF-8 gets a temporary symlink."""
         if self.kind != "file" or printable(self.path) == self.path:
             return self.path
         path, folder = Path(self.path), Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
@@ -121,7 +125,11 @@ class Location(NamedTuple):
 
 
 def _remote_file(url: Url) -> File:
-    """Refuse the parts of a bucket's URL that would be ignored. Only Azure has signatures there."""
+    """Return the remote file for `url`.
+
+    A bucket URL with a user or a query is refused, since those would be ignored. The one exception
+    is an Azure signature.
+    """
     fields = {field.partition("=")[0].lower() for field in url.query.split("&")}
     is_signature = url.scheme == "az" and "sig" in fields and not fields & {"snapshot", "versionid"}
     if url.is_bucket and (url.user or (url.query and not is_signature)):
@@ -130,14 +138,14 @@ def _remote_file(url: Url) -> File:
             f"{url.name} has {part}, which is not honoured in a {url.scheme}:// URL; "
             "leave it out, or give a signed https:// URL"
         )
-    with library_call():  # a local job imports none of this
+    with library_call():  # Import late, so that a local job loads none of the remote modules.
         from .remote.files import RemoteFile
     return RemoteFile.at(url)
 
 
 @contextmanager
 def local_file(name: str, note: Note, companions: Sequence[str] = ()) -> Iterator[Location]:
-    """Give `name` to a library that reads only local files. A URL is copied with `companions`."""
+    """Yield `name` as a local file. A URL is downloaded, along with its `companions`."""
     with ExitStack() as cleanup:
         cleanup.callback((location := Location.parse(name)).file.close)
         note_inputs([*location.files, *map(location.file.sibling, companions)])

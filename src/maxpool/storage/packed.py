@@ -18,7 +18,10 @@ _PIECE_BYTES = 1 << 20
 
 
 def is_packed(location: Location) -> bool:
-    """A browser may have unpacked a download, and left its name as it was."""
+    """Return whether a file is named as .gz or .zarr.zip and really is compressed.
+
+    A browser may have unpacked a download, and left its name as it was.
+    """
     is_named = unpacked_name(name := location.file.file_name) != name and location.is_file
     return is_named and location.head().startswith((b"\x1f\x8b", b"PK"))
 
@@ -47,15 +50,17 @@ def _gunzip(path: Path, copy: Path, room: int) -> None:
             check_temporary_room(file.tell() + len(piece), room)
             file.write(piece)
     start = f"{copy.stem}."
-    for name in os.listdir(path.parent):  # sidecars, such as a world file or a header
+    # Link the sidecars, such as a world file or a header, next to the unpacked copy.
+    for name in os.listdir(path.parent):
         if name.startswith(start) and name not in (copy.name, path.name):
             (copy.parent / name).symlink_to(path.parent / name)
 
 
 def _unzip(path: Path, copy: Path, room: int) -> Path:
-    """Return the store, which may be the archive's root or its one folder."""
+    """Unzip a Zarr store, and return its path: the archive's root, or its only folder."""
     with zipfile.ZipFile(path) as archive:
         check_temporary_room(sum(member.file_size for member in archive.infolist()), room)
-        archive.extractall(copy)  # it keeps each member inside the folder, and to its stated size
+        # `extractall` keeps each member inside the folder, and to its stated size.
+        archive.extractall(copy)
     held = [entry for entry in copy.glob("*") if entry.name != "__MACOSX"]
     return held[0] if len(held) == 1 and held[0].is_dir() else copy

@@ -24,11 +24,11 @@ from .location import Location
 
 
 class StoreDraft(NamedTuple):
-    """A Zarr store is written at `path`. In a bucket, `begin` says where its chunks go instead."""
+    """An unpublished Zarr store at `path`. For a bucket, `begin()` says where its chunks go."""
 
     path: Path
     begin: Callable[[], ChunkSink] | None
-    stop: Callable[[], None]  # makes workers give up, if they write to a bucket
+    stop: Callable[[], None]  # tells the workers to stop, if they write to a bucket
 
 
 class Outputs:
@@ -80,7 +80,7 @@ class Outputs:
                 )
 
     def _claim(self, outputs: Iterable[Staged]) -> None:
-        """The order is fixed, so that of two runs with the same outputs one gets them all."""
+        """Claim the outputs' names in sorted order, so that one of two rival runs gets them all."""
         _each(sorted(outputs, key=lambda staged: staged.file.resolved), lambda s: s.claim())
 
     def _begin(self, store: Staged) -> ChunkSink:
@@ -103,13 +103,15 @@ class Outputs:
     def _publish(self) -> None:
         self._claim(self._staged)
         values, *others = self._staged
-        # If they can, the old values stay until one step replaces them. Otherwise they leave first
-        # and the new ones come last, so that where the values are, all outputs are.
+        # If possible, the old main output stays until one atomic step replaces it. Otherwise it is
+        # removed first and the new one is placed last, so that whenever the main output exists, all
+        # the others do.
         stays = values.has_old and values.is_single
         leaving = [staged for staged in (others if stays else self._staged) if staged.has_old]
         is_swap = bool(leaving or (stays and others))
         _each(self._staged, lambda staged: staged.send(aside=is_swap))
-        self._signals.enter_context(uninterrupted())  # until the old outputs have been deleted
+        # Ignore Ctrl-C and SIGTERM until the old outputs have been deleted.
+        self._signals.enter_context(uninterrupted())
         try:
             _each(leaving, lambda staged: staged.withdraw())
             _each(self._staged if stays else [*others, values], lambda staged: staged.place())
@@ -119,7 +121,7 @@ class Outputs:
             places = " and ".join(staged.keep() for staged in self._staged)
             cause = str(error) or "interrupted"
             raise FileError(f"{cause}; the complete new output lies at {places}") from None
-        with ExitStack() as finishing:  # each is finished, even if another fails
+        with ExitStack() as finishing:  # Finish every output, even if finishing another one fails.
             for staged in self._staged:
                 finishing.callback(
                     _each, [staged], lambda s: s.finish(), "free the claim on the complete"
@@ -160,11 +162,11 @@ def name_in(folder: str, file_name: str) -> str:
 
 
 def check_room(path: Path, needed: int) -> None:
-    """Refuse at once a file that would only fill the disk."""
+    """Raise OSError at once if the disk at `path` has less than `needed` bytes free."""
     if needed > (free := shutil.disk_usage(path.parent).free):
         raise OSError(f"it needs {needed:,} bytes, and the disk has space for {free:,}")
 
 
 def _is_within(inner: File, outer: File) -> bool:
-    """Compare names, because outputs that do not exist yet have no identity."""
+    """Return whether `inner` is `outer` or lies in it, judged by name as they may not exist yet."""
     return Path(inner.resolved).is_relative_to(outer.resolved)

@@ -12,23 +12,26 @@ from . import scope, scratch
 from .files import File, Request, Staged
 from .scratch import Scratch
 
-_MOST_LINKS = 40  # in a chain of symbolic links, as on Linux
+_MOST_LINKS = 40  # At most this many symbolic links are followed, as on Linux.
 
 
 class Renaming(Staged):
     def __init__(self, file: File, request: Request) -> None:
         self.file, self.request = file, request
-        self._target = target = Path(os.path.realpath(file.name))  # write through a link
+        # If the name is a symbolic link, replace the file that it points to.
+        self._target = target = Path(os.path.realpath(file.name))
         self._check_target()
         self.has_old = target.exists()
-        leftovers = scope.current().leftovers  # so that a job with many outputs lists a folder once
+        # This is cached for the job, so that a folder with many outputs is listed only once.
+        leftovers = scope.current().leftovers
         if target.parent not in leftovers:
             leftovers[target.parent] = scratch.sweep(target.parent)
         self._leftovers = leftovers[target.parent]
         self._scratch = Scratch(target, request.cleanup)
         self.path = self._scratch.new / target.name
         self._keeping: list[Scratch] = []  # the folders that hold old files during the swap
-        self._withdrawn: list[tuple[Path, Path]] = []  # the moves that would reverse each step
+        # This and `_placed` list the (from, to) moves that would undo those steps.
+        self._withdrawn: list[tuple[Path, Path]] = []
         self._placed: list[tuple[Path, Path]] = []
 
     def _check_target(self) -> None:
@@ -56,7 +59,11 @@ class Renaming(Staged):
         self.has_old = bool(self._old)
 
     def _sidecar_moves(self) -> list[tuple[Path, Path]]:
-        """Readers look for sidecars beside the name that they are given, so a link gets copies."""
+        """List the (from, to) moves that publish the sidecars.
+
+        If the output's name is a symbolic link, the link gets copies too, since readers look beside
+        the name that they are given.
+        """
         moves = []
         for sidecar in set(self.path.parent.iterdir()) - {self.path}:
             moves.append((sidecar, self._target.with_name(sidecar.name)))
@@ -67,7 +74,7 @@ class Renaming(Staged):
         return moves
 
     def send(self, aside: bool) -> None:
-        """Some file systems report a full disk only when a file is synced."""
+        """Sync the new file to disk, since some file systems report a full disk only then."""
         if self.path.is_file():
             with open(self.path, "r+b") as file:
                 os.fsync(file.fileno())
@@ -80,9 +87,8 @@ class Renaming(Staged):
             self._withdrawn.append((folder.new / old.name, old))
 
     def place(self) -> None:
-        if (
-            self.request.overwrite and self.is_single and self._target.exists()
-        ):  # it was not withdrawn
+        # A single old file was not withdrawn, and is replaced in one step.
+        if self.request.overwrite and self.is_single and self._target.exists():
             self._replace()
             return
         rename = os.replace if self.request.overwrite else _rename_new
@@ -90,11 +96,11 @@ class Renaming(Staged):
             for source, destination in (*self._sidecars, (self.path, self._target)):
                 rename(source, destination)
                 self._placed.append((destination, source))
-        except FileExistsError:  # from a program that takes no claims
+        except FileExistsError:  # Another program, which takes no claims, has created the file.
             raise exists_error(self.request.name) from None
 
     def _replace(self) -> None:
-        """A second link to the old file allows a way back, where the file system has links."""
+        """Replace the old file atomically, keeping a hard link to it so that this can be undone."""
         with suppress(OSError):
             os.link(self._target, old := self._scratch.home / "old")
         os.replace(self.path, self._target)
@@ -102,7 +108,8 @@ class Renaming(Staged):
         self._placed.append((old, self._target))
 
     def unplace(self) -> None:
-        if self._placed and self._placed[-1][1] == self._target:  # the new file must not be lost
+        # Link the new file back first, so that restoring the old one does not lose it.
+        if self._placed and self._placed[-1][1] == self._target:
             os.link(self._target, self.path)
         _move_all(self._placed)
 
@@ -148,7 +155,8 @@ def link_chain(path: Path) -> list[Path]:
 def _rename_new(source: Path, target: Path) -> None:
     """Rename, or fail if `target` is taken, in one step that no other process can split."""
     if source.is_dir():
-        os.rename(source, target)  # which replaces no folder that has anything in it
+        # Renaming a folder fails if the target is a folder with anything in it.
+        os.rename(source, target)
         return
     try:
         os.link(source, target)

@@ -13,9 +13,11 @@ from .files import File
 
 class Scope:
     def __init__(self) -> None:
-        self.leftovers: dict[Path, list[Path]] = {}  # of other runs, by the folders that were swept
+        # other runs' scratch folders, by the parent folder that was swept
+        self.leftovers: dict[Path, list[Path]] = {}
         self._known: set[File] = set()
-        # These map an identity to each place that has it, and each place to an input.
+        # These map a file's identity to each name that has it, and each name to the input
+        # concerned. The first is for the inputs, and the second for the folders above them.
         self._inputs: dict[Hashable, dict[File, File]] = defaultdict(dict)
         self._folders: dict[Hashable, dict[File, File]] = defaultdict(dict)
 
@@ -43,7 +45,8 @@ class Scope:
 
 _current: ContextVar[Scope | None] = ContextVar("scope", default=None)
 _running: set[Scope] = set()
-when_idle: list[Callable[[], None]] = []  # Each client adds what closes its connections.
+# Clients register functions here that close their connections when the last job ends.
+when_idle: list[Callable[[], None]] = []
 
 
 def current() -> Scope:

@@ -20,10 +20,10 @@ _POLL_SECONDS = 0.05
 
 
 class Scratch:
-    """A folder on the file system of `target`, with an empty folder `new`, until `cleanup`.
+    """A hidden temporary folder beside `target`, with an empty folder `new`, until `cleanup`.
 
-    It has the permissions of any new folder, for the sake of workers under other accounts. But
-    it stays closed to those who cannot read the old output.
+    It has the permissions of any new folder, for the sake of workers under other accounts. But it
+    stays closed to those who cannot read the old output.
     """
 
     def __init__(self, target: Path, cleanup: ExitStack, private: bool = False) -> None:
@@ -54,14 +54,14 @@ def _kept_for(target: Path) -> str:
 
 
 def _digest(target: Path) -> str:
-    """Return a short stand-in for the name, which may already be as long as a name can be."""
+    """Return a short hash of the file's name, which may itself be too long to extend."""
     return hashlib.sha256(os.fsencode(target.name.casefold())).hexdigest()[:16]
 
 
 def sweep(parent: Path) -> list[Path]:
-    """Remove the folders that killed runs have left, and return those that they had to keep.
+    """Remove the scratch folders of killed runs, and return those that are marked to be kept.
 
-    A live run locks its folder before it makes `new`.
+    A live run locks its folder before it makes `new`, so an unlocked folder with `new` is dead.
     """
     kept = []
     for home in parent.glob(f"{_PREFIX}*"):
@@ -85,7 +85,7 @@ def is_running(home: Path) -> bool | None:
 
 @contextmanager
 def _folder_lock(home: Path, exclusive: bool) -> Iterator[bool | None]:
-    """Give True with the lock, False if another run has it, and None if there is none to have."""
+    """Try to lock a folder. Yield True if locked, False if busy, and None if locks do not work."""
     with ExitStack() as release:
         is_locked = None
         if sys.platform != "win32":
@@ -114,7 +114,8 @@ def claimed(target: Path) -> Iterator[None]:
 
 
 def _lock_file(path: Path, release: ExitStack) -> bool:
-    if sys.platform == "win32":  # which deletes a temporary file when its process ends
+    # Windows deletes a temporary file when its process ends, so the file itself is the lock.
+    if sys.platform == "win32":
         with suppress(FileExistsError):
             release.callback(os.close, os.open(path, os.O_CREAT | os.O_EXCL | os.O_TEMPORARY))
             return True
@@ -124,7 +125,8 @@ def _lock_file(path: Path, release: ExitStack) -> bool:
     file = release.enter_context(open(path, "ab"))  # noqa: SIM115
     with suppress(BlockingIOError, FileNotFoundError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):  # its last holder removes it
+        # Check that the file is still at its path, since its previous holder removes it.
+        if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
             release.callback(path.unlink, missing_ok=True)
             return True
     release.close()

@@ -27,4 +27,5 @@ def created(path: Path) -> Iterator[BinaryIO]:
             yield file
         finally:
             done.set()
-        syncing.result()  # the system reports a failed write only once
+        # Raise any error from the background sync, since the system reports it only once.
+        syncing.result()

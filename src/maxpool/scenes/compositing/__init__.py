@@ -67,7 +67,7 @@ def composite(
         every: "day", "month", "season" or "year": reduce time, with a result for each such period.
             The seasons are December to February, March to May, and so on.
         year_start: With `every="year"`, the month in which a year begins, from 1 to 12.
-        dates: For inputs without times of their own, where the date stands in each path. It is
+        dates: For inputs without times of their own, how to read the date from each path. It is
             a pattern of `strptime`'s codes, such as "tmax_%Y-%m".
         by: Take all bands from the layer in which this band is highest, or the normalized
             difference of these two.

@@ -22,18 +22,19 @@ from ...sources import views
 from ...sources.source import Source
 
 INPUT, TIME = "input", "time"
-DATES = "all/dates"  # `every` reduces this: all the axes along which the date changes
+DATES = "all/dates"  # `every` reduces this pseudo-axis: all the axes along which the date changes.
 
 
 class Steps(NamedTuple):
     """One input, split into steps."""
 
-    source: Source  # the whole input, with its rows and columns last
+    source: Source  # a view of the whole input, with its rows and columns last
     table: np.ndarray  # the indices of its layers: a row for each step, a column for each band
-    sizes: dict[str, int]  # the axes of the bands in the result
-    ranking: tuple[int, ...]  # the columns that `by` names, which may follow those of the result
+    sizes: dict[str, int]  # the names and sizes of the axes that the result keeps as bands
+    # the columns of `table` that `by` names; extra ones follow the result's bands
+    ranking: tuple[int, ...]
     reduced: tuple[str, ...]  # the names of the axes and coordinates that tell its steps apart
-    names: list[str]  # of all bands of a step, chosen or not; none unless all have one
+    names: list[str]  # the names of all of a step's bands; empty unless every band has one
 
     @property
     def band_count(self) -> int:
@@ -41,7 +42,10 @@ class Steps(NamedTuple):
 
 
 def with_plane_last(source: Source, over: Sequence[str]) -> Source:
-    """Put the rows and columns last. Without a map, any axes but time and `over` serve as those."""
+    """Move the rows and columns to the end.
+
+    If there is no map, the last two axes that are neither time nor in `over` take their place.
+    """
     array = source.description
     if array.map_dims or not array.has_names:
         return views.with_plane_last(source)
@@ -64,7 +68,7 @@ def station_dim(array: Description) -> str | None:
 
 
 def default_axes(sources: Sequence[Source], keeps_bands: bool) -> tuple[str, ...]:
-    """Return the names that `over` stands for when it is not given."""
+    """Choose the axes that a composite reduces when the user gives no `over`."""
     if sources[1:]:
         return (TIME,) if _times_differ(sources) else (INPUT,)
     array, file = sources[0].description, sources[0].name
@@ -126,7 +130,10 @@ def steps_of(
     by: Sequence[int],
     first: Steps | None = None,
 ) -> Steps:
-    """Split an input. Bands that the `first` input has in another order are paired by name."""
+    """Split an input into the steps along `over` and the bands of each step.
+
+    If `first` has the same band names in another order, the bands are reordered to match it.
+    """
     array = source.description
     reduced = tuple(dict.fromkeys(name for axis in over for name in _resolved(source, axis)))
     table: Any
@@ -174,7 +181,7 @@ def _band_names(array: Description, table: Any, reduced: Sequence[str]) -> list[
     coords = array.layer_coords
     keys = [key for key, c in coords.items() if c.dims and key != "band" and not dates.is_time(c)]
     keys = [key for key in keys if key not in reduced and set(coords[key].dims).isdisjoint(reduced)]
-    keys += [NAME] * ("parameter" not in keys)  # a GRIB field's name has its time in it
+    keys += [NAME] * ("parameter" not in keys)  # Skip a GRIB field's name, which includes its time.
     if array.coords.keys().isdisjoint(keys):
         return []
     if isinstance(table, _ByAxes):
@@ -185,9 +192,9 @@ def _band_names(array: Description, table: Any, reduced: Sequence[str]) -> list[
 
 
 class _ByAxes:
-    """The table of layers, for axes of which some are `kept` as bands.
+    """A lazy table of layer indices, with a row for each step and a column for each `kept` band.
 
-    It computes only the cells that are asked for, since a file may declare billions of layers.
+    It computes only the entries that are asked for, since a file may declare billions of layers.
     """
 
     def __init__(self, sizes: dict[str, int], kept: dict[str, int]) -> None:
@@ -204,7 +211,9 @@ class _ByAxes:
 
 
 def _renumbered(numbers: np.ndarray, old: dict[str, int], new: dict[str, int]) -> np.ndarray:
-    """Turn flat indices along the `old` axes into those along the same axes in a `new` order."""
+    """Convert flat indices for axes in the order `old` to those for the same axes in order
+    `new`.
+    """
     if list(old) == list(new):
         return numbers
     places = dict(zip(old, np.unravel_index(numbers, tuple(old.values())), strict=True))
@@ -238,7 +247,8 @@ def _by_labels(array: Description, reduced: Sequence[str]) -> np.ndarray:
     kinds = [
         values
         for name, values in labels.items()
-        # A number that goes with the step, such as a forecast's lead time, makes no new band.
+        # A number that is fixed by the step, such as a forecast's lead time, does not tell bands
+        # apart.
         if name not in reduced
         and not (
             array.coords[name].is_numeric
@@ -262,10 +272,10 @@ def _by_labels(array: Description, reduced: Sequence[str]) -> np.ndarray:
 def _picked(
     source: Source, table: Any, numbers: Sequence[int] | None
 ) -> tuple[Sequence[int], Sequence[int]]:
-    """Return the rows and columns that `band` chooses.
+    """Return the rows (steps) and columns (bands) of `table` that the band `numbers` choose.
 
-    The numbers count the bands of each step. If one is too large for that, or if a step has only
-    one band, they count all the layers of the input.
+    Normally, number 2 means the second band of each step. If a number is too large for that, or if
+    a step has only one band, the numbers count all the layers of the input.
     """
     height, width = shape = table.shape
     if numbers is None:

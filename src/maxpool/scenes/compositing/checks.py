@@ -31,7 +31,10 @@ def _station_labels(array: Description) -> dict[str, Coordinate]:
 
 
 def check_same_bands(part: Steps, first: Steps, pairs_by_position: bool) -> None:
-    """With `pairs_by_position`, the bands of two inputs may differ in their coordinates."""
+    """Raise ValueError unless two inputs have matching bands.
+
+    With `pairs_by_position`, the bands may differ in their coordinates.
+    """
     name, other = part.source.name, first.source.name
     ours, theirs = _long_axes(part), _long_axes(first)
     if (ours[1:] and theirs[1:] and ours != theirs) or part.band_count != first.band_count:
@@ -61,14 +64,17 @@ def _spelled(axes: Sequence[tuple[str, int]]) -> str:
 
 
 def _of_bands(part: Steps, name: str) -> Coordinate | None:
-    """Return a coordinate's value for each band, unless it changes from step to step."""
+    """Return a coordinate's value for each band, or None if it changes from step to step."""
     array = part.source.description
     values = array.per_layer(name, part.table[:, : part.band_count])
     return Coordinate.of(("step", "band"), values, array.coords[name].attrs).collapsed(["step"])
 
 
 def check_comparable(parts: Sequence[Steps], over: Sequence[str]) -> None:
-    """Refuse steps that hold unlike things. `over` has the axes that the user named."""
+    """Raise ValueError if the steps differ in unit, quantity, level or palette.
+
+    `over` holds the axes that the user named.
+    """
     groups = [(part.source.description, part.table) for part in parts]
     likeness.check_alike(groups, "choose like ones with `band`, or name other axes in `over`", over)
     likeness.check_same_level(groups, parts[0].reduced)

@@ -28,14 +28,14 @@ Opener = Callable[[str, Note], AbstractContextManager[Source]]
 class Choice(NamedTuple):
     """The arguments that say which layers compete, and in which periods."""
 
-    over: tuple[str, ...]  # empty for the default
+    over: tuple[str, ...]  # the axes to reduce; empty to choose them by default
     every: Every | None
     dates: str | None
     band: Sequence[int] | None
     by: tuple[int, ...]
     band_each: tuple[Replacement, ...]
     mosaic: bool
-    keeps_bands: bool = False  # if so, the default is to reduce only time, or else the files
+    keeps_bands: bool = False  # if True, only time or the files are reduced by default, never bands
 
     @classmethod
     def of(
@@ -63,7 +63,7 @@ class Choice(NamedTuple):
 
     @property
     def named_bands(self) -> tuple[int, ...]:
-        """The numbers that the user gave for bands of each input's own file."""
+        """Return the band numbers that the user gave, if they refer to each input's own file."""
         return () if self.band_each else (*(self.band or ()), *self.by)
 
 
@@ -97,7 +97,10 @@ def joined(
     *,
     needs_dates: bool,
 ) -> Joined:
-    """The stack has dates if it `needs_dates` or has periods. `cleanup` closes its files."""
+    """Open the inputs, apply the selection, and join their steps into one stack.
+
+    The stack is dated if `needs_dates` is set or `choice` has periods. `cleanup` closes the files.
+    """
     each, seen = selection.of_each_input if paths[1:] else selection, []
     notes = cleanup.enter_context(SharedNotes(note, len(paths)))
     stored = [_with_companions(path, opened, choice, notes.about(path), cleanup) for path in paths]
@@ -110,7 +113,8 @@ def joined(
         stack = stack.as_seen(seen[0], note)
     if choice.every or needs_dates:
         stack = stack._replace(dates=dates_of(stack.parts, choice.dates, note))
-    elif axes.TIME in choice.over:  # an input without an axis of time has to be one dated step
+    elif axes.TIME in choice.over:
+        # An input without a time axis counts as one step, so check that its path has a date.
         for part in stack.parts:
             if not axes.time_names(part.source.description, part.source.name):
                 date_in_path(part.source.name, choice.dates)
@@ -121,7 +125,7 @@ def joined(
 def _with_companions(
     path: str, opened: Opener, choice: Choice, note: Note, cleanup: ExitStack
 ) -> Source:
-    """Open an input, with the bands of the files that `band_each` finds after its own."""
+    """Open an input, and append the bands of the companion files that `band_each` names."""
     source = cleanup.enter_context(opened(path, note))
     if not choice.band_each:
         return source
@@ -156,7 +160,7 @@ def _as_bands(source: Source, name: str, first: Source) -> Source:
 
 
 def _stack(sources: Sequence[Source], choice: Choice, note: Note) -> Stack:
-    """Put the inputs on one grid, split them into steps, and join those."""
+    """Put the inputs on one grid, split each into steps, and join all the steps."""
     first, footprints = sources[0].grid_of(0), None
     sources = [views.same_way_up(each, first, only_if_equal=not choice.mosaic) for each in sources]
     if choice.mosaic and sources[1:]:

@@ -21,10 +21,12 @@ from ...sources.source import Source
 from .reducers import Best, ByScore, ByValue, in_step_order
 from .stack import Stack
 
-_RUN_BYTES = 16 << 20  # the most to read at once, unless one chunk is larger
+_RUN_BYTES = 16 << 20  # Read at most this many bytes at once, unless one chunk is larger.
 _FILES_A_RUN = 16
-_OWN_RUN_BYTES, _OWN_RUN_STEPS = 1 << 20, 8  # a file or period this large is read alone
-_PERIODS_BYTES = 32 << 20  # for the results of a tile that spans several periods
+# A file or period with this many bytes and steps in a tile is read by itself.
+_OWN_RUN_BYTES, _OWN_RUN_STEPS = 1 << 20, 8
+# A tile that spans several periods keeps at most this many bytes of results.
+_PERIODS_BYTES = 32 << 20
 _WINNER_BYTES = 8  # the memory for a winner's step number, in the types that it passes through
 _SCORE_BYTES = 24
 
@@ -39,17 +41,20 @@ def composite_job(
     gives_counts: bool = False,
     min_count: int = 1,
 ) -> Job:
-    """The job gives the values, and then what each of the `lookups` has for the winning steps.
+    """Build the job that computes a composite's values and the outputs derived from its winners.
 
-    A lookup has a row for each step and a last row for none. It has one column, or one for each
-    band. If the job `gives_counts`, its last part is the number of steps that competed.
+    Each tile gives the values, then one array for each of `lookups`, and with `gives_counts` the
+    number of valid steps. A lookup maps the winning step to an output value: it has a row for each
+    step and a last row for no winner, and one column or one for each band.
     """
     source, edges, has_periods = stack.source, stack.edges, stack.periods is not None
     steps = np.arange(source.shape[0]) if stack.reading is None else stack.reading
     chunk_starts, file_starts = _starts(stack.chunks[steps]), _starts(stack.inputs[steps])
-    lows, highs = steps[chunk_starts[:-1]], steps[chunk_starts[1:] - 1] + 1  # of each chunk's steps
+    # These are the first step of each chunk, and one past its last.
+    lows, highs = steps[chunk_starts[:-1]], steps[chunk_starts[1:] - 1] + 1
     follows_all = lows >= np.maximum.accumulate(np.append(0, highs[:-1]))
-    is_clean = np.isin(edges, np.append(lows[follows_all], len(steps)))  # the edge cuts no chunk
+    # This is True for each period boundary that does not cut through a chunk.
+    is_clean = np.isin(edges, np.append(lows[follows_all], len(steps)))
     depth, *chunk = source.chunks or (1,) * len(source.shape)
     cell_bytes = max(depth, min(source.shape[0], _FILES_A_RUN // 4)) * source.dtype.itemsize
     if is_ranked := isinstance(reducer, ByScore):
@@ -78,7 +83,7 @@ def composite_job(
 
 
 def _file_by_file(read: Read, starts: np.ndarray, box: Box) -> Any:
-    """Read the cells one file at a time, when they are asked for, to save joining them."""
+    """Return a generator that reads `box` one input file at a time, to avoid joining the cells."""
     run = box[0]
     cuts = [run.start, *starts[(starts > run.start) & (starts < run.stop)].tolist(), run.stop]
     return (read((slice(*ends), *box[1:])) for ends in pairwise(cuts))
@@ -90,14 +95,17 @@ def _starts(numbers: np.ndarray) -> np.ndarray:
 
 
 def _periods_a_tile(is_clean: np.ndarray, most: int) -> int:
-    """Choose the periods in a tile so that it ends where a chunk does, or else take the `most`."""
+    """Choose how many periods a tile spans: the fewest that end on chunk boundaries, or `most`."""
     most = min(most, len(is_clean) - 1)
     return next((count for count in range(1, most) if is_clean[::count].all()), most)
 
 
 @dataclass(frozen=True)
 class _Runs:
-    """Cuts the steps of a tile into runs of whole chunks. A tile without steps has an empty one."""
+    """Splits a tile's time steps into runs that are read at once, each made of whole chunks.
+
+    A tile without steps gets one empty run.
+    """
 
     layers: Source
     edges: np.ndarray
@@ -107,8 +115,9 @@ class _Runs:
     file_starts: np.ndarray
     breaks: np.ndarray  # the steps at which a file begins, or a period that cuts no chunk
     footprints: np.ndarray | None  # for each step of a mosaic: its top, left, bottom and right
-    places: np.ndarray  # for each step, its place in `layers`, where all starts and breaks count
-    turns: np.ndarray  # the places at which the order of reading goes back in time
+    # Each step's position in `layers`. The starts and breaks above count these positions.
+    places: np.ndarray
+    turns: np.ndarray  # the positions at which the reading order jumps back in time
 
     def __call__(self, tile: Block) -> list[Block]:
         area = tile.target[self.has_periods :]
@@ -120,7 +129,7 @@ class _Runs:
         return [Block(box, tile.target, Plan(box_shape(box), (), ()), ()) for box in boxes]
 
     def _wanted(self, target: Box) -> list[tuple[int, int]]:
-        """Return the start and stop of each run of steps in the tile's periods that touch it."""
+        """Return the (start, stop) of each run of steps that contributes to the tile `target`."""
         periods, rows, cols = target[0] if self.has_periods else slice(0, 1), *target[-2:]
         start, stop = self.edges[[periods.start, periods.stop]].tolist()
         if self.footprints is None and not self.turns.size:
@@ -160,7 +169,8 @@ class _Tiles:
     lookups: Sequence[np.ndarray]
     gives_counts: bool
     min_count: int
-    reading: np.ndarray | None  # as in `Stack`
+    # the order in which steps are read, or None if it is their own order
+    reading: np.ndarray | None
 
     def step(self, x: np.ndarray, block: Block, **engine: Any) -> tuple[Box, _Periods]:
         run = block.source[0]
@@ -205,7 +215,8 @@ class _Tiles:
             mask = hidden | np.ma.getmaskarray(values)
             values = np.ma.MaskedArray(np.where(hidden, fill, values), mask)
         parts = [values.reshape(shape)]
-        if isinstance(self.reducer, ByScore):  # all bands have the same winner
+        # With `by`, all bands share one winner, so the other outputs have one band.
+        if isinstance(self.reducer, ByScore):
             shape = (
                 *shape[: self.has_periods],
                 *[1] * len(shape[self.has_periods : -2]),

@@ -24,7 +24,8 @@ from .inputs import Choice
 from .stack import Stack, dates_of, step_names
 
 _NO_WINNER = -1
-_MOST_NAMES = 20_000  # GDAL and HDF5 take time by the square of the number of tags
+# More layers get no name tags, since GDAL and HDF5 take time quadratic in the number of tags.
+_MOST_NAMES = 20_000
 
 
 class Files(NamedTuple):
@@ -132,7 +133,7 @@ def _result(stack: Stack, min_count: int, note: Note) -> Description:
 def _with_cell_method(
     array: Description, dim: str, by: Sequence[int], minimum: bool
 ) -> Description:
-    """Say in CF's `cell_methods` how the time, whose name is `dim`, was reduced."""
+    """Record in CF's `cell_methods` attribute that the time axis `dim` was reduced."""
     method = "minimum" if minimum else "maximum"
     if by:
         bands = " and ".join(map(str, by))
@@ -155,7 +156,10 @@ def _which(stack: Stack, grid: Description, output: Output, note: Note) -> Descr
 
 
 def _when(stack: Stack, grid: Description, output: Output) -> tuple[Description, np.ndarray]:
-    """Describe the output of `when`. Its lookup has a column for each band if times differ."""
+    """Return the description of the `when` output, and a table from step number to stored time.
+
+    The table has a column for each band if the bands' times differ.
+    """
     assert stack.dates
     ticks = stack.dates.ticks[:, stack.parts[0].ranking[:1] or slice(None)]
     times = Dates(ticks[:, :1] if (ticks == ticks[:, :1]).all() else ticks, stack.dates.calendar)
@@ -185,9 +189,10 @@ def _destination(
     stored: Description,
     is_plain: bool = False,
 ) -> Destination:
-    """Give an output the axes in the order of the `stored` input. The job has them as `dims`.
+    """Build the destination for one output, with its axes in the order of the `stored` input.
 
-    If a raster `is_plain`, as one of step numbers is, its bands keep their names but are not dated.
+    `dims` are the axes of the job's result. For a raster that `is_plain`, such as one of step
+    numbers, the bands keep their names but get no dates.
     """
     if output.format.is_raster:
         if is_plain:

@@ -1,4 +1,4 @@
-"""How steps compete for a pixel: each band by its own value, or all bands by one score."""
+"""Reduce time steps to a winner: each band by its own value, or all bands by one score."""
 
 from __future__ import annotations
 
@@ -24,14 +24,17 @@ class Best(NamedTuple):
     """The winners among some steps. Where no step has won, `values` are missing."""
 
     values: np.ndarray
-    steps: Any  # the winners' numbers, unsigned; None unless an output needs them
+    steps: Any  # the winning steps' numbers, unsigned; None unless an output needs them
     scores: Any = None
     counts: Any = None  # how many valid steps competed; None unless that is needed
-    area: Box = ()  # the bands, rows and columns that they are for
+    area: Box = ()  # the box of bands, rows and columns that these winners cover
 
 
 def in_step_order(one: Best, other: Best) -> tuple[Best, Best]:
-    """Swap cells, so that the first has the lower step everywhere, as `merge` requires."""
+    """Swap cells between two results so that the first has the earlier step in every pixel.
+
+    `merge` relies on that order to break ties.
+    """
     if not (swap := other.steps < one.steps).any():
         return one, other
 
@@ -52,7 +55,7 @@ class ByValue(NamedTuple):
     wants_steps: bool
 
     def winners(self, x: np.ndarray, area: Box, edges: np.ndarray, **engine: Any) -> list[Best]:
-        """Reduce each run of steps between two `edges`, which count in the whole stack."""
+        """Return the winners of each run of steps between two `edges`, which are step numbers."""
         first, count, wanted = int(edges[0]), len(x), self.wants_steps
         if len(edges) == 2:
             axis, options = Axis(count, 1, count, count), {"offsets": wanted}
@@ -61,7 +64,8 @@ class ByValue(NamedTuple):
             segments = SegmentAxis(count, edges - first)
             values, steps = self._pooled(x, area, segments, coords=wanted, **engine)
         if wanted:
-            steps = steps if len(edges) == 2 else np.maximum(steps, 0)  # -1 would wrap around
+            # Replace the index -1 of an empty segment, which would wrap around as unsigned.
+            steps = steps if len(edges) == 2 else np.maximum(steps, 0)
             steps = steps.astype(_step_type(self.layers), copy=False)
             steps += steps.dtype.type(first)
         runs = [slice(start, stop) for start, stop in pairwise(edges - first)]
@@ -90,7 +94,9 @@ class ByValue(NamedTuple):
         return Best(missing, steps, None, self._counts(missing[None]))
 
     def finish(self, best: Best) -> tuple[np.ndarray, Any]:
-        """Return the values and, if the steps are wanted, where no step has won."""
+        """Return the values, and a mask of the pixels without a winner (None if steps are
+        unused).
+        """
         values = best.values
         return values, samples.missing(values, self.layers.nodata) if self.wants_steps else None
 
@@ -113,7 +119,7 @@ class ByScore(NamedTuple):
     minimum: bool
     wants_counts: bool
     score: Score
-    band_count: int  # the bands of the result, which come before any that are only ranked by
+    band_count: int  # how many bands the result has; any further bands serve only for the score
 
     @classmethod
     def of(
@@ -124,7 +130,9 @@ class ByScore(NamedTuple):
         bands: tuple[int, ...],
         band_count: int,
     ) -> ByScore:
-        """`bands` has one band, or the two of a normalized difference."""
+        """Build a reducer that scores by `bands`: one band, or the two of a normalized
+        difference.
+        """
         if bands[1:] and "offset" in layers.description.doubts.needs:
             raise layers.description.doubts.refusal()
         factors = (layers.description.per_layer(name, np.array(bands)) for name in (SCALE, OFFSET))
@@ -136,7 +144,10 @@ class ByScore(NamedTuple):
     def winners(
         self, pieces: Iterable[np.ndarray], _: Box, edges: np.ndarray, **engine: Any
     ) -> list[Best]:
-        """The steps come in `pieces`, so that each is ranked while it is in the cache."""
+        """Return the best-scoring step's bands for each run of steps between two `edges`.
+
+        The steps come in `pieces`, so that each piece is ranked while it is in the cache.
+        """
         result: list[Best] = []
         start, one_off = int(edges[0]), engine.get("one_off", False)
         for piece in pieces:

@@ -27,22 +27,26 @@ _FREE_CELLS, _MOST_SPREAD = 10**9, 100
 
 
 class Stack(NamedTuple):
-    """The steps are numbered in the order in which they compete, so the lower wins a tie."""
+    """The time steps of all inputs, joined into one source. Of tied steps, the lowest wins."""
 
-    source: Source  # the steps as they are read, then any axes of bands, then the rows and columns
+    source: Source  # has the axes (steps in reading order, any bands, rows, columns)
     parts: Sequence[Steps]  # the inputs
-    over: Sequence[str]  # the names of what is reduced
+    over: Sequence[str]  # the names of the axes that are reduced
     inputs: np.ndarray  # for each step, the number of its input
-    chunks: np.ndarray  # for each step, a number that it shares with those decoded with it
-    order: np.ndarray  # for each step, its place among the steps as they were given
+    chunks: np.ndarray  # each step's chunk number; steps with equal numbers are decoded together
+    order: np.ndarray  # each step's original position, before sorting by time
     footprints: np.ndarray | None  # for each input of a mosaic: its top, left, bottom and right
     dates: Dates | None = None  # a row for each step, and a column for each band
     periods: Periods | None = None
-    reading: np.ndarray | None = None  # the steps that `source` holds, if they are not in order
+    # the step at each position of `source`, or None if they are in order
+    reading: np.ndarray | None = None
 
     @property
     def edges(self) -> np.ndarray:
-        """The step at which each period begins, and the end. Without periods, all are in one."""
+        """Return the first step of each period, then the step count.
+
+        No periods means one period.
+        """
         return self.periods.edges if self.periods else np.array([0, len(self.inputs)])
 
     @property
@@ -74,7 +78,7 @@ class Stack(NamedTuple):
 
     @property
     def step(self) -> Description:
-        """What is true of every step, with only the bands of the result."""
+        """Return the description of a single step, with only the bands that the result has."""
         array, first = operations.reduced(self.source.description, STEP), self.parts[0]
         if first.table.shape[1] > first.band_count:
             bands = np.arange(first.band_count).reshape(tuple(first.sizes.values()))
@@ -107,7 +111,9 @@ class Stack(NamedTuple):
         )
 
     def as_seen(self, seen: Seen, note: Note) -> Stack:
-        """Take over the stack's source, once the box and the shared masks are applied to it."""
+        """Return the stack with `seen` as its source, which has the box and shared masks
+        applied.
+        """
         if self.footprints is None:
             return self._replace(source=seen.source)
         (top, left, _), (height, width) = seen.corner, seen.source.shape[-2:]
@@ -124,9 +130,9 @@ class Stack(NamedTuple):
 def stacked(
     parts: Sequence[Steps], over: Sequence[str], footprints: np.ndarray | None, note: Note
 ) -> Stack:
-    """Join inputs on one grid. If a band's scale differs between steps, the values are physical."""
+    """Join inputs on one grid into a stack. If their scales differ, use physical values."""
     sizes, columns = parts[0].sizes, parts[0].table.shape[1]
-    if columns > parts[0].band_count:  # further bands are read only to rank the steps
+    if columns > parts[0].band_count:  # The extra bands are read only to score the steps.
         sizes = {next(iter(sizes), "axis/band"): columns}
     pieces = [
         views.selected(part.source, part.table.reshape(-1, *sizes.values()), (STEP, *sizes))
@@ -144,7 +150,7 @@ def stacked(
 
 
 def dates_of(parts: Sequence[Steps], pattern: str | None, note: Note) -> Dates:
-    """Return the date of every step and band. `pattern` says where a date stands in a path."""
+    """Return the date of every step and band. `pattern` is a strftime pattern for the paths."""
     sources = [part.source for part in parts]
     each = [dating.dates_of(p.source.description, p.source.name, pattern, p.table) for p in parts]
     undated = [at for at, s in enumerate(sources) if not dates.time_name(s.description, s.name)]

@@ -50,7 +50,7 @@ class StationTable:
         return Output(output.location, output.format._replace(create=create, holds=holds))
 
     def for_steps(self, output: Output) -> Output:
-        """Return an output without a file, which is complete before the table is written."""
+        """Return a pseudo-output that collects the winning steps in memory, for the table."""
         nowhere = output.location._replace(name="the winning steps", kind="stream")
         return Output(nowhere, Format((), create=self._step_numbers))
 
@@ -68,7 +68,7 @@ class StationTable:
         points.write(self._rows(), location, path, "stations")
 
     def _rows(self) -> np.ndarray:
-        """Order the rows by station, then by period, and then along any other axes."""
+        """Build the table's rows, ordered by station, then by period, then along any other axes."""
         array, stack = self._result, self._stack
         period = array.dims[0] if stack.periods else None
         station, labels = array.dims.index(station_dim(array) or ""), dict[str, Coordinate]()
@@ -89,7 +89,7 @@ class StationTable:
         return np.rec.fromarrays(flat, dtype=[(n, c.dtype) for n, c in columns.items()])
 
     def _labels(self, dim: str) -> dict[str, Coordinate]:
-        """Return the coordinates along a dimension. Without one of its name, its cells count."""
+        """Return the table's label columns for `dim`: its coordinates, or else a count from 0."""
         coords = {dim: Coordinate.of((dim,), np.arange(self._result.sizes[dim]))}
         coords |= {n: c for n, c in self._result.coords.items() if c.dims == (dim,)}
         labels = {}
@@ -97,7 +97,8 @@ class StationTable:
             values = coordinate.values
             if dates.is_time(coordinate):
                 values = np.array(dates.decoded(coordinate, name).as_text())
-            if not is_internal(name) and name != "time":  # that column has the winner's time
+            # The column "time" is reserved for the time of the maximum.
+            if not is_internal(name) and name != "time":
                 key = f"{dim}_{name}" if name in ("period", "value") else name
                 labels[key] = Coordinate.of(
                     (dim,), values if values.dtype.kind in "iuf" else values.astype(str)

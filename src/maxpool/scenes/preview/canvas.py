@@ -28,21 +28,24 @@ from ...peaks import local_peaks
 from ...sources.samples import physical
 from . import marks
 
-_LONGEST_SIDE = 2048  # a larger result is max-pooled again
-_SHORTEST_LONG_SIDE = 512  # a smaller one is enlarged
+_LONGEST_SIDE = 2048  # A larger result is max-pooled again, down to this many pixels a side.
+# A smaller result is enlarged to at least this many pixels on its long side.
+_SHORTEST_LONG_SIDE = 512
 _STRETCH_PERCENTILES = (2, 98)
-_DARKEST_QUARTILE = 0.15  # on the way from black to white
+# Shadows are brightened until the lowest quartile is at least this bright, from 0 to 1.
+_DARKEST_QUARTILE = 0.15
 # Dark blue through purple and orange to pale yellow: lightness rises all the way.
 _RAMP = np.array([(8, 8, 40), (72, 24, 112), (168, 48, 104), (240, 120, 48), (255, 244, 176)])
-_GREYS = (0.3, 0.75)  # for masked cells; the ramp has no such colour
+# Masked cells are drawn in this range of greys, which the colour ramp does not contain.
+_GREYS = (0.3, 0.75)
 _RINGS = 10
 
 
-Patch = tuple[Box, np.ndarray]  # a part of a canvas
+Patch = tuple[Box, np.ndarray]  # a box of the canvas, and the cells for it
 
 
 class Shrinking(NamedTuple):
-    """Makes a `Patch` of a box of (layers, rows, columns), on any thread or worker."""
+    """Pools a box of (layers, rows, columns) down to a patch of the preview, on any worker."""
 
     step: int
     minimum: bool
@@ -67,7 +70,8 @@ class Canvas:
         self._minimum, self._orientation = minimum, array.encoding.get("orientation")
         self._step, self._palette = ceil_div(max(shape), _LONGEST_SIDE), palette
         self._cells = np.full((bands, *(ceil_div(size, self._step) for size in shape)), np.nan)
-        self._rows = slice(None, None, -1 if is_upside_down(array) else 1)  # to draw north up
+        # This slice flips the rows if that is needed to draw north up.
+        self._rows = slice(None, None, -1 if is_upside_down(array) else 1)
         self._zoom = ceil_div(_SHORTEST_LONG_SIDE, max(self._cells.shape[1:]))
         self.shrinking = Shrinking(self._step, minimum)
 
@@ -78,9 +82,10 @@ class Canvas:
     def save(
         self, path: Path, listed: Sequence[np.ndarray] | None = None, unmasked: Canvas | None = None
     ) -> None:
-        """Ring and number the `listed` rows and columns; without any, ring the strongest spots.
+        """Save the preview as a PNG, with numbered rings at the `listed` rows and columns.
 
-        What only `unmasked` has is drawn in grey, so that one sees whether a mask fits.
+        Without `listed`, the strongest spots get rings. Cells that only `unmasked` has are drawn in
+        grey, to show whether a mask fits.
         """
         picture, zoom = np.empty((4, *self._cells.shape[1:]), np.uint8), self._zoom
         spots = [] if listed is None else [at // self._step for at in listed]
@@ -117,7 +122,8 @@ class Canvas:
             return np.stack([_bytes(_stretched(band)) for band in cells])
         levels = _lifted(_stretched(cells[0]))
         _stretch_around(levels, cells[0], spots, marks.RING_RADIUS // self._zoom)
-        if self._zoom == 1:  # a single pixel is too small to see
+        # Enlarge each peak to 3 × 3 pixels, since a single pixel is too small to see.
+        if self._zoom == 1:
             for row, col in zip(*spots, strict=True):
                 levels[max(row - 1, 0) : row + 2, max(col - 1, 0) : col + 2] = levels[row, col]
         stops, shades = np.linspace(0, 255, len(_RAMP)), _bytes(levels)
@@ -144,7 +150,7 @@ def _writer(
 
     def write(canvas: Canvas, box: Box, values: np.ndarray) -> None:
         for (bands, *area), cells in as_bands(array, box, values):
-            if shown := len(range(count)[bands]):  # further layers are left out
+            if shown := len(range(count)[bands]):  # Only the first one or three layers are drawn.
                 part = (slice(bands.start, bands.start + shown), *area)
                 canvas.add(canvas.shrinking(layers, part, cells[:shown]))
 
@@ -161,11 +167,11 @@ def _centres(cells: Sequence[np.ndarray], zoom: int) -> list[tuple[int, int]]:
 
 
 def _stretched(band: np.ndarray) -> np.ndarray:
-    """From 0 to 1 between two percentiles, or between the extremes where those are equal."""
+    """Scale a band to 0..1 between two percentiles, or between its extremes if those are equal."""
     finite = band[np.isfinite(band)]
     if not finite.size:
         return (band > 0).astype(np.float32)
-    finite /= 2  # so that no difference overflows
+    finite /= 2  # Halve the values, so that no difference between them overflows.
     low, high = np.percentile(finite, _STRETCH_PERCENTILES, overwrite_input=True)
     if low == high:
         low, high = finite.min(), finite.max()
@@ -175,7 +181,8 @@ def _stretched(band: np.ndarray) -> np.ndarray:
 
 def _between(cells: np.ndarray, half_low: float, half_high: float) -> np.ndarray:
     levels = cells / 2
-    np.fmin(np.fmax(levels, half_low, out=levels), half_high, out=levels)  # NaN is lowest
+    # `fmax` turns NaN into the lowest level.
+    np.fmin(np.fmax(levels, half_low, out=levels), half_high, out=levels)
     levels -= half_low
     levels /= half_high - half_low
     return levels.astype(np.float32)
@@ -197,7 +204,7 @@ def _bytes(levels: np.ndarray) -> np.ndarray:
 def _stretch_around(
     levels: np.ndarray, band: np.ndarray, spots: Sequence[np.ndarray], radius: int
 ) -> None:
-    """Give each spot's disc the whole range of colours, so that it shows on sea and land alike."""
+    """Stretch the contrast in a disc around each peak, so that it shows on sea and land alike."""
     around = np.indices((2 * radius + 1,) * 2).reshape(2, -1) - radius
     around = around[:, np.hypot(*around) <= radius]
     for spot in np.transpose(spots)[::-1]:

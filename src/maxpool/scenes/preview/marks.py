@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 RING_RADIUS = 9
-_OUTER_RADIUS = RING_RADIUS + 1  # of the ring's dark edge
+_OUTER_RADIUS = RING_RADIUS + 1  # the radius of the ring's dark outline
 _FONT_SIZE, _LABEL_HEIGHT, _LABEL_MARGIN = 13, 14, 2  # in pixels
 
 
@@ -23,7 +23,8 @@ def draw_rings(picture: Image.Image, centres: Sequence[tuple[int, int]]) -> None
 def draw_numbers(picture: Image.Image, centres: Sequence[tuple[int, int]]) -> None:
     """Number the rings from 1. Each label goes on the side of its ring that has the most room."""
     font, gap = ImageFont.load_default(_FONT_SIZE), _OUTER_RADIUS + 1
-    free = Image.new("1", picture.size, True)  # a crop counts what is outside as not free
+    # `crop` pads with False, so space outside the picture counts as taken.
+    free = Image.new("1", picture.size, True)
     for row, col in centres:
         free.paste(False, (col - gap, row - gap, col + gap, row + gap))
     labels = []

@@ -140,7 +140,7 @@ def _dated(stack: Stack, pattern: str | None, note: Note) -> Stack:
 
 
 def _comparable(source: Source) -> Source:
-    """Compare the stored values, unless the physical ones are in another order."""
+    """Return `source` as is if its stored values rank like its physical ones, else the latter."""
     is_in_order = (source.description.coord(SCALE).values > 0).all() and not is_complex(
         source.dtype
     )

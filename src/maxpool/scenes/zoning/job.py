@@ -26,7 +26,8 @@ from ...sources.samples import missing
 from ...sources.source import Source
 
 NO_KEY = np.iinfo(np.int64).max
-_CACHED_BYTES = 96 << 20  # of rasterised areas, which every time step needs again
+# Rasterised zones are cached up to this size, since every time step needs them again.
+_CACHED_BYTES = 96 << 20
 _SCRATCH_BYTES = 1
 _LEAST_TILE_CELLS = 1 << 22
 
@@ -36,7 +37,7 @@ class Best(NamedTuple):
 
     values: np.ndarray
     keys: np.ndarray
-    counts: np.ndarray  # of the valid cells that competed
+    counts: np.ndarray  # how many valid cells competed
 
     def of_first_axis(self, minimum: bool) -> Best:
         if len(self.keys) == 1:
@@ -52,11 +53,16 @@ class Best(NamedTuple):
 
 
 class Winners:
-    """The best so far, by group, period and band. The zones' spare pixels are further groups."""
+    """Accumulates each zone's best cell over all tiles, by period and band.
+
+    Each zone has a second slot for its touched pixels, which count only if it holds no pixel
+    centre.
+    """
 
     def __init__(self, zones: int, periods: int, source: Source, minimum: bool) -> None:
         shape = (2 * zones, periods, *source.shape[1:-2])
-        # Memory is not used until it is written, so a count of 0 stands for `NO_KEY` here.
+        # Zeros take no memory until they are written, so mark "no winner" by a count of 0 and not
+        # by `NO_KEY`.
         self._best = Best(*(np.zeros(shape, kind) for kind in (source.dtype, np.int64, np.int64)))
         self._has_pixels, self._minimum = np.zeros(2 * zones, bool), minimum
 
@@ -78,7 +84,7 @@ class Winners:
         return bool(self._has_pixels.any())
 
     def of_zones(self) -> Best:
-        """Return arrays of (zones, periods, bands)."""
+        """Return each zone's winner, as arrays of shape (zones, periods, bands)."""
         zones = len(self._has_pixels) // 2
         best = self._at(np.arange(zones) + zones * ~self._has_pixels[:zones])
         return Best(*(array.reshape(*array.shape[:2], -1) for array in best))
@@ -87,7 +93,7 @@ class Winners:
 def zones_job(
     source: Source, pixels: Pixels, zones: int, ranks: np.ndarray, edges: np.ndarray, minimum: bool
 ) -> Job:
-    """Make the job for a source of steps, any bands, rows and columns. `Winners` takes its results.
+    """Build the tile job of `zones`, for a source of (steps, any bands, rows, columns).
 
     `ranks` orders the layers by time, and `edges` has the step at which each period begins.
     """
@@ -101,7 +107,10 @@ def zones_job(
 
 
 class _Area:
-    """The pixels of an area, in groups: one for each zone, and one for each zone's spare pixels."""
+    """The zones' pixels within one tile, as runs.
+
+    Each zone has two groups of runs: the pixels that it holds, and those that it only touches.
+    """
 
     def __init__(self, runs: Runs, box: Box) -> None:
         is_first = np.diff(runs.numbers, prepend=-1) > 0
@@ -111,17 +120,18 @@ class _Area:
         order = np.argsort(offsets, kind="stable")
         # From here on, the runs are in the order of their pixels.
         self.offsets, self.lengths = offsets[order], lengths[order]
-        self.indices = (is_first.cumsum() - 1)[order]  # of each run's group
+        # the index in `self.groups` of each run's group
+        self.indices = (is_first.cumsum() - 1)[order]
         self._by_group = np.empty_like(order)
         self._by_group[order] = np.arange(len(order))
 
     def of_runs(self, reduce: np.ufunc, cells: np.ndarray, dtype: Any = None) -> np.ndarray:
         """Reduce each run of `cells`, which has a row for each layer."""
-        # `reduceat` lets other threads run only on a flat array.
+        # Flatten first, since `reduceat` releases the GIL only for a 1-D array.
         flat, layers = cells.ravel(), np.arange(len(cells))[:, None]
         ends = np.column_stack([self.offsets, self.offsets + self.lengths]).ravel()
         ends = (ends + layers * cells.shape[1]).ravel()
-        # It takes no end past the last cell, so that cell is added afterwards.
+        # `reduceat` accepts no end past the last cell, so that cell is merged in afterwards.
         short = np.flatnonzero((ends[1::2] == flat.size) & (ends[::2] < flat.size - 1))
         result = reduce.reduceat(flat, np.minimum(ends, flat.size - 1), dtype=dtype)[::2]
         result[short] = reduce(result[short], flat[-1])
@@ -132,7 +142,7 @@ class _Area:
 
 
 def _chunks(runs: Runs, box: Box, sides: tuple[int, ...]) -> Iterator[Box]:
-    """Yield a few boxes that together are the chunks of `box` which the runs lie in."""
+    """Yield a few boxes that cover exactly those chunks of `box` in which the runs lie."""
     (height, width), (top, left) = sides, (c.start // s for c, s in zip(box, sides, strict=True))
     rows = runs.rows // height - top
     shape = rows.max() + 1, (box[1].stop - 1) // width - left + 2
@@ -149,7 +159,7 @@ def _chunks(runs: Runs, box: Box, sides: tuple[int, ...]) -> Iterator[Box]:
 
 
 class _Reader:
-    """Reads only the chunks of a box that a zone touches. It gives them with the zones' pixels."""
+    """Reads only the chunks of a box that a zone touches, and returns them with the zones' runs."""
 
     def __init__(self, source: Source, pixels: Pixels, zones: int) -> None:
         self._source, self._pixels, self._zones = source, pixels, zones
@@ -180,14 +190,14 @@ class _Reader:
 class _Work:
     nodata: Any
     plane: tuple[int, ...]
-    ranks: np.ndarray  # of the same shape as the source's layers
+    ranks: np.ndarray  # each layer's rank in time order, shaped like the source's layers
     edges: np.ndarray
     minimum: bool
 
     def __call__(
         self, read: tuple[_Area, np.ndarray | None], block: Block, threads: int | None, **_: Any
     ) -> tuple[np.ndarray, dict[int, Best]]:
-        """Return the groups of a tile, and for each of its periods their best in each band."""
+        """Return the zone groups in a tile, and for each period their best cell in each band."""
         (area, x), (steps, *bands, rows, cols) = read, block.source
         if x is None:
             return area.groups, {}
@@ -221,7 +231,7 @@ class _Work:
             gaps = area.of_runs(np.add, absent, np.int32)
             of_runs = np.ma.MaskedArray(of_runs, gaps == area.lengths)
             counts = counts - area.summed(gaps)
-        # The runs are so few that a kernel is compiled only if one tile repays it.
+        # There are few runs, so compile a kernel only if this one tile repays it.
         request = GroupRequest(None, "min" if self.minimum else "max", "indices", 1, None, threads)
         call = request.call_for(of_runs, area.indices)._replace(one_off=True)
         best = groups.run(of_runs, area.indices, len(area.groups), call)

@@ -23,14 +23,14 @@ _EXACT_IN_FLOAT64 = 2**53
 
 
 class Layout(NamedTuple):
-    """What the periods, the bands and the keys of the winners stand for."""
+    """What is needed to turn the zones' winners into periods, band numbers, positions and times."""
 
     source: Source
     corner: Corner
     periods: Sequence[str]
-    bands: np.ndarray  # the number that `band` has for each
+    bands: np.ndarray  # each band's number, as the option `band` counts it
     ranks: np.ndarray  # for each layer, its place in the order of time
-    times: Sequence[str]  # for each rank
+    times: Sequence[str]  # the time of each rank, as text
 
     @classmethod
     def of(cls, stack: Stack, corner: Corner, chosen: Sequence[int] | None) -> Layout:
@@ -78,9 +78,10 @@ def columns_of(zones: Zones, best: Best, layout: Layout, ignores_case: bool) -> 
 
 
 def shown_values(values: np.ndarray, compared: Source, given: Source, stored: bool) -> np.ndarray:
-    """Return the physical or the `stored` values for those of `compared`, a view of `given`.
+    """Convert winning `values` to what the table shows: physical values, or `stored` ones.
 
-    The last axis of `values` is the bands.
+    The values were read from `compared`, which is `given` or its physical view. Their last axis is
+    the bands.
     """
     array = given.description
     scales, offsets = (array.per_layer(name)[: values.shape[-1]] for name in (SCALE, OFFSET))
@@ -108,7 +109,8 @@ def _filled(name: str, column: np.ndarray) -> np.ndarray:
     if name in ("row", "col"):
         return np.where(is_empty, -1, cells)
     if kind in "UM":
-        return np.where(is_empty, np.array("", cells.dtype), cells)  # for times, that is NaT
+        # For times, the empty string converts to NaT.
+        return np.where(is_empty, np.array("", cells.dtype), cells)
     if kind == "f" or (name == "value" and (abs(cells.astype(float)) < _EXACT_IN_FLOAT64).all()):
         return np.where(is_empty, np.nan, cells)
     blank = np.array(np.nan if name == "value" else None, object)

@@ -28,7 +28,7 @@ from .transfers import Answer, TransientError, Version
 
 UPLOAD_SECONDS = 60  # The server is silent for as long as an object or a part takes to send.
 _COPY_SECONDS = 600
-_MOST_PARTS = 9000  # of one upload; S3 allows 10,000
+_MOST_PARTS = 9000  # An upload is cut into at most this many parts; S3 allows 10,000.
 _ERRORS: dict[type[Exception], type[OSError]] = {
     FileNotFoundError: FileNotFoundError,
     exceptions.PermissionDeniedError: PermissionError,
@@ -49,7 +49,7 @@ _CAUSES = {
 def get(url: Url, part: slice = WHOLE) -> tuple[memoryview, Version]:
     """Return a slice of the object's bytes, and its version."""
     span: Any = (part.start, part.stop) if part.stop is not None else {"offset": part.start}
-    if part.start < 0 and url.scheme == "az":  # which cannot count from the end
+    if part.start < 0 and url.scheme == "az":  # Azure has no ranges that count from the end.
         span = {"offset": max(_sent(url, obstore.head)["size"] + part.start, 0)}
     elif part.start < 0:
         span = {"suffix": -part.start}
@@ -65,14 +65,14 @@ def get(url: Url, part: slice = WHOLE) -> tuple[memoryview, Version]:
 
 
 def download(url: Url, file: BinaryIO, check_size: Callable[[int], None]) -> Version:
-    """Copy all of it into `file`. Buckets send ranges, so only an empty object needs this."""
+    """Copy the whole object into `file`. Only an empty object needs this, as it has no ranges."""
     content, version = get(url)
     file.write(content)
     return version
 
 
 def version_of(url: Url) -> Version | None:
-    """Return None if there is no such object."""
+    """Return the object's size, ETag and date, or None if there is no such object."""
     return (meta := head(url)) and _version(meta)
 
 
@@ -92,7 +92,10 @@ def get_with_metadata(url: Url) -> tuple[bytes, Any]:
 
 
 def _version(meta: Any) -> Version:
-    """The date counts too: it reveals a store that was written again with equal metadata."""
+    """Build a `Version` from obstore's metadata.
+
+    The date is included, to reveal a store that was written again with equal content.
+    """
     return Version(
         meta["size"], (meta["e_tag"] or "").strip('"'), int(meta["last_modified"].timestamp())
     )
@@ -107,12 +110,13 @@ def put(url: Url, content: bytes) -> None:
 
 
 def put_if(url: Url, content: bytes, over: Any) -> Any:
-    """Write only over the version with the metadata `over`, or with None only a new object.
+    """Write an object only if it still has the metadata `over`, or is absent if that is None.
 
     Return the new version's metadata, or raise FileExistsError.
     """
     mode: Any = {key: over[key] for key in ("e_tag", "version") if over[key]} if over else "create"
-    if over and url.scheme == "gs" and not over["version"]:  # some emulators count no generations
+    # Some emulators of Google Cloud Storage have no generations to condition on.
+    if over and url.scheme == "gs" and not over["version"]:
         mode = "overwrite"
     try:
         return _sent(url, partial(obstore.put, file=content, mode=mode), UPLOAD_SECONDS)
@@ -121,7 +125,7 @@ def put_if(url: Url, content: bytes, over: Any) -> Any:
 
 
 def put_file(url: Url, path: Path, check: Callable[[], None], *, replace: bool = True) -> None:
-    """Upload a file. `check` may raise, up to the request that makes the object appear."""
+    """Upload a file, calling `check` just before the request that makes the object appear."""
     size = path.stat().st_size
     if size > transfers.PIECE_BYTES:
         _put_in_parts(url, path, max(transfers.PIECE_BYTES, size // _MOST_PARTS), check, replace)
@@ -131,14 +135,17 @@ def put_file(url: Url, path: Path, check: Callable[[], None], *, replace: bool =
     try:
         put(url, content) if replace else put_if(url, content, None)
     except FileExistsError:
-        if get(url)[0] != content:  # else only the reply to the first try was lost
+        # If the content is ours, the first try succeeded and only its reply was lost.
+        if get(url)[0] != content:
             raise
 
 
 def _put_in_parts(
     url: Url, path: Path, part: int, check: Callable[[], None], replace: bool
 ) -> None:
-    """obstore cannot make the last request conditional, so the checks follow the last part."""
+    """Upload a file in parts. obstore cannot make the final request conditional, so `check`
+    and the test for an existing object run after the last part.
+    """
 
     def check_again() -> None:
         check()
@@ -149,7 +156,8 @@ def _put_in_parts(
     def pieces() -> Generator[bytes]:
         with open(path, "rb") as file, interruptible():
             yield from iter(partial(file.read, part), b"")
-        with ThreadPoolExecutor(1) as other:  # obstore takes no request from inside another
+        # obstore cannot start a request from inside another, so use a second thread.
+        with ThreadPoolExecutor(1) as other:
             other.submit(check_again).result()
 
     def upload(store: Any, key: str) -> None:
@@ -169,7 +177,7 @@ def members(url: Url) -> Iterator[str]:
     last, listings = None, list[Any]()
 
     def next_page(store: Any, key: str) -> list[Any]:
-        """A listing that has failed is not put back, so that a new one continues after `last`."""
+        """Fetch the listing's next page. After a failure, a new listing resumes after `last`."""
         new = partial(obstore.list, store, key, offset=last, chunk_size=1000)
         page = next(listing := listings.pop() if listings else new(), [])
         listings.append(listing)
@@ -187,7 +195,7 @@ def folders(url: Url) -> list[str]:
 
 
 def delete(urls: Sequence[Url]) -> None:
-    """Delete objects of one bucket. Only S3 takes many at once and minds none that is absent."""
+    """Delete objects of one bucket, ignoring absent ones. Only S3 takes them in one request."""
 
     def delete_all(some: Sequence[Url]) -> None:
         with suppress(FileNotFoundError):
@@ -197,8 +205,13 @@ def delete(urls: Sequence[Url]) -> None:
 
 
 def _sent(url: Url, request: Callable[[Any, str], Answer], patience: float = 0) -> Answer:
-    """Call `request(store, key)`. obstore tries again itself, but not after every cut reply."""
-    if _first_process() != os.getpid():  # a request would wait for threads that were not copied
+    """Return `request(store, key)` for `url`, with retries. obstore retries too, but not
+    after every interrupted reply.
+
+    `patience` is the read timeout in seconds.
+    """
+    # In a forked child, a request would wait for obstore's threads, which the child lacks.
+    if _first_process() != os.getpid():
         raise OSError(
             "this process was forked from one that had already used a bucket, so it cannot use "
             "any; start it with multiprocessing's 'spawn' or 'forkserver' method"
@@ -210,7 +223,8 @@ def _sent(url: Url, request: Callable[[Any, str], Answer], patience: float = 0) 
             return request(_store(bucket, seconds, clouds.variables()), url.path)
         except (exceptions.BaseError, FileNotFoundError, ValueError) as error:
             failure = _failure(url, error)
-        raise failure  # not from obstore's error, which quotes the query and the server's reply
+        # Do not chain obstore's error, which quotes the query and the server's reply.
+        raise failure
 
     return transfers.retried(attempt)
 
@@ -218,7 +232,7 @@ def _sent(url: Url, request: Callable[[Any, str], Answer], patience: float = 0) 
 _first_process = cache(os.getpid)
 
 
-@lru_cache(8)  # each store has its own connections, and takes 10 ms to make
+@lru_cache(8)  # Cache the stores, since each has its own connections and takes 10 ms to make.
 def _store(bucket: Url, patience: float, variables: clouds.Variables) -> Any:
     if not re.fullmatch(r"[\w.$-]+", bucket.host, re.ASCII):
         raise OSError(f"{bucket.host!r} is not the name of a bucket")
@@ -242,7 +256,9 @@ scope.when_idle.append(_store.cache_clear)
 
 
 def _failure(url: Url, error: Exception) -> OSError:
-    """The error's type and status code decide what happens next. Its text only gives the words."""
+    """Convert an obstore error to the OSError that fits its status, with a message free of
+    secrets.
+    """
     text = str(error)
     if isinstance(error, exceptions.AlreadyExistsError | exceptions.PreconditionError):
         return FileExistsError()

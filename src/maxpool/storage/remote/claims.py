@@ -18,7 +18,8 @@ from .. import scratch
 from . import buckets
 
 RENEWAL_SECONDS = 2.0
-TRUST_SECONDS = 3.0  # Nobody writes later than this after last seeing that the claim is theirs.
+# A run writes for at most this long after it last confirmed that the claim is its own.
+TRUST_SECONDS = 3.0
 SILENCE_SECONDS = 10.0
 
 _BUSY = "another run is writing it"
@@ -32,10 +33,11 @@ class Permit:
         self._has_stopped = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Permit, (self.url, self.run)  # a worker has another clock
+        # Leave out the time of the last check, since a worker has another clock.
+        return Permit, (self.url, self.run)
 
     def check(self) -> None:
-        """Call this before each write."""
+        """Raise OSError if this run no longer holds the claim. Call this before each write."""
         if (now := time.monotonic()) > self._seen + TRUST_SECONDS:
             content = _read(self.url)[0]
             if (content.get("run"), content.get("stopped")) != (self.run, self._has_stopped):
@@ -44,16 +46,22 @@ class Permit:
 
 
 class Claim(Permit):
-    """`home` is the run's local folder, by whose lock this machine knows that the run is alive."""
+    """A run's claim on an output in a bucket, which a background thread keeps renewing.
+
+    `home` is the run's local scratch folder, whose lock tells other runs on this machine that it is
+    alive.
+    """
 
     def __init__(self, url: Url, home: Path) -> None:
         super().__init__(url, home.name)
         self._home, self._lock, self._ended = home, threading.Lock(), threading.Event()
-        self._meta: Any = None  # of the claim as this run last wrote it
+        self._meta: Any = None  # the claim object's metadata after this run's last write
         self._count = 0
-        self.is_inherited = False  # True if an earlier run has left it, and maybe more
-        # This is True while the run writes an output that is new. A later run may then replace
-        # what it has left. That run records here, as a number, when the last of it was written.
+        # True if an earlier run left the claim, and perhaps partial output too
+        self.is_inherited = False
+        # This is True while the run writes an output that did not exist before, so that a later run
+        # may replace what it leaves. That later run stores here the time by which the last leftover
+        # was written.
         self.is_new: bool | float = False
 
     @property
@@ -67,7 +75,8 @@ class Claim(Permit):
             if not self._write(meta):
                 raise OSError(_BUSY)
             self.is_inherited = meta is not None
-            if content.get("run"):  # its workers may still trust it
+            # The old run's workers may still trust the claim, so wait them out.
+            if content.get("run"):
                 time.sleep(TRUST_SECONDS)
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
@@ -91,7 +100,10 @@ class Claim(Permit):
         return meta["last_modified"].timestamp() <= self.is_new
 
     def _write(self, over: Any) -> bool:
-        """Write the claim if it is still as in `over`, or is absent if that is None."""
+        """Write the claim if its metadata is still `over` (None for absent).
+
+        Return whether it was.
+        """
         now, self._count = time.monotonic(), self._count + 1
         content = {
             "run": self.run,
@@ -103,7 +115,8 @@ class Claim(Permit):
             meta = buckets.put_if(self.url, json.dumps(content).encode(), over)
         except FileExistsError:
             found, meta = _read(self.url)
-            if found.get("run") != self._home.name:  # else only the reply to a write was lost
+            # If the claim names this run, an earlier write succeeded and only its reply was lost.
+            if found.get("run") != self._home.name:
                 return False
             if found != content:
                 return self._write(meta)
@@ -119,7 +132,7 @@ class Claim(Permit):
 
     def _keep_renewing(self) -> None:
         while not self._ended.wait(RENEWAL_SECONDS):
-            with suppress(OSError):  # `check` reports it, if it lasts
+            with suppress(OSError):  # A lasting failure is reported later, by `check`.
                 self.renew()
 
     def stop_workers(self) -> None:
@@ -128,7 +141,7 @@ class Claim(Permit):
             self.renew()
 
     def end(self) -> None:
-        """Stop renewing it."""
+        """Stop renewing the claim."""
         self._ended.set()
 
     def release(self) -> None:
@@ -156,4 +169,4 @@ def _read(url: Url) -> tuple[dict[str, Any], Any]:
         return {}, None
     with suppress(ValueError, TypeError):
         return dict(json.loads(data)), meta
-    return {"run": "unknown"}, meta  # the marker of release 0.3
+    return {"run": "unknown"}, meta  # Release 0.3 wrote a marker that is not JSON.

@@ -17,13 +17,13 @@ from ... import extras
 from ...urls import Url, scrubbed
 
 _USUAL_S3_ENDPOINT = re.compile(r"https://s3(\.[\w-]+)?\.amazonaws\.com")
-_KEYS_LAST = timedelta(minutes=10)  # botocore renews any keys that would expire sooner
+_KEYS_LAST = timedelta(minutes=10)  # botocore renews any keys that would expire sooner than this.
 _REGION_SECONDS = 10
 _AZURE_FIELDS = {
     *("accountname", "accountkey", "sharedaccesssignature", "usedevelopmentstorage"),
     *("blobendpoint", "defaultendpointsprotocol", "endpointsuffix"),
 }
-_AZURE_IDENTITIES = (  # which obstore finds by itself
+_AZURE_IDENTITIES = (  # obstore finds the identities in these variables by itself.
     *("AZURE_CLIENT_ID", "AZURE_USE_AZURE_CLI", "AZURE_STORAGE_TOKEN", "AZURE_STORAGE_SAS_KEY"),
     *("AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_ACCESS_KEY"),
 )
@@ -52,7 +52,11 @@ def settings(bucket: Url, given: Variables) -> dict[str, Any]:
 
 @lru_cache
 def _settings(bucket: Url, given: Variables, file_dates: object) -> dict[str, Any]:
-    """A login can take seconds, so it is repeated only if the variables or the files change."""
+    """Return the store's settings.
+
+    They are cached by the variables and the dates of the credential files, since a login can take
+    seconds.
+    """
     env = {name: value for name, value in given if value}
     options = {"s3": _s3, "gs": _gs, "az": _az}[bucket.scheme](bucket, env)
     return {key: value for key, value in options.items() if value}
@@ -63,11 +67,12 @@ def _is_on(env: Environment, name: str, default: str = "") -> bool:
 
 
 def _s3(url: Url, env: Environment) -> dict[str, Any]:
-    """botocore reads the variables, profiles and roles, as it does for the AWS command line."""
+    """Return the S3 settings that botocore finds in variables, profiles and roles, as AWS's CLI."""
     session = extras.require("botocore.session", "a URL that begins with s3://").Session()
     import botocore.config
 
-    endpoint = env.get("AWS_S3_ENDPOINT") or env.get("AWS_ENDPOINT")  # GDAL's name, and obstore's
+    # The first is GDAL's variable for the endpoint, and the second is obstore's.
+    endpoint = env.get("AWS_S3_ENDPOINT") or env.get("AWS_ENDPOINT")
     if endpoint and "://" not in endpoint:
         endpoint = f"{'https' if _is_on(env, 'AWS_HTTPS', 'yes') else 'http'}://{endpoint}"
     if env.get("AWS_ENDPOINT_URL_S3") or env.get("AWS_ENDPOINT_URL"):
@@ -95,8 +100,11 @@ def _s3(url: Url, env: Environment) -> dict[str, Any]:
 
 
 def _aws_keys(url: Url, session: Any, endpoint: str) -> Callable[[], Any]:
-    """obstore's own provider for boto3 would keep keys for 30 minutes, even past their end."""
-    if ".amazonaws.com" not in endpoint:  # the machine's role means nothing to another server
+    """Return a function that gives current AWS keys. obstore's own provider for boto3 would
+    keep keys for 30 minutes, even after they expire.
+    """
+    # The machine's IAM role is of no use with a server other than AWS.
+    if ".amazonaws.com" not in endpoint:
         session.get_component("credential_provider").remove("iam-role")
     if not (credentials := session.get_credentials()):
         raise OSError(no_credentials(url))
@@ -106,12 +114,15 @@ def _aws_keys(url: Url, session: Any, endpoint: str) -> Callable[[], Any]:
         pair = {"access_key_id": now.access_key, "secret_access_key": now.secret_key}
         return pair | {"token": now.token, "expires_at": datetime.now(timezone.utc) + _KEYS_LAST}
 
-    keys()  # so that a login that has expired is reported here
+    keys()  # Call it once now, so that an expired login is reported here.
     return keys
 
 
 def _region_of(endpoint: str, bucket: str) -> str | None:
-    """Ask AWS, which names the region even in a refusal. obstore does not follow a bucket there."""
+    """Ask AWS for a bucket's region, which it names even in a refusal.
+
+    Return None on failure. obstore does not follow redirects to another region.
+    """
     request = urllib.request.Request(f"{endpoint}/{bucket}", method="HEAD")
     try:
         reply = urllib.request.urlopen(request, timeout=_REGION_SECONDS)
@@ -143,7 +154,7 @@ def _gs(url: Url, env: Environment) -> dict[str, Any]:
 
 
 def _az(url: Url, env: Environment) -> dict[str, Any]:
-    """A signature in the URL counts first, then the connection string, then other variables."""
+    """Return the Azure settings: from the URL's signature, the connection string or variables."""
     fields = _connection_string(env) or {
         "accountname": env.get("AZURE_STORAGE_ACCOUNT", ""),
         "accountkey": env.get("AZURE_STORAGE_KEY", ""),
@@ -160,7 +171,8 @@ def _az(url: Url, env: Environment) -> dict[str, Any]:
     options: dict[str, Any] = {"account_name": account, "endpoint": endpoint}
     signature, key = url.query or fields.get("sharedaccesssignature"), fields.get("accountkey")
     if signature or _is_on(env, "AZURE_NO_SIGN_REQUEST"):
-        options["account_name"] = account or (endpoint and "unnamed")  # only a key needs the name
+        # obstore requires an account name, although only a key makes use of it.
+        options["account_name"] = account or (endpoint and "unnamed")
     # What a provider gives takes precedence over any other identity in the environment.
     if signature and (url.query or not _is_on(env, "AZURE_NO_SIGN_REQUEST")):
         options["credential_provider"] = lambda: {
@@ -172,12 +184,13 @@ def _az(url: Url, env: Environment) -> dict[str, Any]:
     elif key:
         options["credential_provider"] = lambda: {"access_key": key, "expires_at": None}
     elif endpoint and ".blob.core." not in endpoint and env.keys().isdisjoint(_AZURE_IDENTITIES):
-        raise OSError(no_credentials(url))  # the machine's identity means nothing to an emulator
+        # The machine's managed identity is of no use with an emulator.
+        raise OSError(no_credentials(url))
     return options
 
 
 def _connection_string(env: Environment) -> dict[str, str]:
-    """Return its fields under lower-case names. The endpoints of other services are left out."""
+    """Parse Azure's connection string into a dict with lower-case keys."""
     parts = filter(None, map(str.strip, env.get("AZURE_STORAGE_CONNECTION_STRING", "").split(";")))
     fields = {name.lower(): value for name, _, value in (part.partition("=") for part in parts)}
     if not all(name in _AZURE_FIELDS or name.endswith("endpoint") for name in fields):

@@ -22,7 +22,8 @@ import certifi
 from .. import scope
 from . import transfers
 
-_idle: list[tuple[tuple[str, str], HTTPConnection]] = []  # by scheme and host, the oldest first
+# Idle connections, each with its (scheme, host), oldest first.
+_idle: list[tuple[tuple[str, str], HTTPConnection]] = []
 _lock = threading.Lock()
 
 
@@ -41,7 +42,8 @@ def get(request: urllib.request.Request) -> Iterator[HTTPResponse]:
             break
         except BaseException as error:
             connection.close()
-            if not (reused and isinstance(error, ConnectionError)):  # servers close idle ones
+            # A server may have closed an idle connection, so retry in that case only.
+            if not (reused and isinstance(error, ConnectionError)):
                 raise
     surplus: HTTPConnection | None = connection
     try:
@@ -84,7 +86,10 @@ def _connect(scheme: str, host: str) -> HTTPConnection:
 
 @cache
 def _trusted() -> ssl.SSLContext:
-    """Trust the system's authorities, and Mozilla's, since Python on macOS comes with none."""
+    """Return a TLS context that trusts the system's certificate authorities and Mozilla's.
+
+    Python on macOS comes with none.
+    """
     context = ssl.create_default_context()
     context.load_verify_locations(os.environ.get("CURL_CA_BUNDLE") or certifi.where())
     return context
@@ -106,7 +111,7 @@ def _proxy_login(proxy: SplitResult) -> dict[str, str]:
 
 
 def basic(login: str) -> str:
-    """Spell "user:password" for a header."""
+    """Encode "user:password" as the value of a Basic authorization header."""
     return f"Basic {base64.b64encode(login.encode()).decode()}"
 
 
@@ -118,7 +123,7 @@ def _close_idle() -> None:
 
 
 def _after_fork() -> None:
-    """A forked child must use neither its parent's connections nor a lock that was held."""
+    """Reset a forked child's lock and connections, which it must not share with its parent."""
     global _lock
     _lock = threading.Lock()
     _close_idle()

@@ -19,12 +19,17 @@ from .objects import REQUEST_BYTES, Reader, Session, client, fetch_joined
 from .transfers import Version, together
 
 _STORE_METADATA = ("zarr.json", ".zarray", ".zgroup", ".zmetadata")
-_REQUESTS_A_BATCH = 8  # of a copy; a batch is held in memory
+# A download makes this many requests at once, and holds their replies in memory.
+_REQUESTS_A_BATCH = 8
 
 
 @dataclass(frozen=True)
 class RemoteFile(File):
-    """It shares a `session` with its siblings and children, which pins the versions of them all."""
+    """A file behind a URL.
+
+    Its `session`, shared with its siblings and children, makes sure that none of them changes
+    during the job.
+    """
 
     url: Url
     session: Session = field(compare=False, repr=False)
@@ -65,11 +70,14 @@ class RemoteFile(File):
         return self.session.object(self.url).size
 
     def identity(self) -> Hashable:
-        """An object keeps the last part of its name under every scheme and host."""
+        """Return the file name, which stays the same under every scheme and host that serves it."""
         return self.url.resolved.file_name
 
     def is_same(self, other: File) -> bool:
-        """Whether a web address or another scheme leads into a bucket, only the versions tell."""
+        """Return whether `other` is the same object.
+
+        Across schemes, their versions are compared.
+        """
         assert isinstance(other, RemoteFile)
         urls = self.url.resolved, other.url.resolved
         if urls[0].scheme == urls[1].scheme:
@@ -108,13 +116,13 @@ class RemoteFile(File):
         return bool(self.session.object(self.url).download and self.size())
 
     def stage(self, request: Request) -> Staged:
-        client(self.url.scheme)  # which says so if obstore is missing
+        client(self.url.scheme)  # This raises a helpful error if obstore is missing.
         from .uploads import FileUpload, StoreUpload
 
         return (StoreUpload if request.store_metadata else FileUpload)(self, self.url, request)
 
     def may_be_folder(self) -> bool:
-        """A folder is no object, but a web server may answer with a page that lists it."""
+        """Return True unless the URL is a plain object. An HTML page may be a folder's listing."""
         if self.file_name.lower().endswith(".zarr") or not self.exists():
             return True
         return self.open().read(16).lower().startswith((b"<!doctype html", b"<html"))
@@ -149,7 +157,7 @@ def _visible_version(url: Url) -> Version | None:
 
 
 def _agree(one: Version | None, other: Version | None) -> bool:
-    """Compare what both servers state about an object."""
+    """Return whether two versions match in every field that both servers state."""
     if not (one and other):
         return one is other
     return one.size == other.size and all(

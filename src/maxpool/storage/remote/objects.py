@@ -1,4 +1,4 @@
-"""The requests for one remote input, which hold each object to the version that was first seen."""
+"""Read the objects of one remote input, and fail if any of them changes during the job."""
 
 from __future__ import annotations
 
@@ -51,7 +51,8 @@ class Session:
         self.url, self.versions = url, dict(versions or {})
         self.objects: dict[Url, Object | OSError] = {}
         self._failure = ""  # the message of the first lasting failure
-        self._watched: list[Url] = []  # a store's own metadata and one of its chunks
+        # objects to check again at the end: a store's metadata, and one chunk
+        self._watched: list[Url] = []
         self._watches_a_chunk = False
         self._absences: dict[type, Url] = {}
 
@@ -59,7 +60,10 @@ class Session:
         return Session, (self.url, self.versions)
 
     def object(self, url: Url) -> Object:
-        """Raise FileNotFoundError or PermissionError as the server does, but ask it only once."""
+        """Return the object at `url`, asking the server only once.
+
+        Raises FileNotFoundError or PermissionError if the server refuses it.
+        """
         if url not in self.objects:
             with self._request(url, FileNotFoundError, PermissionError):
                 try:
@@ -86,7 +90,10 @@ class Session:
         return False
 
     def get(self, url: Url, part: slice, *harmless: type[OSError]) -> Any:
-        """Fetch a slice of an object. For a chunk, `harmless` lists errors that end no job."""
+        """Fetch a slice of an object.
+
+        Errors of the `harmless` types are raised but do not end the job.
+        """
         with self._request(url, *harmless):
             try:
                 content, version = client(url.scheme).get(url, part)
@@ -118,7 +125,10 @@ class Session:
             raise OSError(_CHANGED)
 
     def check_unchanged(self) -> None:
-        """A Zarr store that is being replaced lacks chunks, which would have read as empty ones."""
+        """Raise if a watched object has changed since it was read.
+
+        A Zarr store that is being replaced lacks chunks, which would have been read as empty ones.
+        """
 
         def check(url: Url) -> None:
             with self._request(url):
@@ -134,7 +144,10 @@ class Session:
 
     @contextmanager
     def _request(self, url: Url, *harmless: type[OSError]) -> Iterator[None]:
-        """After one lasting failure no other request is made, so that the job ends soon."""
+        """Wrap a request, and remember its failure unless it is `harmless`.
+
+        After one such failure, every later request fails at once so that the job ends soon.
+        """
         self.raise_failure()
         try:
             yield
@@ -148,7 +161,10 @@ class Session:
 
 
 class Object:
-    """An object that exists. From a server without ranges, all of it is downloaded at once."""
+    """A remote object that can be read by ranges.
+
+    If its server has none, it is downloaded whole.
+    """
 
     def __init__(self, session: Session, url: Url) -> None:
         self._get = partial(session.get, url)
@@ -157,7 +173,7 @@ class Object:
         try:
             head, version = client(url.scheme).get(url, slice(0, _PAGE_BYTES))
             self._pages[0], self.size = bytes(head), version.size
-        except (NoRangesError, PastTheEndError):  # an empty object has no first byte
+        except (NoRangesError, PastTheEndError):  # An empty object has no first byte to request.
             self.download = tempfile.TemporaryFile()  # noqa: SIM115 - closed with this object
             weakref.finalize(self, self.download.close)
             check_size = partial(check_temporary_room, room=temporary_room())
@@ -179,7 +195,8 @@ class Object:
                     self._pages[number] = bytes(content[at : at + _PAGE_BYTES])
             joined = b"".join(self._pages[number] for number in numbers)
             while len(self._pages) > _MOST_PAGES:
-                del self._pages[next(filter(None, self._pages))]  # the oldest, but page 0 stays
+                # Evict the oldest page, but always keep page 0.
+                del self._pages[next(filter(None, self._pages))]
         return joined[start % _PAGE_BYTES :][: stop - start]
 
     def ranges(self, spans: Sequence[Span]) -> list[Any]:
@@ -231,7 +248,7 @@ class Reader(io.RawIOBase):
         self.name, self.ranges, self._object = name, source.ranges, source
         self._at = self._streak = self._last_stop = 0
         self._ahead, self._ahead_start = b"", 0
-        self.has_run_out = False  # as C's feof, which GDAL asks for
+        self.has_run_out = False  # mirrors C's `feof`, which GDAL asks for
 
     def readable(self) -> bool:
         return True

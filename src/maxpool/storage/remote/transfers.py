@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 STALL_SECONDS = 15  # A request is given up after this much silence.
 RETRY_SECONDS = 25  # No request is started again this long after its first try.
 RETRIES, FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 14, 0.1, 3.0
-IN_FLIGHT = 64  # the number of requests at once, beside one for each tile
+IN_FLIGHT = 64  # the most concurrent requests, in addition to one for each tile's own thread
 PIECE_BYTES = 8 << 20  # A whole file is downloaded and uploaded in pieces of this size.
 
 UNTRUSTED = "the server's certificate is not trusted"
@@ -53,7 +53,7 @@ class Version(NamedTuple):
 
     size: int
     etag: str
-    modified: int  # in seconds; it is 0 if it does not count
+    modified: int  # the modification time in seconds, or 0 if it is to be ignored
 
 
 def retried(request: Callable[[], Answer]) -> Answer:
@@ -79,5 +79,5 @@ def together(request: Callable[[Item], Answer], items: Iterable[Item]) -> list[A
 
 @cache
 def _threads(process: int) -> ThreadPoolExecutor:
-    """A forked child has none of its parent's threads, so each `process` gets its own."""
+    """Return the request thread pool for the process id `process`. A fork needs a new pool."""
     return ThreadPoolExecutor(IN_FLIGHT, _THREAD_NAME)

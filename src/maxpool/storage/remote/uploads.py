@@ -1,7 +1,7 @@
 """Publish outputs in buckets, which have no rename.
 
-A new output goes straight to its name, under a claim. So does a lone file, which one request
-replaces. Any other that replaces something is first made complete aside, and then copied over.
+A new output is uploaded straight to its name, under a claim. So is a single file that one request
+can replace. Any other replacement is first completed under a temporary name, and then copied over.
 """
 
 from __future__ import annotations
@@ -25,17 +25,18 @@ from . import buckets
 from .claims import Claim, Permit
 from .transfers import together
 
-_BATCH = 1000  # names that are held at once; S3 deletes as many with one request
+_BATCH = 1000  # Object names are handled this many at a time, which is S3's limit for one delete.
 _LARGEST_COPY_BYTES = 5 << 30  # S3 copies no larger object with one request
 
 
 class _Upload(Staged):
-    """The output, or a store's metadata, is first written in a temporary folder."""
+    """An output for a bucket. A file, or a store's metadata, is first written to a local folder."""
 
     def __init__(self, file: File, url: Url, request: Request, claim: Url) -> None:
         self.file, self.url, self.request = file, url, request
         temporary = Path(tempfile.gettempdir())
-        request.cleanup.callback(scratch.sweep, temporary)  # last, as claims may refer to them
+        # Sweep old scratch folders last, since claims may refer to them.
+        request.cleanup.callback(scratch.sweep, temporary)
         folder = scratch.Scratch(temporary / "output", request.cleanup, private=True)
         self.path, self._claim = folder.new / url.file_name, Claim(claim, folder.home)
         self._asides = url.joined(f"../{url.file_name}{ASIDE}")  # the prefix for temporary outputs
@@ -43,7 +44,10 @@ class _Upload(Staged):
         self._is_kept = False
 
     def _take_claim(self, marks: Sequence[Url]) -> list[Url]:
-        """Return those of `marks`, the objects that show an old output, that exist."""
+        """Claim the output's name, and return those of `marks` that exist.
+
+        `marks` are the objects that would show an old output. One without `overwrite` is an error.
+        """
         self.request.cleanup.callback(self._claim.end)
         self.request.cleanup.callback(self._give_up)
         self._claim.take()
@@ -59,14 +63,18 @@ class _Upload(Staged):
         self._claim.stop_workers()
 
     def _give_up(self) -> None:
-        """If the tidying fails, the claim stays, and the next run clears the rest away."""
+        """After a failure, remove what this run wrote and release the claim.
+
+        If that fails, the claim stays, and the next run clears the rest away.
+        """
         with suppress(OSError):
             if self._claim.is_held:
                 self._claim.renew()
                 with suppress(OSError):
                     if not self._is_kept:
                         self._discard()
-                        if not self._claim.is_inherited:  # else it marks an earlier run's remains
+                        # An inherited claim must stay, since it marks an earlier run's leftovers.
+                        if not self._claim.is_inherited:
                             self._claim.release()
             if self._claim.is_held:
                 self._claim.leave()
@@ -76,7 +84,7 @@ class _Upload(Staged):
         """Remove what this run has written."""
 
     def _may_clear_asides(self) -> bool:
-        """Return True if an earlier run may have left something aside that is no input."""
+        """Return whether an earlier run may have left temporary outputs that are safe to delete."""
         folder = self.file.sibling(self._asides.file_name)
         return self._claim.is_inherited and not self.request.is_input(folder)
 
@@ -87,14 +95,15 @@ class _Upload(Staged):
             buckets.delete(batch)
 
     def finish(self) -> None:
-        """If the tidying fails, the claim is only freed, so that the next run does the rest."""
+        """Delete the temporary outputs and the claim. If that fails, the next run does the rest."""
         self._is_kept, was_new = True, self._claim.is_new
         try:
             self._tidy()
             self._claim.release()
         except OSError:
             self._claim.is_new = False
-            # Unless that is recorded, a later run would take a new output for remains.
+            # A failure matters for a new output, which a later run would otherwise take for
+            # leftovers.
             with nullcontext() if was_new else suppress(OSError):
                 self._claim.leave()
 
@@ -123,7 +132,8 @@ class FileUpload(_Upload):
                 url for url, meta in zip(urls, together(_head, urls), strict=True) if meta
             ]
             self.has_old = bool(self._old)
-        self._files = sorted(self.path.parent.iterdir(), key=self.path.__eq__)  # sidecars first
+        # Sort the sidecars before the main file.
+        self._files = sorted(self.path.parent.iterdir(), key=self.path.__eq__)
         self.is_single = len(self._files) == 1 and self._old in ([], [self.url])
 
     def _beside(self, url: Url) -> list[Url]:
@@ -137,7 +147,7 @@ class FileUpload(_Upload):
         self._claim.renew()
 
     def withdraw(self) -> None:
-        """The old file leaves first and the new comes last: neither gets the other's sidecars."""
+        """Delete the old file and then its sidecars, so that it is never seen with new sidecars."""
         self.is_reversible = False
         self._delete(self._old[:1])
         self._delete(self._old[1:])
@@ -155,7 +165,7 @@ class FileUpload(_Upload):
     def _put(self, file: Path, url: Url) -> None:
         try:
             buckets.put_file(url, file, self._claim.check, replace=self.has_old)
-        except FileExistsError:  # from a program that takes no claims
+        except FileExistsError:  # Another program, which takes no claims, has created the object.
             raise exists_error(self.url.name) from None
         self._placed.append(url)
 
@@ -185,14 +195,19 @@ def _head(url: Url) -> Any:
 
 
 class StoreUpload(_Upload):
-    """A store gets its chunks as they are made. It does not open until its metadata follows."""
+    """A Zarr store in a bucket.
+
+    Chunks are uploaded as they are made, and the metadata last, so that an unfinished store does
+    not open.
+    """
 
     def __init__(self, file: File, url: Url, request: Request) -> None:
         super().__init__(file, url, request, url.joined(UNFINISHED))
         self._metadata = request.store_metadata
         self._roots = [url.joined(name) for name in self._metadata]
         self._is_dirty = False  # True once this run may have written under the store's own name
-        if any(map(_head, self._members(url))):  # a listing also has the placeholders of folders
+        # Check each listed name, since a listing also includes placeholders for folders.
+        if any(map(_head, self._members(url))):
             is_claimed, *roots = together(_head, [self._claim.url, *self._roots])
             if not (is_claimed or any(roots)):
                 raise FileError(
@@ -236,7 +251,10 @@ class StoreUpload(_Upload):
         self._metadata_last(upload, (file.relative_to(self.path).as_posix() for file in files))
 
     def _metadata_last(self, write: Callable[[str], None], names: Iterable[str]) -> None:
-        """An array in a group opens by itself, so its metadata also follows its chunks."""
+        """Call `write` for all `names`: chunks first, then metadata from the deepest level up.
+
+        An inner array can be opened by itself, so even its metadata must follow its chunks.
+        """
         names, metadata = iter(names), list[str]()
         while batch := list(islice(names, _BATCH)):
             metadata += (late := [n for n in batch if posixpath.basename(n) in self._metadata])
@@ -277,7 +295,7 @@ class StoreUpload(_Upload):
         return (url._replace(path=f"{url.path}/{name}") for name in buckets.members(url))
 
     def _clear(self, url: Url) -> None:
-        """Delete the metadata first, so that no inner array opens without its chunks."""
+        """Delete a store, metadata first, so that no inner array opens without its chunks."""
         self._delete(each for each in self._members(url) if each.file_name in self._metadata)
         self._delete(each for each in self._members(url) if each != self._claim.url)
 

@@ -31,11 +31,12 @@ from . import connections, transfers
 from .transfers import NoRangesError, TransientError, Version, retried
 
 _REDIRECTS, _MOST_REDIRECTS = (301, 302, 303, 307, 308), 20
-_LONGEST_REFUSAL_BYTES = 1 << 16  # It is read only so that its connection can be used again.
+# Up to this much of an error's body is read, so that the connection can be reused.
+_LONGEST_REFUSAL_BYTES = 1 << 16
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _LINK_TO_A_FOLDER = re.compile(r'href="(?:[^"]*/)?(\w[^"/?]*)/"', re.IGNORECASE)
 
-_cookies = CookieJar()  # so that one login serves all inputs
+_cookies = CookieJar()  # All requests share the cookies, so that one login serves all inputs.
 
 
 def get(url: Url, part: slice = WHOLE) -> tuple[bytes, Version]:
@@ -64,7 +65,7 @@ def get(url: Url, part: slice = WHOLE) -> tuple[bytes, Version]:
 
 
 def download(url: Url, file: BinaryIO, check_size: Callable[[int], None]) -> Version:
-    """Copy all of it into `file` in one request."""
+    """Download the whole file into `file` in one request, and return its version."""
 
     def request() -> Version:
         with _reply(url) as reply:
@@ -82,7 +83,10 @@ def _encoding(reply: HTTPResponse) -> str:
 
 
 def _copy(url: Url, reply: HTTPResponse, file: BinaryIO, check_size: Callable[[int], None]) -> None:
-    """Servers declare the compression of NAME.gz as an encoding too, but that file keeps it."""
+    """Copy a reply's body into `file`, undoing a gzip content encoding.
+
+    A file named NAME.gz stays compressed, although servers declare an encoding for it too.
+    """
     encoding = "" if url.path.endswith(".gz") else _encoding(reply)
     if encoding not in ("", "gzip", "x-gzip"):
         raise OSError(f"the server sends it in the encoding {encoding!r}, which is not read")
@@ -95,7 +99,7 @@ def _copy(url: Url, reply: HTTPResponse, file: BinaryIO, check_size: Callable[[i
 
 
 def version_of(url: Url) -> Version | None:
-    """Return None if there is no such file. A signed URL allows no HEAD, so this gets one byte."""
+    """Return the file's version, or None if it is absent. Signed URLs forbid HEAD, so use GET."""
 
     def request() -> Version:
         with _reply(url, "bytes=0-0") as reply:
@@ -115,7 +119,7 @@ def folders(url: Url) -> list[str] | None:
 
 
 def _version(reply: HTTPResponse) -> Version:
-    """The size is -1 if the server does not state it. The date counts only without an ETag."""
+    """Read a reply's size and ETag, or its date if it has no ETag. An unknown size is -1."""
     headers = reply.headers
     size = headers.get("Content-Range", "").partition("/")[2] or headers.get("Content-Length", "")
     etag, modified = headers.get("ETag", "").removeprefix("W/").strip('"'), 0
@@ -142,7 +146,7 @@ def _reply(url: Url, byte_range: str | None = None) -> Iterator[HTTPResponse]:
             address = urljoin(
                 address, quote(reply.headers["Location"], string.punctuation, "latin-1")
             )
-    except (InvalidURL, ValueError):  # whose message would quote the query
+    except (InvalidURL, ValueError):  # Hide the original message, which would quote the query.
         raise OSError("its address, or one that it redirects to, is malformed") from None
     except TimeoutError:
         raise TransientError(transfers.STALLED) from None
@@ -161,7 +165,9 @@ def _refusal(status: int) -> OSError:
 
 
 def _request(url: Url, address: str, byte_range: str | None) -> urllib.request.Request:
-    """Each server on the way to `url` gets only its own cookies and its own login."""
+    """Build a request for `address`, with only the cookies and the login that belong to its
+    host.
+    """
     headers = {"User-Agent": "maxpool"} | ({"Range": byte_range} if byte_range else {})
     request = urllib.request.Request(quote(address, string.punctuation), headers=headers)
     if request.type not in ("http", "https") or "@" in request.host:
@@ -169,7 +175,8 @@ def _request(url: Url, address: str, byte_range: str | None) -> urllib.request.R
     login = _logins(os.environ.get("NETRC")).get(urlsplit(address).hostname)
     if url.user and (request.type, request.host) == (url.scheme, url.host):
         login = unquote(url.user if ":" in url.user else f"{url.user}:")
-    if login and (request.type == "https" or url.scheme == "http"):  # never after a downgrade
+    # Never send a login after a redirect from HTTPS to HTTP.
+    if login and (request.type == "https" or url.scheme == "http"):
         request.add_header("Authorization", connections.basic(login))
     if len(_cookies):
         _cookies.add_cookie_header(request)
@@ -183,7 +190,7 @@ def _logins(path: str | None) -> dict[str | None, str]:
         return {host: f"{entry[0]}:{entry[2]}" for host, entry in netrc.netrc(path).hosts.items()}
     except OSError:
         return {}
-    except netrc.NetrcParseError:  # its message may quote a password
+    except netrc.NetrcParseError:  # Hide the original message, which may quote a password.
         raise OSError("the .netrc file is malformed, or other users can read it") from None
 
 
