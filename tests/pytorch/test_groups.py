@@ -133,7 +133,6 @@ def test_only_positions_are_saved_and_one_winner_has_the_gradient(backend):
     assert x.grad[:, 0].tolist() == [1, 1, 0, 1, 0, 0]
 
 
-@pytest.mark.skipif(not guards.HAS_GUARD_PAGES, reason="this system has no guard pages")
 def test_the_gradient_kernel_skips_positions_out_of_range():
     grad, positions = np.ones((2, 3, 1), np.float32), np.array([[4, 3, -1], [0, 1 << 62, 4]])
     for at_end in (0, 1):

@@ -161,7 +161,7 @@ class Order:
         """
         if held.index is None:
             return Order.beats(self, later.value, held.value)
-        return self.beats(later.value, held.value) | held.index.equals(self.cells.no_index)
+        return self.beats(later.value, held.value) | (held.index >= self.cells.no_index)
 
     def updated(self, held: Best, later: Best) -> Best:
         """Merge two candidates, given that `later` has a higher index than any real one in

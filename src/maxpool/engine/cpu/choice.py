@@ -25,6 +25,8 @@ CACHED_BYTES = 8 << 20
 # Rows longer than this many bytes are left to the hardware prefetcher (benchmark "VGG block 1").
 # The second limit applies when over three rows are read at once (benchmark "Sentinel-2 band").
 _LONGEST_PREFETCHED = 32 << 10, 2 << 10
+# The hardware prefetcher loses track of many rows that are this long (benchmark "19 classes").
+_FAR_APART = 64 << 10
 
 # A callback that receives each strategy that is considered, and why it was chosen or not.
 Trace = Callable[[type[Strategy], str], None]
@@ -51,7 +53,7 @@ def choose(
     spec = _chosen(_draft(narrow, layout, target, transfer)._replace(places=places), layout, trace)
     if places and not (spec.vertical.takes_places and spec.horizontal.takes_places):
         spec = _chosen(_draft(cells, layout, target, transfer), layout, trace)
-    return spec._replace(prefetched=_prefetched(spec, layout))
+    return _with_prefetches(spec, layout)
 
 
 def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) -> Spec:
@@ -124,7 +126,7 @@ def widest_dense_step(row: Any) -> Any:
     return row * 5 // 4
 
 
-def _prefetched(spec: Spec, layout: Layout) -> int:
+def _with_prefetches(spec: Spec, layout: Layout) -> Spec:
     axis, step = layout.rows[-1].axis, layout.rows[-1].step
     row_bytes = layout.columns.axis.size * spec.channels * spec.cells.bits // 8
     if (
@@ -132,14 +134,16 @@ def _prefetched(spec: Spec, layout: Layout) -> int:
         or not spec.vertical.prefetches
         or row_bytes * prod(d.axis.size for d in layout.rows) < CACHED_BYTES
     ):
-        return 0
+        return spec
     if axis.size == 1:
-        return 1
+        return spec._replace(prefetched=1)
+    if spec.rows[-1].looped and layout.columns.axis.is_identity and row_bytes > _FAR_APART:
+        return spec._replace(prefetches_along=True)
     if (
         axis.dilation > 1
         or axis.stride > axis.window
         or not 0 < step <= widest_dense_step(row_bytes)
     ):
-        return 0  # Much of the memory after a row is never read, so do not prefetch it.
+        return spec  # Much of the memory after a row is never read, so do not prefetch it.
     rows = min(spec.rows[-1].unrolled, axis.stride)
-    return rows if row_bytes <= _LONGEST_PREFETCHED[rows > 3] else 0
+    return spec._replace(prefetched=rows if row_bytes <= _LONGEST_PREFETCHED[rows > 3] else 0)

@@ -16,7 +16,7 @@ from ..call import Call
 from ..cell_type import CellType
 from ..memory import dense_strides, memory_order
 from ..passes import Job, Pooled
-from . import choice, tiling
+from . import choice, series, tiling
 from .kernel import entry
 from .layout import Dim, Layout, arrange, dims_of, overlap
 from .numbering import PassLink, numbering, position_count
@@ -35,7 +35,7 @@ _READ_TWICE_BYTES = 128 << 10
 def prepare(call: Call, trace: choice.Trace = lambda *_: None) -> Job | None:
     """Prepare compiled kernels for `call`, or return None if none fit. No window may be empty."""
     try:
-        return _prepare(call, PassLink(), trace)
+        return series.prepare(call) or _prepare(call, PassLink(), trace)
     except OverflowError:
         return None
 

@@ -119,6 +119,7 @@ class Spec(NamedTuple):
     horizontal: Horizontal
     across: Across = Across()
     prefetched: int = 0  # how many rows are prefetched while one group of rows is merged
+    prefetches_along: bool = False  # whether each row is prefetched a little further along instead
 
     @property
     def whole_pixels(self) -> bool:

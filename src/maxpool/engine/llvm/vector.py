@@ -357,7 +357,7 @@ class Builder:
             yield current
 
     @contextmanager
-    def cover(self, count: Number, lanes: int) -> Iterator[Value]:
+    def cover(self, count: Number, lanes: Number) -> Iterator[Value]:
         """Emit a loop over `count` cells, `lanes` at a time, and yield each vector's offset.
 
         The last vector overlaps the one before it so as to fit, so `count` must be at least
@@ -365,4 +365,4 @@ class Builder:
         """
         last = count - lanes
         with self.do_range(0, count, lanes) as offset:
-            yield minimum(offset, last) if lanes > 1 else offset
+            yield offset if isinstance(lanes, int) and lanes == 1 else minimum(offset, last)

@@ -12,6 +12,7 @@ from operator import or_
 
 from ...llvm.vector import INT, Module, Type, Value, Variable
 from ...order import Best
+from ..kernel.scans import reduced
 from ..runtime import signature
 from .table import Kernel, Spec
 
@@ -113,11 +114,7 @@ class _Column:
             kept.append(
                 order.without(vector, k.constant(vector.value.type.of("i"), places) >= length)
             )
-        best = order.merge(kept)
-        while best.lanes > 1:
-            half = best.lanes // 2
-            best = order.merge([best.shuffle(range(at, at + half)) for at in (0, half)])
-        return best
+        return reduced(order, order.merge(kept))
 
 
 def _bits(masks: Sequence[Value]) -> Value:

@@ -12,6 +12,7 @@ from .positions import along_row
 
 CACHE_LINE = 64
 AHEAD = 2048  # Prefetch this many bytes ahead, which is enough to hide memory latency.
+_ALONG = 512  # the same for each of many rows that are read together
 
 
 class Line(Protocol):
@@ -58,6 +59,8 @@ class InputRows:
     def prefetch(self, offset: Number, cells: int) -> None:
         """Prefetch the next rows in address order, which memory delivers twice as fast."""
         _, spec, sizes, order, *_ = self._kernel
+        for row in self._rows if spec.prefetches_along else ():
+            (row.address + offset * order.stored.bytes + _ALONG).prefetch()
         unrolled, pace = spec.rows[-1].unrolled, spec.prefetched * order.stored.bytes
         for last in self._rows[unrolled - 1 :: unrolled]:
             for line in range(0, cells * pace, CACHE_LINE):

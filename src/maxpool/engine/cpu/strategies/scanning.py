@@ -14,6 +14,7 @@ from ...llvm.vector import Number, Value, minimum
 from ...order import Best, Held
 from ..kernel import Kernel
 from ..kernel.lines import Line, ScratchLine
+from ..kernel.scans import Scan
 from ..kernel.spans import ending_in_spans, passes_pay, thinned
 from ..kernel.windows import Tile
 from ..layout import Layout
@@ -89,21 +90,8 @@ class Scanning(Horizontal):
 
             return through_memory
 
-        last = Held(order.nothing(lanes))
-
-        def from_lanes(best: Best, picks: list[int]) -> Best:
-            return best.shuffle([lanes - 1 - lane for lane in picks[::-1]] if backwards else picks)
-
-        def in_registers(best: Best, _: Value) -> Best:
-            for shift in (near << n for n in range(((lanes - 1) // near).bit_length())):
-                passed = from_lanes(best, [i - shift if i >= shift else i for i in range(lanes)])
-                pair = [best, passed] if backwards else [passed, best]
-                best = order.merge(pair, kernel.spec.across.in_order)
-            carried = from_lanes(last.get(), [lanes - near + i % near for i in range(lanes)])
-            last.set(best := order.merge([best, carried]))
-            return best
-
-        return in_registers
+        scan = Scan(order, lanes, near, backwards, kernel.spec.across.in_order)
+        return lambda best, _: scan(best)
 
 
 def _load_within(kernel: Kernel, line: Line, at: Value, extent: Value) -> Best:

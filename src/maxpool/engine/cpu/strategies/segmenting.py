@@ -11,6 +11,7 @@ from ...order import Best, Held
 from ..kernel import Kernel
 from ..kernel.across import MOST_HALVED
 from ..kernel.lines import Line, ScratchLine
+from ..kernel.scans import reduced
 from ..kernel.windows import Tile, table_bounds
 from ..layout import Layout
 from ..spec import Across, Sizes, Spec, power_of_two
@@ -54,10 +55,7 @@ class Segmenting(Horizontal):
         with kernel.k.do_range(0, tile.pixels) as number:
             first, last = table_bounds(kernel.sizes.axes[-1], tile.first + number)
             best = self._reduce(kernel, row, first, last + 1)
-            while best.lanes > keep:
-                half = best.lanes // 2
-                best = kernel.order.merge([best.shuffle(range(n, n + half)) for n in (0, half)])
-            spare.store(number * keep, best)
+            spare.store(number * keep, reduced(kernel.order, best, keep))
         return spare, [0]
 
     def _reduce(self, kernel: Kernel, row: Line, first: Value, stop: Value) -> Best:
