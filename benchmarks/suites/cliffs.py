@@ -61,6 +61,20 @@ def tsdownsample():
     return partial(minmax_pool, x, 10_000, positions=True), theirs
 
 
+def polars():
+    from polars import Series
+
+    x = noise(5_000_000, dtype="float64")
+    ours = partial(max_pool, x, 600, 1, padding=[(599, 0)], threads=1)
+    return ours, partial(Series(x).rolling_max, 600, min_samples=1)
+
+
+def running():
+    x = noise(5_000_000, dtype="float64")
+    ours = partial(max_pool, x, len(x), 1, padding=[(len(x) - 1, 0)], threads=1)
+    return ours, partial(np.maximum.accumulate, x)
+
+
 def scene():
     return noise(4096, 4096)
 
@@ -97,6 +111,8 @@ ROWS = {
     "Short signals: 163,840 of 26 by 5 | one signal": lambda: small(163_840, 26, window=(5,)),
     "Rolling `argmax_pool`: 20,000,000 by 2,000,000 | bottleneck's `move_argmax`": bottleneck,
     "Envelope: the same by 10,000, with positions | tsdownsample, in parallel": tsdownsample,
+    "Rolling maximum: 5,000,000 float64 by 600, one thread | polars' `rolling_max`": polars,
+    "Running maximum of the same, one thread | `numpy.maximum.accumulate`": running,
 }  # fmt: skip
 
 

@@ -39,8 +39,8 @@ def against_pooling(size, dtype, mode="reflect"):
     return partial(maximum_filter, x, size, mode=mode), pool
 
 
-def against_indices(form, compact=False, dtype="float32", side=4096):
-    x = uniform_noise(side, side, dtype=dtype, high=255)
+def against_indices(form, compact=False, dtype="float32", side=4096, width=None):
+    x = uniform_noise(side, width or side, dtype=dtype, high=255)
     return (
         lambda: getattr(maxpool.argmax_pool(x, 2, compact=compact), form),
         partial(maxpool.argmax_pool, x, 2),
@@ -82,6 +82,7 @@ ROWS = [
     ("The same `coords`, uint8", INDICES, against_indices, "coords", False, "uint8"),
     ("The same `coords`, uint16 2048²", INDICES, against_indices, "coords", False, "uint16", 2048),
     ("The same `coords`, uint8 2048²", INDICES, against_indices, "coords", False, "uint8", 2048),
+    ("`coords`, uint16 3000×5001", INDICES, against_indices, "coords", False, "uint16", 3000, 5001),
     ("`argmax_pool(x, 2).offsets`", INDICES, against_indices, "offsets"),
     ("`argmax_pool(x, 2, compact=True).indices`", INDICES, against_indices, "indices", True),
     ("`max_unpool` of that", "`zeros`, then indexed assignment", against_assignment),

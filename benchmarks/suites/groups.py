@@ -19,7 +19,9 @@ import maxpool.torch
 from ..arrays import noise, uniform_noise
 from ..options import add_only, add_scale, add_threads, is_chosen, scaled, use_threads
 from ..tables import Table, factor
-from ..timing import median_seconds
+from ..timing import least_seconds, median_seconds
+
+SLOW_SECONDS = 0.15  # A slower peer is called only twice, and its better time counts.
 
 if HAS_TORCH_SCATTER := find_spec("torch_scatter") is not None:
     import torch_scatter
@@ -150,9 +152,10 @@ def run(options):
         if not is_chosen(case, options):
             continue
         ours, peers = build(scale=options.scale)
-        our_time = median_seconds(ours)
+        our_time = median_seconds(ours, budget=0.5)
         for name, theirs in peers.items():
-            time = median_seconds(theirs)
+            time = least_seconds(theirs)
+            time = time if time > SLOW_SECONDS else median_seconds(theirs)
             table.row(
                 case, f"{1000 * our_time:.1f}", name, f"{1000 * time:.1f}", factor(time / our_time)
             )

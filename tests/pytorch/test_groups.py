@@ -170,6 +170,15 @@ def test_the_functions_compile_into_one_graph():
     torch.testing.assert_close(*(torch.autograd.grad(result, x) for result in results))
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_graph_break_does_not_lead_the_compiler_into_the_kernels():
+    graphs = []
+    pool = torch.compile(POOLS["scatter_min"], backend=lambda g, _: graphs.append(g) or g.forward)
+    x = torch.randn(6, 2)
+    assert_same(pool(x), POOLS["scatter_min"](x))
+    assert not any("numpy" in graph.code for graph in graphs)
+
+
 def test_transforms_and_other_devices_use_pytorchs_operators():
     batch = torch.randn(3, 6, 2)
     for name in ("scatter_max", "segment_max_csr", "global_max_pool", "max"):

@@ -17,6 +17,11 @@ _library = torch.library.Library("maxpool", "FRAGMENT")
 
 def _define(schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
     name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    # After a graph break, `torch.compile` would trace into the operator's Python code.
+    if torch.__version__ < "2.7":
+        real = torch.compiler.disable(real)  # This is slower, and imports the compiler.
+    else:
+        private.hide_from_compiler(real)
     _library.impl(name, real, "CompositeExplicitAutograd")
     torch.library.register_fake(f"maxpool::{name}", fake, lib=_library)
     return getattr(torch.ops.maxpool, name).default

@@ -17,7 +17,7 @@ import numpy as np
 from ....geometry import ceil_div
 from ...cell_type import CellType
 from ...grouping import Grouping, check_numbers
-from ...llvm.vector import Type
+from ...llvm.vector import INT, Type
 from ...passes import Pooled
 from ..runtime.launch import Launch, Work, address, host
 from . import column, rows
@@ -30,6 +30,7 @@ _LARGE_GROUP = 32
 _ROWS_PER_COPY = 8
 # Above this total size, per-thread copies of the table evict each other from the cache.
 _MOST_COPIED_BYTES = 32 << 20
+_LARGE_TABLE_BYTES = 4 << 20  # The input would evict a larger table from the cache.
 _STRETCH_BYTES = 8 << 10
 _AHEAD_BYTES, _MOST_AHEAD = 2048, 32  # how early rows are prefetched, in bytes and in rows
 _PART_BYTES = 256 << 10  # Less input than this does not repay another thread.
@@ -48,49 +49,47 @@ def prepare(grouping: Grouping, numbers: np.dtype) -> Callable[..., Pooled]:
 class _Job:
     def __init__(self, grouping: Grouping, numbers: np.dtype) -> None:
         call, size, columns = grouping.call, grouping.size, grouping.columns
-        # Empty groups leave cells of the table missing, even if the input has no mask.
-        cells = CellType.for_call(call, grouping.rows)._replace(masked=True)
-        number = Type(numbers.kind, 8 * numbers.itemsize)
-        lanes = host().vector_bytes * 8 // cells.lane_bits
-        spec = Spec(cells, host().traits, lanes, number, bool(call.mask_strides), 0)
-        self._grouping, self._spec = grouping, spec._replace(tail=columns % spec.line)
-        self._threads, self._shape = call.threads or 1, (grouping.planes, size, columns)
+        self._grouping, self._shape = grouping, (grouping.planes, size, columns)
         self._row_bytes = grouping.planes * (columns * call.dtype.itemsize + numbers.itemsize)
-
+        # Empty groups leave cells of the table missing, even if the input has no mask.
+        self._cells = cells = CellType.for_call(call, grouping.rows)._replace(masked=True)
+        table_cells = ceil_div(prod(self._shape), LINE_BYTES) * LINE_BYTES
+        table_bytes = table_cells * cells.scratch_bytes
         is_column = columns == 1 and grouping.rows >= _LARGE_GROUP * size
-        self._define = column.define if is_column else rows.define
+
         stretch = _STRETCH_BYTES // call.dtype.itemsize
         stretches = max(columns // stretch, 1)
         independent = grouping.planes * stretches
-        parts = min(self._threads, ceil_div(grouping.rows * self._row_bytes, _PART_BYTES))
+        parts = min(call.threads or 1, ceil_div(grouping.rows * self._row_bytes, _PART_BYTES))
         parts = 1 if independent >= _UNITS_PER_THREAD * parts else parts
-        copies_fit = parts * prod(self._shape) * cells.scratch_bytes <= _MOST_COPIED_BYTES
-        copies_pay = copies_fit and grouping.rows >= _ROWS_PER_COPY * parts * size
-        copies = parts if is_column or copies_pay else 1
-        ahead = min(ceil_div(_AHEAD_BYTES, columns * call.dtype.itemsize), _MOST_AHEAD)
-        table_cells = ceil_div(prod(self._shape), LINE_BYTES) * LINE_BYTES
+        copies_pay = grouping.rows >= _ROWS_PER_COPY * parts * size
+        has_copies = is_column or (copies_pay and parts * table_bytes <= _MOST_COPIED_BYTES)
         self._units = independent * parts
         self._sizes = Sizes(
-            call.nodata_integer,
-            size,
-            columns,
-            stretch,
-            stretches,
-            parts,
-            table_cells,
-            copies,
-            ahead,
+            call.nodata_integer, size, columns, stretch, stretches, parts, table_cells,
+            copies=parts if has_copies else 1,
+            ahead=min(ceil_div(_AHEAD_BYTES, columns * call.dtype.itemsize), _MOST_AHEAD),
+        )  # fmt: skip
+
+        target, number = host(), Type(numbers.kind, 8 * numbers.itemsize)
+        lanes = target.vector_bytes * 8 // cells.lane_bits
+        spec = Spec(cells, target.traits, lanes, number, bool(call.mask_strides))
+        finishing = spec._replace(number=INT, has_mask=False)
+        traffic = self._sizes.copies * table_bytes + table_cells * call.result_bytes
+        self._finish = self._launch(
+            define_finish, finishing, self._sizes, prod(self._shape), traffic
         )
+        if not is_column:
+            spec = spec._replace(tail=columns % spec.line, is_narrow=columns < spec.line)
+            spec = spec._replace(has_large_table=table_bytes > _LARGE_TABLE_BYTES)
+        self._merging = column.define if is_column else rows.define, spec
 
     def run(self, x: np.ndarray, groups: np.ndarray, mask: np.ndarray | None) -> Pooled:
-        sizes, cells = self._sizes, self._spec.cells
-        lengths = [
-            sizes.copies * sizes.table_cells * bits // 8
-            for bits in (cells.lane_bits, cells.index_bits)
-        ]
-        memory = np.empty(sum(lengths) + LINE_BYTES, np.uint8)
+        sizes, cells, call = self._sizes, self._cells, self._grouping.call
+        count = sizes.copies * sizes.table_cells
+        memory = np.empty(count * cells.scratch_bytes + LINE_BYTES, np.uint8)
         start = address(memory) + -address(memory) % LINE_BYTES
-        table, refusal = (start, start + lengths[0]), np.zeros(1, np.int64)
+        table, refusal = (start, start + count * cells.lane_bits // 8), np.zeros(1, np.int64)
         borders = self._group_borders(groups)
         for block in self._grouping.blocks(x, groups, mask, _COPIED_CELLS, _VIEWED_CELLS):
             part_list = self._parts(len(block.groups), borders)
@@ -103,26 +102,23 @@ class _Job:
                 mask_plane_bytes=0 if block.mask is None else block.mask.strides[0],
             )
             traffic = len(block.groups) * self._row_bytes
-            launch = self._launch(self._define, of_block, self._units, traffic)
+            launch = self._launch(*self._merging, of_block, self._units, traffic)
             launch.run(address(block.cells), *table, address(block.mask))
             if refusal[0]:
                 check_numbers(groups, sizes.size)
 
-        call = self._grouping.call
         values = np.empty(self._shape, call.result_dtype)
         indices = np.empty(self._shape, np.int64) if call.positions else None
-        launch = self._launch(define_finish, sizes, values.size, memory.size + values.nbytes)
-        launch.run(address(values), *table, address(indices))
+        self._finish.run(address(values), *table, address(indices))
         return values, indices
 
     def _launch(
-        self, define: Callable[..., None], sizes: Sizes, units: int, traffic: int
+        self, define: Callable[..., None], spec: Spec, sizes: Sizes, units: int, traffic: int
     ) -> Launch:
-        spec = self._spec if define is rows.define else self._spec._replace(tail=0)
+        call, code = self._grouping.call, ((define, spec), partial(define, spec=spec))
         scratch_bytes = rows.SCRATCH_BYTES if define is rows.define else 0
-        code = (define, spec), partial(define, spec=spec)
         work = Work(*code, np.array(sizes, np.int64), units, traffic, scratch_bytes)
-        return Launch(work, self._threads, self._grouping.call.openmp_library)
+        return Launch(work, call.threads or 1, call.openmp_library)
 
     def _group_borders(self, groups: np.ndarray) -> list[int] | None:
         """Return group numbers that split the rows evenly among the threads' parts.

@@ -17,7 +17,7 @@ from ..runtime import signature
 from .table import Kernel, Spec
 
 _STEP = 32  # the most cells in one step
-_UNROLLED = 8
+_SINGLES = 16  # cells in a step that takes them one by one
 
 
 def define(module: Module, name: str, spec: Spec) -> None:
@@ -43,7 +43,7 @@ def define(module: Module, name: str, spec: Spec) -> None:
 
 
 class _Column:
-    """Writes the steps through one plane. `table` is the plane's first cell in the table."""
+    """Emits the steps through one plane. `table` is the plane's first cell in the table."""
 
     def __init__(self, kernel: Kernel, plane: Value, table: Value) -> None:
         self.kernel, self.plane, self.table = kernel, plane, table
@@ -68,20 +68,21 @@ class _Column:
         self._if_in_a_group(group, compare)
 
     def cells(self, row: Value, reached: Variable) -> None:
-        """Take a whole step of cells, one by one."""
-        kernel, k = self.kernel, self.kernel.k
-        reached.set(row + _STEP)
-        if kernel.order.index is None:  # Vectors are quicker to put the values in order.
-            kind = kernel.order.nothing(1).value.type
-            encoded = k.stack(kind.times(0), _STEP)
-            for at, vector in zip(self.starts, self._vectors(row), strict=True):
-                (encoded + at * kind.bytes).overwrite(vector.value)
-        with k.do_range(0, _STEP, _UNROLLED) as first:
-            for lane in (first + i for i in range(_UNROLLED)):
-                if kernel.order.index is None:
-                    self.offer(row + lane, Best((encoded + lane * kind.bytes).load(kind)))
-                else:
-                    self.offer(row + lane, kernel.read(self.plane, row + lane, 1, row + lane))
+        """Take the next cells one by one."""
+        kernel, count = self.kernel, max(self.lanes, _SINGLES)
+        reached.set(row + count)
+        if kernel.order.index is not None:
+            for at in range(count):
+                self.offer(row + at, kernel.read(self.plane, row + at, 1, row + at))
+            return
+        # Values alone have to be encoded before they are compared, which is quicker in vectors.
+        kind = kernel.order.nothing(1).value.type
+        encoded = kernel.k.stack(kind.times(0), count)
+        for at in range(0, count, self.lanes):
+            vector = kernel.read(self.plane, row + at, self.lanes, row)
+            (encoded + at * kind.bytes).overwrite(vector.value)
+        for at in range(count):
+            self.offer(row + at, Best((encoded + at * kind.bytes).load(kind)))
 
     def offer(self, row: Value, cell: Best) -> None:
         """Store one cell if it beats its group's winner so far."""

@@ -84,7 +84,7 @@ def _merge_row(kernel: Kernel, unit: _Unit, entry: Value, later_entry: Value) ->
     later_cell, later_slot = later_row * columns, unit.table + later_group * columns
 
     def prefetch(column: Value) -> None:
-        kernel.source(unit.plane, later_cell + column).prefetch(once=True)
+        kernel.source(unit.plane, later_cell + column).prefetch(once=spec.has_large_table)
         for address in kernel.addresses(later_slot + column):
             address.prefetch()
 
@@ -97,15 +97,22 @@ def _merge_row(kernel: Kernel, unit: _Unit, entry: Value, later_entry: Value) ->
             )
             kernel.store(slot + column, kernel.order.updated(held, new))
 
+    def merge_tail(end: Value) -> None:
+        # Vectors that overlapped would each wait for the last one's store.
+        for bit in reversed(range(spec.tail.bit_length())):
+            if spec.tail >> bit & 1:
+                merge(end - spec.tail % (2 << bit), 1 << bit)
+
+    if spec.is_narrow:  # The hardware prefetches such an input, since no cache line is skipped.
+        for address in kernel.addresses(later_slot):
+            address.prefetch()
+        merge_tail(columns)
+        return
     whole = select(unit.is_last, unit.right - spec.tail, unit.right)
-    with k.range(unit.left, whole, spec.line) as column:
+    with k.do_range(unit.left, whole, spec.line) as column:
         prefetch(column)
         merge(column, spec.line)
     if spec.tail:
         with k.when(unit.is_last):
             prefetch(unit.right - 1)
-            # Merge the tail in ever smaller vectors. Overlapping vectors would each wait for the
-            # previous store.
-            for bit in reversed(range(spec.tail.bit_length())):
-                if spec.tail >> bit & 1:
-                    merge(unit.right - spec.tail % (2 << bit), 1 << bit)
+            merge_tail(unit.right)

@@ -25,7 +25,11 @@ class Spec(NamedTuple):
     lanes: int  # how many of the table's values fill one of the processor's vectors
     number: Type  # the integer type of the group numbers
     has_mask: bool
-    tail: int  # the columns that are left over after whole cache lines
+    tail: int = 0  # the columns that are left over after whole cache lines
+    is_narrow: bool = False  # whether those are all the columns
+    has_large_table: bool = (
+        False  # whether the input should be kept from evicting it from the cache
+    )
 
     @property
     def line(self) -> int:
@@ -75,6 +79,8 @@ class Kernel:
         self.k, self.spec = k, spec
         self.pointers, self.first, self.stop = signature.arguments(k)
         self.sizes = Sizes(*signature.fields(self.pointers.sizes, len(Sizes._fields)))
+        if spec.is_narrow:
+            self.sizes = self.sizes._replace(columns=k.value(spec.tail))
         self.order = order_for(k, spec.cells, spec.traits, self.sizes.nodata, exact_bits=True)
 
     def part(self, number: Value) -> Part:
