@@ -271,7 +271,7 @@ def test_one_list_keeps_each_files_own_values(run):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
-@pytest.mark.parametrize("stem", ["c\rr", 'a,"b\n', "x|y#z?::%41", os.fsdecode(b"caf\xe9")])
+@pytest.mark.parametrize("stem", ["c\rr", 'a,"b\n', "x|y#z?::%41", "caf\udce9"])
 def test_any_name_is_read_written_and_listed(run, stem):
     x = noise((8, 8), "uint8")
     save("in.tif", x, **UTM)

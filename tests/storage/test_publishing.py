@@ -33,7 +33,8 @@ def test_the_world_file_of_another_raster_stays(run, words, replaces, owner, sid
     for name in ("in.tif", owner, *["map.tif"] * replaces):
         save(name, noise((4, 4)))
     Path(sidecar).write_text(WORLD)
-    assert sidecar in run(words.format("map.tif"), "--overwrite", status=1).err
+    said = run(words.format("map.tif"), "--overwrite", status=1).err
+    assert sidecar.lower() in said.lower()  # some systems ignore the case of names
     save("in.tif", noise((4, 4)), **UTM)  # an output with a position of its own ignores the file
     run(words.format("map.tif"), "--overwrite")
     with opened(owner) as file:
