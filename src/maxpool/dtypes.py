@@ -109,8 +109,12 @@ def _converted(x: Any) -> np.ndarray:
         return np.ma.stack([_converted(item) for item in x]) if is_any_masked else np.asarray(x)
     if _is_pandas(x):
         return _from_pandas(x)
-    # NumPy has no bfloat16, and float32 holds each of its values exactly.
-    return np.asanyarray(x.float() if _is_bfloat16_tensor(x) else x)
+    return np.asanyarray(readable_by_numpy(x))
+
+
+def readable_by_numpy(x: Any) -> Any:
+    """Turn a bfloat16 tensor, which NumPy cannot read, into the same values in float32."""
+    return x.float() if _is_bfloat16_tensor(x) else x
 
 
 def _holds_masks(items: Sequence[Any]) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import maxpool
+from maxpool import ndimage
 
 pd = pytest.importorskip("pandas")
 xr = pytest.importorskip("xarray")
@@ -46,7 +47,8 @@ def test_tensors_may_be_bfloat16_and_have_no_colours_last():
     x = torch.tensor([1.5, 9999, 2, 4], dtype=torch.bfloat16)
     assert maxpool.max_pool(x, 2, nodata=9999).tolist() == [1.5, 4]
     assert maxpool.segment_max_pool(x, [0, 1, 4], nodata=9999).tolist() == [1.5, 4]
-    assert maxpool.local_peaks(x, 1).indices.tolist() == [1, 3]
+    assert maxpool.local_peaks(x, 1, nodata=9999).indices.tolist() == [3, 0]
+    assert ndimage.minimum_filter(x, 3).tolist() == [1.5, 1.5, 2, 2]
     assert maxpool.max_pool(torch.ones(2, 8, 6, 4), 2).shape == (2, 8, 3, 2)
     assert maxpool.adaptive_max_pool(torch.ones(8, 6, 4), 2).shape == (8, 2, 2)
 

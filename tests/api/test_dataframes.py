@@ -34,6 +34,7 @@ def test_peaks_bring_their_contrast():
     table = found.to_dataframe()
     assert list(table) == ["value", "index", "background", "contrast"]
     assert table["contrast"].tolist() == found.contrast.tolist()
+    assert "smoothed" in maxpool.local_peaks(X, smooth=3).to_dataframe()
     assert maxpool.local_peaks(X, threshold=99).to_dataframe().shape == (0, 3)
 
 

@@ -168,5 +168,5 @@ def test_the_guards_are_unreadable_and_surround_the_results(monkeypatch, tmp_pat
     with open(tmp_path / "copy", "wb", buffering=0) as file:
         for array in (x, values, indices):
             outside = array.ctypes.data + (array.nbytes if at_end else -1)
-            with pytest.raises(OSError, match="Bad address|Invalid argument"):
+            with pytest.raises(OSError, match=r"Bad address|Invalid argument"):
                 file.write((ctypes.c_char * 1).from_address(outside))

@@ -20,6 +20,7 @@ def use(x: NDArray[np.uint8], lazy: dask.array.Array, labelled: xarray.DataArray
     assert_type(maxpool.segment_argmin_pool(labelled, "MS").values, xarray.DataArray)
     assert_type(maxpool.group_argmax_pool(x, [0, 1]).values, NDArray[np.uint8])
     assert_type(maxpool.adaptive_max_pool(x, 1), NDArray[np.uint8])
+    assert_type(maxpool.local_peaks(x).values, NDArray[np.uint8])
     found: maxpool.Maxima = maxpool.argmax_pool([[1, 2]], 1)
     maxpool.max_pool(x, 2, pading=1)  # type: ignore[call-overload]
     maxpool.max_pool(x, 2, padding="sane")  # type: ignore[arg-type]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from .dates import DAY, Dates, ticks_of
+
+Period = Literal["day", "month", "season", "year"]
 
 _MONTHS = {"day": 0, "month": 1, "season": 3, "year": 12}
 PERIODS = tuple(_MONTHS)

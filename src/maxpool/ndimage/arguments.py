@@ -62,7 +62,7 @@ def warn_if_both(size: Any, footprint: Any) -> None:
 
 def checked_input(input: Any) -> np.ndarray:
     dtypes.check_on_host(input, "input")
-    x = np.asarray(input)
+    x = np.asarray(dtypes.readable_by_numpy(input))
     if x.dtype.kind in "cSU":
         raise TypeError(f"input has type {x.dtype}; give real numbers")
     return x

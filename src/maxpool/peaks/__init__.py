@@ -13,13 +13,15 @@ from .. import dtypes, limits, settings
 from ..adapters import is_dask, is_data_array
 from ..arguments import Axes, Ints, is_sequence, whole_number
 from ..engine.caches import PREPARED, exact_key
+from ..hints import gives_numpy_maxima
 from ..maxima import Maxima
 from . import findings
-from .query import Query, checked_query
+from .query import Flats, Query, checked_query
 from .ranking import Peaks
 from .search import prepare
 
 
+@gives_numpy_maxima
 def local_peaks(
     x: Any,
     min_distance: Ints = 3,
@@ -29,7 +31,7 @@ def local_peaks(
     nodata: float | None = None,
     threads: int | None = None,
     axes: Axes | None = None,
-    flats: str = "tops",
+    flats: Flats = "tops",
     background: Ints | None = None,
     min_contrast: float | None = None,
     guard: Ints | None = None,
@@ -79,7 +81,7 @@ def local_peaks(
     elif is_dask(x):
         peaks = _searcher(x, checked_query(_shape(x), **sizes, **rules), nodata, threads)(x)
     else:
-        x = dtypes.as_numbers(x)
+        x, nodata = dtypes.as_numbers(x), dtypes.nodata_for(x, nodata)
         # Checking and planning take longer than the search of a small array.
         given = exact_key((*sizes.values(), *rules.values(), nodata, threads))
         key: Any = "peaks", given, type(x), x.shape, x.strides, x.dtype, settings.fingerprint()

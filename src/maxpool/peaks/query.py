@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from .. import dtypes
 from ..arguments import Ints, per_axis, pooled_axes, whole_number, whole_numbers, window_plan
 from ..geometry import Axis, Block, Plan, ceil_div, row_major_steps
 
-FLATS = ("first", "all", "tops")
+Flats = Literal["first", "all", "tops"]
+FLATS = get_args(Flats)
 _MOST_UNNAMED_AXES = 3
 
 

@@ -22,7 +22,7 @@ from ..labels.named_dates import checked_pattern
 from ..paths import Paths, StrPath, path_list
 from ..peaks import findings
 from ..peaks.findings import Findings, Tally
-from ..peaks.query import Query, checked_query
+from ..peaks.query import Flats, Query, checked_query
 from ..peaks.ranking import Peaks, no_peaks
 from ..peaks.search import search_block
 from ..reporting import Note, Progress, UsageError, bad_usage, failing_to, ignore
@@ -63,7 +63,7 @@ def peaks(
     guard: Ints | None = None,
     min_contrast: float | None = None,
     smooth: Ints = 1,
-    flats: str = "tops",
+    flats: Flats = "tops",
     axes: Axes | None = None,
     band: Ints | Literal["all"] | None = None,
     bbox: BBox | None = None,

@@ -11,6 +11,7 @@ from ...arguments import Ints, whole_numbers
 from ...execute import Run
 from ...formats.options import Nodata, ReadOptions
 from ...formats.registry import open_source
+from ...labels.periods import Period
 from ...paths import Paths, Replacements, StrPath
 from ...reporting import Progress, bad_usage, ignore
 from ...selection.options import BBox, MaskEach, Selection, Values
@@ -28,7 +29,7 @@ def composite(
     output: StrPath,
     *,
     over: str | Sequence[str] | None = None,
-    every: str | None = None,
+    every: Period | None = None,
     year_start: int | None = None,
     dates: str | None = None,
     by: Ints | None = None,
