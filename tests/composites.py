@@ -3,6 +3,7 @@
 import numpy as np
 import rasterio
 import xarray as xr
+from containers import engine_for
 from rasterio.control import GroundControlPoint
 from rasters import UTM, opened
 
@@ -47,7 +48,7 @@ def cube(x, start="2024-06-01", freq="D", calendar="standard", dims=("time",), *
 
 
 def load(path, name="heat"):
-    with xr.open_dataset(path) as file:
+    with xr.open_dataset(path, engine=engine_for(path)) as file:
         return file[name].load()
 
 

@@ -1,6 +1,7 @@
 """One labelled array, saved in each kind of container by that container's own library."""
 
 import csv
+import os
 
 import netCDF4
 import numpy as np
@@ -9,6 +10,11 @@ import zarr
 
 ZARR_FORMATS = [2, 3]
 LAT, LON = {"units": "degrees_north"}, {"units": "degrees_east"}
+
+
+def engine_for(path):
+    """Name xarray's reader of a Zarr store. On Windows, its own guess fails on a folder."""
+    return "zarr" if os.path.isdir(path) else None
 
 
 def save_netcdf(path, variables, kind="NETCDF4", group=None, **options):

@@ -10,7 +10,7 @@ import numpy as np
 import rasterio
 import xarray as xr
 import zarr
-from containers import LAT, LON, save_hdf5, save_netcdf, save_zarr
+from containers import LAT, LON, engine_for, save_hdf5, save_netcdf, save_zarr
 from rasters import opened, save
 
 DAY, EPOCH = np.timedelta64(1, "D"), np.datetime64("2020-01-01", "ns")
@@ -118,7 +118,7 @@ def read_dataset(path, **options):
     """Return the largest variable of a NetCDF file or Zarr group, and its time bounds or None."""
     if Path(path).suffix == ".zarr":
         options |= {"engine": "zarr", "consolidated": False}
-    with xr.open_dataset(path, decode_coords="all", **options) as file:
+    with xr.open_dataset(path, engine=engine_for(path), decode_coords="all", **options) as file:
         file = file.rename({old: new for old, new in (("y", "lat"), ("x", "lon")) if old in file})
         array = max(file.data_vars.values(), key=np.size).load()
         if "time" in array.coords and array.time.dims == ("band",):  # a copy of a dated raster

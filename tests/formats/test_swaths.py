@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+from containers import engine_for
 
 rasterio = pytest.importorskip("rasterio")
 h5py = pytest.importorskip("h5py")
@@ -215,7 +216,7 @@ def test_outputs_update_or_drop_what_describes_the_grid(run, output):
         with rasterio.open(output) as file:
             attrs = {key.partition("#")[2]: text for key, text in file.tags().items()}
     else:
-        attrs = xr.load_dataset(output).attrs
+        attrs = xr.load_dataset(output, engine=engine_for(output)).attrs
         assert list(attrs["spatial:transform"]) == [30, 0, 5e5, 0, -30, 5e6]
     assert attrs["title"] == "mine" and not stale.keys() & attrs.keys()
 

@@ -6,6 +6,7 @@ import pytest
 import rasterio
 import xarray as xr
 from composites import by_points, layer_tags, moved, pixels, winners
+from containers import engine_for
 from rasters import UTM, assert_same, noise, opened, save, valid_pixels
 
 
@@ -98,7 +99,7 @@ def test_containers_and_rasters_share_a_grid(run, kind):
     for order in (["a.nc", "b.tif"], ["b.tif", "a.nc"]):
         run("composite", *order, f"-o out{kind} --which which{kind} --overwrite")
         assert run(f"peaks out{kind} --top 1").out.splitlines()[1].split(",")[2] == f"{x.max()}"
-        with xr.open_dataset(f"which{kind}") as found:
+        with xr.open_dataset(f"which{kind}", engine=engine_for(f"which{kind}")) as found:
             assert [found.attrs["LAYER_0"], found.attrs["LAYER_1"]] == order
 
 

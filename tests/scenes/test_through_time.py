@@ -13,6 +13,7 @@ import rasterio.shutil
 import tifffile
 import xarray as xr
 from composites import by_period, cube, layer_tags, load, pixels
+from containers import engine_for
 from rasters import UTM, assert_same, noise, opened, save, valid_pixels
 
 from maxpool import execute, scenes
@@ -44,7 +45,7 @@ def test_periods_equal_xarrays(run, small_tiles, rng, calendar, period, freq, ki
     when = groups.map(lambda group: getattr(group, f"idx{way}")("time"))
     has_data = expected.notnull().values
     assert (load(f"when{kind}", "when").values == when.values)[has_data].all()
-    with xr.open_dataset(f"out{kind}") as file:
+    with xr.open_dataset(f"out{kind}", engine=engine_for(f"out{kind}")) as file:
         assert list(file.data_vars) == ["heat"]
         assert file.heat.attrs["cell_methods"] == f"time: {way}imum"
         starts, ends = file[file.time.attrs["bounds"]].values.T

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import rasterio
 import xarray as xr
+from containers import engine_for
 from rasters import UTM, assert_same, noise, opened, save, valid_pixels
 
 import maxpool
@@ -140,7 +141,7 @@ def test_labelled_arrays_get_their_coordinates_back(run, kinds):
     values, offsets, out = (f"{i}.{kind}" for i, kind in enumerate(kinds.split()))
     run("pool in.nc", values, "-k 3 --offsets", offsets)
     run("unpool", values, offsets, out)
-    with xr.open_dataset(out) as found:
+    with xr.open_dataset(out, engine=engine_for(out)) as found:
         assert found.heat.count() == 2 * 2 * 3
         xr.testing.assert_equal(found.heat.reset_coords(drop=True).fillna(heat), heat)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from containers import listed, save_netcdf
+from containers import engine_for, listed, save_netcdf
 from rasters import UTM, opened, save
 
 from maxpool import scenes
@@ -50,7 +50,10 @@ def test_bands_of_different_scales(run, output):
     save("in.tif", np.stack([COUNTS] * 2), attributes={"scales": [1, 0.5]}, **UTM)
     for options, values in (("", [1200, 600]), ("--stored", [1200, 1200])):
         run("pool in.tif", output, "-k 2 --overwrite", options)
-        assert xr.load_dataset(output).band_data.values.ravel().tolist() == values
+        assert (
+            xr.load_dataset(output, engine=engine_for(output)).band_data.values.ravel().tolist()
+            == values
+        )
         assert top(run, output, "--band 2") == 600
 
 

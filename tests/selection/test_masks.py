@@ -13,6 +13,7 @@ import pytest
 import rasterio
 import shapely
 import xarray as xr
+from containers import engine_for
 from grids import GRIDS, SHAPE, lon_lat, mapped, save_grid
 from rasterio import Affine, features
 from rasterio.vrt import WarpedVRT
@@ -274,7 +275,7 @@ def test_a_mask_that_is_not_placed_by_a_transform(run, grid):
         ]
         save(mask := "mask.tif", marks, crs=place.crs, gcps=points)
     else:
-        part = xr.load_dataarray(name)[10:70, 20:90]
+        part = xr.load_dataarray(name, engine=engine_for(name))[10:70, 20:90]
         part.copy(data=marks).to_netcdf(mask := "mask.nc")
     np.testing.assert_array_equal(
         hidden(run, name, "--mask", mask), np.pad(marks, [(10, 30), (20, 30)])

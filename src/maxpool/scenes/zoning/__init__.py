@@ -15,6 +15,7 @@ from ...formats.options import Nodata, ReadOptions
 from ...formats.registry import open_source
 from ...labels.description import SCALE
 from ...labels.named_dates import NoDateError
+from ...labels.periods import Period
 from ...paths import Paths, Replacements, StrPath, path_list
 from ...reporting import Note, Progress, bad_usage, ignore
 from ...selection.options import BBox, MaskEach, Selection, Values
@@ -40,7 +41,7 @@ def zones(
     output: StrPath | None = None,
     *,
     zones: StrPath,
-    every: str | None = None,
+    every: Period | None = None,
     year_start: int | None = None,
     dates: str | None = None,
     min: bool = False,
