@@ -23,8 +23,9 @@ test-arm: .venv/ready
 	PYTHON=$(BIN)/python .ci/aarch64 tests/api tests/engine tests/ndimage tests/peaks $(or $(ARGS),--numprocesses auto)
 
 # The tests on Windows's Python, under Wine. It needs micromamba. ARGS are pytest's.
+WINDOWS_TESTS := tests/api tests/cli tests/formats tests/scenes tests/storage --ignore tests/storage/remote
 test-windows: .venv/ready
-	PYTHON=$(BIN)/python .ci/windows $(or $(ARGS),tests/api tests/cli tests/formats tests/scenes)
+	PYTHON=$(BIN)/python .ci/windows $(or $(ARGS),$(WINDOWS_TESTS))
 
 # ARGS are a suite and its options. Without ARGS, this lists the suites.
 bench: .venv/bench-ready

@@ -1,5 +1,6 @@
 import csv
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -253,7 +254,8 @@ def test_a_microscopes_channels_have_to_be_chosen(run):
 
 
 def test_many_inputs_make_one_list(run):
-    names = ["=1+1.npy", 'a,"b".npy', "map.tif"]
+    quoted = "a,b.npy" if sys.platform == "win32" else 'a,"b".npy'  # Windows forbids the quotes
+    names = ["=1+1.npy", quoted, "map.tif"]
     np.save(names[0], np.uint8([[20, 0, 0, 0, 0, 7]]))
     np.save(names[1], np.float32([[0, 0, 0, 0, 25.5]]))
     save(names[2], spots(), nodata=0, **UTM)
@@ -262,7 +264,7 @@ def test_many_inputs_make_one_list(run):
     assert list(listed[0]) == ["row", "col", "value", "x", "y", "lon", "lat", "file"]
     assert [(row["value"], row["x"], row["file"]) for row in listed] == [
         ("30", "500015.0", "map.tif"),
-        ("25.5", "", 'a,"b".npy'),
+        ("25.5", "", quoted),
         ("20", "", "'=1+1.npy"),
         ("20", "500165.0", "map.tif"),
     ]

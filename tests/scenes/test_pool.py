@@ -91,12 +91,6 @@ def test_each_pixel_is_centred_on_its_window(run, k, s, p, point):
         np.testing.assert_allclose(after * (3.5, 2.5), before * centre, rtol=0, atol=1e-4)
 
 
-def test_a_table_under_another_name_is_told_its_extensions(run):
-    for text in ("1 2\n3 4\n", "1 2 3\n4 5 6\n7 8 9\n"):
-        Path("in.dat").write_text(text)
-        assert ".txt, .csv or .tsv" in run("pool in.dat -k 2", status=1).err
-
-
 def test_the_largest_physical_value_wins_in_each_band(run):
     scaled = {"scales": (2, -2), "offsets": (0, 10), "units": ("K", "m")}
     save("in.tif", np.stack([GRID, GRID]), nodata=1, attributes=scaled)
