@@ -1,7 +1,7 @@
 """Time `zones` as whole commands: on a scene beside its peers, and on a year beside decoding alone.
 
-The peers are `gdal raster zonal-stats` (GDAL 3.12 or later, on the PATH or named by `--gdal`) and
-exactextract. Both are asked for the maximum, its position and the count.
+The peers are exactextract, and `gdal raster zonal-stats` with each of its strategies. That needs
+GDAL 3.12 or later, on the PATH or named by `--gdal`. All give the maximum, its place and the count.
 """
 
 import csv
@@ -26,6 +26,7 @@ from ..tables import Table, factor
 from ..timing import maxpool_command, python_command, race_commands, remove_outputs
 from ..versions import compare_versions
 
+PEERS = ["GDAL raster", "GDAL feature", "exactextract"]
 STATISTICS = ["max", "max_center_x", "max_center_y", "count"]
 EXACTEXTRACT = f"""
 import sys, exactextract
@@ -113,9 +114,10 @@ def ours(source, zones, flags=""):
 
 def peers(scene, zones, options):
     commands = {}
-    if gdal := shutil.which(options.gdal):
-        words = f"raster zonal-stats -q --zones {zones} --strategy {options.strategy}".split()
-        commands["GDAL"] = [gdal, *words, "--stat", ",".join(STATISTICS), scene, "out_gdal.csv"]
+    for strategy in ("raster", "feature") if (gdal := shutil.which(options.gdal)) else ():
+        words = f"raster zonal-stats -q --zones {zones} --strategy {strategy} --stat".split()
+        output = f"out_{strategy}.csv"
+        commands[f"GDAL {strategy}"] = [gdal, *words, ",".join(STATISTICS), scene, output]
     if find_spec("exactextract"):
         commands["exactextract"] = python_command(EXACTEXTRACT, scene, zones)
     return {name: command for name, command in commands.items() if name not in options.without}
@@ -123,7 +125,7 @@ def peers(scene, zones, options):
 
 def check_against_gdal():
     """GDAL gives no maximum for a polygon that holds no centre, so those are not compared."""
-    with open("out.csv") as our_file, open("out_gdal.csv") as their_file:
+    with open("out.csv") as our_file, open("out_feature.csv") as their_file:
         theirs = [row["max"] for row in csv.DictReader(their_file)]
         pairs = zip((row["value"] for row in csv.DictReader(our_file)), theirs, strict=True)
         if any(other and float(one) != float(other) for one, other in pairs):
@@ -131,16 +133,18 @@ def check_against_gdal():
 
 
 def time_scene(options):
-    table = Table("Job", "maxpool, s", "MB", "GDAL, s", "exactextract, s", "Faster peer ÷ maxpool")
+    table = Table(
+        "Job", "maxpool, s", "MB", *(f"{peer}, s" for peer in PEERS), "Faster peer ÷ maxpool"
+    )
     for name, scene, zones in scene_rows(options):
         others = peers(scene, zones, options)
         commands = [ours(scene, zones), *others.values()]
         mine, *usages = race_commands(commands, options.rounds, remove_outputs)
         times = {peer: usage.seconds for peer, usage in zip(others, usages, strict=True)}
-        if "GDAL" in times:
+        if "GDAL feature" in times:
             check_against_gdal()
         ratio = factor(min(times.values()) / mine.seconds) if times else "–"
-        cells = (times.get(peer, "–") for peer in ("GDAL", "exactextract"))
+        cells = (times.get(peer, "–") for peer in PEERS)
         table.row(name, mine.seconds, mine.megabytes, *cells, ratio)
 
 
@@ -163,8 +167,8 @@ def add_arguments(parser):
     add_file_options(parser)
     add_threads(parser)
     parser.add_argument("--gdal", default="gdal", metavar="PATH", help="GDAL's `gdal` program")
-    parser.add_argument("--strategy", default="raster", help="GDAL's: raster or feature")
-    parser.add_argument("--without", action="append", default=[], metavar="PEER", help="skip it")
+    explanation = "skip this peer; repeatable"
+    parser.add_argument("--without", action="append", default=[], choices=PEERS, help=explanation)
 
 
 def run(options):

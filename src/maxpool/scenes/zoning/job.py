@@ -22,13 +22,14 @@ from ...execute import Job
 from ...geometry import Block, Plan
 from ...selection.runs import Runs, counted_on
 from ...selection.zones import Pixels
-from ...sources.samples import missing
+from ...sources.samples import fill_value, missing
 from ...sources.source import Source
 
 NO_KEY = np.iinfo(np.int64).max
 # Rasterised zones are cached up to this size, since every time step needs them again.
 _CACHED_BYTES = 96 << 20
 _SCRATCH_BYTES = 1
+_MANY_LAYERS = 200  # From this many layers on, compiling the group kernel pays.
 _LEAST_TILE_CELLS = 1 << 22
 
 
@@ -124,18 +125,23 @@ class _Area:
         self.indices = (is_first.cumsum() - 1)[order]
         self._by_group = np.empty_like(order)
         self._by_group[order] = np.arange(len(order))
+        # Each run has a start and a stop, unless the next run starts where it stops.
+        ends = np.column_stack([self.offsets, self.offsets + self.lengths]).ravel()
+        is_kept = np.ones(len(ends), bool)
+        is_kept[1:-1:2] = ends[1:-1:2] != ends[2::2]
+        self._ends, self._starts = ends[is_kept], (is_kept.cumsum() - 1)[::2]
 
     def of_runs(self, reduce: np.ufunc, cells: np.ndarray, dtype: Any = None) -> np.ndarray:
         """Reduce each run of `cells`, which has a row for each layer."""
         # Flatten first, since `reduceat` releases the GIL only for a 1-D array.
-        flat, layers = cells.ravel(), np.arange(len(cells))[:, None]
-        ends = np.column_stack([self.offsets, self.offsets + self.lengths]).ravel()
-        ends = (ends + layers * cells.shape[1]).ravel()
+        flat, size = cells.ravel(), cells.shape[1]
+        ends = (self._ends + np.arange(0, flat.size, size)[:, None]).ravel()
         # `reduceat` accepts no end past the last cell, so that cell is merged in afterwards.
-        short = np.flatnonzero((ends[1::2] == flat.size) & (ends[::2] < flat.size - 1))
-        result = reduce.reduceat(flat, np.minimum(ends, flat.size - 1), dtype=dtype)[::2]
-        result[short] = reduce(result[short], flat[-1])
-        return result.reshape(len(cells), -1)
+        result = reduce.reduceat(flat, np.minimum(ends, flat.size - 1), dtype=dtype)
+        result = result.reshape(len(cells), -1).take(self._starts, 1)
+        short = np.flatnonzero((self.offsets + self.lengths == size) & (self.lengths > 1))
+        result[-1, short] = reduce(result[-1, short], flat[-1])
+        return result
 
     def summed(self, of_runs: np.ndarray) -> np.ndarray:
         return np.add.reduceat(of_runs[:, self._by_group], self._firsts, 1, np.int64)
@@ -222,26 +228,38 @@ class _Work:
         The best of each run is found first, then each group's best run, and then the place in it.
         So no array lists the pixels, and runs that overlap cost nothing more.
         """
-        absent, cells = missing(x, self.nodata), np.asarray(x)
+        cells, reduce = np.asarray(x), np.minimum if self.minimum else np.maximum
         counts = np.broadcast_to(area.sizes, (len(x), len(area.sizes)))
-        if has_gaps := absent.any():
+        of_runs, absent = area.of_runs(reduce, cells), np.zeros(1, bool)
+        if self._may_have_gaps(x, of_runs) and (absent := missing(x, self.nodata)).any():
             cells = np.where(absent, _loser(cells.dtype, self.minimum), cells)
-        of_runs = area.of_runs(np.minimum if self.minimum else np.maximum, cells)
-        if has_gaps:
             gaps = area.of_runs(np.add, absent, np.int32)
-            of_runs = np.ma.MaskedArray(of_runs, gaps == area.lengths)
+            of_runs = np.ma.MaskedArray(area.of_runs(reduce, cells), gaps == area.lengths)
             counts = counts - area.summed(gaps)
-        # There are few runs, so compile a kernel only if this one tile repays it.
+        # The runs of a few layers take less time than compiling a kernel does.
         request = GroupRequest(None, "min" if self.minimum else "max", "indices", 1, None, threads)
-        call = request.call_for(of_runs, area.indices)._replace(one_off=True)
+        call = request.call_for(of_runs, area.indices)._replace(
+            one_off=self.ranks.size < _MANY_LAYERS
+        )
         best = groups.run(of_runs, area.indices, len(area.groups), call)
         values, runs = np.asarray(best[0]), np.ravel(np.asarray(best[1]))
 
         lengths, layers = area.lengths[runs], np.arange(len(x)).repeat(len(area.groups))
         places = counted_on(layers * x.shape[1] + area.offsets[runs], lengths)
-        is_best = (cells.take(places) == values.ravel().repeat(lengths)) & ~absent.take(places)
+        is_best = (cells.take(places) == values.ravel().repeat(lengths)) & ~absent.take(
+            places, mode="clip"
+        )
         places = np.where(is_best, places, NO_KEY)
         return values, np.minimum.reduceat(places, lengths.cumsum() - lengths) % x.shape[1], counts
+
+    def _may_have_gaps(self, x: np.ndarray, of_runs: np.ndarray) -> bool:
+        """NaN shows in the runs' best values. So does a nodata value that beats all others."""
+        if dtypes.is_masked(x) or (of_runs != of_runs).any():
+            return True
+        if self.nodata is None:
+            return False
+        nodata = fill_value(x.dtype, self.nodata)
+        return bool(nodata >= of_runs.min() if self.minimum else nodata <= of_runs.max())
 
 
 def _loser(dtype: np.dtype, minimum: bool) -> np.ndarray:
