@@ -46,6 +46,7 @@ def test_a_packed_mask_hides_where_it_is_physically_not_zero(run):
     [
         ([170, -170], None),
         ([350, 10], None),
+        ([180, -179.9], None),
         ([170, 190], [0, 35]),
         ([-170, 0, 170], range(1, 35)),
         ([-180, 180], range(36)),
@@ -60,6 +61,13 @@ def test_a_polygon_that_may_go_either_way_round_is_refused(run, longitudes, colu
         assert "antimeridian" in run("peaks in.tif --mask a.geojson", status=1).err
     else:
         assert np.flatnonzero(hidden(run, "--mask a.geojson")).tolist() == list(columns)
+
+
+def test_an_outline_of_antarctica_that_is_cut_at_180_degrees_is_accepted(run):
+    save("in.tif", np.ones((1, 36), "f4"), crs=4326, transform=Affine(10, 0, -180, 0, -10, -70))
+    ring = [[-179.94, -84.7], [-179, -70], [0, -65], [179, -70], [180, -84.7], [-179.94, -84.7]]
+    Path("a.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    assert hidden(run, "--mask a.geojson") == [[1] * 36]
 
 
 @pytest.mark.parametrize("grid", GRIDS)

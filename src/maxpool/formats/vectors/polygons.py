@@ -46,6 +46,11 @@ def check_layer(crs: str | None, polygons: np.ndarray, subject: str) -> None:
     vertices, ring_numbers = shapely.get_coordinates(wide, return_index=True)
     spans = abs(np.diff(vertices[:, 0])) * (np.diff(ring_numbers) == 0)
     is_ambiguous = (spans > 180) & (spans < 359.999) & (abs(vertices[1:, 1]) < 90 * _ALMOST)
+    # An outline of Antarctica may be cut at 180 degrees, and closed by one edge along its south.
+    is_single = np.bincount(ring_numbers[1:][is_ambiguous], minlength=len(wide)) == 1
+    is_cut = (spans > 359.5) & (np.maximum(abs(vertices[1:, 0]), abs(vertices[:-1, 0])) == 180)
+    is_tall = np.ptp(shapely.bounds(wide)[:, 1::2], axis=1) > 1
+    is_ambiguous &= ~(is_cut & (is_single & is_tall)[ring_numbers[1:]])
     for start, end in (vertices[at : at + 2, 0] for at in np.flatnonzero(is_ambiguous)):
         raise ValueError(
             f"{subject} has an edge from longitude {start:g} to {end:g}, which may go either way "

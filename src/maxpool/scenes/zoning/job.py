@@ -100,11 +100,13 @@ def zones_job(
     """
     reader: Any = _Reader(source, pixels, zones)
     work = _Work(source.nodata, source.shape[-2:], ranks, edges, minimum)
-    *depths, rows, cols = source.chunks or (1,) * len(source.shape)
+    chunks = list(source.chunks or (1,) * len(source.shape))
     # Threads wait for each other less in a few large tiles than in many small ones.
-    cols *= max(_LEAST_TILE_CELLS // prod([*depths, rows, cols]), 1)
-    plan, chunks = Plan(source.shape, (), ()), (*depths, rows, cols)
-    return Job(source._replace(read=reader), plan, work, _SCRATCH_BYTES, chunks=chunks)
+    for axis in reversed(range(len(chunks))):
+        times = max(_LEAST_TILE_CELLS // prod(chunks), 1)
+        chunks[axis] = min(chunks[axis] * times, source.shape[axis])
+    plan = Plan(source.shape, (), ())
+    return Job(source._replace(read=reader), plan, work, _SCRATCH_BYTES, chunks=tuple(chunks))
 
 
 class _Area:
