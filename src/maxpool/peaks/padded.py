@@ -43,8 +43,8 @@ def copy_with_nan(x: np.ndarray, nodata: Any, cells: np.ndarray) -> np.ndarray:
         cells[...] = (data - low) + 1j * low
     else:
         cells[...] = data
-    if nodata is not None and nodata == nodata:
-        np.copyto(cells, np.nan, where=data == nodata)
+    if nodata is not None and nodata == nodata and (is_nodata := data == nodata).any():
+        np.copyto(cells, np.nan, where=is_nodata)
     if dtypes.is_masked(x):
         np.copyto(cells, np.nan, where=x.mask)  # type: ignore[attr-defined]
     return cells

@@ -18,7 +18,7 @@ from ..boxes import Box, within
 from .flats import united
 from .query import Query
 from .ranking import Peaks, joined
-from .winners import Coords, Heights, marked
+from .winners import Coords, Heights
 
 
 class OpenFlats(NamedTuple):
@@ -42,7 +42,7 @@ def links(heights: Heights, least: Any, query: Query) -> tuple[Coords, np.ndarra
     """Return the cell and the key of each link that is at least `least` high."""
     cells, (source, target, *_) = heights.x, heights.block
     axes = [axis for axis in query.axes if query.shape[axis] > 1]
-    inside, ends, keys = within(target, source), [], []
+    inside, ends, earlier, directions = within(target, source), [], [], []
     for code, steps in enumerate(product((-1, 0, 1), repeat=len(axes) * (source != target))):
         move = [0] * cells.ndim
         for axis, step in zip(axes, steps, strict=False):
@@ -50,15 +50,16 @@ def links(heights: Heights, least: Any, query: Query) -> tuple[Coords, np.ndarra
         for box in _leaving(inside, move, cells.shape):
             if (is_link := _needed_links(heights, box, move, least, query.axes[-1])) is None:
                 continue
-            found = zip(marked(is_link), within(box, inside), strict=True)
-            ends.append([at + part.start for at, part in found])
+            corner = [[part.start] for part in within(box, inside)]
+            ends.append(np.add(np.unravel_index(np.flatnonzero(is_link), is_link.shape), corner))
             # A link is known by its earlier cell, and by the direction from there to the later one.
             reverse = 3 ** len(axes) - 1 - code
-            earlier = ends[-1] if code > reverse else list(map(np.add, ends[-1], move))
-            keys.append(query.indices_of(earlier, target) * 3 ** len(axes) + max(code, reverse))
-    if not keys:
+            earlier.append(ends[-1] if code > reverse else ends[-1] + np.array(move)[:, None])
+            directions.append(np.full(ends[-1].shape[1], max(code, reverse)))
+    if not ends:
         return None
-    return tuple(map(np.concatenate, zip(*ends, strict=True))), np.concatenate(keys)
+    origins = query.indices_of(tuple(np.concatenate(earlier, 1)), target)
+    return tuple(np.concatenate(ends, 1)), origins * 3 ** len(axes) + np.concatenate(directions)
 
 
 def _needed_links(
@@ -68,17 +69,15 @@ def _needed_links(
 
     A link is left out if its cells are also joined in another way, which both tiles can see.
     """
-    own = heights.x[box]
-    if not (is_link := np.asarray(own) >= least).any():
-        return None
+    data, has_markers = np.asarray(heights.x), heights.has_markers
 
     def is_equal(box: Box, steps: Sequence[int]) -> np.ndarray:
         moved = tuple(slice(s.start + by, s.stop + by) for s, by in zip(box, steps, strict=True))
-        other = heights.x[moved]
-        return (np.asarray(heights.x[box]) == np.asarray(other)) & heights.valid(other)
+        are_equal = data[box] == data[moved]
+        return are_equal & heights.valid(heights.x[moved]) if has_markers else are_equal
 
-    is_link &= is_equal(box, move)
-    if not is_link.any():
+    is_link = is_equal(box, move)
+    if not is_link.any() or not (is_link := is_link & (data[box] >= least)).any():
         return None
     first, *others = (axis for axis, by in enumerate(move) if by)
     along = [by * (axis == first) for axis, by in enumerate(move)]
@@ -90,7 +89,8 @@ def _needed_links(
         back = [-(axis == last) for axis in range(len(move))]
         has_detour = is_equal(later, back) & is_equal(later, list(map(add, move, back)))
         is_link[within(later, box)] &= ~has_detour
-    is_link &= heights.valid(own)
+    if has_markers:
+        is_link &= heights.valid(heights.x[box])
     return is_link if is_link.any() else None
 
 

@@ -110,8 +110,7 @@ class _Search:
     def run(self, floor: Any, back_end: str) -> Findings:
         query, tally = self.query, Tally(self.query, floor)
         parts = _split_at_circle_ends(self.block.target, query)
-        is_wide = query.square is not None or self.x.itemsize == 8  # it is searched as float64
-        most_cells = _TILE_CELLS[back_end] // (2 if is_wide else 1)
+        most_cells = _TILE_CELLS[back_end] // (2 if self.x.itemsize == 8 else 1)
         targets = [tile for part in parts for tile in _tiles(part, query, most_cells)]
         workers = min(self.threads, len(targets))
         one = partial(self.search_tile, tally, back_end == "compiled", self.threads // workers)

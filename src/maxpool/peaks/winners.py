@@ -62,6 +62,8 @@ class Heights:
         self._nodata, self._engine = np.nan if nodata is None else nodata, engine
         self._inside = within(block.target, block.source)
         self.values = np.asarray(x)[self._inside]
+        # Otherwise only NaN is missing, and that equals nothing.
+        self.has_markers = dtypes.is_masked(x) or self._nodata == self._nodata
 
     def valid(self, x: Any) -> np.ndarray:
         valid = dtypes.has_data(np.asarray(x), self._nodata)

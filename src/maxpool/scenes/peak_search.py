@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import ExitStack
 from functools import partial
+from math import prod
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -48,6 +49,8 @@ if TYPE_CHECKING:
 
 # This many peaks are listed by default, unless a threshold or minimum contrast is given.
 _TOP = 100
+# Smoothing makes many calls for each tile, so chunks of up to this many cells are taken in pairs.
+_MOST_DOUBLED = 1 << 20
 _ADVICE = "choose like layers with `band` or `variable`"
 
 
@@ -262,7 +265,10 @@ def _search(cells: Source, query: Query, canvas: Canvas | None, run: Run) -> Pea
             canvas.add(patch)
 
     work = partial(_search_tile, cells, tally, canvas.shrinking if canvas else None)
-    execute.gather(Job(cells, query.reach, work), take, run)
+    chunks = cells.chunks
+    if chunks and query.square and prod(chunks) <= _MOST_DOUBLED:
+        chunks = (*chunks[:-1], 2 * chunks[-1])
+    execute.gather(Job(cells, query.reach, work, chunks=chunks), take, run)
     if not any(validity):
         run.note(f"{cells.name} has no valid cell to search")
     return findings.result(tally.findings(), cells.dtype, query)

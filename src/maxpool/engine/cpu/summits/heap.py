@@ -1,8 +1,14 @@
-"""The strongest peaks so far. Once the list is full it is a heap, with the weakest at its root."""
+"""The strongest peaks so far.
+
+A short list is kept in order. A long one becomes a heap, with the weakest at its root, once it is
+full.
+"""
 
 from __future__ import annotations
 
 from ...llvm.vector import INT, POINTER, Builder, Module, Type, Value, Variable, minimum, select
+
+_SHORT = 64  # up to this length, shifting peaks along costs less than sifting them
 
 Peak = tuple[Value, Value]  # a value and an index
 
@@ -50,6 +56,7 @@ class Heap(_Lists):
         super().__init__(least.type, values, indices)
         self.k, self.sift_name, self.capacity = k, sift, capacity
         self.count, self.floor = Variable(k.value(0)), Variable(least)
+        self.is_short = capacity <= _SHORT
 
     def sift(self, count: Value, slot: Value | int, peak: Peak) -> None:
         self.k.call(self.sift_name, None, self.values, self.indices, count, slot, *peak)
@@ -60,30 +67,49 @@ class Heap(_Lists):
             slot = parents - 1 - turn
             self.sift(self.count.get(), slot, self.get(slot))
 
+    def weakest(self) -> Peak:
+        """Return the weakest peak of a full list."""
+        return self.get(select(self.is_short, self.capacity - 1, 0))
+
     def admits(self, peak: Peak) -> Value:
-        has_room = self.count.get() < self.capacity
-        return has_room | _is_weaker(self.get(self.k.value(0)), peak)
+        return (self.count.get() < self.capacity) | _is_weaker(self.weakest(), peak)
 
     def add(self, peak: Peak) -> None:
         """Add a peak that the list `admits`."""
-        k, root, count = self.k, self.k.value(0), self.count.get()
-        with k.when(count.equals(self.capacity)):
-            self.sift(count, root, peak)
-        with k.when(count < self.capacity):
-            self.put(count, peak)
-            self.count.set(count + 1)
-            with k.when(self.count.get().equals(self.capacity)):
-                self.arrange()
+        k, count = self.k, self.count.get()
+        self.count.set(minimum(count + 1, self.capacity))
         is_full = self.count.get().equals(self.capacity)
-        self.floor.set(select(is_full, self.get(root)[0], self.floor.get()))
+        with k.when(self.is_short):
+            self.insert(peak)
+        with k.when(~self.is_short):
+            with k.when(count.equals(self.capacity)):
+                self.sift(count, 0, peak)
+            with k.when(count < self.capacity):
+                self.put(count, peak)
+                with k.when(is_full):
+                    self.arrange()
+        self.floor.set(select(is_full, self.weakest()[0], self.floor.get()))
+
+    def insert(self, peak: Peak) -> None:
+        slot = Variable(self.count.get() - 1)
+        # Ties are rare, so the first loop, which does nearly all of the work, ignores them.
+        for must_move in (lambda other: other[0] < peak[0], lambda other: _is_weaker(other, peak)):
+            with self.k.repeat() as go_on_if:
+                go_on_if(slot.get() > 0)
+                before = self.get(slot.get() - 1)
+                go_on_if(must_move(before))
+                self.put(slot.get(), before)
+                slot.set(slot.get() - 1)
+        self.put(slot.get(), peak)
 
     def sort(self) -> None:
         """Put the strongest first."""
         k, root, count = self.k, self.k.value(0), self.count.get()
-        with k.when(count < self.capacity):
-            self.arrange()
-        with k.range(1, count) as turn:
-            last = count - turn
-            moved = self.get(last)
-            self.put(last, self.get(root))
-            self.sift(last, root, moved)
+        with k.when(~self.is_short):
+            with k.when(count < self.capacity):
+                self.arrange()
+            with k.range(1, count) as turn:
+                last = count - turn
+                moved = self.get(last)
+                self.put(last, self.get(root))
+                self.sift(last, root, moved)
