@@ -24,7 +24,7 @@ from ..versions import compare_versions
 LON, LAT = -123.8, 48.25  # The coast passes here, a third of the way into the scene.
 SEARCHES = {
     "by value": "",
-    "by contrast": "--smooth 11 --min-distance 30 --guard 15 --background 75 --min-contrast 2",
+    "by contrast": "--min-distance 30 --background 40 --min-contrast 12",
 }
 
 

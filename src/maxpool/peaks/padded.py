@@ -15,6 +15,7 @@ from ..engine import means, moments
 from ..geometry import Block, row_major_steps
 from . import rings
 from .query import Query, radii
+from .rings import Sizes
 
 Coords = tuple[np.ndarray, ...]  # within a tile's target
 
@@ -99,7 +100,7 @@ class Padded:
         return tuple(figures)
 
     def _ring_sums(
-        self, rows: slice, centres: np.ndarray, inner: rings.Sizes, outer: rings.Sizes
+        self, rows: slice, centres: np.ndarray, inner: Sizes, outer: Sizes
     ) -> moments.Moments:
         """`centres` are flat indices within these rows of the copy."""
         cells, around = self._cells.reshape(len(self._cells), -1)[rows], moments.around

@@ -173,8 +173,8 @@ class _Scanner:
                 beaten = Variable(own_row.equals(0).to(whole))
                 with k.range(1, minimum(t.distance, _RIVALS) + 1) as apart:
                     for way, ahead in ((0 - apart, own_row - 1), (apart, own_row)):
-                        rival, row = winners(column + way)
-                        ties = (rival >= own).to(whole) & (row > ahead).to(whole)
+                        rival, rival_row = winners(column + way)
+                        ties = (rival >= own).to(whole) & (rival_row > ahead).to(whole)
                         beaten.set(beaten.get() | (rival > own).to(whole) | ties)
                 left = Variable(strong & ~bits(beaten.get() < 0))
                 with k.repeat() as go_on_if:
