@@ -29,9 +29,12 @@ from ..versions import compare_versions
 PEERS = ["GDAL raster", "GDAL feature", "exactextract"]
 STATISTICS = ["max", "max_center_x", "max_center_y", "count"]
 EXACTEXTRACT = f"""
-import sys, exactextract
+import sys, exactextract, pyogrio.raw, rasterio, shapely
+shapes = shapely.from_wkb(pyogrio.raw.read(sys.argv[2])[2])
+zones = [dict(type="Feature", geometry=shape.__geo_interface__) for shape in shapes]
 exactextract.exact_extract(
-    sys.argv[1], sys.argv[2], {STATISTICS}, strategy="raster-sequential", output="pandas"
+    rasterio.open(sys.argv[1]), zones, {STATISTICS},
+    strategy="raster-sequential", output="pandas"
 ).to_csv("out_exact.csv")
 """
 DECODING = """
