@@ -138,7 +138,8 @@ def _is_pandas(x: Any) -> bool:
 def _from_pandas(x: Any) -> np.ndarray:
     """Return missing values as NaN among floats, and as masked cells among integers."""
     table = x if x.ndim == 2 else sys.modules["pandas"].Series(x, copy=False).to_frame()
-    if any(dtype == np.dtype(object) for dtype in table.dtypes):  # numbers beside None or NA
+    # An object column may hold numbers beside None or NA.
+    if any(dtype == np.dtype(object) for dtype in table.dtypes):
         table = table.convert_dtypes()
     types = [getattr(dtype, "numpy_dtype", dtype) for dtype in set(table.dtypes)]
     if not types or not all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types):

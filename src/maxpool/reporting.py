@@ -107,11 +107,12 @@ def check_temporary_room(needed: int, room: int | None = None) -> None:
 
 
 class SharedNotes(AbstractContextManager):
-    """Gives a note only once if it applies to several inputs. Then it waits until they are done."""
+    """Reports a note only once if it applies to several inputs, after all the inputs are done."""
 
     def __init__(self, note: Note, inputs: int) -> None:
         self._note, self._waits = note, inputs > 1
-        self._notes: dict[str, dict[str, str]] = {}  # by the text without the path, then by path
+        # keyed by the note's text without the path, then by path
+        self._notes: dict[str, dict[str, str]] = {}
 
     def about(self, path: str) -> Note:
         def note(message: str) -> None:

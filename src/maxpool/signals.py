@@ -53,13 +53,15 @@ def uninterrupted() -> Iterator[None]:
 
 
 def interruptible() -> AbstractContextManager[object]:
-    """Heed the signals again within `uninterrupted`, for a long step that can be given up."""
+    """Handle Ctrl-C and SIGTERM again within `uninterrupted`, for a long step that is safe
+    to abandon.
+    """
     return _handling(_suspended)
 
 
 @contextmanager
 def _handling(handlers: dict[int, Any]) -> Iterator[dict[int, Any]]:
-    """Set these handlers, and give the earlier ones."""
+    """Install these signal handlers for a `with` block, and yield the earlier ones."""
     numbers = list(handlers) if _in_main_thread() else []
     before = {number: signal.signal(number, handlers[number]) for number in numbers}
     try:

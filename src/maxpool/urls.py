@@ -102,7 +102,7 @@ class Url(NamedTuple):
 
     @property
     def resolved(self) -> Url:
-        """The URL in one spelling, and without its secrets, for comparing it."""
+        """The URL in a canonical spelling and without its secrets, for comparing URLs."""
         path = self.path if self.is_bucket else quote(_normalised(unquote(self.path)))
         return Url(self.scheme, "", self.host.lower(), path, "")
 

@@ -46,7 +46,7 @@ def _only_once(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...
 
 
 def masks(command: Any) -> Any:
-    """The options that hide cells."""
+    """Add the options that hide cells to a command: --within and the --mask options."""
     text = "Work only inside polygons, or a raster's non-zero cells. Repeatable."
     command = click.option("--within", metavar="FILE", multiple=True, help=text)(command)
     for name, metavar, callback, text in [

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-_ROOM = 16  # cells; kernels read whole vectors
+_ROOM = 16  # Arrays get this many spare cells at each end, since kernels read whole vectors.
 
 
 def empty_with_room(shape: Sequence[int], dtype: Any = np.float64) -> np.ndarray:
-    """Return a dense array of floats, just before and after which a kernel may read."""
+    """Return a dense array of floats, with spare memory at both ends that a kernel may read."""
     memory = np.empty(prod(shape) + 2 * _ROOM, dtype)
     memory[:_ROOM] = memory[-_ROOM:] = np.nan
     return memory[_ROOM:-_ROOM].reshape(shape)

@@ -113,7 +113,10 @@ def too_few_to_scatter(values: int) -> bool:
 
 
 def takes_cuda_tensors() -> bool:
-    """The GPU back end has not run on a GPU, so it replaces PyTorch's kernels only on request."""
+    """Return whether maxpool handles CUDA tensors itself.
+
+    The GPU back end has not run on a GPU, so it replaces PyTorch's kernels only on request.
+    """
     return settings.backend() == "native"
 
 

@@ -1,4 +1,4 @@
-"""Local peaks: the summits of an array, and how far they stand out."""
+"""Find the local peaks of an array, and measure how far they stand out from their surroundings."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Search a Dask array chunk by chunk. Only the findings come back from the workers."""
+"""Search a Dask array chunk by chunk. The workers send back only the peaks that they find."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from .findings import Findings, combined
 from .query import Query, radii
 from .search import search_block
 
-_PARTS_AT_ONCE = 16  # the findings of so many chunks are added up in one task
+_PARTS_AT_ONCE = 16  # One task combines the findings of this many chunks.
 
 
 def search_chunks(x: da.Array, query: Query, nodata: Any, threads: int | None) -> Findings:
     if not x.size:
         return Findings()
     reach = radii(query.reach)
-    # Dask takes a halo from the next chunk alone, so no chunk may be shorter than one.
+    # Dask takes a halo from the next chunk alone, so no chunk may be shorter than the halo.
     chunks = tuple(
         ensure_minimum_chunksize(max(radius, 1), [int(size) for size in sizes if size])
         for radius, sizes in zip(reach, x.chunks, strict=True)

@@ -14,18 +14,21 @@ from .. import dtypes
 from .query import Query, least_passing
 from .ranking import Peaks, lowest_first
 
-_SAMPLE = 2048  # peaks of each layer
+_SAMPLE = 2048  # This many peaks are sampled from each layer.
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio; it spreads a sample evenly
-# These three were chosen on the training parts of the sets in benchmarks/suites/detection.py.
-_USUAL = 0.75  # the share of rings whose deviation is no more than the usual one
-_MOST_RAISE = 2  # the usual deviation counts for at most this many times the ring's own,
-_LEAST_STEPS = 2  # but here a ring's own is taken to be at least so many grey levels
-_SPARE = 1024  # a layer's list is thinned only when it is this much longer than it need be
-_ROUNDING = 1e-9  # a lead of less than this share might be lost in the last digits
+# The next three constants were tuned on the training sets of benchmarks/suites/detection.py.
+_USUAL = 0.75  # The usual deviation is this quantile of the rings' deviations.
+_MOST_RAISE = 2  # The usual deviation is capped at this many times a ring's own.
+_LEAST_STEPS = 2  # For that cap, a ring's own deviation is at least this many grey levels.
+_SPARE = 1024  # A layer's list of peaks is thinned only when it has this many more than it needs.
+_ROUNDING = 1e-9  # A relative lead smaller than this might be lost to rounding.
 
 
 def sampled(peaks: Peaks, query: Query) -> Peaks:
-    """Choose peaks whose rings are not constant, by their position in their layer alone."""
+    """Sample the peaks whose rings are not constant.
+
+    Only a peak's position in its layer decides whether it is drawn.
+    """
     peaks = Peaks(peaks.values, peaks.indices, deviation=peaks.deviation)
     peaks = peaks.take((peaks.deviation > 0) & (peaks.deviation < np.inf))
     if peaks.size <= _SAMPLE:
@@ -36,7 +39,10 @@ def sampled(peaks: Peaks, query: Query) -> Peaks:
 
 
 def scored(peaks: Peaks, sample: Peaks, query: Query) -> Peaks:
-    """Return the peaks that reach `min_contrast`, with their contrast. `sample` is complete."""
+    """Return the peaks that reach `min_contrast`, with their contrast.
+
+    `sample` must cover their whole layers.
+    """
     layers, layer_of_peak = np.unique(
         query.number_along(query.batch, np.concatenate([peaks.indices, sample.indices])),
         return_inverse=True,
@@ -71,7 +77,7 @@ def _usual(deviations: np.ndarray, layers: np.ndarray, count: int) -> np.ndarray
 
 
 def _least_gaps(values: np.ndarray, layers: np.ndarray, count: int) -> np.ndarray:
-    """Return the least difference between unequal values of each layer: its grey level, if any."""
+    """Return each layer's grey-level step: the smallest difference between its unequal values."""
     order = np.lexsort((values, layers))
     layers, gaps, least = layers[order], np.diff(values[order]), np.full(count, np.inf)
     counts = (gaps > 0) & (layers[1:] == layers[:-1])
@@ -110,20 +116,22 @@ def contenders(peaks: Peaks, query: Query) -> Peaks:
 
 
 def _undefeated(peaks: Peaks, count: int) -> np.ndarray:
-    """Return the positions of one layer's peaks, but for some that `count` others always beat.
+    """Return the positions of one layer's peaks, leaving out some that `count` others always beat.
 
-    The noise rises with a ring's deviation, and their ratio falls. So a peak always beats another
-    if it has both the larger excess and the larger ratio of excess to deviation.
+    The noise rises with a ring's deviation, while the ratio of noise to deviation falls. So a peak
+    always beats another if it has both the larger excess and the larger ratio of excess to
+    deviation.
     """
     excess, deviation, is_kept = peaks.excess, peaks.deviation, np.ones(peaks.size, bool)
     is_finite = np.isfinite(excess) & np.isfinite(deviation)
     varied = np.flatnonzero(is_finite & (deviation > 0))
     is_kept[varied] = ~_are_beaten(excess[varied], excess[varied] / deviation[varied], count)
-    # Constant rings have their own rule. If every ring is constant, the first of them tie and win.
+    # Peaks with constant rings are compared apart. If every ring is constant they all tie, so the
+    # first `count` are kept.
     constant = np.flatnonzero(is_finite & (deviation == 0) & (excess > 0))
     is_kept[constant] = ~_are_beaten(excess[constant], excess[constant], count)
     is_kept[constant[np.argsort(peaks.indices[constant])[:count]]] = True
-    # Peaks with the same figures tie, so only the first of them can win.
+    # Peaks with the same excess and deviation tie, so only the first `count` of them can win.
     kept = np.flatnonzero(is_kept)
     figures = np.stack([excess[kept], deviation[kept]]).view(np.int64)
     order = np.lexsort((peaks.indices[kept], *figures))

@@ -1,4 +1,4 @@
-"""What a part of an array has shown, and how parts add up, in any order, to the list of peaks."""
+"""The partial results of a peak search, which combine in any order into the list of peaks."""
 
 from __future__ import annotations
 
@@ -15,14 +15,15 @@ from .ranking import Peaks, joined, no_peaks, ranked, shortlisted
 
 
 class Findings(NamedTuple):
-    """Each field is a list of parts."""
+    """What the search of a part of an array has found. Each field is a list of partial results."""
 
-    settled: Sequence[Peaks] = ()  # the peaks of which all is known
+    settled: Sequence[Peaks] = ()  # the peaks that need nothing more from other tiles
     flats: Sequence[seams.OpenFlats] = ()
-    # With rings, the peaks of a layer wait for their contrast until all of it has been searched.
+    # With rings, a peak's contrast is not known until its whole layer has been searched.
     unscored: Sequence[Peaks] = ()
     samples: Sequence[Peaks] = ()
-    coverage: Sequence[np.ndarray] = ()  # each row is a layer, and a count of its searched cells
+    # Each row has a layer's number and its searched cell count.
+    coverage: Sequence[np.ndarray] = ()
 
     @property
     def size(self) -> int:
@@ -41,7 +42,7 @@ def of_peaks(peaks: Peaks, query: Query) -> Findings:
 
 
 def of_box(box: Box, query: Query) -> Findings:
-    """Return the findings that say that this box has been searched."""
+    """Return findings that record how many cells of each layer this box has covered."""
     if query.ring is None:
         return Findings()
     layers = np.zeros(1, np.int64)
@@ -59,7 +60,9 @@ def together(parts: Sequence[Findings]) -> Findings:
 
 
 def combined(parts: Sequence[Findings], query: Query) -> Findings:
-    """Add findings up, settle what can be settled, and drop what cannot be in the result."""
+    """Merge findings, finish the peaks that are now fully known, and drop those that cannot
+    be in the result.
+    """
     found = together(parts)
     with np.errstate(all="ignore"):
         if found.flats:
@@ -96,12 +99,13 @@ def _with_whole_layers_scored(found: Findings, query: Query) -> Findings:
 
 
 class Tally:
-    """Adds up findings as they come. Other threads may read its `floor` at any time."""
+    """Combines the findings of tiles as they arrive. Other threads may read `floor` at any time."""
 
     def __init__(self, query: Query, floor: Any = None) -> None:
         self.query, self._parts = query, [Findings()]
-        self.floor = floor  # once it is not None, no lower peak can be in the result
-        self._debt = 0  # what is held is combined again only when as much has come in since
+        self.floor = floor  # Unless this is None, no peak below it can be in the result.
+        # The findings are combined again only after enough new ones have arrived to repay the work.
+        self._debt = 0
 
     def add(self, found: Findings) -> None:
         self._parts.append(found)

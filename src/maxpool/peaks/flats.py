@@ -1,4 +1,5 @@
-"""The NumPy back end for summits: flats in which every cell equals its window's maximum.
+"""The NumPy back end for finding summits: flats (plateaus) whose cells all equal their
+window's maximum.
 
 Flats are the connected components of a graph. Its nodes are runs of equal cells along the last
 searched axis, numbered in row-major order. Node 0 stands for every cell that is below its window's
@@ -16,7 +17,7 @@ from .query import Query, radii
 
 Edges = Iterator[tuple[np.ndarray, np.ndarray]]  # pairs of nodes
 
-_FEW_AXES = 3  # with more, a cell has too many neighbours to visit them all
+_FEW_AXES = 3  # With more axes than this, a cell has too many neighbours to visit them all.
 
 
 def summits(
@@ -54,7 +55,7 @@ def summits(
 def _edges_by_neighbour(
     axes: tuple[int, ...], x: np.ndarray, valid: np.ndarray, nodes: np.ndarray, starts: np.ndarray
 ) -> Edges:
-    """One pass for each direction in which a cell has a neighbour."""
+    """Yield the edges between equal neighbours, in one pass for each direction of neighbour."""
     highest = nodes > 0
     for steps in product((-1, 0, 1), repeat=len(axes)):
         if steps > (0,) * len(axes):
@@ -68,7 +69,7 @@ def _edges_by_neighbour(
 def _edges_by_axis(
     axes: tuple[int, ...], x: np.ndarray, valid: np.ndarray, nodes: np.ndarray
 ) -> Edges:
-    """One pass for each axis, for windows that hold all of a cell's neighbours.
+    """Yield the edges in one pass for each axis. The window must hold all of a cell's neighbours.
 
     Any two neighbours share a box of side 2, and a summit's cell is that box's maximum. So it is
     enough to pool such boxes, axis by axis, and to join the equal cells that meet on the way.
@@ -82,13 +83,15 @@ def _edges_by_axis(
 
 
 def _neighbours(ndim: int, steps: dict[int, int]) -> list[tuple[slice, ...]]:
-    """Two views of an array, the second of which lies `steps` further along the given axes."""
+    """Return the slices for two views of an array, the second shifted by `steps` along the
+    given axes.
+    """
     cuts = {-1: slice(1, None), 0: slice(None), 1: slice(-1)}
     return [tuple(cuts[sign * steps.get(axis, 0)] for axis in range(ndim)) for sign in (1, -1)]
 
 
 def united(roots: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Each node's lowest connected node, once those in `a` are joined to those in `b`."""
+    """Join the nodes in `a` to those in `b`, and return the lowest node connected to each node."""
     while (apart := roots[a] != roots[b]).any():
         a, b = roots[a[apart]], roots[b[apart]]
         np.minimum.at(roots, np.maximum(a, b), np.minimum(a, b))

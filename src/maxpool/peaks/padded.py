@@ -1,4 +1,4 @@
-"""A padded copy of a tile in floats, and what is read from it: rings and smoothed cells."""
+"""A padded copy of a tile in floats, from which ring statistics and smoothed cells are computed."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from . import rings
 from .query import Query, radii
 from .rings import Sizes
 
-Coords = tuple[np.ndarray, ...]  # within a tile's target
+Coords = tuple[np.ndarray, ...]  # coordinates within a tile's target
 
 _EXACT_IN_FLOAT64 = 1 << 53
 _LOW_BITS = 0x7FF  # the bits of a 64-bit integer that a float64 may lose
@@ -37,7 +37,7 @@ def fits_floats(x: np.ndarray) -> bool:
 
 
 def copy_with_nan(x: np.ndarray, nodata: Any, cells: np.ndarray) -> np.ndarray:
-    """Copy `x` into these floats, with NaN for its missing cells."""
+    """Copy `x` into the float array `cells`, with NaN for its missing cells."""
     data = np.asarray(x)
     if cells.dtype.kind == "c":
         low = data & data.dtype.type(_LOW_BITS)
@@ -70,7 +70,8 @@ class Padded:
         dtype = np.dtype(float_type(x.dtype) if fits_floats(x) else np.complex128)
         limits.check_fits(shape, dtype.itemsize, "give a smaller background or smooth")
         self._cells = means.empty_with_room(shape, dtype)
-        self._view = self._cells.transpose(np.argsort(self._order))  # with the axes of `x`
+        # the same copy, with its axes in the order of `x`
+        self._view = self._cells.transpose(np.argsort(self._order))
         held = within(block.source, self._box)
         for axis, part in enumerate(held):
             lines = self._view.swapaxes(0, axis)
@@ -78,11 +79,14 @@ class Padded:
         copy_with_nan(x, nodata, self._view[held])
 
     def _ordered(self, for_each_axis: Sequence[Any]) -> tuple[Any, ...]:
-        """In the order of the copy's axes."""
+        """Reorder one item per axis of the array into the order of the copy's axes."""
         return tuple(for_each_axis[axis] for axis in self._order)
 
     def rings(self, coords: Coords, smoothed: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        """Return `rings.figures` for these cells, or for their means if those are given."""
+        """Return the mean, excess and deviation of the ring around each cell at `coords`.
+
+        If `smoothed` is given, the excess is that of the smoothed values.
+        """
         assert self._query.ring is not None
         inner, outer = map(self._ordered, self._query.ring)
         cells = self._cells
@@ -102,7 +106,10 @@ class Padded:
     def _ring_sums(
         self, rows: slice, centres: np.ndarray, inner: Sizes, outer: Sizes
     ) -> moments.Moments:
-        """`centres` are flat indices within these rows of the copy."""
+        """Return the sums over each ring.
+
+        `centres` are flat indices within these `rows` of the copy.
+        """
         cells, around = self._cells.reshape(len(self._cells), -1)[rows], moments.around
         if self._compiled and cells.dtype.kind != "c":
             from ..engine.cpu import exact_sums
@@ -117,7 +124,9 @@ class Padded:
         return around(cells, centres, rings.sweeps(self._cells.shape, inner, outer, origin))
 
     def largest_in_squares(self, coords: Coords) -> Coords:
-        """Return the first largest valid cell of the square around each of these cells."""
+        """Return the coordinates of the first largest valid cell in the smoothing square
+        around each cell.
+        """
         sides = [2 * half + 1 for half in self._halves]
         corners = tuple(map(np.add, coords, self._margins - self._halves))
         squares = sliding_window_view(self._view, sides)[corners].reshape(-1, prod(sides))
@@ -126,10 +135,10 @@ class Padded:
         return tuple(at + step - half for at, step, half in terms)
 
     def means(self, box: Box) -> np.ndarray:
-        """Return the smoothed cells of a box, which may run past the ends of a circle."""
+        """Return the smoothed cells of a box, which may run past the ends of a wrapped axis."""
         corner = [part.start for part in box]
         for axis in self._query.wrap:
-            # A cell's sum must be added in the same order on either side of the circle's ends.
+            # A cell's sum must be added in the same order on either side of a wrapped axis's ends.
             start, stop, size = box[axis].start, box[axis].stop, self._query.shape[axis]
             corner[axis] %= size
             if (end := start + size - corner[axis]) < stop:
@@ -142,7 +151,8 @@ class Padded:
             self._ordered(corner),
         )
         if self._is_wide:
-            # Sums of half the digits are seldom rounded, so a flat area stays exactly flat.
+            # The high and low halves of the digits are summed apart. Such sums are seldom rounded,
+            # so a flat area stays exactly flat.
             cells = cells.real + cells.imag if cells.dtype.kind == "c" else cells
             high, low = (
                 means.empty_with_room(cells.shape, cells.dtype),
@@ -160,7 +170,10 @@ class Padded:
     def _box_means(
         self, cells: np.ndarray, sides: Sequence[int], origin: Sequence[int]
     ) -> np.ndarray:
-        """`cells` have the axes of the copy. The kernel takes them as a stack of planes."""
+        """Return the mean of every box of `sides`.
+
+        `cells` has its axes in the order of the padded copy.
+        """
         if not self._compiled or len(self._query.axes) > 2:
             return means.box_means(cells, sides, origin)
         from ..engine.cpu import exact_sums

@@ -1,4 +1,4 @@
-"""What a caller asked `local_peaks` for, checked."""
+"""Check the arguments of `local_peaks`, and hold them as a `Query`."""
 
 from __future__ import annotations
 
@@ -26,12 +26,12 @@ class Ring(NamedTuple):
 
 
 class Query(NamedTuple):
-    window: Plan  # what a peak must win
-    near: Plan  # the window, and for summits at least a cell's neighbours
+    window: Plan  # the window in which a peak must be the maximum
+    near: Plan  # the window, widened to a cell's neighbours if `flats` is "tops"
     reach: Plan  # all the cells that a peak depends on; it sets a tile's halo
-    square: Plan | None  # what `smooth` averages
+    square: Plan | None  # the square that `smooth` averages over
     ring: Ring | None
-    wrap: tuple[int, ...]  # the axes that are circles
+    wrap: tuple[int, ...]  # the axes that wrap around, such as longitude
     per: tuple[int, ...]  # the batch axes whose items each get their own `top`
     flats: str
     threshold: int | float | None
@@ -68,7 +68,7 @@ class Query(NamedTuple):
         return math.prod(map(ceil_div, (axis.window for axis in self.square.every_axis), gaps))
 
     def number_along(self, axes: Sequence[int], indices: np.ndarray) -> np.ndarray:
-        """Return the flat indices that these cells have when only `axes` are counted."""
+        """Convert flat indices in the whole array to flat indices along `axes` only."""
         numbers, steps = np.zeros_like(indices), row_major_steps(self.shape)
         for axis in axes:
             if (size := self.shape[axis]) > 1:
@@ -77,7 +77,9 @@ class Query(NamedTuple):
         return numbers
 
     def indices_of(self, coords: Sequence[np.ndarray], box: Sequence[slice]) -> np.ndarray:
-        """Return the indices of cells that are counted from the corner of `box`."""
+        """Return flat indices in the whole array for `coords`, which count from the corner
+        of `box`.
+        """
         indices = np.zeros(len(coords[0]), np.int64)
         for axis, step in enumerate(row_major_steps(self.shape)):
             along = coords[axis] + box[axis].start
@@ -85,7 +87,9 @@ class Query(NamedTuple):
         return indices
 
     def with_halo(self, plan: Plan, target: Sequence[slice]) -> Block:
-        """`plan.block(target)`, but along a circle the source runs on past the array's ends."""
+        """Return `plan.block(target)`, except that along a wrapped axis the source runs
+        past the array's ends.
+        """
         block = plan.block(target)
         source, windows = list(block.source), dict(zip(plan.axes, block.plan.windows, strict=True))
         for axis in self.wrap:
@@ -169,7 +173,10 @@ def _batch_axes(per: Ints, ndim: int, searched: tuple[int, ...]) -> tuple[int, .
 
 
 def _circles(wrap: Ints, shape: tuple[int, ...], reach: dict[int, int]) -> tuple[int, ...]:
-    """The axes that `wrap` names. `reach` has the radius along each searched axis."""
+    """Check and return the axes that `wrap` names.
+
+    `reach` has the radius along each searched axis.
+    """
     axes = sorted(axis + len(shape) * (axis < 0) for axis in whole_numbers("wrap", wrap))
     if len(reach.keys() & axes) < len(axes):
         raise ValueError(f"wrap={wrap!r} must name searched axes, each once; they are {(*reach,)}")
@@ -183,13 +190,15 @@ def _circles(wrap: Ints, shape: tuple[int, ...], reach: dict[int, int]) -> tuple
 
 
 def _centred(shape: tuple[int, ...], axes: tuple[int, ...], radii: Sequence[int]) -> Plan:
-    """A window centred on each cell, no larger than the array needs."""
+    """Return the plan of a window centred on each cell, cut down to the size that the array
+    needs.
+    """
     cut = (min(radius, max(shape[axis] - 1, 0)) for axis, radius in zip(axes, radii, strict=True))
     return window_plan(shape, [2 * radius + 1 for radius in cut], 1, "same", axes=axes)
 
 
 def radii(plan: Plan) -> list[int]:
-    """How far a window reaches from its centre, along every axis of the array."""
+    """Return how far a window reaches from its centre, along every axis of the array."""
     return [axis.window // 2 for axis in plan.every_axis]
 
 
@@ -201,14 +210,14 @@ def _limit(name: str, value: Any) -> int | float | None:
 
 
 def least_passing(dtype: np.dtype, limit: int | float | None) -> Any:
-    """The lowest value of `dtype` that is at least `limit`, or None if it has none.
+    """Return the lowest value of `dtype` that is at least `limit`, or None if there is none.
 
     For a float type the limit is first rounded to that type, like nodata.
     """
     if limit is None:
         return dtypes.lowest(dtype)
     if not dtypes.is_float(dtype):
-        # As Python integers, because 64-bit ones do not survive a comparison with a float.
+        # Use Python integers, because a comparison with a float would round 64-bit ones.
         if limit > (1 if dtype.kind == "b" else np.iinfo(dtype).max):
             return None
         limit = math.ceil(max(limit, int(dtypes.lowest(dtype))))

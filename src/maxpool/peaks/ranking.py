@@ -1,4 +1,4 @@
-"""Lists of peaks, and their order."""
+"""Hold lists of peaks, and sort them with the strongest first."""
 
 from __future__ import annotations
 
@@ -12,13 +12,16 @@ from .query import Query
 
 
 class Peaks(NamedTuple):
-    """A column that a search does not give is None."""
+    """A table of peaks, with one array for each column.
+
+    Columns that the search does not give are None.
+    """
 
     values: np.ndarray
-    indices: np.ndarray  # in the whole array
+    indices: np.ndarray  # flat indices in the whole array
     smoothed: Any = None
     background: Any = None  # the ring's mean
-    excess: Any = None  # the height above that mean
+    excess: Any = None  # the peak's height above the ring's mean
     deviation: Any = None  # the ring's standard deviation
     contrast: Any = None
 
@@ -28,12 +31,14 @@ class Peaks(NamedTuple):
 
     @property
     def heights(self) -> np.ndarray:
-        """What was searched, and what a threshold applies to."""
+        """The values that were searched and that a threshold applies to: the smoothed ones,
+        if any.
+        """
         return self.values if self.smoothed is None else self.smoothed
 
     @property
     def sort_key(self) -> np.ndarray:
-        """It is lowest for the strongest peak."""
+        """A key for each peak that sorts the strongest first."""
         strengths = self.heights if self.contrast is None else self.contrast
         if not dtypes.is_float(strengths.dtype):
             return ~strengths
@@ -44,14 +49,17 @@ class Peaks(NamedTuple):
 
 
 def no_peaks(dtype: np.dtype, query: Query) -> Peaks:
-    """Return an empty list with the columns of the query's result."""
+    """Return an empty table of peaks with the columns of the query's result."""
     smoothed = None if query.square is None else np.empty(0)
     figures = None if query.ring is None else np.empty(0)
     return Peaks(np.empty(0, dtype), np.empty(0, np.int64), smoothed, figures, contrast=figures)
 
 
 def joined(lists: Iterable[Peaks]) -> Peaks:
-    """Join one list or more. Those that are not empty must have the same columns."""
+    """Concatenate one or more tables of peaks.
+
+    Those that are not empty must have the same columns.
+    """
     lists = list(lists)
     filled = [peaks for peaks in lists if peaks.size] or lists[:1]
     if len(filled) == 1:
@@ -69,7 +77,7 @@ def lowest_first(
     """
     if groups is not None and len(groups) and (groups != groups[0]).any():
         order = lowest_first(keys, ties, None)
-        narrow = groups.astype(np.min_scalar_type(groups.max()))  # these sort faster
+        narrow = groups.astype(np.min_scalar_type(groups.max()))  # Narrow integers sort faster.
         order = order[np.argsort(narrow[order], kind="stable")]
         if count is None or count >= len(order):
             return order
@@ -91,7 +99,9 @@ def lowest_first(
 
 
 def ranked(peaks: Peaks, query: Query) -> Peaks:
-    """Return the first `top` of each item of `per`: the strongest first, and then by index."""
+    """Sort the peaks by strength and then by index, and keep the first `top` for each item
+    of `per`.
+    """
     if query.most_repeats > 1:
         peaks = _without_repeats(peaks)
     items = query.number_along(query.per, peaks.indices) if query.per else None
@@ -99,12 +109,15 @@ def ranked(peaks: Peaks, query: Query) -> Peaks:
 
 
 def _without_repeats(peaks: Peaks) -> Peaks:
-    """Keep the strongest of the peaks whose squares have the same largest cell."""
+    """Keep only the strongest of the peaks whose smoothing squares have the same largest cell."""
     ties = [column for column in (peaks.background, -peaks.heights) if column is not None]
     order = np.lexsort((*ties, peaks.sort_key, peaks.indices))
     return peaks.take(order[np.diff(peaks.indices[order], prepend=-1) > 0])
 
 
 def shortlisted(peaks: Peaks, query: Query) -> Peaks:
-    """Cut a partial list to what may be in the result. A list that is short is not sorted."""
+    """Cut a partial list of peaks to those that may be in the result.
+
+    A list shorter than `top` is not sorted.
+    """
     return peaks if query.top is None or peaks.size < query.top else ranked(peaks, query)

@@ -13,7 +13,9 @@ Sizes = tuple[int, ...]
 
 
 def sweeps(shape: Sizes, inner: Sizes, outer: Sizes, origin: int) -> list[moments.Sweep]:
-    """A ring is a rectangle above its hole, one below it, and a tall one on either side."""
+    """Return the sweeps that sum a ring: a rectangle above its hole, one below, and a tall
+    one on either side.
+    """
     guard, radius = inner[0], outer[0]
     middle, sides = _columns(shape, inner[1:], outer[1:])
     return [
@@ -24,14 +26,18 @@ def sweeps(shape: Sizes, inner: Sizes, outer: Sizes, origin: int) -> list[moment
 
 @lru_cache(16)
 def _columns(shape: Sizes, inner: Sizes, outer: Sizes) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that pass through the ring's hole, and those beside it."""
+    """Return the vectors for the columns that pass through the ring's hole, and for those
+    beside it.
+    """
     margins = [(radius - guard,) * 2 for radius, guard in zip(outer, inner, strict=True)]
     hole = np.pad(np.ones([1, *(2 * guard + 1 for guard in inner)], bool), [(0, 0), *margins])
     return _vectors(hole, shape), _vectors(~hole, shape)
 
 
 def _vectors(footprint: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Cover a footprint with vectors: each one's distance from the centre, and its length."""
+    """Cover a footprint with vectors, and return each vector's offset from the centre and
+    its length.
+    """
     cells = np.nonzero(footprint)
     terms = zip(cells, footprint.shape, row_major_steps(shape), strict=True)
     distances = np.asarray(sum((at - size // 2) * step for at, size, step in terms), np.int64)
@@ -43,7 +49,9 @@ def _vectors(footprint: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def centred(ring: moments.Moments) -> moments.Moments:
-    """Count exact sums from the whole number below their mean, whichever base they came with."""
+    """Rebase a ring's exact sums on its mean, rounded down, so that their original base
+    does not matter.
+    """
     size, base, total, squares = ring
     shift = np.where(size > 0, total // size, 0)
     moved = total - size * shift
@@ -59,5 +67,5 @@ def figures(values: np.ndarray, ring: moments.Moments) -> tuple[np.ndarray, ...]
     level = base.real + base.imag if base.dtype.kind == "c" else base
     mean = np.where((total == 0) & (size > 0), level, (size * level + total) / size)
     excess = (size * moments.difference(values, base) - total) / size
-    spread = np.fmin(size * squares - total * total, np.inf)  # NaN would be an overflow
+    spread = np.fmin(size * squares - total * total, np.inf)  # NaN here means overflow.
     return mean, excess, np.sqrt(np.maximum(spread, 0)) / size

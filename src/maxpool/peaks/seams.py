@@ -1,8 +1,8 @@
-"""Flats that run across the seams between tiles.
+"""Join the flats (plateaus) that run across the seams between tiles.
 
-A tile cannot judge a flat that leaves it. It reports its own piece, and links between
-equal neighbours that the seam parts. Both tiles report each link under the same key, so a link is
-forgotten as soon as its twin arrives. Only the seams of unsearched tiles stay in memory.
+A tile cannot tell whether a flat that leaves it is a peak. It reports its own piece, and a link for
+each pair of equal neighbours across the seam. Both tiles report a link under the same key, so the
+link is forgotten as soon as its twin arrives. Only the seams of unsearched tiles stay in memory.
 """
 
 from __future__ import annotations
@@ -22,11 +22,11 @@ from .winners import Coords, Heights
 
 
 class OpenFlats(NamedTuple):
-    """Flats, numbered from 1, that are summits as far as they are known."""
+    """Plateaus, numbered from 1, that continue into unsearched tiles and may still be peaks."""
 
-    peaks: Peaks  # what to list for each flat, if it stays a summit and keeps its first cell
-    firsts: np.ndarray  # the index of each one's first cell
-    wins: np.ndarray  # whether that cell wins its window
+    peaks: Peaks  # the peak to list for each flat, if it stays a summit and keeps its first cell
+    firsts: np.ndarray  # the index of each flat's first cell
+    wins: np.ndarray  # whether each flat's first cell wins its window
     sizes: np.ndarray
     link_keys: np.ndarray
     link_heights: np.ndarray
@@ -39,7 +39,9 @@ class OpenFlats(NamedTuple):
 
 
 def links(heights: Heights, least: Any, query: Query) -> tuple[Coords, np.ndarray] | None:
-    """Return the cell and the key of each link that is at least `least` high."""
+    """Return the cell and key of each link: a pair of equal cells, at least `least` high,
+    across a seam.
+    """
     cells, (source, target, *_) = heights.x, heights.block
     axes = [axis for axis in query.axes if query.shape[axis] > 1]
     inside, ends, earlier, directions = within(target, source), [], [], []
@@ -65,7 +67,8 @@ def links(heights: Heights, least: Any, query: Query) -> tuple[Coords, np.ndarra
 def _needed_links(
     heights: Heights, box: Box, move: list[int], least: Any, last: int
 ) -> np.ndarray | None:
-    """Mark the cells of a box that link to where the move takes them, or return None if none do.
+    """Mark the cells of `box` that link to their neighbour at offset `move`, or return None
+    if none do.
 
     A link is left out if its cells are also joined in another way, which both tiles can see.
     """
@@ -81,7 +84,7 @@ def _needed_links(
         return None
     first, *others = (axis for axis, by in enumerate(move) if by)
     along = [by * (axis == first) for axis, by in enumerate(move)]
-    if others:  # a slanting link is not needed if its cells are joined round a corner
+    if others:  # A diagonal link is not needed if its cells are joined round a corner.
         is_link &= ~(is_equal(box, along) | is_equal(box, list(map(sub, move, along))))
     elif first != last:  # runs that lie side by side need a link only in their first common column
         skip = int(box[last].start + heights.block.source[last].start == 0)
@@ -95,7 +98,9 @@ def _needed_links(
 
 
 def _leaving(inside: Box, move: Sequence[int], shape: Sequence[int]) -> list[Box]:
-    """Return boxes that hold, once each, the cells that this move takes into the halo."""
+    """Return disjoint boxes of the cells of `inside` whose neighbour at offset `move` is in
+    the halo.
+    """
     rest = [
         slice(max(part.start, -by), min(part.stop, size - by))
         for part, by, size in zip(inside, move, shape, strict=True)
@@ -114,10 +119,14 @@ def _leaving(inside: Box, move: Sequence[int], shape: Sequence[int]) -> list[Box
 
 
 def merged(parts: Sequence[OpenFlats], query: Query) -> tuple[Peaks, OpenFlats]:
-    """Join the flats that are linked. Return the peaks of those that are whole, and the others."""
+    """Join the flats that are linked across seams.
+
+    Return the peaks of the complete flats, and the flats still open.
+    """
     peaks, firsts, wins, sizes, keys, heights, _ = zip(*parts, strict=True)
     firsts, wins, sizes, keys, heights = map(np.concatenate, (firsts, wins, sizes, keys, heights))
-    # In the order of their first cells, the lowest piece of a flat is the one that stands for it.
+    # Number the pieces in the order of their first cells, so that a flat's first piece represents
+    # it.
     order = np.argsort(firsts)
     numbers = np.zeros(len(order) + 1, np.int64)
     numbers[order + 1] = np.arange(1, len(order) + 1)

@@ -23,10 +23,10 @@ from .winners import kernel_for
 
 # Smaller tiles spend their time in Python. NumPy's rings take about 100 bytes a cell.
 _TILE_CELLS = {"compiled": 1 << 21, "numpy": 1 << 17}
-_TILE_RADII = 8  # a tile is at least this long, so that little of the work is its halo
-_STRIP_RADII = 4  # a strip of whole rows is this many times as long again
-_TILES_AT_ONCE = 2  # a batch of this size is searched in one call of the kernel
-_EXTRA_WORK = 16  # of a ring or of smoothing, for each cell, in the units of `policy.Cost`
+_TILE_RADII = 8  # A tile is at least this many radii long, so that its halo is little work.
+_STRIP_RADII = 4  # A strip of whole rows must be this many times longer still.
+_TILES_AT_ONCE = 2  # A batch of up to this many tiles is searched in one call of the kernel.
+_EXTRA_WORK = 16  # the work per cell of a ring or of smoothing, in the units of `policy.Cost`
 _CALL_WORK = 50_000  # NumPy's overhead for the smallest search
 
 
@@ -70,10 +70,10 @@ def search_block(
     floor: Any = None,
     read: Read | None = None,
 ) -> Findings:
-    """Search `block.target`. `x` is the source of this block of `query.reach`.
+    """Search `block.target` for peaks. `x` holds `block.source`, with the halo of `query.reach`.
 
-    `floor` is that of a `Tally`, and lower peaks are left out. `read` gives any box of the array:
-    with `query.wrap`, a block at one end of a circle needs cells from the other.
+    Peaks below `floor`, which comes from a `Tally`, are left out. `read` returns any box of the
+    array: with `query.wrap`, a block at one end of an axis needs cells from the other end.
     """
     if _least(x.dtype, query) is None or not x.size:
         return Findings()
@@ -93,7 +93,7 @@ def _least(dtype: np.dtype, query: Query) -> Any:
     """Return the lowest height that has to be searched, or None if there can be no peak."""
     dtype = dtypes.result_dtype(dtype) if query.square is None else np.dtype(float)
     least = None if query.top == 0 else least_passing(dtype, query.threshold)
-    # The usual deviation of rings comes from peaks of any height.
+    # The rings' usual deviation is sampled from peaks of any height, so none may be skipped.
     return least if least is None or query.ring is None else dtypes.lowest(dtype)
 
 
@@ -133,7 +133,7 @@ class _Search:
             return findings.together(list(tile.findings(self.least if floor is None else floor)))
 
     def cells(self, box: Box) -> np.ndarray:
-        """Along a circle, `box` may run past the array's ends."""
+        """Return the cells of `box`, which may run past the array's ends along a wrapped axis."""
         pairs = zip(box, self.block.source, strict=True)
         if all(held.start <= part.start and part.stop <= held.stop for part, held in pairs):
             return self.x[within(box, self.block.source)]
@@ -150,7 +150,9 @@ class _Search:
 
 
 def _split_at_circle_ends(target: Box, query: Query) -> list[Box]:
-    """Cut off the strips whose windows cross a circle's ends: only they need the slow tie rule."""
+    """Split off the strips whose windows cross the ends of a wrapped axis, since only they
+    need the slow tie rule.
+    """
     parts = [target]
     for axis in query.wrap if query.flats != "all" else ():
         distance, (start, stop) = radii(query.window)[axis], (target[axis].start, target[axis].stop)
@@ -161,7 +163,7 @@ def _split_at_circle_ends(target: Box, query: Query) -> list[Box]:
 
 
 def _tiles(target: Box, query: Query, most_cells: int) -> list[Box]:
-    """Halve the tiles until they are small enough: across a batch first, which needs no halo."""
+    """Split `target` into tiles by halving. Batch axes are split first, since they need no halo."""
     sizes, searched = [part.stop - part.start for part in target], query.reach.axes
     counts = [1] * len(sizes)
     least = [max(2 * _TILE_RADII * radius, 2) for radius in radii(query.reach)]

@@ -21,13 +21,14 @@ from .ranking import Peaks
 from .winners import Coords, Heights, unravelled
 
 _PEAKS_AT_ONCE = 1 << 17  # a ring's sums take about 250 bytes, and every cell may be a peak
-_POOLING_COST = (
-    3  # of finding the winner of every square, for each cell, in cells that are gathered
-)
+_POOLING_COST = 3  # Pooling every square costs as much per cell as gathering this many cells.
 
 
 class Tile:
-    """`x` holds `block.source`: the target and its halo. `nodata` is of its type, or None."""
+    """Searches one tile.
+
+    `x` holds the target and its halo; `nodata` has the type of `x`, or is None.
+    """
 
     def __init__(
         self, x: np.ndarray, block: Block, query: Query, nodata: Any, compiled: bool, **engine: Any
@@ -46,7 +47,7 @@ class Tile:
         return Padded(self._x, self._block, self._query, self._nodata, self._compiled)
 
     def findings(self, least: Any) -> Iterator[Findings]:
-        """Yield what the tile shows, in parts. Peaks below `least` are left out."""
+        """Yield the tile's findings in several parts. Peaks below `least` are left out."""
         heights, query, target = self._heights, self._query, self._block.target
         links = seams.links(heights, least, query) if query.flats == "tops" else None
         coords, pieces = heights.search(least, links and links[0], self._compiled)
@@ -62,7 +63,9 @@ class Tile:
         yield findings.of_box(target, query)
 
     def _measured(self, centres: Coords) -> Peaks:
-        """Return the peaks that have these cells in the middle of their windows."""
+        """Return the peaks at `centres`, with their values, indices, smoothed values and
+        ring statistics.
+        """
         query, block = self._query, self._block
         coords, smoothed = centres, None
         figures: tuple[np.ndarray, ...] = ()
@@ -76,7 +79,10 @@ class Tile:
         return Peaks(values, query.indices_of(coords, block.target), smoothed, *figures)
 
     def _largest_in_squares(self, centres: Coords) -> Coords:
-        """Look at the squares of a few cells. For many, it is faster to pool every square."""
+        """Return the coordinates of the largest cell in the smoothing square around each centre.
+
+        For a few centres their squares are gathered. For many, it is faster to pool every square.
+        """
         query = self._query
         assert query.square is not None
         if len(centres[0]) * query.square.taps <= _POOLING_COST * self._heights.values.size:

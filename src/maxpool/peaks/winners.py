@@ -1,4 +1,4 @@
-"""Which cells of a tile are peaks: by the compiled search, or by pooling every window."""
+"""Find which cells of a tile are peaks, by the compiled search or by pooling every window."""
 
 from __future__ import annotations
 
@@ -14,11 +14,13 @@ from ..geometry import Block, row_major_steps
 from . import flats, padded
 from .query import Query
 
-Coords = tuple[np.ndarray, ...]  # within a tile's target
+Coords = tuple[np.ndarray, ...]  # coordinates within a tile's target
 
 
 class Pieces(NamedTuple):
-    """The flats, numbered from 1, that leave a tile and are summits within it."""
+    """The plateaus, numbered from 1, that continue beyond a tile and have no higher
+    neighbour within it.
+    """
 
     firsts: Coords
     wins: np.ndarray
@@ -27,7 +29,7 @@ class Pieces(NamedTuple):
 
 
 def crosses_circle_end(target: Box, query: Query) -> bool:
-    """Return whether a window of `target` runs past the end of a circle."""
+    """Return whether a window of `target` runs past the end of a wrapped axis."""
     source = query.with_halo(query.window, target).source
     return any(source[i].start < 0 or source[i].stop > query.shape[i] for i in query.wrap)
 
@@ -72,7 +74,8 @@ class Heights:
     def search(
         self, least: Any, seeds: Coords | None, compiled: bool
     ) -> tuple[Coords, Pieces | None]:
-        """Return the peaks, and apart from them the flats that hold these `seeds`.
+        """Return the tile's peaks, and separately the plateaus that hold `seeds`, the cells
+        at its seams.
 
         It may leave out what is below `least`, or is not among the query's top.
         """
@@ -137,7 +140,7 @@ class Heights:
         return winners == 0
 
     def _winners_round_circle(self) -> np.ndarray:
-        """Mark the cells that win their window, where a circle's ends meet in it.
+        """Mark the cells that win their window, for windows that cross the ends of a wrapped axis.
 
         The first of equal cells in such a window need not have the lowest index. So all cells are
         ranked, by value and then by index, and the ranks are pooled.
@@ -164,7 +167,7 @@ class Heights:
 
 
 def marked(mask: np.ndarray) -> Coords:
-    """`np.nonzero`, several times faster."""
+    """Return the same coordinates as `np.nonzero`, several times faster."""
     return unravelled(np.flatnonzero(mask), mask.shape)
 
 

@@ -17,8 +17,9 @@ from ..moments import Moments
 from .runtime import signature
 from .runtime.launch import Launch, Work, address
 
-MOST_BOX_CELLS = 1 << 15  # then a box's sum fits an int32
-MOST_RING_CELLS = 1 << 19  # of all rows under a ring; then their squares add up exactly in float64
+MOST_BOX_CELLS = 1 << 15  # With at most this many cells, a box's sum fits an int32.
+# With at most this many cells in the rows under a ring, their squares add up exactly in float64.
+MOST_RING_CELLS = 1 << 19
 
 _LANES, _SUM_LANES = 8, 4
 _CELLS, _WHOLE, _REALS = Type("f", 32, _LANES), Type("i", 32, _LANES), Type("f", 64, _LANES)
@@ -35,7 +36,8 @@ def _value_and_count(at: Value) -> list[Value]:
 def _running_total(vector: Value, carry: Variable) -> Value:
     """Return `carry` plus the sum up to each lane, and leave the last of those in `carry`."""
     zeros, half = vector.like(0), _LANES // 2
-    for shift in (1, 2):  # within each half, since moves across the halves are slow
+    # Sum within each half of the vector first, since moves across the halves are slow.
+    for shift in (1, 2):
         picks = [lane - shift if lane % half >= shift else _LANES for lane in range(_LANES)]
         vector += vector.shuffle(picks, zeros)
     vector += vector.shuffle([_LANES] * half + [half - 1] * half, zeros)
@@ -45,7 +47,11 @@ def _running_total(vector: Value, carry: Variable) -> Value:
 
 
 def _define_means(module: Module, name: str) -> None:
-    """Keep each column's sum over the box's rows. A box is a difference of their running totals."""
+    """Emit the box-mean kernel.
+
+    It keeps each column's sum over the box's rows, and takes a box as a difference of running
+    totals of those sums.
+    """
     with module.function(name, signature.PARAMETERS) as k:
         (table, cells, means, _, _, scratch), first, stop = signature.arguments(k)
         rows, columns, height, width, plane_bytes, row_bytes, line = signature.fields(table, 7)
@@ -81,7 +87,9 @@ def suits_means(shape: Sequence[int], sides: Sequence[int]) -> bool:
 
 
 def box_means(cells: np.ndarray, sides: Sequence[int]) -> np.ndarray:
-    """`cells` has planes, rows and dense columns."""
+    """Return the mean of every box of `sides` in `cells`, which has planes, rows and
+    contiguous columns.
+    """
     means = empty_with_room(
         [size - side + 1 for size, side in zip(cells.shape, sides, strict=True)]
     )
@@ -94,7 +102,10 @@ def box_means(cells: np.ndarray, sides: Sequence[int]) -> np.ndarray:
 
 
 def _define_rings(module: Module, name: str) -> None:
-    """Keep each column's sums from the first row on. A box is a difference between two rows."""
+    """Emit the ring kernel.
+
+    It keeps each column's sums from the first row on, so a box is a difference between two rows.
+    """
     with module.function(name, signature.PARAMETERS) as k:
         (table, cells, sums, centres, running, _), first, stop = signature.arguments(k)
         rows, width, line = signature.fields(table, 3)
@@ -139,7 +150,8 @@ def rings(
     `inner` and `outer` are radii along the rows and the columns.
     """
     rows, width = cells.shape
-    # For each edge of the two boxes: how many rows below the centre its sums end, and so on.
+    # Each top or bottom edge of the two boxes has a row offset from the centre, a column radius and
+    # a sign.
     edges = [outer[0], outer[1], 1, -outer[0] - 1, outer[1], -1]
     edges += [inner[0], inner[1], -1, -inner[0] - 1, inner[1], 1]
     running, sums = np.zeros((3, width + 2 * _SUM_LANES)), np.zeros((len(centres), 3))

@@ -25,7 +25,7 @@ _STRIP = 512  # columns of the result; the sums of a strip stay in the processor
 
 
 class _Smoother:
-    """A unit of work is a strip of columns of one plane."""
+    """Emits the box-mean kernel, whose unit of work is a strip of columns in one plane."""
 
     def __init__(self, k: Builder, bits: int) -> None:
         self.k, self.cell = k, Type("f", bits)
@@ -110,7 +110,7 @@ class _Smoother:
                 total.set(
                     total.get() + (self.tall + (column + width - 1) * _PAIR_BYTES).load(_PAIR)
                 )
-                at = self.boxes + column * _PAIR_BYTES  # before column 0, the line has room
+                at = self.boxes + column * _PAIR_BYTES  # The line has spare room before column 0.
                 at.store(at.load(_PAIR) + total.get())
 
     def divide(self, row: Value) -> None:
@@ -136,7 +136,11 @@ def _define(module: Module, name: str, bits: int) -> None:
 
 
 def box_means(cells: np.ndarray, sides: Sequence[int], origin: Sequence[int]) -> np.ndarray:
-    """`cells` has planes, rows and dense columns. A vector past its end must be readable."""
+    """Return the mean of every box of `sides` in `cells`, which has planes, rows and
+    contiguous columns.
+
+    A vector past the end of `cells` must be readable.
+    """
     _, height, width = sides
     means = empty_with_room(
         [size - side + 1 for size, side in zip(cells.shape, sides, strict=True)]

@@ -28,7 +28,7 @@ from .runtime.launch import Launch, Work, address, host
 
 # Shorter windows are left to the general kernel (benchmarks "Running" and "Envelope").
 _LEAST_WINDOW = 2048
-_LEAST_ROLLING = 132  # the same for a rolling maximum, whose window must hold a run and two vectors
+_LEAST_ROLLING = 132  # A rolling maximum needs a window this long, to hold a run and two vectors.
 # A rolling maximum does its ends cell by cell, so the series must be this many windows long.
 _FEWEST_WINDOWS = 16
 _RUN = 4  # A rolling maximum first merges this many neighbours, which spares its scans shuffles.
@@ -41,7 +41,7 @@ class _Sizes(NamedTuple):
     length: Any  # windows in each series
     window: Any
     stride: Any
-    results: Any  # windows in all
+    results: Any  # the number of windows in all series
     before: Any = 0
     block: Any = 0  # how many rolling windows are done at once
 

@@ -69,7 +69,7 @@ def _check_band_files(dataset: Any, numbers: Any) -> None:
     images = [os.path.basename(file) for file in dataset.files if file.endswith(".jp2")]
     for number in numbers:
         band = dataset.tags(number).get("BANDNAME", "")
-        part = re.sub(r"^B(\d)$", r"B0\1", band)  # as its file's name spells it
+        part = re.sub(r"^B(\d)$", r"B0\1", band)  # Spell the band as its file name does.
         is_image = re.fullmatch(r"B\d+A?|AOT|SCL|WVP", band)
         if is_image and not any(f"_{part}" in image or "_TCI" in image for image in images):
             raise OSError(

@@ -50,7 +50,8 @@ class Pages(NamedTuple):
     has_colours: bool = True  # False if the samples of a pixel are described as another axis
     microscopy: Microscopy | None = None
     calibration: Mapping[str, Any] = {}  # ImageJ's description, if it has a calibration function
-    dims: tuple[str, ...] = ()  # of the whole array, if its rows are not those of its pages
+    # the dimensions of the whole array, if its rows are not those of its pages
+    dims: tuple[str, ...] = ()
     shape: tuple[int, ...] = ()  # the rows and columns of a page
 
     @property

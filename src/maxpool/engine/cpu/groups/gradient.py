@@ -14,7 +14,10 @@ from ..runtime.launch import Launch, Work, address
 def scatter(
     grad: np.ndarray, positions: np.ndarray, result: np.ndarray, threads: int, openmp_library: str
 ) -> None:
-    """All three arrays are contiguous, with planes, rows and columns."""
+    """Scatter each group's gradient to its winner.
+
+    All three arrays are contiguous, with planes, rows and columns.
+    """
     _, groups, columns = grad.shape
     sizes = np.array([groups, result.shape[1], columns], np.int64)
     define = partial(_define, cell=Type("i", 8 * grad.itemsize))
@@ -24,7 +27,7 @@ def scatter(
 
 
 def _define(module: Module, name: str, cell: Type) -> None:
-    """A unit of work is one cell of the groups' gradient."""
+    """Emit the scattering kernel, whose unit of work is one cell of the groups' gradient."""
     with module.function(name, signature.PARAMETERS) as k:
         pointers, first, stop = signature.arguments(k)
         groups, length, columns = signature.fields(pointers.sizes, 3)

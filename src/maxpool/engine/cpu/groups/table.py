@@ -26,9 +26,9 @@ class Spec(NamedTuple):
     number: Type  # the integer type of the group numbers
     has_mask: bool
     tail: int = 0  # the columns that are left over after whole cache lines
-    is_narrow: bool = False  # whether those are all the columns
+    is_narrow: bool = False  # whether a row is narrower than one cache line
     has_large_table: bool = (
-        False  # whether the input should be kept from evicting it from the cache
+        False  # whether the table is so large that the input must not evict it from the cache
     )
 
     @property

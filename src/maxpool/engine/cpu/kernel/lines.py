@@ -12,7 +12,7 @@ from .positions import along_row
 
 CACHE_LINE = 64
 AHEAD = 2048  # Prefetch this many bytes ahead, which is enough to hide memory latency.
-_ALONG = 512  # the same for each of many rows that are read together
+_ALONG = 512  # Prefetch this many bytes ahead in each row when many rows are read together.
 
 
 class Line(Protocol):

@@ -16,35 +16,44 @@ from ..runtime.launch import Launch, Work, address
 from . import flood, kernel
 from .frame import HALO, LABEL, MARGIN, VECTOR_BYTES, Seed, Table
 
-_MOST_GROWTH = 4  # of a layer by its margin; beyond this, pooling every window needs less memory
-_SMALL_COPY = 1 << 20  # cells; so small a copy may have grown by any factor
+# If margins would grow a layer by more than this factor, pooling every window needs less memory.
+_MOST_GROWTH = 4
+_SMALL_COPY = 1 << 20  # A copy with at most this many cells may have grown by any factor.
 _MOST_SORTED = 2048  # NumPy sorts a longer list sooner than the kernel does
 _CELLS_PER_THREAD = 1 << 16
-_TALLEST_BAND = 16  # rows; the processor fetches no more ahead at once
+# A band has at most this many rows, since the processor prefetches no more at once.
+_TALLEST_BAND = 16
 
 Sizes = tuple[int, ...]
 
 
 class Shape(NamedTuple):
-    """What is searched. A tile's input has a halo around the cells that are searched."""
+    """The geometry of a peak search.
+
+    A tile's input has a halo around the cells that are searched.
+    """
 
     source: Sizes  # the input's shape
-    start: Sizes  # where the searched cells begin in it
-    target: Sizes  # their shape, in which the indices of peaks count
+    start: Sizes  # where the searched cells begin in the input
+    target: Sizes  # the shape of the searched cells, which the peaks' indices refer to
     axes: Sizes  # the searched axes
-    distances: Sizes  # how far the window reaches along each of them
+    distances: Sizes  # how far the window reaches along each searched axis
     per: Sizes  # the batch axes whose items each get a list
     follows_flats: bool
 
     @property
     def batch(self) -> Sizes:
-        """The other axes, in the order in which the kernel goes through the layers."""
+        """Return the axes that are not searched, in the order in which the kernel visits
+        the layers.
+        """
         others = (axis for axis in range(len(self.source)) if axis not in self.axes + self.per)
         return (*self.per, *others)
 
     @property
     def margins(self) -> Sizes:
-        """Flats need a margin of one cell, and so do rows, which it keeps apart."""
+        """Return the padding along each searched axis: the window's reach, and at least one
+        cell for plateaus and between rows.
+        """
         last = self.axes[-1]
         pairs = zip(self.axes, self.distances, strict=True)
         return tuple(max(d, int(self.source[axis] > 1 or axis == last)) for axis, d in pairs)
@@ -107,7 +116,8 @@ def _lists(shape: Shape, strides: Sizes) -> dict[str, np.ndarray]:
     touching = _later_cells([min(margin, 1) for margin in shape.margins[:-1]], row_steps)
     tops = np.flatnonzero(roles >= 0)
     height = min(shape.distances[-2] + 1, _TALLEST_BAND) if row_axes else 1
-    runs = tops.reshape(-1, shape.target[row_axes[-1]] if row_axes else 1)  # of consecutive rows
+    # Each row of `runs` lists consecutive rows of the array.
+    runs = tops.reshape(-1, shape.target[row_axes[-1]] if row_axes else 1)
     tops = runs[:, ::height]
     bands = np.stack([tops, np.minimum(tops + height, runs[:, -1:] + 1)], -1).reshape(-1, 2)
     corner = sum(shape.start[axis] * strides[axis] for axis in row_axes)

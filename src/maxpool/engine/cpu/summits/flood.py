@@ -12,9 +12,11 @@ from collections.abc import Callable
 from ...llvm.vector import INT, POINTER, Module, Type, Value, Variable, minimum, select
 from .frame import LABEL, Frame, bits, highest_bit, item, lowest_bit, minus_infinity
 
-RUN_BYTES = 3 * LABEL.bytes  # its row, its first column, and the column after its last
+# A run is stored as its row, its first column, and the column after its last.
+RUN_BYTES = 3 * LABEL.bytes
 _BYTE = Type("u", 8)
-_TALL_WINDOW = 12  # with so many later rows, it pays to skip those that hold nothing higher
+# With this many rows below a window's centre, it pays to skip rows that hold nothing higher.
+_TALL_WINDOW = 12
 
 
 def define(module: Module, name: str, cell: Type) -> None:
@@ -45,7 +47,10 @@ def _clear_labels(f: Frame, row: Value) -> None:
 
 
 def _find_maximum(f: Frame, row: Value) -> None:
-    """The last vector reads on into the next row, which can only make the maximum too high."""
+    """Emit code that finds a row's maximum.
+
+    The last vector reads on into the next row, which can only make the maximum too high.
+    """
     k, t = f.k, f.table
     highest = Variable(minus_infinity(k, f.cell).splat(f.lanes))
     with k.do_range(0, t.width, f.lanes) as column:
@@ -58,7 +63,7 @@ def _find_maximum(f: Frame, row: Value) -> None:
     (f.scratch + t.maxima_at + row * f.cell.bytes).store(most.lane(0))
 
 
-# A row gets each of these when a flood first needs it. Most rows of noise never do.
+# Each of these steps runs on a row when a flood first needs it. Most rows of noise never need them.
 _PREPARATIONS = _clear_labels, _find_maximum
 
 

@@ -24,47 +24,51 @@ class Table(NamedTuple):
     layer_sources: Any  # for each layer, its distance in bytes from the input's start
     layer_indices: Any  # for each layer, the index of its first searched cell
     layer_cells: Any  # the size of a layer of the whole array, of which this may be a tile
-    rows: Any  # of the copy
-    width: Any  # of the copy
+    rows: Any  # the number of rows in the padded copy
+    width: Any  # the number of columns in the padded copy
     row_sources: Any  # for each row, its distance in bytes from the layer's start
     row_roles: Any  # for each row: MARGIN, HALO, or else the index of its first searched cell
-    is_padded: Any  # whether the input already is such a copy
+    is_padded: Any  # whether the input is already padded, and so needs no copy
     source_start: Any  # the first column that the input fills
     source_width: Any
     start: Any  # the first column that is searched
     stop: Any
-    column_step: Any  # from the index of one column to the next
+    column_step: Any  # how much the index grows from one column to the next
     distance: Any  # how far the window reaches along a row
     window_rows: Any  # the rows of a window, counted from its middle one, nearest first
-    window_row_count: Any  # that list leaves out the middle row and all before it
+    window_row_count: Any  # the length of `window_rows`, without the middle row and those before it
     bands: Any  # for each band of searched rows: its first row, and the row after its last
     band_count: Any
     touching_rows: Any  # the rows in which a cell has neighbours, counted from its own row
-    touching_row_count: Any  # 0 if flats are not followed
+    touching_row_count: Any  # the length of `touching_rows`; 0 if plateaus are not followed
     capacity: Any  # the most peaks that a unit keeps
     sorts: Any
     least: Any  # the lowest value to list, as the bits of a float64
-    nodata: Any  # likewise
+    nodata: Any  # the nodata value, as the bits of a float64
     seed_starts: Any  # for each layer, and once more at the end, the number of its first seed
-    seeds: Any  # a `Seed` for each
+    seeds: Any  # the address of the array of `Seed` records
     # These are the places in scratch memory, in bytes, of:
-    cells_at: Any  # the copy
+    cells_at: Any  # the padded copy of the layer
     labels_at: Any  # for each cell, 0 or the flood that reached it; -1 where none may go
     ready_at: Any  # for each row, two bytes that say whether its labels and its maximum are set
     maxima_at: Any  # for each row, its largest cell
-    runs_at: Any  # the runs of a flood that wait their turn
+    runs_at: Any  # the runs of cells that a flood fill has yet to visit
     band_at: Any  # for each column of a band, its largest cell; and then for each, that cell's row
     kept_at: Any  # the values of the peaks that are kept
 
 
 class Seed(NamedTuple):
-    """A cell from which a flat may run on into another tile. The kernel fills in the last four."""
+    """A cell from which a plateau may continue into another tile.
+
+    The kernel fills in the last four fields.
+    """
 
     row: Any
     column: Any
     label: Any  # 1 plus the number of the seed whose flood reached this one
-    size: Any  # of the flat that this seed's own flood covered; 0 if none, or if it is no summit
-    first: Any  # the index of that flat's first cell
+    # the size of the plateau that this seed's flood covered; 0 if none, or if it is no peak
+    size: Any
+    first: Any  # the index of that plateau's first cell
     wins: Any  # whether that cell wins its window
 
 
@@ -96,7 +100,7 @@ def highest_bit(number: Value) -> Value:
 
 
 class Frame:
-    """The table and the scratch memory, as one function of the kernel sees them."""
+    """Gives one function of the kernel access to the table of arguments and the scratch memory."""
 
     def __init__(self, k: Builder, cell: Type, table: Value, scratch: Value) -> None:
         self.k, self.cell, self.scratch = k, cell, scratch
@@ -115,7 +119,7 @@ class Frame:
         return self.scratch + self.table.labels_at + place * LABEL.bytes
 
     def first_lanes(self, count: Value) -> Value:
-        """Return the `bits` of the first `count` lanes, or of all if there are no more."""
+        """Return a bit mask of the first `count` lanes, or of all lanes if there are no more."""
         return (self.k.value(1) << minimum(count, self.lanes)) - 1
 
     def index(self, layer: Value, row: Value, column: Value) -> Value:

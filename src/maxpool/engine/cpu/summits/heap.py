@@ -31,7 +31,7 @@ class _Lists:
 
 
 def define_sift(module: Module, name: str, cell: Type) -> None:
-    """Write the function that puts a peak in a slot, or as far below it as the peak belongs."""
+    """Emit the sift-down function, which moves a peak from a heap slot down to where it belongs."""
     with module.function(name, [POINTER, POINTER, INT, INT, cell, INT], private=True) as k:
         values, indices, count, start, value, index = k.arguments
         lists, slot = _Lists(cell, values, indices), Variable(start)
@@ -48,7 +48,7 @@ def define_sift(module: Module, name: str, cell: Type) -> None:
 
 
 class Heap(_Lists):
-    """`floor` is the value below which no peak can join."""
+    """Emits a heap of the strongest peaks. `floor` is the value below which no peak can join."""
 
     def __init__(
         self, k: Builder, sift: str, values: Value, indices: Value, capacity: Value, least: Value
@@ -75,7 +75,7 @@ class Heap(_Lists):
         return (self.count.get() < self.capacity) | _is_weaker(self.weakest(), peak)
 
     def add(self, peak: Peak) -> None:
-        """Add a peak that the list `admits`."""
+        """Add a peak to the heap. The caller must have checked it with `admits`."""
         k, count = self.k, self.count.get()
         self.count.set(minimum(count + 1, self.capacity))
         is_full = self.count.get().equals(self.capacity)
@@ -103,7 +103,7 @@ class Heap(_Lists):
         self.put(slot.get(), peak)
 
     def sort(self) -> None:
-        """Put the strongest first."""
+        """Sort the peaks so that the strongest comes first."""
         k, root, count = self.k, self.k.value(0), self.count.get()
         with k.when(~self.is_short):
             with k.when(count < self.capacity):

@@ -13,7 +13,7 @@ from ..runtime import signature
 from . import flood, heap
 from .frame import LABEL, MARGIN, VECTOR_BYTES, Frame, Seed, bits, item, lowest_bit, minus_infinity
 
-_RIVALS = 8  # the columns on either side that vectors compare
+_RIVALS = 8  # Vectors compare a column with this many columns on either side.
 _TO_FLOAT = {"i": "sitofp", "u": "uitofp"}
 
 
@@ -121,7 +121,10 @@ class _Scanner:
         return self.k.call(f"{self.name}.wins", INT, *self.f.addresses, centre)
 
     def flood(self, row: Value, column: Value, label: Value) -> tuple[Value, Value, Value]:
-        """Return the flat's size, or 0 if it is ruled out; and the row and column of its first."""
+        """Flood-fill a plateau.
+
+        Return its size, or 0 if it is no peak, and its first cell's row and column.
+        """
         arguments, width = (row, column, label, self.first_place), self.f.table.width
         size = self.k.call(f"{self.name}.flood", INT, *self.f.addresses, *arguments)
         place = select(size > 0, self.first_place.load(INT), 0)
@@ -185,7 +188,7 @@ class _Scanner:
                     left.set(left.get() & (left.get() - 1))
 
     def consider(self, layer: Value, row: Value, column: Value) -> None:
-        """If this cell wins its window, keep it, or the first cell of its flat, if it is a peak."""
+        """If this cell wins its window and is a peak, keep it, or the first cell of its plateau."""
         k, f = self.k, self.f
         centre, index = f.cell_at(row, column), Variable(f.index(layer, row, column))
         own = centre.load(f.cell)
@@ -201,7 +204,7 @@ class _Scanner:
                 self.kept.add((own, index.get()))
 
     def is_in_flat(self, centre: Value) -> Value:
-        """Return whether flats are followed, and this cell has an equal neighbour."""
+        """Return whether plateaus are followed and this cell has an equal neighbour."""
         k, f, t, own = self.k, self.f, self.f.table, centre.load(self.f.cell)
         equal = Variable(k.value(0))
         with k.range(0, t.touching_row_count) as number:
