@@ -31,7 +31,7 @@ from .unpooling import max_unpool
 if TYPE_CHECKING:
     from .peaks import local_peaks
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Maxima",

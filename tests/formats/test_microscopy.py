@@ -59,9 +59,9 @@ def test_ome_keeps_its_axes_and_a_true_pixel_size(run, small_tiles, compression)
     assert [pixels("back.tif")[key] for key in SIZES] == [0.5, 0.25, 2]
     run("pool back.tif again.zarr -k 2")
     axes, steps, cells = scale_of("again.zarr")
-    assert [axis["name"] for axis in axes] == ["time", "z", "channel", "y", "x"]
-    assert (axes[-1]["unit"], steps[0]) == ("micrometer", [1, 2, 1, 0.5, 1])
-    np.testing.assert_array_equal(cells, pooled(CELLS))
+    assert [axis["name"] for axis in axes] == ["time", "channel", "z", "y", "x"]
+    assert (axes[-1]["unit"], steps[0]) == ("micrometer", [1, 1, 2, 0.5, 1])
+    np.testing.assert_array_equal(cells, pooled(CELLS).swapaxes(1, 2))
     run("pool in.ome.tif some.tif -k 2 --band 1,5")
     assert "PhysicalSizeZ" not in pixels("some.tif") and pixels("some.tif")["PhysicalSizeX"] == 1
 
