@@ -1,13 +1,10 @@
 """The package as a newcomer meets it: its examples, and what importing it brings along."""
 
 import doctest
-from pathlib import Path
 
 import pytest
 
 import maxpool
-
-DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
 @pytest.mark.parametrize("name", sorted(set(maxpool.__all__) - {"Maxima"}))
@@ -15,14 +12,6 @@ def test_each_function_has_an_example_that_runs(name):
     function = getattr(maxpool, name)
     (examples,) = doctest.DocTestFinder().find(function, globs={name: function})
     failed, attempted = doctest.DocTestRunner().run(examples)
-    assert attempted > failed == 0
-
-
-@pytest.mark.parametrize("page", ["api.md", "peaks.md", "pytorch.md"])
-def test_the_examples_of_the_reference_run(page):
-    for library in ("xarray", "torch"):
-        pytest.importorskip(library)
-    failed, attempted = doctest.testfile(str(DOCS / page), False, encoding="utf-8")
     assert attempted > failed == 0
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+import maxpool.scenes
+
 ROOT = Path(__file__).parents[2]
 DEMO = ROOT / "examples" / "demo.py"
 
@@ -50,3 +52,11 @@ def test_a_land_polygon_leaves_the_sea_of_a_real_radar_scene(run, shared):
     assert {(709, 1053), (555, 1202), (620, 1198)} < listed
     shore = [175, 345, 510, 612, 755, 837], [1256, 1143, 1038, 983, 915, 893]  # rows and columns
     assert all(col > np.interp(row, *shore) for row, col in listed)
+
+
+def test_contrast_finds_the_ships_of_a_real_radar_scene(shared):
+    scene = shared("rasters/sentinel1_grd_vv_gcps.tif")
+    ships = {(709, 1053), (555, 1202), (620, 1198)}
+    for background, found in ((None, set()), (10, ships)):
+        listed = maxpool.scenes.peaks(scene, background=background, nodata=0, top=40)
+        assert ships & set(listed[["row", "col"]].tolist()) == found
