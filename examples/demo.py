@@ -122,14 +122,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", nargs="?", type=Path, default=Path("build/demo"))
     parser.add_argument("--figure", type=Path, help="draw max pooling beside averaging")
+    parser.add_argument("--files-only", action="store_true", help="make the scene and stop")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
+    scene = make_scene()
+    save(scene, args.folder)
+    if args.files_only:
+        return
 
     for words, text in TASKS.items():
         run_task(words, text)
 
-    scene = make_scene()
-    save(scene, args.folder)
     count = len(SHIPS)
     print(f"Made a radar scene of {SIDE} x {SIDE}, with {count} ships of 1 to {LONGEST} pixels.")
     run(f"pool scene.tif small.tif -k {WINDOW} --preview small.png --overwrite", args.folder)

@@ -1,4 +1,4 @@
-"""Run both sides of each line of docs/coming-from.md."""
+"""Run both sides of each line under "Python libraries" in docs/coming-from.md."""
 
 import re
 import subprocess
@@ -17,7 +17,8 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "coming-from.md"
 
 def lines():
     library = None
-    for row in re.findall(r"^\|.*`.*\|$", PAGE.read_text("utf-8"), re.MULTILINE):
+    section = PAGE.read_text("utf-8").split("\n## ")[1]
+    for row in re.findall(r"^\|.*`.*\|$", section, re.MULTILINE):
         name, there, here = (cell.strip(" `") for cell in row.split("|")[1:-1])
         library = name or library
         yield pytest.param(library, there, here, id=f"{library}: {there[:40]}")
@@ -87,6 +88,7 @@ def test_both_sides_give_the_same_numbers(rng, monkeypatch, tmp_path, library, t
         "np": np,
         "maxpool": maxpool,
         "x": rng.standard_normal((40, 60), np.float32),
+        "classes": rng.integers(0, 4, (40, 60)),
         "rgb": rng.integers(0, 256, (40, 60, 3), np.uint8),
         "disk": (rows**2 + columns**2 <= 16).astype(np.uint8),
     }

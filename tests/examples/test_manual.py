@@ -85,12 +85,12 @@ def run_session(text, names, page):
 def test_the_examples_run(page, demo, terminal, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo"))
     blocks = FENCE.findall(page.read_text("utf-8"))
-    for library in ("torch", "xarray", "zarr"):
+    for library in ("h5py", "skimage", "torch", "xarray"):
         if any(library in text for _, text in blocks):
             pytest.importorskip(library)
     names = {}
     for fence, text in blocks:
-        if NOT_RUN.intersection(fence.split()):
+        if fence == "text" or NOT_RUN.intersection(fence.split()):  # `text` is a diagram.
             continue
         if fence == "pycon":
             run_session(text, names, page)
