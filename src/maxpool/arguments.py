@@ -78,7 +78,7 @@ def checked_axes(axes: Any, ndim: int) -> tuple[int, ...]:
 
 
 def ends_in_colours(shape: tuple[int, ...]) -> bool:
-    """Whether the last three axes look like an image's rows, columns and colours."""
+    """Return whether the last three axes look like an image's rows, columns and colours."""
     return len(shape) >= 3 and shape[-1] <= _MOST_COLOUR_CHANNELS < min(shape[-3:-1])
 
 

@@ -46,7 +46,7 @@ def from_torch(dtype: Any) -> np.dtype:
 
 
 def is_instance(x: object, module: str, name: str) -> bool:
-    """`isinstance` without importing `module`: if it is not loaded, `x` cannot be from it."""
+    """Test `isinstance` without importing `module`: if it is not loaded, `x` cannot be from it."""
     return isinstance(x, getattr(sys.modules.get(module), name, ()))
 
 
@@ -175,7 +175,7 @@ def highest(dtype: np.dtype) -> Any:
 
 
 def offset_dtype(taps: int) -> np.dtype:
-    """The narrowest unsigned type that holds every offset in a window of `taps` cells."""
+    """Return the narrowest unsigned type that holds every offset in a window of `taps` cells."""
     if taps > 1 << 64:
         raise ValueError(f"a window of {taps:,} cells has too many for offsets; use indices")
     return np.min_scalar_type(taps - 1)

@@ -12,12 +12,12 @@ def ceil_div(a: int, b: int) -> int:
 
 
 def row_major_steps(shape: Sequence[int]) -> tuple[int, ...]:
-    """How far a flat, row-major index moves for one step along each axis."""
+    """Return how far a flat, row-major index moves for one step along each axis."""
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def window_count(size: Any, span: int, stride: int) -> Any:
-    """How many whole windows fit. `size` is an int, or a value in an exported kernel."""
+    """Return how many whole windows fit. `size` is an int, or a value in an exported kernel."""
     return (size - span) // stride + 1
 
 
@@ -180,7 +180,7 @@ class AdaptiveAxis(NamedTuple):
         return self.size > 0
 
     def bounds(self, i: Any) -> tuple[Any, Any]:
-        """The first and last cell of window `i` (an int or an array)."""
+        """Return the first and last cell of window `i` (an int or an array)."""
         n, m, whole_i = self.whole_size, self.whole_length, i + self.skipped
         origin = self.skipped * n // m
         return whole_i * n // m - origin, ceil_div((whole_i + 1) * n, m) - 1 - origin

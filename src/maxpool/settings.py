@@ -31,7 +31,7 @@ def backend() -> str:
 
 
 def cpu() -> str | None:
-    """The processor to compile for, or None for the host's."""
+    """Return the name of the processor to compile for, or None for the host's."""
     return os.environ.get("MAXPOOL_CPU") or None
 
 

@@ -25,13 +25,13 @@ def packed(x: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
 
 
 def dense_strides(shape: Sequence[int], order: Sequence[int], cell_bytes: int) -> tuple[int, ...]:
-    """The strides of a contiguous array whose axes lie in memory in `order`."""
+    """Return the strides of a contiguous array whose axes lie in memory in `order`."""
     steps = dict(zip(order, row_major_steps([shape[i] for i in order]), strict=True))
     return tuple(steps[i] * cell_bytes for i in range(len(shape)))
 
 
 def stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Like `np.stack`, but each array stays contiguous and keeps its memory order."""
+    """Stack arrays as `np.stack` does, but keep each one contiguous and in its memory order."""
     order = memory_order(arrays[0].shape, arrays[0].strides)
     both = np.array([array.transpose(order) for array in arrays])
     return both.transpose(0, *(np.argsort(order) + 1))

@@ -155,7 +155,7 @@ class Order:
         return _choose(wins, b, a)
 
     def replaces(self, held: Best, later: Best) -> Value:
-        """The lanes in which `later` wins, given that its index is above any real one in `held`.
+        """Return the lanes in which `later` wins, given that it comes after every cell in `held`.
 
         Without positions, this needs an order with `exact_bits`.
         """

@@ -27,7 +27,7 @@ def parts(pooled: Pooled, count: int) -> list[Pooled]:
 def together(results: Sequence[Pooled]) -> Pooled:
     """Stack minima and maxima into one result, keeping their memory order.
 
-    One is returned as is.
+    A single result is returned as is.
     """
     if len(results) == 1:
         return results[0]

@@ -110,7 +110,7 @@ def _spec(function: Function, cell_type: CellType, columns: int, target: Target)
 
 
 def _weights(function: Function, width: Any) -> tuple[Any, ...]:
-    """How much a cell's index, or its offset, grows with one step down and one along the row."""
+    """Return how much a cell's index or offset grows with one step down and one along the row."""
     if function.positions == "offsets":
         return numbering(function.call_for(_TALL, _TALL), 1).weights
     return width, 1

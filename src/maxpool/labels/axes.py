@@ -49,7 +49,7 @@ def claimed_direction(name: Hashable, attrs: Attributes) -> str | None:
 
 
 def has_map_units(attrs: Attributes) -> bool:
-    """Whether a coordinate is a length or an angle, or has no units at all."""
+    """Return whether a coordinate is a length or an angle, or has no units at all."""
     return not text(attrs, "units") or units.of(attrs) is not None
 
 

@@ -172,7 +172,7 @@ def to_parameters(crs: str) -> dict[str, Any]:
 
 
 def unit(crs: str) -> Unit:
-    """The unit of the CRS's own axes."""
+    """Return the unit of the CRS's own axes."""
     if crs.startswith("PROJC") and crs.rpartition("UNIT[")[2].startswith(_METRE_IN_WKT):
         return Unit(1.0)  # Answer the usual case without the slow import of pyproj.
     found = parsed(crs)

@@ -68,7 +68,7 @@ def of(attrs: Attributes) -> Unit | None:
 
 
 def in_degrees(attrs: Attributes) -> float:
-    """The factor that turns a latitude or longitude into degrees north or east."""
+    """Return the factor that turns a latitude or longitude into degrees north or east."""
     unit = of(attrs)
     return 1.0 if unit is None else unit.size
 

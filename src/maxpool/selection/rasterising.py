@@ -24,7 +24,7 @@ from .scanlines import scanned
 
 _SMALLEST_SIDE = 256  # larger blocks are cut into 4 × 4 when that helps
 _MOST_VERTICES = 8192  # A block is cut further if its large polygons have more vertices than this.
-_LATTICE = 17  # a block is judged by this many samples along each side
+_LATTICE = 17  # Each side of a block of pixels is sampled at this many points.
 _MOST_WARP = 0.03  # how far a block may be from affine, as a share of its shorter side
 # Under this transform, pixel centres have whole-number coordinates.
 _PIXELS = (1, 0, -0.5, 0, 1, -0.5)

@@ -60,7 +60,7 @@ class TensorMeta(NamedTuple):
 
 
 def keeps_channels_last(x: TensorMeta, rank: int, adaptive: bool, indexed: bool) -> bool:
-    """Whether PyTorch returns channels-last results when it pools `rank` axes of `x`."""
+    """Return whether PyTorch gives channels-last results when it pools `rank` axes of `x`."""
     if rank == 3 and adaptive:
         return False
     if len(x.shape) == rank + 1:

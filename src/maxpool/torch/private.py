@@ -61,7 +61,7 @@ def may_skip_dispatcher(x: Tensor) -> bool:
 
 
 def only_gradients_remain(keys: torch.DispatchKeySet) -> bool:
-    """Whether a call has nothing but reverse-mode autograd between it and its device's kernel."""
+    """Return whether only reverse-mode autograd lies between a call and its device's kernel."""
     return keys.raw_repr() in _ONLY_AUTOGRAD and forward_ad._current_level < 0
 
 

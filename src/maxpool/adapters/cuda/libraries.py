@@ -81,7 +81,7 @@ class Torch:
         return False
 
     def on_device_of(self, x: Any) -> Any:
-        """A context in which new arrays are made on `x`'s device."""
+        """Return a context in which new arrays are made on `x`'s device."""
         return x.device
 
     def cast(self, x: Any, dtype: np.dtype) -> Any:

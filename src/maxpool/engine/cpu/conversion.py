@@ -108,7 +108,7 @@ def _digits(wanted: str, plan: Plan) -> list[_Digit]:
 
 
 def _corners(plan: Plan, axes: Sequence[int]) -> np.ndarray:
-    """What `axes` add to the index of each window's first tap, which may lie in the padding."""
+    """Return what `axes` add to the flat index of each window's first cell, padding included."""
     weights = dict(zip(plan.axes, row_major_steps(plan.pooled_shape), strict=True))
     lines = []
     for at in axes:

@@ -45,7 +45,7 @@ class Layout(NamedTuple):
 
 
 def dims_of(call: Call, weights: Sequence[int], side_strides: Sequence[int]) -> list[Dim]:
-    """The plan's axes in memory order, with neighbours merged where they act as one."""
+    """Return the plan's axes in memory order, with neighbours merged where they act as one."""
     plan, every_axis, dims = call.plan, call.plan.every_axis, list[Dim]()
     weight_of = dict(zip(plan.axes, weights, strict=True))
     for i in memory_order(plan.shape, call.strides):
@@ -61,7 +61,7 @@ def dims_of(call: Call, weights: Sequence[int], side_strides: Sequence[int]) -> 
 
 
 def follows(outer: Dim, inner: Dim) -> bool:
-    """Whether `outer` and `inner` are contiguous in memory, as one axis would be."""
+    """Return whether `outer` and `inner` are contiguous in memory, as one axis would be."""
     count = inner.axis.size
     return (outer.step, outer.side_step) == (inner.step * count, inner.side_step * count)
 
@@ -88,7 +88,7 @@ def comes_first(dim: Dim, folded: Sequence[Dim]) -> bool:
 
 
 def overlap(axis: AnyAxis) -> float:
-    """How many windows hold each cell, on average."""
+    """Return how many windows hold each cell, on average."""
     return axis.window * axis.length / axis.size
 
 

@@ -44,5 +44,5 @@ def numbering(call: Call, inner: int) -> Numbering:
 
 
 def position_count(call: Call, plan: Plan) -> int:
-    """How many different positions pooling by `plan` can give."""
+    """Return how many different positions pooling by `plan` can give."""
     return plan.taps if call.positions == "offsets" else prod(plan.pooled_shape)

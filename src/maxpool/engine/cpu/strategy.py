@@ -79,7 +79,7 @@ class Vertical(Strategy):
         return 1
 
     def tile_bytes(self, axis: AxisSizes) -> Any:
-        """The bytes of each input row that a tile covers."""
+        """Return how many bytes of each input row a tile covers."""
         if self.whole_rows:
             return 1 << 40
         return _STAGED_TILE_BYTES if self.stages else _UNSTAGED_TILE_BYTES
@@ -103,7 +103,7 @@ class Horizontal(Strategy):
         return None
 
     def suits_input(self, spec: Spec, rows: int) -> bool:
-        """Whether folding `rows` input rows at each load beats staging them in scratch memory."""
+        """Return whether folding `rows` input rows at each load beats staging them in scratch."""
         return False
 
     def prepare(self, kernel: Kernel, tile: Tile, line: Line) -> tuple[Line, Sequence[Number]]:

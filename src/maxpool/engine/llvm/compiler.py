@@ -53,7 +53,7 @@ def lower(module: Module | str, machine: llvm.TargetMachine, assembly: bool = Fa
 
 
 def address_of(key: Hashable, target: Target, define: Callable[[Module, str], None]) -> int:
-    """The address of the function that `define` writes, compiled once for each key and target."""
+    """Return the address of the function that `define` emits, compiled once per key and target."""
     if address := caches.CODE.get((key, target)):
         return address
     with forking.exclusive():

@@ -124,7 +124,7 @@ def _unfit(target: Target, problem: str) -> ValueError:
 
 @cache
 def runnable(cpu: str | None) -> Target:
-    """The target for code that runs in this process: the host's processor, or the one named."""
+    """Return the target for code that runs in this process: the host, or the `cpu` named."""
     try:
         has = dict(llvm.get_host_cpu_features())
     except RuntimeError:  # LLVM cannot list the processor's features on every system.

@@ -152,7 +152,7 @@ class Layout(NamedTuple):
         in_columns = [columns[at] for at in totals.proven_summaries(values.T, names)]
         if in_rows or in_columns:
             body = _without(body, in_rows, in_columns, header, note)
-            # Convert again, since a dropped mean may have been the only float.
+            # Convert again, since a dropped row or column of means may have held the only floats.
             return to_array(body, Read.WITH_GAPS, note)
         # A table of bare integers is never taken to hold totals.
         if header or body.skipped or values.dtype.kind == "f":

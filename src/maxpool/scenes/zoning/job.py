@@ -238,7 +238,7 @@ class _Work:
             gaps = area.of_runs(np.add, absent, np.int32)
             of_runs = np.ma.MaskedArray(area.of_runs(reduce, cells), gaps == area.lengths)
             counts = counts - area.summed(gaps)
-        # The runs of a few layers take less time than compiling a kernel does.
+        # For a few layers, reducing the runs takes less time than compiling a kernel.
         request = GroupRequest(None, "min" if self.minimum else "max", "indices", 1, None, threads)
         call = request.call_for(of_runs, area.indices)._replace(
             one_off=self.ranks.size < _MANY_LAYERS
@@ -255,7 +255,10 @@ class _Work:
         return values, np.minimum.reduceat(places, lengths.cumsum() - lengths) % x.shape[1], counts
 
     def _may_have_gaps(self, x: np.ndarray, of_runs: np.ndarray) -> bool:
-        """NaN shows in the runs' best values. So does a nodata value that beats all others."""
+        """Return whether the runs may hold missing cells.
+
+        NaN shows in the runs' best values. So does a nodata value that beats all others.
+        """
         if dtypes.is_masked(x) or (of_runs != of_runs).any():
             return True
         if self.nodata is None:

@@ -53,7 +53,7 @@ def prepare(call: Call, channels: int) -> Launch | None:
 
 
 def _overlaps(plan: Plan) -> bool:
-    """Whether a cell may lie in two windows."""
+    """Return whether a cell may lie in two windows."""
     return any(
         axis.length > 1 and (not isinstance(axis, Axis) or axis.span > axis.stride)
         for axis in plan.windows

@@ -23,7 +23,7 @@ _PASS_LOADS = 6
 
 
 def _are_apart(spec: Spec, axis: AnyAxis) -> bool:
-    """Whether the windows are too far apart for shuffles, and must be picked one by one."""
+    """Return whether the windows are too far apart for shuffles, so each is loaded alone."""
     return axis.stride > 1 and max(axis.stride, spec.channels) > MOST_THINNED
 
 

@@ -13,7 +13,7 @@ from .lines import Row
 
 
 def table_bounds(axis: AxisSizes, i: Number) -> tuple[Value, Value]:
-    """The first and last cell of window `i` of an uneven axis."""
+    """Return the first and last cell of window `i`, on an axis whose windows differ in size."""
     start, stop = ((table.view(POINTER) + i * 8).load(INT) for table in (axis.starts, axis.stops))
     return start, stop - 1
 

@@ -34,7 +34,7 @@ def address(x: np.ndarray | None) -> int:
 
 
 def host() -> targets.Target:
-    """The processor that kernels for this process are compiled for."""
+    """Return the processor that kernels for this process are compiled for."""
     return targets.runnable(settings.cpu())
 
 

@@ -58,7 +58,7 @@ class Sliding(Vertical):
         return axis.stride * self.period // axis.dilation if self.period else axis.stride
 
     def _sharing(self, axis: AxisSizes) -> Any:
-        """How many windows have a row in common."""
+        """Return how many windows have a row in common."""
         return minimum((axis.window + self._stride(axis) - 1) // self._stride(axis), axis.length)
 
     def block_rows(self, axis: AxisSizes) -> Any:

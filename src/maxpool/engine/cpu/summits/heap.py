@@ -1,4 +1,4 @@
-"""The strongest peaks so far.
+"""Emit the list that holds the strongest peaks found so far.
 
 A short list is kept in order. A long one becomes a heap, with the weakest at its root, once it is
 full.
