@@ -25,7 +25,7 @@ class Layers(NamedTuple):
 
     source: Source  # all of the file's array, with its rows and columns last
     table: np.ndarray  # the indices of layers: a row for each item, and then the further axes
-    numbers: np.ndarray  # what the argument `band` calls each item
+    numbers: np.ndarray  # each item's band number, as the argument `band` counts them
     axes: tuple[str, ...]  # the searched axes, in the order in which the user gave them
     # maps each searched axis other than rows and columns to its column name
     further: dict[str, str]

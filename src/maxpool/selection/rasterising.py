@@ -22,7 +22,7 @@ from .quadtree import bounds_of
 from .runs import Runs
 from .scanlines import scanned
 
-_SMALLEST_SIDE = 256  # larger blocks are cut into 4 × 4 when that helps
+_SMALLEST_SIDE = 256  # A block of pixels with a longer side may be cut into 4 × 4 blocks.
 _MOST_VERTICES = 8192  # A block is cut further if its large polygons have more vertices than this.
 _LATTICE = 17  # Each side of a block of pixels is sampled at this many points.
 _MOST_WARP = 0.03  # how far a block may be from affine, as a share of its shorter side

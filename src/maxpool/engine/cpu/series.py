@@ -47,7 +47,7 @@ class _Sizes(NamedTuple):
 
 
 def prepare(call: Call) -> Job | None:
-    """Return a job if one of these kernels can do the call, or else None."""
+    """Return a job if one of the 1-D series kernels can do the call, or else None."""
     plan, axis = call.plan, call.plan.windows[-1]
     if not isinstance(axis, Axis) or plan.axes != (len(plan.shape) - 1,) or axis.dilation > 1:
         return None

@@ -43,7 +43,7 @@ def define(module: Module, name: str, spec: Spec) -> None:
 
 
 class _Column:
-    """Emits the steps through one plane. `table` is the plane's first cell in the table."""
+    """Emits code that updates one plane's group winners, whose slots start at `table`."""
 
     def __init__(self, kernel: Kernel, plane: Value, table: Value) -> None:
         self.kernel, self.plane, self.table = kernel, plane, table
@@ -51,7 +51,7 @@ class _Column:
         self.starts = range(0, _STEP, self.lanes)
 
     def run(self, row: Value, reached: Variable) -> None:
-        """Take the cells from `row` on that are in the same group, up to a whole step."""
+        """Emit code that pools the run of up to `_STEP` cells of one group that starts at `row`."""
         kernel, k, order = self.kernel, self.kernel.k, self.kernel.order
         group = kernel.numbers(row)
         same = _bits([kernel.numbers(row + at, self.lanes).equals(group) for at in self.starts])
@@ -68,7 +68,7 @@ class _Column:
         self._if_in_a_group(group, compare)
 
     def cells(self, row: Value, reached: Variable) -> None:
-        """Take the next cells one by one."""
+        """Emit code that compares the next cells with their groups' winners, one by one."""
         kernel, count = self.kernel, max(self.lanes, _SINGLES)
         reached.set(row + count)
         if kernel.order.index is not None:

@@ -26,7 +26,7 @@ _SECTOR_BYTES = 32  # the smallest transfer from GPU memory
 
 
 class Side(NamedTuple):
-    """How a thread loops over its window along one dim."""
+    """Describes how a GPU thread loops over its window along one axis."""
 
     tile: int  # windows for each thread; more than one only along the channels
     dilation: int
