@@ -55,7 +55,7 @@ def save_gauges():
 
 
 def test_stations_become_a_table(run):
-    run("composite", save_gauges(), "-o out.csv --every month")
+    assert not run("composite", save_gauges(), "-o out.csv --every month").err
     assert list(csv.reader(io.StringIO(Path("out.csv").read_text()))) == [
         ["station", "name", "lon", "lat", "period", "value", "time"],
         ["0", "'=A,1", "-6.25", "53.5", "2001-01-01", "5.0", "2001-01-02"],

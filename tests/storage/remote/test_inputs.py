@@ -99,7 +99,9 @@ FILES = {
     "masked.tif": lambda name: save(name, X, mask=X < 50_000, **TILED),
     "in.tif": with_sidecars,
     "beside.tif": with_mask_file,
-    "stack.tif": lambda name: tifffile.imwrite(name, np.stack([X, X[::-1]]), imagej=True),
+    "stack.tif": lambda name: tifffile.imwrite(
+        name, np.stack([X, X[::-1]]), imagej=True, metadata={"axes": "ZYX"}
+    ),
     "pages.tif": lambda name: tifffile.imwrite(name, np.stack([X, X[::-1]]), compression="zlib"),
     "in.ome.tif": ome_in_two_files,
     "in.png": lambda name: save(name, X, **UTM),

@@ -231,7 +231,7 @@ def _other_causes(container: Container, path: str, place: Georeferencing) -> lis
     ]
     own = [*variable.attrs, *container.groups.get("", {})]
     stated = [key for key in own if _STATES_A_CRS.fullmatch(key)]
-    named = (posixpath.basename(other) for other in container.named_by(path))
+    named = (posixpath.basename(p) for p in container.named_by(path) if p not in variable.lon_lat)
     unknown = list(filter(_PLACING_NAME.search, named))
     # Stations or a mesh have both along one dimension, and need no rows and columns.
     spans_several = len({dim for p in variable.lon_lat for dim in container.variables[p].dims}) > 1
