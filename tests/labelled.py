@@ -117,7 +117,7 @@ def read_geotiff(path, **options):
 def read_dataset(path, **options):
     """Return the largest variable of a NetCDF file or Zarr group, and its time bounds or None."""
     if Path(path).suffix == ".zarr":
-        options |= {"engine": "zarr", "consolidated": False}
+        options |= {"consolidated": False}
     with xr.open_dataset(path, engine=engine_for(path), decode_coords="all", **options) as file:
         file = file.rename({old: new for old, new in (("y", "lat"), ("x", "lon")) if old in file})
         array = max(file.data_vars.values(), key=np.size).load()

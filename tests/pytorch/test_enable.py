@@ -49,11 +49,16 @@ def calls(monkeypatch):
     monkeypatch.setattr(
         compute.Backward, "run", counted(compute.Backward.run, lambda _: "gradient")
     )
+    unregister(monkeypatch)  # the manual's examples leave kernels that were chosen for "auto"
     monkeypatch.setenv("MAXPOOL_BACKEND", "native")
     caches.PREPARED.clear()
     yield done
     caches.PREPARED.clear()
     monkeypatch.undo()
+    unregister(monkeypatch)
+
+
+def unregister(monkeypatch):
     with monkeypatch.context() as patch:  # no other thread is pooling, whatever others there are
         patch.setattr(overrides, "_is_the_only_thread", lambda: True)
         disable()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -46,6 +46,7 @@ def georeferenced(
     names = _axis_coordinates(array, pair)
     causes: list[str] = []  # collects the reasons why the variable may have no georeferencing
 
+    @cache
     def axis(at: int | None) -> MapAxis | None:
         try:
             name = None if at is None else names.get(dims[at])

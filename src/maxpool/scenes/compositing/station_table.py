@@ -13,7 +13,6 @@ from ... import limits
 from ...boxes import Box
 from ...formats import points
 from ...formats.interface import Write
-from ...formats.nodata import Holds
 from ...formats.registry import Format
 from ...labels import dates
 from ...labels.coordinates import Coordinate
@@ -39,15 +38,12 @@ class StationTable:
     def __init__(self, stack: Stack, result: Description) -> None:
         limits.check_fits(result.shape, _BYTES_A_ROW, "name a .nc or .zarr file as the output")
         self._stack, self._result = stack, result
-        self._is_exact = not result.is_scaled and result.dtype.kind != "c"
-        self._values = np.zeros(result.shape, result.dtype if self._is_exact else float)
-        self._absent = np.ones(result.shape, bool)
+        self._values = np.full(result.shape, np.nan, object)  # objects keep integers exact
         self._steps = np.full(result.shape, -1)
 
     def for_values(self, output: Output) -> Output:
         create = partial(self._table, output.location)
-        holds = Holds(packing=True, band_packing=True)
-        return Output(output.location, output.format._replace(create=create, holds=holds))
+        return Output(output.location, output.format._replace(create=create))
 
     def for_steps(self, output: Output) -> Output:
         """Return a pseudo-output that collects the winning steps in memory, for the table."""
@@ -59,10 +55,12 @@ class StationTable:
         yield self._steps.__setitem__
 
     @contextmanager
-    def _table(self, location: Location, path: Path | None, *_: object) -> Iterator[Write]:
+    def _table(
+        self, location: Location, path: Path | None, array: Description, *_: object
+    ) -> Iterator[Write]:
         def write(box: Box, x: np.ndarray) -> None:
-            self._values[box] = x if self._is_exact else samples.physical(self._result, box, x)
-            self._absent[box] = samples.missing(x, self._result.nodata)
+            is_valid = ~samples.missing(x, array.nodata)
+            self._values[box][is_valid] = np.fromiter(samples.magnitudes(x)[is_valid], object)
 
         yield write
         points.write(self._rows(), location, path, "stations")
@@ -78,8 +76,7 @@ class StationTable:
         if stack.periods and period:
             labels["period"] = Coordinate.of((period,), stack.periods.starts.as_text())
         columns = {name: c.broadcast(array.sizes).values for name, c in labels.items()}
-        columns["value"] = np.fromiter(self._values.flat, object).reshape(array.shape)
-        columns["value"][self._absent] = np.nan
+        columns["value"] = self._values
         if stack.dates:
             texts = np.reshape(stack.dates.as_text(), stack.dates.ticks.shape)
             sizes = (*array.shape[bool(period) : -2], 1, 1)
