@@ -68,6 +68,9 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     notes.set_quiet(False)
     if args is None:
         extras.skip_unused_imports()
+        # Imports and polygons make many objects that stay. Python would look through them for
+        # garbage after every 700 new ones.
+        gc.set_threshold(50_000)
     words = sys.argv[1:] if args is None else args
     if args is None and sys.platform == "win32":
         words = [name for word in words for name in _expanded(word)]
