@@ -27,7 +27,8 @@ def check_same_grid(source: Source, first: Source) -> None:
 
 def _station_labels(array: Description) -> dict[str, Coordinate]:
     """Return the coordinates of stations or mesh faces, which take the place of a map."""
-    return {name: c for name, c in array.coords.items() if c.dims == (station_dim(array),)}
+    dim = station_dim(array)
+    return {name: c for name, c in array.coords.items() if c.dims == (dim,)}
 
 
 def check_same_bands(part: Steps, first: Steps, pairs_by_position: bool) -> None:

@@ -82,12 +82,10 @@ def outputs_of(
 
 
 def _dated_if_possible(stack: Stack, choice: Choice, note: Note) -> Stack:
+    if stack.dates:
+        return stack
     try:
-        return (
-            stack
-            if stack.dates
-            else stack._replace(dates=dates_of(stack.parts, choice.dates, note))
-        )
+        return stack._replace(dates=dates_of(stack.parts, choice.dates, note))
     except ValueError as error:
         note(f"the table has no time: {error}")
         return stack
