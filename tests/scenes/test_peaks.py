@@ -187,7 +187,7 @@ def test_a_threshold_lists_all_that_pass_unless_top_is_given(run, small_tiles):
         printed = run("peaks in.npy --min-distance 1", options)
         assert (len(rows(printed)), printed.err) == (count, "")
     printed = run("peaks in.npy --min-distance 1 --threshold 1 --top 143")
-    assert len(rows(printed)) == 143 and "more peaks passed than the 143" in printed.err
+    assert len(rows(printed)) == 143 and "cut off by --top 143" in printed.err
 
 
 def test_smoothing_lists_the_largest_pixel_and_the_mean_last(run):
@@ -240,7 +240,7 @@ def test_a_volume_is_searched_in_three_dimensions(run, small_tiles):
     np.save("in.npy", x[1])
     assert run("peaks in.npy --axes 0,1,2").out == second.replace("z", "axis0")
     assert "volumes 1 to 2" in run("peaks in.nc --axes z,y,x --band 3", status=1).err
-    assert "must name dimensions" in run("peaks in.nc --axes depth,y,x", status=1).err
+    assert "--axes depth,y,x must name" in run("peaks in.nc --axes depth,y,x", status=1).err
 
 
 def test_a_microscopes_channels_have_to_be_chosen(run):
@@ -294,13 +294,13 @@ def test_the_list_replaces_no_input(run):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--background 3", "larger than min_distance"),
-        ("--min-contrast 3", "needs background"),
+        ("--background 3", "larger than --min-distance 3"),
+        ("--min-contrast 3", "3 needs --background"),
         ("--background 5x5x5", "background"),
-        ("--guard 3", "needs background"),
-        ("--guard 9 --background 9", "larger than guard"),
+        ("--guard 3", "3 needs --background"),
+        ("--guard 9 --background 9", "larger than --guard 9"),
         ("--band 0,1", "band"),
-        ("--smooth 4", "must be odd"),
+        ("--smooth 4", "--smooth 4 must be odd"),
         ("--axes 0,1 --smooth 3x3x3", "smooth"),
         ("--top some", "nor all"),
         ("--top -1", "nor all"),

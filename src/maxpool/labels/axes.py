@@ -83,7 +83,9 @@ def in_array_order(
     if not all(name in dims for name in names) or len(set(names)) < len(names):
         is_named = dims and not any("/" in str(dim) for dim in dims)
         held = f"has {tuple(dims)}" if is_named else "has no names for its axes"
-        raise ValueError(f"axes={axes!r} must name dimensions of {what}, each once; {what} {held}")
+        raise ValueError(
+            f"`axes={axes!r}` must name dimensions of {what}, each once; {what} {held}"
+        )
     numbers = [dims.index(name) for name in names]
     order = sorted(range(len(numbers)), key=numbers.__getitem__)
     return {

@@ -129,7 +129,7 @@ def checked_query(
         raise ValueError(f"flats={flats!r} is unknown; give 'first', 'all' or 'tops'")
     sides = per_axis("smooth", smooth, len(axes), least=1)
     if not all(side % 2 for side in sides):
-        raise ValueError(f"smooth={smooth!r} must be odd, so that its square has a middle cell")
+        raise ValueError(f"`smooth={smooth!r}` must be odd, so that its square has a middle cell")
     halves = [side // 2 for side in sides]
     near = [max(distance, int(flats == "tops")) for distance in distances]
     reach, ring = list(map(operator.add, near, halves)), None
@@ -139,14 +139,14 @@ def checked_query(
         outer = per_axis("background", background, len(axes), least=0)
         if any(map(operator.le, outer, inner)):
             raise ValueError(
-                f"background={background!r} leaves no ring; "
-                f"it must be larger than {name}={given!r} along every axis"
+                f"`background={background!r}` leaves no ring; "
+                f"it must be larger than `{name}={given!r}` along every axis"
             )
         ring = Ring(*(radii(_centred(shape, axes, edge)) for edge in (inner, outer)))
         reach, widest = list(map(max, reach, outer)), tuple(map(max, distances, outer))
     for name, value in {"guard": guard, "min_contrast": min_contrast}.items():
         if value is not None and ring is None:
-            raise ValueError(f"{name}={value!r} needs background, the ring's radius")
+            raise ValueError(f"`{name}={value!r}` needs `background`, the ring's radius")
     spans = dict(zip(axes, map(max, widest, halves), strict=True))
     return Query(
         window=_centred(shape, axes, distances),

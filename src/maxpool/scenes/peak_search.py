@@ -202,7 +202,7 @@ def peaks(
         if location:
             points.write(table, location, draft, "peaks")
     if has_bar and sum(len(each["row"]) for each in listings) > len(table):
-        note(f"more peaks passed than the {len(table):,} listed; leave `top` out to list them all")
+        note(f"the list is cut off by `top={len(table)}`; leave `top` out to list every peak found")
     report(failures, len(paths))
     return with_one_value_type(table, listings)
 

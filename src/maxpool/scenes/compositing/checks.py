@@ -12,7 +12,7 @@ from ...sources.source import Source
 from .axes import Steps, station_dim
 
 
-def check_same_grid(source: Source, first: Source) -> None:
+def check_same_grid(source: Source, first: Source, suggests_mosaic: bool = False) -> None:
     difference = grid_difference(source.grid_of(0), first.grid_of(0))
     if source.description.is_georeferenced != first.description.is_georeferenced:
         difference = difference or "only one of them is georeferenced"
@@ -22,6 +22,9 @@ def check_same_grid(source: Source, first: Source) -> None:
     if len({each.description.encoding.get("orientation") for each in (source, first)}) > 1:
         difference = difference or "EXIF turns the two photos in different ways"
     if difference:
+        is_elsewhere = difference.startswith(("its size", "its origin"))
+        if suggests_mosaic and is_elsewhere and first.description.georeferencing.transform:
+            difference += "; give `mosaic=True` if the scenes cover different areas of one grid"
         raise ValueError(f"{source.name} is not on the grid of {first.name}: {difference}")
 
 

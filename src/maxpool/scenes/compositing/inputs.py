@@ -173,7 +173,7 @@ def _stack(sources: Sequence[Source], choice: Choice, note: Note) -> Stack:
     parts = [axes.steps_of(sources[0], over, choice.band, choice.by)]
     for source in sources[1:]:
         if footprints is None:
-            checks.check_same_grid(source, sources[0])
+            checks.check_same_grid(source, sources[0], suggests_mosaic=not choice.keeps_bands)
         parts.append(axes.steps_of(source, over, choice.band, choice.by, parts[0]))
         checks.check_same_bands(parts[-1], parts[0], pairs_by_position=axes.INPUT in choice.over)
     checks.check_comparable(parts, choice.over)

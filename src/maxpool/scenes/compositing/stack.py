@@ -156,7 +156,7 @@ def dates_of(parts: Sequence[Steps], pattern: str | None, note: Note) -> Dates:
     undated = [at for at, s in enumerate(sources) if not dates.time_name(s.description, s.name)]
     if undated and not pattern:
         name, day = sources[undated[0]].name, each[undated[0]].as_text()[0]
-        more = f"; {len(undated)} inputs are dated so" if undated[1:] else ""
+        more = f"; {len(undated)} inputs are dated in this way" if undated[1:] else ""
         note(f"{name} has no time of its own, so it is dated {day} by its name{more}")
     return dates.in_one_calendar([source.name for source in sources], each)
 
