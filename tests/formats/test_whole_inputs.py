@@ -8,12 +8,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from containers import listed, save_netcdf
-from rasters import UTM, noise, save
+from rasters import UTM, noise, opened, save
 
 h5py = pytest.importorskip("h5py")
 tifffile = pytest.importorskip("tifffile")
 
 CELLS = np.array([[1, 2], [7, 3]], "uint8")
+SENTINEL_2_TILE = (
+    "<Level-1C_Tile_ID><Geometric_Info><Tile_Geocoding>"
+    "<HORIZONTAL_CS_CODE>EPSG:32632</HORIZONTAL_CS_CODE>"
+    '<Size resolution="60"><NROWS>2</NROWS><NCOLS>2</NCOLS></Size><Geoposition resolution="60">'
+    "<ULX>600000</ULX><ULY>5000040</ULY><XDIM>60</XDIM><YDIM>-60</YDIM></Geoposition>"
+    "</Tile_Geocoding></Geometric_Info></Level-1C_Tile_ID>"
+)
 
 
 def save_radar(name, quantities):
@@ -179,18 +186,49 @@ def test_a_sentinel_2_product_needs_the_files_of_its_bands(run):
         + "</Granule></Granule_List></Product_Organisation></Product_Info>"
         "</n1:General_Info></n1:Level-1C_User_Product>"
     )
-    Path("GRANULE/L1C_T32TQR/MTD_TL.xml").write_text(
-        "<Level-1C_Tile_ID><Geometric_Info><Tile_Geocoding>"
-        "<HORIZONTAL_CS_CODE>EPSG:32632</HORIZONTAL_CS_CODE>"
-        '<Size resolution="60"><NROWS>2</NROWS><NCOLS>2</NCOLS></Size><Geoposition resolution="60">'
-        "<ULX>600000</ULX><ULY>5000040</ULY><XDIM>60</XDIM><YDIM>-60</YDIM></Geoposition>"
-        "</Tile_Geocoding></Geometric_Info></Level-1C_Tile_ID>"
-    )
+    Path("GRANULE/L1C_T32TQR/MTD_TL.xml").write_text(SENTINEL_2_TILE)
     job = "composite SENTINEL2_L1C:MTD_MSIL1C.xml:60m:EPSG_32632 -o -"
     assert run(job).out == "1 2\n7 3\n"
     Path(f"{images[1]}.jp2").unlink()
     assert "band B9" in run(job, status=1).err
     assert run(job, "--band 1,3").out == "1 2\n7 3\n"
+
+
+def test_a_clear_pixel_of_sentinel_2_is_not_missing(run):
+    granule = "GRANULE/L2A_T32TQR_A000000_20230823T095553"
+    band = "IMG_DATA/R60m/T32TQR_20230823T095559_{}_60m"
+    images = [f"{granule}/{band.format(name)}" for name in ("B01", "B09", "AOT", "SCL", "WVP")]
+    masks = [f"{granule}/QI_DATA/MSK_{name}PRB_60m" for name in ("CLD", "SNW")]
+    for image in images + masks:
+        Path(image).parent.mkdir(parents=True, exist_ok=True)
+        cells = np.array([[0, 20], [70, 30]], "uint16")
+        save(f"{image}.jp2", cells, driver="JP2OpenJPEG", reversible=True, quality=100)
+    Path("MTD_MSIL2A.xml").write_text(
+        '<n1:Level-2A_User_Product xmlns:n1="User_Product_Level-2A.xsd"><n1:General_Info>'
+        "<Product_Info><PRODUCT_TYPE>S2MSI2A</PRODUCT_TYPE>"
+        "<PRODUCT_URI>S2A_MSIL2A_20230823T095559_N0509_R122_T32TQR_20230823T120234</PRODUCT_URI>"
+        "<Query_Options><PRODUCT_FORMAT>SAFE_COMPACT</PRODUCT_FORMAT></Query_Options>"
+        '<Product_Organisation><Granule_List><Granule granuleIdentifier="S2A_OPER_MSI_L2A_TL">'
+        + "".join(f"<IMAGE_FILE>{image}</IMAGE_FILE>" for image in images)
+        + "</Granule></Granule_List></Product_Organisation></Product_Info>"
+        "<Product_Image_Characteristics><Special_Values><SPECIAL_VALUE_TEXT>NODATA"
+        "</SPECIAL_VALUE_TEXT><SPECIAL_VALUE_INDEX>0</SPECIAL_VALUE_INDEX></Special_Values>"
+        "</Product_Image_Characteristics></n1:General_Info></n1:Level-2A_User_Product>"
+    )
+    Path(f"{granule}/MTD_TL.xml").write_text(SENTINEL_2_TILE.replace("1C", "2A"))
+    product = "SENTINEL2_L2A:MTD_MSIL2A.xml:60m:EPSG_32632"
+    with opened(product) as file:
+        names = [file.tags(number)["BANDNAME"] for number in file.indexes]
+    expected = [0 if name in ("CLD", "SNW") else 20 for name in names]
+    assert expected.count(0) == 2
+    run("pool", product, "copy.tif -k 1")
+    for name in (product, "copy.tif"):
+        run("pool", name, "least.npy -k 2 --min --overwrite")
+        assert np.load("least.npy").ravel().tolist() == expected
+    for name, least in (("B1", "20\n"), ("CLD", "0\n")):
+        assert run("pool", product, f"-k 2 --min --band {names.index(name) + 1}").out == least
+    Path(f"{masks[0]}.jp2").unlink()  # GDAL would read the absent file as a clear sky.
+    assert "band CLD" in run("pool", product, "out.tif -k 2", status=1).err
 
 
 def test_a_variable_that_is_named_like_one_of_its_dimensions(run):

@@ -70,7 +70,7 @@ def _check_band_files(dataset: Any, numbers: Any) -> None:
     for number in numbers:
         band = dataset.tags(number).get("BANDNAME", "")
         part = re.sub(r"^B(\d)$", r"B0\1", band)  # Spell the band as its file name does.
-        is_image = re.fullmatch(r"B\d+A?|AOT|SCL|WVP", band)
+        is_image = re.fullmatch(r"B\d+A?|AOT|CLD|SCL|SNW|WVP", band)
         if is_image and not any(f"_{part}" in image or "_TCI" in image for image in images):
             raise OSError(
                 f"the file of its band {band} is not there; copy the whole product, or choose "

@@ -36,7 +36,7 @@ def open_raster(opening: Opening) -> Source:
     array = source.description
     if orientation:
         array = array._replace(encoding={**array.encoding, "orientation": orientation})
-    return with_tags_applied(source._replace(description=array), opening.options)
+    return with_tags_applied(source._replace(description=array), opening)
 
 
 def _opened(opening: Opening) -> tuple[Source, int | None]:

@@ -21,8 +21,9 @@ from ...labels.coordinates import Coordinate
 from ...labels.description import OFFSET, SCALE, TAGS, Description
 from ...labels.doubts import Doubts, doubts_about
 from ...labels.missing import Missing
+from ...sources import samples
 from ...sources.source import Source, is_complex
-from ..options import ReadOptions
+from ..interface import Opening
 
 # These tags give a scale or an offset. The last two are Sentinel-2's radiometric offsets.
 _PACKING_TAGS = {
@@ -30,10 +31,13 @@ _PACKING_TAGS = {
     OFFSET: ("add_offset", "RADIO_ADD_OFFSET", "BOA_ADD_OFFSET"),
 }
 _MOST_SEARCHED_BANDS = 64
+# Sentinel-2 declares its nodata value 0 for the whole product. But these two bands hold the
+# probabilities of cloud and of snow, in which 0 means a clear pixel.
+_SENTINEL_2_NODATA, _PROBABILITY_BANDS = "SPECIAL_VALUE_NODATA", ("CLD", "SNW")
 
 
-def with_tags_applied(source: Source, options: ReadOptions) -> Source:
-    array = source.description
+def with_tags_applied(source: Source, opening: Opening) -> Source:
+    array, options = source.description, opening.options
     if is_complex(array.dtype):
         return source
     of_file = _attributes(
@@ -56,6 +60,14 @@ def with_tags_applied(source: Source, options: ReadOptions) -> Source:
         array, rule = _without_tags(array, missing.LIMITS), Missing()
     if options.nodata is not None or array.nodata is not None or array.mask == "each":
         rule = rule._replace(flags=())
+    is_probability = np.array([tags.get("BANDNAME") in _PROBABILITY_BANDS for tags in of_bands])
+    numbers = np.flatnonzero(is_probability) + 1
+    is_probability_read = np.isin(numbers, opening.bands or numbers).any()
+    if rule.flags and _SENTINEL_2_NODATA in flag_names and is_probability_read:
+        flag, rule = rule.flags[0].item(), rule._replace(flags=rule.flags[1:])
+        if not is_probability.all():
+            source = source._replace(read=partial(_read_masked, source.read, flag, ~is_probability))
+            array = array._replace(mask="each")
     if rule != Missing():
         nodata = array.nodata if options.nodata is None else options.nodata
         nodata = rule.nodata(array.dtype).item() if nodata is None else nodata
@@ -132,6 +144,12 @@ def _without_tags(array: Description, names: Collection[str]) -> Description:
         array = array.with_coords({TAGS: Coordinate.of(tags.dims, np.reshape(kept, tags.shape))})
     of_file = [*names, *(f"NC_GLOBAL#{name}" for name in names)]
     return array._replace(global_attrs=without(array.global_attrs, of_file))
+
+
+def _read_masked(read: Read, nodata: float, has_nodata: np.ndarray, box: Box) -> np.ndarray:
+    """Read a box of bands, and mask `nodata` only in the bands for which `has_nodata` is True."""
+    x = read(box)
+    return np.ma.MaskedArray(x, samples.missing(x, nodata) & has_nodata[box[0], None, None])
 
 
 def _read_unified(read: Read, rule: Missing, nodata: float, box: Box) -> np.ndarray:
