@@ -1,5 +1,7 @@
 """Pictures give what a viewer shows: the way up, the greys of a palette, and true alpha."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from containers import listed
@@ -79,3 +81,36 @@ def test_an_animation_is_refused(run, name):
     first, second = (Image.new("L", (4, 4), grey) for grey in (10, 200))
     first.save(name, save_all=True, append_images=[second])
     assert "animation" in run("pool", name, "-k 2", status=1).err
+
+
+@pytest.mark.parametrize("marked_by", ["nodata", "mask"])
+def test_a_png_marks_whole_pixels_as_missing_or_is_refused(run, small_tiles, marked_by):
+    cells, hidden = noise((3, 40, 40), "uint8"), np.zeros((3, 40, 40), bool)
+
+    def pool(output, status):
+        save("in.tif", cells * ~hidden, interleave="band")
+        save("mask.tif", hidden.astype("uint8"))
+        option = "--nodata 0" if marked_by == "nodata" else "--mask mask.tif"
+        return run("pool in.tif", output, "-k 1", option, status=status).err
+
+    hidden[:, 3, 5] = True
+    assert "missing" not in pool("whole.png", 0)
+    with Image.open("whole.png") as picture:
+        assert ((np.array(picture.convert("RGBA"))[..., 3] == 0) == hidden[0]).all()
+    hidden[2, 39, 39] = True
+    assert "only whole pixels" in pool("part.png", 1)
+    assert not Path("part.png").exists()
+
+
+def test_only_the_whole_transparent_colour_of_a_png_is_missing(run):
+    pixels = np.array([[(255, 0, 255), (255, 0, 9), (7, 7, 7)]], "uint8")
+    Image.fromarray(pixels).save("in.png", transparency=(255, 0, 255))
+    run("pool in.png out.npy -k 1x3")
+    assert np.load("out.npy").ravel().tolist() == [255, 7, 9]
+
+
+def test_a_png_of_four_channels_keeps_its_nodata(run):
+    np.save("in.npy", np.arange(2, dtype="uint8").repeat(60).reshape(6, 5, 4))
+    run("pool in.npy out.png -k 1 --axes 0,1 --nodata 0")
+    with opened("out.png") as file:
+        assert file.nodata == 0

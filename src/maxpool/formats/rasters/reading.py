@@ -173,6 +173,10 @@ def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[
     nodatas, types, flags = dataset.nodatavals, dataset.dtypes, dataset.mask_flag_enums
     declared = {n: _usable_nodata(nodatas[n - 1], types[n - 1]) for n in reader.numbers}
     kinds = {n: set(flags[n - 1]) for n in reader.numbers}
+    if dataset.driver == "PNG" and MaskFlags.per_dataset in flags[0] and dataset.count == 3:
+        # GDAL gives each part of a PNG's transparent colour as the nodata value of its band. But
+        # only a pixel that has the whole colour is missing, and GDAL's mask shows those pixels.
+        declared = dict.fromkeys(declared)
     # If the nodata value is not exact as a float, GDAL's mask still knows which pixels hold it.
     needs_masks = any(
         declared[n] is None and not ignores_nodata

@@ -73,23 +73,40 @@ def png_writer(path: Path, array: Description, _: Sequence[int], note: Note) -> 
     if profile.alpha or (profile.has_mask and not (profile.palette or is_rgba_photo)):
         # In a PNG, alpha is the last band.
         profile = profile._replace(alpha=count + 1, has_mask=False)
-    if profile.nodata is not None and count > 1:
-        note(f"in a PNG, a pixel is missing only where all its bands are {profile.nodata}")
     with ExitStack() as stack:
         # Put the temporary GeoTIFF beside the output, so that a killed run leaves it only in the
         # staging folder.
         pixels = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent)), "p.tif")
         with geotiff.create(pixels, [profile]) as (level,):
             yield partial(_write, level, array, False)
+        copied = Location.parse(str(pixels)).utf8_path(stack)
+        if profile.nodata is not None and count > 1:
+            _check_whole_pixels(copied, count, profile.nodata)
         with gdal.in_memory() as (name, written):
-            copied = Location.parse(str(pixels)).utf8_path(stack)
             rasterio.shutil.copy(copied, name, driver="PNG")
     is_plain = all(band == Band(colour=band.colour) for band in profile.bands)
+    is_plain &= profile.nodata is None or not is_rgba_photo  # Only the sidecar holds its nodata.
     if is_plain and not profile.tags and profile.georeferencing.is_empty:
         written.pop(".aux.xml", None)
     written[""] = png_with_orientation(written[""], profile.orientation)
     for ending, content in written.items():
         Path(f"{path}{ending}").write_bytes(content)
+
+
+def _check_whole_pixels(path: str, count: int, nodata: float) -> None:
+    """Refuse a raster in which a pixel is `nodata` in some of the first `count` bands, but not all.
+
+    A PNG has one transparent colour, so it can mark only whole pixels as missing.
+    """
+    with gdal.checked(), gdal.open_raster(path) as dataset:
+        for _, window in dataset.block_windows():
+            is_missing = dataset.read(window=window)[:count] == int(nodata)
+            if (is_missing != is_missing[0]).any():
+                raise ValueError(
+                    "a PNG can mark only whole pixels as missing, and the result has pixels that "
+                    "are missing in some bands but not in others; write a .tif file, or draw a "
+                    "picture with `preview`"
+                )
 
 
 def is_upside_down(array: Description) -> bool:
