@@ -100,8 +100,13 @@ def sidecar_names(file_name: str, *, every: bool = False) -> list[str]:
     """Return the names that GDAL always looks for beside a raster, or `every` one that it reads."""
     stem, suffix = os.path.splitext(file_name)
     names = [file_name + end for end in _AFTER_NAME] + [stem + end for end in _AFTER_STEM]
-    rarer = (f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", f"{suffix}.hdr", *_RARER_AFTER_STEM)
+    rarer = (*world_endings(suffix), f"{suffix}.hdr", *_RARER_AFTER_STEM)
     return names + [stem + ending for ending in rarer if every]
+
+
+def world_endings(suffix: str) -> tuple[str, str]:
+    """Return the extensions of the world files for a raster's: .tfw and .tifw for .tif."""
+    return f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w"
 
 
 def _unread_kind(head: bytes) -> tuple[str, str] | None:

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
+from affine import Affine, loadsw
 from rasters import UTM, noise, save
 from servers import SECRET, Server, every_seventh
 
@@ -72,6 +73,19 @@ def test_overwrite_removes_only_the_output(run, bucket):
     assert "not a Zarr" in run(f"pool in.tif {bucket.url}/photos.zarr -k 2 --overwrite", 1).err
     kept = [key for key in bucket.names() if bucket.store.get(key).bytes() == b"old"]
     assert kept == others
+
+
+def test_no_output_takes_another_rasters_world_file(run, bucket):
+    save("map.jpg", np.zeros((4, 8), "u1"), driver="JPEG")
+    save("photo.tif", np.zeros((4, 8), "u1"))
+    Path("map.wld").write_text("10\n0\n0\n-10\n5000\n7000\n")
+    bucket.upload("map.jpg", "map.wld")
+    for size in (2, 4):
+        run(f"pool map.jpg {bucket.url}/map.png -k {size} --overwrite")
+        world = loadsw(bytes(bucket.store.get("map.pgw").bytes()).decode())
+        assert world == Affine(10 * size, 0, 4995, 0, -10 * size, 7005)
+    assert "map.wld" in run(f"pool photo.tif {bucket.url}/map.tif -k 2", 1).err
+    assert bucket.names() == ["map.jpg", "map.pgw", "map.png", "map.png.aux.xml", "map.wld"]
 
 
 def test_an_input_is_not_replaced(run, bucket):

@@ -11,12 +11,13 @@ import numpy as np
 
 from ... import extras
 from ...labels.description import Description
-from ...reporting import FileError
+from ...reporting import FileError, failing_to
 from ...storage.disk import LocalFile
 from ...storage.files import File
 from ...storage.location import Location
 from ...storage.publishing import Outputs
 from ...storage.renames import link_chain
+from ..signatures import world_endings
 
 # These endings follow the raster's full name, so such a sidecar belongs to no other file.
 _AFTER_NAME = (".aux.xml", ".aux", ".ovr", ".ovr.aux.xml", ".msk", ".msk.aux.xml", ".msk.ovr")
@@ -30,29 +31,28 @@ def stage_raster(location: Location, outputs: Outputs) -> Path:
 
 
 def _stale(location: Location) -> list[File]:
-    """Return the sidecars to remove when the raster at `location` is written.
-
-    In a bucket, those named after its stem are kept if another raster has the same stem.
-    """
-    if (file := location.file).path:
-        return [LocalFile(str(path)) for path in _sidecars(Path(location.name))]
-    name = Path(file.file_name)
-    found = _in_either_case(name, name.name, _AFTER_NAME)
-    if file.exists():
-        others = {*_in_either_case(name, name.stem, _RASTER_ENDINGS)} - {name}
-        if not file.existing([file.sibling(other.name) for other in others]):
-            found += _in_either_case(name, name.stem, (*_AFTER_STEM, *_world_endings(name), ".wld"))
-    return [file.sibling(sidecar.name) for sidecar in found]
+    """Return the sidecars to remove when the raster at `location` is written."""
+    file, stale = location.file, []
+    if not file.path:
+        return _stale_in_bucket(file)
+    # Readers look beside the name that they are given, so each symbolic link may have sidecars.
+    for path in link_chain(Path(file.path)):
+        name = LocalFile(str(path))
+        stale += _beside(name, path.name, _AFTER_NAME)
+        if name.exists():
+            stale += _not_shared(name, _describing(name))
+    return stale
 
 
-def _sidecars(path: Path) -> list[Path]:
-    """Return the local sidecars to remove when `path` is written, following its symlinks too."""
-    found = []
-    for name in link_chain(path):
-        found += _in_either_case(name, name.name, _AFTER_NAME)
-        if name.is_file():
-            found += _not_shared(name, _describing(name))
-    return found
+def _stale_in_bucket(file: File) -> list[File]:
+    """Return an object's sidecars, except those that another raster of the same stem may need."""
+    stale, stem = _beside(file, file.file_name, _AFTER_NAME), _stem(file)
+    if not file.exists():
+        return stale
+    endings = {*_AFTER_STEM, *_world_endings(file), ".wld"}
+    for other in file.existing([f for f in _beside(file, stem, _RASTER_ENDINGS) if f != file]):
+        endings -= {*_AFTER_STEM, *_world_endings(other), ".wld"}
+    return stale + _beside(file, stem, sorted(endings))
 
 
 def stage_map(location: Location, outputs: Outputs, array: Description) -> Path:
@@ -60,25 +60,25 @@ def stage_map(location: Location, outputs: Outputs, array: Description) -> Path:
 
     GDAL prefers a world file to all else for a PNG, and an RPC file to a GeoTIFF's own RPCs.
     """
-    staged, path = stage_raster(location, outputs), Path(location.name)
-    if not location.file.path:
-        return staged
     from affine import Affine, dumpsw
 
     from .writing import north_up
 
+    staged, file = stage_raster(location, outputs), location.file
     place, is_png = north_up(array).georeferencing, location.suffix == ".png"
-    endings = [] if place.transform and not is_png else [*_world_endings(path), ".wld"]
+    endings = [] if place.transform and not is_png else [*_world_endings(file), ".wld"]
     if not is_png and (place.rpcs or not (place.transform or place.gcps)):
         endings += [".tab", ".rpb", "_rpc.txt"]
-    removed = _sidecars(path)
-    for file in _in_either_case(path, path.stem, endings):
-        if not file.is_file() or file in removed or _repeats(file, place.transform or ()):
+    with failing_to("write", location.name):
+        present = file.existing(_beside(file, _stem(file), endings))
+        removed = _stale(location) if present else []
+    for sidecar in present:
+        if sidecar in removed or _repeats(sidecar, place.transform or ()):
             continue
-        if not (place.transform and file.suffix.lower() == ".wld"):
+        if not (place.transform and sidecar.file_name.lower().endswith(".wld")):
             raise FileError(
-                f"{file} belongs to another raster, and GDAL would locate {location.name} by it; "
-                "give the output another name"
+                f"{sidecar.file_name} belongs to another raster, and GDAL would locate "
+                f"{location.name} by it; give the output another name"
             )
         # Write a .pgw world file, which GDAL prefers to the .wld. It is published with the PNG.
         staged.with_suffix(".pgw").write_text(dumpsw(Affine(*place.transform)))
@@ -86,47 +86,51 @@ def stage_map(location: Location, outputs: Outputs, array: Description) -> Path:
     return staged
 
 
-def _in_either_case(path: Path, start: str, endings: Iterable[str]) -> list[Path]:
-    return [path.with_name(start + e) for ending in endings for e in (ending, ending.upper())]
+def _stem(file: File) -> str:
+    return Path(file.file_name).stem
 
 
-def _world_endings(path: Path) -> tuple[str, str]:
-    kind = path.suffix.lower()
-    return f"{kind[:2]}{kind[-1:]}w", f"{kind}w"
+def _beside(file: File, start: str, endings: Iterable[str]) -> list[File]:
+    """Return the siblings of `file` named `start` plus an ending, in lower and in upper case."""
+    return [file.sibling(start + e) for ending in endings for e in (ending, ending.upper())]
 
 
-def _describing(path: Path) -> set[Path]:
-    """Return the sidecars named after the raster's stem that GDAL reads or that match it."""
+def _world_endings(file: File) -> tuple[str, str]:
+    return world_endings(Path(file.file_name).suffix.lower())
+
+
+def _describing(file: File) -> set[File]:
+    """Return the sidecars named after a local raster's stem that GDAL reads or that match it."""
     extras.require("rasterio", "replacing a raster")
     from . import gdal  # Import late, since writing a new NetCDF file needs no GDAL.
 
-    world_endings = (*_world_endings(path), ".wld")
-    names = {path.stem.lower() + ending for ending in (*_AFTER_STEM, *world_endings)}
+    of_world_files = (*_world_endings(file), ".wld")
+    names = {_stem(file).lower() + ending for ending in (*_AFTER_STEM, *of_world_files)}
     with suppress(OSError), ExitStack() as stack, gdal.checked():
-        name = Location.parse(str(path)).utf8_path(stack)
-        raster = stack.enter_context(gdal.open_raster(name))
-        read = {path.with_name(Path(file).name) for file in raster.files}
-        world_files = _in_either_case(path, path.stem, world_endings)
-        return {file for file in read if file.name.lower() in names} | {
-            file for file in world_files if _repeats(file, raster.transform)
+        raster = stack.enter_context(gdal.open_raster(Location(file.name, file).utf8_path(stack)))
+        read = {file.sibling(Path(name).name) for name in raster.files}
+        world_files = _beside(file, _stem(file), of_world_files)
+        return {other for other in read if other.file_name.lower() in names} | {
+            other for other in world_files if _repeats(other, raster.transform)
         }
     return set()
 
 
-def _repeats(world_file: Path, transform: Iterable[float]) -> bool:
+def _repeats(world_file: File, transform: Iterable[float]) -> bool:
+    """Return True if the world file exists and states this same transform."""
     from affine import loadsw
 
-    try:
-        return np.allclose(loadsw(world_file.read_text())[:6], tuple(transform)[:6], rtol=1e-9)
-    except (OSError, ValueError):
-        return False
+    with suppress(OSError, ValueError), world_file.open() as opened:
+        return np.allclose(loadsw(opened.read().decode())[:6], tuple(transform)[:6], rtol=1e-9)
+    return False
 
 
-def _not_shared(path: Path, files: set[Path]) -> set[Path]:
-    """Return those of `files` that no other raster of the same stem can need."""
-    for other in path.parent.iterdir() if files else ():
-        is_sibling = other.stem.lower() == path.stem.lower() and other.is_file()
-        if is_sibling and other not in files and other.resolve() != path.resolve():
-            needed = {*_describing(other), *_in_either_case(path, path.stem, _world_endings(other))}
-            files = files - needed
-    return files
+def _not_shared(file: File, sidecars: set[File]) -> set[File]:
+    """Return those `sidecars` of a local raster that no other raster of the same stem can need."""
+    stem = _stem(file)
+    for path in Path(file.name).parent.iterdir() if sidecars else ():
+        other = file.sibling(path.name)
+        is_namesake = path.stem.lower() == stem.lower() and other.exists()
+        if is_namesake and other not in sidecars and other.resolved != file.resolved:
+            sidecars = sidecars - {*_describing(other), *_beside(file, stem, _world_endings(other))}
+    return sidecars
