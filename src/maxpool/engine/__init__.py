@@ -1,1 +1,1 @@
-"""Runs a checked `Call`, on compiled kernels or on NumPy."""
+"""The engine, which runs validated pooling calls with compiled kernels or with NumPy."""

@@ -1,4 +1,4 @@
-"""The two caches: prepared calls, and compiled code."""
+"""The process-wide caches of prepared pooling calls and of compiled kernels."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A checked call: everything that its result and its choice of kernel depend on."""
+"""`Call` holds a pooling call's validated arguments, which decide its result and its kernel."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ class Call(NamedTuple):
     def of(
         cls, x: Any, plan: Plan, *, nodata: Any = None, threads: int | None = None, **options: Any
     ) -> Call:
-        """Check the arguments and build a call on `x`, which may be lazy. `options` are fields."""
+        """Validate the arguments, and build a `Call` for the NumPy or lazy array `x`.
+
+        `options` set further fields of the `Call`.
+        """
         dtype = dtypes.result_dtype(x.dtype)
         if threads is not None:
             threads = whole_number("threads", threads, 1)
@@ -77,7 +80,7 @@ class Call(NamedTuple):
 
     @property
     def empty_value(self) -> Any:
-        """The result for a window with no cell to compare."""
+        """Return the output value for a window whose cells are all padding or skipped."""
         return self.nodata if self.nodata_bits else self.worst
 
     @property

@@ -1,4 +1,4 @@
-"""The part of a kernel's key that describes its cells and positions."""
+"""`CellType`: the element type and index format that a kernel is compiled for."""
 
 from __future__ import annotations
 
@@ -9,14 +9,18 @@ from .call import Call
 
 
 class CellType(NamedTuple):
-    """The type of the cells, and what is kept of each winner."""
+    """The input's element type, the values to skip, and the format of the argmax positions."""
 
     kind: str  # "i", "u", "f", or "bf" for bfloat16
     bits: int
-    index_bits: int  # the width of an index: 0 without positions, under 32 for in-window positions
+    # The bit width of the argmax index that is carried with each value. It is 0 if no positions are
+    # wanted, and under 32 if the index counts only within a window.
+    index_bits: int
     skips: str  # which values are skipped: "" for none, "nan", or "nodata" for nodata and NaN
     minimum: bool = False
-    offset_bits: int = 0  # the width of stored offsets, or 0 if int64 indices are stored
+    # The bit width of the output positions if they are offsets within a window, or 0 if they are
+    # int64 flat indices.
+    offset_bits: int = 0
     masked: bool = False  # whether the input has a mask
     swapped: bool = False  # whether the input is in non-native byte order
     boolean: bool = False
@@ -53,12 +57,12 @@ class CellType(NamedTuple):
 
     @property
     def has_gaps(self) -> bool:
-        """Whether any cell may be skipped."""
+        """Whether the input may have cells to skip: NaN, nodata or masked ones."""
         return bool(self.skips) or self.masked
 
     @property
     def no_index(self) -> int:
-        """Return the index of padding and skipped cells.
+        """Return the sentinel index that marks padding and skipped cells.
 
         It exceeds every real index, and adding to it cannot overflow.
         """

@@ -18,7 +18,8 @@ from .call import Call
 from .passes import Job, Pooled
 from .policy import Cost, Route
 
-# Calls with more segments are not cached, since a cached call keeps its edges in memory.
+# A call with more segments than this is not cached, since the cache would keep its array of segment
+# edges in memory.
 _MOST_CACHED_SEGMENTS = 2048
 
 
@@ -51,7 +52,7 @@ def _prepare(call: Call) -> Job:
     ready = segments.covered if segments else all(axis.always_occupied for axis in plan.windows)
     if cells == 0 or 0 in plan.out_shape or not ready:
         return partial(_pool_with_empty_windows, call)
-    # A bound method is quicker to call than its object.
+    # Take the bound `__call__` method, which Python calls faster than it calls the object.
     job = Route(Cost.of(call), partial(_compiled, call), partial(_on_numpy, call)).__call__
     if segments and (empty := np.flatnonzero(segments.edges[1:] == segments.edges[:-1])).size:
         return partial(_pool_with_empty_segments, call, empty, job)
@@ -119,7 +120,7 @@ def masked_like(x: Any, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def _emptiness(call: Call, values: np.ndarray, positions: Any, x: np.ndarray) -> np.ndarray:
-    """Return a mask of the windows in which every cell of the masked array `x` was skipped."""
+    """Return a mask of the windows in which every cell of `x` is masked or nodata."""
     # Compare bits, because NumPy is slow to compare 16-bit floats.
     bits, marker = f"u{values.itemsize}", np.array(call.each_extreme[-1].empty_value, values.dtype)
     empty = positions < 0 if call.positions == "indices" else values.view(bits) == marker.view(bits)

@@ -1,4 +1,4 @@
-"""Filter with a footprint of any shape, by treating the array as one long row."""
+"""Maximum and minimum filters with a footprint of any shape, computed on the flattened array."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ MERGES = {"min": np.minimum, "max": np.maximum}
 
 # The NumPy back end works on this many bytes at a time, to stay in cache.
 _CACHED_BYTES = 128 << 10
-_LOADS_PER_WORK = 32  # NumPy streams this many cells in the time that it gathers one.
+# Converts loads to the work units of `policy.Cost`. NumPy reads this many consecutive cells in the
+# time that it takes to gather one by index.
+_LOADS_PER_WORK = 32
 
 
 def prepare(

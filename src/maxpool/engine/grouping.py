@@ -1,4 +1,4 @@
-"""What both back ends of group pooling are given: the input as blocks of dense rows."""
+"""Present the input of group pooling as blocks of contiguous rows, for kernels and NumPy alike."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from .memory import memory_order
 
 
 class Rows(NamedTuple):
-    """A block of consecutive rows from every plane. Each plane's rows are contiguous in memory."""
+    """A range of rows of an input that is viewed as (planes, rows, columns).
+
+    Each row belongs to one group. Within each plane, the rows are contiguous in memory.
+    """
 
     first: int  # the index of the first row
     groups: np.ndarray  # the group number of each row, contiguous and in native byte order
@@ -22,13 +25,13 @@ class Rows(NamedTuple):
 
 
 class Grouping(NamedTuple):
-    """An array seen as planes, rows and columns, where each row has a group number.
+    """A 3-D view (planes, rows, columns) of an array, in which each row belongs to one group.
 
-    The grouped axes make the rows. Of the other axes, those that lie outside them in memory make
-    the planes, and the rest make the columns.
+    The axes that carry group labels are flattened into the rows. Of the other axes, those with
+    larger strides are flattened into the planes, and the rest into the columns.
     """
 
-    call: Call  # the call, whose plan's axes are the grouped ones
+    call: Call  # `call.plan.axes` are the axes that carry the group labels.
     size: int  # the number of groups
     outer: tuple[int, ...]
     inner: tuple[int, ...]
@@ -59,10 +62,10 @@ class Grouping(NamedTuple):
     def blocks(
         self, x: np.ndarray, groups: np.ndarray, mask: np.ndarray | None, copied: int, viewed: int
     ) -> Iterator[Rows]:
-        """Yield the input as blocks of contiguous rows.
+        """Yield the non-empty array `x` as blocks of contiguous rows.
 
-        It must not be empty. A block has about `viewed` cells if the input is contiguous, and about
-        `copied` cells if it must be copied.
+        A block has about `viewed` cells if the input is contiguous, and about `copied` cells if it
+        must be copied.
         """
         order = *self.outer, *self.call.plan.axes, *self.inner
         x, mask = x.transpose(order), None if mask is None else mask.transpose(order)

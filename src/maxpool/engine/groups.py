@@ -21,19 +21,20 @@ from .policy import Cost, Route
 ADVICE = "number the groups from 0 without large gaps, as np.unique's return_inverse does"
 
 _WORK_PER_CELL = 4  # the NumPy back end's cost for one cell, in the units of `policy.py`
-# With fewer group numbers than this, a second thread does not speed up finding the largest.
+# If `groups` has fewer elements than this, a second thread does not speed up finding its maximum.
 _FEWEST_SHARED = 1 << 20
 
 
 def run(x: np.ndarray, groups: np.ndarray, size: int | None, call: Call) -> Pooled:
-    """Pool a plain or masked array. `groups` has the shape of the axes that the plan names."""
+    """Pool a plain or masked array by the labels `groups`, which span the axes `call.plan.axes`."""
     # Kernels check no bounds, so the shape must be checked here.
     if groups.shape != call.plan.pooled_shape:
         raise ValueError(f"groups has shape {groups.shape}, not {call.plan.pooled_shape}")
     size = count(groups, call.threads, call.openmp_library) if size is None else size
     if not dtypes.is_masked(x):
         return _run(x, groups, None, size, call)
-    # Only the positions tell an empty group from one that holds the type's worst value.
+    # Always compute indices, since only the index -1 tells an empty group from one whose result is
+    # really the dtype's lowest or highest value.
     mask = np.ma.getmask(x) if np.ma.getmask(x).ndim else None
     values, indices = _run(np.asarray(x), groups, mask, size, call._replace(positions="indices"))
     assert indices is not None

@@ -1,8 +1,8 @@
-"""The mean of the valid cells in the box around each cell, in constant time for each.
+"""A moving-window (box) mean that ignores NaN, at a constant cost for each cell.
 
 Along each axis the cells are grouped in blocks as long as the box, so every box is the end of one
 block and the start of the next (after van Herk, Gil and Werman). Nothing is ever subtracted from a
-sum, so no cell outside a box can spoil it.
+sum, so a huge value outside a box cannot spoil that box's precision.
 
 This is the NumPy back end. `cpu/means.py` adds in the same order, and gives the same bits.
 """
@@ -26,15 +26,16 @@ def empty_with_room(shape: Sequence[int], dtype: Any = np.float64) -> np.ndarray
 
 
 def has_room(x: np.ndarray) -> bool:
-    """Return whether `x` is all of an array that `empty_with_room` has made."""
+    """Return whether `x` comes from `empty_with_room`, so that kernels may read past its ends."""
     return isinstance(x.base, np.ndarray) and x.base.size == x.size + 2 * _ROOM
 
 
 def box_means(cells: np.ndarray, sides: Sequence[int], origin: Sequence[int]) -> np.ndarray:
-    """Return the mean of each box that fits in these floats, or NaN where its centre is NaN.
+    """Return the mean of every window of shape `sides` that fits in `cells`, ignoring NaN.
 
-    `origin` is where the first box's centre lies in the whole array, so that every tiling has the
-    same blocks.
+    A window whose centre is NaN gives NaN. `origin` is the position of the first window's centre in
+    the whole array. It fixes the order of the additions, so that rounding does not depend on how
+    the array is tiled.
     """
     valid = cells == cells
     sums, counts = np.where(valid, cells, 0) + np.zeros(1), valid.astype(float)

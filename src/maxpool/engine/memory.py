@@ -1,4 +1,4 @@
-"""The order of an array's axes in memory, which results keep."""
+"""Find the order of an array's axes in memory, so that results can have the input's layout."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..geometry import row_major_steps
 def memory_order(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...]:
     """Return the axes sorted from largest stride to smallest.
 
-    Length-1 and broadcast axes keep their places.
+    Axes of length 1 or stride 0 stay at their original positions.
     """
     telling = [i for i, size in enumerate(shape) if size > 1 and strides[i]]
     moved = dict(zip(telling, sorted(telling, key=lambda i: -abs(strides[i])), strict=True))

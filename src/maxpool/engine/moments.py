@@ -1,9 +1,10 @@
-"""The count, mean and spread of rectangles of cells, by sweeps down and up the rows.
+"""The count, mean and variance of the cells in rectangles, from running sums over the rows.
 
 Rows are grouped in blocks as high as a rectangle, so every rectangle is the end of one block and
-the start of the next (after van Herk, Gil and Werman). A sweep keeps each column's sums since its
-block began. So a rectangle costs its width, not its area. Nothing is ever subtracted from a sum,
-so no cell outside a rectangle can spoil it.
+the start of the next (after van Herk, Gil and Werman). One sweep down and one sweep up keep each
+column's sums within the current block. So a rectangle's cost grows with its width, not its area.
+Nothing is ever subtracted from a sum, so a huge value outside a rectangle cannot spoil its
+precision.
 
 This is the NumPy back end. `cpu/moments.py` adds in the same order, and gives the same bits.
 """
@@ -15,7 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-LANES = 4  # This is the same on every processor, since it fixes the order of the additions.
+# The vector width of the sums. It is the same on every processor, since it fixes the order of the
+# additions, and so the rounding.
+LANES = 4
 
 
 class Moments(NamedTuple):
@@ -31,23 +34,29 @@ class Moments(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """One pass over the rows.
+    """One pass down or up the rows, which keeps running sums for each column.
 
-    A downward sweep sums each rectangle's lower part, and an upward sweep its upper part.
+    Each rectangle straddles two blocks of `height` rows. The downward sweep sums its part in the
+    lower block, and the upward sweep its part in the upper block.
     """
 
     step: int  # 1 for down, -1 for up
     height: int
     phase: int  # a block starts at each row for which (row + phase) % height is 0
-    lags: Sequence[int]  # how many rows below a centre each rectangle is read, in sweep order
-    # a row for each vector load: its column relative to the centre, and its number of valid lanes
+    # For each rectangle, in sweep order: the row at which its running sums are complete, relative
+    # to the centre cell that the rectangle belongs to.
+    lags: Sequence[int]
+    # An (n, 2) array that covers the rectangle's width with vector loads. Each entry is a load's
+    # column offset from the centre cell, and how many of its lanes are used.
     columns: np.ndarray
 
 
 def sweeps_for(tops: Sequence[int], height: int, columns: np.ndarray, origin: int) -> list[Sweep]:
-    """Plan the two sweeps that sum rectangles starting `tops` rows below each centre.
+    """Plan the downward and upward sweeps that sum rectangles of `height` rows around a cell.
 
-    `origin` is the first row's number in the whole array, so that any tiling has the same blocks.
+    `tops` holds each rectangle's first row, relative to that cell. `origin` is the index of the
+    tile's first row in the whole array. It fixes the order of the additions, so that rounding does
+    not depend on how the array is tiled.
     """
     if not height or not len(columns):
         return []
@@ -75,7 +84,10 @@ def merged(
 
 
 def around(cells: np.ndarray, centres: np.ndarray, sweeps: Sequence[Sweep]) -> Moments:
-    """Return the moments of the finite cells that `sweeps` cover around each of `centres`."""
+    """Return the count and sums of the finite cells in the rectangles around each of `centres`.
+
+    `centres` are flat indices into `cells`, and `sweeps` describe the rectangles.
+    """
     width, lanes = cells.shape[1], np.arange(LANES)
     sums = Moments(*np.zeros((4, len(centres), LANES)))
     for sweep in sweeps:
@@ -103,7 +115,9 @@ def _running(cells: np.ndarray, sweep: Sweep) -> Moments:
     base = np.take_along_axis(blocks, counts.argmax(1)[:, None], 1)
     apart = np.where(counts, difference(blocks, base), 0)
     size, total, squares = (f.cumsum(1, float) for f in (counts, apart, apart * apart))
-    if sweep.step < 0:  # a rectangle that is one whole block has been counted on the way down
+    # A rectangle that is exactly one block of rows is summed by the downward sweep, so the upward
+    # sweep must not count it again.
+    if sweep.step < 0:
         size[:, -1] = total[:, -1] = squares[:, -1] = 0
     fields = size, np.broadcast_to(base, blocks.shape), total, squares
     return Moments(*(field[:, :: sweep.step].ravel() for field in fields))

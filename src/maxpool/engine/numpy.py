@@ -46,7 +46,8 @@ def _pool_valid(x: np.ndarray, valid: np.ndarray, call: Call) -> Pooled:
     values, indices = _pool_all(np.where(valid, x, call.worst), call)
     occupied, first_valid = _pool_all(valid, call._replace(dtype=valid.dtype, extreme="max"))
     if indices is not None and first_valid is not None:
-        # A skipped cell may have won a tie with real cells of the worst value.
+        # Skipped cells were replaced by `call.worst` (such as -inf), so one may have won a tie with
+        # real cells of that value. Report the first valid cell instead.
         np.copyto(indices, first_valid, where=values == call.worst)
         indices[~occupied] = -1
     values[~occupied] = call.empty_value
@@ -65,7 +66,8 @@ def _pool_axis(call: Call, x: np.ndarray, plan: Plan) -> Pooled:
     batch = max(_GATHERED_CELLS * axis.size // (x.size * taps), 1)
     for start in range(0, axis.length, batch):
         part = slice(start, start + batch)
-        # A short window repeats its last cell, which changes neither its maximum nor its winner.
+        # Where a window is shorter than the longest, repeat its last cell. That changes neither its
+        # maximum nor its argmax.
         cells = lines.take(np.minimum(first[part] + reach, last[part]), axis=1, mode="clip")
         if indices is None:
             reduce = cells.min if call.extreme == "min" else cells.max
@@ -84,7 +86,7 @@ def _pool_segments(x: np.ndarray, call: Call, segments: SegmentAxis) -> Pooled:
     starts, widths, occupied = edges[:-1][widths > 0] - edges[0], widths[widths > 0], widths > 0
     cells = np.moveaxis(x, at, -1)[..., edges[0] : edges[-1]]
     values = (np.minimum if call.extreme == "min" else np.maximum).reduceat(cells, starts, -1)
-    # An empty segment takes a neighbour's result.
+    # An empty segment gets a neighbour's result as a placeholder, which the caller overwrites.
     source = np.maximum(occupied.cumsum() - 1, 0)
     if not call.positions:
         return np.moveaxis(values, -1, at).take(source, at), None

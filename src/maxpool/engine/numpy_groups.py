@@ -1,4 +1,4 @@
-"""Group pooling with NumPy alone: for small calls, and as the twin of the compiled kernels."""
+"""Group pooling in plain NumPy, for small calls. It gives the same results as the kernels."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _NO_ROW = np.iinfo(np.int64).max
 
 
 def pool(grouping: Grouping, x: np.ndarray, groups: np.ndarray, mask: np.ndarray | None) -> Pooled:
-    """Find each group's extreme in one pass, and its first row in a second."""
+    """Find each group's maximum or minimum in one pass, and its first occurrence in a second."""
     check_numbers(groups, grouping.size)
     call, shape = grouping.call, (grouping.planes, grouping.size, grouping.columns)
     values = np.full(shape, call.empty_value, call.result_dtype)
@@ -38,7 +38,10 @@ def pool(grouping: Grouping, x: np.ndarray, groups: np.ndarray, mask: np.ndarray
 def _candidates(
     grouping: Grouping, x: np.ndarray, groups: np.ndarray, mask: np.ndarray | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each cell that competes, yield its place in the flat result, its row and its value."""
+    """Yield three arrays for each block of `x`: flat output indices, row indices and values.
+
+    They cover the cells that belong to a group and are neither masked nor nodata.
+    """
     call, columns = grouping.call, grouping.columns
     plane_starts = np.arange(grouping.planes)[:, None, None] * grouping.size
     for block in grouping.blocks(x, groups, mask, _BLOCK_CELLS, _BLOCK_CELLS):

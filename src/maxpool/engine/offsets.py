@@ -12,7 +12,10 @@ from ..geometry import Plan
 
 
 class Taps(NamedTuple):
-    """Along one pooled axis, tap `t` of window `i` is cell `starts[i] + t * dilation`."""
+    """The windows along one pooled axis, in the form that index conversions need.
+
+    Cell `t` of window `i` has the coordinate `starts[i] + t * dilation`.
+    """
 
     size: int
     window: int
@@ -21,7 +24,10 @@ class Taps(NamedTuple):
 
 
 def taps_of(plan: Plan, arange: Callable[[int], Any]) -> list[Taps]:
-    """Return the `Taps` of each pooled axis, built with the array library's int64 `arange`."""
+    """Describe the windows along each pooled axis of `plan`.
+
+    `arange` makes an int64 range in the caller's array library: NumPy, CuPy or PyTorch.
+    """
     result = []
     for at, axis in zip(plan.axes, plan.windows, strict=True):
         starts = arange(axis.length) * (axis.stride if axis.length > 1 else 0) - axis.before
@@ -34,7 +40,7 @@ def taps_of(plan: Plan, arange: Callable[[int], Any]) -> list[Taps]:
 def to_offsets(indices: Any, axes: Sequence[Taps]) -> Any:
     """Convert flat indices to offsets within their windows.
 
-    An index of -1 gives 0. Any other index outside its window gives the nearest tap.
+    An index of -1 gives 0. Any other index outside its window is clamped into the window.
     """
     offsets, step, rest = 0, 1, indices
     for size, window, dilation, starts in reversed(axes):

@@ -1,9 +1,9 @@
-"""The one definition of "wins", for every type and strategy.
+"""Emit the comparisons that choose a maximum or minimum, for every dtype and every kernel.
 
-A `Best` is a vector of candidates. With positions, each carries its index, and the smaller
-index wins a tie, so candidates may be merged in any order and any number of times. Padding and
-skipped cells hold the worst value and an index above every real one. For minima the same rules
-hold with each comparison reversed.
+A `Best` is a vector of candidate values. If argmax positions are wanted, each value carries its
+index, and the smaller index wins a tie. So candidates may be merged in any order and any number of
+times. Padding and skipped cells hold the worst value (the lowest, for maxima) and an index above
+every real one. For minima the same rules hold with each comparison reversed.
 """
 
 from __future__ import annotations
@@ -36,9 +36,7 @@ class Best(NamedTuple):
 
 
 class Held:
-    """Holds candidate values and indices (a `Best`) in variables that a kernel's loop can
-    update.
-    """
+    """Mutable kernel variables that hold a running maximum and its index across a loop."""
 
     def __init__(self, initial: Best) -> None:
         self._parts = [Variable(part) for part in initial if part is not None]
@@ -53,7 +51,10 @@ class Held:
 
 
 class Order:
-    """Compares plain integers. Each subclass overrides what differs for its types."""
+    """Emits the comparisons that choose a maximum or minimum.
+
+    This base class handles plain integers. Subclasses override what differs for other dtypes.
+    """
 
     def __init__(self, k: Builder, cells: CellType, traits: Traits, nodata: Value) -> None:
         self.k, self.cells, self.traits = k, cells, traits
@@ -98,10 +99,10 @@ class Order:
         return self.candidates(address.load(self.stored.times(lanes)), position)
 
     def candidates(self, raw: Value, position: Number, hidden: Value | None = None) -> Best:
-        """Turn loaded cells into candidates.
+        """Turn a loaded vector of cells into comparable (value, index) candidates for the maximum.
 
-        Nodata cells and `hidden` lanes are made to lose. `position` is one index for all lanes, or
-        a vector of indices.
+        Nodata cells, and lanes in which the mask `hidden` is set, are made to lose every
+        comparison. `position` is one index for all lanes, or a vector of indices.
         """
         lanes = raw.type.lanes
         if self.cells.swapped:
@@ -155,27 +156,31 @@ class Order:
         return _choose(wins, b, a)
 
     def replaces(self, held: Best, later: Best) -> Value:
-        """Return the lanes in which `later` wins, given that it comes after every cell in `held`.
+        """Return a mask of the lanes in which `later` beats the running maximum `held`.
 
-        Without positions, this needs an order with `exact_bits`.
+        `later` must come after every cell in `held`, so it loses ties. If no indices are tracked,
+        the `Order` must come from `order_for(..., exact_bits=True)`.
         """
         if held.index is None:
             return Order.beats(self, later.value, held.value)
         return self.beats(later.value, held.value) | (held.index >= self.cells.no_index)
 
     def updated(self, held: Best, later: Best) -> Best:
-        """Merge two candidates, given that `later` has a higher index than any real one in
-        `held`.
+        """Return the running maximum `held`, updated with `later`.
+
+        `later` must have a higher index than any real cell in `held`, so it loses ties.
         """
         if held.index is None:
             return self.merge([held, later])
         return _choose(self.replaces(held, later), later, held)
 
     def result(self, best: Best, index: Value | None, interim_bits: int = 0) -> Best:
-        """Return the values and positions to store, with empty windows marked.
+        """Return the values and argmax positions in the form in which they are stored.
 
-        `index` is `best.index` in its final form. Positions for a later pass are `interim_bits`
-        wide, and mark an empty window with -1 even if they are offsets.
+        `index` is `best.index` converted to a flat index or an offset within the window. A window
+        without valid cells gets the index -1 or the offset 0, and nodata if there is one. If
+        `interim_bits` is set, a later pass reads the positions. They are then that many bits wide,
+        and an empty window gets -1 even if they are offsets.
         """
         value = self.decode(best.value)
         if best.index is None or index is None:
@@ -194,16 +199,17 @@ class Order:
 
 
 class _PackedIntegers(Order):
-    """Compares narrow integers packed with their index: value in the high bits, inverted
-    index below.
+    """Compares narrow integers that are packed with their index into one int32.
 
-    One integer maximum then finds both, ties included. Only `nothing` is negative.
+    The value is in the high bits, and the inverted index in the low bits. One integer maximum then
+    finds both, and the lower index wins a tie. Only padding and skipped cells are negative.
     """
 
     def __init__(self, k: Builder, cells: CellType, traits: Traits, nodata: Value) -> None:
         super().__init__(k, cells, traits, nodata)
         self._shift = 31 - cells.bits
-        # XOR with this makes a stored cell unsigned, and the winner the largest.
+        # XOR with this mask maps cells to unsigned integers whose largest is the winner. It flips
+        # the sign bit of signed types, and every bit for minima.
         self._flips = (cells.kind == "i") << cells.bits - 1 ^ (
             (1 << cells.bits) - 1
         ) * cells.minimum
@@ -231,10 +237,10 @@ class _PackedIntegers(Order):
 
 
 class _GappedIntegers(Order):
-    """Compares integers that have a nodata value, without positions.
+    """Compares integers that have a nodata value, when no argmax positions are wanted.
 
-    Values worse than nodata are moved one step towards it, which frees the worst value to stand for
-    skipped cells.
+    For maxima, each value below nodata is raised by one. That frees the type's lowest value to
+    stand for skipped cells. Minima are the mirror image.
     """
 
     def encode(self, raw: Value) -> Value:
@@ -296,16 +302,17 @@ class _Floats(Order):
 
 
 class _FloatBits(_Floats):
-    """Compares floats by their bits as integers, without positions.
+    """Compares floats by their bits as integers, when no argmax positions are wanted.
 
-    It serves 16-bit floats, and any float type with cells to skip.
+    It serves 16-bit floats, and any float type with NaN or nodata cells to skip.
     """
 
     @property
     def _wrap(self) -> int:
-        """Return the number to add to each cell's integer rank so that every NaN wins.
+        """Return the constant to add to a float's sortable integer form so that every NaN wins.
 
-        NaNs sort beyond both infinities, and the addition wraps those at the losing end round.
+        In that form, negative NaNs lie below -inf and positive NaNs above +inf. The addition
+        overflows, which moves the NaNs at the losing end round to the winning end.
         """
         return 0 if self.cells.skips else self.fraction if self.cells.minimum else -self.fraction
 
@@ -326,7 +333,7 @@ class _FloatBits(_Floats):
 
 
 class _WidenedHalves(_Floats):
-    """Compares 16-bit floats with positions, by widening them to float32 to match the indices."""
+    """Compares 16-bit floats for argmax, widened to float32 so that they match 32-bit indices."""
 
     def encode(self, raw: Value) -> Value:
         wide = raw.type.of("f", 32)
@@ -346,7 +353,7 @@ class _WidenedHalves(_Floats):
 
 
 class _RankedFloats(_Floats):
-    """Compares floats with positions as integer ranks, where subnormals would flush to zero."""
+    """Compares floats as integers for argmax, on processors that flush subnormals to zero."""
 
     encode = Order.encode
 

@@ -1,4 +1,7 @@
-"""Pool a few axes at a time. Taking the last axes first keeps the tie rule."""
+"""Pool in several passes, each over some of the axes.
+
+The last axes are pooled first, so that ties still go to the first cell in row-major order.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,15 @@ import numpy as np
 from ..geometry import Plan, row_major_steps
 from .memory import stacked
 
-# Values, and positions if they were asked for.
+# The result of pooling: the values, and their argmax positions or None.
 Pooled = tuple[np.ndarray, np.ndarray | None]
-# A prepared call. It takes the array, `out` or None, and optionally the array's mask.
+# A function that runs one planned pooling call. It takes the input array, `out` or None, and
+# optionally the input's mask.
 Job = Callable[..., Pooled]
 
 
 def parts(pooled: Pooled, count: int) -> list[Pooled]:
-    """Split a result into `count` results: itself alone, or its minima and its maxima."""
+    """Split a "minmax" result (`count` is 2) into minima and maxima. With 1, return `[pooled]`."""
     values, positions = pooled
     if count == 1:
         return [pooled]
@@ -45,7 +49,7 @@ def split(plan: Plan, last_count: int) -> list[Plan]:
 
 
 def run(x: np.ndarray, plans: Sequence[Plan], pool: Callable[[np.ndarray, Plan], Pooled]) -> Pooled:
-    """Apply `pool` with each of the plans from `split`, and join their indices."""
+    """Call `pool` with each of the `plans` from `split`, and combine their argmax indices."""
     values, indices = pool(x, plans[0])
     step = prod(plans[0].pooled_shape)
     for plan in plans[1:]:

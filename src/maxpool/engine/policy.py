@@ -1,4 +1,4 @@
-"""Whether to compile, and when to fall back: for arrays, files and tensors alike."""
+"""Decide when a pooling call is worth compiling a kernel, and when NumPy or PyTorch runs it."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from ..geometry import Axis
 from .caches import BoundedCache
 from .call import Call
 
-# Work is counted in cells that the NumPy back end gathers, at about 10 ns each. The rows of
-# benchmarks/suites/targets.py on start-up and on 1,000 small calls set these.
+# The unit of work below is one cell gathered by the NumPy back end, which takes about 10 ns. The
+# constants come from two benchmarks in benchmarks/suites/targets.py: start-up, and 1,000 small
+# calls.
 # A call with this many input cells compiles at once, as it is likely to be repeated.
 _LARGE_CALL = 1 << 18
 _CALL_WORK = 10_000  # NumPy's overhead for the smallest call
@@ -25,9 +26,10 @@ _work_done = BoundedCache(512)
 
 
 class Cost(NamedTuple):
-    """What one call costs without a kernel."""
+    """The estimated cost of one call without a kernel, which decides whether to compile one."""
 
-    kind: Hashable  # calls of one kind are likely to share their kernel
+    # A key for similar calls. They are likely to share a kernel, so their costs are added up.
+    kind: Hashable
     cells: int
     work: int
     one_off: bool = False
@@ -55,9 +57,9 @@ class Cost(NamedTuple):
 class Route:
     """Calls `fallback` until that has cost as much as a compile, then switches to a kernel.
 
-    `compile` returns the kernel, and imports what it needs, so that a small call never loads LLVM.
-    It returns None where there is no such kernel, and raises OSError where the system refuses one.
-    With no `cost`, the first call compiles.
+    `compile` returns the kernel. It does its own imports, so that a small call never loads LLVM. It
+    returns None if no kernel suits the call, and raises OSError if the operating system forbids JIT
+    code. If `cost` is None, the first call compiles.
     """
 
     def __init__(
@@ -104,7 +106,8 @@ def _warn_once(reason: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-_FEWEST_SCATTERED = 4096  # With fewer values, NumPy unpools before two kernels could start.
+# With fewer values than this, NumPy finishes `max_unpool` before its two kernels could start.
+_FEWEST_SCATTERED = 4096
 
 
 def too_few_to_scatter(values: int) -> bool:
@@ -113,9 +116,10 @@ def too_few_to_scatter(values: int) -> bool:
 
 
 def takes_cuda_tensors() -> bool:
-    """Return whether maxpool handles CUDA tensors itself.
+    """Return whether `maxpool.torch` runs its own GPU kernels on CUDA tensors.
 
-    The GPU back end has not run on a GPU, so it replaces PyTorch's kernels only on request.
+    The GPU back end has not run on a GPU, so it replaces PyTorch's kernels only if the user sets
+    MAXPOOL_BACKEND=native.
     """
     return settings.backend() == "native"
 

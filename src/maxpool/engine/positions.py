@@ -1,4 +1,4 @@
-"""Convert a result's positions between indices, offsets and coordinates, on demand."""
+"""Convert argmax positions between flat indices, window offsets and coordinates, on demand."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from .policy import Cost, Route
 
 
 class Converter(NamedTuple):
-    """Converts the positions of a NumPy result between forms. It is pickled with the result."""
+    """Converts NumPy argmax positions between flat indices, window offsets and coordinates.
+
+    A `Maxima` result holds one of these, so it is pickled with the result.
+    """
 
     plan: Plan
     nodata: Any = None

@@ -23,9 +23,9 @@ class Score(NamedTuple):
 
 
 class Ranked(NamedTuple):
-    """Each pixel's best time step so far, with its score and band values.
+    """Each pixel's best-scoring time step so far, with its score and band values.
 
-    A pixel without any valid step has the score -inf, and keeps its initial values.
+    A pixel without any valid time step has the score -inf, and keeps its initial values.
     """
 
     values: np.ndarray  # with shape (bands, rows, columns)
@@ -34,7 +34,10 @@ class Ranked(NamedTuple):
 
 
 def unranked(values: np.ndarray, step: np.unsignedinteger) -> Ranked:
-    """Return the starting state, in which every pixel has `values`, `step` and the score -inf."""
+    """Return the initial state of a best-pixel composite, before any time step is scored.
+
+    Every pixel has the score -inf, its band values from `values`, and `step` as its time index.
+    """
     plane = values.shape[1:]
     return Ranked(np.array(values, order="C"), np.full(plane, step), np.full(plane, -np.inf))
 
@@ -42,11 +45,11 @@ def unranked(values: np.ndarray, step: np.unsignedinteger) -> Ranked:
 def rank(
     best: Ranked, x: np.ndarray, absent: np.ndarray, score: Score, steps: np.ndarray, one_off: bool
 ) -> None:
-    """Update `best` in place wherever a time step in `x` scores higher.
+    """Update the composite `best` in place wherever a time step in `x` scores higher.
 
-    `x` has the shape (steps, bands, rows, columns), and `absent` (steps, rows, columns). `best`
-    keeps as many leading bands as it has room for. `steps` holds the increasing step numbers, in
-    the dtype of `best.steps`.
+    `x` has the shape (time, bands, rows, columns). `absent` has the shape (time, rows, columns),
+    and marks the pixels to skip. If `best` has fewer bands than `x`, only the first bands are
+    copied. `steps` holds the increasing time indices, in the dtype of `best.steps`.
     """
     cost = Cost((rank, x.dtype, len(score.bands)), x.size, x.size, one_off)
     Route(cost, partial(_compiled, x), _improve_by_steps)(best, x, absent, score, steps)
@@ -56,7 +59,8 @@ def improve(best: Ranked, later: Ranked) -> np.ndarray:
     """Copy `later` into `best` where its score is higher, and return a mask of those pixels."""
     wins = later.scores > best.scores
     np.maximum(best.scores, later.scores, out=best.scores)
-    np.maximum(best.steps, later.steps * wins, out=best.steps)  # later steps have higher numbers
+    # The maximum picks the winner's time index, since `later` has the higher indices.
+    np.maximum(best.steps, later.steps * wins, out=best.steps)
     copy_where(wins, best.values, later.values)
     return wins
 
@@ -92,7 +96,7 @@ def _improve_by_steps(
 
 
 def scores_of(x: np.ndarray, score: Score) -> np.ndarray:
-    """Return the score of each pixel of `x`, which has steps, bands, rows and columns."""
+    """Return the score of each pixel of `x`, whose shape is (time, bands, rows, columns)."""
     with np.errstate(all="ignore"):
         one, *other = (
             _as_float(x[:, band]) * scale + offset

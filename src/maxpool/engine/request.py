@@ -1,4 +1,4 @@
-"""A public function's unchecked arguments, and the wrapping of its results."""
+"""Hold a public pooling function's raw arguments, validate them, and wrap its results."""
 
 from __future__ import annotations
 
@@ -42,10 +42,12 @@ class Request(NamedTuple):
         return cls(extreme, positions, size, None, 0, 1, False, axes, nodata, threads, True)
 
     def with_defaults_of(self, x: Any) -> Request:
-        """Apply the conventions of the library that `x` comes from."""
+        """Return this request with the default nodata and axes for pandas or PyTorch input."""
         nodata, axes = dtypes.nodata_for(x, self.nodata), self.axes
         if axes is None and not self.segmented and dtypes.is_instance(x, "torch", "Tensor"):
-            axes = last_axes(x.ndim, self.window)  # a tensor's last axis never holds colours
+            # Name the axes, which skips the check for a channels-last image. Tensors are
+            # channels-first.
+            axes = last_axes(x.ndim, self.window)
         is_unchanged = nodata is self.nodata and axes is self.axes
         return self if is_unchanged else self._replace(nodata=nodata, axes=axes)
 
@@ -95,9 +97,7 @@ class GroupRequest(NamedTuple):
     threads: Any
 
     def call_for(self, x: Any, groups: Any) -> Call:
-        """Check the arguments against `x` and `groups`, which may be lazy, and return the
-        `Call`.
-        """
+        """Validate the arguments against `x` and `groups`, which may be lazy; return a `Call`."""
         plan = group_plan(x.shape, groups, self.axis)
         kinds: dict[str, Any] = {"extreme": self.extreme, "positions": self.positions}
         return Call.of(x, plan, nodata=self.nodata, threads=self.threads, **kinds)

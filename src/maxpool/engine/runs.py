@@ -1,8 +1,12 @@
-"""Split a footprint into runs of cells, and those into a few passes over a flat array.
+"""Plan a maximum filter with an arbitrary footprint, as a few passes over the flattened array.
 
-The starts of the longest runs are merged first, into a line. Merging that line with shifts of
-itself covers their extra length over the next longest runs, whose starts then join in, and so on
-down to length 1. A run costs one load, and each distinct length two more: a disk costs its height.
+The footprint is split into runs of consecutive cells. Each pass writes a temporary buffer, called a
+line, as the element-wise maximum of shifted copies of the input and of the previous line.
+
+The first pass combines the first cells of the longest runs. Combining that line with shifts of
+itself extends those runs, until what is left of them is as long as the next longest runs. The first
+cells of those runs then join in, and so on down to length 1. Each run costs one load, and each
+distinct run length two more. So the cost of a disk grows with its height, not its area.
 """
 
 from __future__ import annotations
@@ -15,29 +19,36 @@ import numpy as np
 
 from ..geometry import ceil_div
 
-MOST_TAPS = 8  # the most inputs of one pass; their addresses must fit in registers
-_GROWTH = 4  # A line is merged with at most this many shifted copies of itself.
-_NEAR = 2048  # If runs reach over more cells than this, a line no longer fits in the L1 cache.
+MOST_TAPS = 8  # The most operands of one pass. Their addresses must all fit in registers.
+_GROWTH = 4  # One pass combines at most this many shifted copies of the previous pass's output.
+# If a footprint's runs span more cells of the flattened array than this, the temporary buffer
+# between passes no longer fits in the L1 cache.
+_NEAR = 2048
 
 
 class Tap(NamedTuple):
-    """One operand of a pass: the input or the previous pass's line, shifted by `offset` cells."""
+    """One operand of a filter pass: an array shifted by `offset` cells.
+
+    The array is the previous pass's output if `in_line` is true, and otherwise the filter's input.
+    """
 
     in_line: bool
     offset: int
 
 
 class Merge(NamedTuple):
-    """One pass: cell `i` of its line is the winner among cells `i + offset` of its taps."""
+    """One filter pass, which takes the element-wise maximum or minimum of its shifted operands."""
 
     taps: tuple[Tap, ...]
-    extra: int  # how many cells past the result's length this pass must write for later passes
+    # How many cells this pass must write beyond the length of the final result, because later
+    # passes read its output at a shift.
+    extra: int
 
 
 def passes_for(footprint: np.ndarray, steps: Sequence[int]) -> list[Merge]:
-    """Plan the cheapest passes that filter with `footprint`.
+    """Plan the cheapest sequence of passes that filters a flattened array with `footprint`.
 
-    The last one writes the result. `steps` are the input's strides in cells.
+    The last pass writes the result. `steps` are the input's strides in cells.
     """
     choices = (_passes_along(footprint, steps, axis) for axis in reversed(range(footprint.ndim)))
     return min(choices, key=lambda passes: loads(passes) * (1 + (passes[0].extra > _NEAR)))
@@ -61,7 +72,9 @@ def _starts_by_length(footprint: np.ndarray, steps: Sequence[int], axis: int) ->
 def _passes_along(footprint: np.ndarray, steps: Sequence[int], axis: int) -> list[Merge]:
     starts, step = _starts_by_length(footprint, steps, axis), steps[axis]
     passes: list[Merge] = []
-    taps: list[Tap] = []  # Each of these taps holds the maximum of a run of `length` cells.
+    # These are the next pass's operands. Each is the start of a run of the footprint that still has
+    # `length` cells to be covered.
+    taps: list[Tap] = []
     length = max(starts)
 
     def write_line() -> None:

@@ -1,4 +1,4 @@
-"""Describe a call for the GPU kernels, with its axes in memory order and merged if possible."""
+"""Describe a pooling call for the GPU kernels, with its axes merged and in memory order."""
 
 from __future__ import annotations
 
@@ -13,16 +13,21 @@ from ..memory import memory_order
 
 VECTOR_BYTES = 16  # the most bytes that a GPU thread loads or stores at once
 
-# These number a kernel's three arrays. In the backward pass, the first two hold gradients.
+# The indices of a kernel's three arrays. In the backward pass, INPUT and VALUES hold gradients.
 INPUT, VALUES, POSITIONS = range(3)
 
 
 class Dim(NamedTuple):
-    """One axis with its windows and strides. Batch and channel axes have one-cell windows."""
+    """One array axis as a GPU kernel sees it: its pooling windows and its strides.
+
+    Batch and channel axes have one-cell windows.
+    """
 
     axis: AnyAxis
     strides: tuple[int, ...]  # strides of the input, values and positions, in cells
-    weight: int = 0  # how much a step along this axis adds to a flat index or a window offset
+    # How much one step along this axis adds to the reported argmax position, which is a flat index
+    # or an offset within the window.
+    weight: int = 0
 
     def extent(self, array: int) -> int:
         return self.axis.size if array == INPUT else self.axis.length
@@ -40,21 +45,27 @@ class Pass(NamedTuple):
     minima: tuple[bool, ...]  # one flag for each output: True for minima, False for maxima
     indexed: bool  # True if positions are flat indices, False if they are window offsets
     nodata: int  # the bit pattern of the nodata value
-    earlier_bits: int = 0  # bit width of the previous pass's positions, or 0 if there are none
+    # The bit width of the argmax positions that the previous kernel launch wrote, or 0 if there are
+    # none.
+    earlier_bits: int = 0
 
     def cell_bytes(self, array: int) -> int:
         return (self.cells.offset_bits or 64 if array == POSITIONS else self.cells.bits) // 8
 
     @property
     def tie_order(self) -> tuple[int, ...]:
-        """Return the numbers of the pooled dims in the array's axis order, which breaks ties."""
+        """Return the indices of the pooled dims, sorted into the array's own axis order.
+
+        Of equal values the first in row-major order wins, so this order breaks ties.
+        """
         pooled = (i for i, dim in enumerate(self.dims) if dim.axis.window > 1)
         return tuple(sorted(pooled, key=lambda i: -self.dims[i].weight))
 
     def lanes(self, array: int, alignment: int) -> int:
-        """Return how many cells of `array` one access can move while aligned in every row.
+        """Return how many elements one vector load or store can move and be aligned in every row.
 
-        The result is 0 if the rows are not contiguous.
+        `array` is INPUT, VALUES or POSITIONS, and `alignment` is that of its address in bytes. The
+        result is 0 if the rows are not contiguous.
         """
         *outer, last = self.dims
         if last.strides[array] != 1:
@@ -64,7 +75,7 @@ class Pass(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """Return an upper bound on the integers that a kernel computes for this pass."""
+        """Return an upper bound on the kernel's indices, to choose 32 or 64 bits for them."""
         spans = (sum(d.extent(a) * abs(d.strides[a]) for d in self.dims) for a in range(3))
         axes = [dim.axis for dim in self.dims]
         along = (
@@ -78,7 +89,10 @@ class Pass(NamedTuple):
 
 
 def whole_pass(call: Call, values: Sequence[int], positions: Sequence[int]) -> Pass:
-    """Describe `call` as a single pass. `values` and `positions` are output strides in cells."""
+    """Describe `call` as one kernel launch.
+
+    `values` and `positions` are the strides of the two output arrays, in elements.
+    """
     plan, indexed = call.plan, call.positions == "indices"
     counted = plan.pooled_shape if indexed else [axis.window for axis in plan.windows]
     weights = dict(zip(plan.axes, row_major_steps(counted), strict=True))
@@ -139,7 +153,8 @@ def _joined(outer: Dim, inner: Dim) -> Dim | None:
 def with_aligned_rows(step: Pass) -> Pass:
     """Join several rows into one whose length allows wide, aligned memory accesses.
 
-    The pass is returned unchanged unless the windows tile each row exactly.
+    `step` is returned unchanged unless its windows cover each row exactly, with no padding, overlap
+    or remainder.
     """
     if len(step.dims) < 2 or (step.indexed and step.dims[-1].weight):
         return step

@@ -82,7 +82,7 @@ def device_count() -> int:
 
 
 class Device:
-    """A GPU, with the same number and the same primary context as in PyTorch and CuPy."""
+    """One GPU, with the same device index and primary context as PyTorch and CuPy use."""
 
     def __init__(self, number: int) -> None:
         self._handle = _ask(c_int, "cuDeviceGet", number)
@@ -149,5 +149,5 @@ _devices: dict[int, Device] = {}
 
 
 def device(number: int) -> Device:
-    """Return the one shared `Device` for this GPU number, since it is part of kernel cache keys."""
+    """Return the one shared `Device` for this GPU index, since kernel cache keys hold it."""
     return _devices.get(number) or _devices.setdefault(number, Device(number))

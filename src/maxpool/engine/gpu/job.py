@@ -77,7 +77,7 @@ class Backward:
 
 
 class _Launch:
-    """Launches one pass, and compiles a kernel for each memory alignment that it meets."""
+    """Launches one pooling pass on the GPU, with a kernel for each alignment of the arrays."""
 
     def __init__(
         self, device: driver.Device, step: Pass, offer: Callable[[Pass, Sequence[int]], Kernel]

@@ -1,7 +1,8 @@
-"""Split a call into several passes, where one pass would repeat work or leave the GPU idle.
+"""Split GPU pooling into several passes, where one would repeat work or leave the GPU idle.
 
-A pass leaves its values and positions in scratch memory. The next adds its winner's earlier
-position to its own. Taking the last axes first keeps the tie rule.
+Each pass leaves its maxima and their partial argmax positions in scratch memory. The next pass
+picks among those maxima, and adds its own term to the winner's position. The last axes are pooled
+first, so that ties still go to the first cell in row-major order.
 """
 
 from __future__ import annotations
@@ -13,19 +14,23 @@ from ...dtypes import offset_dtype
 from ...geometry import AnyAxis, Axis, ceil_div, row_major_steps
 from .dims import INPUT, VALUES, Dim, Pass, merged
 
-# A call is split if more windows than this overlap on one cell, in all or along one axis.
+# Pooling is split into passes if more windows than this overlap on one cell. The first limit is for
+# all axes together, and the second for one axis.
 _MOST_READS = 81
 _MOST_READS_ALONG_AXIS = 48
 
-# Few, long windows make too few threads to saturate memory. "Across rows" is along any dim but
-# the innermost, where threads do not share a window.
+# Pooling is also split if it has few and long windows, which make too few threads to saturate
+# memory. The `_ACROSS_ROWS` limits apply to every axis but the innermost, since along those axes
+# one thread reads a whole window alone.
 _FEW_WINDOWS = 1 << 12
 _FEW_WINDOWS_ACROSS_ROWS = 1 << 18
 _LONG = 1 << 12
 _LONG_ACROSS_ROWS = 1 << 6
 _WORTH_A_LAUNCH = 1 << 18  # Fewer input cells than this do not repay an extra kernel launch.
 
-_Move = tuple[int, AnyAxis, int]  # one pass: a dim's number, its windows, and their index weight
+# One pass: the index of the axis to pool, its windows, and how much one step along that axis adds
+# to the argmax position.
+_Move = tuple[int, AnyAxis, int]
 
 
 def split(whole: Pass) -> list[Pass]:
@@ -46,7 +51,7 @@ def _has_too_few_threads(whole: Pass, at: int, window: int, windows: int) -> boo
 
 
 def _along(whole: Pass, at: int, axis: AnyAxis, weight: int | None = None) -> Iterator[_Move]:
-    """Yield the passes that pool dim `at`.
+    """Yield the kernel passes that pool axis `at`.
 
     A long window is pooled in two stages: first as short windows, and then as the maximum of
     several of those.
@@ -69,7 +74,10 @@ def _along(whole: Pass, at: int, axis: AnyAxis, weight: int | None = None) -> It
 
 
 def _gap(whole: Pass, at: int, axis: AnyAxis) -> int:
-    """Return the distance between the parts of a long window, or 0 if it is not to be split."""
+    """Return how many cells apart the short windows that replace one long window begin.
+
+    Return 0 if the window should be pooled in one stage.
+    """
     if not isinstance(axis, Axis) or axis.dilation > 1:
         return 0
     if axis.length == 1:
@@ -79,8 +87,8 @@ def _gap(whole: Pass, at: int, axis: AnyAxis) -> int:
     reads = axis.window // axis.stride
     if reads <= _MOST_READS_ALONG_AXIS or axis.length <= _MOST_READS_ALONG_AXIS:
         return 0
-    # The second pass cannot share loads between windows, so give it few taps. A gap that is a
-    # multiple of 4 keeps its loads aligned.
+    # The second pass cannot share loads between windows, so keep its windows small. A spacing that
+    # is a multiple of 4 keeps its loads aligned.
     parts = min(isqrt(reads) // 2 + 1, 8)
     return reads // parts // 4 * 4 * axis.stride
 

@@ -1,6 +1,6 @@
-"""What a kernel is compiled for, and its parameters at each launch.
+"""A GPU kernel's compile-time settings (`Spec`), and the parameters passed at each launch.
 
-Sizes and strides are parameters, so most new shapes need no new kernel.
+Sizes and strides are launch parameters, so most new shapes need no new kernel.
 """
 
 from __future__ import annotations
@@ -15,7 +15,8 @@ from .dims import INPUT, Pass
 
 BLOCK = 128  # threads in a CUDA block; warp shuffles need this to be a multiple of 32
 WARP = 32
-# Below this, 32-bit integers leave room for sums and for the "no index" marker.
+# A kernel whose indices stay below this uses 32-bit integers. The spare bits leave room for sums,
+# and for the sentinel index that marks skipped cells.
 _NARROW_LIMIT = 1 << 30
 
 
@@ -23,15 +24,18 @@ class Spec(NamedTuple):
     """Everything that a GPU kernel's code depends on. It is the key of the kernel cache."""
 
     write: Callable[[Any], None]  # emits the code of one thread, given its `Thread`
-    sides: tuple[Any, ...]  # how each dim is tiled, as the kernel module's `Side` records
-    lanes: tuple[int, ...]  # cells in one access to each array, or 0 if rows are not contiguous
-    group: int  # how many threads work on one tile together
+    # For each axis, a `Side` record from the kernel's module says what one thread does along it.
+    sides: tuple[Any, ...]
+    # The vector width in elements for the input, values and positions, or 0 for an array whose rows
+    # are not contiguous.
+    lanes: tuple[int, ...]
+    group: int  # how many threads cooperate on the same windows
     cells: CellType
     minima: tuple[bool, ...]
     indexed: bool
     earlier_bits: int
     tie_order: tuple[int, ...]
-    weighted: tuple[bool, ...]  # whether each dim contributes to the positions
+    weighted: tuple[bool, ...]  # whether each axis adds a term to the argmax positions
     number_bits: int
 
 
@@ -64,7 +68,8 @@ class Numbers(NamedTuple):
     tiles: Any
     tiles_multiplier: Any
     tiles_shift: Any
-    divisor_multiplier: Any  # This and the shift are the reciprocal that `Thread.divided` uses.
+    # This multiplier and the shift below replace the division in `Thread.divided`.
+    divisor_multiplier: Any
     divisor_shift: Any
     size: Any
     length: Any
@@ -92,10 +97,10 @@ class Kernel(NamedTuple):
         group: int = 1,
         backward: bool = False,
     ) -> Kernel:
-        """Build the spec, block count and parameters that launch the pass `step`.
+        """Build the `Spec`, CUDA block count and launch parameters for the pooling pass `step`.
 
-        The `tile` of each of `sides` says how many windows a thread takes along that dim, or how
-        many input cells in the backward pass.
+        `sides[i].tile` is how many outputs one thread computes along axis `i`. In the backward pass
+        it is how many input cells the thread handles.
         """
         axes = [dim.axis for dim in step.dims]
         extents = [axis.size if backward else axis.length for axis in axes]

@@ -1,1 +1,5 @@
-"""The GPU kernels. In each module, `offer` divides the work and `write` emits a thread's code."""
+"""The GPU kernels.
+
+Each kernel's module has `offer`, which divides the work among GPU threads, and `write`, which emits
+the LLVM IR for one thread.
+"""

@@ -1,7 +1,7 @@
-"""The GPU kernel for the backward pass.
+"""The GPU kernel for the backward pass of max pooling.
 
-Each thread owns a few input cells, and sums the gradients of the windows that those cells won. No
-atomic additions are needed, so the sums are the same on every run.
+Each thread owns a few input cells, and sums the gradients of the windows whose maximum was one of
+those cells. No atomic additions are needed, so the sums are the same on every run.
 """
 
 from __future__ import annotations
@@ -23,24 +23,28 @@ from .thread import Thread
 _MOST_CELLS = 64  # the most input cells that one thread handles
 _MOST_PAIRS = 400  # the most (cell, window) pairs that are unrolled in one thread's code
 _MOST_WINDOWS = 96  # the most windows whose gradients and positions one thread loads
-_ENOUGH_BYTES = 64  # A thread's tile is enlarged until the thread writes this many bytes.
+# Each GPU thread is given more input cells until it writes this many bytes of gradient.
+_ENOUGH_BYTES = 64
 
 
 class Side(NamedTuple):
-    """How a thread finds the windows that cover its cells, along one dim.
+    """How a GPU thread finds the pooling windows that cover its input cells, along one axis.
 
-    The windows are at constant offsets (`_fixed`), or are a few that are computed at run time
-    (`_found`), or are visited in a loop (`_looped`).
+    There are three ways. The windows lie at offsets known at compile time (`_fixed`), or a few are
+    computed at run time (`_found`), or a loop visits them (`_looped`).
     """
 
     tile: int  # how many input cells a thread handles along this dim
     safe_cells: int
     dilation: int
     adaptive: bool
-    fixed: Axis | None = None  # the windows relative to a tile, if all tiles have the same
-    weight: int = 0  # how much each tap adds to a window offset, if `fixed` is set
+    # The windows relative to a thread's first cell, if they are the same for every thread.
+    fixed: Axis | None = None
+    # If `fixed` is set: how much a step along this axis adds to an offset within a window.
+    weight: int = 0
     safe_windows: int = 1
-    windows: int = 0  # the most windows that overlap a tile, or 0 if they are looped over
+    # The most windows that overlap one thread's cells, or 0 if a run-time loop visits them.
+    windows: int = 0
 
     @property
     def pairs(self) -> int:
@@ -110,11 +114,12 @@ def _fixed(step: Pass, dim: Dim, tile: int) -> Side | None:
 
 
 class _Pair(NamedTuple):
-    """A cell and a window that may cover it, along one dim."""
+    """An input cell and a pooling window that may cover it, along one axis."""
 
-    window: int  # the window's number, counted from the thread's first window
+    window: int  # the window's index, counted from the thread's first window
     cell: int
-    named: Number  # what this dim contributes to the window's position if this cell won
+    # If this cell is the window's maximum, this axis adds this term to the saved argmax position.
+    named: Number
 
 
 def write(thread: Thread) -> None:
@@ -138,7 +143,8 @@ def write(thread: Thread) -> None:
                 share = _widened(gradients.read(window, nothing), spec.cells.kind)
                 shares[window] = share, positions.read(window).to(thread.type)
             share, position = shares[window]
-            # In this form, other pairs can reuse both sides of the comparison.
+            # Test `position - sum(others) == last` and not `position == sum(all)`, so that other
+            # (window, cell) pairs can reuse both sides of the comparison.
             if isinstance(named[-1], Value) and not spec.indexed:
                 won = (position - sum(named[:-1])).equals(named[-1])
             else:
@@ -153,9 +159,10 @@ def write(thread: Thread) -> None:
 
 
 def _over(thread: Thread, at: int, corner: Value, loops: ExitStack) -> tuple[Value, list[_Pair]]:
-    """Return a thread's first window along dim `at`, and its (window, cell) pairs.
+    """Return the first pooling window that covers a thread's input cells along axis `at`.
 
-    If the dim's windows are looped over, the loop is opened on `loops`.
+    Also return the (window, cell) pairs that the thread has to test. If the windows need a run-time
+    loop, that loop is opened on `loops`.
     """
     spec, side, dim = thread.spec, thread.spec.sides[at], thread.dims[at]
     cells = range(side.tile)
@@ -180,8 +187,8 @@ def _over(thread: Thread, at: int, corner: Value, loops: ExitStack) -> tuple[Val
     def named_by_tap(window: int, cell: int) -> Value:
         into = corner + dim.before - (first + window) * dim.stride + cell
         is_tap = into.compare("ule", last_tap) & (into % side.dilation).equals(0)
-        # A cell outside the window gets a number so negative that no sum over three dims can equal
-        # a position.
+        # For a cell outside the window, return a value so negative that the sum over up to three
+        # axes can never equal a saved argmax position.
         return select(is_tap, into // side.dilation * dim.weight, -1 << thread.type.bits - 2)
 
     return first, [

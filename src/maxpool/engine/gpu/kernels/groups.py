@@ -1,6 +1,7 @@
-"""The general kernel, which loops over windows: large, global, adaptive or empty ones.
+"""The general GPU kernel, for large, global, adaptive or empty windows.
 
-A group of neighbouring threads reads each window together, and merges through warp shuffles.
+A group of neighbouring threads loops over each window together, and then combines its partial
+maxima through warp shuffles.
 """
 
 from __future__ import annotations
@@ -28,13 +29,15 @@ _SECTOR_BYTES = 32  # the smallest transfer from GPU memory
 class Side(NamedTuple):
     """Describes how a GPU thread loops over its window along one axis."""
 
-    tile: int  # windows for each thread; more than one only along the channels
+    # How many outputs one thread computes along this axis. It exceeds 1 only for the channel axis.
+    tile: int
     dilation: int
     adaptive: bool
     overhangs: bool
     loads: int  # loads in each iteration of the loop along this dim
-    run: int  # how many taps one load reads
-    shared: bool  # whether the threads of a group take turns at the loads along this dim
+    run: int  # how many consecutive cells of the window one vector load reads
+    # Whether the threads that share a window divide the loads along this axis among themselves.
+    shared: bool
 
 
 def offer(step: Pass, alignments: Sequence[int]) -> Kernel:
@@ -103,11 +106,11 @@ def write(thread: Thread) -> None:
 
 
 class _Window(NamedTuple):
-    """Where a window starts along one dim, and which of its taps are inside the array."""
+    """Where a window starts along one axis, and which of its cells are inside the array."""
 
-    start: Value  # the coordinate of the window's first tap, which may be in the padding
-    low: Value  # the first tap that is inside the array
-    high: Value  # one past the last tap that is inside the array
+    start: Value  # the array coordinate of the window's first cell, which may be in the padding
+    low: Value  # the first position within the window that is inside the array
+    high: Value  # one past the last position within the window that is inside the array
 
 
 def _window(thread: Thread, at: int, number: Value) -> _Window:
@@ -126,9 +129,10 @@ def _window(thread: Thread, at: int, number: Value) -> _Window:
 
 
 def _taps(thread: Thread, at: int, window: _Window, loops: ExitStack) -> list[Value]:
-    """Open the loop over a window along dim `at`, and return the taps of one iteration.
+    """Open the loop over a window's cells along axis `at`.
 
-    A load that would pass the end of the window repeats the window's last load.
+    Return the positions within the window (taps) that one iteration loads. A load that would pass
+    the end of the window repeats the window's last load.
     """
     side = thread.spec.sides[at]
     if at not in thread.spec.tie_order:
@@ -142,7 +146,11 @@ def _taps(thread: Thread, at: int, window: _Window, loops: ExitStack) -> list[Va
 def _load(
     thread: Thread, windows: Sequence[_Window], taps: Sequence[list[Value]], steps: Sequence
 ) -> list[list[tuple[Value, Value]]]:
-    """Load one iteration's cells. Return each channel's (cell, tap number) pairs in tie order."""
+    """Emit the loads for one iteration of the loop over a window.
+
+    For each channel, return a list of (value, flat position within the window) pairs. The list is
+    in row-major order, so that the first of equal values wins.
+    """
     source, sides, order = thread.array(INPUT), thread.spec.sides, thread.spec.tie_order
     origin = sum(w.start * stride for w, stride in zip(windows, source.strides, strict=True))
     found = []

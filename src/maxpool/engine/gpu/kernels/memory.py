@@ -39,7 +39,10 @@ class Array(NamedTuple):
         return f"{_GLOBAL} {start}, align {size * self.lanes}"
 
     def load(self, offset: Value, further: int = 0) -> list[Value]:
-        """Load one vector as a list of words. The array must not change while the kernel runs."""
+        """Emit one vector load, and return its machine words.
+
+        The load is marked invariant, so the array must not change while the kernel runs.
+        """
         kind = self._words
         text = f"load {kind}, {self._operand(offset, further)}, !invariant.load !{{}}"
         loaded = offset.k.emit(kind, text)
@@ -67,9 +70,10 @@ def vector_of(cells: Sequence[Value]) -> Value:
 
 
 class Tile:
-    """Reads and writes array cells at constant distances (shifts) from an aligned corner.
+    """Emits loads and stores for the small block of an array that one GPU thread handles.
 
-    Along each dim, shifts from 0 up to `safe` are inside the array for every thread. Other shifts
+    A cell is addressed by its shifts: its constant offsets from the block's aligned `corner`. Along
+    axis `i`, shifts from 0 to below `safe[i]` are inside the array for every thread. Other shifts
     get a bounds check, so no memory outside the array is touched.
     """
 
@@ -80,7 +84,11 @@ class Tile:
         self._padded_words = cache(self._padded)
 
     def _located(self, shifts: Shifts) -> tuple[Value, int, Value | None]:
-        """Return a cell's run-time offset, constant offset, and bounds check (or None)."""
+        """Return the address of the cell at `shifts` from the corner, and its bounds check.
+
+        The address is an element offset in two parts: a run-time value and a constant. The check is
+        None if the cell is always inside the array.
+        """
         if not shifts:
             assert isinstance(self._origin, Value)
             return self._origin, 0, None
@@ -124,11 +132,12 @@ class Tile:
 
 
 def safe_shifts(extent: int, step: int, tiles: int, needed: int, usual_excess: int = 0) -> int:
-    """Return how many shifts from a tile's corner need no bounds check (`safe` in `Tile`).
+    """Return how many cells from the start of a thread's tile need no bounds check, along one axis.
 
-    The tiles are `step` cells apart, and each uses the shifts below `needed`. The count is exact if
-    the last tile overhangs the array by at most `usual_excess`. Otherwise every shift but 0 is
-    checked, so that all such array sizes share one kernel.
+    The axis has `extent` cells and `tiles` tiles, which start `step` cells apart. Each thread
+    accesses `needed` cells from the start of its tile. The count is exact if the last tile
+    overhangs the array by at most `usual_excess`. Otherwise every cell but the first is checked, so
+    that all such array sizes share one kernel.
     """
     left = extent - (tiles - 1) * step
     return min(left, needed) if needed - left <= usual_excess else int(left > 0)

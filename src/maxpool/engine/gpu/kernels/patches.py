@@ -20,7 +20,8 @@ from . import winners
 from .memory import Shifts, Tile, safe_shifts
 from .thread import Thread
 
-_MOST_CELLS = 200  # This limit on a patch's cells bounds register use and compile time.
+# The most input cells that one thread loads. The limit bounds register use and compile time.
+_MOST_CELLS = 200
 # If neighbouring threads would read further apart than this, the kernel in `groups.py` is faster.
 _MOST_STEP_BYTES = 64
 _ENOUGH_BYTES = 64  # Each thread must load this many bytes at once to saturate the memory bus.
@@ -28,12 +29,12 @@ _ENOUGH_WINDOWS = 16
 
 
 class Side(NamedTuple):
-    """The windows of a thread's patch along one dim.
+    """The adjacent pooling windows that one GPU thread computes, along one axis.
 
     `safe_cells` and `safe_windows` count the inputs and outputs that need no bounds check.
     """
 
-    tile: int  # how many windows a patch has along this dim
+    tile: int  # how many windows one thread computes along this axis
     window: int
     stride: int
     dilation: int
@@ -66,9 +67,10 @@ def offer(step: Pass, alignments: Sequence[int]) -> Kernel | None:
 
 
 def _tiles(step: Pass, lanes: int) -> list[int] | None:
-    """Choose how many windows a patch has along each dim, or return None if one is too large.
+    """Choose how many adjacent windows one GPU thread computes along each axis.
 
-    A patch is one vector wide, so that a warp's accesses coalesce, and a few rows high.
+    Return None if even one window has too many cells for a thread. A thread's windows are one
+    vector wide, so that a warp's accesses coalesce, and a few rows high.
     """
     axes, cell_bytes = [dim.axis for dim in step.dims], step.cell_bytes(INPUT)
     row, tiles = axes[-1], [1] * len(axes)
@@ -88,8 +90,8 @@ def _tiles(step: Pass, lanes: int) -> list[int] | None:
     tiles[-1] = max(lanes // gcd(lanes, row.stride), 4 if row.window > 4 * row.stride else 1)
     window_bytes = prod(min(a.stride, a.window) for a in axes) * cell_bytes
     if step.cells.index_bits and window_bytes < _ENOUGH_BYTES:
-        # Store each row's positions at once. Two stores would each fill only part of every 32-byte
-        # memory sector.
+        # Keep the row short enough that one 16-byte store writes its argmax positions. Two stores
+        # would each fill only part of every 32-byte memory sector.
         tiles[-1] = min(tiles[-1], 16 // step.cell_bytes(POSITIONS))
     while not fits():
         if tiles[-1] == 1:
@@ -121,9 +123,10 @@ def write(thread: Thread) -> None:
 
 
 class _Patch:
-    """Finds the maximum of each window in one thread's patch.
+    """Emits the code that finds the maximum of each window that one GPU thread computes.
 
-    Taps are numbered from the patch's first window, so every tap number is a constant.
+    Cell positions (taps) are counted from the thread's first window, so each is a compile-time
+    constant.
     """
 
     def __init__(self, thread: Thread, source: Tile, corner: Sequence[Value], order: Order) -> None:
@@ -144,9 +147,9 @@ class _Patch:
             shifts = tuple(cells.start for cells in box)
             raw = self._source.read(shifts, self._padding).view(self._order.stored)
             return self._order.candidates(raw, self._tap(shifts))
-        # If the axis is cut into blocks of `window` taps, each window is a suffix of one block and
-        # a prefix of the next (van Herk, Gil and Werman). Windows share those partial results
-        # through the cache.
+        # If the axis is cut into blocks as long as a window, each window is a suffix of one block
+        # and a prefix of the next (van Herk, Gil and Werman). `_best` is memoized, so overlapping
+        # windows share those partial maxima.
         cells, side = box[at], self._sides[at]
         to_block_end = side.window - (cells.start + side.before) // side.dilation % side.window
         cut = to_block_end if to_block_end < len(cells) else 1 if to_block_end == len(cells) else -1
@@ -162,8 +165,8 @@ class _Patch:
             return self._order.result(best, None)
         starts = [corner + shift for corner, shift in zip(self._corner, shifts, strict=True)]
         tap, first_real = best.index - self._tap(shifts), 0
-        # If every cell of a window has the worst value, leading padding wins the tie. Report the
-        # window's first real cell instead.
+        # If every cell of a window has the type's lowest value (highest, for minima), the padding
+        # before the array wins the tie. Report the window's first real cell instead.
         for shift, start, side, step in zip(shifts, starts, sides, self._steps, strict=True):
             if shift < 0:
                 padded: Number = maximum(side.dilation - 1 - start, 0) // side.dilation

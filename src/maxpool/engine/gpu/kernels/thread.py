@@ -1,4 +1,4 @@
-"""The start of every GPU kernel: read the parameters, and find the tile for this thread."""
+"""The prologue of every GPU kernel: read the parameters, and find this thread's share of work."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Thread:
         return self.k.constant(self.type, number) if isinstance(number, int) else number
 
     def divided(self, number: Value, at: int) -> Value:
-        """Divide `number` by the stride of dim `at`.
+        """Divide `number` by the pooling stride along axis `at`.
 
         For adaptive windows, the divisor is the output length, or the input size in the backward
         pass.
@@ -59,7 +59,10 @@ class Thread:
         return _divided(number, self.dims[at].divisor_multiplier, self.dims[at].divisor_shift)
 
     def array(self, which: int, more: bool = False) -> Array:
-        """Return the array INPUT, VALUES or POSITIONS. `more` selects the maxima of "minmax"."""
+        """Return the kernel's INPUT, VALUES or POSITIONS array.
+
+        A "minmax" kernel has two sets of outputs, and `more` selects the second set, the maxima.
+        """
         cells, lanes, at = self.spec.cells, self.spec.lanes[which], self.pointers
         second = at.input, at.more_values, at.more_positions
         address = (second if more else (at.input, at.values, at.positions))[which]

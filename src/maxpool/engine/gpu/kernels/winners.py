@@ -21,7 +21,7 @@ def orders(thread: Thread) -> list[Order]:
 
 
 def tap_steps(thread: Thread, windows: Sequence[Number]) -> list[Number]:
-    """Return how much a step along each dim adds to a tap's number within its window."""
+    """Return the row-major strides of a window of shape `windows`, with 0 for unpooled axes."""
     steps: list[Number] = [0] * len(windows)
     step: Number = 1
     for at in reversed(thread.spec.tie_order):
@@ -30,7 +30,11 @@ def tap_steps(thread: Thread, windows: Sequence[Number]) -> list[Number]:
 
 
 def position(thread: Thread, tap: Value, starts: Sequence[Value], steps: Sequence[Number]) -> Value:
-    """Convert a tap number to a flat index or an offset, for the window that begins at `starts`."""
+    """Convert `tap`, the maximum's flat position within its window, to the position to store.
+
+    That is a flat index into the input or an offset within the window, as the call asks. The window
+    begins at the coordinates `starts`.
+    """
     spec = thread.spec
     if not spec.indexed and not spec.earlier_bits:
         return tap
