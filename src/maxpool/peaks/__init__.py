@@ -82,7 +82,7 @@ def local_peaks(
         peaks = _searcher(x, checked_query(_shape(x), **sizes, **rules), nodata, threads)(x)
     else:
         x, nodata = dtypes.as_numbers(x), dtypes.nodata_for(x, nodata)
-        # Checking and planning take longer than the search of a small array.
+        # Cache the search, since validating and planning take longer than searching a small array.
         given = exact_key((*sizes.values(), *rules.values(), nodata, threads))
         key: Any = "peaks", given, type(x), x.shape, x.strides, x.dtype, settings.fingerprint()
         if given is None or (search := PREPARED.get(key)) is None:
@@ -118,7 +118,8 @@ def _searcher(x: Any, query: Query, nodata: Any, threads: int | None) -> Callabl
         from .chunks import search_chunks
 
         return lambda x: findings.result(search_chunks(x, query, nodata, threads), dtype, query)
-    if 0 in x.strides:  # a broadcast array can be of any size
+    # A broadcast array takes no memory itself, so it may be far too large to search.
+    if 0 in x.strides:
         limits.check_fits(x.shape, x.itemsize, "check the shape of x")
     return prepare(x, query, nodata, threads)
 
@@ -133,7 +134,8 @@ def _search_labelled(
     data = cells.data if is_dask(cells.data) else dtypes.as_numbers(cells.data)
     rules = rules | {name: _axis_numbers(x.dims, name, rules[name]) for name in ("wrap", "per")}
     query = checked_query(_shape(data), **in_array_order(x.dims, **sizes), **rules)
-    # A negative scale reverses the order, so the search sees `mirror` minus each stored value.
+    # If the scale factor is negative, `cells.data` holds `mirror - value` for each stored value, so
+    # that larger means physically larger. Convert the threshold and the results in the same way.
     dtype = dtypes.result_dtype(data.dtype)
     mirror = 0 if dtypes.is_float(dtype) else int(~dtype.type(0))
     if cells.is_reversed and query.threshold is not None:

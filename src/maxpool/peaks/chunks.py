@@ -15,7 +15,7 @@ from .findings import Findings, combined
 from .query import Query, radii
 from .search import search_block
 
-_PARTS_AT_ONCE = 16  # One task combines the findings of this many chunks.
+_PARTS_AT_ONCE = 16  # One Dask task merges the partial results of this many chunks.
 
 
 def search_chunks(x: da.Array, query: Query, nodata: Any, threads: int | None) -> Findings:

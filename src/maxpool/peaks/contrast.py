@@ -1,9 +1,11 @@
-"""Contrast: a peak's excess over its ring's mean, in units of the noise there.
+"""Compute each peak's contrast: its height above the ring of cells around it, over the noise.
 
-The noise is the ring's deviation, blended with the usual deviation of the layer's rings. The usual
-one is known only when the whole layer has been searched, so until then its peaks wait unscored.
-Two things keep that wait in bounded memory: the usual deviation comes from a sample of the peaks,
-and a peak is dropped once no usual deviation could bring it into the result.
+The noise blends the ring's own standard deviation with the typical noise of its image (`usual` in
+the code). An image, or layer, is one item of a batch. Its typical noise is known only when all of
+it has been searched, so until then its peaks are kept without a contrast.
+
+Two things bound the memory that this takes. The typical noise is estimated from a sample of the
+peaks. And a peak is dropped as soon as no value of that noise could bring it into the result.
 """
 
 from __future__ import annotations
@@ -14,20 +16,27 @@ from .. import dtypes
 from .query import Query, least_passing
 from .ranking import Peaks, lowest_first
 
-_SAMPLE = 2048  # This many peaks are sampled from each layer.
-_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio; it spreads a sample evenly
+_SAMPLE = 2048  # The image's typical noise is estimated from this many of its peaks.
+# A multiplicative hash (2**64 over the golden ratio), which spreads sampled indices evenly.
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 # The next three constants were tuned on the training sets of benchmarks/suites/detection.py.
-_USUAL = 0.75  # The usual deviation is this quantile of the rings' deviations.
-_MOST_RAISE = 2  # The usual deviation is capped at this many times a ring's own.
-_LEAST_STEPS = 2  # For that cap, a ring's own deviation is at least this many grey levels.
-_SPARE = 1024  # A layer's list of peaks is thinned only when it has this many more than it needs.
-_ROUNDING = 1e-9  # A relative lead smaller than this might be lost to rounding.
+_USUAL = 0.75  # An image's typical noise is this quantile of its peaks' background deviations.
+# For each peak, the typical noise is capped at this many times its own background deviation.
+_MOST_RAISE = 2
+# When that cap is computed, the peak's own deviation counts as at least this many grey levels.
+_LEAST_STEPS = 2
+# Candidate peaks are pruned only when an image has this many more of them than `top` needs.
+_SPARE = 1024
+# A peak is pruned only if others beat it by this relative margin. A smaller lead might be lost to
+# rounding.
+_ROUNDING = 1e-9
 
 
 def sampled(peaks: Peaks, query: Query) -> Peaks:
-    """Sample the peaks whose rings are not constant.
+    """Draw a sample of each image's peaks, from which the image's typical noise is estimated.
 
-    Only a peak's position in its layer decides whether it is drawn.
+    Peaks whose background ring is constant are left out. The draw depends only on a hash of each
+    peak's position, so the sample is the same however the image is tiled.
     """
     peaks = Peaks(peaks.values, peaks.indices, deviation=peaks.deviation)
     peaks = peaks.take((peaks.deviation > 0) & (peaks.deviation < np.inf))
@@ -39,9 +48,10 @@ def sampled(peaks: Peaks, query: Query) -> Peaks:
 
 
 def scored(peaks: Peaks, sample: Peaks, query: Query) -> Peaks:
-    """Return the peaks that reach `min_contrast`, with their contrast.
+    """Compute each peak's contrast, and return the peaks that reach `min_contrast`.
 
-    `sample` must cover their whole layers.
+    `sample` gives each image's typical noise. It must have been drawn from the whole of every image
+    that `peaks` lie in.
     """
     layers, layer_of_peak = np.unique(
         query.number_along(query.batch, np.concatenate([peaks.indices, sample.indices])),
@@ -51,7 +61,8 @@ def scored(peaks: Peaks, sample: Peaks, query: Query) -> Peaks:
     usual = _usual(sample.deviation, layer_of_sample, len(layers))[layer_of_peak]
     if dtypes.is_float(peaks.values.dtype):
         step = _least_gaps(sample.values.astype(float), layer_of_sample, len(layers))
-        # A constant ring of floats has been filled or clipped, and says nothing about the noise.
+        # In float data, a background ring with zero deviation is a filled or clipped area. It says
+        # nothing about the noise, so it must not cap the noise estimate.
         step = np.where(peaks.deviation == 0, np.inf, step[layer_of_peak])
     else:
         usual, step = np.maximum(usual, 0.5), np.ones(1)
@@ -69,7 +80,11 @@ def _contrast(peaks: Peaks, usual: np.ndarray | int) -> np.ndarray:
 
 
 def _usual(deviations: np.ndarray, layers: np.ndarray, count: int) -> np.ndarray:
-    """Return the usual deviation of each of `count` layers, or 0 if it has no deviations."""
+    """Return the typical noise of each of `count` images: a quantile of its `deviations`.
+
+    `layers[i]` is the index of the image that `deviations[i]` belongs to. An image without any
+    deviation gets 0.
+    """
     in_order = np.append(deviations[np.lexsort((deviations, layers))], 0)
     sizes = np.bincount(layers, minlength=count)
     ranks = (_USUAL * (sizes - 1)).astype(np.int64)
@@ -77,7 +92,10 @@ def _usual(deviations: np.ndarray, layers: np.ndarray, count: int) -> np.ndarray
 
 
 def _least_gaps(values: np.ndarray, layers: np.ndarray, count: int) -> np.ndarray:
-    """Return each layer's grey-level step: the smallest difference between its unequal values."""
+    """Return each image's grey-level step: the smallest non-zero difference among its `values`.
+
+    `layers[i]` is the index of the image that `values[i]` belongs to, among `count` images.
+    """
     order = np.lexsort((values, layers))
     layers, gaps, least = layers[order], np.diff(values[order]), np.full(count, np.inf)
     counts = (gaps > 0) & (layers[1:] == layers[:-1])
@@ -86,7 +104,10 @@ def _least_gaps(values: np.ndarray, layers: np.ndarray, count: int) -> np.ndarra
 
 
 def passing(peaks: Peaks, query: Query) -> Peaks:
-    """Drop the unscored peaks that fail the threshold, or are sure to fail `min_contrast`."""
+    """Drop the peaks below the threshold, and those that cannot reach `min_contrast`.
+
+    The contrast is not known yet, so the test uses an upper bound on it.
+    """
     if query.threshold is not None:
         least = least_passing(peaks.heights.dtype, query.threshold)
         peaks = peaks.take(slice(0) if least is None else peaks.heights >= least)
@@ -97,7 +118,11 @@ def passing(peaks: Peaks, query: Query) -> Peaks:
 
 
 def contenders(peaks: Peaks, query: Query) -> Peaks:
-    """Drop unscored peaks that cannot be among the `top`, whatever the usual deviation is."""
+    """Drop the peaks that cannot be among the `top` by contrast, to save memory.
+
+    The contrast depends on the image's typical noise, which is not known yet. So a peak is dropped
+    only if it loses for every value of that noise.
+    """
     if query.top is None:
         return peaks
     count = max(query.top, 1) * query.most_repeats
@@ -116,9 +141,10 @@ def contenders(peaks: Peaks, query: Query) -> Peaks:
 
 
 def _undefeated(peaks: Peaks, count: int) -> np.ndarray:
-    """Return the positions of one layer's peaks, leaving out some that `count` others always beat.
+    """Return the indices into `peaks` of those that may be among the `count` highest in contrast.
 
-    The noise rises with a ring's deviation, while the ratio of noise to deviation falls. So a peak
+    All of `peaks` lie in one image. Contrast is a peak's excess over its background, divided by the
+    noise. The noise rises with the background's deviation, but less than in proportion. So a peak
     always beats another if it has both the larger excess and the larger ratio of excess to
     deviation.
     """
@@ -126,8 +152,8 @@ def _undefeated(peaks: Peaks, count: int) -> np.ndarray:
     is_finite = np.isfinite(excess) & np.isfinite(deviation)
     varied = np.flatnonzero(is_finite & (deviation > 0))
     is_kept[varied] = ~_are_beaten(excess[varied], excess[varied] / deviation[varied], count)
-    # Peaks with constant rings are compared apart. If every ring is constant they all tie, so the
-    # first `count` are kept.
+    # Peaks whose background has zero deviation are compared only with each other. If the whole
+    # image has no other kind, they all tie in contrast, so the first `count` by index are kept too.
     constant = np.flatnonzero(is_finite & (deviation == 0) & (excess > 0))
     is_kept[constant] = ~_are_beaten(excess[constant], excess[constant], count)
     is_kept[constant[np.argsort(peaks.indices[constant])[:count]]] = True
@@ -141,7 +167,10 @@ def _undefeated(peaks: Peaks, count: int) -> np.ndarray:
 
 
 def _are_beaten(one: np.ndarray, other: np.ndarray, count: int) -> np.ndarray:
-    """Mark many of the entries that `count` others clearly exceed in both of two scores."""
+    """Mark entries for which at least `count` others score higher in both `one` and `other`.
+
+    The test is fast but incomplete: it may leave some such entries unmarked.
+    """
     order, is_beaten = np.argsort(-one), np.zeros(len(one), bool)
     one, other, start = one[order], other[order], count
     while start < len(order):

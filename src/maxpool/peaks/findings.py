@@ -1,4 +1,4 @@
-"""The partial results of a peak search, which combine in any order into the list of peaks."""
+"""Partial results of a peak search, one for each tile, which can be merged in any order."""
 
 from __future__ import annotations
 
@@ -15,14 +15,19 @@ from .ranking import Peaks, joined, no_peaks, ranked, shortlisted
 
 
 class Findings(NamedTuple):
-    """What the search of a part of an array has found. Each field is a list of partial results."""
+    """The partial result of searching some tiles of an array for peaks.
+
+    Each field is a list, so that two partial results are merged by concatenation.
+    """
 
     settled: Sequence[Peaks] = ()  # the peaks that need nothing more from other tiles
     flats: Sequence[seams.OpenFlats] = ()
-    # With rings, a peak's contrast is not known until its whole layer has been searched.
+    # These peaks have no contrast yet, since it depends on the typical noise of their whole image.
+    # `samples` holds the peaks from which that noise will be estimated.
     unscored: Sequence[Peaks] = ()
     samples: Sequence[Peaks] = ()
-    # Each row has a layer's number and its searched cell count.
+    # Arrays of (image index, count of cells searched) rows. They tell when an image of the batch
+    # has been searched completely.
     coverage: Sequence[np.ndarray] = ()
 
     @property
@@ -32,7 +37,7 @@ class Findings(NamedTuple):
 
 
 def of_peaks(peaks: Peaks, query: Query) -> Findings:
-    """Return the findings for peaks that have just been measured."""
+    """Wrap a tile's new peaks as a partial search result, without those that cannot be listed."""
     if not peaks.size:
         return Findings()
     if query.ring is None:
@@ -42,7 +47,11 @@ def of_peaks(peaks: Peaks, query: Query) -> Findings:
 
 
 def of_box(box: Box, query: Query) -> Findings:
-    """Return findings that record how many cells of each layer this box has covered."""
+    """Return a partial search result that records only that the region `box` has been searched.
+
+    It counts the cells for each image of the batch, since contrasts can be computed only when a
+    whole image is done.
+    """
     if query.ring is None:
         return Findings()
     layers = np.zeros(1, np.int64)
@@ -60,8 +69,10 @@ def together(parts: Sequence[Findings]) -> Findings:
 
 
 def combined(parts: Sequence[Findings], query: Query) -> Findings:
-    """Merge findings, finish the peaks that are now fully known, and drop those that cannot
-    be in the result.
+    """Merge the partial results of a peak search into one.
+
+    Plateaus are joined across tile edges, and contrasts are computed for images that are now
+    complete. Peaks that can no longer be in the final list are dropped.
     """
     found = together(parts)
     with np.errstate(all="ignore"):
@@ -99,12 +110,17 @@ def _with_whole_layers_scored(found: Findings, query: Query) -> Findings:
 
 
 class Tally:
-    """Combines the findings of tiles as they arrive. Other threads may read `floor` at any time."""
+    """Accumulates the partial results of a peak search as its tiles finish.
+
+    Other threads may read `floor`, the lowest height that is still worth reporting, at any time.
+    """
 
     def __init__(self, query: Query, floor: Any = None) -> None:
         self.query, self._parts = query, [Findings()]
-        self.floor = floor  # Unless this is None, no peak below it can be in the result.
-        # The findings are combined again only after enough new ones have arrived to repay the work.
+        # No peak lower than this can be in the final list. It is None until such a bound is known.
+        self.floor = floor
+        # Counts down as new partial results arrive, and they are merged when it reaches 0. It
+        # restarts at the size of the merged result, so that the cost of merging is amortized.
         self._debt = 0
 
     def add(self, found: Findings) -> None:
@@ -128,5 +144,5 @@ class Tally:
 
 
 def result(found: Findings, dtype: np.dtype, query: Query) -> Peaks:
-    """Return the list of peaks, from the combined findings of the whole array."""
+    """Return the final, sorted list of peaks from the merged search results of all tiles."""
     return ranked(joined([no_peaks(dtype, query), *found.settled]), query)

@@ -1,9 +1,11 @@
-"""The NumPy back end for finding summits: flats (plateaus) whose cells all equal their
-window's maximum.
+"""Find the plateaus that are peaks, with NumPy.
 
-Flats are the connected components of a graph. Its nodes are runs of equal cells along the last
-searched axis, numbered in row-major order. Node 0 stands for every cell that is below its window's
-maximum, so a flat that is joined to node 0 is no summit.
+A plateau (or flat) is a connected area of equal cells. It is a peak (or summit) if each of its
+cells equals the maximum of the window around that cell.
+
+Plateaus are found as the connected components of a graph. Its nodes are runs of equal cells along
+the last searched axis, numbered in row-major order. Node 0 stands for every cell that is below its
+window's maximum, so a plateau that is joined to node 0 is no peak.
 """
 
 from __future__ import annotations
@@ -15,7 +17,8 @@ import numpy as np
 
 from .query import Query, radii
 
-Edges = Iterator[tuple[np.ndarray, np.ndarray]]  # pairs of nodes
+# Each item is two arrays of graph nodes, with an edge from `a[i]` to `b[i]`.
+Edges = Iterator[tuple[np.ndarray, np.ndarray]]
 
 _FEW_AXES = 3  # With more axes than this, a cell has too many neighbours to visit them all.
 
@@ -23,9 +26,10 @@ _FEW_AXES = 3  # With more axes than this, a cell has too many neighbours to vis
 def summits(
     x: np.ndarray, valid: np.ndarray, highest: np.ndarray, query: Query
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Number the flats that lie wholly in `highest`, from 1, in the order of their first cells.
+    """Label the plateaus (connected equal cells) that lie wholly within the mask `highest`.
 
-    Returns each cell's number, which is 0 outside those flats, and a mask of the first cells.
+    Return an array of labels, and a mask of each plateau's first cell. Labels count from 1 in
+    row-major order, and all other cells get 0.
     """
     axes = tuple(axis for axis in query.axes if x.shape[axis] > 1) or query.axes[-1:]
     left, right = _neighbours(x.ndim, {axes[-1]: 1})
@@ -55,12 +59,13 @@ def summits(
 def _edges_by_neighbour(
     axes: tuple[int, ...], x: np.ndarray, valid: np.ndarray, nodes: np.ndarray, starts: np.ndarray
 ) -> Edges:
-    """Yield the edges between equal neighbours, in one pass for each direction of neighbour."""
+    """Yield pairs of graph nodes whose cells are equal and adjacent, one direction at a time."""
     highest = nodes > 0
     for steps in product((-1, 0, 1), repeat=len(axes)):
         if steps > (0,) * len(axes):
             a, b = _neighbours(x.ndim, dict(zip(axes, steps, strict=True)))
-            # Two runs that touch do so at the start of one of them.
+            # If two runs of equal cells touch, they touch at the first cell of one of them. So it
+            # is enough to test those cells.
             touch = (starts[a] | starts[b]) & (highest[a] | highest[b])
             touch &= (x[a] == x[b]) & valid[a] & valid[b]
             yield nodes[a][touch], nodes[b][touch]
@@ -69,10 +74,11 @@ def _edges_by_neighbour(
 def _edges_by_axis(
     axes: tuple[int, ...], x: np.ndarray, valid: np.ndarray, nodes: np.ndarray
 ) -> Edges:
-    """Yield the edges in one pass for each axis. The window must hold all of a cell's neighbours.
+    """Yield pairs of graph nodes whose cells are equal and adjacent, with one pass for each axis.
 
-    Any two neighbours share a box of side 2, and a summit's cell is that box's maximum. So it is
-    enough to pool such boxes, axis by axis, and to join the equal cells that meet on the way.
+    This needs a peak window that holds all of a cell's neighbours. Any two neighbours then share a
+    box of side 2, and a cell of a peak plateau is that box's maximum. So it is enough to max-pool
+    such boxes axis by axis, and to join the equal cells that are compared on the way.
     """
     for axis in axes:
         a, b = _neighbours(x.ndim, {axis: 1})
@@ -83,15 +89,16 @@ def _edges_by_axis(
 
 
 def _neighbours(ndim: int, steps: dict[int, int]) -> list[tuple[slice, ...]]:
-    """Return the slices for two views of an array, the second shifted by `steps` along the
-    given axes.
+    """Return two index tuples `a` and `b` such that `x[b]` holds the neighbours of `x[a]`.
+
+    `steps` maps an axis to the neighbour's offset along it: -1, 0 or 1.
     """
     cuts = {-1: slice(1, None), 0: slice(None), 1: slice(-1)}
     return [tuple(cuts[sign * steps.get(axis, 0)] for axis in range(ndim)) for sign in (1, -1)]
 
 
 def united(roots: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Join the nodes in `a` to those in `b`, and return the lowest node connected to each node."""
+    """Union-find: join node `a[i]` to `b[i]`, and return each node's lowest connected node."""
     while (apart := roots[a] != roots[b]).any():
         a, b = roots[a[apart]], roots[b[apart]]
         np.minimum.at(roots, np.maximum(a, b), np.minimum(a, b))

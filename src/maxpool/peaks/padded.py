@@ -1,4 +1,4 @@
-"""A padded copy of a tile in floats, from which ring statistics and smoothed cells are computed."""
+"""A NaN-padded float copy of a tile, for smoothing and for the background around each peak."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ from . import rings
 from .query import Query, radii
 from .rings import Sizes
 
-Coords = tuple[np.ndarray, ...]  # coordinates within a tile's target
+# one index array for each axis, relative to the tile without its halo
+Coords = tuple[np.ndarray, ...]
 
 _EXACT_IN_FLOAT64 = 1 << 53
 _LOW_BITS = 0x7FF  # the bits of a 64-bit integer that a float64 may lose
-_HIGH_HALF = np.int64(-1 << 27)  # the sign, the exponent and the first 26 digits of a float64
+# A mask that keeps a float64's sign, its exponent and the top 26 bits of its significand.
+_HIGH_HALF = np.int64(-1 << 27)
 
 
 def float_type(dtype: np.dtype) -> type[np.floating]:
@@ -52,16 +54,18 @@ def copy_with_nan(x: np.ndarray, nodata: Any, cells: np.ndarray) -> np.ndarray:
 
 
 class Padded:
-    """The cells of `block.source`, with NaN for missing ones and for a margin past every edge.
+    """A float copy of a tile and its halo, with NaN for missing cells and beyond the array's edges.
 
-    Integers that no float holds exactly are split over the two parts of a complex number.
+    If the tile has 64-bit integers that no float holds exactly, the copy is complex, and each
+    integer is the sum of a real and an imaginary part.
     """
 
     def __init__(self, x: np.ndarray, block: Block, query: Query, nodata: Any, compiled: bool):
         self._query, self._target, self._compiled = query, block.target, compiled
         self._is_wide = x.itemsize == 8
         self._has_exact_sums = x.dtype.kind in "biu" and x.itemsize <= 2
-        # Rings are swept along the first searched axis, and read along the last.
+        # The copy has the first searched axis outermost, since background sums run down that axis.
+        # It has the last searched axis innermost, for vector loads.
         self._order = [query.axes[0], *query.batch, *query.axes[1:]]
         self._halves = radii(query.square) if query.square else [0] * x.ndim
         self._margins = np.maximum(radii(query.reach), np.add(radii(query.near), self._halves))
@@ -83,9 +87,10 @@ class Padded:
         return tuple(for_each_axis[axis] for axis in self._order)
 
     def rings(self, coords: Coords, smoothed: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        """Return the mean, excess and deviation of the ring around each cell at `coords`.
+        """Measure the background ring around each peak at `coords`.
 
-        If `smoothed` is given, the excess is that of the smoothed values.
+        Return the ring's mean, the peak's height above that mean, and the ring's standard
+        deviation. If `smoothed` is given, it holds the peaks' heights.
         """
         assert self._query.ring is not None
         inner, outer = map(self._ordered, self._query.ring)
@@ -106,9 +111,10 @@ class Padded:
     def _ring_sums(
         self, rows: slice, centres: np.ndarray, inner: Sizes, outer: Sizes
     ) -> moments.Moments:
-        """Return the sums over each ring.
+        """Return the count, sum and sum of squares of the background ring around each peak.
 
-        `centres` are flat indices within these `rows` of the copy.
+        `centres` are the peaks' flat indices within these `rows` of the padded tile. `inner` and
+        `outer` are the ring's radii.
         """
         cells, around = self._cells.reshape(len(self._cells), -1)[rows], moments.around
         if self._compiled and cells.dtype.kind != "c":
@@ -124,8 +130,9 @@ class Padded:
         return around(cells, centres, rings.sweeps(self._cells.shape, inner, outer, origin))
 
     def largest_in_squares(self, coords: Coords) -> Coords:
-        """Return the coordinates of the first largest valid cell in the smoothing square
-        around each cell.
+        """Return the coordinates of the largest valid cell in each peak's smoothing window.
+
+        `coords` are the windows' centres. Of equal cells the first wins.
         """
         sides = [2 * half + 1 for half in self._halves]
         corners = tuple(map(np.add, coords, self._margins - self._halves))
@@ -135,10 +142,15 @@ class Padded:
         return tuple(at + step - half for at, step, half in terms)
 
     def means(self, box: Box) -> np.ndarray:
-        """Return the smoothed cells of a box, which may run past the ends of a wrapped axis."""
+        """Return the moving average over the region `box`, for the option `smooth`.
+
+        `box` may run past the ends of a periodic axis, such as longitude.
+        """
         corner = [part.start for part in box]
         for axis in self._query.wrap:
-            # A cell's sum must be added in the same order on either side of a wrapped axis's ends.
+            # On a periodic axis, a cell may also be reached from beyond the other end. Split the
+            # box at the end, so that each mean is summed in the same order, and rounded alike, both
+            # ways.
             start, stop, size = box[axis].start, box[axis].stop, self._query.shape[axis]
             corner[axis] %= size
             if (end := start + size - corner[axis]) < stop:
@@ -151,8 +163,8 @@ class Padded:
             self._ordered(corner),
         )
         if self._is_wide:
-            # The high and low halves of the digits are summed apart. Such sums are seldom rounded,
-            # so a flat area stays exactly flat.
+            # Split each float64 into the high and low bits of its significand, and sum the two
+            # parts separately. Such sums are seldom rounded, so a flat area stays exactly flat.
             cells = cells.real + cells.imag if cells.dtype.kind == "c" else cells
             high, low = (
                 means.empty_with_room(cells.shape, cells.dtype),
@@ -170,9 +182,9 @@ class Padded:
     def _box_means(
         self, cells: np.ndarray, sides: Sequence[int], origin: Sequence[int]
     ) -> np.ndarray:
-        """Return the mean of every box of `sides`.
+        """Return the moving average of `cells` over windows of shape `sides`.
 
-        `cells` has its axes in the order of the padded copy.
+        The axes of `cells` must be in the order `self._order`.
         """
         if not self._compiled or len(self._query.axes) > 2:
             return means.box_means(cells, sides, origin)

@@ -19,7 +19,10 @@ _MOST_UNNAMED_AXES = 3
 
 
 class Ring(NamedTuple):
-    """The cells within `outer` of a peak but beyond `inner`. Each has a radius for every axis."""
+    """The background around a peak: the cells within radius `outer` but beyond radius `inner`.
+
+    Both fields hold one radius for every axis of the array.
+    """
 
     inner: list[int]
     outer: list[int]
@@ -27,12 +30,14 @@ class Ring(NamedTuple):
 
 class Query(NamedTuple):
     window: Plan  # the window in which a peak must be the maximum
-    near: Plan  # the window, widened to a cell's neighbours if `flats` is "tops"
-    reach: Plan  # all the cells that a peak depends on; it sets a tile's halo
+    # The same window, but with a radius of at least 1 if plateaus are traced (`flats="tops"`).
+    near: Plan
+    # The window of all cells that affect whether and how a peak is listed. It sets a tile's halo.
+    reach: Plan
     square: Plan | None  # the square that `smooth` averages over
     ring: Ring | None
     wrap: tuple[int, ...]  # the axes that wrap around, such as longitude
-    per: tuple[int, ...]  # the batch axes whose items each get their own `top`
+    per: tuple[int, ...]  # The batch axes along which `top` applies to each index separately.
     flats: str
     threshold: int | float | None
     min_contrast: int | float | None
@@ -44,7 +49,7 @@ class Query(NamedTuple):
 
     @property
     def axes(self) -> tuple[int, ...]:
-        """The searched axes. One position along all the others is a layer."""
+        """The axes that are searched for peaks. The others are batch axes, which index layers."""
         return self.window.axes
 
     @property
@@ -61,7 +66,11 @@ class Query(NamedTuple):
 
     @property
     def most_repeats(self) -> int:
-        """The most peaks of the smoothed array whose squares can have the same largest cell."""
+        """Return the most times that one cell can be found as a peak.
+
+        With `smooth`, each peak is moved to the largest cell of its smoothing window, so several
+        nearby peaks can land on the same cell.
+        """
         if self.square is None:
             return 1
         gaps = [1 if self.flats == "all" else radius + 1 for radius in radii(self.window)]
@@ -77,9 +86,7 @@ class Query(NamedTuple):
         return numbers
 
     def indices_of(self, coords: Sequence[np.ndarray], box: Sequence[slice]) -> np.ndarray:
-        """Return flat indices in the whole array for `coords`, which count from the corner
-        of `box`.
-        """
+        """Convert `coords`, relative to the region `box`, to flat indices in the whole array."""
         indices = np.zeros(len(coords[0]), np.int64)
         for axis, step in enumerate(row_major_steps(self.shape)):
             along = coords[axis] + box[axis].start
@@ -87,8 +94,10 @@ class Query(NamedTuple):
         return indices
 
     def with_halo(self, plan: Plan, target: Sequence[slice]) -> Block:
-        """Return `plan.block(target)`, except that along a wrapped axis the source runs
-        past the array's ends.
+        """Return a `Block` whose source is the region `target` plus the halo that `plan` needs.
+
+        Along a periodic axis, the source may run past the array's ends. Along the others it is
+        clipped.
         """
         block = plan.block(target)
         source, windows = list(block.source), dict(zip(plan.axes, block.plan.windows, strict=True))
@@ -173,9 +182,10 @@ def _batch_axes(per: Ints, ndim: int, searched: tuple[int, ...]) -> tuple[int, .
 
 
 def _circles(wrap: Ints, shape: tuple[int, ...], reach: dict[int, int]) -> tuple[int, ...]:
-    """Check and return the axes that `wrap` names.
+    """Validate the argument `wrap`, and return the periodic axes that it names.
 
-    `reach` has the radius along each searched axis.
+    `reach` maps each searched axis to the largest window radius along it. A periodic axis must be
+    at least as long as that window.
     """
     axes = sorted(axis + len(shape) * (axis < 0) for axis in whole_numbers("wrap", wrap))
     if len(reach.keys() & axes) < len(axes):
@@ -190,8 +200,9 @@ def _circles(wrap: Ints, shape: tuple[int, ...], reach: dict[int, int]) -> tuple
 
 
 def _centred(shape: tuple[int, ...], axes: tuple[int, ...], radii: Sequence[int]) -> Plan:
-    """Return the plan of a window centred on each cell, cut down to the size that the array
-    needs.
+    """Return the plan of a sliding window with these `radii`, centred on each cell.
+
+    A radius is cut to the axis's length minus 1, since a larger one covers no more cells.
     """
     cut = (min(radius, max(shape[axis] - 1, 0)) for axis, radius in zip(axes, radii, strict=True))
     return window_plan(shape, [2 * radius + 1 for radius in cut], 1, "same", axes=axes)

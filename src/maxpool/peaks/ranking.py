@@ -20,9 +20,9 @@ class Peaks(NamedTuple):
     values: np.ndarray
     indices: np.ndarray  # flat indices in the whole array
     smoothed: Any = None
-    background: Any = None  # the ring's mean
-    excess: Any = None  # the peak's height above the ring's mean
-    deviation: Any = None  # the ring's standard deviation
+    background: Any = None  # the mean of the ring of cells around the peak
+    excess: Any = None  # the peak's height above `background`
+    deviation: Any = None  # the standard deviation of that ring
     contrast: Any = None
 
     @property
@@ -31,8 +31,9 @@ class Peaks(NamedTuple):
 
     @property
     def heights(self) -> np.ndarray:
-        """The values that were searched and that a threshold applies to: the smoothed ones,
-        if any.
+        """The peaks' smoothed values if the search smooths, and otherwise their own values.
+
+        Peaks are found in these values, and the threshold applies to them.
         """
         return self.values if self.smoothed is None else self.smoothed
 
@@ -71,9 +72,9 @@ def joined(lists: Iterable[Peaks]) -> Peaks:
 def lowest_first(
     keys: np.ndarray, ties: np.ndarray, count: int | None, groups: np.ndarray | None = None
 ) -> np.ndarray:
-    """Return the positions of the `count` lowest keys of each group, group by group.
+    """Return the indices of the `count` lowest `keys` in each group, sorted by group and then key.
 
-    Equal keys come in the order of their `ties`, and NaN comes last.
+    Equal keys are ordered by `ties`, and NaN comes last.
     """
     if groups is not None and len(groups) and (groups != groups[0]).any():
         order = lowest_first(keys, ties, None)
@@ -87,7 +88,9 @@ def lowest_first(
     if count is not None and count < len(keys):
         low = np.flatnonzero(~(keys > np.partition(keys, count)[count]))
         return low[lowest_first(keys[low], ties[low], None)[:count]]
-    order = np.argsort(keys)  # much faster than `lexsort`, which only ties need
+    # Use `argsort`, which is much faster than `lexsort`, and put only the tied keys right
+    # afterwards.
+    order = np.argsort(keys)
     in_order, is_tied = keys[order], np.zeros(len(order), bool)
     is_tied[1:] = ~(in_order[:-1] < in_order[1:])
     if is_tied.any():
@@ -99,8 +102,10 @@ def lowest_first(
 
 
 def ranked(peaks: Peaks, query: Query) -> Peaks:
-    """Sort the peaks by strength and then by index, and keep the first `top` for each item
-    of `per`.
+    """Sort the peaks with the strongest first, and keep the first `query.top`.
+
+    Ties go to the lower index. With `query.per`, that many are kept for each index along those
+    batch axes.
     """
     if query.most_repeats > 1:
         peaks = _without_repeats(peaks)
@@ -109,15 +114,18 @@ def ranked(peaks: Peaks, query: Query) -> Peaks:
 
 
 def _without_repeats(peaks: Peaks) -> Peaks:
-    """Keep only the strongest of the peaks whose smoothing squares have the same largest cell."""
+    """Of the peaks that are listed at the same cell, keep only the strongest.
+
+    Smoothing causes such duplicates, since it moves each peak to the largest cell in its window.
+    """
     ties = [column for column in (peaks.background, -peaks.heights) if column is not None]
     order = np.lexsort((*ties, peaks.sort_key, peaks.indices))
     return peaks.take(order[np.diff(peaks.indices[order], prepend=-1) > 0])
 
 
 def shortlisted(peaks: Peaks, query: Query) -> Peaks:
-    """Cut a partial list of peaks to those that may be in the result.
+    """Keep only the strongest `query.top` of a partial list of peaks, to save memory.
 
-    A list shorter than `top` is not sorted.
+    A shorter list is returned as it is, unsorted.
     """
     return peaks if query.top is None or peaks.size < query.top else ranked(peaks, query)

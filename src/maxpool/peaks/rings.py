@@ -1,4 +1,7 @@
-"""The ring around a peak: the rectangles that it is made of, its mean and its deviation."""
+"""Compute the mean and standard deviation of the background ring around a peak.
+
+The ring is a rectangle with a rectangular hole, so it is summed as four rectangles.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +16,10 @@ Sizes = tuple[int, ...]
 
 
 def sweeps(shape: Sizes, inner: Sizes, outer: Sizes, origin: int) -> list[moments.Sweep]:
-    """Return the sweeps that sum a ring: a rectangle above its hole, one below, and a tall
-    one on either side.
+    """Plan the passes over the rows that sum the background ring around a peak.
+
+    The ring is split into four rectangles: one above its hole, one below, and a full-height one on
+    either side. `inner` and `outer` are the ring's radii.
     """
     guard, radius = inner[0], outer[0]
     middle, sides = _columns(shape, inner[1:], outer[1:])
@@ -26,8 +31,10 @@ def sweeps(shape: Sizes, inner: Sizes, outer: Sizes, origin: int) -> list[moment
 
 @lru_cache(16)
 def _columns(shape: Sizes, inner: Sizes, outer: Sizes) -> tuple[np.ndarray, np.ndarray]:
-    """Return the vectors for the columns that pass through the ring's hole, and for those
-    beside it.
+    """Return the vector loads that cover one row of the background ring around a peak.
+
+    The first array covers the columns that pass through the ring's hole, and the second the columns
+    on either side of the hole.
     """
     margins = [(radius - guard,) * 2 for radius, guard in zip(outer, inner, strict=True)]
     hole = np.pad(np.ones([1, *(2 * guard + 1 for guard in inner)], bool), [(0, 0), *margins])
@@ -35,22 +42,26 @@ def _columns(shape: Sizes, inner: Sizes, outer: Sizes) -> tuple[np.ndarray, np.n
 
 
 def _vectors(footprint: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Cover a footprint with vectors, and return each vector's offset from the centre and
-    its length.
+    """Cover the true cells of `footprint` with vector loads from an array of `shape`.
+
+    Return one row for each load: its flat offset from the footprint's centre, and its lane count.
     """
     cells = np.nonzero(footprint)
     terms = zip(cells, footprint.shape, row_major_steps(shape), strict=True)
     distances = np.asarray(sum((at - size // 2) * step for at, size, step in terms), np.int64)
     numbers = np.arange(len(distances))
-    # A vector ends with its row of the footprint, or else sums would depend on `shape`.
+    # No load may continue into the footprint's next row. Otherwise the order of the additions, and
+    # so the rounding, would depend on the tile's `shape`.
     begins = np.diff(cells[-1], prepend=-2) != 1
     firsts = numbers[(numbers - np.maximum.accumulate(numbers * begins)) % moments.LANES == 0]
     return np.stack([distances[firsts], np.diff(firsts, append=len(distances))], 1)
 
 
 def centred(ring: moments.Moments) -> moments.Moments:
-    """Rebase a ring's exact sums on its mean, rounded down, so that their original base
-    does not matter.
+    """Rewrite exact integer sums as sums of differences from their mean, rounded down.
+
+    The sums in `ring` are of differences from an arbitrary base. With a canonical base, later
+    rounding does not depend on which base was used.
     """
     size, base, total, squares = ring
     shift = np.where(size > 0, total // size, 0)
@@ -59,9 +70,10 @@ def centred(ring: moments.Moments) -> moments.Moments:
 
 
 def figures(values: np.ndarray, ring: moments.Moments) -> tuple[np.ndarray, ...]:
-    """Return each ring's mean, the excess of its value over that mean, and its deviation.
+    """Return each peak's background mean, its height above that mean, and the standard deviation.
 
-    All three are NaN for a ring without cells.
+    `values` are the peaks' heights, and `ring` holds the sums over the cells around each. All three
+    results are NaN for a peak without valid background cells.
     """
     size, base, total, squares = ring
     level = base.real + base.imag if base.dtype.kind == "c" else base

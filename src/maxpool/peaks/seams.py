@@ -1,8 +1,9 @@
-"""Join the flats (plateaus) that run across the seams between tiles.
+"""Join the plateaus (flats) that cross the edges (seams) between tiles.
 
-A tile cannot tell whether a flat that leaves it is a peak. It reports its own piece, and a link for
-each pair of equal neighbours across the seam. Both tiles report a link under the same key, so the
-link is forgotten as soon as its twin arrives. Only the seams of unsearched tiles stay in memory.
+A tile cannot tell whether a plateau that continues beyond it is a peak. So it reports its own piece
+of the plateau, and a link for each pair of equal neighbours across the edge. Both tiles report a
+link under the same key, so the link is discarded once both reports have arrived. Only the links to
+tiles that are not yet searched stay in memory.
 """
 
 from __future__ import annotations
@@ -24,23 +25,31 @@ from .winners import Coords, Heights
 class OpenFlats(NamedTuple):
     """Plateaus, numbered from 1, that continue into unsearched tiles and may still be peaks."""
 
-    peaks: Peaks  # the peak to list for each flat, if it stays a summit and keeps its first cell
-    firsts: np.ndarray  # the index of each flat's first cell
-    wins: np.ndarray  # whether each flat's first cell wins its window
+    # The entry to list for each plateau if it proves to be a peak, and no earlier cell joins it.
+    peaks: Peaks
+    firsts: np.ndarray  # the flat index of each plateau's first cell in row-major order
+    wins: np.ndarray  # whether each plateau's first cell is the argmax of the window around it
     sizes: np.ndarray
     link_keys: np.ndarray
     link_heights: np.ndarray
-    link_flats: np.ndarray  # the flat at the known end of each link; 0 for one that is no summit
+    # For each link across a tile edge: the label of the plateau on the side already searched, or 0
+    # if that plateau is known not to be a peak.
+    link_flats: np.ndarray
 
     def above(self, floor: Any) -> OpenFlats:
-        """Forget the links below `floor`, because later tiles will not report their twins."""
+        """Drop the links across tile edges whose cells are lower than `floor`.
+
+        Later tiles skip such cells, so the other half of those links would never arrive.
+        """
         kept = self.link_heights >= floor
         return OpenFlats._make([*self[:4], *(column[kept] for column in self[4:])])
 
 
 def links(heights: Heights, least: Any, query: Query) -> tuple[Coords, np.ndarray] | None:
-    """Return the cell and key of each link: a pair of equal cells, at least `least` high,
-    across a seam.
+    """Find the pairs of equal neighbours that straddle a tile's edge and are at least `least` high.
+
+    Return the coordinates of each pair's cell inside the tile, and a key that the neighbouring tile
+    also computes for that pair. Return None if there are no such pairs.
     """
     cells, (source, target, *_) = heights.x, heights.block
     axes = [axis for axis in query.axes if query.shape[axis] > 1]
@@ -54,7 +63,8 @@ def links(heights: Heights, least: Any, query: Query) -> tuple[Coords, np.ndarra
                 continue
             corner = [[part.start] for part in within(box, inside)]
             ends.append(np.add(np.unravel_index(np.flatnonzero(is_link), is_link.shape), corner))
-            # A link is known by its earlier cell, and by the direction from there to the later one.
+            # The key of a pair of cells must be the same from both tiles. So it is made from the
+            # cell that is first in row-major order, and the direction from there to the other cell.
             reverse = 3 ** len(axes) - 1 - code
             earlier.append(ends[-1] if code > reverse else ends[-1] + np.array(move)[:, None])
             directions.append(np.full(ends[-1].shape[1], max(code, reverse)))
@@ -67,10 +77,10 @@ def links(heights: Heights, least: Any, query: Query) -> tuple[Coords, np.ndarra
 def _needed_links(
     heights: Heights, box: Box, move: list[int], least: Any, last: int
 ) -> np.ndarray | None:
-    """Mark the cells of `box` that link to their neighbour at offset `move`, or return None
-    if none do.
+    """Mark the cells of `box` that equal their neighbour at offset `move`, in the next tile.
 
-    A link is left out if its cells are also joined in another way, which both tiles can see.
+    Return None if there are none. A pair is left out if its cells are also connected by another
+    path that both tiles can see, since one link is enough to join a plateau.
     """
     data, has_markers = np.asarray(heights.x), heights.has_markers
 
@@ -84,9 +94,11 @@ def _needed_links(
         return None
     first, *others = (axis for axis, by in enumerate(move) if by)
     along = [by * (axis == first) for axis, by in enumerate(move)]
-    if others:  # A diagonal link is not needed if its cells are joined round a corner.
+    # Two diagonal neighbours need no link if an equal cell that is adjacent to both connects them.
+    if others:
         is_link &= ~(is_equal(box, along) | is_equal(box, list(map(sub, move, along))))
-    elif first != last:  # runs that lie side by side need a link only in their first common column
+    # Where two runs of equal cells lie side by side, link only their first common column.
+    elif first != last:
         skip = int(box[last].start + heights.block.source[last].start == 0)
         later = (*box[:last], slice(box[last].start + skip, box[last].stop), *box[last + 1 :])
         back = [-(axis == last) for axis in range(len(move))]
@@ -98,8 +110,9 @@ def _needed_links(
 
 
 def _leaving(inside: Box, move: Sequence[int], shape: Sequence[int]) -> list[Box]:
-    """Return disjoint boxes of the cells of `inside` whose neighbour at offset `move` is in
-    the halo.
+    """Return the cells of the tile `inside` whose neighbour at offset `move` lies in its halo.
+
+    The result is a list of disjoint boxes. `shape` is the shape of the tile with its halo.
     """
     rest = [
         slice(max(part.start, -by), min(part.stop, size - by))
@@ -119,14 +132,15 @@ def _leaving(inside: Box, move: Sequence[int], shape: Sequence[int]) -> list[Box
 
 
 def merged(parts: Sequence[OpenFlats], query: Query) -> tuple[Peaks, OpenFlats]:
-    """Join the flats that are linked across seams.
+    """Join the pieces of plateaus that are connected across tile edges.
 
-    Return the peaks of the complete flats, and the flats still open.
+    Return the peaks among the plateaus that are now complete, and the plateaus that still continue
+    into unsearched tiles.
     """
     peaks, firsts, wins, sizes, keys, heights, _ = zip(*parts, strict=True)
     firsts, wins, sizes, keys, heights = map(np.concatenate, (firsts, wins, sizes, keys, heights))
-    # Number the pieces in the order of their first cells, so that a flat's first piece represents
-    # it.
+    # Label the pieces in the order of their first cells. Union-find keeps the lowest label, so each
+    # plateau is then represented by the piece that holds its first cell.
     order = np.argsort(firsts)
     numbers = np.zeros(len(order) + 1, np.int64)
     numbers[order + 1] = np.arange(1, len(order) + 1)

@@ -1,4 +1,4 @@
-"""Search a block of an array, in tiles that suit the processor's cache."""
+"""Search a block of an array for peaks, in tiles that fit the processor's cache."""
 
 from __future__ import annotations
 
@@ -21,12 +21,19 @@ from .ranking import Peaks, ranked
 from .tile import Tile
 from .winners import kernel_for
 
-# Smaller tiles spend their time in Python. NumPy's rings take about 100 bytes a cell.
+# The cells in one tile, for each back end. With smaller tiles, Python's overhead would dominate.
+# NumPy's tiles are smaller because its background statistics take about 100 bytes a cell.
 _TILE_CELLS = {"compiled": 1 << 21, "numpy": 1 << 17}
-_TILE_RADII = 8  # A tile is at least this many radii long, so that its halo is little work.
-_STRIP_RADII = 4  # A strip of whole rows must be this many times longer still.
-_TILES_AT_ONCE = 2  # A batch of up to this many tiles is searched in one call of the kernel.
-_EXTRA_WORK = 16  # the work per cell of a ring or of smoothing, in the units of `policy.Cost`
+# A tile's side is at least this many times the halo's width, so that halos add little work.
+_TILE_RADII = 8
+# Halve a tile's height, and keep its rows whole, while it is at least this many times as tall as
+# the smallest tile that may be split.
+_STRIP_RADII = 4
+# An array of up to this many tiles' worth of cells may be searched untiled, in one kernel call.
+_TILES_AT_ONCE = 2
+# The extra work for each cell that background statistics or smoothing add, in the units of
+# `policy.Cost`.
+_EXTRA_WORK = 16
 _CALL_WORK = 50_000  # NumPy's overhead for the smallest search
 
 
@@ -43,7 +50,8 @@ def prepare(x: np.ndarray, query: Query, nodata: Any, threads: int | None) -> Ca
     is_small = 0 < x.size <= _TILES_AT_ONCE * tile and query.layer_cells <= tile
     if not is_plain or not is_small or least is None:
         return search
-    # The function must not keep `x` alive, so the kernel is planned at the call that compiles it.
+    # The returned function is cached, and must not keep this `x` alive. So the kernel is built from
+    # the array of the first call that needs it, and is kept in this list.
     kernels: list[Any] = []
 
     def search_in_one_call(x: np.ndarray) -> Peaks:
@@ -70,10 +78,11 @@ def search_block(
     floor: Any = None,
     read: Read | None = None,
 ) -> Findings:
-    """Search `block.target` for peaks. `x` holds `block.source`, with the halo of `query.reach`.
+    """Search the region `block.target` for peaks. `x` holds that region and its halo.
 
-    Peaks below `floor`, which comes from a `Tally`, are left out. `read` returns any box of the
-    array: with `query.wrap`, a block at one end of an axis needs cells from the other end.
+    Peaks lower than `floor` are left out, since other blocks have already given enough higher ones.
+    `read` returns any region of the whole array. It is needed for a periodic axis, where a block at
+    one end needs cells from the other end.
     """
     if _least(x.dtype, query) is None or not x.size:
         return Findings()
@@ -90,10 +99,11 @@ def _cost(x: np.ndarray, query: Query, one_off: bool) -> Cost:
 
 
 def _least(dtype: np.dtype, query: Query) -> Any:
-    """Return the lowest height that has to be searched, or None if there can be no peak."""
+    """Return the lowest value that a peak may have, or None if the query can find no peak."""
     dtype = dtypes.result_dtype(dtype) if query.square is None else np.dtype(float)
     least = None if query.top == 0 else least_passing(dtype, query.threshold)
-    # The rings' usual deviation is sampled from peaks of any height, so none may be skipped.
+    # With a background ring, the image's typical noise is estimated from peaks of every height. So
+    # the search must also find the peaks below the threshold.
     return least if least is None or query.ring is None else dtypes.lowest(dtype)
 
 
@@ -133,7 +143,7 @@ class _Search:
             return findings.together(list(tile.findings(self.least if floor is None else floor)))
 
     def cells(self, box: Box) -> np.ndarray:
-        """Return the cells of `box`, which may run past the array's ends along a wrapped axis."""
+        """Return the cells of the region `box`, which may run past the ends of a periodic axis."""
         pairs = zip(box, self.block.source, strict=True)
         if all(held.start <= part.start and part.stop <= held.stop for part, held in pairs):
             return self.x[within(box, self.block.source)]
@@ -150,8 +160,10 @@ class _Search:
 
 
 def _split_at_circle_ends(target: Box, query: Query) -> list[Box]:
-    """Split off the strips whose windows cross the ends of a wrapped axis, since only they
-    need the slow tie rule.
+    """Split the region `target` so that the strips at the ends of a periodic axis are separate.
+
+    Windows in those strips wrap around, and need a slower way to break ties. The rest of the region
+    can then use the fast search.
     """
     parts = [target]
     for axis in query.wrap if query.flats != "all" else ():
@@ -163,7 +175,10 @@ def _split_at_circle_ends(target: Box, query: Query) -> list[Box]:
 
 
 def _tiles(target: Box, query: Query, most_cells: int) -> list[Box]:
-    """Split `target` into tiles by halving. Batch axes are split first, since they need no halo."""
+    """Split the region `target` into tiles of about `most_cells` cells, by repeated halving.
+
+    Batch axes are split first, since they need no halo.
+    """
     sizes, searched = [part.stop - part.start for part in target], query.reach.axes
     counts = [1] * len(sizes)
     least = [max(2 * _TILE_RADII * radius, 2) for radius in radii(query.reach)]
@@ -171,11 +186,14 @@ def _tiles(target: Box, query: Query, most_cells: int) -> list[Box]:
         choices = [axis for axis, side in enumerate(sides) if side >= least[axis]]
         if not choices:
             break
-        # A batch on the last axes, such as a photo's colours, is interleaved with the rest.
+        # Prefer only the batch axes that come before the last searched axis. A later one, such as a
+        # photo's colours, is interleaved in memory.
         batch = [axis for axis in choices if axis not in searched and axis < searched[-1]]
-        # Prefer the last of equal sides: a narrow row of ring sums stays in the L1 cache.
+        # Split the longest side. Of equal sides split the last, so that a row of running sums for
+        # the background is short enough to stay in the L1 cache.
         axis = max(choices[::-1], key=sides.__getitem__)
-        # Without rings the halo is thin, and whole rows are quicker to read.
+        # Without a background ring the halo is thin, so prefer strips of whole rows, which are
+        # quicker to read.
         if query.ring is None and sides[first := choices[0]] >= _STRIP_RADII * least[first]:
             axis = first
         axis = batch[0] if batch else axis

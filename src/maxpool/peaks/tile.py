@@ -20,14 +20,17 @@ from .query import Query
 from .ranking import Peaks
 from .winners import Coords, Heights, unravelled
 
-_PEAKS_AT_ONCE = 1 << 17  # a ring's sums take about 250 bytes, and every cell may be a peak
-_POOLING_COST = 3  # Pooling every square costs as much per cell as gathering this many cells.
+# Peaks are measured in batches of this size, to bound memory. The background sums take about 250
+# bytes for each peak, and every cell may be a peak.
+_PEAKS_AT_ONCE = 1 << 17
+# Max-pooling a whole tile costs as much for each cell as gathering this many cells by index.
+_POOLING_COST = 3
 
 
 class Tile:
-    """Searches one tile.
+    """Searches one tile for peaks.
 
-    `x` holds the target and its halo; `nodata` has the type of `x`, or is None.
+    `x` holds the tile and its halo. `nodata` has the dtype of `x`, or is None.
     """
 
     def __init__(
@@ -47,7 +50,10 @@ class Tile:
         return Padded(self._x, self._block, self._query, self._nodata, self._compiled)
 
     def findings(self, least: Any) -> Iterator[Findings]:
-        """Yield the tile's findings in several parts. Peaks below `least` are left out."""
+        """Search the tile, and yield its peaks and unfinished plateaus as several partial results.
+
+        Peaks lower than `least` are left out.
+        """
         heights, query, target = self._heights, self._query, self._block.target
         links = seams.links(heights, least, query) if query.flats == "tops" else None
         coords, pieces = heights.search(least, links and links[0], self._compiled)
@@ -63,8 +69,9 @@ class Tile:
         yield findings.of_box(target, query)
 
     def _measured(self, centres: Coords) -> Peaks:
-        """Return the peaks at `centres`, with their values, indices, smoothed values and
-        ring statistics.
+        """Build the table of the peaks at the coordinates `centres`.
+
+        It has their values and flat indices, and any smoothed values and background statistics.
         """
         query, block = self._query, self._block
         coords, smoothed = centres, None
@@ -79,9 +86,10 @@ class Tile:
         return Peaks(values, query.indices_of(coords, block.target), smoothed, *figures)
 
     def _largest_in_squares(self, centres: Coords) -> Coords:
-        """Return the coordinates of the largest cell in the smoothing square around each centre.
+        """Return the coordinates of the largest cell in the smoothing window around each centre.
 
-        For a few centres their squares are gathered. For many, it is faster to pool every square.
+        For a few centres, their windows are gathered by index. For many, it is faster to max-pool
+        the whole tile.
         """
         query = self._query
         assert query.square is not None

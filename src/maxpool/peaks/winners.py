@@ -14,28 +14,35 @@ from ..geometry import Block, row_major_steps
 from . import flats, padded
 from .query import Query
 
-Coords = tuple[np.ndarray, ...]  # coordinates within a tile's target
+# one index array for each axis, relative to the tile without its halo
+Coords = tuple[np.ndarray, ...]
 
 
 class Pieces(NamedTuple):
-    """The plateaus, numbered from 1, that continue beyond a tile and have no higher
-    neighbour within it.
+    """The parts of plateaus that continue beyond a tile's edge and may still be peaks.
+
+    Each array has one entry for each plateau, except `of_seeds`. Plateaus are labelled from 1.
     """
 
     firsts: Coords
     wins: np.ndarray
     sizes: np.ndarray
-    of_seeds: np.ndarray  # the flat that holds each seed, or 0
+    # For each cell that has an equal neighbour in another tile: the label of its plateau, or 0 if
+    # that plateau is no peak.
+    of_seeds: np.ndarray
 
 
 def crosses_circle_end(target: Box, query: Query) -> bool:
-    """Return whether a window of `target` runs past the end of a wrapped axis."""
+    """Return whether the window of any cell in the region `target` wraps round a periodic axis."""
     source = query.with_halo(query.window, target).source
     return any(source[i].start < 0 or source[i].stop > query.shape[i] for i in query.wrap)
 
 
 def kernel_for(x: np.ndarray, inside: Box, query: Query, **options: Any) -> Any:
-    """Return the compiled search of the box `inside` of arrays like `x`, or None if none suits."""
+    """Return a compiled peak search for arrays like `x`, or None if the kernel cannot do `query`.
+
+    The kernel searches the region `inside`, and treats the rest of the array as a halo.
+    """
     from ..engine.cpu import summits
 
     shape = summits.Shape(
@@ -49,13 +56,17 @@ def kernel_for(x: np.ndarray, inside: Box, query: Query, **options: Any) -> Any:
     )
     if query.flats == "all" or not shape.suits_kernel or not summits.can_read(x, query.axes):
         return None
-    # The kernel ranks cells as they are, so it cannot cut a list that is ranked in another way.
+    # The kernel can keep only the `top` peaks by raw cell value. Peaks that are ranked by contrast
+    # or after smoothing must all be returned.
     top = query.top if query.ring is None and query.square is None else None
     return summits.Search(x, shape, top=top, layer_cells=query.layer_cells, **options)
 
 
 class Heights:
-    """The cells that are searched. `x` holds `block.source`, which is a block of `query.near`."""
+    """The values in which one tile's peaks are sought: its cells, or their smoothed means.
+
+    `x` holds the tile, with a halo as wide as the window `query.near` needs.
+    """
 
     def __init__(
         self, x: np.ndarray, block: Block, query: Query, nodata: Any, **engine: Any
@@ -64,7 +75,8 @@ class Heights:
         self._nodata, self._engine = np.nan if nodata is None else nodata, engine
         self._inside = within(block.target, block.source)
         self.values = np.asarray(x)[self._inside]
-        # Otherwise only NaN is missing, and that equals nothing.
+        # True if a mask or a nodata value marks missing cells. Otherwise only NaN is missing, and
+        # equality tests need no validity check, since NaN equals nothing.
         self.has_markers = dtypes.is_masked(x) or self._nodata == self._nodata
 
     def valid(self, x: Any) -> np.ndarray:
@@ -74,10 +86,10 @@ class Heights:
     def search(
         self, least: Any, seeds: Coords | None, compiled: bool
     ) -> tuple[Coords, Pieces | None]:
-        """Return the tile's peaks, and separately the plateaus that hold `seeds`, the cells
-        at its seams.
+        """Return the coordinates of the tile's peaks, and the plateaus that leave the tile.
 
-        It may leave out what is below `least`, or is not among the query's top.
+        `seeds` are the cells that have an equal neighbour in another tile. The search may leave out
+        peaks that are lower than `least`, or are not among the highest `query.top`.
         """
         query = self._query
         if query.flats == "all":
@@ -130,9 +142,10 @@ class Heights:
         return self.valid(self.x[self._inside]) & (self.values == np.asarray(maxima))
 
     def _winners(self) -> np.ndarray:
-        """Mark the cells that win their window."""
+        """Mark the cells that are the argmax of the window around them. Ties go to the first."""
         (_, winners), block = self._pooled(positions="indices")
-        # Subtract each cell's own index, in place, which leaves zero where it won.
+        # Subtract each cell's own index from its window's argmax, in place. Zero then means that
+        # the cell is the argmax.
         own = within(block.target, block.source)
         steps = row_major_steps(block.plan.pooled_shape)
         for axis, step in zip(block.plan.axes, steps, strict=True):
@@ -140,10 +153,10 @@ class Heights:
         return winners == 0
 
     def _winners_round_circle(self) -> np.ndarray:
-        """Mark the cells that win their window, for windows that cross the ends of a wrapped axis.
+        """Mark the cells that are their window's argmax, where windows wrap round a periodic axis.
 
-        The first of equal cells in such a window need not have the lowest index. So all cells are
-        ranked, by value and then by index, and the ranks are pooled.
+        Ties must go to the lowest index in the whole array, which need not come first in a wrapped
+        window. So all cells are ranked, by value and then by index, and the ranks are max-pooled.
         """
         x, block = self._window_cells()
         lines = np.ix_(*(np.arange(part.start, part.stop) for part in block.source))
