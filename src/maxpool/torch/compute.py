@@ -1,4 +1,4 @@
-"""What the operators do: allocate the results, and hand them to a device's kernels.
+"""Implement the PyTorch pooling operators: allocate the outputs, and run CPU or CUDA kernels.
 
 A model repeats its calls, so each is prepared once and cached by its tensors' metadata.
 """
@@ -23,7 +23,7 @@ from .options import WindowOptions
 
 
 def decline(*_: object) -> Any:
-    """Return NotImplemented. As a fallback, it makes `run` leave the call to its caller."""
+    """Return NotImplemented. Pass this as `fallback` to leave uncompiled calls to PyTorch."""
     return NotImplemented
 
 
@@ -36,7 +36,7 @@ class Forward(NamedTuple):
     fill: Fill
 
     def run(self, x: Tensor) -> Any:
-        """Pool `x`, and return the values, or the values and positions if those were prepared."""
+        """Pool `x`. Return the values, or (values, argmax positions) if both were planned."""
         values = self.values.allocate()
         positions = self.positions.allocate() if self.positions else None
         if self.fill(x, values, positions) is NotImplemented:
@@ -91,7 +91,8 @@ def prepare_forward(
 ) -> Forward:
     """Plan the forward pass for tensors like `x`.
 
-    `fallback` runs whenever no kernel is compiled, in place of the device's default.
+    If `fallback` is given, it runs whenever no kernel has been compiled. The default is NumPy on a
+    CPU, and PyTorch's own operator on a GPU.
     """
     rank, plan = len(windows.size), windows.plan(x.shape)
     if channels_last is None:
@@ -140,9 +141,9 @@ def _nothing(*_: object) -> None:
 
 
 def _has_the_other_layout(x: TensorMeta, rank: int, channels_last: bool) -> bool:
-    """Return whether `x` is dense only in the memory format that the result is not to have.
+    """Return whether `x` is channels-first while the result must be channels-last, or the reverse.
 
-    CPU kernels write in their input's format, so the result must then be copied.
+    CPU kernels write in their input's memory format, so the result must then be copied.
     """
     return x.is_dense(rank, not channels_last) and not x.is_dense(rank, channels_last)
 

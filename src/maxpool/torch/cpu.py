@@ -46,7 +46,7 @@ def forward(
             [axis for axis in memory_order(meta.shape, meta.strides) if values.shape[axis] > 1]
             for meta in (x, values)
         )
-        # A kernel's results have their input's layout.
+        # A kernel writes its results in its input's memory order, so `values` must have that order.
         fits = read == written and all(axis.always_occupied for axis in plan.windows)
         return (_forward_kernel(call) if fits else None) or through_arrays
 
@@ -62,7 +62,8 @@ def _forward_kernel(call: Call) -> Fill | None:
 
     def fill(x: Tensor, values: Tensor, positions: Tensor | None) -> None:
         where = 0 if positions is None else _with_huge_pages(positions)
-        # This keeps `prepared` alive, which owns tables that the kernel reads.
+        # Refer to `prepared` itself, so that this closure keeps alive the tables that the kernel
+        # reads.
         prepared.launch.run(address(x), _with_huge_pages(values), where)
 
     return fill

@@ -1,4 +1,4 @@
-"""The functions of `torch.nn.functional`, and the choice of which calls stay with PyTorch."""
+"""Drop-in versions of `torch.nn.functional`'s max pooling. Unsupported calls go to PyTorch."""
 
 from __future__ import annotations
 
@@ -126,13 +126,14 @@ def _is_covered(x: Any, rank: int) -> bool:
         and x.dtype in _DTYPES
         and x.layout == torch.strided
         and not x.is_nested
-        # A TorchScript or ONNX file has to run without Python.
+        # Leave tracing and ONNX export to PyTorch, since the exported file has to run without
+        # Python.
         and not torch.jit.is_tracing()
         and not (type(x) is FakeTensor and torch.onnx.is_in_onnx_export())
-        # The operators have no rules for `torch.func` or forward derivatives.
+        # Our operators support neither `torch.func` transforms nor forward-mode differentiation.
         and not private.transformed()
         and x.dim() - rank in (1, 2)
-        # PyTorch's functions differ on whether they accept zero channels.
+        # Leave a tensor with zero channels to PyTorch, since only some of its functions accept one.
         and x.shape[-rank - 1] != 0
     )
 

@@ -1,4 +1,7 @@
-"""The `torch.ops.maxpool` operators for groups. For the gradient they save only the positions."""
+"""Register the `torch.ops.maxpool` operators that reduce by group, by segment or along an axis.
+
+For the backward pass they save only the argmax positions.
+"""
 
 from __future__ import annotations
 

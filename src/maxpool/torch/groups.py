@@ -122,7 +122,7 @@ def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 
 def _has_kernel(x: Tensor, dim: Any) -> bool:
-    """Return whether maxpool reduces `x` along `dim` itself. PyTorch takes all other calls."""
+    """Return whether maxpool's kernels can reduce `x` along `dim`. Other calls go to PyTorch."""
     is_plain = x.device.type == "cpu" and x.layout == torch.strided and not x.is_nested
     has_axis = type(dim) is int and -x.ndim <= dim < x.ndim
     is_number = x.dtype in FLOATS or x.dtype in _INTEGERS

@@ -77,9 +77,10 @@ class AdaptiveMaxPool3d(nn.AdaptiveMaxPool3d):
 
 
 class _Converted:
-    """Stands in for a converted module as the `self` of its new `forward` method.
+    """A picklable proxy for a module, to which `convert` binds the module's new `forward` method.
 
-    A method that was bound to the module itself would turn back into PyTorch's in a pickle.
+    Pickle stores a bound method as its object and its name. A method bound to the module itself
+    would therefore be restored as PyTorch's original `forward`.
     """
 
     def __init__(self, module: nn.Module) -> None:

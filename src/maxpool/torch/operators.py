@@ -1,4 +1,7 @@
-"""The `torch.ops.maxpool` operators and their gradients, and a short cut to them in eager mode."""
+"""Register the `torch.ops.maxpool` pooling operators and their gradients.
+
+In eager mode, `call` bypasses PyTorch's dispatcher to save time.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,8 @@ from . import compute, portable, private
 from .metadata import TensorMeta, keeps_channels_last, metadata_of
 from .options import WindowOptions
 
-# Every operator takes the result's memory format, and then the fields of `WindowOptions`.
+# Every operator's schema ends with these arguments: the result's memory format, and then the fields
+# of `WindowOptions`.
 _OPTIONS = (
     "bool channels_last, SymInt[] size, int[] stride, int[] padding, int[] dilation, bool ceil_mode"
 )
@@ -72,7 +76,8 @@ class _Eager(torch.autograd.Function):
         return _gradient(ctx, grad), None, None
 
 
-# This is safe because calls under `torch.func` never reach it.
+# `plain_apply` skips PyTorch's checks for `torch.func` transforms. That is safe, because calls
+# under a transform never get here.
 _apply_eagerly = private.plain_apply(_Eager)
 
 
@@ -127,7 +132,7 @@ def _forward(kind: Positions, x: Tensor, channels_last: bool, *fields: Any) -> A
 
 def _fake_forward(kind: Positions, x: Tensor, channels_last: bool, *fields: Any) -> Any:
     windows = WindowOptions.of(*fields)
-    # Sizes may be symbols here, which PyTorch's own shape rule can take.
+    # Sizes may be symbolic here, so let PyTorch's own operator work out the output shape.
     shape = windows.pytorch_pool(x.new_empty(x.shape, dtype=torch.float32))[0].shape
     values = TensorMeta(*metadata_of(x)).resized(shape, len(windows.size), channels_last)
     if not kind:

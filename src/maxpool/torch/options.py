@@ -1,4 +1,4 @@
-"""A pooling function's window arguments: parsed, checked by PyTorch, and made into a plan."""
+"""Parse the window arguments of PyTorch's pooling functions, and turn them into a `Plan`."""
 
 from __future__ import annotations
 
@@ -81,7 +81,8 @@ class WindowOptions(NamedTuple):
         shape, rank = tuple(shape), len(self.size)
         if not 1 <= rank <= 3 or len(shape) - rank not in (1, 2):
             raise RuntimeError(f"cannot pool {rank} axes of a tensor of shape {shape}")
-        # An empty batch costs nothing, and goes through all of PyTorch's checks.
+        # Validate the arguments by pooling an empty batch, which is free and runs all of PyTorch's
+        # checks.
         self.pytorch_pool(torch.empty((0, *shape[-rank - 1 :]), dtype=torch.float32, device="cpu"))
         axes = range(-rank, 0)
         if self.is_adaptive():
@@ -90,7 +91,7 @@ class WindowOptions(NamedTuple):
 
 
 def ints(given: Any, rank: int) -> tuple[Any, ...]:
-    """Expand `given` to `rank` ints, or return an empty tuple if it is not valid as such."""
+    """Expand an int or a sequence of ints to a tuple of `rank` ints. Return () if it is invalid."""
     if type(given) is int:
         return (given,) * rank
     found: tuple[Any, ...] = ()

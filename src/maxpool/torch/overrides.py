@@ -1,6 +1,6 @@
-"""`enable` and `disable`: these kernels in place of PyTorch's, inside its own dispatcher.
+"""`enable` and `disable` put maxpool's kernels in place of PyTorch's, inside its dispatcher.
 
-They run below autograd, the transforms and tracing, which all still see PyTorch's operators.
+The kernels run below autograd, `torch.func` and tracing, which all still see PyTorch's operators.
 """
 
 from __future__ import annotations
@@ -199,10 +199,12 @@ def _prepare_backward(
 def _route(
     operator: tuple[Any, ...], tensors: tuple[Any, ...], options: Any, cells: int, reads: int
 ) -> Kernel:
-    """Return the cached function that runs this kind of call, or declines it by NotImplemented.
+    """Return a cached function that runs calls with these shapes and options.
 
-    The call is planned only once it has been repeated enough to pay. `operator` is a `_prepare`
-    function and its first arguments, so that the cache key stays valid after `disable`.
+    The function returns NotImplemented to leave a call to PyTorch, and does so until the call has
+    been repeated often enough to repay planning it. `operator` is a tuple of a `_prepare_*`
+    function and its first arguments. Unlike a closure, that is still the same cache key after
+    `disable` and `enable`.
     """
     key = operator, tensors, repr(options), torch.get_num_threads(), settings.fingerprint()
     if route := PREPARED.get(key):

@@ -1,4 +1,7 @@
-"""Gradients and positions in PyTorch's own operators, which work on any device and transform."""
+"""Pooling and its gradients, written with PyTorch's own operators as a fallback.
+
+They work on every device, and under `torch.func` transforms.
+"""
 
 from __future__ import annotations
 
@@ -59,7 +62,10 @@ def pytorchs_results(kind: Positions, windows: WindowOptions, x: Tensor) -> tupl
 
 
 def _taps(result: Tensor, shape: Sequence[int], windows: WindowOptions) -> list[Taps]:
-    """Return each pooled axis's `Taps`, without a `Plan`, because sizes may be symbolic here."""
+    """Describe the windows along each pooled axis, for converting between offsets and indices.
+
+    This avoids building a `Plan`, because sizes may be symbolic under `torch.compile`.
+    """
     taps = []
     for axis in range(-len(windows.size), 0):
         numbers = torch.arange(result.shape[axis], device=result.device)

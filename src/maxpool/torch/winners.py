@@ -1,6 +1,6 @@
-"""What the operators for groups do: find each group's winner, and send its gradient back.
+"""Implement the PyTorch operators that reduce by group: each maximum, its index and its gradient.
 
-An empty group has the value 0, and the length of the grouped axis as its position.
+An empty group has the value 0, and the length of the grouped axis as its index.
 """
 
 from __future__ import annotations
@@ -76,9 +76,9 @@ def of_axis(src: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 
 
 def gradient(grad: Tensor, positions: Tensor, dim: int, length: int) -> Tensor:
-    """Scatter `grad` to its `positions` along `dim` in a tensor of zeros.
+    """Return a tensor of `length` along `dim` that holds `grad` at `positions`, and 0 elsewhere.
 
-    Positions are distinct.
+    No position may occur twice along `dim`, since gradients are stored and not added up.
     """
     # The kernel checks neither shape nor dtype.
     if grad.shape != positions.shape or positions.dtype != torch.int64:
@@ -105,9 +105,10 @@ def gradient(grad: Tensor, positions: Tensor, dim: int, length: int) -> Tensor:
 
 
 def _common_line(src: Tensor, index: Tensor, dim: int) -> Tensor | None:
-    """Return `index` as a vector along `dim` if it is only that vector broadcast, or else None.
+    """If `index` is one vector along `dim`, broadcast over the other axes, return that vector.
 
-    The result is None too for empty tensors and for those not on the CPU.
+    The CPU kernels need that form. Return None otherwise, and also for tensors that are empty or
+    not on the CPU.
     """
     if src.device.type != "cpu" or not src.numel() or not index.numel():
         return None
