@@ -1,4 +1,7 @@
-"""Dask, xarray and CUDA arrays. No library is imported unless the caller already has."""
+"""Adapters that pool Dask, xarray and CUDA arrays.
+
+None of those libraries is imported unless the caller has already imported it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Pool a Dask array adaptively. Each chunk is pooled alone, however many chunks a window spans."""
+"""Adaptive pooling of a Dask array.
+
+Each chunk is pooled alone, and partial results are merged where a window spans several chunks.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,11 @@ from .pieces import pool_block
 
 
 class _Share(NamedTuple):
-    """A chunk's work along one axis: a run of whole windows, or its part of a longer window."""
+    """Some output windows that one chunk contributes to, along one axis.
+
+    They are either consecutive windows that lie wholly in the chunk, or the chunk's part of one
+    window that crosses its edge.
+    """
 
     source: slice
     cut: slice  # `source`, relative to the start of the chunk
@@ -85,7 +92,10 @@ def _pool_chunk(call: Call, chunk: Any, block_info: Any = None) -> np.ndarray:
 
 
 def _merged(call: Call, a: Pooled, b: Pooled) -> Pooled:
-    """Merge two partial results for the same windows, with the engine's rules for NaN and ties."""
+    """Merge two partial maxima of the same windows, by pooling them as pairs.
+
+    That keeps the usual rules: NaN wins, and the lower index wins a tie.
+    """
     stack = np.ma.stack if dtypes.is_masked(a[0]) else np.stack
     values, indices = stack([a[0], b[0]]), None
     if a[1] is not None and b[1] is not None:

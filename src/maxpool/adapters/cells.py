@@ -1,4 +1,7 @@
-"""The cells of a DataArray, made ready for comparing: missing cells, sign and negative scale."""
+"""Prepare a DataArray's values for comparison, following its CF attributes.
+
+Those declare the missing values, unsigned integers (`_Unsigned`) and a negative `scale_factor`.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,8 @@ from . import is_dask
 
 
 class Cells(NamedTuple):
-    data: Any  # a NumPy or Dask array, ordered so that larger means physically larger
+    # A NumPy or Dask array in which a larger number always means a larger physical value.
+    data: Any
     nodata: Any  # the value of missing cells in `data` besides NaN, or None if there are none
     stored: np.dtype
     meant: np.dtype  # the type of `data`: `stored` with `_Unsigned` applied
@@ -66,8 +70,9 @@ class Cells(NamedTuple):
 def missing_cells(x: Any, dtype: np.dtype) -> Missing:
     """Return the rule that says which cells of a DataArray or Variable of `dtype` are missing.
 
-    xarray decodes the cells and moves `_FillValue` and the packing into `encoding`, but leaves the
-    limits and the other flags in `attrs` as they are in the file.
+    xarray decodes the cells, and moves `_FillValue`, `scale_factor` and `add_offset` into
+    `encoding`. But it leaves the valid range and other missing-value attributes in `attrs`, still
+    in the file's stored units. So those are decoded here.
     """
     encoding = x.encoding
     stored = np.dtype(encoding.get("dtype", dtype))
@@ -96,7 +101,7 @@ def missing_cells(x: Any, dtype: np.dtype) -> Missing:
     rule = Missing.of(in_file, stored)
     rule = rule.unpacked(in_file, dtype) if is_unpacked else rule
     if is_unpacked and is_float:
-        # Put NaN first, so that empty windows get NaN.
+        # The first missing value is the one that empty windows get, so put NaN first.
         rule = rule._replace(flags=(np.nan, *rule.flags))
     decoded = Missing.of({key: attrs[key] for key in missing.FLAGS if key in attrs}, dtype)
     return rule._replace(flags=(*decoded.flags, *map(dtype.type, rule.flags)))
@@ -111,7 +116,7 @@ def in_axis_numbers(dims: Sequence[Hashable], request: Request) -> Request:
 
 
 def axis_number(x: Any, axis: Any) -> int:
-    """Return the argument `axis` of a DataArray, a name or a number, counted from 0."""
+    """Return the non-negative index of the DataArray's dimension `axis`, a name or an int."""
     if not isinstance(axis, str):
         return one_axis(axis, x.shape)
     if axis not in x.dims:
@@ -120,5 +125,8 @@ def axis_number(x: Any, axis: Any) -> int:
 
 
 def _reversed(x: Any) -> Any:
-    """Reverse the order of values, exactly. Doing it twice restores them."""
+    """Map each value so that larger becomes smaller: `-x` for floats, and `~x` for integers.
+
+    The mapping loses nothing, and is its own inverse.
+    """
     return -x if dtypes.is_float(x.dtype) else ~x

@@ -1,4 +1,4 @@
-"""The coordinates and attributes of a pooled DataArray, by the same rules as a pooled file's."""
+"""Compute a pooled DataArray's coordinates and attributes, by the same rules as for files."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .cells import missing_cells
 def pooled_labels(
     x: xr.DataArray, plan: Plan, coords: xr.Coordinates, attrs: Mapping[Any, Any]
 ) -> tuple[xr.Coordinates, dict[Any, Any]]:
-    """Return `coords` and `attrs` as they are once `x` is pooled by `plan`."""
+    """Return the coordinates and attributes of the result of pooling `x` by `plan`."""
     pooled_dims = [x.dims[axis] for axis in plan.axes]
     result = coords.to_dataset().drop_dims(pooled_dims, errors="ignore").copy(deep=False)
     changing: dict[Any, Coordinate] = {}
@@ -47,7 +47,10 @@ def pooled_labels(
 
 
 def over_the_map(x: xr.DataArray, request: Request) -> Request:
-    """If `request` names no axes, make it pool the map's two axes, wherever they are in `x`."""
+    """If `request` names no axes, make it pool the two spatial (y and x) dimensions of `x`.
+
+    `request` is returned unchanged if they cannot be identified.
+    """
     if request.axes is not None or (is_sequence(request.window) and len(request.window) != 2):
         return request
     curved = (
@@ -62,11 +65,17 @@ def over_the_map(x: xr.DataArray, request: Request) -> Request:
 
 
 def labels_without(x: xr.DataArray, axes: tuple[int, ...]) -> tuple[xr.Dataset, dict[Any, Any]]:
-    """Return the coordinates and attributes that still hold once `axes` are pooled unevenly."""
+    """Return the coordinates and attributes that stay valid after pooling by segment or by group.
+
+    Those that depend on the pooled `axes` are dropped, since the result has no regular grid there.
+    """
     even_windows = window_plan(x.shape, 2, axes=axes)
 
     def still_true(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
-        """Drop every attribute that pooling by even windows would change, such as a transform."""
+        """Drop the attributes that describe the grid, such as a geotransform.
+
+        They are found as those that a trial pooling with regular windows changes.
+        """
         moved = pooled_labels(x, even_windows, xr.Coordinates(), attrs)[1]
         return {key: item for key, item in attrs.items() if key in moved and moved[key] is item}
 
@@ -78,13 +87,13 @@ def labels_without(x: xr.DataArray, axes: tuple[int, ...]) -> tuple[xr.Dataset, 
 
 
 def _plane(x: xr.DataArray, attrs: Mapping[Any, Any]) -> tuple[Any, ...]:
-    """Return the map's dimensions, or without a map the last two."""
+    """Return the names of the y and x dimensions, or the last two if neither is identified."""
     dims = _named_plane(x, attrs)
     return x.dims[-2:] if dims == (None, None) else dims
 
 
 def _named_plane(x: xr.DataArray, attrs: Mapping[Any, Any]) -> tuple[Any, ...]:
-    """Find the map's dimensions by attribute or by name. One that is not found is None."""
+    """Identify the y and x dimensions by attribute or by name. One that is not found is None."""
     named: Any = attrs.get("spatial:dimensions")
     if is_sequence(named) and len(named) == 2:
         return tuple(named)

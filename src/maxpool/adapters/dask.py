@@ -1,4 +1,4 @@
-"""Pool a Dask array lazily: one task for each chunk that a window starts in."""
+"""Pool a Dask array lazily, with one task for each input chunk in which a window starts."""
 
 from __future__ import annotations
 
@@ -29,15 +29,18 @@ Key = tuple[Any, ...]
 
 
 class _Run(NamedTuple):
-    """One output chunk along one axis: its windows, and the input chunks that hold their cells."""
+    """One output chunk along one axis: its range of outputs, and the input chunks that it reads."""
 
     target: slice
-    # The longest piece comes first; the others are halos from neighbouring chunks.
+    # The slices of input chunks to read. The longest comes first, and the others are halos.
     pieces: list[Piece]
 
 
 class LazyConverter(NamedTuple):
-    """A `Converter` for results in Dask arrays. It is pickled with them."""
+    """Lazily converts argmax positions in Dask arrays between indices, offsets and coordinates.
+
+    It is pickled with the result.
+    """
 
     converter: Converter
 
@@ -113,8 +116,8 @@ def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
     if call.plan.segments:
         tasks, chunks = segments.tasks(x, call, name)
     else:
-        # Cut out halos in separate tasks only for a single result. Several results already take
-        # three tasks a chunk, and a fourth would burden the scheduler.
+        # Halos get their own tasks only if there is one output array. With several outputs there
+        # are already three tasks for each chunk, and a fourth would burden the scheduler.
         tasks, chunks = _tasks(x, call, name, f"halos-{token}" if is_single else None)
 
     empty = np.empty((0,) * x.ndim, call.result_dtype)
@@ -125,7 +128,10 @@ def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
         return pooled, None
 
     def each(kind: str, first: int, meta: Any) -> Any:
-        """Extract the values or positions, from item `first` on, of each pooling task's tuple."""
+        """Return the lazy values or positions, out of the tuple that each pooling task returns.
+
+        They are item `first` of the tuple, and for "minmax" also the next item.
+        """
         parts = [
             pooled.map_blocks(getitem, first + i, meta=meta, name=f"{one.extreme}-{kind}-{token}")
             for i, one in enumerate(call.each_extreme)
@@ -143,8 +149,8 @@ def _tasks(
 ) -> tuple[dict[Any, Task], list[Sequence[int]]]:
     """Build one task for each output chunk, and return the tasks and the output's chunk sizes.
 
-    With `halos_name`, one more task a chunk cuts out what its neighbours need, so that only
-    those cells travel between workers.
+    If `halos_name` is given, each input chunk gets an extra task under that name. It cuts out the
+    halos that neighbouring chunks need, so that only those cells travel between workers.
     """
     plan, tasks = call.plan, {}
     grid = [_runs(axis, sizes) for axis, sizes in zip(plan.every_axis, x.chunks, strict=True)]
@@ -179,9 +185,10 @@ def _tasks(
 
 
 def _runs(axis: Any, sizes: Sequence[Any]) -> list[_Run]:
-    """Assign each window along an axis to the chunk in which it would start without padding.
+    """Assign each window along an axis to the input chunk in which it would start without padding.
 
-    Equal chunks that the stride divides then give equal output chunks, which Zarr needs.
+    If the input chunks are equal and a multiple of the stride, the output chunks are then equal
+    too, which Zarr needs.
     """
     edges = [0, *accumulate(map(int, sizes))]
     starts = {min(ceil_div(edge, axis.stride), axis.length) for edge in edges[:-1]}

@@ -14,8 +14,8 @@ from ..engine.request import Request
 from .cells import in_axis_numbers
 from .coordinates import over_the_map, pooled_labels
 
-# This `stacklevel` makes a warning point at the user's call, past two adapters, the routing and the
-# public function.
+# This `stacklevel` makes a warning point at the user's call. It skips this module,
+# `adapters.xarray`, `routing` and the public function.
 _CALLER = 5
 
 
@@ -44,7 +44,8 @@ def pool(x: xr.Dataset, request: Request, out: Any, pool_array: Callable[..., An
 
     model = max((x[name] for name in pooled), key=lambda variable: variable.ndim)
     plan = in_axis_numbers(model.dims, request).plan_for(model.shape)
-    # A grid mapping is among the variables that are kept, unless it was opened as a coordinate.
+    # Pass the unpooled variables as coordinates, since one of them may be a CF grid mapping whose
+    # geotransform needs updating.
     coords, attrs = pooled_labels(model, plan, x.set_coords(kept).coords, x.attrs)
     result = coords.to_dataset().reset_coords(kept)
     for name in pooled:

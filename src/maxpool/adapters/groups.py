@@ -1,4 +1,7 @@
-"""Pool a Dask array by group: each chunk pools into all the groups, and a tree merges those."""
+"""Pool a Dask array by group.
+
+Each chunk gives a partial result for every group, and a tree reduction merges those.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,10 @@ _FAN_IN = 8  # how many partial results one task merges
 
 
 def pool_groups(x: Any, groups: Any, request: GroupRequest) -> tuple[Call, Any, Any]:
-    """Return the checked call, and its lazy values and indices. One of the arrays may be NumPy."""
+    """Pool by group lazily, and return the validated `Call`, the values and any indices.
+
+    At least one of `x` and `groups` is a Dask array, and the other may be a NumPy array.
+    """
     if is_dask(groups):
         known_shape(groups, "groups")
         dtypes.as_group_numbers(np.zeros(1, groups.dtype))  # A wrong type is refused at once.
@@ -50,7 +56,7 @@ def pool_groups(x: Any, groups: Any, request: GroupRequest) -> tuple[Call, Any, 
 
 
 def _count(groups: da.Array) -> int:
-    """Compute the number of groups, without which the result has no shape."""
+    """Compute the number of groups now, since a lazy result needs a known shape."""
     blocks = groups.to_delayed().ravel()
     return max(dask.compute(*map(dask.delayed(_count_in_chunk), blocks)))
 
@@ -112,8 +118,9 @@ def _merge(call: Call, *parts: Any) -> Pooled:
     values, indices = zip(*parts, strict=True)
     cells = (np.ma.stack if any(map(dtypes.is_masked, values)) else np.stack)(values)
     if call.positions:
-        # Sort the candidates by index so that the first wins a tie, since the chunks of a label
-        # image interleave. As unsigned, -1 sorts last.
+        # Sort the candidates by flat index, so that the first wins a tie. Chunk order is not
+        # enough, since the rows of 2-D chunks interleave. Viewed as unsigned, the index -1 of an
+        # empty group sorts last.
         order = np.stack(indices).view(np.uint64).argsort(axis=0)
         cells, ordered = (np.take_along_axis(each, order, 0) for each in (cells, np.stack(indices)))
     plan = window_plan(cells.shape, len(parts), axes=0)

@@ -1,4 +1,7 @@
-"""Segments of a DataArray: their edges from a calendar's periods, and the result's coordinates."""
+"""Pool a DataArray by calendar period: turn a frequency such as "MS" into segment edges.
+
+This module also builds the result's coordinates.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ _TIME_ATTRIBUTES = "standard_name", "long_name", "axis"
 
 
 def resolved(x: xr.DataArray, request: Request) -> tuple[Request, xr.Coordinates, dict[Any, Any]]:
-    """Resolve the axis name and frequency in `request` to numbers.
+    """Replace the dimension name in `request` by its index, and a frequency by segment edges.
 
     Return the new request, and the result's coordinates and attributes.
     """

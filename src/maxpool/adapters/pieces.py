@@ -1,6 +1,6 @@
-"""Which chunks hold a run of cells, and pooling one block of a larger array.
+"""Split a slice among the chunks of a Dask or Zarr array, and pool one block of such an array.
 
-Dask's chunks and Zarr's are both a list of edges.
+The chunks along an axis are given as a list of their edges.
 """
 
 from __future__ import annotations
@@ -19,7 +19,10 @@ from ..maxima import whole_indices
 
 
 class Piece(NamedTuple):
-    """One chunk's share of a block along one axis: `block[place] = chunks[chunk][cut]`."""
+    """The part of a block that comes from one chunk, along one axis.
+
+    It is copied as `block[place] = chunks[chunk][cut]`.
+    """
 
     chunk: int
     cut: slice

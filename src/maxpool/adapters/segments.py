@@ -1,7 +1,8 @@
-"""Dask tasks for segments. No task reads more than one chunk, however many a segment spans.
+"""Build the Dask tasks that pool the segments `edges[i]:edges[i + 1]` of an axis.
 
-A segment belongs to the chunk that it begins in. Each later chunk pools its own part of it, and
-those results are merged in a tree.
+No task reads more than one chunk, however many a segment spans. A segment's result belongs to the
+chunk in which it begins. Each later chunk pools its own part of the segment, and a tree reduction
+merges those partial results.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _FAN_IN = 8  # how many partial results one task merges
 class _Group(NamedTuple):
     """The segments that begin in one chunk."""
 
-    edges: np.ndarray  # relative to the chunk, and clipped to its end
+    edges: np.ndarray  # The segments' edges, relative to the chunk's start and clipped to its end.
     chunk: int
     rest: list[Piece]  # the remainder of the last segment, in later chunks
 
@@ -36,7 +37,7 @@ def tasks(x: Any, call: Call, name: str) -> tuple[dict[Any, Task], list[Sequence
     assert isinstance(axis, SegmentAxis)
     borders = [0, *accumulate(map(int, x.chunks[at]))]
     groups, graph = _groups(axis.edges, borders), {}
-    # Strip the plan, or every task would carry all the edges.
+    # Remove the segment edges from the call, or every task would carry a copy of all of them.
     call = call._replace(plan=Plan((), (at,), ()))
 
     def add(key: tuple[Any, ...], *arguments: Any) -> TaskRef:
@@ -95,7 +96,11 @@ def _pool_chunk(call: Call, chunk: Any, edges: np.ndarray, origin: int) -> Any:
 
 
 def _merge(call: Call, *parts: Any) -> Any:
-    """Merge the later `parts` into the last segment of the first part, on a worker."""
+    """Merge the partial maxima of a segment that spans several chunks, on a worker.
+
+    `parts[0]` holds the results of all the segments that begin in one chunk. The other parts come
+    from later chunks, and belong to the last of those segments.
+    """
     (at,) = call.plan.axes
     values, indices = zip(*parts, strict=True) if call.positions else (parts, None)
     join = np.ma.concatenate if any(map(dtypes.is_masked, values)) else np.concatenate
@@ -104,5 +109,6 @@ def _merge(call: Call, *parts: Any) -> Any:
     if indices is None:
         return _pool_chunk(call, cells, edges, 0)
     winners, which = _pool_chunk(call, cells, edges, 0)
-    # An empty segment has the worst value and the index -1, and must keep both.
+    # An empty segment must keep the index -1. `which >> 63` is all ones exactly where `which` is
+    # -1.
     return winners, np.take_along_axis(np.concatenate(indices, at), which, at) | which >> 63

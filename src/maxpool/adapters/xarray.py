@@ -45,7 +45,7 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
         request = in_axis_numbers(x.dims, over_the_map(x, request))
     request = request._replace(nodata=cells.nodata)
     plan, parts, converter = _pool_cells(cells, request, out)
-    # The minima and maxima of "minmax" are wrapped one by one.
+    # Each output of "minmax" is wrapped separately, as if it were a plain "max" result.
     single = request._replace(extreme="max")
     if request.adaptive:
         return single.wrapper(plan, converter)(parts[0])
@@ -71,7 +71,8 @@ def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
 def pool_by_group(x: xr.DataArray, groups: Any, request: GroupRequest) -> Any:
     """Pool a DataArray by group.
 
-    The grouped dimensions become one, named as `groups` or "group".
+    The grouped dimensions are replaced by one new dimension. It takes the name of the DataArray
+    `groups`, or else is called "group".
     """
     at, name = axis_number(x, request.axis), None
     if isinstance(groups, xr.DataArray):
@@ -103,7 +104,7 @@ def _matched_by_name(
 ) -> tuple[xr.DataArray, xr.DataArray, int]:
     """Transpose `x` and `groups` so that the grouped dimensions are adjacent and in one order.
 
-    Return both, and the number of the first grouped axis.
+    Return both, and the index in `x` of the first grouped axis.
     """
     grouped = [dim for dim in x.dims if dim in groups.dims]
     if axis != 0 and x.dims[axis_number(x, axis)] not in grouped:
@@ -123,15 +124,19 @@ def _matched_by_name(
 
 
 def _declared(x: xr.DataArray, cells: Cells, nodata: Any) -> dict[Any, Any]:
-    """Return the attributes that declare a given `nodata`, in place of those that `x` has."""
+    """Return the attributes, such as `_FillValue`, that record the user's `nodata` in a result.
+
+    They replace those of `x`. The dict is empty if the user gave no `nodata`.
+    """
     if nodata is None or cells.nodata is None:
         return {}
     return dict.fromkeys(flag_names(x.attrs), cells.restored(cells.nodata))
 
 
 def _like(x: xr.DataArray, values: Any, coords: Any, dims: Any, attrs: Any) -> xr.DataArray:
-    """Wrap `values` as a DataArray with the name of `x` and the still valid part of its
-    encoding.
+    """Wrap the pooled `values` as a DataArray with the name and encoding of `x`.
+
+    Encoding keys that pooling invalidates, such as chunk sizes, are dropped.
     """
     pooled = xr.DataArray(values, coords, dims, attrs=attrs)
     pooled.name = x.name  # The constructor would replace a name of None with the Dask array's name.
@@ -142,9 +147,10 @@ def _like(x: xr.DataArray, values: Any, coords: Any, dims: Any, attrs: Any) -> x
 def _pool_cells(
     cells: Cells, request: Request, out: Any
 ) -> tuple[Plan, list[tuple[Any, Any]], Conversions]:
-    """Pool the bare data.
+    """Pool the NumPy or Dask array inside a DataArray.
 
-    Return the plan, (values, positions) for each extreme, and a converter.
+    Return the plan, a list of (values, positions) pairs, and a converter between forms of the
+    positions. The list has two pairs for "minmax", and otherwise one.
     """
     data = cells.data
     converter_type: Any = Converter
@@ -192,10 +198,14 @@ def _as_floats(integers: np.ndarray) -> np.ndarray:
 
 
 class _Labelled(NamedTuple):
-    """Converts positions held in DataArrays between forms. It is pickled with the result."""
+    """Converts argmax positions in DataArrays between indices, offsets and coordinates.
+
+    It is pickled with the result.
+    """
 
     plain: Conversions
-    cells: Cells  # the input's sign and dtype rules, with `data` set to None
+    # How the input's stored values were converted for comparison. Its `data` field is None.
+    cells: Cells
 
     def coords(self, indices: xr.DataArray) -> tuple[xr.DataArray, ...]:
         return tuple(_beside(indices, along) for along in self.plain.coords(indices.data))
@@ -224,7 +234,10 @@ def _evenly_chunked(pooled: Any, source: Any) -> Any:
 
 
 def _beside(pooled: xr.DataArray, data: Any) -> xr.DataArray:
-    """Wrap `data` with the coordinates of `pooled`, but without its units, nodata or packing."""
+    """Wrap the argmax positions `data` as a DataArray on the same grid as the values `pooled`.
+
+    Of the attributes only `grid_mapping` is kept, since units, nodata and scale do not apply.
+    """
     result = pooled.copy(deep=False, data=data)
     result.attrs, result.encoding = (
         {key: item for key, item in about.items() if key == "grid_mapping"}
@@ -240,7 +253,8 @@ def _labels(
     skips_cells: bool,
     coords: tuple[xr.DataArray, ...],
 ) -> dict[Hashable, xr.DataArray]:
-    # The labels' type must not depend on the data, which a lazy array has not read yet.
+    # Decide from the plan alone whether labels may be missing (NaN). That changes their dtype,
+    # which must be known before a lazy array is computed.
     bounds = (axis.bounds(np.arange(axis.length)) for axis in plan.windows)
     may_be_empty = skips_cells or any((first > last).any() for first, last in bounds)
     labels = {}

@@ -1,4 +1,4 @@
-"""PyTorch and CuPy arrays on a CUDA device. Their results stay there, and no call synchronizes."""
+"""Pool PyTorch and CuPy arrays on a CUDA device. Results stay there, and no call synchronizes."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class _Prepared:
 
     def __init__(self, library: Library, x: Any, request: Request) -> None:
         self._library, self._call = library, (call := _call_for(library, x, request))
-        # The minima and maxima of "minmax" are wrapped one by one.
+        # Each output of "minmax" is wrapped separately, as if it were a plain "max" result.
         each = request._replace(extreme="max")
         self._wrap = each.wrapper(call.plan, Converter(call.plan, call.nodata_bits))
         self._shape, self._order = call.plan.out_shape, memory_order(x.shape, call.strides)

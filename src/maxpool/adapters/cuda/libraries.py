@@ -77,7 +77,10 @@ class Torch:
         out.copy_(values)
 
     def would_free_captured_memory(self, device: int) -> bool:
-        """Return False, since PyTorch gives each CUDA graph a memory pool of its own."""
+        """Return whether an array freed now could be reused while a CUDA graph writes to it.
+
+        In PyTorch it cannot, since each captured graph has a memory pool of its own.
+        """
         return False
 
     def on_device_of(self, x: Any) -> Any:

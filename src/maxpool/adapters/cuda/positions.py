@@ -18,9 +18,9 @@ _INT64 = np.dtype(np.int64)
 
 
 class Converter(NamedTuple):
-    """Converts a CUDA result's positions between forms, and is pickled with the result.
+    """Converts argmax positions on a GPU between flat indices, window offsets and coordinates.
 
-    It computes in int64, since PyTorch lacks unsigned arithmetic.
+    It is pickled with the result. It computes in int64, since PyTorch lacks unsigned arithmetic.
     """
 
     plan: Plan
