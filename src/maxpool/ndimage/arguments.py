@@ -1,4 +1,4 @@
-"""Check a filter's arguments. The errors have SciPy's types, and our own messages."""
+"""Validate a filter's arguments. Errors have the same types as SciPy's, but our own messages."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ _AxisError = getattr(np, "exceptions", np).AxisError  # NumPy 1.25 moved AxisErr
 
 class Window(NamedTuple):
     reaches: dict[int, Reach]  # maps each filtered axis to how far the window reaches along it
-    footprint: np.ndarray | None = None  # has as many axes as the input; None for a full box
+    # It has as many axes as the input, or is None if the window is a solid rectangle.
+    footprint: np.ndarray | None = None
 
 
 def line(ndim: int, size: Any, axis: Any, mode: Any, origin: Any) -> Window:

@@ -1,4 +1,4 @@
-"""Boundary modes: which cells' windows cross an edge, and padded copies for those cells."""
+"""SciPy's boundary modes: find the cells whose windows cross an edge, and pad the input there."""
 
 from __future__ import annotations
 
@@ -28,9 +28,10 @@ class Reach(NamedTuple):
 
     @property
     def can_be_clipped(self) -> bool:
-        """Return whether a box window clipped at the edges sees what the boundary mode gives.
+        """Return whether clipping a rectangular window at the array's edges gives the right result.
 
-        The constant `cval` is not counted, since it is merged in separately.
+        That is so if the boundary mode only repeats cells that the clipped window holds anyway. The
+        constant `cval` is ignored here, since the caller merges it in separately.
         """
         lopsided = abs(self.before - self.after)
         if self.mode == "wrap":
@@ -38,8 +39,10 @@ class Reach(NamedTuple):
         return lopsided <= {"reflect": 1, "mirror": 0}.get(self.mode, lopsided)
 
     def shortened(self, size: int) -> Reach:
-        """Shorten a box window's reach to about twice `size`, without changing the filter's
-        result.
+        """Return an equivalent window that is not much longer than the axis of `size` cells.
+
+        A rectangular window that is far longer only sees the same cells again. So it can be cut to
+        about twice `size` without changing the filter's result.
         """
         period = {"wrap": size, "reflect": 2 * size, "mirror": 2 * size}.get(self.mode)
         if period is None:
@@ -52,7 +55,7 @@ def whole(shape: Sequence[int]) -> Region:
 
 
 def edges(shape: Sequence[int], reaches: Sequence[Reach]) -> list[Region]:
-    """Disjoint regions that hold every cell whose window crosses an edge."""
+    """Return disjoint regions that cover every cell whose window crosses the array's edge."""
     regions, rest = [], list(whole(shape))
     for axis, (size, reach) in enumerate(zip(shape, reaches, strict=True)):
         low = min(reach.before, size)
@@ -71,11 +74,12 @@ def extended_shape(region: Region, reaches: Sequence[Reach]) -> tuple[int, ...]:
 
 
 class Patch(NamedTuple):
-    """A region, and how to build a padded copy of the cells that its windows cover."""
+    """A region of the filter's output, and how to build the padded input that it needs."""
 
     region: Region
     shape: tuple[int, ...]
-    # (region of the copy, region of the input) pairs; None instead of the latter means `cval`
+    # Each (destination, source) pair means `copy[destination] = x[source]`. A source of None means
+    # that the destination is filled with `cval`.
     pieces: list[tuple[Region, Region | None]]
 
     def extended(self, x: np.ndarray, cval: Any) -> np.ndarray:
@@ -86,9 +90,9 @@ class Patch(NamedTuple):
 
 
 def patches(x: np.ndarray, regions: Sequence[Region], reaches: Sequence[Reach]) -> Iterator[Patch]:
-    """Yield patches that cover `regions`.
+    """Split `regions` of the output into parts, and yield how to build each part's padded input.
 
-    A region is halved until its padded copy is small, or would be mostly padding.
+    A region is halved until its padded copy fits in the cache, or would be mostly padding.
     """
     for region in regions:
         shape = extended_shape(region, reaches)

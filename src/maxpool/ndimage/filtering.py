@@ -18,8 +18,8 @@ from .borders import Reach
 # For fewer cells, padding a copy of the whole input costs less than redoing each edge.
 _FEWEST_IN_PLACE = 1 << 15
 
-# A job takes the input and an optional output. The output must be contiguous, have the result's
-# dtype, and not overlap the input.
+# A prepared filter. It takes the input and an optional output array. The output must be contiguous,
+# have the result's dtype, and not overlap the input.
 Job = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
 
 
@@ -42,13 +42,21 @@ def prepare(x: np.ndarray, filter: Filter) -> Job:
 
 
 def _solid(x: np.ndarray, filter: Filter) -> Job:
-    """Pool with clipped windows, then redo the edges where the mode gives another result."""
+    """Prepare a filter with a solid rectangular window.
+
+    It pools with windows that are clipped at the edges. Then it recomputes the edge cells for which
+    the boundary mode gives a different result.
+    """
     extreme, given, _, cval = filter
     reaches = list(map(Reach.shortened, given, x.shape))
     axes = tuple(i for i, reach in enumerate(given) if reach.halo)
 
     def call_on(shape: tuple[int, ...], padded: bool) -> Call:
-        """Build the pooling call for `shape`. If `padded`, only whole windows are pooled."""
+        """Build the pooling call for an input of `shape`.
+
+        If `padded`, the input already includes its border. Otherwise windows are clipped at the
+        edges.
+        """
         windows = tuple(
             Axis(
                 size,

@@ -1,4 +1,4 @@
-"""SciPy's five measurements of the extremes of labelled regions, on the group kernels."""
+"""SciPy's `maximum`, `minimum`, their positions and `extrema`, computed by group pooling."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def extrema(input: Any, labels: Any = None, index: Any = None) -> tuple[Any, Any
 
 
 class _Regions:
-    """The regions that a call asks for, as group numbers."""
+    """The regions that SciPy's `labels` and `index` select, renumbered as groups counted from 0."""
 
     def __init__(self, input: Any, labels: Any, index: Any) -> None:
         x = dtypes.as_numbers(input, "input")
@@ -85,7 +85,7 @@ class _Regions:
         return self._measured(extreme)[0][()]
 
     def winners(self, extreme: Extreme) -> tuple[Any, Any]:
-        """Return the values, and a tuple of coordinates for each."""
+        """Return each region's maximum or minimum, and its coordinates as a tuple."""
         values, indices = self._measured(extreme)
         if not self._shape:
             return values[()], [()] * indices.size if indices.ndim else ()
@@ -97,7 +97,8 @@ class _Regions:
         """Return each wanted region's value and flat index. Both are 0 where it has no cell."""
         values, indices = self._pooled(extreme, None)
         if extreme == "min" and not self._is_single and (values != values).any():
-            # For several labels SciPy sorts, so NaN is the minimum only where nothing else is.
+            # With several labels, SciPy finds minima by sorting, which puts NaN last. Match that:
+            # NaN is a region's minimum only if the region holds nothing else.
             others, found = self._pooled(extreme, np.nan)
             values, indices = others, np.where(found < 0, indices, found)
         if self._is_single and indices < 0:
@@ -110,10 +111,14 @@ class _Regions:
 
 
 def _numbered(labels: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
-    """Return a group number for each label, the number of groups, and the group of each index."""
+    """Renumber SciPy's `labels` as small group numbers, counted from 0.
+
+    Return each cell's group, the number of groups, and the group of each label listed in `index`.
+    """
     if labels.dtype.kind in "iu" and index.dtype.kind in "iu" and index.min(initial=0) >= 0:
         count = group_engine.count(labels)
-        if count <= labels.size:  # One more group, which is empty, stands for absent labels.
+        # Use the labels as they are. One extra, empty group stands for any larger label in `index`.
+        if count <= labels.size:
             return labels, count + 1, np.minimum(index.astype(np.uint64), count).astype(np.intp)
     distinct, wanted = np.unique(index, return_inverse=True)
     if not distinct.size:

@@ -19,7 +19,10 @@ from .filtering import Filter, Job
 def run(
     extreme: Extreme, input: Any, output: Any, cval: Any, check: Callable[..., Window], *given: Any
 ) -> np.ndarray:
-    """Run a filter, with a cached job if there is one. `check(ndim, *given)` gives the window."""
+    """Run a maximum or minimum filter, and cache its preparation for later calls.
+
+    `check(ndim, *given)` validates the window's arguments, and returns the `Window`.
+    """
     x = arguments.checked_input(input)
     out = arguments.checked_output(output, x)
     dtype = None if out is None else out.dtype
