@@ -1,1 +1,1 @@
-"""Kernels as C source or objects, with headers, for computers without Python."""
+"""Export pooling kernels as C source or object files, for computers without Python."""

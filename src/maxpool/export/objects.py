@@ -20,7 +20,8 @@ from .function import Function
 
 _MOST_CELLS = 1 << 56  # This limit on the input keeps byte offsets from overflowing.
 _MOST_BYTES_32 = (1 << 31) - 1  # the largest C array on a 32-bit processor
-_USUAL_WIDTH = 2048  # The first kernel is tuned for inputs of this many pixels a row.
+# The main kernel of an object file is tuned for images that are this many pixels wide.
+_USUAL_WIDTH = 2048
 _TALL = 1 << 20  # Kernels are tuned as if the output had this many rows.
 _SCALAR_LANES = 2  # Without SIMD instructions, more lanes only add code and use up registers.
 _STATUS = Type("i", 32)
@@ -73,7 +74,10 @@ def object_file(function: Function, target: Target, assembly: bool = False) -> b
 
 
 def variants_of(function: Function, target: Target) -> list[Variant]:
-    """Choose the object file's kernels, widest inputs first. The last accepts any input."""
+    """Choose the kernels of an object file, in the order in which the C function tries them.
+
+    The first needs the widest image, and the last accepts any image.
+    """
     call = function.call_for()
     usual, widest = (CellType.for_call(call, count) for count in (call.plan.taps, _MOST_CELLS))
     if not target.vector_bytes:
@@ -90,15 +94,15 @@ def variants_of(function: Function, target: Target) -> list[Variant]:
 
 
 def _spec(function: Function, cell_type: CellType, columns: int, target: Target) -> Spec:
-    """Return the kernel that the library would choose for a tall input with row padding.
+    """Return the kernel that the library would choose for a tall image with gaps between its rows.
 
     `columns` is the width of the output.
     """
     down, along = function.call_for(_TALL, columns).plan.windows
     cell, channels = cell_type.bits // 8, function.channels
-    # The kernel must suit other input sizes too. So leave a gap after each row, and make a step
-    # down change the index more than a step along: otherwise `arrange` would merge or swap the
-    # axes.
+    # The kernel must suit other image sizes too, so `arrange` must neither merge nor swap the two
+    # axes. To prevent that, leave a gap after each row, and make a step down add more to the argmax
+    # index than a step to the right.
     row_stride = max(along.size, _USUAL_WIDTH) * channels + 1
     row_weight = _weights(function, max(along.size, 2))[0]
     dims = [Dim(down, row_stride * cell, row_weight), Dim(along, channels * cell, 1)]
@@ -110,7 +114,7 @@ def _spec(function: Function, cell_type: CellType, columns: int, target: Target)
 
 
 def _weights(function: Function, width: Any) -> tuple[Any, ...]:
-    """Return how much a cell's index or offset grows with one step down and one along the row."""
+    """Return how much an argmax position grows for one step down, and for one step to the right."""
     if function.positions == "offsets":
         return numbering(function.call_for(_TALL, _TALL), 1).weights
     return width, 1

@@ -1,4 +1,4 @@
-"""The platforms that objects are made for, and the ways to spell them."""
+"""The processors and systems that object files can be exported for, and their target triples."""
 
 from __future__ import annotations
 

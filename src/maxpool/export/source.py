@@ -1,8 +1,11 @@
-"""A kernel as portable C99 source, from the template `kernel.c.in`. It needs no LLVM.
+"""Export a pooling kernel as portable C99 source, from the template `kernel.c.in`, without LLVM.
 
-Every cell is mapped to an unsigned integer, its rank, so that one comparison serves all types and
-options. In the template, `@if FEATURES`, `@else` and `@end` choose blocks, a trailing `@FEATURE`
-chooses one line, and `!` negates. Names that begin with `pool_` or `POOL_` take the function's.
+Every cell is mapped to an unsigned integer that sorts in the same order, its rank. So one
+comparison serves all types and options.
+
+In the template, `@if FEATURES`, `@else` and `@end` select blocks, a trailing `@FEATURE` selects one
+line, and `!` negates a feature. The prefixes `pool_` and `POOL_` are replaced by the exported
+function's name.
 """
 
 from __future__ import annotations
@@ -75,7 +78,10 @@ def _span(function: Function, windows: int) -> int:
 
 
 def _block(function: Function) -> int:
-    """Return how many windows the C code pools at once in two passes, or 0 for a plain loop."""
+    """Return how many adjacent windows the generated C code pools together as one block.
+
+    A block is pooled in two passes, one for each axis. The result 0 means one plain loop instead.
+    """
     small = _SMALL_FLOAT_WINDOW if dtypes.is_float(function.dtype) else _SMALL_WINDOW
     is_small = all(
         k <= min(s, small) for k, s in zip(function.window, function.stride, strict=True)
@@ -91,7 +97,7 @@ def _block(function: Function) -> int:
 
 
 def _bit_patterns(function: Function) -> dict[str, str]:
-    """Return the C literals that the template needs to map cell values to unsigned ranks."""
+    """Return the C literals that the template needs to map cells to sortable unsigned integers."""
     width = 8 * function.dtype.itemsize
     sign, ones = 1 << width - 1, (1 << width) - 1
     nodata = int.from_bytes(function.nodata_bits, sys.byteorder)
