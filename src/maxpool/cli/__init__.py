@@ -1,4 +1,4 @@
-"""The `maxpool` command. Each module named in `_COMMANDS` holds one, as `command`."""
+"""The `maxpool` program. Each name in `_COMMANDS` is a module that defines a Click `command`."""
 
 from __future__ import annotations
 
@@ -68,8 +68,8 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     notes.set_quiet(False)
     if args is None:
         extras.skip_unused_imports()
-        # Imports and polygons make many objects that stay. Python would look through them for
-        # garbage after every 700 new ones.
+        # Collect garbage less often. Imports and polygons create many long-lived objects, and by
+        # default Python would scan for garbage after every 700 new ones.
         gc.set_threshold(50_000)
     words = sys.argv[1:] if args is None else args
     if args is None and sys.platform == "win32":

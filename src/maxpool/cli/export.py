@@ -14,7 +14,7 @@ from ..storage.publishing import Outputs
 from . import notes, options
 from .file_options import Number
 
-# This limit on a window, a stride and the channels keeps their products from overflowing.
+# The largest window side, stride or channel count. The limit keeps their products from overflowing.
 _MOST = 1 << 24
 
 

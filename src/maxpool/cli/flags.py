@@ -1,4 +1,4 @@
-"""Spell the library's arguments as the command's flags.
+"""Rewrite the argument names in the library's messages as command-line flags.
 
 A message of the library names an argument in backticks, as in "give `over`" or "pass `top='all'`".
 The command shows those as --over and --top all.

@@ -1,4 +1,4 @@
-"""How a command calls its function in `maxpool.scenes`."""
+"""Call a command's function in `maxpool.scenes`, and show its progress and warnings."""
 
 from __future__ import annotations
 
@@ -34,7 +34,11 @@ def run_job(name: str, label: str, *paths: Any, **flags: Any) -> Any:
 
 
 def input_and_output(paths: tuple[str, ...], flag: str) -> tuple[str, str | None]:
-    """Split `paths` into INPUT and an optional OUTPUT. `flag` is the option for more inputs."""
+    """Split `paths` into INPUT and an optional OUTPUT.
+
+    If there are more than two paths, the error suggests `flag`, the option that allows several
+    inputs.
+    """
     if len(paths) > 2:
         raise click.UsageError(f"give one INPUT and one OUTPUT, or several inputs with {flag}")
     return paths[0], paths[1] if len(paths) > 1 else None

@@ -27,14 +27,14 @@ def note(message: str) -> None:
 
 
 def tell(message: str) -> None:
-    """Write a message to standard error. A failure to do so is ignored, to save the result."""
+    """Write a message to standard error. Ignore a failure, so that the result is not lost."""
     if sys.stderr is not None:
         with suppress(OSError):
             click.echo(with_flags(message), err=True)
 
 
 def result_stream() -> BinaryIO:
-    """Standard output as bytes, so that a result is the same on every system."""
+    """Return standard output as a binary stream, so that no system changes newlines or encoding."""
     return sys.stdout.buffer
 
 

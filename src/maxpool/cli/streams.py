@@ -1,4 +1,4 @@
-"""Standard streams that write everything or fail, however the process was started."""
+"""Set up standard output so that no write is lost silently, even if it is closed or unbuffered."""
 
 from __future__ import annotations
 

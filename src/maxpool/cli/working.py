@@ -1,4 +1,4 @@
-"""`--explain`: show how a text task comes to its result, on standard error."""
+"""`--explain` for `sum`, `grid` and `argmax`: print each window and its maximum."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def _drawing(grid: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> list[st
 
 
 def _gaps(name: str, size: int, side: int, step: int) -> str:
-    """Name the rows or columns that lie between the windows, or after the last one."""
+    """Describe the rows or columns that no window covers, as text such as "row 2, rows 5-6"."""
     starts = range(0, size - side + 1, step)
     between = starts[:-1] if step > side else range(0)
     gaps = [_span(name, start + side, step - side) for start in between[:_LISTED_GAPS]]
