@@ -1,4 +1,4 @@
-"""Check what a caller passed, and turn it into a plan."""
+"""Validate the arguments of the pooling functions, and build a `Plan` of the windows."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def _spread(name: str, value: Any, count: int) -> Sequence[Any]:
 
 
 def checked_axes(axes: Any, ndim: int) -> tuple[int, ...]:
-    """Check that `axes` are in range and increasing, and return them as non-negative numbers."""
+    """Check that `axes` are in range and increasing, and return them as non-negative indices."""
     given = whole_numbers("axes", axes)
     if not given or not all(-ndim <= axis < ndim for axis in given):
         raise ValueError(
@@ -83,7 +83,10 @@ def ends_in_colours(shape: tuple[int, ...]) -> bool:
 
 
 def _unless_it_mixes_colours(plan: Plan, axes: Any) -> Plan:
-    """Refuse a plan whose default axes would pool the colours of a batch of images."""
+    """Return `plan`, or raise ValueError if its default axes would pool colour channels together.
+
+    That happens for a batch of channels-last images when the caller gives no `axes`.
+    """
     shape, count = plan.shape, len(plan.axes)
     is_meant = axes is not None or count == len(shape)
     keeps_colours = count > 2 and plan.windows[-1].is_identity
@@ -97,15 +100,19 @@ def _unless_it_mixes_colours(plan: Plan, axes: Any) -> Plan:
 
 
 def last_axes(ndim: int, sizes: Any) -> tuple[int, ...] | None:
-    """Return the last axes, one for each of `sizes` or two for an int; None if they do not fit."""
+    """Return the default axes to pool, or None if an array of `ndim` axes has too few.
+
+    They are the last `len(sizes)` axes, or the last two if `sizes` is a single int.
+    """
     count = len(sizes) if is_sequence(sizes) else min(ndim, 2)
     return tuple(range(ndim - count, ndim)) if 1 <= count <= ndim else None
 
 
 def pooled_axes(shape: tuple[int, ...], axes: Any, name: str, sizes: Any) -> tuple[int, ...]:
-    """Return the axes to pool: `axes` if given, or else as many last axes as `sizes` implies.
+    """Return the axes to pool: `axes` if given, or else the last axes, one for each of `sizes`.
 
-    `name` is the argument that `sizes` came from, for error messages.
+    An int `sizes` means the last two axes. `name` is the argument that `sizes` came from, such as
+    "window", and appears in error messages.
     """
     ndim = len(shape)
     if ndim == 0:
@@ -171,7 +178,7 @@ def adaptive_plan(shape: tuple[int, ...], size: Ints, axes: Ints | None = None) 
 
 
 def one_axis(axis: Any, shape: tuple[int, ...]) -> int:
-    """Check the argument `axis` against `shape`, and return it as a non-negative number."""
+    """Check the argument `axis` against `shape`, and return it as a non-negative index."""
     (last,) = pooled_axes(shape, -1, "axis", axis)
     if not -last - 1 <= whole_number("axis", axis) <= last:
         raise ValueError(
@@ -213,7 +220,7 @@ def _checked_edges(edges: Any, size: int) -> np.ndarray:
 
 
 def group_plan(shape: tuple[int, ...], groups: Any, axis: Any) -> Plan:
-    """Check the arguments of `group_max_pool`, and return a plan that names the grouped axes."""
+    """Check the arguments of `group_max_pool`, and return a plan whose axes `groups` spans."""
     at = one_axis(axis, shape)
     if not groups.ndim or groups.shape != shape[at : at + groups.ndim]:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""A box is a slice, with a start and a stop, for every axis of an array."""
+"""Helpers for boxes. A box is a rectangular region of an array: one slice for each axis."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ import numpy as np
 from . import dtypes
 
 Box = tuple[slice, ...]
-Read = Callable[[Box], np.ndarray]  # returns the stored cells of a box that is not empty
+# A function that reads a non-empty box of an array, and returns the values as they are stored.
+Read = Callable[[Box], np.ndarray]
 
 
 def box_shape(box: Sequence[slice]) -> tuple[int, ...]:
@@ -74,15 +75,16 @@ def read_joined(reads: Sequence[Read], starts: Sequence[int], box: Box) -> np.nd
 
 
 class Gathering:
-    """Collects arbitrary boxes of an array until they complete whole blocks, ready for writing.
+    """Buffers writes to arbitrary regions (boxes) of an array until they fill whole blocks.
 
-    Along an axis where `block` is None, boxes are not regrouped. With several `passes`, each cell
-    is given that many times, and the largest value is kept.
+    `block` is the block's size along each axis. Along an axis where it is None, each box keeps its
+    own extent. If `passes` is above 1, every cell arrives that many times, such as once for each
+    raster band, and its largest value is kept.
     """
 
     def __init__(self, shape: Sequence[int], block: Sequence[int | None], passes: int = 1) -> None:
         self._shape, self._block, self._passes = shape, block, passes
-        # Maps a block's corner to its cells so far, and to how many cells are still to come.
+        # Maps the corner of each incomplete block to its buffer and the count of cells still due.
         self._unfinished: dict[tuple[int, ...], tuple[np.ndarray, int]] = {}
 
     def add(self, box: Box, cells: np.ndarray, passes: int = 1) -> Iterator[tuple[Box, np.ndarray]]:

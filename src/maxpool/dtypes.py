@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-# This dtype stands for bfloat16 where `ml_dtypes` is absent, as with PyTorch. It supports no nodata
-# value.
+# A stand-in dtype that holds the raw bits of bfloat16 values, such as PyTorch's, since NumPy has no
+# bfloat16 without `ml_dtypes`. A nodata value cannot be converted to this dtype.
 BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
 
 
@@ -77,7 +77,7 @@ def as_numbers(x: ArrayLike, name: str = "x") -> np.ndarray:
 
 
 def as_group_numbers(groups: Any) -> np.ndarray:
-    """Convert `groups` to a plain integer array. A masked number becomes -1, for no group."""
+    """Convert the group labels to a plain integer array. Masked ones become -1 (no group)."""
     array = as_numbers(groups, "groups")
     if array.dtype.kind == "b":
         array = array.view(np.uint8)
@@ -94,7 +94,11 @@ def as_group_numbers(groups: Any) -> np.ndarray:
 
 
 def nodata_for(x: Any, nodata: Any) -> Any:
-    """Return the `nodata` that skips the missing cells of `x` once `as_numbers` has read it."""
+    """Return the nodata value to use for `x` after `x` has been converted to NumPy.
+
+    For pandas input the default is NaN. For a bfloat16 tensor, `nodata` is rounded to bfloat16, so
+    that it still equals the cells that hold it.
+    """
     if nodata is None:
         return np.nan if _is_pandas(x) else None
     if _is_bfloat16_tensor(x):
@@ -136,7 +140,7 @@ def _is_pandas(x: Any) -> bool:
 
 
 def _from_pandas(x: Any) -> np.ndarray:
-    """Return missing values as NaN among floats, and as masked cells among integers."""
+    """Convert pandas data to NumPy. Missing floats become NaN, and missing integers masked."""
     table = x if x.ndim == 2 else sys.modules["pandas"].Series(x, copy=False).to_frame()
     # An object column may hold numbers beside None or NA.
     if any(dtype == np.dtype(object) for dtype in table.dtypes):
@@ -154,7 +158,7 @@ def _from_pandas(x: Any) -> np.ndarray:
 
 
 def is_masked(x: np.ndarray) -> bool:
-    # This avoids the slow import of numpy.ma.
+    # Test for the attribute, since `isinstance` would need the slow import of numpy.ma.
     return type(x) is not np.ndarray and hasattr(x, "_mask")
 
 
@@ -175,7 +179,7 @@ def highest(dtype: np.dtype) -> Any:
 
 
 def offset_dtype(taps: int) -> np.dtype:
-    """Return the narrowest unsigned type that holds every offset in a window of `taps` cells."""
+    """Return the narrowest unsigned dtype that can index a window of `taps` cells."""
     if taps > 1 << 64:
         raise ValueError(f"a window of {taps:,} cells has too many for offsets; use indices")
     return np.min_scalar_type(taps - 1)

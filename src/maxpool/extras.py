@@ -12,7 +12,7 @@ from typing import Any
 from .forking import library_call
 
 _CLOUD = ("obstore", "certifi", "botocore")
-# This condition matches pyproject.toml.
+# pyproject.toml requires these two packages only on the same Python versions.
 _H5PY = ("h5py", "h5netcdf") if sys.version_info < (3, 15) else ()
 
 EXTRAS = {
@@ -64,7 +64,10 @@ def _hidden(packages: Sequence[str]) -> Iterator[None]:
 
 
 def require(module: str, purpose: str) -> ModuleType:
-    """Import `module`, which `purpose` (such as "reading a raster") needs."""
+    """Import the optional dependency `module`, or raise an error that says what to install.
+
+    `purpose` begins that error's message, as in "reading a raster needs rasterio".
+    """
     package = module.partition(".")[0]
     try:
         # A fork during the import would leave the child with half a module.

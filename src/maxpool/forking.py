@@ -16,7 +16,8 @@ from typing import Any
 in_child = False  # True in a process that was forked after maxpool was imported
 
 _compiler_lock = threading.RLock()
-_library_lock = threading.RLock()  # netCDF4 and h5py may share one HDF5 library, and its state
+# This lock serializes library calls, since netCDF4 and h5py may share one HDF5 library's state.
+_library_lock = threading.RLock()
 _this_thread = threading.local()
 _thread_locks: weakref.WeakSet[Any] = weakref.WeakSet()
 _registering = threading.RLock()
@@ -25,7 +26,10 @@ _held_for_fork: list[list[Any]] = []
 
 @contextmanager
 def library_call(*, serial: bool = False) -> Iterator[None]:
-    """Keep other threads from forking. Calls that are `serial` also wait for one another."""
+    """Make any fork wait until the `with` block, which calls into a C library, has ended.
+
+    Blocks with `serial=True` also run one at a time, for libraries that are not thread-safe.
+    """
     if not hasattr(_this_thread, "lock"):
         with _registering:
             _this_thread.lock = threading.RLock()

@@ -1,4 +1,4 @@
-"""Windows, padding, output sizes and halos. All their arithmetic is here, in integers."""
+"""The integer arithmetic of pooling windows: their bounds, padding, output sizes and halos."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ def row_major_steps(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def window_count(size: Any, span: int, stride: int) -> Any:
-    """Return how many whole windows fit. `size` is an int, or a value in an exported kernel."""
+    """Return how many whole windows of `span` cells, `stride` apart, fit in `size` cells.
+
+    `size` is an int, or a run-time LLVM value when a kernel is being exported.
+    """
     return (size - span) // stride + 1
 
 
@@ -44,7 +47,10 @@ class Axis(NamedTuple):
         padding: tuple[int, int] | str,
         ceil_mode: bool,
     ) -> Axis:
-        """Lay windows over an axis. `padding` is (before, after), "same" or "same_lower"."""
+        """Build the windows for an axis of `size` cells.
+
+        `padding` is a (before, after) pair, "same" or "same_lower".
+        """
         span = dilation * (window - 1) + 1
         if isinstance(padding, str):
             length = ceil_div(size, stride)
@@ -77,15 +83,16 @@ class Axis(NamedTuple):
 
     @property
     def always_occupied(self) -> bool:
-        """Whether every window is sure to hold a cell."""
+        """Whether every window is sure to contain an input cell, and not only padding."""
         steps_over = self.overhangs and self.window > 1 and self.dilation > self.size
         return not steps_over and self.occupied() == slice(0, self.length)
 
     @property
     def centre_offset(self) -> float:
-        """Return where output cell 0 begins in input cells, if it is centred on its window.
+        """Return the shift of the output grid's origin from the input's, in input cells.
 
-        Each output cell is taken to be `stride` input cells wide.
+        Each output cell is taken to be `stride` input cells wide, and centred on its window. For
+        example, a window of 3 with stride 1 and no padding gives a shift of 1.
         """
         return (self.span - self.stride) / 2 - self.before
 
@@ -115,16 +122,18 @@ class Axis(NamedTuple):
         return slice(low, high), part
 
     def tightened(self) -> Axis:
-        """Return the same windows without the taps that are padding in all of them.
+        """Return equivalent windows without the positions that are padding in every window.
 
-        No window of the axis may be empty.
+        For example, a centred window of 101 over 3 cells shrinks to a window of 5. Every window
+        must contain at least one input cell.
         """
         stride = self.stride if self.length > 1 else 1
         leading = max(0, ceil_div(self.before - (self.length - 1) * stride, self.dilation))
         reach = min(self.window, ceil_div(self.before + self.size, self.dilation))
         window = reach - leading
         before = self.before - leading * self.dilation
-        if before < 0:  # The first window must not start inside the axis, so keep one more tap.
+        # `before` must not be negative, so keep one more padding position in the window.
+        if before < 0:
             window, before = window + 1, before + self.dilation
         return Axis(
             self.size, self.length, window, stride, self.dilation if window > 1 else 1, before
@@ -132,10 +141,10 @@ class Axis(NamedTuple):
 
 
 class AdaptiveAxis(NamedTuple):
-    """Adaptive windows: `whole_size` cells shared among `whole_length` windows.
+    """The windows of adaptive pooling, which divide `whole_size` cells into `whole_length` outputs.
 
-    This object covers `length` of those windows, from number `skipped` on, and the `size` cells
-    under them. So it can also describe one block of a larger axis.
+    An instance may describe only one block of that axis. It then leaves out the first `skipped`
+    windows and holds the next `length`, which cover `size` cells.
     """
 
     size: int
@@ -198,9 +207,10 @@ class AdaptiveAxis(NamedTuple):
 
 
 class SegmentAxis:
-    """Window `i` holds the cells `edges[i]:edges[i + 1]`, which may be none.
+    """Windows of varying width along one axis: window `i` is the slice `edges[i]:edges[i + 1]`.
 
-    `edges` is a contiguous int64 array that never decreases, with values from 0 to `size`.
+    A window may be empty. `edges` is a contiguous int64 array that never decreases, with values
+    from 0 to `size`.
     """
 
     dilation, before, narrowest = 1, 0, 0
@@ -209,7 +219,8 @@ class SegmentAxis:
     def __init__(self, size: int, edges: Any) -> None:
         self.size, self.edges, self.length = size, edges, len(edges) - 1
         self.covered = int(edges[-1] - edges[0])  # how many cells lie in some segment
-        # The mean width, which guides the choice of a kernel. Any segment may be wider.
+        # These hold the segments' mean width, which only guides the choice of a kernel. Any one
+        # segment may be wider.
         self.window = self.stride = self.span = ceil_div(self.covered, self.length or 1) or 1
 
     def __eq__(self, other: object) -> bool:
@@ -241,7 +252,10 @@ AnyAxis = Axis | AdaptiveAxis | SegmentAxis
 
 
 def adaptive_axis(size: int, length: int) -> AnyAxis:
-    """Share `size` cells among `length` windows. Return a plain `Axis` if they come out even."""
+    """Return the `length` windows of adaptive pooling over `size` cells.
+
+    If they all have the same width and spacing, the result is a plain `Axis`.
+    """
     if 0 < length <= size and size % length <= 1:
         stride, extra = divmod(size, length)
         return Axis(size, length, stride + extra, stride)
@@ -249,7 +263,11 @@ def adaptive_axis(size: int, length: int) -> AnyAxis:
 
 
 class Plan(NamedTuple):
-    """How to pool an array of `shape`: one set of windows for each of `axes`, which increase."""
+    """The window geometry for pooling an array of `shape`.
+
+    `axes` are the pooled axes in increasing order, and `windows[i]` describes the windows along
+    `axes[i]`.
+    """
 
     shape: tuple[int, ...]
     axes: tuple[int, ...]
@@ -257,22 +275,22 @@ class Plan(NamedTuple):
 
     @property
     def segments(self) -> SegmentAxis | None:
-        """Return the segments if this plan pools by segment, and otherwise None."""
+        """Return the axis whose windows are given by a list of edges, or None if none is."""
         return next((axis for axis in self.windows if isinstance(axis, SegmentAxis)), None)
 
     @property
     def pooled_shape(self) -> tuple[int, ...]:
-        """Return the input's sizes along the pooled axes, which flat indices refer to."""
+        """Return the input's sizes along the pooled axes, which flat argmax indices refer to."""
         return tuple(axis.size for axis in self.windows)
 
     @property
     def taps(self) -> int:
-        """Return the number of cells in one window, padding included. Offsets are below this."""
+        """Return the number of cells in one window, padding included: 9 for a 3x3 window."""
         return prod(axis.window for axis in self.windows)
 
     @property
     def every_axis(self) -> tuple[AnyAxis, ...]:
-        """Windows for every axis of the array: single cells along those that are not pooled."""
+        """Return the windows along every axis. An axis that is not pooled gets one-cell windows."""
         pooled = dict(zip(self.axes, self.windows, strict=True))
         return tuple(pooled.get(i) or Axis(size, size) for i, size in enumerate(self.shape))
 

@@ -1,4 +1,4 @@
-"""The public functions that pool by group number."""
+"""The public functions that take the maximum or minimum of each group of labelled cells."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Open files of C libraries, which are safe neither on several threads nor across a fork."""
+"""Share open files of C libraries, whose handles are neither thread-safe nor fork-safe."""
 
 from __future__ import annotations
 
@@ -18,14 +18,16 @@ _idle: OrderedDict[object, tuple[Any, bool]] = OrderedDict()
 
 
 class Handle:
-    """Lends each thread an open file, and keeps that file for the next thread.
+    """A pool of open handles to one file. Each thread borrows one, and returns it for reuse.
 
-    With `serial` the threads take turns, and so share one file. An unpickled copy opens its own.
+    With `serial` the threads take turns, and so share one handle. An unpickled copy of the pool
+    opens the file anew.
     """
 
     def __init__(self, opener: Callable[[], Any], serial: bool = False) -> None:
         self._opener, self._serial = opener, serial
-        # keys of this handle's files in `_idle`; some may be stale
+        # These are the keys in `_idle` of this object's files. Some of the files may have been
+        # closed.
         self._tickets: list[object] = []
 
     @contextmanager

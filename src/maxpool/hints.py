@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     P = ParamSpec("P")  # the arguments after `x`
 
     class Options(TypedDict, total=False):
-        """The keywords of `minmax_pool`, whose result also depends on `positions`."""
+        """The keywords of `minmax_pool` except `positions`, on which its overloads differ."""
 
         padding: Padding
         dilation: Ints
@@ -78,22 +78,22 @@ if TYPE_CHECKING:
 
 
 def gives_values(function: Callable[Concatenate[Any, P], Any]) -> _Values[P]:
-    """Mark a function that returns the kind of array that it is given."""
+    """Tell type checkers that `function` returns the same kind of array as its first argument."""
     return _unchanged(function)
 
 
 def gives_maxima(function: Callable[Concatenate[Any, P], Any]) -> _Maxima[P]:
-    """Mark a function whose `Maxima` hold the kind of array that it is given."""
+    """Tell type checkers that `function` returns `Maxima` holding its input's kind of array."""
     return _unchanged(function)
 
 
 def gives_numpy_values(function: Callable[Concatenate[Any, P], Any]) -> _NumpyValues[P]:
-    """Mark a function that returns a NumPy array for Dask and xarray inputs too."""
+    """Tell type checkers that `function` returns a NumPy array, even for Dask or xarray input."""
     return _unchanged(function)
 
 
 def gives_numpy_maxima(function: Callable[Concatenate[Any, P], Any]) -> _NumpyMaxima[P]:
-    """Mark a function whose `Maxima` hold NumPy arrays for Dask and xarray inputs too."""
+    """Tell type checkers that `function` returns `Maxima` of NumPy arrays, whatever its input."""
     return _unchanged(function)
 
 

@@ -1,4 +1,4 @@
-"""Refuse impossible sizes before anything is allocated."""
+"""Raise an error for an array that would not fit in memory, before it is allocated."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The result type, and the arithmetic of its indices."""
+"""`Maxima`, the result of the argmax functions, and conversions of its flat indices."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ _Values = TypeVar("_Values", covariant=True)
 
 
 class Conversions(Protocol):
-    """Converts positions between indices, offsets and coordinates, in one array library."""
+    """Converts argmax positions between flat indices, offsets within windows and coordinates.
+
+    Each array library (NumPy, Dask, CUDA) has its own implementation.
+    """
 
     def coords(self, indices: Any) -> tuple[Any, ...]: ...
 
@@ -147,7 +150,7 @@ class Maxima(Generic[_Values]):
 
 
 def _on_host(array: Any) -> np.ndarray:
-    """Return the cells of any library's array in NumPy. A lazy array is computed."""
+    """Copy a CUDA, Dask, xarray or other array to a NumPy array. A lazy array is computed."""
     if dtypes.is_cuda(array):
         array = array.cpu() if hasattr(array, "cpu") else array.get()
     cells = np.asarray(dtypes.as_numbers(array))
@@ -171,7 +174,8 @@ def whole_indices(indices: np.ndarray, block: Block) -> np.ndarray:
     steps, whole_steps = row_major_steps([max(size, 1) for size in shape]), row_major_steps(whole)
     result = indices + sum(at * step for at, step in zip(block.origin, whole_steps, strict=True))
     for axis in range(1, len(shape)):
-        # Each step along the axis before this one also skips the cells outside the block.
+        # A step along the previous axis passes more cells in the whole array than in the block. Add
+        # the difference for each such step.
         if outside := (whole[axis] - shape[axis]) * whole_steps[axis]:
             result += indices // steps[axis - 1] * outside
     result |= indices >> 63

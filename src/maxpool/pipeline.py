@@ -1,4 +1,4 @@
-"""Keep an executor busy, with a bound on the work that is under way."""
+"""Submit calls to an executor, with a limit on how many are pending at once."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Pipeline:
         self._pending: dict[Future[Any], Callable[[Any], object] | None] = {}
 
     def submit(self, work: Callable[[], Any], take: Callable[[Any], object] | None = None) -> None:
-        """Call `work` on the executor, and later `take` with its result on this thread."""
+        """Run `work` on the executor, and later pass its result to `take` on this thread."""
         self._pending[self._executor.submit(work)] = take
         while len(self._pending) > self.room:
             self._take_next()
@@ -35,7 +35,7 @@ class Pipeline:
         del self._pending[future]
 
     def _next(self) -> Future[Any]:
-        """Choose the call whose result is taken next."""
+        """Return the pending future to wait for next, which by default is the oldest."""
         return next(iter(self._pending))
 
     def _close(self) -> None:

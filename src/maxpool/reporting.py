@@ -1,4 +1,4 @@
-"""Notes, progress reports and errors that file jobs give their user."""
+"""How jobs on files report to their user: notes (warnings), progress and errors."""
 
 from __future__ import annotations
 
@@ -26,11 +26,11 @@ def bad_usage() -> Iterator[None]:
 
 
 def ignore(_: object) -> None:
-    """Drop a note or a report of progress that nobody wants."""
+    """Do nothing. This is the callback for notes or progress when the caller wants none."""
 
 
 class UsageError(ValueError):
-    """The arguments are at fault, not the data. The command's status is then 2."""
+    """An error in the user's arguments and not in the data. The command exits with status 2."""
 
 
 class FileError(OSError):
@@ -38,7 +38,7 @@ class FileError(OSError):
 
 
 class ChoiceError(FileError):
-    """A file has several arrays, and `variable` names none of them."""
+    """A file holds several arrays, and the argument `variable` does not select one of them."""
 
     def __init__(self, problem: str, choices: Sequence[str] = ()) -> None:
         advice = f"; choose with `variable` from {', '.join(choices)}" if choices else ""
@@ -85,16 +85,19 @@ def warning_filter(
 
 
 def check_length(held: int, needed: int) -> None:
-    """Raise OSError if a file of `held` bytes is shorter than the `needed` in its header.
+    """Raise OSError if a file has only `held` bytes, while its header implies `needed` bytes.
 
-    Some format libraries would otherwise silently invent the missing end.
+    Some format libraries would otherwise read a truncated file silently, and invent its end.
     """
     if held < needed:
         raise OSError(f"it is truncated: its header needs {needed:,} bytes, and it has {held:,}")
 
 
 def temporary_room() -> int:
-    """Return how many bytes a copied or unpacked input may take: half of what is free."""
+    """Return how many bytes of the temporary folder an input may use: half of the free space.
+
+    The limit applies to inputs that have to be copied or unpacked there.
+    """
     return shutil.disk_usage(tempfile.gettempdir()).free // 2
 
 
@@ -107,11 +110,14 @@ def check_temporary_room(needed: int, room: int | None = None) -> None:
 
 
 class SharedNotes(AbstractContextManager):
-    """Reports a note only once if it applies to several inputs, after all the inputs are done."""
+    """Collects the notes (warnings) about several input files, and reports them on exit.
+
+    A note that applies to many files is reported once, with a count of the others.
+    """
 
     def __init__(self, note: Note, inputs: int) -> None:
         self._note, self._waits = note, inputs > 1
-        # keyed by the note's text without the path, then by path
+        # Maps a note's text, with the file's path removed, to the full message for each path.
         self._notes: dict[str, dict[str, str]] = {}
 
     def about(self, path: str) -> Note:

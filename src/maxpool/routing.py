@@ -1,4 +1,4 @@
-"""Send a request to the adapter for its array's library, or straight to the engine."""
+"""Send a pooling call to the adapter for Dask, xarray or CUDA, or else to the NumPy engine."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from .maxima import Maxima
 def pool(x: Any, fields: tuple[Any, ...], out: np.ndarray | None = None) -> Any:
     """Pool any supported kind of array.
 
-    `fields` are the fields of a `Request`. They come as a tuple, since building a `Request` would
-    add a tenth to a small, repeated call.
+    `fields` are the fields of a `Request`. They come as a plain tuple, since building a `Request`
+    would make a small, repeated call a tenth slower.
     """
     if type(x) is not np.ndarray:
         fields = Request(*fields).with_defaults_of(x)
@@ -43,7 +43,10 @@ def pool(x: Any, fields: tuple[Any, ...], out: np.ndarray | None = None) -> Any:
 def pool_segments(
     x: Any, extreme: Extreme, positions: Positions, edges: Any, axis: Any, nodata: Any, threads: Any
 ) -> Any:
-    """Pool by segment. Unlike `pool`, this caches no request, as its key would hold every edge."""
+    """Pool the segments `edges[i]:edges[i + 1]` of any supported array.
+
+    Unlike `pool`, this does not cache the request, since the cache key would hold every edge.
+    """
     if is_cuda(x):
         name = f"segment_{'arg' * bool(positions)}{extreme}_pool"
         raise TypeError(f"x is on a CUDA device, where {name} does not run; copy it to the host")
@@ -56,7 +59,7 @@ def pool_segments(
 
 
 def pool_groups(x: Any, groups: Any, *fields: Any) -> Any:
-    """Pool `x` by the numbers in `groups`. `fields` are the fields of a `GroupRequest`."""
+    """Pool the cells of `x` that share a label in `groups`. `fields` make up a `GroupRequest`."""
     request = GroupRequest(*fields)
     if is_cuda(x):
         raise TypeError(

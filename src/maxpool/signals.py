@@ -53,8 +53,9 @@ def uninterrupted() -> Iterator[None]:
 
 
 def interruptible() -> AbstractContextManager[object]:
-    """Handle Ctrl-C and SIGTERM again within `uninterrupted`, for a long step that is safe
-    to abandon.
+    """Re-enable Ctrl-C and SIGTERM inside an `uninterrupted` block.
+
+    Use this around a long step that is safe to abandon.
     """
     return _handling(_suspended)
 

@@ -1,4 +1,4 @@
-"""Three small tasks on matrices, as thin layers over the engine."""
+"""Three textbook exercises in max pooling, behind the commands `sum`, `grid` and `argmax`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _SUM_BOUND = 1000
 
 
 class AssumptionError(ValueError):
-    """The input of the sum task is not what the task assumes."""
+    """The input of `pooled_sum` breaks one of its rules, such as that `k` divides both sides."""
 
 
 def pooled_sum(matrix: Sequence[Sequence[int]] | np.ndarray, k: int) -> int | None:
@@ -87,7 +87,7 @@ def grid_maxima(grid: np.ndarray, window: int, one_off: bool = False) -> np.ndar
     """Return the maxima of the non-overlapping windows. Between 0.0 and -0.0, the first wins."""
     call = Call.of(grid, window_plan(grid.shape, window), one_off=one_off)
     maxima, _ = dispatch.run(grid, call)
-    # Only pooling with positions promises which of 0.0 and -0.0 wins.
+    # 0.0 and -0.0 compare equal, and only pooling with indices is sure to return the first of them.
     if not maxima.all() and np.signbit(grid[grid == 0]).any():
         maxima, _ = dispatch.run(grid, call._replace(positions="indices"))
     return maxima
@@ -96,7 +96,7 @@ def grid_maxima(grid: np.ndarray, window: int, one_off: bool = False) -> np.ndar
 def located_maxima(
     grid: np.ndarray, window: Ints, stride: Ints | None, one_off: bool = False
 ) -> tuple[np.ndarray, ...]:
-    """Return three arrays: each window's maximum, row and column. They are empty if none fits."""
+    """Return each window's maximum, row and column as three arrays, empty if no window fits."""
     plan = window_plan(grid.shape, window, stride, axes=(0, 1))
     if 0 in plan.out_shape:
         return (grid[:0],) * 3

@@ -49,8 +49,8 @@ def max_unpool(
         _check_range(indices, cells)
         return np.full(sizes, background, dtype)
 
-    # The back ends take arrays of (planes, pooled cells, channels). Only unpooled axes that lie
-    # between pooled ones have to be moved.
+    # Both the compiled and the NumPy code take arrays of shape (planes, pooled cells, channels). So
+    # only an unpooled axis that lies between two pooled axes has to be moved.
     channels = tuple(range(pooled[-1] + 1, len(sizes)))
     planes = others[: len(others) - len(channels)]
     order = planes + pooled + channels
@@ -115,7 +115,11 @@ def _check_shapes(
 
 
 def _check_both_axes_were_pooled(indices: np.ndarray, shape: tuple[int, ...]) -> None:
-    """Refuse indices that could count along one axis, while the other has kept its length."""
+    """Raise ValueError if 2-D `indices` might come from pooling only one of the two axes.
+
+    The user must then pass `axes`. It is ambiguous if one axis has kept its length, and every index
+    is small enough to be a position along the other axis.
+    """
     kept = [axis for axis in (0, 1) if 1 < shape[axis] == indices.shape[axis]]
     largest = int(indices.max()) if kept and indices.size else -1
     if alone := [f"`axes={1 - axis}`" for axis in kept if 0 <= largest < shape[1 - axis]]:
