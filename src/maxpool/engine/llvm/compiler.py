@@ -43,7 +43,8 @@ def lower(module: Module | str, machine: llvm.TargetMachine, assembly: bool = Fa
         llvm.parse_assembly(str(module), context) as ir,
     ):
         ir.triple, ir.data_layout = machine.triple, str(machine.target_data)
-        # The vectors are explicit, so LLVM's optimiser would add little but compile time.
+        # The IR is already vectorised, so LLVM's full optimisation pipeline would mostly add
+        # compile time. Run only a few clean-up passes.
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
         passes.add_aggressive_dce_pass()
@@ -53,7 +54,10 @@ def lower(module: Module | str, machine: llvm.TargetMachine, assembly: bool = Fa
 
 
 def address_of(key: Hashable, target: Target, define: Callable[[Module, str], None]) -> int:
-    """Return the address of the function that `define` emits, compiled once per key and target."""
+    """Return the address of the compiled function whose IR `define` emits.
+
+    The function is compiled only once for each pair of `key` and `target` processor.
+    """
     if address := caches.CODE.get((key, target)):
         return address
     with forking.exclusive():

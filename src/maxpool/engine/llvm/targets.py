@@ -1,4 +1,7 @@
-"""Processors to compile for: the host's, or a named one, checked before LLVM sees the name."""
+"""Describe the processor to compile for, which is the host or one that the user names.
+
+A name is checked in a child process first, since LLVM aborts on some unknown names.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +52,7 @@ class Target(NamedTuple):
     cpu: str
     features: str
     vector_bytes: int  # the width of a SIMD register, or 0 if the processor has none
-    effort: int = 2  # LLVM's level of optimisation
+    effort: int = 2  # LLVM's optimisation level, as in -O2
 
     @property
     def architecture(self) -> str:

@@ -1,7 +1,8 @@
-"""The vector layer: typed values with Python's operators, which write LLVM IR as they are used.
+"""Typed scalars and SIMD vectors whose Python operators emit LLVM IR.
 
-It writes text, because that is several times faster than `llvmlite.ir` and compile time is
-part of a first call.
+For example, `a + b` appends an `add` instruction to the function being built. The IR is written as
+text, which is several times faster than using `llvmlite.ir`. That matters because the user's first
+call has to wait for the compilation.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 class Type(NamedTuple):
     kind: str  # "i" signed, "u" unsigned, "f" float, "p" pointer
     bits: int
-    lanes: int = 0  # 0 for a scalar
+    lanes: int = 0  # the number of elements in a vector, or 0 for a scalar
 
     def __str__(self) -> str:
         if self.kind == "f":
@@ -38,7 +39,8 @@ class Type(NamedTuple):
 INT = Type("i", 64)
 POINTER = Type("p", 64)
 
-# No unwind tables, which need a library; no red zone, which bare metal lacks.
+# Generated functions have no unwind tables, which would need a runtime library. They do not use the
+# stack's red zone either, since bare-metal systems have none.
 _ATTRIBUTES = 'nounwind noredzone "prefer-vector-width"="512"'
 
 
@@ -111,7 +113,11 @@ class Value:
         return self.k.emit(self.type.of("i", 1), text)
 
     def like(self, other: Number) -> Value:
-        """Convert `other` to this value's type, copying a constant or a scalar to every lane."""
+        """Return `other` as an operand for an instruction with this value.
+
+        A Python int becomes a constant of this value's type. If this value is a vector, a scalar is
+        converted and broadcast to every lane.
+        """
         if isinstance(other, int):
             return self.k.constant(self.type, other)
         if self.type.lanes and not other.type.lanes:
@@ -146,7 +152,11 @@ class Value:
         return self.k.emit(self.type.times(0), f"extractelement {self}, i32 {number}")
 
     def shuffle(self, picks: Sequence[int | None], second: Value | None = None) -> Value:
-        """Pick lanes of this vector followed by `second`. None leaves a lane undefined."""
+        """Return a vector of the lanes whose indices are in `picks`, like LLVM's shufflevector.
+
+        The indices count through this vector and then through `second`. A pick of None leaves that
+        lane of the result undefined.
+        """
         mask = ", ".join("i32 poison" if pick is None else f"i32 {pick}" for pick in picks)
         other = f"{self.type} poison" if second is None else second
         text = f"shufflevector {self}, {other}, <{len(picks)} x i32> <{mask}>"
@@ -175,7 +185,7 @@ class Value:
     def prefetch(self, once: bool = False) -> None:
         """Prefetch the cache line at this address, which need not be readable.
 
-        With `once`, the line does not evict others from the larger caches.
+        `once` makes the prefetch non-temporal, so that it evicts nothing from the larger caches.
         """
         hints = (self.k.constant(Type("i", 32), hint) for hint in (0, 0 if once else 3, 1))
         self.k.intrinsic("llvm.prefetch.p0", None, self, *hints)
@@ -202,12 +212,16 @@ def _extreme(name: str, plain: Callable[..., int]) -> Callable[..., Any]:
     return lambda *numbers: reduce(of_two, numbers)
 
 
-# `minimum` and `maximum` also take plain ints, so one formula can serve Python and a kernel.
+# `minimum` and `maximum` accept Python ints as well as IR values, so the same formula can be
+# evaluated in Python or compiled into a kernel.
 minimum, maximum = _extreme("min", min), _extreme("max", max)
 
 
 class Variable:
-    """A value that changes inside loops and branches. The compiler keeps it in a register."""
+    """A mutable variable of the generated function, which loops and branches can assign to.
+
+    It is emitted as a stack slot, which LLVM then promotes to a register.
+    """
 
     def __init__(self, initial: Value) -> None:
         self._type = initial.type
@@ -290,7 +304,7 @@ class Builder:
         return self.constant(INT, number) if isinstance(number, int) else number
 
     def constant(self, type: Type, numbers: int | Sequence[int]) -> Value:
-        """Make a constant from one whole number for all lanes, or from one integer a lane."""
+        """Make a constant from one integer for all lanes, or from a list with one for each lane."""
         if isinstance(numbers, int):
             text = f"{numbers}.0" if type.kind == "f" else str(numbers)
             return Value(self, type, f"splat ({type.times(0)} {text})" if type.lanes else text)
@@ -329,7 +343,10 @@ class Builder:
 
     @contextmanager
     def repeat(self) -> Iterator[Callable[[Value], None]]:
-        """Emit a loop, and yield a function that leaves the loop when its condition is false."""
+        """Emit an endless loop, and yield a function `go_on_if(condition)` for use in its body.
+
+        That function emits a `break` that is taken when the condition is false.
+        """
         top, after = self._name(), self._name()
 
         def go_on_if(condition: Value) -> None:
@@ -358,10 +375,10 @@ class Builder:
 
     @contextmanager
     def cover(self, count: Number, lanes: Number) -> Iterator[Value]:
-        """Emit a loop over `count` cells, `lanes` at a time, and yield each vector's offset.
+        """Emit a loop over `count` elements, `lanes` at a time, and yield each vector's offset.
 
-        The last vector overlaps the one before it so as to fit, so `count` must be at least
-        `lanes`.
+        The last vector is moved back so that it ends at `count`: 10 elements in 4 lanes give the
+        offsets 0, 4 and 6. `count` must therefore be at least `lanes`.
         """
         last = count - lanes
         with self.do_range(0, count, lanes) as offset:
