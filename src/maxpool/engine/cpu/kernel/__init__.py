@@ -1,4 +1,4 @@
-"""The parts that strategies build a pooling kernel from, and the context that they share."""
+"""Building blocks for generating a pooling kernel, and the `Kernel` context that they all take."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Finish an output row: merge shifted loads of a line, thin them out by the stride, and store."""
+"""Emit the last step of pooling along a row, and store the output row.
+
+The step loads the row at several shifts, takes the elementwise maximum of the loads, and keeps
+every `stride`-th pixel.
+"""
 
 from __future__ import annotations
 
@@ -13,15 +17,22 @@ from .positions import moved
 from .shuffles import BLOCK_BITS, picked
 from .windows import Tile
 
-MOST_SHIFTS = 8  # For more shifted loads, passes over the line are cheaper (benchmark "YOLO SPPF").
-# Up to this stride or channel count, shuffles beat a loop (benchmark "4K RGB frame").
+# A window up to this wide is pooled with one shifted load for each of its cells. For wider ones,
+# several passes over a row buffer are cheaper (benchmark "YOLO SPPF").
+MOST_SHIFTS = 8
+# Vector shuffles pick out every `stride`-th pixel faster than a loop does, as long as neither the
+# stride nor the channel count exceeds this (benchmark "4K RGB frame").
 MOST_THINNED = 4
-# This many vectors can be merged pairwise within registers (benchmark "radar 4096², 8×8").
+# A pairwise (tree) reduction of up to this many vectors fits in registers (benchmark "radar 4096²,
+# 8×8").
 MOST_HALVED = 8
 
 
 def finish(kernel: Kernel, tile: Tile, line: Line, row: Value) -> None:
-    """Pool horizontally along `line`, which is already pooled vertically, into output row `row`."""
+    """Emit code that pools `line` horizontally and stores the result in output row `row`.
+
+    `line` is the elementwise maximum of the input rows that this output row's windows cover.
+    """
     spec, lanes = kernel.spec, kernel.spec.across.lanes
     line, shifts = spec.horizontal.prepare(kernel, tile, line)
     stride, output = spec.across.stride, OutputRow(kernel, tile, row)
@@ -34,7 +45,10 @@ def finish(kernel: Kernel, tile: Tile, line: Line, row: Value) -> None:
 
 
 def _reduce(kernel: Kernel, line: Line, shifts: Sequence[Number]) -> list[Best]:
-    """Return the output vectors of one loop iteration, for the windows at the start of `line`."""
+    """Pool the first few windows of the row `line` horizontally, and return the output vectors.
+
+    This is the body of the loop along an output row. The row is loaded once at each of `shifts`.
+    """
     spec, order, channels = kernel.spec, kernel.order, kernel.spec.channels
     _, stride, halving, lanes, in_order, placed = spec.across
 
@@ -62,13 +76,16 @@ def _reduce(kernel: Kernel, line: Line, shifts: Sequence[Number]) -> list[Best]:
 
 
 def _halve(order: Order, parts: list[Best], stride: int, in_order: bool) -> Best:
-    """Reduce each run of `stride` cells to one, pairing vectors so that no lane is idle."""
+    """Return one vector with the maximum of each `stride` adjacent lanes of the vectors `parts`.
+
+    Each round of the reduction combines two vectors into one, so that no lane is wasted.
+    """
     width = parts[0].lanes
     block = BLOCK_BITS // parts[0].value.type.bits
     owners = [[(i * width + lane) // stride for lane in range(width)] for i in range(len(parts))]
     for _ in range(stride.bit_length() - 1):
         width, paired = parts[0].lanes, min(len(parts), 2)
-        if owners[0][0] == owners[0][1]:  # a window's cells are still neighbours
+        if owners[0][0] == owners[0][1]:  # The values of one window are still in adjacent lanes.
             size, distance = min(block, width), 1
             starts = [b + side * width for b in range(0, width, size) for side in range(paired)]
             evens = [start + lane for start in starts for lane in range(0, size, 2)]

@@ -1,4 +1,4 @@
-"""Assemble a kernel from the strategies that its spec names."""
+"""Generate the entry point of a pooling kernel, using the algorithms that its `Spec` selects."""
 
 from __future__ import annotations
 
@@ -35,8 +35,9 @@ def define(
 def define_both(module: Module, name: str, spec: Spec) -> None:
     """Emit a kernel that finds minima and then maxima, in chunks small enough to stay cached.
 
-    Three extra sizes follow the usual table: the units of work in a chunk, and the byte lengths of
-    the minima and of their positions, after which the maxima are stored.
+    The kernel reads three extra int64s after its usual `Sizes`. The first is the number of loop
+    iterations in a chunk. The other two are the byte offsets at which the maxima start in the
+    output of values and in the output of positions, since the minima come first in both.
     """
     define(module, f"{name}.min", spec._replace(cells=spec.cells._replace(minimum=True)), True)
     define(module, f"{name}.max", spec, True)

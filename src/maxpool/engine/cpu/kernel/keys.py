@@ -1,7 +1,9 @@
-"""Merge neighbouring lanes as *keys*: a narrow value above its place, in twice the bits.
+"""Find the maximum of adjacent lanes, and its position, by packing both into one sort key.
 
-The smallest key wins, ties included, so a merge is one instruction instead of seven, with half
-the shuffles: "uint16 2048², 4×4" with offsets.
+A key is an integer twice as wide as the 8- or 16-bit value. Its high half is the value, encoded so
+that the best is the smallest. Its low half is the position within the window. One integer minimum
+then picks the best value and breaks ties too. That takes one instruction instead of seven, and half
+as many shuffles (benchmark "uint16 2048², 4×4" with offsets).
 """
 
 from __future__ import annotations
@@ -14,16 +16,19 @@ from .shuffles import BLOCK_BITS
 
 
 def halve(order: Order, parts: Sequence[Best]) -> Best:
-    """Reduce non-overlapping windows of width `len(parts)` to one vector of winners.
+    """Return one vector with the maximum and argmax of each `len(parts)` adjacent lanes.
 
-    The index of each of `parts` must be a narrow position within the window.
+    The vectors in `parts` are consecutive pieces of a row. Their indices must be positions within
+    the window, with the same bit width as the values.
     """
     stride, type, width = len(parts), parts[0].value.type, parts[0].lanes
     narrow, wide = type.of("i"), Type("i", 2 * type.bits, width // 2)
-    # XOR with `flip` makes the winner the smallest signed value. A second XOR undoes it.
+    # XOR with `flip` maps the best value to the smallest signed integer, so that a signed minimum
+    # finds it. A second XOR restores the value.
     sign = -(1 << type.bits - 1) if type.kind == "u" else 0
     flip = sign if order.cells.minimum else ~sign
-    # how many keys fill 128 bits; the shuffles below stay within such blocks
+    # This many packed (value, position) keys fill 128 bits. The shuffles below stay within 128-bit
+    # blocks, where they are cheapest.
     size = min(BLOCK_BITS // wide.bits, wide.lanes)
     blocks = range(0, wide.lanes, size)
 
@@ -39,7 +44,8 @@ def halve(order: Order, parts: Sequence[Best]) -> Best:
             windows.append([(i * width + n) // stride for n in lanes])
 
     while len(keys) > 2:
-        # Moving 16-bit keys in pairs is cheaper, while a window has more than one pair.
+        # Shuffling 32-bit elements is cheaper than shuffling 16-bit ones. So 16-bit keys move in
+        # pairs for as long as each window has more than two keys left.
         apart = 2 if wide.bits == 16 and len(keys) > 4 and size > 1 else 1
         joined = [[b + side + n for side in (0, wide.lanes) for n in range(size)] for b in blocks]
         firsts, seconds = (

@@ -1,4 +1,7 @@
-"""Lines of candidates that a kernel can load from: input rows, and scratch memory."""
+"""The two kinds of row that a kernel loads vectors from: input rows, and scratch row buffers.
+
+Both implement the `Line` protocol, and return values together with their indices.
+"""
 
 from __future__ import annotations
 
@@ -19,13 +22,13 @@ class Line(Protocol):
     def load(self, offset: Number, lanes: int) -> Best: ...
 
     def beyond(self, cells: Number) -> Line:
-        """Return this line without its first `cells` cells.
+        """Return a view of this row that starts `cells` elements later, like `row[cells:]`.
 
         Loads at constant offsets from the new start then share their address arithmetic.
         """
 
     def prefetch(self, offset: Number, cells: int) -> None:
-        """Prefetch for later iterations of a loop that now reads `cells` cells at `offset`."""
+        """Emit prefetches for a loop whose current iteration reads `cells` cells at `offset`."""
 
 
 class Row(NamedTuple):
@@ -37,7 +40,10 @@ class Row(NamedTuple):
 
 
 class InputRows:
-    """A line that is the elementwise maximum of several input rows, from cell `start` on."""
+    """A virtual row: each load returns the elementwise maximum of the input `rows`.
+
+    Offsets count from element `start` of those rows.
+    """
 
     def __init__(self, kernel: Kernel, rows: Sequence[Row], start: Number) -> None:
         self._kernel, self._whole_rows, self._start = kernel, rows, start
@@ -57,7 +63,10 @@ class InputRows:
         return InputRows(self._kernel, self._whole_rows, self._start + cells)
 
     def prefetch(self, offset: Number, cells: int) -> None:
-        """Prefetch the next rows in address order, which memory delivers twice as fast."""
+        """Prefetch the input that later loop iterations will read.
+
+        Upcoming rows are prefetched in address order, because memory delivers that twice as fast.
+        """
         _, spec, sizes, order, *_ = self._kernel
         for row in self._rows if spec.prefetches_along else ():
             (row.address + offset * order.stored.bytes + _ALONG).prefetch()
@@ -70,7 +79,10 @@ class InputRows:
         return self.located(self.folded(offset, lanes), offset)
 
     def folded(self, offset: Number, lanes: int) -> Best:
-        """Load and merge a vector from each row. The indices do not yet include the column."""
+        """Load a vector at `offset` from each input row, and return their elementwise maximum.
+
+        The indices in the result identify only the row. `located` adds the column to them.
+        """
         candidates = [self._read(row, offset, lanes) for row in self._rows]
         return self._kernel.order.merge(candidates, self._kernel.spec.in_order)
 
@@ -91,7 +103,10 @@ class InputRows:
         return order.candidates(raw, index, side < 0 if spec.cells.masked else None)
 
     def located(self, best: Best, offset: Number) -> Best:
-        """Add each lane's column to its index."""
+        """Add each lane's column to the indices in `best`, which so far identify only the row.
+
+        `best` was loaded at `offset`.
+        """
         kernel, order = self._kernel, self._kernel.order
         if order.index is None or kernel.spec.places:
             return best
@@ -100,7 +115,11 @@ class InputRows:
 
 
 class ScratchLine:
-    """A line in scratch memory, from cell `start` on. Its indices are stored after its values."""
+    """A row buffer in scratch memory, viewed from element `start` on.
+
+    `number` selects one of the thread's buffers. A buffer holds an array of values, followed by an
+    array of their indices if the kernel keeps those separately.
+    """
 
     def __init__(self, kernel: Kernel, number: Number, start: Number = 0) -> None:
         cells, pitch = kernel.spec.cells, kernel.sizes.pitch
@@ -128,7 +147,10 @@ class ScratchLine:
             (at + offset * part.type.bytes).store(part)
 
     def clear(self, start: Number, stop: Number) -> None:
-        """Fill cells `start:stop` with the losing value. Up to one vector more may be written."""
+        """Fill elements `start:stop` of the buffer with padding, which loses to every real value.
+
+        Up to one vector past `stop` may be overwritten too.
+        """
         k, spec, _, order, *_ = self._kernel
         with k.range(start, stop, spec.lanes) as offset:
             self.store(offset, order.nothing(spec.lanes))

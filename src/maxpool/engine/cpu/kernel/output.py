@@ -1,4 +1,4 @@
-"""Store winners in the results."""
+"""Emit the code that writes the maxima and their positions to the output arrays."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ from .windows import Tile, windows_of
 
 
 class OutputRow:
-    """Stores values and positions in the part of output row `row` that a tile covers."""
+    """Emits stores of maxima and their positions into output row `row`, for `tile`'s columns."""
 
     def __init__(self, kernel: Kernel, tile: Tile, row: Value) -> None:
         spec, columns = kernel.spec, kernel.sizes.axes[-1]
         self._kernel, self._skipped = kernel, tile.first * spec.channels
         self._pitch = columns.length * spec.channels
         self._first = row * self._pitch + self._skipped
-        # `_corner` is the index of the first window's corner in this row, padding included. `_base`
-        # is the index that narrow in-window positions are relative to.
+        # `_corner` is the index of the top left cell of this row's first window, even if that cell
+        # is padding. It is subtracted from indices to get offsets within a window. `_base` serves
+        # the opposite conversion: it is added to coordinates within a window to get indices.
         self._corner = self._base = 0 - columns.before * columns.weight
         for window in windows_of(kernel, row, len(spec.rows)):
             if spec.cells.offset_bits:
@@ -28,7 +29,7 @@ class OutputRow:
         self._corner -= kernel.sizes.lead
 
     def store(self, best: Best, cell: Number, offset: int = 0, below: Number = 0) -> None:
-        """Store a vector of winners at cell `cell + offset` of the tile.
+        """Store a vector of maxima and their positions, at element `cell + offset` of the tile.
 
         `below` moves the store down by that many output rows, and is valid only at stride 1.
         """
@@ -46,7 +47,10 @@ class OutputRow:
                 (row + cell * size + offset * size).store(part)
 
     def _windows(self, type: Type, start: Value, offset: int) -> Value:
-        """Return how much each lane's window adds to the index, relative to the row's first."""
+        """Return, for each output lane, the index distance from the row's first window to its own.
+
+        The lanes are the elements of the output row from `start + offset` on.
+        """
         columns = self._kernel.sizes.axes[-1]
         return along_row(self._kernel, type, start, offset, columns.weight * columns.stride)
 

@@ -1,8 +1,10 @@
-"""What a candidate's index holds on its way through a kernel.
+"""Emit the arithmetic that tracks where each candidate for a maximum came from.
 
-Usually it is the final index. With 8- and 16-bit integers that would leave most of a vector
-idle, so there it is a *place* as narrow as they are: where the cell is in its window, a field of
-bits for each axis. Places order as indices do, and are resolved once, at the store.
+Usually each value carries its final index, of 32 or 64 bits. Indices that wide would leave most of
+a vector of 8- or 16-bit values unused. Such values instead carry their coordinates within the
+window, packed as bit fields into an equally narrow integer (`Spec.places` describes the fields).
+Packed coordinates sort in the same order as indices, so they break ties in the same way. They are
+converted only once, when the result is stored.
 """
 
 from __future__ import annotations
@@ -15,16 +17,17 @@ from . import Kernel
 
 
 def along_row(kernel: Kernel, type: Type, start: Number, offset: Number, weight: Value) -> Value:
-    """Return what each lane's column adds to its index, for the cells from `start + offset` on.
+    """Return the column's contribution to the flat index, for a vector of elements of a row.
 
-    Each pixel along the row adds `weight`.
+    The vector starts at element `start + offset`. Each pixel along the row adds `weight`.
     """
     k, spec, sizes, *_ = kernel
     channels = spec.channels
-    # In this case `start` is known to be the first channel of a pixel.
+    # With a constant `offset`, and either one channel or a loop over whole pixels, `start` is the
+    # first channel of a pixel. Each lane's pixel and channel are then compile-time constants.
     if isinstance(offset, int) and (channels == 1 or spec.stores_pixels):
         first, within = start // channels, k.constant(type, range(offset, offset + type.lanes))
-    else:  # Split the scalar into pixel and channel first, to keep the vector's numbers small.
+    else:  # Split the scalar start into pixel and channel first, so the lanes hold small integers.
         first, rest = (start + offset) // channels, (start + offset) % channels
         within = k.constant(type, range(type.lanes)) + rest
     pixel = within // channels
@@ -32,7 +35,11 @@ def along_row(kernel: Kernel, type: Type, start: Number, offset: Number, weight:
 
 
 def moved(kernel: Kernel, best: Best, pixels: Number, each: Sequence[int] = ()) -> Best:
-    """Shift the in-window positions of `best` right by `pixels`, plus `each[lane]` in each lane."""
+    """Add `pixels`, plus `each[lane]`, to the column that `best` records for each of its values.
+
+    This applies only if the kernel tracks coordinates within the window. Full indices already
+    include the column, so `best` is then returned unchanged.
+    """
     if not kernel.spec.places or best.index is None:
         return best
     unit = 1 << kernel.spec.places[-1].shift
@@ -41,7 +48,10 @@ def moved(kernel: Kernel, best: Best, pixels: Number, each: Sequence[int] = ()) 
 
 
 def unpacked(kernel: Kernel, places: Value, bits: int) -> Value:
-    """Expand bit-packed in-window positions to indices, relative to each window's first cell."""
+    """Convert `places`, which are window coordinates packed as bit fields, to flat indices.
+
+    The indices have `bits` bits, and are relative to the first cell of each window.
+    """
     places = places.view(places.type.of("u")).to(places.type.of("i", bits))
     total = kernel.k.constant(places.type, 0)
     for (shift, width), axis in zip(kernel.spec.places, kernel.sizes.axes, strict=True):

@@ -1,4 +1,4 @@
-"""Load a row's cells in logical order, whatever their strides."""
+"""Load consecutive elements of a row into a vector, even if they are not contiguous in memory."""
 
 from __future__ import annotations
 
@@ -8,14 +8,18 @@ from ...llvm.vector import Number, Type, Value
 from ..spec import Strides
 from .shuffles import BLOCK_BITS, joined
 
-# If 128 bits of result would take more loads than this, load the cells one by one.
+# If the elements for 128 bits of a strided load are spread over more than this many 128-bit blocks
+# of memory, they are loaded one by one instead of being shuffled together.
 _MOST_PIECES = 8
 
 
 def advanced(
     address: Value, cells: Number, size: int, strides: Strides | None, channels: int
 ) -> Value:
-    """Return the address `cells` cells further on, which must be whole pixels with `strides`."""
+    """Return the address that is `cells` elements of `size` bytes further along a row.
+
+    If the row is not contiguous (`strides` is given), `cells` must be a multiple of `channels`.
+    """
     if strides is None:
         return address + cells * size
     return address + (cells if channels == 1 else cells // channels) * strides.pixel

@@ -1,4 +1,4 @@
-"""Running maxima within vectors, and reducing a vector to its winner."""
+"""Emit cumulative maxima (prefix scans) and reductions across the lanes of SIMD vectors."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from ...order import Best, Held, Order
 
 
 class Scan:
-    """A running maximum over consecutive vectors, in which taps lie `step` lanes apart.
+    """Emits a cumulative maximum over a sequence of vectors, which are passed in one at a time.
 
-    `in_order` promises that indices increase along the lanes.
+    Each lane is combined only with elements a multiple of `step` away, so that interleaved channels
+    stay separate. `in_order` promises that indices increase along the lanes, which simplifies ties.
     """
 
     def __init__(
@@ -16,11 +17,11 @@ class Scan:
     ) -> None:
         self._order, self._lanes, self._step = order, lanes, step
         self._backwards, self._in_order = backwards, in_order
-        # For each lane, the winner among the vectors so far.
+        # This carries the maximum of all earlier vectors into each lane of the next one.
         self.carried = Held(order.nothing(lanes))
 
     def __call__(self, best: Best) -> Best:
-        """Take the next vector, and return the winner up to each of its lanes."""
+        """Take the next vector of the sequence, and return the cumulative maximum at each lane."""
         order, lanes, step = self._order, self._lanes, self._step
         for shift in (step << n for n in range(((lanes - 1) // step).bit_length())):
             passed = self._picked(best, [i - shift if i >= shift else i for i in range(lanes)])
@@ -31,7 +32,9 @@ class Scan:
         result = order.merge([best, carried])
         if lanes % step:
             self.carried.set(self._picked(result, last))
-        else:  # Each lane keeps its channel, so the next vector need not wait for a shuffle.
+        # Here the carry can be updated without shuffling its old value, which keeps that shuffle's
+        # latency out of the dependency chain from one vector to the next.
+        else:
             self.carried.set(order.merge([self._picked(best, last), carried]))
         return result
 
@@ -41,7 +44,7 @@ class Scan:
 
 
 def reduced(order: Order, best: Best, lanes: int = 1) -> Best:
-    """Merge the halves of a vector until it has only `lanes` lanes."""
+    """Reduce a vector to `lanes` lanes by repeatedly taking the maximum of its two halves."""
     while best.lanes > lanes:
         half = best.lanes // 2
         best = order.merge([best.shuffle(range(at, at + half)) for at in (0, half)])

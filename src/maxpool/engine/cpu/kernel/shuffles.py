@@ -14,7 +14,7 @@ Lanes = TypeVar("Lanes", Value, Best)
 
 
 def joined(parts: Sequence[Lanes]) -> Lanes:
-    """Concatenate vectors of equal length. Their number must be a power of two."""
+    """Concatenate vectors of equal length. `len(parts)` must be a power of two."""
     while len(parts) > 1:
         first = parts[0]
         picks = range(2 * (first.lanes if isinstance(first, Best) else first.type.lanes))
@@ -23,10 +23,14 @@ def joined(parts: Sequence[Lanes]) -> Lanes:
 
 
 def picked(parts: Sequence[Best], sources: Sequence[tuple[int, int]]) -> Best:
-    """Build one vector whose lanes are taken from `parts`, as the (part, lane) `sources` say."""
+    """Gather lanes of several vectors into one.
+
+    If `sources[i]` is `(p, n)`, then lane `i` of the result is lane `n` of `parts[p]`.
+    """
     width = parts[0].lanes
     used = sorted({part for part, _ in sources})
-    # Where no lane is wanted twice, cheap blends and a single permutation do it.
+    # If all the source lanes have different lane indices, the vectors can be combined by cheap
+    # blends, followed by a single permutation.
     blends = len({lane for _, lane in sources}) == len(sources)
     slots = [lane for _, lane in sources] if blends else range(len(sources))
     picks: list[int | None] = [None] * width

@@ -1,4 +1,8 @@
-"""Pool wide windows by building lines in which each cell is the maximum of a run starting there."""
+"""Helpers for pooling wide windows along a row.
+
+They fill a row buffer in which element `i` is the maximum of `row[i : i + n]`, a run of length `n`.
+A few such runs, which may overlap, then cover a whole window.
+"""
 
 from __future__ import annotations
 
@@ -15,22 +19,28 @@ from .lines import Line, ScratchLine
 from .positions import moved
 from .windows import Tile
 
-# Each pass makes the runs 4 times longer. That takes as many merges as doubling, but fewer stores
-# (benchmark "peak search 1024², 31×31/1").
+# Each pass over a row buffer takes the maximum of this many shifted copies, so each element then
+# covers 4 times as many cells. That needs fewer stores than two doubling passes, for about the same
+# number of comparisons (benchmark "peak search 1024², 31×31/1").
 GROWTH = 4
-# A pass costs as much as this many loads for each vector (benchmark "Long window").
+# One pass over a row buffer costs, for each vector, about as much as this many loads (benchmark
+# "Long window").
 _PASS_LOADS = 6
 
 
 def _are_apart(spec: Spec, axis: AnyAxis) -> bool:
-    """Return whether the windows are too far apart for shuffles, so each is loaded alone."""
+    """Return whether the windows are too far apart for vector shuffles to collect their results.
+
+    The kernel then has to handle one window at a time.
+    """
     return axis.stride > 1 and max(axis.stride, spec.channels) > MOST_THINNED
 
 
 def ending_in_spans(spec: Spec, layout: Layout, horizontal: Horizontal, shifts: int) -> Spec:
-    """Return `spec` with a `horizontal` strategy that covers each window with `shifts` runs.
+    """Return `spec` set up for a `horizontal` strategy that computes partial maxima of windows.
 
-    That strategy must end by calling `thinned`.
+    The last step takes the maximum of `shifts` partial maxima for each window. The strategy's
+    `prepare` method must end by calling `thinned`.
     """
     axis = layout.columns.axis
     if _are_apart(spec, axis):
@@ -39,7 +49,7 @@ def ending_in_spans(spec: Spec, layout: Layout, horizontal: Horizontal, shifts: 
 
 
 def passes_pay(spec: Spec, axis: AnyAxis, passes: int) -> bool:
-    """Return whether `passes` passes over a line cost less than loading every window's cells."""
+    """Return whether `passes` passes over a row buffer are cheaper than reading every window."""
     if axis.window <= 2 * axis.stride or axis.length <= 2:
         return False
     each_tap = min(-(-spec.channels // spec.lanes), axis.dilation * spec.channels / spec.lanes)
@@ -48,10 +58,10 @@ def passes_pay(spec: Spec, axis: AnyAxis, passes: int) -> bool:
 
 
 def grow(kernel: Kernel, tile: Tile, line: Line, into: ScratchLine, limit: Number) -> Value:
-    """Fill `into` with the maxima of runs of taps, and return the length of those runs.
+    """Fill the buffer `into` with sliding maxima of the row `line`, and return their window size.
 
-    Each pass makes the runs four times longer. After the first, passes go on while the length stays
-    below `limit`.
+    The first pass gives maxima of 4 cells, and each further pass multiplies that size by 4. Further
+    passes run as long as the size stays below `limit`.
     """
     k, spec, dilation = kernel.k, kernel.spec, kernel.sizes.axes[-1].dilation
 
@@ -77,15 +87,16 @@ def grow(kernel: Kernel, tile: Tile, line: Line, into: ScratchLine, limit: Numbe
 def thinned(
     kernel: Kernel, tile: Tile, line: ScratchLine, shifts: Sequence[Number]
 ) -> tuple[Line, Sequence[Number]]:
-    """Return the line and the shifts that `finish` should load from.
+    """Return the row buffer and the shifts from which `across.finish` computes the output.
 
-    If the windows are too far apart for shuffles, this first merges each window's runs and packs
-    the results side by side.
+    Usually these are `line` and `shifts` unchanged. If the windows are too far apart for vector
+    shuffles, this first emits a loop that completes each window's maximum and moves the results to
+    the start of the buffer. The only shift is then 0.
     """
     k, spec, channels = kernel.k, kernel.spec, kernel.spec.channels
     if not spec.across.placed:
         return line, shifts
-    # A vector may run into the next pixel, which is harmless.
+    # A vector may extend past the last channel into the next pixel, which does no harm.
     lanes = power_of_two(min(spec.lanes, 2 * channels - 1))
     with k.do_range(0, tile.pixels) as pixel, k.do_range(0, channels, lanes) as channel:
         first = pixel * (kernel.sizes.axes[-1].stride * channels) + channel

@@ -1,4 +1,4 @@
-"""Buffer vertically pooled rows in padded scratch lines until they are pooled horizontally."""
+"""Hold the results of the vertical pass in padded row buffers until the horizontal pass runs."""
 
 from __future__ import annotations
 
@@ -15,14 +15,18 @@ from .windows import Tile
 
 
 class Stage:
-    """A batch of padded scratch lines, which are pooled horizontally once all are filled."""
+    """A batch of padded row buffers between the vertical and the horizontal pass.
+
+    The vertical pass fills them one by one. When all are full, each is pooled horizontally.
+    """
 
     @staticmethod
     def scratch_lines(sizes: Sizes) -> Any:
         return 1 + sizes.batch
 
     def __init__(self, kernel: Kernel, tile: Tile, stop: Value) -> None:
-        # The vertical pass starts from the seed line. Earlier lines are the horizontal pass's.
+        # `seed` is the index of the row buffer that holds the vertical pass's initial values. The
+        # buffers before it belong to the horizontal pass.
         self.seed = kernel.spec.horizontal.scratch_lines(kernel.sizes)
         self._first = self.seed + 1
         self._kernel, self._tile, self._stop = kernel, tile, stop
@@ -33,18 +37,25 @@ class Stage:
             line.clear(tile.lead + tile.width, tile.extent)
 
     def following_line(self) -> Value:
-        """Return the number of the first scratch line that the stage does not use."""
+        """Return the index of the first row buffer in scratch memory after those of this batch."""
         return self._first + self._kernel.sizes.batch
 
     def free_line(self) -> Value:
         return self._first + self._filled.get()
 
     def finish_now(self, row: Value) -> None:
-        """Pool the free line into output row `row` at once. Use this if rows come out of order."""
+        """Pool the buffer that was just filled into output row `row`, without waiting for a batch.
+
+        Use this in place of `submit` if the output rows are not produced in order.
+        """
         finish(self._kernel, self._tile, ScratchLine(self._kernel, self._first), row)
 
     def submit(self, row: Value) -> None:
-        """Record that the free line holds output row `row`, and finish the batch if it is full."""
+        """Mark the current buffer as filled with the data for output row `row`.
+
+        If the batch is now full, or `row` is the last row, pool all the filled buffers
+        horizontally.
+        """
         k, filled, next_row = self._kernel.k, self._filled.get() + 1, row + 1
         self._filled.set(filled)
         with k.when(filled.equals(self._kernel.sizes.batch) | next_row.equals(self._stop)):
@@ -56,9 +67,9 @@ class Stage:
 
 @contextmanager
 def iterations(kernel: Kernel, tile: Tile) -> Iterator[tuple[Number, Sequence[Number]]]:
-    """Emit a loop over a tile's cells, without the padding.
+    """Emit a loop over the input columns of `tile`, leaving out the padding.
 
-    Yield each iteration's start, and the offsets of its vectors from that start.
+    Yield `(start, offsets)`. The loop's body must process one vector at each `start + offset`.
     """
     k, lanes, channels = kernel.k, kernel.spec.row_lanes, kernel.spec.channels
     if kernel.spec.whole_pixels:

@@ -1,4 +1,4 @@
-"""Find, inside a kernel, the cells that a window, a tile or a run of output rows needs."""
+"""Emit the arithmetic that finds the input rows and columns needed for a part of the output."""
 
 from __future__ import annotations
 
@@ -13,15 +13,19 @@ from .lines import Row
 
 
 def table_bounds(axis: AxisSizes, i: Number) -> tuple[Value, Value]:
-    """Return the first and last cell of window `i`, on an axis whose windows differ in size."""
+    """Load the indices of the first and last input cell of window `i` from the axis's tables.
+
+    Only an axis whose windows differ in size has such tables.
+    """
     start, stop = ((table.view(POINTER) + i * 8).load(INT) for table in (axis.starts, axis.stops))
     return start, stop - 1
 
 
 class Window:
-    """The input rows that window `i` covers along one row axis.
+    """The input rows that window `i` covers along the row axis with index `at`.
 
-    A tap that would fall outside the array repeats the window's last row, which changes no winner.
+    Where an unrolled loop would read a row beyond the array or the window, it reads the window's
+    last row again. A repeated row does not change the maximum.
     """
 
     def __init__(self, kernel: Kernel, at: int, i: Value) -> None:
@@ -29,14 +33,16 @@ class Window:
         self._field = kernel.spec.places[at] if kernel.spec.places else None
         if kind.bounds == "table":
             first, last = table_bounds(axis, i)
-            self.first = minimum(first, axis.size - 1)  # an empty segment reads one real row
+            # An empty segment reads one existing row, so that no load leaves the array.
+            self.first = minimum(first, axis.size - 1)
             self.last = maximum(last, self.first)
             return
         d = kind.dilation
         self.first = i * axis.stride
         if kind.bounds == "clipped":
             self.first -= axis.before
-        self.start = self.first  # This is the start before clipping, so it may lie in the padding.
+        # Unlike `first`, `start` is not clipped to the array, so it may lie in the padding.
+        self.start = self.first
         self.last = self.first + ((axis.window if kind.looped else kind.unrolled) - 1) * d
         if kind.bounds == "clipped" and d == 1:
             self.first, self.last = maximum(self.first, 0), minimum(self.last, axis.size - 1)
@@ -45,7 +51,11 @@ class Window:
             self.last -= (maximum(self.last - axis.size + 1, 0) + (d - 1)) // d * d
 
     def rows(self, outer: Sequence[Row], start: Value | None = None) -> list[Row]:
-        """Return one unrolled group of the window's rows from `start` on, for each `outer` row."""
+        """Return the input rows that one unrolled iteration over this window reads.
+
+        They begin at coordinate `start` on this axis, or else at the window's first row. `outer`
+        holds the rows selected along the outer axes, and the result has a group for each of them.
+        """
         kind, first = self.kind, self.first if start is None else start
         cells = [first + tap * kind.dilation for tap in range(kind.unrolled)]
         if kind.looped or kind.bounds != "whole":
@@ -67,9 +77,10 @@ def _origin(kernel: Kernel) -> Row:
 def _under(
     outer: Sequence[Row], axis: AxisSizes, cells: Sequence[tuple[Value, Value]]
 ) -> list[Row]:
-    """Return the rows reached by moving each `outer` row along `axis` to each of `cells`.
+    """Return one input row for each combination of a row in `outer` and a step along `axis`.
 
-    Each of `cells` is a pair: a coordinate, and what it adds to the index.
+    Each item of `cells` is a pair: the coordinate along `axis`, and the amount that this coordinate
+    adds to the row's flat index.
     """
     moves = [(cell * axis.step, weight, cell * axis.side_step) for cell, weight in cells]
     return [
@@ -80,9 +91,9 @@ def _under(
 
 
 def every_nth(axis: AxisSizes, first: Value, outer: Sequence[Row]) -> tuple[AxisSizes, list[Row]]:
-    """View every `dilation`-th cell of `axis`, in step with `first`, as an undilated axis.
+    """View the slice `[first % dilation :: dilation]` of a dilated axis as an undilated axis.
 
-    Return that axis, and the `outer` rows moved to its first cell.
+    Return the sizes of that new axis, and the `outer` rows advanced to the start of the slice.
     """
     d = axis.dilation
     # Adding a multiple of `d` keeps the remainder's operand from being negative.
@@ -96,9 +107,9 @@ def every_nth(axis: AxisSizes, first: Value, outer: Sequence[Row]) -> tuple[Axis
 
 
 def nearest_row(axis: AxisSizes, cell: Value, outer: Sequence[Row]) -> list[Row]:
-    """Return the rows at `cell` along `axis`, or at the nearest edge if `cell` is in the padding.
+    """Return the `outer` rows advanced to coordinate `cell` on `axis`, clamped to the array.
 
-    That changes no maximum, since a window that reaches the padding also holds the edge row.
+    Clamping changes no maximum, since a window that reaches the padding also holds the edge row.
     """
     cell = minimum(maximum(cell, 0), axis.size - 1)
     return _under(outer, axis, [(cell, cell * axis.weight)])
@@ -113,7 +124,10 @@ def first_row(kernel: Kernel, windows: Sequence[Window]) -> Row:
 
 @contextmanager
 def row_groups(kernel: Kernel, windows: Sequence[Window]) -> Iterator[list[Row]]:
-    """Yield the input rows that `windows` cover together, in a loop if too many to unroll."""
+    """Yield the input rows that a window covers, given its extent on each row axis in `windows`.
+
+    If there are too many rows to unroll, emit a loop and yield the rows of one iteration.
+    """
     rows = [_origin(kernel)]
     with ExitStack() as loops:
         for window in windows:
@@ -126,14 +140,14 @@ def row_groups(kernel: Kernel, windows: Sequence[Window]) -> Iterator[list[Row]]
 
 
 class Tile(NamedTuple):
-    """A part of every output row, and the line of input that it needs, padding included."""
+    """A range of output columns, and the range of input columns that their windows cover."""
 
-    first: Value  # the number of the tile's first output pixel
+    first: Value  # the column index of the tile's first output pixel
     pixels: Value
-    origin: Value  # the input cell at which the line starts; negative in the padding
-    extent: Value  # the length of the input line in cells, padding included
-    lead: Value  # cells of padding at the start of the line
-    width: Value  # cells of real input in the line
+    origin: Value  # where the tile's input starts in the input row; negative in the left padding
+    extent: Value  # how many elements of an input row the tile covers, padding included
+    lead: Value  # how many elements at the start of the tile's input are padding
+    width: Value  # how many elements of the tile's input are real data, not padding
 
 
 def tile_at(kernel: Kernel, number: Value) -> Tile:
@@ -154,17 +168,20 @@ def tile_at(kernel: Kernel, number: Value) -> Tile:
 
 
 class Run(NamedTuple):
-    """Consecutive output rows that differ on the last row axis alone."""
+    """A range of consecutive output rows within one 2-D plane of the output."""
 
-    outer: list[Window]  # the windows along all row axes but the last
+    outer: list[Window]  # the window's extent on each outer axis, which all these rows share
     start: Value
     stop: Value
-    base: Value  # add a position on the last row axis to get an output row's number
+    base: Value  # the index of the plane's first output row, counted over all planes
 
 
 @contextmanager
 def runs(kernel: Kernel, first: Value, stop: Value) -> Iterator[Run]:
-    """Emit a loop over the output rows `first:stop`, and yield them as one `Run` for each plane."""
+    """Emit a loop over the 2-D planes that the output rows `first:stop` belong to.
+
+    Yield a `Run`, which describes the rows that lie in the current plane.
+    """
     inner = kernel.sizes.axes[-2]
     with kernel.k.do_range(first // inner.length, (stop - 1) // inner.length + 1) as number:
         base, outer = number * inner.length, windows_of(kernel, number, len(kernel.spec.rows) - 1)
@@ -172,7 +189,10 @@ def runs(kernel: Kernel, first: Value, stop: Value) -> Iterator[Run]:
 
 
 def windows_of(kernel: Kernel, number: Value, count: int) -> list[Window]:
-    """Unravel the flat window `number` into one window for each of the first `count` row axes."""
+    """Unravel the flat output row index `number` over the first `count` row axes.
+
+    Return a `Window` for each of those axes, which gives the input rows to read along it.
+    """
     windows = []
     for at in reversed(range(count)):
         length = kernel.sizes.axes[at].length

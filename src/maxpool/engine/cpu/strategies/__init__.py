@@ -1,4 +1,8 @@
-"""The strategies. Of each kind, the first that applies to a call and pays off is used."""
+"""The algorithms (strategies) for the horizontal and the vertical pass of a pooling kernel.
+
+For each pass, a kernel uses the first strategy in `REGISTRY` that supports the call and expects to
+be faster than the later ones.
+"""
 
 from ..strategy import Strategy
 from .accumulating import Accumulating
@@ -14,13 +18,13 @@ from .sliding import Sliding
 from .staged import Staged
 
 REGISTRY: list[type[Strategy]] = [
-    # These are the horizontal strategies. The last one takes every remaining call.
+    # These strategies pool along a row. The last one is the fallback.
     Segmenting,
     Shifting,
     Scanning,
     Quadrupling,
     Condensing,
-    # These are the vertical strategies. The last one takes every remaining call.
+    # These strategies pool across rows. The last one is the fallback.
     Packing,
     Rolling,
     Sliding,

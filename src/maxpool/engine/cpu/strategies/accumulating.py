@@ -1,6 +1,7 @@
-"""Loop over a window's rows, with the winners so far in a few registers.
+"""Loop over a window's rows, and keep the running maxima in a few vector registers.
 
-For large windows of short rows that are not pooled themselves: a pixel's channels, say.
+This suits large windows when the innermost axis is short and is not pooled, as with the channels of
+a channels-last image.
 """
 
 from __future__ import annotations
@@ -18,11 +19,14 @@ from ..layout import Layout
 from ..spec import Spec, row_axes
 from ..strategy import Vertical
 
-# This many vectors fit in registers with their indices (benchmark "global 7×7", channels-last).
+# At most this many vectors of running maxima fit in registers together with their indices
+# (benchmark "global 7×7", channels-last).
 _MOST_HELD = 6
-# Up to this row length, jumping between rows is cheap (benchmark "global 7×7", channels-last).
+# This strategy reads only a few vectors from each row before it moves to the next. That is fast
+# only for rows of up to this many bytes (benchmark "global 7×7", channels-last).
 _SHORT_ROW_BYTES = 1 << 10
-# A window up to this size stays cached while it is reread for each group of vectors.
+# A window of up to this many bytes stays in the CPU cache, so the kernel can afford to loop over
+# its rows again for each group of columns.
 _REREAD_BYTES = 64 << 10
 
 

@@ -1,4 +1,8 @@
-"""Reduce far-apart or uneven windows one at a time, each to a few cells for the last merge."""
+"""Pool along a row one window at a time, for windows that are far apart or differ in size.
+
+Each window is reduced to a few candidates in a row buffer. `across.finish` then takes their maximum
+for several windows at once.
+"""
 
 from __future__ import annotations
 
@@ -19,18 +23,23 @@ from ..layout import Layout
 from ..spec import Across, Sizes, Spec, power_of_two
 from ..strategy import Horizontal
 
-_LOADS_PER_ITERATION = 4  # tuned on the benchmark "global 7×7"
-# At most this many windows share a vector (benchmark "Sentinel-2 band 5490², 6×6").
+# The loop over a wide window is unrolled this many times (tuned on the benchmark "global 7×7").
+_LOADS_PER_ITERATION = 4
+# Up to this many narrow windows are loaded side by side into one vector (benchmark "Sentinel-2 band
+# 5490², 6×6").
 _MOST_ABREAST = 4
 
 
 class Condensing(Horizontal):
-    lanes: int  # cells in each load
-    taps: int  # how many of a window's taps each load covers
+    lanes: int  # how many elements one vector load reads
+    taps: int  # how many of a window's pixels one vector load covers
     dilation: int
     keep: int  # how many candidates each window is reduced to, for each channel
-    span: int  # the widest window in pixels, or 0 if windows are too wide to unroll
-    in_order: bool  # whether each lane's indices increase from one load to the next
+    # The width in pixels of the widest window, or 0 if the loop over a window is too long to
+    # unroll.
+    span: int
+    # If true, later loads have higher indices, so a tie needs no comparison of indices.
+    in_order: bool
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
@@ -40,7 +49,9 @@ class Condensing(Horizontal):
         narrowest = axis.window if isinstance(axis, Axis) else axis.narrowest
         if unit == 1:
             taps = power_of_two(min(spec.lanes, narrowest))
-        else:  # several taps in a load take shuffles to merge, which only a wide window repays
+        # Pixels that share a vector have to be combined by shuffles, which is worthwhile only for a
+        # wide window.
+        else:
             fitting = max(spec.lanes - spec.channels, 0) // unit + 1
             taps = min(fitting, narrowest) if narrowest > MOST_SHIFTS else 1
         lanes = power_of_two(min(spec.lanes, 2 * ((taps - 1) * unit + spec.channels) - 1))
@@ -75,13 +86,13 @@ class Condensing(Horizontal):
             span = self.span or (columns.window - 1) * columns.dilation + 1
             return pixel * (columns.stride * channels), span
 
-        # Windows that fill only part of a vector go side by side.
+        # If one window fills only part of a vector, load several windows side by side.
         abreast = min(spec.lanes // self.lanes, spec.across.lanes, _MOST_ABREAST)
         abreast = abreast if channels == 1 and self.span and self.keep == self.lanes else 1
         with k.cover(tile.pixels, abreast) as pixel:
             windows = [window_at(pixel + i) for i in range(abreast)]
-            # With several channels the line is in scratch memory, so a vector may safely run into
-            # the next pixel.
+            # With several channels the row is read from a scratch buffer, so a vector may safely
+            # extend into the next pixel.
             several = channels > self.lanes
             with k.do_range(0, channels, self.lanes) if several else nullcontext(0) as channel:
                 best = self._reduce(kernel, line, [(at + channel, span) for at, span in windows])
@@ -89,7 +100,7 @@ class Condensing(Horizontal):
         return spare, [0]
 
     def _shrink(self, kernel: Kernel, best: Best) -> Best:
-        """Merge the taps within one vector pairwise, until only `self.keep` candidates are left."""
+        """Take pairwise maxima within the vector `best`, until `self.keep` pixels are left."""
         taps, channels = self.taps, kernel.spec.channels
         while taps > self.keep:
             moves, taps = taps // 2 * self.dilation * channels, ceil_div(taps, 2)
@@ -99,7 +110,11 @@ class Condensing(Horizontal):
         return best
 
     def _reduce(self, kernel: Kernel, line: Line, windows: list[tuple[Value, Number]]) -> Best:
-        """Merge the loads that cover each of `windows`, given as (first cell, width in pixels)."""
+        """Return the elementwise maximum of the vectors that cover a window of the row `line`.
+
+        Each item of `windows` is (offset of the first element, width in pixels). The results for
+        several windows lie side by side in the returned vector.
+        """
         k, order, channels = kernel.k, kernel.order, kernel.spec.channels
         step = self.taps * self.dilation
         pixels = step - self.dilation + 1  # how many pixels one load spans

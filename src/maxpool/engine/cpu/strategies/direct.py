@@ -1,6 +1,6 @@
 """Pool vertically and horizontally in one pass, in registers, without scratch memory.
 
-For few rows, and windows that do not overhang the ends of the row.
+This applies if the windows are only a few rows high and the rows need no padding at either end.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
-"""Pool thousands of tiny planes or short signals, several at once, by shuffles alone.
+"""Pool thousands of tiny images or short signals, several at once, using vector shuffles.
 
-The whole of a plane's geometry is compiled in, so padding and adaptive windows cost nothing.
+The image's shape and all its windows are compile-time constants, so padding and adaptive windows
+cost nothing at run time.
 """
 
 from __future__ import annotations
@@ -21,22 +22,28 @@ from ..layout import Dim, Layout, follows
 from ..spec import AxisSizes, Spec
 from ..strategy import Vertical
 
-_MOST_VECTORS = 32  # the most input vectors in one iteration (benchmark "Small planes")
-_MOST_SHUFFLES = 160  # This limit for one iteration bounds compile time (benchmark "Small planes").
-# This many shuffles cost as much as other strategies' overhead for one output row (benchmark "Short
-# signals").
+# One loop iteration loads at most this many input vectors (benchmark "Small planes").
+_MOST_VECTORS = 32
+# One loop iteration has at most this many shuffles, which bounds compile time (benchmark "Small
+# planes").
+_MOST_SHUFFLES = 160
+# The other strategies have a fixed overhead for each output row, which costs as much as this many
+# shuffles (benchmark "Short signals").
 _SHUFFLES_A_ROW = 32
-# Fewer iterations do not repay compiling a kernel that only one shape can use.
+# This strategy compiles a separate kernel for each shape, which is worthwhile only if the kernel's
+# main loop runs at least this many times.
 _FEWEST_ITERATIONS = 64
 
-# A `Step` pools one axis. `step[vector][tap][lane]` is the (input vector, lane) to read from.
+# A `Step` is the shuffle pattern that pools one axis. `step[v][k][lane]` says where to read the
+# `k`-th cell of the window for that lane of output vector `v`, as a pair (input vector, lane).
 Step = list[list[list[tuple[int, int]]]]
 
 
 class Packing(Vertical):
     takes_places, prefetches, whole_rows = False, False, True
 
-    dims: tuple[Dim, ...]  # the axes of what one iteration pools; the first counts its planes
+    # These are the axes of the block that one loop iteration pools. The first runs over its images.
+    dims: tuple[Dim, ...]
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
@@ -71,7 +78,8 @@ class Packing(Vertical):
         return iterations >= _FEWEST_ITERATIONS and is_narrow and cheap
 
     def block_rows(self, axis: AxisSizes) -> Any:
-        # Keep the threads' bands long, since an iteration that two bands share is done twice.
+        # Give each thread many rows at a time. If two threads split the rows of one loop iteration,
+        # both have to run that iteration.
         return _MOST_VECTORS
 
     def fold(self, kernel: Kernel, tile: Tile, first: Value, stop: Value) -> None:
@@ -108,7 +116,7 @@ class Packing(Vertical):
                 first, last = axis.bounds(output[at])
                 line = sum(i * step for i, step in zip(output, steps, strict=True))
                 line -= output[at] * steps[at]
-                # A short window repeats its last cell.
+                # A window that is cut short repeats its last cell, so all have the same length.
                 taps = (min(first + i * axis.dilation, last) for i in range(axis.window))
                 cells = (line + tap * steps[at] for tap in taps)
                 windows.append([(cell // lanes, cell - starts[cell // lanes]) for cell in cells])

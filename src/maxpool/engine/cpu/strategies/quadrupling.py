@@ -1,4 +1,7 @@
-"""Pool wide, overlapping windows along the row by making runs four times longer in each pass."""
+"""Pool wide, overlapping windows along a row, with sliding maxima of 4, 16, 64... cells.
+
+Each pass over a row buffer computes the next size from the one before.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from ..strategy import Horizontal
 
 
 class Quadrupling(Horizontal):
-    spans: int  # how many runs of the final length are needed to cover a window
+    spans: int  # how many of the last pass's sliding maxima it takes to cover one window
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:

@@ -1,7 +1,7 @@
-"""Pool narrow planes at stride 1 by walking down strips, with the last rows in registers.
+"""Pool narrow images at stride 1 in vertical strips, keeping the latest rows in registers.
 
-A strip is one vector wide. The inner loop is as long as the plane is tall, however narrow that
-is, and nothing goes through scratch memory.
+A strip is one vector wide. The inner loop runs down the image, so it stays long even if the rows
+are short. No scratch memory is needed.
 """
 
 from __future__ import annotations
@@ -19,18 +19,23 @@ from ..layout import Layout, comes_first
 from ..spec import ONE_ROW, Across, AxisSizes, Spec, power_of_two, row_axes
 from ..strategy import Vertical
 
-_MOST_ROWS = 7  # This many rows of a window fit in registers (benchmark "YOLO SPPF").
-# In rows of more vectors than this, a loop along the row is faster (benchmark "CenterNet heat
-# map").
+# A window may be at most this many rows high, so that its rows fit in registers, and at most as
+# wide (benchmark "YOLO SPPF").
+_MOST_ROWS = 7
+# Vertical strips are used only for rows of up to this many vectors. In wider images, looping along
+# each row is faster (benchmark "CenterNet heat map").
 _NARROW_ROW = 5
-_BLOCK_ROWS = 64  # This many rows stay in the L1 cache for the next strip (benchmark "YOLO SPPF").
+# Vertical strips are pooled this many rows at a time, so that those rows are still in the L1 cache
+# for the neighbouring strip (benchmark "YOLO SPPF").
+_BLOCK_ROWS = 64
 
 
 class Rolling(Vertical):
     takes_places, prefetches, whole_rows = False, False, True
 
     window: int  # the height of the window in rows
-    in_order: bool  # whether indices increase from each row to the next
+    # If true, lower rows have higher indices, so a tie needs no comparison of indices.
+    in_order: bool
     before: int  # cells of padding at the start of a row
     after: int  # cells of padding at the end of a row
 
@@ -44,7 +49,8 @@ class Rolling(Vertical):
             return None
         if any(dim.axis.window > 1 for dim in outer):
             return None
-        # The strip at each end must cover all of that end's padding, and none of the other's.
+        # Only the leftmost strip may touch the left padding, and only the rightmost strip the right
+        # padding. Neither may touch both.
         before, after = along.before * channels, max(along.after, 0) * channels
         room = along.length * channels - max(before, after)
         lanes = power_of_two(max(min(spec.lanes, room), 1))
@@ -58,7 +64,8 @@ class Rolling(Vertical):
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
         is_narrow = layout.columns.axis.size * spec.channels <= _NARROW_ROW * spec.lanes
-        # The other strategies are faster where they can use narrow in-window positions.
+        # The other strategies are faster when they can track maxima by 8- or 16-bit coordinates
+        # within the window, which this one cannot.
         return is_narrow and not spec.places
 
     def block_rows(self, axis: AxisSizes) -> Any:
@@ -92,10 +99,10 @@ def _is_small_dense(axis: AnyAxis) -> TypeGuard[Axis]:
 def _walk(
     kernel: Kernel, tile: Tile, plane: Row, run: Run, cell: Number, before: int = 0, after: int = 0
 ) -> None:
-    """Pool one vector-wide vertical strip, which starts at `cell`.
+    """Emit a loop that pools a vertical strip, one vector wide, of the output rows in `run`.
 
-    `before` and `after` say by how many cells its windows overhang the start and the end of the
-    row.
+    The strip starts at element `cell` of each row. `before` and `after` say how many elements of
+    padding its windows cover on the left and on the right.
     """
     k, spec, order = kernel.k, kernel.spec, kernel.order
     rolling = spec.vertical
@@ -112,18 +119,22 @@ def _walk(
         rows = [*(slot.get() for slot in held), _along(kernel, line, before, after)]
         for slot, best in zip(held, rows[1:], strict=True):
             slot.set(best)
-        # This output row is negative while the first iterations fill the registers.
+        # `below` is the output row, counted from `run.start`. It is negative in the first
+        # iterations, which only load the upper rows of the first window.
         below = number - (top + earlier)
         with k.when(below >= 0):
             output.store(order.merge(rows, rolling.in_order), cell, below=below)
-        # In the padding, stay on the edge row instead of moving down.
+        # While the row number is in the top or bottom padding, keep reading the nearest edge row.
         moves = number.compare("ult", axis.size - 1)
         address.set(address.get() + select(moves, axis.step, 0))
         index.set(index.get() + select(moves, axis.weight, 0))
 
 
 def _along(kernel: Kernel, line: InputRows, before: int, after: int) -> Best:
-    """Pool one input row horizontally for a strip. The padding repeats the edge pixels."""
+    """Pool the input row `line` horizontally, and return the first vector of results.
+
+    The `before` and `after` elements of padding are filled by repeating the edge pixel.
+    """
     channels, (shifts, _, _, lanes, in_order, _) = kernel.spec.channels, kernel.spec.across
 
     def nearest(lane: int) -> int:

@@ -1,7 +1,8 @@
-"""Pool very wide windows along the row in constant time a cell (van Herk, Gil and Werman).
+"""Pool very wide windows along a row in constant time per cell (van Herk, Gil and Werman).
 
-A run of taps that is as long as a block is the end of one block, scanned backwards, and the start
-of the next, scanned forwards. Two such runs cover a window.
+The row is split into blocks a little shorter than the window, and cumulative maxima are computed
+backwards and forwards in each block. A suffix of one block and a prefix of the next give the
+maximum of any range that is one cell longer than a block. Two such ranges cover a window.
 """
 
 from __future__ import annotations
@@ -21,15 +22,19 @@ from ..layout import Layout
 from ..spec import Sizes, Spec
 from ..strategy import Horizontal
 
-# Up to this many taps, `Quadrupling` is faster (benchmark "Long window").
+# For windows of up to this many cells, `Quadrupling` is faster (benchmark "Long window").
 _LONGEST_QUADRUPLED = 256
-_PASSES = 4  # The two scans cost as much as this many passes over a line (benchmark "Long window").
+# The forward and backward cumulative maxima together cost as much as this many of `Quadrupling`'s
+# passes over a row (benchmark "Long window").
+_PASSES = 4
 
 
 class Scanning(Horizontal):
     takes_places, whole_lines = False, True
 
-    near: int  # cells from one tap to the next if both fit in a vector, else 0
+    # This is the distance in elements between consecutive cells of a window (dilation × channels).
+    # It is 0 if they are too far apart to share a vector.
+    near: int
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
@@ -55,7 +60,8 @@ class Scanning(Horizontal):
     def prepare(self, kernel: Kernel, tile: Tile, line: Line) -> tuple[Line, Sequence[Number]]:
         k, spec, columns = kernel.k, kernel.spec, kernel.sizes.axes[-1]
         runs, lanes, tap = ScratchLine(kernel, 0), spec.lanes, columns.dilation * spec.channels
-        # A block has this many taps, and a run has one more.
+        # Each block holds this many of a window's cells. A suffix of one block and a prefix of the
+        # next together cover one cell more.
         taps = (columns.window - 2) // lanes * lanes
         block = taps * tap
         with k.do_range(0, tile.extent - block, block) as start:
@@ -73,9 +79,10 @@ class Scanning(Horizontal):
     def _scanner(
         self, kernel: Kernel, tap: Value, block: Value, backwards: bool
     ) -> Callable[[Best, Value], Best]:
-        """Return a function that computes a running maximum over a block.
+        """Return a function that emits a cumulative maximum over a block of `block` elements.
 
-        Call the function with each of the block's vectors in order, and with that vector's offset.
+        Call it with each vector of the block in scan order, and with that vector's offset. `tap` is
+        the distance in elements between consecutive cells of a window.
         """
         order, lanes, near = kernel.order, kernel.spec.lanes, self.near
         if not near:
@@ -95,7 +102,10 @@ class Scanning(Horizontal):
 
 
 def _load_within(kernel: Kernel, line: Line, at: Value, extent: Value) -> Best:
-    """Load a vector at `at` without reading past `extent`. Lanes beyond `extent` are arbitrary."""
+    """Load a vector at offset `at` of the row `line`, without reading past offset `extent`.
+
+    The lanes that would lie beyond `extent` hold arbitrary values.
+    """
     lanes, inside = kernel.spec.lanes, minimum(at, extent - kernel.spec.lanes)
     best = Held(line.load(inside, lanes))
     with kernel.k.when(inside < at):

@@ -1,4 +1,4 @@
-"""Pool segments along the row: load whole vectors for each, and mask off the lanes outside it."""
+"""Pool variable-length segments of a row with whole vectors, masking lanes outside each one."""
 
 from __future__ import annotations
 
@@ -17,13 +17,15 @@ from ..layout import Layout
 from ..spec import Across, Sizes, Spec, power_of_two
 from ..strategy import Horizontal
 
-_MOST_LOADS = 8  # the most loads in one iteration (benchmark "1-D, a million segments")
+# The loop over a segment is unrolled to at most this many vector loads (benchmark "1-D, a million
+# segments").
+_MOST_LOADS = 8
 
 
 class Segmenting(Horizontal):
-    lanes: int  # cells in each load
-    # An iteration makes enough loads for most segments, since a mispredicted loop exit costs more
-    # than spare loads.
+    lanes: int  # how many elements one vector load reads
+    # This is the number of vector loads in one loop iteration. It is enough to cover most segments
+    # in a single iteration, because a mispredicted loop exit costs more than a few redundant loads.
     loads: int
 
     @classmethod
@@ -61,7 +63,8 @@ class Segmenting(Horizontal):
     def _reduce(self, kernel: Kernel, row: Line, first: Value, stop: Value) -> Best:
         """Reduce the cells `first:stop` of `row` to one vector of candidates."""
         k, order, lanes = kernel.k, kernel.order, self.lanes
-        # No load starts after `final`, so a segment shorter than a vector repeats the same load.
+        # Loads are clamped to start no later than `final`, the segment's last vector. For a segment
+        # that is shorter than a vector, all the loads are therefore the same.
         final, step = maximum(stop - lanes, 0), lanes * self.loads
         so_far = Held(order.nothing(lanes))
         with k.do_range(first, stop, step) as start:

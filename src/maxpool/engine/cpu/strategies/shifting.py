@@ -1,4 +1,8 @@
-"""Pool narrow windows with one shifted load for each tap, or for each run of `stride` taps."""
+"""Pool narrow windows along a row as the elementwise maximum of shifted vector loads.
+
+There is one load for each cell of the window. With a stride that is a power of two, one load can
+serve `stride` adjacent cells, which are then reduced pairwise.
+"""
 
 from __future__ import annotations
 
@@ -38,8 +42,8 @@ class Shifting(Horizontal):
         return len(spec.across.shifts) * _vectors(spec, spec.across.stride)
 
     def suits_input(self, spec: Spec, rows: int) -> bool:
-        # Each shifted load would merge the input rows again, whereas a scratch line merges them
-        # only once.
+        # Reading the input directly repeats the vertical maximum for every shifted load. A row
+        # buffer needs it only once, so it is faster unless there is almost nothing to repeat.
         return (rows - 1) * (len(spec.across.shifts) - 1) <= 1
 
     def prepare(self, kernel: Kernel, tile: Tile, line: Line) -> tuple[Line, Sequence[Number]]:
@@ -47,5 +51,5 @@ class Shifting(Horizontal):
 
 
 def _vectors(spec: Spec, stride: int) -> int:
-    """Return how many vectors one iteration loads for each shift."""
+    """Return how many vectors one loop iteration loads at each shifted position in the row."""
     return 1 if stride == 1 and not spec.reversed_by else stride * spec.channels

@@ -1,7 +1,9 @@
-"""Fold tall, overlapping windows in constant time per cell (van Herk, Gil and Werman).
+"""Fold the rows of tall, overlapping windows into their maximum, in constant time per cell.
 
-A block of windows has a row in common. Each window is then its part above that row, which is
-folded upwards once for the whole block, and its part from that row on, folded downwards.
+This is the van Herk/Gil-Werman algorithm. Consecutive windows are grouped into blocks, so that all
+the windows of a block contain one common row. Cumulative maxima are computed upwards and downwards
+from that row, once for the block. Each window's result is the maximum of one upward and one
+downward value.
 """
 
 from __future__ import annotations
@@ -22,18 +24,22 @@ from ..layout import Layout, comes_first
 from ..spec import ONE_ROW, AxisSizes, Sizes, Spec, row_axes
 from ..strategy import Vertical
 
-# This strategy costs as much as merging 4 rows for each input and output row (benchmark "Tall
-# window").
+# For each input row and each output row, this strategy costs about as much as taking the maximum of
+# this many rows (benchmark "Tall window").
 _PASSES = 4
-# A block's lines take about this much, to stay near the L2 cache (benchmark "peak search").
+# Tiles are narrowed until the row buffers of partial maxima take about this many bytes in all, so
+# that they roughly fit in the L2 cache (benchmark "peak search").
 _BLOCK_BYTES = 1 << 20
 
 
 class Sliding(Vertical):
     stages, takes_places = True, False
 
-    period: int  # With a dilation, windows this many apart share rows. Without one, it is 0.
-    in_order: bool  # whether indices increase from each row to the next
+    # With dilation, window `i` reads some of the same input rows as window `i + period`, and none
+    # of those of the windows in between. Without dilation, `period` is 0.
+    period: int
+    # If true, lower rows have higher indices, so a tie needs no comparison of indices.
+    in_order: bool
 
     @classmethod
     def folds_once(cls, axis: AnyAxis) -> bool:
@@ -54,11 +60,14 @@ class Sliding(Vertical):
         return self.folds_once(layout.rows[-1].axis)
 
     def _stride(self, axis: AxisSizes) -> Any:
-        """Return the distance in taps between consecutive windows that share rows."""
+        """Return the distance between the starts of two consecutive windows that share input rows.
+
+        It is measured in steps of `dilation` rows.
+        """
         return axis.stride * self.period // axis.dilation if self.period else axis.stride
 
     def _sharing(self, axis: AxisSizes) -> Any:
-        """Return how many windows have a row in common."""
+        """Return how many overlapping windows can contain the same input row."""
         return minimum((axis.window + self._stride(axis) - 1) // self._stride(axis), axis.length)
 
     def block_rows(self, axis: AxisSizes) -> Any:
@@ -108,15 +117,17 @@ def _block(
     first: Value,
     stop: Value,
 ) -> Iterator[Value]:
-    """Emit a loop over the windows `first:stop` that pools each into the stage's free line.
+    """Emit a loop that pools the windows `first:stop` vertically. They must share an input row.
 
-    Yield the window's number.
+    Each iteration writes one window's result to the next free row buffer of `stage`, and yields the
+    window's index.
     """
     k, order, sliding = kernel.k, kernel.order, kernel.spec.vertical
     assert isinstance(sliding, Sliding)
     merge = partial(order.merge, in_order=sliding.in_order)
     lower = stage.following_line()
-    # From this scratch line on, each window but the last keeps the maximum of its upper part.
+    # The row buffers from this index on hold, for each window except the last, the maximum of its
+    # rows from the top down to the row that all the windows share.
     uppers = lower + 1
     top = first * axis.stride - axis.before
     shared = (stop - 1) * axis.stride - axis.before
@@ -130,7 +141,9 @@ def _block(
         merge_lines(kernel, tile, lines[::-1] if upwards else lines, into, sliding.in_order)
         so_far.set(target)
 
-    # Both folds start from the shared row. A blank line could win a tie in an ordered merge.
+    # The upward and the downward cumulative maximum both start from the shared row. They cannot
+    # start from a buffer of padding, since ties may be broken by order alone, and padding could
+    # win.
     merge_lines(kernel, tile, [input_row(shared)], ScratchLine(kernel, stage.seed))
     above = Variable(k.value(stage.seed))
     with k.range(0, shared - top) as step:
@@ -144,7 +157,8 @@ def _block(
             extend(below, row, lower, upwards=False)
         unread.set(bottom + 1)
         upper = select(i + 1 < stop, uppers + i - first, stage.seed)
-        # The bottom row is folded in on the way to the stage, which saves a pass.
+        # The window's bottom row is included in the same loop that writes the window's result,
+        # which saves a pass over the row buffer.
         parts = (ScratchLine(kernel, below.get()), input_row(bottom))
         upper_line, lower_line = ScratchLine(kernel, upper), ScratchLine(kernel, lower)
         staged, lanes = ScratchLine(kernel, stage.free_line(), tile.lead), kernel.spec.row_lanes

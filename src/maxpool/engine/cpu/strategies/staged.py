@@ -1,6 +1,7 @@
-"""Fold a window's rows into a padded scratch line, then finish the row from there.
+"""Write the maximum of a window's rows to a padded row buffer, then pool that horizontally.
 
-The general strategy: any window, and padding costs nothing along the row.
+This is the fallback strategy. It handles windows of any size, and the horizontal pass needs no
+bounds checks, since the buffer includes the padding.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ class Staged(Vertical):
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
-        # Segments put no bound on the length of a scratch line, so leave them to `Direct`.
+        # A segment can be arbitrarily long and might not fit in a row buffer, so the `Direct`
+        # strategy handles segments.
         segmented = isinstance(layout.columns.axis, SegmentAxis)
         return None if segmented else spec._replace(vertical=cls())
 
