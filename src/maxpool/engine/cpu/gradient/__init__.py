@@ -1,8 +1,9 @@
-"""The gradient of pooling: add each window's gradient to the cell that won it.
+"""The backward pass of max pooling: add each window's gradient to the cell that held its maximum.
 
-Each cell is summed by one thread, in the order of the windows, so the sums never vary. One kernel
-scatters by the positions, a cell at a time. The other, for interleaved channels, has each pixel
-gather from the windows over it, a vector of channels at a time.
+Each input cell is summed by one thread, in window order, so the result is deterministic. The
+`scatter` kernel adds one gradient at a time at its argmax position. The `gather` kernel is for
+channels-last data: it visits each input pixel and collects from the windows that contain it, a
+vector of channels at a time.
 """
 
 from __future__ import annotations
@@ -20,15 +21,17 @@ from ..runtime.launch import Launch, Work, host
 from . import gather, scatter
 from .sums import Sums
 
-_PER_THREAD = 128 << 10  # Use one thread for each this many bytes of the result.
-# Larger windows are refused with offsets, which the kernels look up in a table or hold in 16 bits.
+_PER_THREAD = 128 << 10  # Use one more thread for every this many bytes of the result.
+# If positions are offsets within the window, a window may have at most this many cells. The kernels
+# use an offset as an index into a lookup table, or hold it in 16 bits.
 _MOST_TAPS = 1 << 16
 
 
 def prepare(call: Call, channels: int) -> Launch | None:
-    """Prepare a kernel that turns the output's gradient into the input's, or return None.
+    """Prepare a kernel that computes the input's gradient from the output's, or return None.
 
-    All arrays are contiguous, with `channels` interleaved, and the plan's last axes pooled.
+    None means that no kernel supports the call. All arrays must be contiguous, with `channels`
+    interleaved values for each pixel. The pooled axes must be the last axes of `call.plan`.
     """
     target, plan, dtype = host(), call.plan, call.dtype
     if dtype == np.float16 and not target.traits.native_half:

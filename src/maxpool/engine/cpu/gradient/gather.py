@@ -1,4 +1,7 @@
-"""The backward kernel for channels-last: each pixel sums the gradients of the windows it won."""
+"""The gradient kernel for channels-last data, which loops over the input pixels.
+
+Each input cell sums the output gradients of the windows in which it was the maximum.
+"""
 
 from __future__ import annotations
 
@@ -17,12 +20,16 @@ from ..kernel.lines import CACHE_LINE
 from ..runtime import signature
 from .sums import Offer, Sums, fields
 
-# Each window over a pixel costs a few vector operations. Past these limits, scattering wins.
-# the largest window with indices (channels-last benchmarks "ResNet stem", "YOLO SPPF")
+# Gathering costs a few vector operations for each window that contains a pixel. So if positions are
+# flat indices, scattering is faster for windows of more than this many cells (channels-last
+# benchmarks "ResNet stem", "YOLO SPPF").
 _MOST_TAPS = 9
-# the most windows over one cell with offsets (channels-last benchmark "YOLO SPPF")
+# If positions are offsets within the window, scattering is faster once a pixel lies in more than
+# this many windows (channels-last benchmark "YOLO SPPF").
 _MOST_WINDOWS = 25
-_LANES = (32, 8)  # Taking 32 channels at once spreads the cost of the loops over windows.
+# The kernel handles 32 channels at once, or 8 if there are fewer than 32. The wider vector spreads
+# the overhead of the loops over windows across more channels.
+_LANES = (32, 8)
 
 
 def offer(plan: Plan, sums: Sums, channels: int) -> Offer | None:
@@ -49,10 +56,10 @@ def offer(plan: Plan, sums: Sums, channels: int) -> Offer | None:
 
 
 def _cells(axis: AnyAxis, step: int, sums: Sums) -> np.ndarray:
-    """Build a table row `(start, stop, a, b)` for each cell along `axis`.
+    """Build a lookup table with a row `(start, stop, a, b)` for each input cell along `axis`.
 
-    The windows `start:stop` contain the cell. If the cell wins window `i`, this axis contributes `a
-    - i * b` to that window's position.
+    The windows `start:stop` contain the cell. If the cell is the maximum of window `i`, then this
+    axis contributes `a - i * b` to the argmax position that was stored for that window.
     """
     (first, last), cells = window_bounds(axis), np.arange(axis.size)
     before, stride = (axis.before, axis.stride) if sums.by_offsets else (0, 0)
@@ -61,7 +68,7 @@ def _cells(axis: AnyAxis, step: int, sums: Sums) -> np.ndarray:
 
 
 def _define(sums: Sums, rank: int, lanes: int, streams: bool, module: Module, name: str) -> None:
-    """Emit the gathering kernel, whose unit of work is one row of input pixels."""
+    """Emit the gathering gradient kernel. Each iteration does one row of input pixels."""
     cells, positions = sums.stored.times(lanes), sums.position.times(lanes)
     compared = cells if sums.by_offsets else cells.of("u", 32)
     with module.function(name, signature.PARAMETERS) as k:
@@ -103,7 +110,11 @@ def _stream(k: Builder, address: Value, vector: Value) -> None:
 def _windows_over(
     k: Builder, image: Value, axes: list[list[Value]], lengths: list[Value]
 ) -> Iterator[tuple[Value, Value]]:
-    """Loop over a pixel's windows: yields each one's number, and the pixel's position in it."""
+    """Emit a loop over the windows that contain one input pixel.
+
+    Yield the window's flat index in the output, and the argmax position that the window would have
+    if this pixel were its maximum.
+    """
     window, position = image, k.value(0)
     with ExitStack() as loops:
         for (start, stop, place, shift), length in zip(axes, lengths, strict=True):

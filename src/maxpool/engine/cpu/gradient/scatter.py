@@ -1,4 +1,4 @@
-"""The backward kernel for any layout: each window adds its gradient to the cell that won it.
+"""The gradient kernel for any layout: each window adds its gradient at its argmax position.
 
 The result is zeroed piece by piece, just before each piece is added to.
 """
@@ -18,16 +18,19 @@ from ...llvm.vector import INT, Builder, Module, Type, Value, Variable, maximum,
 from ..runtime import signature
 from .sums import Offer, Sums, fields
 
-# Zero this many bytes ahead, so that they are in the L1 cache when added to.
+# The result is zeroed this many bytes ahead of the cell being updated, so that the zeros are still
+# in the L1 cache when gradients are added to them.
 _CLEARED_AHEAD = 16 << 10
 
-# Positions are read this many at a time. Where loads may not overtake stores, as in most virtual
-# machines, reading them one by one makes each wait for the last one's address.
+# The kernel loads this many argmax positions at once. Most virtual machines disable speculative
+# store bypass, so a load has to wait until the addresses of earlier stores are known. Loading one
+# position at a time would then stall on the store for the previous position.
 _GROUP = 8
 
 
 def offer(plan: Plan, sums: Sums, channels: int, threads_an_image: int) -> Offer:
-    # A window that crosses two strips is read twice, so make only one strip for each thread.
+    # Each image is split into horizontal strips, but only one per thread, because a window that
+    # straddles two strips is processed twice.
     strips, axes = min(threads_an_image, plan.windows[0].size), plan.windows
     windows = prod(axis.length for axis in axes)
     head = [
@@ -41,7 +44,11 @@ def offer(plan: Plan, sums: Sums, channels: int, threads_an_image: int) -> Offer
 
 
 def _strips(plan: Plan, count: int) -> Iterator[tuple[int, int, int, int]]:
-    """Cut an image into `count` strips, and yield each one's ranges of pixels and of windows."""
+    """Split an image into `count` horizontal strips, and yield four flat indices for each.
+
+    They are the start and stop of the strip's input pixels, and the start and stop of the windows
+    that overlap it.
+    """
     axis, *others = plan.windows
     row_pixels, row_windows = prod(a.size for a in others), prod(a.length for a in others)
     first, last = window_bounds(axis)
@@ -53,10 +60,10 @@ def _strips(plan: Plan, count: int) -> Iterator[tuple[int, int, int, int]]:
 
 
 def _offset_tables(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
-    """Return the two tables that turn an offset into a flat index.
+    """Return two lookup tables that convert an offset within a window to a flat input index.
 
-    The first holds each tap's index relative to its window's corner. The second holds the index of
-    the first window's corner in each output row.
+    The first maps each offset to a flat index relative to the window's first cell. The second
+    holds, for each output row, the flat index at which its first window starts.
     """
 
     def grid(coordinates: Sequence[np.ndarray]) -> np.ndarray:
@@ -74,25 +81,28 @@ def _define(sums: Sums, planar: bool, cut: bool, module: Module, name: str) -> N
 
 
 class _Strip(NamedTuple):
-    origin: Value  # the number of the strip's first pixel, counted over all images
-    low: Value  # the number of the strip's first pixel within its image
+    origin: Value  # the flat index of the strip's first pixel, counted over the whole batch
+    low: Value  # the flat index of the strip's first pixel within its own image
     pixels: Value
-    image_window: Value  # the number of the image's first window, counted over all images
-    first_window: Value  # the first window that reaches the strip, counted within the image
+    image_window: Value  # the flat index of the image's first output pixel, counted over the batch
+    first_window: Value  # the index, within the image, of the first window that overlaps the strip
     stop_window: Value
 
 
 class _Run(NamedTuple):
-    """A run of consecutive gradients: a plane's windows, or the channels of one window."""
+    """A range of output gradients that are contiguous in memory.
+
+    With one channel, they belong to consecutive windows. Otherwise they are one window's channels.
+    """
 
     strip: _Strip
     start: Value
     length: Value
-    base: Value  # added to each position in the run to give a pixel number within the strip
+    base: Value  # added to each argmax position to make it a pixel index relative to the strip
 
 
 class _Scatter:
-    """Emits the scattering kernel, whose unit of work is one strip of an image."""
+    """Emits the scattering gradient kernel. Each iteration does a horizontal strip of an image."""
 
     def __init__(self, k: Builder, sums: Sums, planar: bool, cut: bool) -> None:
         self.k, self.sums, self.stored = k, sums, sums.stored
@@ -125,9 +135,10 @@ class _Scatter:
         self.clear_up_to(self.end)
 
     def add_windows(self, strip: _Strip, first: Value) -> Value:
-        """Scatter the gradients of evenly spaced windows from `first` on.
+        """Emit code that scatters the gradients of the windows from index `first` on.
 
-        Return the number of the next window.
+        It stops at the end of the strip. If positions are offsets within the window, it also stops
+        at the end of the output row. Return the index of the first window that is left to do.
         """
         stop, base, step = strip.stop_window, 0 - strip.low, self.k.value(0)
         if self.sums.by_offsets:
@@ -153,7 +164,10 @@ class _Scatter:
             go_on_if(stop < run.length)
 
     def winners(self, run: _Run, at: Value, lanes: int = 0) -> Value:
-        """Load the winner of the run's item `at`, or of `lanes` items, as pixels of the strip."""
+        """Load the argmax position for gradient `at` of `run`, as a pixel index within the strip.
+
+        If `lanes` is given, return a vector of that many consecutive positions.
+        """
         position = self.sums.position
         here = self.positions + (run.start + at) * position.bytes
         given = here.load(position.times(lanes)).to(INT.times(lanes))
@@ -174,9 +188,10 @@ class _Scatter:
         return found
 
     def add_groups(self, run: _Run, done: Variable) -> None:
-        """Scatter gradients a group at a time, until a group needs a cell that is not yet zeroed.
+        """Emit a loop that scatters `_GROUP` gradients at a time, and advances `done`.
 
-        This loop is hot, so its variables must stay in registers.
+        The loop stops at a group that would add to a part of the result that is not zeroed yet. It
+        is the hot loop, so its variables must stay in registers.
         """
         strip, last = run.strip, run.length - _GROUP
         ready = minimum(maximum(self.cleared.get() - strip.origin, 0), strip.pixels)
@@ -187,7 +202,8 @@ class _Scatter:
             go_on_if(at <= last)
             pixels = self.winners(run, at, _GROUP)
             gradients = (given + at * self.stored.bytes).load(self.stored.times(_GROUP))
-            # Add zero for winners in other strips, since a branch would often be mispredicted.
+            # If a maximum lies in another thread's strip, add zero to this strip's first pixel
+            # instead. A branch to skip it would often be mispredicted.
             if self.cut:
                 own = pixels.compare("ult", strip.pixels)
                 pixels, gradients = select(own, pixels, 0), select(own, gradients, 0)
@@ -202,12 +218,14 @@ class _Scatter:
         step = 0 if self.planar else self.stored.bytes
         cells = [base + offsets.lane(i) + i * step for i in range(_GROUP)]
         parts = [gradients.lane(i) for i in range(_GROUP)]
-        # Neighbouring windows can share a winner, so add their gradients one by one.
+        # Neighbouring windows can have their maximum in the same cell, so each addition must be
+        # stored before the next one loads.
         if self.summing and self.planar:
             for cell, part in zip(cells, parts, strict=True):
                 self.add(cell, part)
             return
-        if self.summing:  # Load all the cells before storing any of them.
+        # The cells belong to different channels, so all can be loaded before any is stored.
+        if self.summing:
             parts = [self.plus(cell, part) for cell, part in zip(cells, parts, strict=True)]
         for cell, part in zip(cells, parts, strict=True):
             cell.store(part)
@@ -216,7 +234,7 @@ class _Scatter:
         strip, start = run.strip, run.start
         with self.k.range(first, stop) as at:
             index = self.winners(run, at)
-            # Skip an index of -1, and pixels of other strips.
+            # Skip an index of -1 (no maximum), and pixels that lie outside this strip.
             with self.k.when(index.compare("ult", strip.pixels)):
                 pixel = strip.origin + index
                 with self.k.when(pixel >= self.cleared.get()):

@@ -15,7 +15,7 @@ class Sums(NamedTuple):
 
     stored: Type  # an unsigned integer type as wide as a gradient
     bfloat16: bool
-    position: Type  # 64 bits for indices, fewer for offsets
+    position: Type  # the type of the argmax positions: 64 bits for indices, fewer for offsets
     overlapping: bool
 
     @property
@@ -23,7 +23,10 @@ class Sums(NamedTuple):
         return self.position.bits < INT.bits
 
     def add(self, a: Value, b: Value) -> Value:
-        """Add floats given as bits, rounding to their own type as PyTorch does at each step."""
+        """Add two floats that are given as integer bit patterns, and return the sum's bits.
+
+        The sum is rounded to the operands' type, because PyTorch also rounds after each addition.
+        """
         if not self.bfloat16:
             return _add_floats(a, b)
         word = a.type.of("u", 32)
@@ -39,11 +42,12 @@ def _add_floats(a: Value, b: Value) -> Value:
 class Offer(NamedTuple):
     """A gradient kernel that suits a plan, with the sizes to run it with."""
 
-    # emits the kernel, given the `Sums`, the variant, a module and a name
+    # This function emits the kernel. It is called as `define(sums, *variant, module, name)`.
     define: Callable[..., None]
     variant: tuple[int, ...]
-    sizes: np.ndarray  # the kernel's table of int64, which begins with rows of four numbers
-    units: int  # the number of units of work in each image
+    # These int64s are the kernel's run-time parameters. `fields` reads them four at a time.
+    sizes: np.ndarray
+    units: int  # how many iterations of the kernel's parallel loop each image takes
 
 
 def fields(table: Value, row: Value | int) -> list[Value]:

@@ -1,8 +1,10 @@
-"""Run the group kernels: choose one, and share the work so that no two threads write one cell.
+"""Run the kernels for a maximum by group, dividing the work so that no two threads write one cell.
 
-Planes, and stretches of very wide rows, are independent. Where there are too few of those, each is
-cut into parts. If the table of winners is small, each part takes some of the rows and has its own
-copy of the table. Otherwise each part takes some of the groups, and all share one table.
+The input is viewed as (planes, rows, columns), and each row has a group number. The kernels keep a
+table of each group's maximum so far. Planes, and column ranges of very wide rows, can be processed
+independently. If there are too few of those to occupy the threads, each is split further. With a
+small table, each thread takes some of the rows and has its own copy of the table. With a large one,
+each thread takes some of the groups, and all share one table.
 """
 
 from __future__ import annotations
@@ -23,26 +25,40 @@ from ..runtime.launch import Launch, Work, address, host
 from . import column, rows
 from .table import LINE_BYTES, Part, Sizes, Spec, define_finish
 
-# These thresholds were tuned on benchmarks/suites/groups.py.
-# With fewer rows a group on average, new maxima are too common for a branch to predict.
+# The thresholds below were tuned on benchmarks/suites/groups.py.
+# The single-column kernel branches on every new maximum, so it needs groups of at least this many
+# rows on average. In smaller groups, new maxima are too frequent for the branch predictor.
 _LARGE_GROUP = 32
-# Each copy of the table needs this many rows a group on average, to repay clearing and merging it.
+# A thread gets its own copy of the table of group maxima only if it has at least this many rows per
+# group on average. With fewer, clearing and merging the copies costs more than it saves.
 _ROWS_PER_COPY = 8
-# Above this total size, per-thread copies of the table evict each other from the cache.
+# If the threads' copies of the table of group maxima took more bytes than this in total, they would
+# evict each other from the CPU cache.
 _MOST_COPIED_BYTES = 32 << 20
-_LARGE_TABLE_BYTES = 4 << 20  # The input would evict a larger table from the cache.
+# If the table of group maxima is larger than this, the input is prefetched non-temporally, so that
+# it does not evict the table from the CPU cache.
+_LARGE_TABLE_BYTES = 4 << 20
 _STRETCH_BYTES = 8 << 10
-_AHEAD_BYTES, _MOST_AHEAD = 2048, 32  # how early rows are prefetched, in bytes and in rows
-_PART_BYTES = 256 << 10  # Less input than this does not repay another thread.
-# With this many independent units a thread, the work is balanced without splitting any.
+# The kernel prefetches input about this many bytes ahead, but at most this many rows ahead.
+_AHEAD_BYTES, _MOST_AHEAD = 2048, 32
+_PART_BYTES = 256 << 10  # Use one more thread for every this many bytes of input.
+# If there are at least this many independent planes or column ranges for each thread, the load is
+# balanced without also splitting the rows or the groups.
 _UNITS_PER_THREAD = 4
-_SAMPLES = 256  # This many group numbers are sampled, to give each part about as many rows.
-_COPIED_CELLS = 1 << 19  # cells in each block when a non-contiguous input has to be copied
-_VIEWED_CELLS = 1 << 28  # cells in each block of a contiguous input; Ctrl-C acts between blocks
+# When threads divide the groups among them, the group numbers of about this many rows are sampled,
+# to choose boundaries that give each thread a similar number of rows.
+_SAMPLES = 256
+_COPIED_CELLS = 1 << 19  # A non-contiguous input is copied in blocks of this many cells.
+# A contiguous input is processed in blocks of this many cells, so that Python can handle Ctrl-C
+# between blocks.
+_VIEWED_CELLS = 1 << 28
 
 
 def prepare(grouping: Grouping, numbers: np.dtype) -> Callable[..., Pooled]:
-    """Return a compiled equivalent of `numpy_groups.pool`, for group numbers of dtype `numbers`."""
+    """Return a compiled function `f(x, groups, mask)` that finds the maximum of each group.
+
+    It is equivalent to `numpy_groups.pool`. `numbers` is the dtype of the group numbers.
+    """
     return _Job(grouping, numbers).run
 
 
@@ -51,7 +67,8 @@ class _Job:
         call, size, columns = grouping.call, grouping.size, grouping.columns
         self._grouping, self._shape = grouping, (grouping.planes, size, columns)
         self._row_bytes = grouping.planes * (columns * call.dtype.itemsize + numbers.itemsize)
-        # Empty groups leave cells of the table missing, even if the input has no mask.
+        # An empty group has no maximum, so the result can have missing cells even if the input has
+        # no mask.
         self._cells = cells = CellType.for_call(call, grouping.rows)._replace(masked=True)
         table_cells = ceil_div(prod(self._shape), LINE_BYTES) * LINE_BYTES
         table_bytes = table_cells * cells.scratch_bytes
@@ -121,9 +138,10 @@ class _Job:
         return Launch(work, call.threads or 1, call.openmp_library)
 
     def _group_borders(self, groups: np.ndarray) -> list[int] | None:
-        """Return group numbers that split the rows evenly among the threads' parts.
+        """Split the group numbers into one range per thread, and return the ranges' boundaries.
 
-        Return None if each part has its own copy of the table, and so handles every group.
+        The ranges hold about equally many rows. Return None if each thread has its own copy of the
+        table of maxima, and so handles every group.
         """
         parts, size = self._sizes.parts, self._sizes.size
         if self._sizes.copies == parts:
@@ -133,7 +151,10 @@ class _Job:
         return [0, *(sample[len(sample) * i // parts] for i in range(1, parts)), size]
 
     def _parts(self, count: int, borders: list[int] | None) -> np.ndarray:
-        """Divide a block of `count` rows among threads, and return the table of `Part`s."""
+        """Divide a block of `count` rows among threads, and return an array with one `Part` each.
+
+        The threads split the groups at `borders`, or split the rows if `borders` is None.
+        """
         parts, size = self._sizes.parts, self._sizes.size
         if borders is not None:
             return np.array([Part(0, count, *ends, 0) for ends in pairwise(borders)], np.int64)

@@ -1,7 +1,8 @@
-"""The kernel for a single column in large groups, such as an image and its labels.
+"""The group-maximum kernel for one value per row and large groups, as in zonal statistics.
 
-Few cells beat their group's winner so far, so the kernel compares first and seldom stores. Where
-the groups come in runs, it takes a run at a time in vectors. Elsewhere it takes single cells.
+Few cells exceed their group's maximum so far, so the kernel compares first and seldom stores. Where
+consecutive cells belong to the same group, it compares them as vectors. Elsewhere it compares one
+cell at a time.
 """
 
 from __future__ import annotations
@@ -16,12 +17,17 @@ from ..kernel.scans import reduced
 from ..runtime import signature
 from .table import Kernel, Spec
 
-_STEP = 32  # the most cells in one step
-_SINGLES = 16  # cells in a step that takes them one by one
+_STEP = 32  # One loop iteration handles at most this many consecutive cells of the same group.
+# Where neighbouring cells belong to different groups, one loop iteration handles at least this many
+# cells, one by one.
+_SINGLES = 16
 
 
 def define(module: Module, name: str, spec: Spec) -> None:
-    """Emit the single-column kernel. Its unit of work is a range of rows in one plane."""
+    """Emit the group-maximum kernel for input with a single column.
+
+    Each iteration of its parallel loop does one thread's range of rows in one plane.
+    """
     with module.function(name, signature.PARAMETERS) as k:
         kernel = Kernel(k, spec)
         sizes = kernel.sizes
@@ -43,7 +49,10 @@ def define(module: Module, name: str, spec: Spec) -> None:
 
 
 class _Column:
-    """Emits code that updates one plane's group winners, whose slots start at `table`."""
+    """Emits code that updates the maximum of each group, for one plane of single-column input.
+
+    The maximum of group `g` is entry `table + g` of the kernel's table of maxima.
+    """
 
     def __init__(self, kernel: Kernel, plane: Value, table: Value) -> None:
         self.kernel, self.plane, self.table = kernel, plane, table
@@ -51,7 +60,10 @@ class _Column:
         self.starts = range(0, _STEP, self.lanes)
 
     def run(self, row: Value, reached: Variable) -> None:
-        """Emit code that pools the run of up to `_STEP` cells of one group that starts at `row`."""
+        """Emit code that pools the consecutive cells from `row` on that are in the same group.
+
+        It takes at most `_STEP` cells, and sets `reached` to the row after the last one.
+        """
         kernel, k, order = self.kernel, self.kernel.k, self.kernel.order
         group = kernel.numbers(row)
         same = _bits([kernel.numbers(row + at, self.lanes).equals(group) for at in self.starts])
@@ -68,14 +80,18 @@ class _Column:
         self._if_in_a_group(group, compare)
 
     def cells(self, row: Value, reached: Variable) -> None:
-        """Emit code that compares the next cells with their groups' winners, one by one."""
+        """Emit code that updates the group maxima with the cells from `row` on, one at a time.
+
+        It takes a fixed number of cells, and sets `reached` to the row after the last one.
+        """
         kernel, count = self.kernel, max(self.lanes, _SINGLES)
         reached.set(row + count)
         if kernel.order.index is not None:
             for at in range(count):
                 self.offer(row + at, kernel.read(self.plane, row + at, 1, row + at))
             return
-        # Values alone have to be encoded before they are compared, which is quicker in vectors.
+        # When no indices are tracked, values must be converted to a comparable form first. That is
+        # faster in vectors, so convert them all into a buffer on the stack.
         kind = kernel.order.nothing(1).value.type
         encoded = kernel.k.stack(kind.times(0), count)
         for at in range(0, count, self.lanes):
@@ -85,7 +101,7 @@ class _Column:
             self.offer(row + at, Best((encoded + at * kind.bytes).load(kind)))
 
     def offer(self, row: Value, cell: Best) -> None:
-        """Store one cell if it beats its group's winner so far."""
+        """Emit code that stores `cell`, read from `row`, if it beats its group's maximum."""
         kernel, group = self.kernel, self.kernel.numbers(row)
 
         def compare() -> None:
@@ -102,11 +118,14 @@ class _Column:
         )
 
     def _vectors(self, row: Value) -> list[Best]:
-        """Load a step of cells. All have the index of the first."""
+        """Load the `_STEP` cells from `row` on, as a list of vectors.
+
+        Every lane gets the index `row`. `_winner` adds each lane's own offset if it is needed.
+        """
         return [self.kernel.read(self.plane, row + at, self.lanes, row) for at in self.starts]
 
     def _winner(self, vectors: Sequence[Best], length: Value) -> Best:
-        """Reduce the first `length` cells of a step to one."""
+        """Return the maximum of the first `length` lanes of the concatenated `vectors`."""
         k, order, kept = self.kernel.k, self.kernel.order, []
         for at, vector in zip(self.starts, vectors, strict=True):
             places = range(at, at + self.lanes)
@@ -119,7 +138,7 @@ class _Column:
 
 
 def _bits(masks: Sequence[Value]) -> Value:
-    """Join the lanes of these masks into an integer, with the first as its lowest bit."""
+    """Pack vectors of booleans into one int64 bit mask, with the first lane as the lowest bit."""
     lanes = masks[0].type.lanes
     return reduce(
         or_, (mask.view(Type("u", lanes)).to(INT) << i * lanes for i, mask in enumerate(masks))

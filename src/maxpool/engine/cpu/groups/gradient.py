@@ -1,4 +1,4 @@
-"""The kernel that puts each group's gradient at its winner's position."""
+"""The backward pass of a maximum by group: each gradient goes to the row that held the maximum."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from ..runtime.launch import Launch, Work, address
 def scatter(
     grad: np.ndarray, positions: np.ndarray, result: np.ndarray, threads: int, openmp_library: str
 ) -> None:
-    """Scatter each group's gradient to its winner.
+    """Copy each value of `grad` into `result`, at the row that `positions` gives for it.
 
-    All three arrays are contiguous, with planes, rows and columns.
+    All three arrays are contiguous. `grad` and `positions` have the shape (planes, groups,
+    columns), and `result` has the shape (planes, rows, columns).
     """
     _, groups, columns = grad.shape
     sizes = np.array([groups, result.shape[1], columns], np.int64)
@@ -27,7 +28,10 @@ def scatter(
 
 
 def _define(module: Module, name: str, cell: Type) -> None:
-    """Emit the scattering kernel, whose unit of work is one cell of the groups' gradient."""
+    """Emit the kernel that copies each group's gradient to the row that held its maximum.
+
+    Its parallel loop runs over the elements of the gradient array.
+    """
     with module.function(name, signature.PARAMETERS) as k:
         pointers, first, stop = signature.arguments(k)
         groups, length, columns = signature.fields(pointers.sizes, 3)

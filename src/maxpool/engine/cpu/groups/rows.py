@@ -1,7 +1,8 @@
-"""The kernel for rows in any order: it merges each row into its group's row of the table.
+"""The general group-maximum kernel, which accepts rows in any order of groups.
 
-It first lists the rows that belong to its part. The loop over that list then has no branch to
-mispredict, and knows which rows of the input and of the table to prefetch.
+It updates a table that has one row of maxima for each group. Each thread first lists the input rows
+that belong to its own groups. The loop over that list then has no branch to mispredict, and knows
+which rows of the input and of the table to prefetch.
 """
 
 from __future__ import annotations
@@ -12,17 +13,22 @@ from ...llvm.vector import INT, Module, Type, Value, Variable, maximum, minimum,
 from ..runtime import signature
 from .table import Kernel, Part, Spec
 
-_LISTED = 1024  # how many rows are listed at a time
-_ENTRY_BYTES = 16  # A list entry is two int64s: a row number and its group number.
+# A thread scans this many input rows at a time to list those that belong to its groups.
+_LISTED = 1024
+# Each entry in a thread's list of rows is two int64s: the row's index and its group number.
+_ENTRY_BYTES = 16
 SCRATCH_BYTES = _LISTED * _ENTRY_BYTES
 
 
 class _Unit(NamedTuple):
-    """A unit of work: one thread's `Part` of a range of columns in one plane."""
+    """One iteration of the kernel's parallel loop.
+
+    It covers the columns `left:right` of one plane, for the rows and groups that `part` names.
+    """
 
     plane: Value
     part: Part
-    table: Value  # where this plane starts in the part's copy of the table
+    table: Value  # the index at which this plane's entries start in the table of group maxima
     left: Value
     right: Value
     is_last: Value  # whether this range of columns reaches the end of the row
@@ -52,7 +58,8 @@ def _unit(kernel: Kernel, number: Value) -> _Unit:
 
 def _clear(kernel: Kernel, unit: _Unit) -> None:
     columns, part = kernel.sizes.columns, unit.part
-    # If the unit covers whole rows, they are contiguous in the table, so clear them in one run.
+    # If this iteration covers all columns, its groups are contiguous in the table of maxima, so
+    # they can be cleared by a single loop.
     together = select(kernel.sizes.stretches > 1, 1, part.high - part.low)
     with kernel.k.range(part.low, part.high, together) as group:
         first = unit.table + group * columns
@@ -60,7 +67,11 @@ def _clear(kernel: Kernel, unit: _Unit) -> None:
 
 
 def _list_rows(kernel: Kernel, part: Part, start: Value) -> Value:
-    """Write the part's next rows and their groups to scratch memory, and return their count."""
+    """Emit code that lists the rows from `start` on whose group is in `part.low:part.high`.
+
+    It scans up to `_LISTED` rows, and writes (row, group) pairs to scratch memory. Return the
+    number of pairs.
+    """
     k = kernel.k
     count, largest = Variable(k.value(0)), Variable(kernel.numbers(start))
     with k.do_range(start, minimum(start + _LISTED, part.stop)) as row:
@@ -98,12 +109,15 @@ def _merge_row(kernel: Kernel, unit: _Unit, entry: Value, later_entry: Value) ->
             kernel.store(slot + column, kernel.order.updated(held, new))
 
     def merge_tail(end: Value) -> None:
-        # Vectors that overlapped would each wait for the last one's store.
+        # The leftover columns are covered by ever smaller vectors that do not overlap. A load that
+        # overlapped the previous store would stall.
         for bit in reversed(range(spec.tail.bit_length())):
             if spec.tail >> bit & 1:
                 merge(end - spec.tail % (2 << bit), 1 << bit)
 
-    if spec.is_narrow:  # The hardware prefetches such an input, since no cache line is skipped.
+    # Rows shorter than a cache line are read almost sequentially, so the hardware prefetches the
+    # input. Only the table of maxima needs an explicit prefetch.
+    if spec.is_narrow:
         for address in kernel.addresses(later_slot):
             address.prefetch()
         merge_tail(columns)

@@ -1,7 +1,8 @@
-"""What the group kernels share: their key, their sizes, and the table of winners so far.
+"""The parameters that the group-maximum kernels share, and their table of maxima so far.
 
-The table has a cell for each cell of the result, in the form that `Order` compares. A kernel takes
-its values as `values`, its indices as `positions`, and the input's mask as `beside`.
+The table has one entry for each cell of the result, in the encoding that `Order` compares. A kernel
+receives the table's values through the `values` pointer, the table's indices through `positions`,
+and the input's mask through `beside`.
 """
 
 from __future__ import annotations
@@ -18,22 +19,22 @@ LINE_BYTES = 64  # the size of a cache line
 
 
 class Spec(NamedTuple):
-    """All that the code of a group kernel depends on."""
+    """The compile-time parameters of a group-maximum kernel, which also serve as its cache key."""
 
     cells: CellType
     traits: Traits
-    lanes: int  # how many of the table's values fill one of the processor's vectors
+    lanes: int  # how many values of the table of maxima fit in a SIMD register
     number: Type  # the integer type of the group numbers
     has_mask: bool
-    tail: int = 0  # the columns that are left over after whole cache lines
+    tail: int = 0  # the number of columns modulo the number of values in a cache line
     is_narrow: bool = False  # whether a row is narrower than one cache line
     has_large_table: bool = (
-        False  # whether the table is so large that the input must not evict it from the cache
+        False  # whether the table of maxima is so large that input is prefetched non-temporally
     )
 
     @property
     def line(self) -> int:
-        """Return how many of the table's values fill a cache line."""
+        """Return how many values of the table of group maxima fit in one cache line."""
         return LINE_BYTES * 8 // self.cells.lane_bits
 
 
@@ -43,15 +44,17 @@ class Sizes(NamedTuple):
     nodata: Any  # the bit pattern of the nodata value
     size: Any  # the number of groups
     columns: Any
-    stretch: Any  # columns in a unit of work; the last unit of a row also takes the remainder
+    # Wide rows are divided among threads in ranges of this many columns. The last range also takes
+    # the remainder.
+    stretch: Any
     stretches: Any
-    parts: Any  # how many `Part`s there are
-    table_cells: Any  # the number of cells in one copy of the table
+    parts: Any  # how many shares (`Part`) the rows or the groups are split into, one per thread
+    table_cells: Any  # the number of entries in one copy of the table of group maxima
     copies: Any
-    ahead: Any  # how many rows early a row is prefetched
-    # The remaining fields are addresses, or change with each block of rows.
+    ahead: Any  # how many rows ahead of the current one the kernel prefetches
+    # The remaining fields are set anew for each block of input rows.
     part_list: Any = 0
-    refusal: Any = 0  # where a kernel writes 1 if a group number is too large
+    refusal: Any = 0  # the address of an error flag, which is set if a group number is out of range
     groups: Any = 0
     first_row: Any = 0
     plane_bytes: Any = 0
@@ -59,21 +62,21 @@ class Sizes(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One thread's share of the work.
+    """One thread's share of a maximum by group.
 
-    It is either a range of rows with a private copy of the table, or a range of groups in the
-    shared table.
+    It is either a range of rows, with a private copy of the table of maxima, or a range of groups
+    in a table that all threads share.
     """
 
     start: Any
     stop: Any
-    low: Any  # the first group that the part handles
-    high: Any  # one past the last group that the part handles
+    low: Any  # the first group number that this thread handles
+    high: Any  # one past the last group number that this thread handles
     copy: Any
 
 
 class Kernel:
-    """The arguments of a group kernel, and its access to the input and the table."""
+    """Unpacks a group-maximum kernel's arguments, and emits its loads and stores."""
 
     def __init__(self, k: Builder, spec: Spec) -> None:
         self.k, self.spec = k, spec
@@ -88,13 +91,19 @@ class Kernel:
         return Part(*signature.fields(self.sizes.part_list.view(POINTER) + number * 8 * each, each))
 
     def numbers(self, row: Value, lanes: int = 0) -> Value:
-        """Load the group numbers of `lanes` rows, or of one row widened to 64 bits."""
+        """Load a vector of the group numbers of `lanes` rows, from `row` on.
+
+        If `lanes` is 0, load the group number of `row` alone, as a 64-bit scalar.
+        """
         kind = self.spec.number
         loaded = (self.sizes.groups.view(POINTER) + row * kind.bytes).load(kind.times(lanes))
         return loaded if lanes else loaded.to(kind.of(kind.kind, 64))
 
     def refuse(self, number: Value) -> None:
-        """Emit a check that sets the `refusal` flag if the group number is too large."""
+        """Emit a check that sets an error flag if the group `number` is too large.
+
+        Python reads the flag, `sizes.refusal`, after the kernel returns, and raises the error.
+        """
         with self.k.when(number >= self.sizes.size):
             self.sizes.refusal.view(POINTER).store(self.k.value(1))
 
@@ -103,7 +112,10 @@ class Kernel:
         return start + cell * self.order.stored.bytes
 
     def read(self, plane: Value, cell: Value, lanes: int, row: Value) -> Best:
-        """Load candidates from a plane of the input, all with the index of `row`."""
+        """Load `lanes` input values from offset `cell` of `plane`, as candidates for a maximum.
+
+        Every lane records `row` as its position. Masked cells are made to lose every comparison.
+        """
         raw, hidden = self.source(plane, cell).load(self.order.stored.times(lanes)), None
         if self.spec.has_mask:
             mask = self.pointers.beside + plane * self.sizes.mask_plane_bytes + cell
@@ -111,7 +123,7 @@ class Kernel:
         return self.order.candidates(raw, row + self.sizes.first_row, hidden)
 
     def addresses(self, cell: Value) -> list[Value]:
-        """Return the address of a table cell's value, and of its index if indices are kept."""
+        """Return the addresses of the value and any index of entry `cell` in the maxima table."""
         cells = self.spec.cells
         arrays = (
             (self.pointers.values, cells.lane_bits),
@@ -129,7 +141,10 @@ class Kernel:
             address.overwrite(part)
 
     def clear(self, start: Value, stop: Value) -> None:
-        """Empty these cells of the table, unless an earlier block of rows has used them."""
+        """Emit code that resets entries `start:stop` of the table of maxima to "no value yet".
+
+        It does so only for the first block of input rows, since later blocks add to its results.
+        """
         with self.k.when(self.sizes.first_row.equals(0)):
             for first, last, lanes in whole_and_rest(start, stop, self.spec.lanes):
                 with self.k.range(first, last, lanes) as cell:
@@ -137,15 +152,19 @@ class Kernel:
 
 
 def whole_and_rest(start: Value, stop: Value, lanes: int) -> list[tuple[Number, Number, int]]:
-    """Split a range into one of whole vectors, and one of single cells."""
+    """Split `start:stop` into a range of whole vectors and a scalar remainder.
+
+    Return (start, stop, step) for each of the two loops.
+    """
     middle = stop - (stop - start) % lanes
     return [(start, middle, lanes), (middle, stop, 1)]
 
 
 def define_finish(module: Module, name: str, spec: Spec) -> None:
-    """Merge the copies of the table into the result, a cell for each unit of work.
+    """Emit the kernel that merges the threads' copies of the table of maxima into the result.
 
-    The result's values are given as `source`, and its indices as `beside`.
+    Its parallel loop runs over the cells of the result. It writes the values through the `source`
+    pointer, and the indices through the `beside` pointer.
     """
     with module.function(name, signature.PARAMETERS) as k:
         kernel = Kernel(k, spec)

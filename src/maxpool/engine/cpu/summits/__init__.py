@@ -1,4 +1,4 @@
-"""The compiled search for peaks. This module lays out its tables, and runs it."""
+"""The compiled search for local peaks. This module builds the kernel's tables and runs it."""
 
 from __future__ import annotations
 
@@ -16,12 +16,15 @@ from ..runtime.launch import Launch, Work, address
 from . import flood, kernel
 from .frame import HALO, LABEL, MARGIN, VECTOR_BYTES, Seed, Table
 
-# If margins would grow a layer by more than this factor, pooling every window needs less memory.
+# The kernel works on a padded copy of the input. It is not used if padding would multiply the size
+# by more than this, because an ordinary maximum filter then needs less memory.
 _MOST_GROWTH = 4
-_SMALL_COPY = 1 << 20  # A copy with at most this many cells may have grown by any factor.
-_MOST_SORTED = 2048  # NumPy sorts a longer list sooner than the kernel does
+# A padded copy of up to this many cells is always allowed, however much of it is padding.
+_SMALL_COPY = 1 << 20
+_MOST_SORTED = 2048  # The kernel sorts lists of up to this many peaks. NumPy is faster on more.
 _CELLS_PER_THREAD = 1 << 16
-# A band has at most this many rows, since the processor prefetches no more at once.
+# The kernel scans at most this many rows together, because the hardware prefetcher cannot follow
+# more at once.
 _TALLEST_BAND = 16
 
 Sizes = tuple[int, ...]
@@ -30,29 +33,30 @@ Sizes = tuple[int, ...]
 class Shape(NamedTuple):
     """The geometry of a peak search.
 
-    A tile's input has a halo around the cells that are searched.
+    If the input is a tile of a larger array, it includes a halo: cells that are compared with, but
+    are not themselves searched for peaks.
     """
 
     source: Sizes  # the input's shape
     start: Sizes  # where the searched cells begin in the input
-    target: Sizes  # the shape of the searched cells, which the peaks' indices refer to
+    target: Sizes  # the shape of the searched region; the peaks' flat indices refer to this shape
     axes: Sizes  # the searched axes
     distances: Sizes  # how far the window reaches along each searched axis
-    per: Sizes  # the batch axes whose items each get a list
+    per: Sizes  # the batch axes along which each index gets its own separate list of peaks
     follows_flats: bool
 
     @property
     def batch(self) -> Sizes:
-        """Return the axes that are not searched, in the order in which the kernel visits
-        the layers.
-        """
+        """Return the batch axes (those not searched), in the order of the kernel's loops."""
         others = (axis for axis in range(len(self.source)) if axis not in self.axes + self.per)
         return (*self.per, *others)
 
     @property
     def margins(self) -> Sizes:
-        """Return the padding along each searched axis: the window's reach, and at least one
-        cell for plateaus and between rows.
+        """Return how many cells of padding the kernel needs on each side of each searched axis.
+
+        That is the window's radius, but normally at least 1. The extra cell lets the flood fill of
+        a plateau look at every neighbour, and it separates each row from the next.
         """
         last = self.axes[-1]
         pairs = zip(self.axes, self.distances, strict=True)
@@ -70,14 +74,14 @@ class Shape(NamedTuple):
 
 
 def can_read(x: np.ndarray, axes: Sizes) -> bool:
-    """Return whether the kernel takes this array as it is, and not as a copy in floats."""
+    """Return whether the kernel can read `x` directly, without a conversion to floats first."""
     is_exact = x.dtype.char in "fd" or (x.dtype.kind in "biu" and x.itemsize <= 4)
     is_dense = x.strides[axes[-1]] == x.itemsize or x.shape[axes[-1]] == 1
     return type(x) is np.ndarray and x.dtype.isnative and is_exact and is_dense
 
 
 def _sums(terms: Sequence[np.ndarray]) -> np.ndarray:
-    """Return every sum of one number from each of the `terms`, in row-major order."""
+    """Return the outer sum of the 1-D arrays in `terms`, flattened in row-major order."""
     total = np.zeros(1, np.int64)
     for term in terms:
         total = np.add.outer(total, term).ravel()
@@ -85,7 +89,11 @@ def _sums(terms: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _later_cells(radii: Sequence[int], steps: Sequence[int]) -> np.ndarray:
-    """Return the distances from a box's centre to itself and to its later cells, nearest first."""
+    """Return the flat offsets from a box's centre to the cells that follow it in row-major order.
+
+    The box has the given `radii`, and `steps` are the array's strides. The offsets are sorted by
+    Euclidean distance, so the first is 0, for the centre itself.
+    """
     spans = [np.arange(-radius, radius + 1) for radius in radii]
     distances = _sums([span * step for span, step in zip(spans, steps, strict=True)])
     later = distances >= 0
@@ -94,7 +102,7 @@ def _later_cells(radii: Sequence[int], steps: Sequence[int]) -> np.ndarray:
 
 @lru_cache(32)
 def _lists(shape: Shape, strides: Sizes) -> dict[str, np.ndarray]:
-    """Return the lists of the kernel's `Table` that depend only on shapes."""
+    """Return the lookup arrays that depend only on shape and strides, by field name in `Table`."""
     steps, row_axes = row_major_steps(shape.target), shape.axes[:-1]
     layers = [np.arange(shape.target[axis]) for axis in shape.batch]
     rows, is_held, is_searched = [], [], []
@@ -116,7 +124,7 @@ def _lists(shape: Shape, strides: Sizes) -> dict[str, np.ndarray]:
     touching = _later_cells([min(margin, 1) for margin in shape.margins[:-1]], row_steps)
     tops = np.flatnonzero(roles >= 0)
     height = min(shape.distances[-2] + 1, _TALLEST_BAND) if row_axes else 1
-    # Each row of `runs` lists consecutive rows of the array.
+    # Each row of `runs` holds the indices of image rows that are adjacent in the array.
     runs = tops.reshape(-1, shape.target[row_axes[-1]] if row_axes else 1)
     tops = runs[:, ::height]
     bands = np.stack([tops, np.minimum(tops + height, runs[:, -1:] + 1)], -1).reshape(-1, 2)
@@ -133,12 +141,15 @@ def _lists(shape: Shape, strides: Sizes) -> dict[str, np.ndarray]:
 
 
 class Search:
-    """A search of any array that has the type, shape and strides of `x`, which `can_read`.
+    """A compiled peak search for arrays with the dtype, shape and strides of `x`.
 
-    The input's halo must be no wider than the `margins`. `seeds` are the coordinates of searched
-    cells from which flats may run on into other tiles. The search lists no peak in those flats,
-    and describes them in `seed_reports` instead. With `has_room`, a vector before and after `x`
-    can be read, so floats with a full halo need no copy.
+    `x` must pass `can_read`, and its halo must be no wider than `shape.margins`.
+
+    `seeds` are the coordinates of searched cells from which a plateau may continue into another
+    tile. The search lists no peak for those plateaus, and describes them in `seed_reports` instead.
+
+    `has_room` promises that one vector before and after `x` is readable. Floats with a full halo
+    are then searched in place, without a padded copy.
     """
 
     def __init__(
@@ -163,7 +174,8 @@ class Search:
         else:
             units = max(min(threads, layers, x.size // _CELLS_PER_THREAD), 1)
         layers_per_unit = ceil_div(layers, units)
-        # No two winners lie in one block of side `distance + 1`.
+        # A block with sides of `distance + 1` cells can hold only one peak, which bounds their
+        # count.
         pairs = zip(shape.axes, shape.distances, strict=True)
         capacity = layers_per_unit * prod(ceil_div(shape.target[a], d + 1) for a, d in pairs)
         capacity = min(capacity, top or capacity)
@@ -177,10 +189,11 @@ class Search:
         is_padded = is_padded and shape.axes[0] == len(shape.batch)
         labelled = rows * (width + VECTOR_BYTES) * shape.follows_flats
         parts = [0 if is_padded else cells * cell.bytes, labelled * LABEL.bytes]
-        # There is a cell between any two runs.
+        # The flood fill's stack needs at most one entry for every two cells, since the horizontal
+        # runs of a plateau are at least one cell apart.
         parts += [2 * rows, rows * cell.bytes, (labelled // 2 + 1) * flood.RUN_BYTES]
         parts += [2 * (width * cell.bytes + VECTOR_BYTES), capacity * cell.bytes]
-        # A vector may be read or written just before or after any part.
+        # Leave gaps between the scratch arrays, since vector accesses may overrun either end.
         spaced = ((size // VECTOR_BYTES + 3) * VECTOR_BYTES for size in [0, *parts])
         *places, scratch_bytes = accumulate(spaced)
         table = Table(
@@ -226,7 +239,10 @@ class Search:
         return {"seeds": table[self._seed_order], "seed_starts": starts}
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Return the indices of the peaks, list by list; strongest first if `is_sorted`."""
+        """Return the flat indices of the peaks in `x`, with all the lists of peaks concatenated.
+
+        If `is_sorted` is true, each list has its highest peak first.
+        """
         output = np.empty(self._output_shape, np.int64)
         self._launch.run(address(x), 0, address(output))
         if len(output) == 1:
@@ -236,9 +252,10 @@ class Search:
         return output[:, 1 : 1 + most][np.arange(most) < counts]
 
     def seed_reports(self) -> tuple[np.ndarray, Seed]:
-        """Return the number of each seed's flat, and for each flat its size, first cell and win.
+        """Describe the plateaus of the seeds, which are the cells that border on other tiles.
 
-        Flats are numbered from 1. A seed has the number 0 if its flat is no summit.
+        Return an array with a plateau label for each seed, and a `Seed` of arrays with one entry
+        for each plateau. Labels count from 1. A seed has the label 0 if its plateau is not a peak.
         """
         table = self._lists["seeds"]
         reports = Seed(*table.T)

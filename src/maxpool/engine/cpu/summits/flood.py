@@ -1,8 +1,8 @@
-"""Follow a flat from one of its cells, run by run, until it ends or proves to be no summit.
+"""Flood-fill a plateau (connected cells of equal value) to find out whether it is a peak.
 
-A run is a stretch of equal cells in one row. A flood labels each run that it reaches. One that
-gives up leaves its labels behind, and a later flood that meets them is in the same flat, so it
-gives up too. No cell is therefore flooded twice.
+This is a scanline fill: it labels one run, a horizontal sequence of equal cells, at a time. It
+stops as soon as it finds a higher cell nearby, and leaves its labels in place. A later fill that
+meets those labels must be on the same plateau, so it stops too. No cell is therefore filled twice.
 """
 
 from __future__ import annotations
@@ -12,18 +12,20 @@ from collections.abc import Callable
 from ...llvm.vector import INT, POINTER, Module, Type, Value, Variable, minimum, select
 from .frame import LABEL, Frame, bits, highest_bit, item, lowest_bit, minus_infinity
 
-# A run is stored as its row, its first column, and the column after its last.
+# The flood fill's stack stores each horizontal run of cells as (row, start column, stop column).
 RUN_BYTES = 3 * LABEL.bytes
 _BYTE = Type("u", 8)
-# With this many rows below a window's centre, it pays to skip rows that hold nothing higher.
+# If the window has at least this many rows below its centre, the flood fill caches each row's
+# maximum, so that it can skip rows with nothing higher than the plateau.
 _TALL_WINDOW = 12
 
 
 def define(module: Module, name: str, cell: Type) -> None:
-    """Write the function `name`(table, scratch, row, column, label, first).
+    """Emit the flood-fill function `name(table, scratch, row, column, label, first)`.
 
-    It returns the number of cells of the flat, or 0 if the flat has a higher cell near it, or
-    another flood's label. At `first` it stores `row * width + column` of the flat's first cell.
+    The function labels the plateau that contains (row, column), and returns its number of cells. It
+    returns 0 instead if a higher cell is near the plateau, or if it meets an earlier fill's label.
+    On success, it stores the index `row * width + column` of the plateau's first cell at `first`.
     """
     for number, prepare in enumerate(_PREPARATIONS):
         with module.function(f"{name}.{number}", [POINTER, POINTER, INT], private=True) as k:
@@ -47,9 +49,10 @@ def _clear_labels(f: Frame, row: Value) -> None:
 
 
 def _find_maximum(f: Frame, row: Value) -> None:
-    """Emit code that finds a row's maximum.
+    """Emit code that finds a row's maximum and caches it in scratch memory.
 
-    The last vector reads on into the next row, which can only make the maximum too high.
+    The last vector may read into the next row. That can only make the maximum too high, which is
+    safe, because it is used only to skip rows.
     """
     k, t = f.k, f.table
     highest = Variable(minus_infinity(k, f.cell).splat(f.lanes))
@@ -63,17 +66,21 @@ def _find_maximum(f: Frame, row: Value) -> None:
     (f.scratch + t.maxima_at + row * f.cell.bytes).store(most.lane(0))
 
 
-# Each of these steps runs on a row when a flood first needs it. Most rows of noise never need them.
+# These functions initialise a row's labels and its cached maximum. They run lazily, when a flood
+# fill first needs the row, because noisy data has few plateaus and most rows never need them.
 _PREPARATIONS = _clear_labels, _find_maximum
 
 
 def _claim_run(f: Frame, row: Value, column: Value, label: Value, run: Value) -> None:
-    """Label the run that holds this cell, and describe it at `run`."""
+    """Emit code that labels the horizontal run of equal cells through (`row`, `column`).
+
+    The run's row, start column and stop column are stored at the address `run`.
+    """
     k, labels = f.k, LABEL.times(f.lanes)
     own, every_lane = f.cell_at(row, column).load(f.cell), (1 << f.lanes) - 1
 
     def others(start: Value) -> Value:
-        """Return the `bits` of the cells from `start` on that cannot join the run."""
+        """Return a lane bit mask of the cells at `start` that differ in value or have a label."""
         is_equal = f.cell_at(row, start).load(f.vector).compare("oeq", own)
         return bits(is_equal & f.label_at(row, start).load(labels).equals(0)) ^ every_lane
 
@@ -136,7 +143,10 @@ class _Flood:
         return [(self.run_at(number) + i * LABEL.bytes).load(LABEL).to(INT) for i in range(3)]
 
     def add_run(self, row: Value, column: Value) -> Value:
-        """Claim the run that holds this cell, and return the column after it."""
+        """Label the horizontal run of equal cells through this cell, and push it on the stack.
+
+        Return the column just past the end of the run.
+        """
         number = self.waiting.get()
         self.k.call(
             self.claim, None, *self.f.addresses, row, column, self.label, self.run_at(number)
@@ -145,7 +155,11 @@ class _Flood:
         return self.run(number)[2]
 
     def check_windows(self, middle: Value, start: Value, stop: Value) -> None:
-        """Give up if a higher cell is in the window of any cell of this run."""
+        """Emit code that aborts the flood fill if a higher cell is near a run of the plateau.
+
+        The run is the columns `start:stop` of row `middle`. Near means inside the window of any of
+        its cells.
+        """
         f, k, t = self.f, self.k, self.f.table
         start, stop = start - t.distance, stop + t.distance
         with k.do_range(0, 2 * t.window_row_count + 1) as turn:
@@ -161,7 +175,7 @@ class _Flood:
                 self.give_up_if((higher & f.first_lanes(stop - column)) > 0)
 
     def spread(self, row: Value, start: Value, stop: Value) -> None:
-        """Claim the runs of the flat that have a cell between these columns of a row."""
+        """Extend the flood fill to the plateau's cells in columns `start:stop` of `row`."""
         f, k = self.f, self.k
         self.make_ready(row)
         column = Variable(start)

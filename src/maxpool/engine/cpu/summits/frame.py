@@ -1,8 +1,8 @@
-"""What the functions of the peak kernel share: their table, and a padded copy of one layer.
+"""The data that the peak kernel's functions share: a table of parameters, and a padded image.
 
-A layer is one item of a batch. It is copied to scratch memory as floats, with NaN for its missing
-cells and for a margin as wide as the window reaches, so nothing else has to check a bound. The copy
-is a stack of rows along the last searched axis, however many axes are searched.
+A layer is one image of a batch. The kernel copies it to scratch memory as floats. Missing cells
+become NaN, and so does a margin as wide as the window's radius, so no other code has to check
+bounds. However many axes are searched, the copy is a sequence of rows along the last of them.
 """
 
 from __future__ import annotations
@@ -17,44 +17,58 @@ LABEL = Type("i", 32)
 
 
 class Table(NamedTuple):
-    """Each field is an int64 in Python, and a value in the kernel. A list is given by address."""
+    """The run-time parameters of the peak kernel.
+
+    Each field is an int64 in Python and an IR value in the kernel. For an array, the field holds
+    its address. A layer is one image of the batch.
+    """
 
     layers: Any
-    layers_per_unit: Any  # a unit of work makes one list of peaks
-    layer_sources: Any  # for each layer, its distance in bytes from the input's start
-    layer_indices: Any  # for each layer, the index of its first searched cell
-    layer_cells: Any  # the size of a layer of the whole array, of which this may be a tile
+    layers_per_unit: Any  # how many images one thread searches in turn, to make one list of peaks
+    layer_sources: Any  # for each image of the batch, its byte offset in the input
+    layer_indices: Any  # for each image of the batch, the flat index of its first searched cell
+    # This is the number of cells in one whole image, even if the input is only a tile of it. A
+    # plateau that covers them all is not a peak.
+    layer_cells: Any
     rows: Any  # the number of rows in the padded copy
     width: Any  # the number of columns in the padded copy
-    row_sources: Any  # for each row, its distance in bytes from the layer's start
-    row_roles: Any  # for each row: MARGIN, HALO, or else the index of its first searched cell
+    row_sources: Any  # for each row of the padded copy, its byte offset within the input image
+    # This array has an entry for each row of the padded copy: MARGIN for padding, HALO for input
+    # that is not searched, or else the flat index of the row's first searched cell.
+    row_roles: Any
     is_padded: Any  # whether the input is already padded, and so needs no copy
-    source_start: Any  # the first column that the input fills
+    source_start: Any  # the column of the padded copy at which the input data starts
     source_width: Any
     start: Any  # the first column that is searched
     stop: Any
-    column_step: Any  # how much the index grows from one column to the next
-    distance: Any  # how far the window reaches along a row
-    window_rows: Any  # the rows of a window, counted from its middle one, nearest first
-    window_row_count: Any  # the length of `window_rows`, without the middle row and those before it
-    bands: Any  # for each band of searched rows: its first row, and the row after its last
+    column_step: Any  # how much a peak's flat index grows from one column to the next
+    distance: Any  # the window's radius along a row, in cells
+    # This array holds the row offsets from a window's middle row to itself and to each later row,
+    # nearest first. The earlier rows have the same offsets, negated.
+    window_rows: Any
+    window_row_count: Any  # how many of a window's rows come after its middle row
+    bands: Any  # an array of (start row, stop row) for each group of rows that is scanned together
     band_count: Any
-    touching_rows: Any  # the rows in which a cell has neighbours, counted from its own row
-    touching_row_count: Any  # the length of `touching_rows`; 0 if plateaus are not followed
-    capacity: Any  # the most peaks that a unit keeps
+    # This array holds the row offsets from a cell to its neighbours, such as -1, 0 and 1.
+    touching_rows: Any
+    # This is the length of `touching_rows`, or 0 to turn off the flood fill of plateaus.
+    touching_row_count: Any
+    capacity: Any  # the most peaks that one output list can hold
     sorts: Any
-    least: Any  # the lowest value to list, as the bits of a float64
+    least: Any  # the lowest value that a peak may have, as the bits of a float64
     nodata: Any  # the nodata value, as the bits of a float64
-    seed_starts: Any  # for each layer, and once more at the end, the number of its first seed
+    seed_starts: Any  # the seeds of image `i` are `seeds[seed_starts[i] : seed_starts[i + 1]]`
     seeds: Any  # the address of the array of `Seed` records
-    # These are the places in scratch memory, in bytes, of:
-    cells_at: Any  # the padded copy of the layer
-    labels_at: Any  # for each cell, 0 or the flood that reached it; -1 where none may go
-    ready_at: Any  # for each row, two bytes that say whether its labels and its maximum are set
-    maxima_at: Any  # for each row, its largest cell
-    runs_at: Any  # the runs of cells that a flood fill has yet to visit
-    band_at: Any  # for each column of a band, its largest cell; and then for each, that cell's row
-    kept_at: Any  # the values of the peaks that are kept
+    # The remaining fields are byte offsets into scratch memory. Each comment says what is there.
+    cells_at: Any  # the padded copy of the current image
+    labels_at: Any  # each cell's flood-fill label: 0 if unfilled, -1 outside the searched region
+    ready_at: Any  # two flags for each row: whether its labels, and its maximum, are initialised
+    maxima_at: Any  # each row's cached maximum, which lets a flood fill skip the row
+    runs_at: Any  # the flood fill's stack of horizontal runs whose neighbours are not yet visited
+    # Two arrays for the group of rows being scanned: the maximum of each column, and the row in
+    # which that maximum lies.
+    band_at: Any
+    kept_at: Any  # the values of the highest peaks found so far
 
 
 class Seed(NamedTuple):
@@ -65,23 +79,24 @@ class Seed(NamedTuple):
 
     row: Any
     column: Any
-    label: Any  # 1 plus the number of the seed whose flood reached this one
-    # the size of the plateau that this seed's flood covered; 0 if none, or if it is no peak
+    label: Any  # 1 plus the index of the seed whose flood fill labelled this cell
+    # This is the number of cells in the plateau that was filled from this seed. It is 0 if the
+    # plateau is not a peak, or if an earlier seed has filled it.
     size: Any
-    first: Any  # the index of that plateau's first cell
-    wins: Any  # whether that cell wins its window
+    first: Any  # the flat index of the plateau's first cell in row-major order
+    wins: Any  # whether the plateau's first cell is the maximum of the window centred on it
 
 
 MARGIN, HALO = -2, -1
 
 
 def item(table: Value, number: Number) -> Value:
-    """Return an entry of a list of int64, whose address is `table`."""
+    """Load element `number` of the int64 array at the address `table`."""
     return (table.view(POINTER) + number * INT.bytes).load(INT)
 
 
 def bits(mask: Value) -> Value:
-    """Return a vector of conditions as the low bits of an int64."""
+    """Pack a vector of booleans into an int64 bit mask, with lane 0 as the lowest bit."""
     return mask.view(Type("u", mask.type.lanes)).to(INT)
 
 
@@ -104,18 +119,21 @@ class Frame:
 
     def __init__(self, k: Builder, cell: Type, table: Value, scratch: Value) -> None:
         self.k, self.cell, self.scratch = k, cell, scratch
-        self.addresses = table, scratch  # the first arguments of every function
+        self.addresses = table, scratch  # Every helper function of the kernel takes these first.
         self.table = Table(*signature.fields(table, len(Table._fields)))
         self.lanes = VECTOR_BYTES // cell.bytes
         self.vector = cell.times(self.lanes)
-        self.cells = scratch.load(POINTER)  # the kernel keeps the address of the layer's copy here
+        # The kernel stores the address of the padded image in the first word of scratch memory.
+        self.cells = scratch.load(POINTER)
         self.row_bytes = self.table.width * cell.bytes
 
     def cell_at(self, row: Value, column: Number) -> Value:
         return self.cells + (row * self.table.width + column) * self.cell.bytes
 
     def label_at(self, row: Value, column: Number) -> Value:
-        place = row * (self.table.width + self.lanes) + column  # a vector may spill past a row
+        # Each row of labels has one spare vector at its end, since a vector store may overrun the
+        # row.
+        place = row * (self.table.width + self.lanes) + column
         return self.scratch + self.table.labels_at + place * LABEL.bytes
 
     def first_lanes(self, count: Value) -> Value:

@@ -1,14 +1,14 @@
-"""Emit the list that holds the strongest peaks found so far.
+"""Emit the top-k list that holds the highest peaks found so far.
 
-A short list is kept in order. A long one becomes a heap, with the weakest at its root, once it is
-full.
+For a small k, the list is kept sorted by insertion. For a large k, it becomes a min-heap once it is
+full, with the lowest peak at the root.
 """
 
 from __future__ import annotations
 
 from ...llvm.vector import INT, POINTER, Builder, Module, Type, Value, Variable, minimum, select
 
-_SHORT = 64  # up to this length, shifting peaks along costs less than sifting them
+_SHORT = 64  # For a list of up to this many peaks, insertion sort is faster than a heap.
 
 Peak = tuple[Value, Value]  # a value and an index
 
@@ -48,7 +48,10 @@ def define_sift(module: Module, name: str, cell: Type) -> None:
 
 
 class Heap(_Lists):
-    """Emits a heap of the strongest peaks. `floor` is the value below which no peak can join."""
+    """Emits code that keeps the `capacity` highest peaks.
+
+    `floor` is the lowest value that a new peak may have and still enter the list.
+    """
 
     def __init__(
         self, k: Builder, sift: str, values: Value, indices: Value, capacity: Value, least: Value
@@ -68,7 +71,7 @@ class Heap(_Lists):
             self.sift(self.count.get(), slot, self.get(slot))
 
     def weakest(self) -> Peak:
-        """Return the weakest peak of a full list."""
+        """Return the peak that would be evicted next. The list must be full."""
         return self.get(select(self.is_short, self.capacity - 1, 0))
 
     def admits(self, peak: Peak) -> Value:
@@ -92,7 +95,8 @@ class Heap(_Lists):
 
     def insert(self, peak: Peak) -> None:
         slot = Variable(self.count.get() - 1)
-        # Ties are rare, so the first loop, which does nearly all of the work, ignores them.
+        # The first loop moves the new peak past lower values, and the second breaks ties by index.
+        # Ties are rare, so the cheaper first loop does nearly all the work.
         for must_move in (lambda other: other[0] < peak[0], lambda other: _is_weaker(other, peak)):
             with self.k.repeat() as go_on_if:
                 go_on_if(slot.get() > 0)
@@ -103,7 +107,7 @@ class Heap(_Lists):
         self.put(slot.get(), peak)
 
     def sort(self) -> None:
-        """Sort the peaks so that the strongest comes first."""
+        """Emit code that sorts the peaks from the highest to the lowest."""
         k, root, count = self.k, self.k.value(0), self.count.get()
         with k.when(~self.is_short):
             with k.when(count < self.capacity):

@@ -1,9 +1,10 @@
-"""Scan layers for the cells that win their window, and keep those that are summits.
+"""The peak kernel: find the cells that are the maximum of their window, and check their plateaus.
 
-Rows are taken in bands that fit in any of their cells' windows. Vectors find the largest cell of
-each column of a band, and compare it with those of the next few columns. Only a cell that beats
-them all has its window read, nearest rows first, until it loses. Few cells get far, so the cost for
-each cell hardly grows with the window.
+Rows are scanned in groups (`bands`) that are so short that every cell's window spans its whole
+group. Vector code finds the maximum of each column of a group, and compares it with the maxima of
+the nearest few columns. Only a cell that beats them all has its full window read, nearest rows
+first, until a higher cell turns up. Few cells get that far, so the cost per cell hardly grows with
+the window size.
 """
 
 from __future__ import annotations
@@ -13,12 +14,17 @@ from ..runtime import signature
 from . import flood, heap
 from .frame import LABEL, MARGIN, VECTOR_BYTES, Frame, Seed, bits, item, lowest_bit, minus_infinity
 
-_RIVALS = 8  # Vectors compare a column with this many columns on either side.
+# To rule out most cells cheaply, each column's maximum is first compared with those of up to this
+# many columns on either side.
+_RIVALS = 8
 _TO_FLOAT = {"i": "sitofp", "u": "uitofp"}
 
 
 def define(module: Module, name: str, stored: Type, cell: Type) -> None:
-    """Write the kernel. Each unit's output is the number of its peaks, and then their indices."""
+    """Emit the peak-search kernel and its helper functions.
+
+    Each iteration of its parallel loop writes one list: a count of peaks, then their flat indices.
+    """
     flood.define(module, f"{name}.flood", cell)
     heap.define_sift(module, f"{name}.sift", cell)
     with module.function(f"{name}.wins", [POINTER] * 3, INT, private=True) as k:
@@ -28,7 +34,10 @@ def define(module: Module, name: str, stored: Type, cell: Type) -> None:
 
 
 def _write_wins(f: Frame, centre: Value) -> None:
-    """Return 1 if no cell of the window is higher than its centre, and no earlier one is equal."""
+    """Emit a function body that tests whether the cell at `centre` is its window's maximum.
+
+    It returns 1 if no cell of the window is higher and no earlier cell is equal, and otherwise 0.
+    """
     k, t, own = f.k, f.table, centre.load(f.cell)
 
     def cells(start: Value, column: Value | int) -> Value:
@@ -55,7 +64,7 @@ class _Scanner:
         self.k, self.name, self.stored = k, name, stored
         self.pointers, self.first_unit, self.stop_unit = signature.arguments(k)
         self.f = Frame(k, cell, self.pointers.sizes, self.pointers.scratch)
-        self.first_place = k.stack(INT)  # where a flood leaves the first cell of its flat
+        self.first_place = k.stack(INT)  # A flood fill returns its plateau's first index here.
 
     def number(self, float64_bits: Value) -> Value:
         return float64_bits.view(Type("f", 64)).to(self.f.cell)
@@ -90,7 +99,10 @@ class _Scanner:
             self.copy(source)
 
     def copy(self, layer_source: Value) -> None:
-        """Make the padded copy. A vector may spill into cells that are written after it."""
+        """Emit code that copies one image to scratch memory as floats, padded with NaN.
+
+        A vector store may overrun its range, but only into cells that are written afterwards.
+        """
         k, f, t = self.k, self.f, self.f.table
         nan, nodata = Value(k, f.cell, "0x7FF8000000000000"), self.number(t.nodata)
 
@@ -121,9 +133,10 @@ class _Scanner:
         return self.k.call(f"{self.name}.wins", INT, *self.f.addresses, centre)
 
     def flood(self, row: Value, column: Value, label: Value) -> tuple[Value, Value, Value]:
-        """Flood-fill a plateau.
+        """Emit a call that flood-fills the plateau at (`row`, `column`) with `label`.
 
-        Return its size, or 0 if it is no peak, and its first cell's row and column.
+        Return the plateau's size, or 0 if it is not a peak, and the row and column of its first
+        cell.
         """
         arguments, width = (row, column, label, self.first_place), self.f.table.width
         size = self.k.call(f"{self.name}.flood", INT, *self.f.addresses, *arguments)
@@ -143,14 +156,18 @@ class _Scanner:
             seed.wins.store(self.wins(f.cell_at(*first)))
 
     def column_winners(self, column: Value) -> tuple[Value, Value]:
-        """Return where a band's largest cell in this column is stored, and where its row is."""
+        """Return the scratch addresses of a column's maximum and of the row in which it lies.
+
+        The maximum is taken over the group of rows that is being scanned.
+        """
         largest = self.f.scratch + self.f.table.band_at + column * self.f.cell.bytes
         return largest, largest + (self.f.row_bytes + VECTOR_BYTES)
 
     def scan(self, layer: Value, top: Value, bottom: Value) -> None:
         k, f, t = self.k, self.f, self.f.table
         whole = Type("i", f.cell.bits, f.lanes)
-        # Rows count up from `bottom`, so the first of equal cells has the highest number.
+        # Find each column's maximum and its row. Rows are counted upwards from `bottom`, so among
+        # equal cells the topmost one, which must win the tie, has the highest count.
         with k.do_range(0, t.width, f.lanes) as column:
             largest = Variable(minus_infinity(k, f.cell).splat(f.lanes))
             number, row = (Variable(k.constant(whole, 0)) for _ in range(2))
@@ -172,7 +189,8 @@ class _Scanner:
             own, own_row = winners(column)
             strong = bits(own >= self.kept.floor.get()) & f.first_lanes(t.stop - column)
             with k.when(strong > 0):
-                # Masks of whole lanes make much better code than vectors of single bits do.
+                # LLVM generates much better code for masks of full-width integers than for vectors
+                # of i1.
                 beaten = Variable(own_row.equals(0).to(whole))
                 with k.range(1, minimum(t.distance, _RIVALS) + 1) as apart:
                     for way, ahead in ((0 - apart, own_row - 1), (apart, own_row)):
@@ -188,7 +206,10 @@ class _Scanner:
                     left.set(left.get() & (left.get() - 1))
 
     def consider(self, layer: Value, row: Value, column: Value) -> None:
-        """If this cell wins its window and is a peak, keep it, or the first cell of its plateau."""
+        """Emit code that adds this cell to the list of peaks if it is the maximum of its window.
+
+        If the cell is on a plateau, the whole plateau must be a peak, and its first cell is added.
+        """
         k, f = self.k, self.f
         centre, index = f.cell_at(row, column), Variable(f.index(layer, row, column))
         own = centre.load(f.cell)
@@ -204,7 +225,10 @@ class _Scanner:
                 self.kept.add((own, index.get()))
 
     def is_in_flat(self, centre: Value) -> Value:
-        """Return whether plateaus are followed and this cell has an equal neighbour."""
+        """Return whether the cell at `centre` has a neighbour of equal value.
+
+        The result is always false if the search does not flood-fill plateaus.
+        """
         k, f, t, own = self.k, self.f, self.f.table, centre.load(self.f.cell)
         equal = Variable(k.value(0))
         with k.range(0, t.touching_row_count) as number:
