@@ -1,4 +1,4 @@
-"""Pick a kernel's strategies from the shape of the problem."""
+"""Choose the algorithms (strategies) of a pooling kernel from the array's layout and windows."""
 
 from __future__ import annotations
 
@@ -16,16 +16,22 @@ from .spec import MOST_ROWS, Field, Spec, Strides, Transfer, power_of_two, row_a
 from .strategy import Horizontal, Strategy, Vertical
 
 _CACHE_WAY = 4096  # Rows a multiple of this many bytes apart compete for one L1 cache set.
-_MOST_ALIGNED_ROWS = 8  # One L1 cache set holds this many rows (benchmark "radar 4096², 8×8").
-# Narrow in-window positions pay off only if an output row reads this many taps (benchmark "ResNet
-# stem NHWC, int8").
+# One L1 cache set has this many ways, so at most this many rows that map to the same set are read
+# together (benchmark "radar 4096², 8×8").
+_MOST_ALIGNED_ROWS = 8
+# Tracking maxima by 8- or 16-bit coordinates within the window beats 32-bit indices only if the
+# windows of one output row hold at least this many cells in total (benchmark "ResNet stem NHWC,
+# int8").
 _FEWEST_TAPS = 256
-# A smaller input is probably cached, so prefetching only costs time (benchmark "grid 1000²").
+# An input of fewer bytes than this is probably in the CPU cache already, so prefetching it would
+# only cost time (benchmark "grid 1000²").
 CACHED_BYTES = 8 << 20
-# Rows longer than this many bytes are left to the hardware prefetcher (benchmark "VGG block 1").
-# The second limit applies when over three rows are read at once (benchmark "Sentinel-2 band").
+# The kernel leaves rows of more than this many bytes to the hardware prefetcher (benchmark "VGG
+# block 1"). The second, lower limit applies when more than three rows are read at once (benchmark
+# "Sentinel-2 band").
 _LONGEST_PREFETCHED = 32 << 10, 2 << 10
-# The hardware prefetcher loses track of many rows that are this long (benchmark "19 classes").
+# The hardware prefetcher cannot follow many rows at once if they are longer than this many bytes,
+# so the kernel then prefetches along each row itself (benchmark "19 classes").
 _FAR_APART = 64 << 10
 
 # A callback that receives each strategy that is considered, and why it was chosen or not.
@@ -37,7 +43,10 @@ def lanes_of(cells: CellType, target: Target) -> int:
 
 
 def folds_once(axis: AnyAxis) -> bool:
-    """Return whether some strategy pools this row axis at a cost independent of window overlap."""
+    """Return whether any vertical strategy has a constant cost per input row along `axis`.
+
+    Such a strategy does not reread a row for every overlapping window that contains it.
+    """
     return any(issubclass(one, Vertical) and one.folds_once(axis) for one in strategies.REGISTRY)
 
 
@@ -61,7 +70,8 @@ def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) 
     order = [dim.precedence for dim in rows if dim.axis.window > 1]
     room = MOST_ROWS if rows[-1].step % _CACHE_WAY else _MOST_ALIGNED_ROWS
     side_bytes = transfer.side_bytes(cells)
-    # Reversed channels (BGR seen as RGB) are pooled in memory order, and swapped at the store.
+    # If the channels are reversed in memory (BGR viewed as RGB), the kernel pools them in memory
+    # order, and reverses them only when it stores the result.
     reverses = channels.step < 0 and not (channels.weight or side_bytes)
     channel_step = -channels.step if reverses else channels.step
     spec = Spec(
@@ -73,7 +83,8 @@ def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) 
         reversed_by=reverses * channel_step * (channels.axis.size - 1),
         vertical=Vertical(), horizontal=Horizontal(),
     )  # fmt: skip
-    # Each iteration loads a vector for every channel, so fewer rows fit in registers.
+    # Each iteration then loads one vector per channel from every row, so unroll fewer rows to avoid
+    # running out of registers.
     if spec.whole_pixels:
         spec = spec._replace(rows=row_axes(rows, max(min(room, 2 * MOST_ROWS // spec.channels), 1)))
     pixels_used = columns.axis.block(0, columns.axis.length)[1].size
@@ -82,7 +93,10 @@ def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) 
 
 
 def _chosen(spec: Spec, layout: Layout, trace: Trace) -> Spec:
-    """Add to `spec` the first horizontal, then the first vertical, strategy that is worthwhile."""
+    """Return `spec` with a horizontal and a vertical strategy filled in.
+
+    Each is the first of its kind in `REGISTRY` that supports the layout and expects to be fast.
+    """
     for kind, field in ((Horizontal, "horizontal"), (Vertical, "vertical")):
         for strategy in (one for one in strategies.REGISTRY if issubclass(one, kind)):
             offer = strategy.offer(spec, layout)
@@ -95,9 +109,10 @@ def _chosen(spec: Spec, layout: Layout, trace: Trace) -> Spec:
 
 
 def _with_places(cells: CellType, layout: Layout) -> tuple[CellType, tuple[Field, ...]]:
-    """Switch from 32-bit indices to 8- or 16-bit positions within the window, if those fit.
+    """Track maxima by 8- or 16-bit coordinates within the window, if those can replace indices.
 
-    Return the new cell type and the positions' bit fields, or the old cell type and no fields.
+    Return the cell type with the narrower index, and the bit field of each axis's coordinate. If
+    32-bit indices have to stay, return `cells` unchanged and an empty tuple.
     """
     dims = (*layout.rows, layout.columns)
     spans = [dim.axis.span for dim in dims if isinstance(dim.axis, Axis)]
@@ -118,10 +133,10 @@ def _with_places(cells: CellType, layout: Layout) -> tuple[CellType, tuple[Field
 
 
 def widest_dense_step(row: Any) -> Any:
-    """Return the largest row stride at which prefetching pays, for rows of length `row`.
+    """Return the largest row stride at which prefetching helps, for rows of length `row`.
 
-    Beyond it, prefetches are wasted on the gaps between rows. `row` may be an int or a kernel
-    value.
+    With a larger stride, prefetches are wasted on the gaps between rows. `row` may be a Python int
+    or an IR value.
     """
     return row * 5 // 4
 

@@ -1,8 +1,11 @@
-"""The kernel that turns one form of positions into another.
+"""The kernel that converts argmax positions: between flat indices and offsets, or to coordinates.
 
-Indices and offsets are both mixed-radix numbers, with a digit for each pooled axis. The kernel
-splits one into digits, and either stores those as coordinates or recombines them by new weights.
-Offsets count from their window's corner, which comes from a table by row and one by column.
+A flat index (into the pooled axes) and an offset (within a window) are both mixed-radix numbers,
+with one digit for each pooled axis. The kernel splits a position into its digits, like
+`np.unravel_index`. It either stores them as coordinates, or recombines them with other weights.
+
+An offset is relative to its window's first cell. The flat index of that cell is the sum of two
+table entries, one for the output row and one for the output column.
 """
 
 from __future__ import annotations
@@ -22,10 +25,14 @@ from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 from .spec import power_of_two
 
-# For numbers of up to this many bits, a division is one 32-bit multiplication and a shift.
+# For a dividend of up to this many bits, division by a known divisor can be replaced by one 32-bit
+# multiplication and a shift.
 _NUMBER_BITS = 31
-_STRETCH = 2048  # positions in a unit of work; the last unit of a row also takes the remainder
-# A row with fewer positions does not repay looking up its first window's corner.
+# Rows are divided among threads in chunks of this many positions. The last chunk of a row also
+# takes the remainder.
+_STRETCH = 2048
+# The innermost axes are flattened into rows of at least this many positions, because each row has
+# the fixed cost of looking up where its first window starts.
 _SHORTEST_ROW = 256
 
 
@@ -91,7 +98,8 @@ def prepare(
 def _can_convert(wanted: str, plan: Plan) -> bool:
     if 0 in plan.out_shape or not 0 < prod(plan.pooled_shape) < 1 << _NUMBER_BITS:
         return False
-    # In a window that is wider than its axis, one flat index could match two different offsets.
+    # The kernel cannot handle a window that is wider than its axis, because two different offsets
+    # within such a window could give the same flat index.
     return wanted == "coords" or all(
         axis.always_occupied and axis.span <= axis.size and axis.stride < 1 << _NUMBER_BITS
         for axis in plan.windows
@@ -108,7 +116,11 @@ def _digits(wanted: str, plan: Plan) -> list[_Digit]:
 
 
 def _corners(plan: Plan, axes: Sequence[int]) -> np.ndarray:
-    """Return what `axes` add to the flat index of each window's first cell, padding included."""
+    """Return the part of each window's starting flat index that comes from `axes`.
+
+    The result has one dimension for each of `axes`. A window may start in the padding, so entries
+    can be negative.
+    """
     weights = dict(zip(plan.axes, row_major_steps(plan.pooled_shape), strict=True))
     lines = []
     for at in axes:
@@ -122,10 +134,11 @@ def _corners(plan: Plan, axes: Sequence[int]) -> np.ndarray:
 
 
 def _define(module: Module, name: str, spec: _Spec) -> None:
-    """Emit the kernel that converts positions.
+    """Emit the kernel that converts argmax positions to the form `spec.wanted`.
 
-    It writes its results end to end to the `values` pointer, and reads the windows' corners by row
-    from `positions` and by column from `beside`.
+    It writes its result arrays one after another at the `values` pointer. The flat index at which a
+    window starts is the sum of an entry for its row, read from the `positions` pointer, and an
+    entry for its column, read from the `beside` pointer.
     """
     wide, narrow = INT.times(spec.lanes), Type("u", spec.offset_bits, spec.lanes)
     with module.function(name, signature.PARAMETERS) as k:

@@ -1,8 +1,10 @@
-"""Faster kernels for box means and rings, where the cells are whole numbers of up to 16 bits.
+"""Faster kernels for window means and ring statistics, for integer data of up to 16 bits.
 
-Sums of such cells are never rounded. They can therefore be added in any order, and subtracted
-again, and still give the bits of `engine/means.py` and `engine/moments.py`. The cells come as
-float32, with NaN for the missing ones, and a vector past their end must be readable.
+A ring is a box around a peak with a smaller box cut out. Sums of such small integers are exact, so
+terms can be added in any order and subtracted again. The results are still bit-identical to those
+of `engine/means.py` and `engine/moments.py`.
+
+The input is float32, with NaN for missing cells. The kernels may read one vector past its end.
 """
 
 from __future__ import annotations
@@ -17,8 +19,9 @@ from ..moments import Moments
 from .runtime import signature
 from .runtime.launch import Launch, Work, address
 
-MOST_BOX_CELLS = 1 << 15  # With at most this many cells, a box's sum fits an int32.
-# With at most this many cells in the rows under a ring, their squares add up exactly in float64.
+MOST_BOX_CELLS = 1 << 15  # The sum of a window of up to this many 16-bit values fits in an int32.
+# The squares of up to this many 16-bit values add up exactly in float64. The ring kernel sums whole
+# columns, so the array's height times the outer box's width must not exceed this.
 MOST_RING_CELLS = 1 << 19
 
 _LANES, _SUM_LANES = 8, 4
@@ -34,7 +37,7 @@ def _value_and_count(at: Value) -> list[Value]:
 
 
 def _running_total(vector: Value, carry: Variable) -> Value:
-    """Return `carry` plus the sum up to each lane, and leave the last of those in `carry`."""
+    """Return `carry` plus the cumulative sum of `vector`, and add the vector's sum to `carry`."""
     zeros, half = vector.like(0), _LANES // 2
     # Sum within each half of the vector first, since moves across the halves are slow.
     for shift in (1, 2):
@@ -47,10 +50,10 @@ def _running_total(vector: Value, carry: Variable) -> Value:
 
 
 def _define_means(module: Module, name: str) -> None:
-    """Emit the box-mean kernel.
+    """Emit the kernel for moving-window means of integer data.
 
-    It keeps each column's sum over the box's rows, and takes a box as a difference of running
-    totals of those sums.
+    For each output row, it updates every column's sum over the window's height, and takes the
+    cumulative sum of those along the row. A window's sum is the difference of two cumulative sums.
     """
     with module.function(name, signature.PARAMETERS) as k:
         (table, cells, means, _, _, scratch), first, stop = signature.arguments(k)
@@ -87,8 +90,9 @@ def suits_means(shape: Sequence[int], sides: Sequence[int]) -> bool:
 
 
 def box_means(cells: np.ndarray, sides: Sequence[int]) -> np.ndarray:
-    """Return the mean of every box of `sides` in `cells`, which has planes, rows and
-    contiguous columns.
+    """Return the mean of the non-NaN cells in every window of shape `sides` that fits in `cells`.
+
+    `cells` has the shape (planes, rows, columns), and each row is contiguous.
     """
     means = empty_with_room(
         [size - side + 1 for size, side in zip(cells.shape, sides, strict=True)]
@@ -102,9 +106,10 @@ def box_means(cells: np.ndarray, sides: Sequence[int]) -> np.ndarray:
 
 
 def _define_rings(module: Module, name: str) -> None:
-    """Emit the ring kernel.
+    """Emit the kernel that sums the cells in a ring (a box minus a smaller box) around each peak.
 
-    It keeps each column's sums from the first row on, so a box is a difference between two rows.
+    It keeps cumulative sums down each column. The sum of a box is then the sum of those across its
+    bottom row, minus their sum across the row above its top.
     """
     with module.function(name, signature.PARAMETERS) as k:
         (table, cells, sums, centres, running, _), first, stop = signature.arguments(k)
@@ -145,13 +150,14 @@ def _define_rings(module: Module, name: str) -> None:
 def rings(
     cells: np.ndarray, centres: np.ndarray, inner: Sequence[int], outer: Sequence[int]
 ) -> Moments:
-    """Return the moments of the rings around these flat indices of 2-D `cells`, which must rise.
+    """Return the count, sum and sum of squares of the cells in a ring around each of `centres`.
 
-    `inner` and `outer` are radii along the rows and the columns.
+    A ring is the box with radii `outer` minus the box with radii `inner`. Both are given as (rows,
+    columns). `centres` are flat indices into the 2-D array `cells`, in increasing order.
     """
     rows, width = cells.shape
-    # Each top or bottom edge of the two boxes has a row offset from the centre, a column radius and
-    # a sign.
+    # A ring's sum has four terms: the column sums down to the bottom of each box, and down to the
+    # row above its top. Each term is (row relative to the centre, radius in columns, sign).
     edges = [outer[0], outer[1], 1, -outer[0] - 1, outer[1], -1]
     edges += [inner[0], inner[1], -1, -inner[0] - 1, inner[1], 1]
     running, sums = np.zeros((3, width + 2 * _SUM_LANES)), np.zeros((len(centres), 3))

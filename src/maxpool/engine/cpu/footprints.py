@@ -1,4 +1,8 @@
-"""The kernel that pools with a footprint. It reads the passes from a table, so any shape works."""
+"""The kernel for a maximum filter with an arbitrary footprint, such as a disk.
+
+The filter runs as a few passes, each of which takes the maximum of some shifted arrays. The kernel
+reads the passes from a table, so one compiled kernel serves every footprint.
+"""
 
 from __future__ import annotations
 
@@ -20,18 +24,26 @@ from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 from .spec import power_of_two
 
-# Two scratch lines of this size stay in the L1 cache while the input streams.
+# The input is processed in chunks of about this many bytes, so that the two scratch buffers for
+# intermediate results stay in the L1 cache.
 _LINE_BYTES = 4 << 10
-_TAP_COUNTS = 2, 3, 4, 5, 6, MOST_TAPS  # The kernel has a separate loop for each tap count.
+# A pass takes the maximum of several shifted arrays. The kernel has an unrolled loop for each of
+# these numbers of arrays.
+_TAP_COUNTS = 2, 3, 4, 5, 6, MOST_TAPS
 
 
 class _Sizes(NamedTuple):
-    """The header of the kernel's table. Each pass's tap count, extra cells and taps follow it."""
+    """The header of the int64 table that the kernel reads at run time.
+
+    One record follows for each pass. It holds the number of operands, the number of extra cells to
+    compute for later passes, and then a (source, offset) pair for each operand.
+    """
 
     count: Any  # the number of cells in the result
-    stretch: Any  # result cells in a unit of work; the last unit also takes the remainder
+    # The result is computed in chunks of this many cells. The last chunk also takes the remainder.
+    stretch: Any
     passes: Any
-    pitch: Any  # bytes from one line of scratch memory to the other
+    pitch: Any  # the distance in bytes between the two scratch buffers
 
 
 _PASS_FIELDS = 2 + 2 * MOST_TAPS
@@ -40,7 +52,10 @@ _PASS_FIELDS = 2 + 2 * MOST_TAPS
 def prepare(
     call: Call, passes: list[Merge], count: int
 ) -> Callable[[np.ndarray, np.ndarray], None]:
-    """Return a function `f(x, out)` that runs `passes` on flat `x` and fills `count` cells."""
+    """Return a function `f(x, out)` that applies a footprint filter to the flattened array `x`.
+
+    The filter is given as `passes`, and the function writes `count` cells to `out`.
+    """
     target, cells = host(), CellType.for_call(call, 1)
     lanes = power_of_two(min(lanes_of(cells, target), count))
     cell_bytes, extra = call.dtype.itemsize, passes[0].extra

@@ -23,17 +23,25 @@ from .numbering import PassLink, numbering, position_count
 from .runtime.launch import DATA, Launch, Work, address, host, pointer_at
 from .spec import AxisSizes, Spec, Transfer
 
-_MOST_NUMBERS = 1 << 61  # the most cells that a kernel can number; only absurd padding exceeds it
+# Kernels cannot index more cells than this. Only an absurd amount of padding exceeds it.
+_MOST_NUMBERS = 1 << 61
 _MOST_ROW_AXES = 5
-# If more windows overlap along an outer axis, a separate pass is faster (benchmark "Volume").
+# If a cell lies in more than this many windows along an outer axis, pooling that axis in a separate
+# pass is faster (benchmark "Volume").
 _MOST_OUTER_OVERLAP = 4
-_LONG_WINDOW = 512  # Windows this long along the row leave a second pass almost no work.
-# This much input is still cached for the maxima after the minima (benchmark "minmax_pool").
+# If pooling shrinks the rows by at least this factor, they are pooled in a pass of their own. The
+# second pass, over the other axes, then has almost no work.
+_LONG_WINDOW = 512
+# To find both extremes, a kernel reads the input twice, in chunks of this size. A chunk is still in
+# the CPU cache for the second read (benchmark "minmax_pool").
 _READ_TWICE_BYTES = 128 << 10
 
 
 def prepare(call: Call, trace: choice.Trace = lambda *_: None) -> Job | None:
-    """Prepare compiled kernels for `call`, or return None if none fit. No window may be empty."""
+    """Return a job that runs `call` on compiled kernels, or None if its indices would overflow.
+
+    Every window of `call` must contain at least one input cell.
+    """
     try:
         return series.prepare(call) or _prepare(call, PassLink(), trace)
     except OverflowError:
@@ -79,7 +87,8 @@ def _wants_passes(layout: Layout) -> bool:
         return True
     if choice.folds_once(rows[-1]) and prod(axis.window for axis in rows[:-1]) > most:
         return True
-    # Few, huge windows: pooling each input row first gives the threads something to share.
+    # A few huge windows give too few output rows to divide among threads. A first pass that pools
+    # each input row separately can use all the threads.
     return bool(folding) and columns.size // columns.length >= _LONG_WINDOW
 
 
@@ -92,7 +101,10 @@ def _in_passes(call: Call, step: PassLink, trace: choice.Trace) -> Job:
     first, *later = passes.split(plan, 2 if len(plan.axes) > 2 else 1)
 
     def interim_bits(count: int) -> int:
-        """Return the narrowest signed width for `count` positions, to save memory traffic."""
+        """Return the bits of the narrowest signed integer that holds `count` different positions.
+
+        Narrow positions save memory traffic between passes. Return 0 if no positions are wanted.
+        """
         return 0 if not call.positions else 16 if count < 1 << 15 else 32 if count < 1 << 31 else 64
 
     head_count = step.inner * position_count(call, first)
@@ -116,7 +128,8 @@ def _in_passes(call: Call, step: PassLink, trace: choice.Trace) -> Job:
 
 class _Passes:
     def __init__(self, head: Job, tails: list[list[Job]]) -> None:
-        # `tails` holds the later passes for minima, maxima or each.
+        # `head` is the first pass. `tails` has one list of the later passes for each extreme that
+        # is wanted: the minimum, the maximum, or both.
         self.head, self.tails = head, tails
 
     def __call__(self, x: np.ndarray, _: object = None, mask: np.ndarray | None = None) -> Pooled:
@@ -135,7 +148,10 @@ def kernels_of(job: Job | None) -> list[KernelJob]:
 
 
 class KernelJob:
-    """One compiled kernel with its sizes. Calling it allocates the results and runs the kernel."""
+    """A compiled pooling kernel, together with its run-time parameters for one array layout.
+
+    Calling the job allocates the results and runs the kernel.
+    """
 
     def __init__(self, call: Call, layout: Layout, spec: Spec, lead: int) -> None:
         self.spec, plan, both = spec, call.plan, call.extreme == "minmax"
@@ -196,7 +212,10 @@ class KernelJob:
 
 
 def _tables(axis: AnyAxis) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Return the starts and stops of adaptive windows or segments, or else two Nones."""
+    """Return arrays of the windows' start and stop indices, if the windows differ in size.
+
+    Adaptive windows and segments need these tables. For regular windows, return (None, None).
+    """
     if isinstance(axis, Axis):
         return None, None
     if isinstance(axis, SegmentAxis):

@@ -1,4 +1,4 @@
-"""See an array, whatever its strides, as rows of contiguous cells."""
+"""Map the axes of an array with any strides onto a kernel's rows, columns and channels."""
 
 from __future__ import annotations
 
@@ -10,18 +10,26 @@ from ...geometry import AnyAxis, Axis, SegmentAxis
 from ..call import Call
 from ..memory import memory_order
 
-# Axes are not merged into a larger window than this, so that threads can share its rows.
+# Two axes that are both reduced completely are merged into one only if it has at most this many
+# cells. Larger ones stay separate, so that threads can divide the rows among them.
 _MOST_MERGED_WINDOW = 1 << 18
-# Up to this many channels are kept together as a pixel, whatever their strides (benchmark "4K
-# frame, colours reversed").
+# An innermost axis of up to this length that is not pooled is treated as the channels of a pixel,
+# even if it is not contiguous (benchmark "4K frame, colours reversed").
 _COLOURS = 4
-# Each non-contiguous channel adds code, so limit them (see benchmarks/suites/sweep.py).
+# Non-contiguous channels need separate code for each channel, so an axis is treated as such
+# channels only if it is shorter than this (see benchmarks/suites/sweep.py).
 _MOST_GAPPED_CHANNELS = 16
-_MOST_PIXEL_STEP = 64  # Pixels that are more cells apart than this are treated as separate rows.
+# If non-contiguous pixels lie more than this many array elements apart in memory, each pixel is
+# treated as a row of its own.
+_MOST_PIXEL_STEP = 64
 
 
 class Dim(NamedTuple):
-    """One axis: its windows, its stride in bytes (`step`), and its index stride (`weight`)."""
+    """One axis of the input array, as a kernel sees it.
+
+    `axis` describes the pooling windows, and `step` is the stride in bytes. `weight` is how much
+    the flat index of a cell grows with each step along the axis.
+    """
 
     axis: AnyAxis
     step: int = 0
@@ -30,7 +38,10 @@ class Dim(NamedTuple):
 
     @property
     def precedence(self) -> int:
-        """Return a sort key that is larger for axes that come earlier in row-major order."""
+        """Return a sort key that is larger for axes that come earlier in row-major order.
+
+        Kernels use it to break ties between equal values in that order.
+        """
         return self.weight * self.axis.dilation
 
 
@@ -41,11 +52,16 @@ class Layout(NamedTuple):
     rows: tuple[Dim, ...]
     columns: Dim
     channels: Dim = SINGLE
-    drift: int = 0  # the index error for each output column, if rows were joined end to end
+    # If short rows were concatenated into one, the index that the kernel computes is too large by
+    # this amount for each output column. The kernel subtracts the excess.
+    drift: int = 0
 
 
 def dims_of(call: Call, weights: Sequence[int], side_strides: Sequence[int]) -> list[Dim]:
-    """Return the plan's axes in memory order, with neighbours merged where they act as one."""
+    """Return a `Dim` for each axis of the input, from the outermost in memory to the innermost.
+
+    Axes of length 1 are dropped, and adjacent axes are merged where they can be pooled as one.
+    """
     plan, every_axis, dims = call.plan, call.plan.every_axis, list[Dim]()
     weight_of = dict(zip(plan.axes, weights, strict=True))
     for i in memory_order(plan.shape, call.strides):
@@ -83,24 +99,32 @@ def _merged(outer: Dim, inner: Dim) -> Dim | None:
 
 
 def comes_first(dim: Dim, folded: Sequence[Dim]) -> bool:
-    """Return whether `dim` comes before every pooled axis of `folded` in row-major order."""
+    """Return whether `dim` precedes every pooled axis in `folded`, in the array's row-major order.
+
+    If it does, a tie between equal values can be broken by their order along `dim` alone.
+    """
     return all(dim.precedence > other.precedence for other in folded if other.axis.window > 1)
 
 
 def overlap(axis: AnyAxis) -> float:
-    """Return how many windows hold each cell, on average."""
+    """Return the average number of windows that contain an input cell, along `axis`."""
     return axis.window * axis.length / axis.size
 
 
 def arrange(
     dims: Sequence[Dim], cell_bytes: int, lanes: int, relative: bool = False, side_bytes: int = 0
 ) -> Layout:
-    """Assign the dims to rows, columns and channels. `relative` says that positions are offsets."""
+    """Decide which of `dims` the kernel treats as rows, as columns and as channels.
+
+    `relative` is true if each maximum's position is wanted as an offset within its window, and not
+    as a flat index.
+    """
     *rows, columns = dims
     if rows and columns.axis.is_identity and not isinstance(rows[-1].axis, SegmentAxis):
         count = columns.axis.size
-        # Many channels fill vectors on their own, as a row with a window of one. They are kept
-        # together only so that windows which overlap on two axes can share their work.
+        # A pixel with many channels fills whole vectors, so it can be treated as a row of its own.
+        # It is still treated as a pixel if the windows overlap heavily along two axes, because the
+        # vertical and horizontal passes then avoid much repeated work.
         overlaps = [overlap(dim.axis) for dim in rows if not dim.axis.is_identity]
         shares = len(overlaps) > 1 and prod(overlaps) > 9 and count <= 4096
         dense = columns.step == cell_bytes and follows(rows[-1], columns)
@@ -115,9 +139,9 @@ def arrange(
 
 
 def _stacked(rows: Sequence[Dim]) -> tuple[Dim, ...]:
-    """Return the row axes, with a batch axis and the axis below it merged into one if possible.
+    """Return the row axes, viewing a batch of images as one tall image if possible.
 
-    That is possible if windows tile each plane exactly and no positions are wanted.
+    That is possible if the windows tile each image's height exactly and no argmax is wanted.
     """
     match rows:
         case [Dim(planes, weight=0) as outer, Dim(Axis() as axis, weight=0) as inner] if (
@@ -129,7 +153,10 @@ def _stacked(rows: Sequence[Dim]) -> tuple[Dim, ...]:
 
 
 def _end_to_end(rows: Dim, columns: Dim, relative: bool) -> Layout | None:
-    """Join short, independent rows into one long row, whose outputs fill vectors."""
+    """Return a layout that concatenates the rows into one long row, or None if that is not valid.
+
+    Short rows that are pooled independently then give enough outputs to fill a SIMD vector.
+    """
     axis = columns.axis
     if not (rows.axis.is_identity and isinstance(axis, Axis) and not axis.overhangs):
         return None

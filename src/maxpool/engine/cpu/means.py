@@ -1,7 +1,7 @@
-"""The kernel for `engine/means.py`, for boxes in a stack of planes.
+"""The compiled version of `engine/means.py`: a moving-window mean over a stack of 2-D arrays.
 
-A cell becomes a pair of float64: its value, or 0 if it is missing, and a count of 1 or 0. One
-addition then serves both the sum and the count.
+Each cell becomes a pair of float64: (value, 1), or (0, 0) if it is missing. One vector addition
+then updates both the sum and the count.
 """
 
 from __future__ import annotations
@@ -21,11 +21,13 @@ from .runtime.launch import Launch, Work, address
 _LANES = 4
 _REALS, _PAIR, _PAIRS = Type("f", 64, _LANES), Type("f", 64, 2), Type("f", 64, 2 * _LANES)
 _PAIR_BYTES = 16
-_STRIP = 512  # columns of the result; the sums of a strip stay in the processor's cache
+# The result is computed in vertical strips of at least this many columns, so that a strip's partial
+# sums stay in the CPU cache.
+_STRIP = 512
 
 
 class _Smoother:
-    """Emits the box-mean kernel, whose unit of work is a strip of columns in one plane."""
+    """Emits the moving-window mean kernel. Each iteration does a strip of columns of one plane."""
 
     def __init__(self, k: Builder, bits: int) -> None:
         self.k, self.cell = k, Type("f", bits)
@@ -38,7 +40,10 @@ class _Smoother:
 
     def write(self) -> None:
         k, height = self.k, self.height
-        # Scratch memory holds these lines of pairs, and then one for each row of a block.
+        # Scratch memory holds row buffers of (sum, count) pairs. `starts` has each column's prefix
+        # sum in the next block of rows, `tall` each column's sum over the window's height, and
+        # `boxes` the sum of each whole window. From `ends` on, each row of the current block has
+        # its suffix sums.
         self.starts, self.tall, self.boxes, self.ends = (
             self.scratch + self.line_bytes * line for line in range(4)
         )
@@ -70,7 +75,10 @@ class _Smoother:
         return select(valid, cells, 0).shuffle(picks, select(valid, cells.like(1), 0))
 
     def sum_block_ends(self, block: Value) -> None:
-        """For each row of a block, sum each column from that row to the block's last."""
+        """Emit the suffix sums down each column, for the `height` rows from row `block` on.
+
+        The sum for a row covers that row and all the rows below it in the block.
+        """
         k, nothing = self.k, self.k.constant(_PAIRS, 0)
         with self.each_vector() as column:
             for line in (self.starts, self.ends + self.height * self.line_bytes):
@@ -83,7 +91,11 @@ class _Smoother:
                 at.store((at + self.line_bytes).load(_PAIRS) + self.pairs(block + number, column))
 
     def sum_down(self, block: Value, row: Value) -> None:
-        """Sum each column of the boxes that begin in this row."""
+        """Emit code that sums each column over the `height` rows from `row` on, into `self.tall`.
+
+        That is a suffix sum of the block of rows that starts at `block`, plus a prefix sum of the
+        next block.
+        """
         k, line = self.k, self.ends + (row - block) * self.line_bytes
         with k.when(row.equals(block)), self.each_vector() as column:
             at = column * _PAIR_BYTES
@@ -110,7 +122,7 @@ class _Smoother:
                 total.set(
                     total.get() + (self.tall + (column + width - 1) * _PAIR_BYTES).load(_PAIR)
                 )
-                at = self.boxes + column * _PAIR_BYTES  # The line has spare room before column 0.
+                at = self.boxes + column * _PAIR_BYTES  # The buffer has spare room before column 0.
                 at.store(at.load(_PAIR) + total.get())
 
     def divide(self, row: Value) -> None:
@@ -136,10 +148,10 @@ def _define(module: Module, name: str, bits: int) -> None:
 
 
 def box_means(cells: np.ndarray, sides: Sequence[int], origin: Sequence[int]) -> np.ndarray:
-    """Return the mean of every box of `sides` in `cells`, which has planes, rows and
-    contiguous columns.
+    """Return the mean of the non-NaN cells in every window of shape `sides` that fits in `cells`.
 
-    A vector past the end of `cells` must be readable.
+    `cells` has the shape (planes, rows, columns), and each row is contiguous. The kernel may read
+    one vector past the end of the array, so that memory must be readable.
     """
     _, height, width = sides
     means = empty_with_room(

@@ -1,4 +1,7 @@
-"""The kernel for `engine/moments.py`. It holds one row of running sums, which stays in cache."""
+"""The compiled version of `engine/moments.py`: the count, sum and sum of squares around peaks.
+
+It keeps only one row of cumulative column sums, which stays in the CPU cache.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +19,14 @@ from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 
 _SUMS = Type("f", 64, LANES)
-# The kernel updates at most this many columns' sums at once. Each column has its own sum, so the
-# width does not change the result.
+# The kernel updates the sums of at most this many columns in one vector. Each column has its own
+# sum, so the vector width does not affect rounding.
 _MOST_LANES = 8
 _VECTOR_BYTES = _SUMS.bytes * LANES
 _PLACE_BYTES = len(Moments._fields) * _VECTOR_BYTES
-_PLACES_AHEAD = 32  # Prefetch the sums of this many peaks ahead, which is a row or two of them.
+# The kernel prefetches the accumulators of the peak that is this many peaks ahead. That is
+# typically one or two rows further on.
+_PLACES_AHEAD = 32
 
 _merged = partial(merged, where=select, minus=operator.sub)
 
@@ -64,8 +69,8 @@ class _Sweeper:
             fresh = iteration.equals(0) | in_block.equals(select(down, 0, self.height - 1))
             with k.when(fresh):
                 self.add_row(row, fresh=True)
-            # A rectangle that covers exactly one block of rows is counted only by the downward
-            # sweep.
+            # Both sweeps would count a rectangle whose rows are exactly one block, so the upward
+            # sweep skips the first row of each block.
             with k.when(down | (in_block > 0)):
                 with k.when(~fresh):
                     self.add_row(row, fresh=False)
@@ -90,7 +95,10 @@ class _Sweeper:
             _store(Moments(size, base, total + apart, squares + apart * apart), at, self.apart)
 
     def serve(self, row: Value) -> None:
-        """Add to each centre in `row` the running sums of the columns that its rectangles cover."""
+        """Emit code that adds the current column sums to the totals of each peak in `row`.
+
+        A peak takes only the columns that its surrounding rectangle covers.
+        """
         k = self.k
         with (
             k.when(row.compare("ult", self.rows)),
@@ -136,10 +144,10 @@ def _aligned_zeros(*shape: int) -> np.ndarray:
 
 
 def around(cells: np.ndarray, centres: np.ndarray, sweeps: Sequence[Sweep]) -> Moments:
-    """Return the count, sum and sum of squares of the cells that `sweeps` cover at each centre.
+    """Return the count, sum and sum of squares of the cells in rectangles around each centre.
 
-    `centres` are flat indices in increasing order. One vector past the end of `cells` must be
-    readable.
+    `sweeps` describe the rectangles. `centres` are flat indices in increasing order. The kernel may
+    read one vector past the end of `cells`.
     """
     target, (rows, width) = host(), cells.shape
     define = partial(

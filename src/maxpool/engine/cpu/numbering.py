@@ -1,8 +1,11 @@
-"""Number the cells for a kernel, so that the first cell of a window has the smallest number.
+"""Define the integer that a kernel carries with each value, to record where a maximum came from.
 
-For indices, a cell's number is its index. For offsets, a step along an axis adds as much as one tap
-along that axis adds to an offset. A winner's number minus the number of its window's corner is then
-its offset, times `scale`.
+The integer is the dot product of a cell's coordinates with a weight for each axis. It grows in
+row-major order within a window, so the smallest one wins a tie.
+
+If the caller wants flat indices, the integer is the flat index itself. If the caller wants offsets
+within the window, the weights come from the window's shape: (3, 1) for a 3×3 window. The integer of
+the maximum, minus that of the window's first cell, is then the offset times `scale`.
 """
 
 from __future__ import annotations
@@ -15,18 +18,22 @@ from ..call import Call
 
 
 class PassLink(NamedTuple):
-    """How one pass is linked to those before and after it."""
+    """Describes the argmax positions that one pass of a multi-pass pooling reads and writes."""
 
-    inner: int = 1  # how many distinct positions the earlier passes can give
+    inner: int = 1  # how many different argmax values the earlier passes can produce
     reads_bits: int = 0  # bit width of the positions that this pass reads, or 0 for none
     writes_bits: int = 0  # bit width of the positions that it writes for a later pass, or 0
     gaps: bool = False  # whether the positions read may be -1, for a window that was wholly masked
 
 
 class Numbering(NamedTuple):
-    weights: tuple[int, ...]  # how much a step along each pooled axis adds to a cell's number
-    scale: int = 1  # a common factor that keeps the weights of dilated axes whole numbers
-    lead: int = 0  # corrects offsets for leading taps that are always padding, which kernels skip
+    weights: tuple[int, ...]  # how much a cell's index grows with one step along each pooled axis
+    # All weights are multiplied by this factor, so that dividing one by its axis's dilation leaves
+    # an integer.
+    scale: int = 1
+    # Kernels drop the leading cells of a window if those are padding in every window. This is added
+    # to each maximum's offset within its window to make up for them.
+    lead: int = 0
 
 
 def numbering(call: Call, inner: int) -> Numbering:
@@ -44,5 +51,5 @@ def numbering(call: Call, inner: int) -> Numbering:
 
 
 def position_count(call: Call, plan: Plan) -> int:
-    """Return how many different positions pooling by `plan` can give."""
+    """Return how many different values the argmax can take when pooling by `plan`."""
     return plan.taps if call.positions == "offsets" else prod(plan.pooled_shape)

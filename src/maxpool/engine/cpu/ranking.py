@@ -1,4 +1,8 @@
-"""The kernel for `engine/ranking.py`. It runs all time steps on one cached block of pixels."""
+"""The compiled version of `engine/ranking.py`, which finds each pixel's best-scoring time step.
+
+It runs through all the time steps for one block of pixels before it moves to the next block, so
+that the best values so far stay in the CPU cache.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from .runtime import signature
 from .runtime.launch import Launch, Work, address
 
 LANES = 16
-_BLOCK = 2048  # pixels in a unit of work
+_BLOCK = 2048  # The kernel takes this many pixels through all the time steps before it moves on.
 _SCORES = Type("f", 64, LANES)
 _TO_FLOAT = {"i": "sitofp", "u": "uitofp"}
 
@@ -65,9 +69,10 @@ def _define(module: Module, name: str, cell: Type, step_type: Type, terms: int) 
 def improve_by_steps(
     best: Sequence[np.ndarray], x: np.ndarray, absent: np.ndarray, score: Any, steps: np.ndarray
 ) -> None:
-    """Update `best` in place wherever a time step of `x` has a better score.
+    """Update `best` in place at each pixel where a time step of `x` has a better score.
 
-    `best` is a contiguous `Ranked` of at least `LANES` pixels, and `score` is a `Score`.
+    `best` is a `ranking.Ranked` (band values, time steps and scores) whose arrays are contiguous
+    and have at least `LANES` pixels. `score` is a `ranking.Score`, which says how to score a pixel.
     """
     values, winners, scores = best
     x, absent, steps = map(np.ascontiguousarray, (x, absent, steps))

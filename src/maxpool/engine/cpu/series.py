@@ -1,6 +1,8 @@
-"""Kernels for long, contiguous series: running maxima, rolling maxima, and envelopes.
+"""Specialised kernels for long 1-D signals that are contiguous in memory.
 
-The general kernel would copy the first two into padded lines, and read the third twice.
+They compute the cumulative ("running") maximum, the moving-window ("rolling") maximum, and the
+minimum and maximum of each window together (the "envelope"). The general kernel would copy the
+input to padded row buffers for the first two, and read it twice for the third.
 """
 
 from __future__ import annotations
@@ -26,28 +28,36 @@ from .kernel.scans import Scan, reduced
 from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 
-# Shorter windows are left to the general kernel (benchmarks "Running" and "Envelope").
+# The cumulative-maximum and min/max kernels are used only for windows of at least this many cells.
+# The general kernel does shorter ones (benchmarks "Running" and "Envelope").
 _LEAST_WINDOW = 2048
-_LEAST_ROLLING = 132  # A rolling maximum needs a window this long, to hold a run and two vectors.
-# A rolling maximum does its ends cell by cell, so the series must be this many windows long.
+# The rolling-maximum kernel needs a window of at least this many cells: `_RUN` cells, plus two
+# vectors of up to 64 lanes.
+_LEAST_ROLLING = 132
+# The rolling-maximum kernel handles both ends of a signal with slow scalar code, so it is used only
+# if the signal is at least this many times as long as the window.
 _FEWEST_WINDOWS = 16
-_RUN = 4  # A rolling maximum first merges this many neighbours, which spares its scans shuffles.
-_BLOCK_BYTES = 256  # An envelope's search keeps one position for each block of this size.
+# The rolling-maximum kernel first takes the maximum of this many adjacent cells, by shifted loads.
+# Its cumulative maxima can then step by this many lanes, which takes fewer shuffles.
+_RUN = 4
+# The min/max kernel first finds which block of this many bytes holds each extreme, and only then
+# looks for the exact position in that block.
+_BLOCK_BYTES = 256
 
 
 class _Sizes(NamedTuple):
     nodata: Any
-    size: Any  # cells in each series
-    length: Any  # windows in each series
+    size: Any  # the length of each 1-D input signal
+    length: Any  # how many windows, and so outputs, each signal has
     window: Any
     stride: Any
-    results: Any  # the number of windows in all series
+    results: Any  # the total number of windows in all the signals
     before: Any = 0
-    block: Any = 0  # how many rolling windows are done at once
+    block: Any = 0  # how many consecutive windows the rolling-maximum kernel computes together
 
 
 def prepare(call: Call) -> Job | None:
-    """Return a job if one of the 1-D series kernels can do the call, or else None."""
+    """Return a job that runs `call` on a kernel for 1-D signals, or None if none applies."""
     plan, axis = call.plan, call.plan.windows[-1]
     if not isinstance(axis, Axis) or plan.axes != (len(plan.shape) - 1,) or axis.dilation > 1:
         return None
@@ -96,7 +106,7 @@ def _job(
 
 
 def _read(order: Order, series: Value, at: Value, lanes: int) -> Best:
-    """Load candidates, each with its own index."""
+    """Load `lanes` values from index `at` of the 1-D signal `series`, paired with their indices."""
     best = order.read(series + at * order.stored.bytes, lanes, at)
     if best.index is None:
         return best
@@ -116,7 +126,10 @@ def _arguments(k: Builder) -> tuple[signature.Pointers, _Sizes, Value, Value]:
 
 
 def _define_running(module: Module, name: str, cells: CellType, target: Target) -> None:
-    """Emit a kernel whose window `i` holds the cells up to `i`. A unit of work is one series."""
+    """Emit a cumulative-maximum kernel, like `np.maximum.accumulate` along the last axis.
+
+    Each iteration of its parallel loop does one whole 1-D signal.
+    """
     with module.function(name, signature.PARAMETERS) as k:
         pointers, sizes, first, stop = _arguments(k)
         order, lanes = order_for(k, cells, target.traits, sizes.nodata), lanes_of(cells, target)
@@ -140,9 +153,10 @@ def _rolling_lanes(cells: CellType, target: Target) -> int:
 
 
 def _define_rolling(module: Module, name: str, cells: CellType, target: Target) -> None:
-    """Emit a kernel for stride 1, without positions. A unit of work is a block of whole windows.
+    """Emit a rolling-maximum kernel for stride 1, which returns values but no positions.
 
-    A series' last unit also takes the windows that are left over, and those that overhang.
+    Each iteration of its parallel loop does a block of consecutive windows of one 1-D signal. The
+    signal's last iteration also does the leftover windows, and those that reach into the padding.
     """
     with module.function(name, signature.PARAMETERS) as k:
         pointers, sizes, first, stop = _arguments(k)
@@ -161,16 +175,20 @@ def _define_rolling(module: Module, name: str, cells: CellType, target: Target) 
 
 
 class _Roller(NamedTuple):
-    """Emits the rolling maximum of one series, after van Herk, Gil and Werman."""
+    """Emits the rolling maximum of one 1-D signal, by the van Herk/Gil-Werman algorithm."""
 
     order: Order
     pointers: signature.Pointers
     sizes: _Sizes
     series: Value
-    output: Value  # the number, in the result, of the window that starts at the series' first cell
+    output: Value  # the index in the result of the window that starts at the signal's first cell
 
     def block(self, start: Value, lanes: int) -> None:
-        """Pool the windows that start in a block: each is its end, and the start of the next."""
+        """Emit code that pools the `sizes.block` consecutive windows from cell `start` on.
+
+        A window's result is the maximum of a backward cumulative maximum, over its part inside this
+        block of cells, and a forward one over the rest of the window.
+        """
         order, k, block = self.order, self.order.k, self.sizes.block
         cell_bytes, kind = order.stored.bytes, order.nothing(lanes).value.type
 
@@ -181,7 +199,8 @@ class _Roller(NamedTuple):
         with k.do_range(0, block, lanes) as done:
             at = block - lanes - done
             (self.pointers.scratch + at * kind.bytes).store(scan(runs(start + at)).value)
-        # All these windows hold the cells from the block's end to the first window's last run.
+        # Every window of this block contains the cells from the end of the block to the end of the
+        # first window. Their maximum is the initial value of the forward cumulative maximum.
         last_run = start + self.sizes.window - _RUN
         shared = order.merge([runs(start + block), runs(last_run - lanes + 1)])
         scan = Scan(order, lanes, _RUN, backwards=False, in_order=True)
@@ -204,10 +223,11 @@ class _Roller(NamedTuple):
 
 
 def _define_envelope(module: Module, name: str, cells: CellType, target: Target) -> None:
-    """Emit a kernel for both extremes of each window. A unit of work is one window.
+    """Emit a kernel that finds the minimum and maximum of each window, and their positions.
 
-    It compares values alone within each block, and so finds the first block that holds the winner.
-    Then it reads that block again, with positions.
+    It first compares only values, a block of `_BLOCK_BYTES` at a time, to find the first block that
+    holds each extreme. It then reads that block again to find the exact position. Each iteration of
+    its parallel loop does one window.
     """
     with module.function(name, signature.PARAMETERS) as k:
         pointers, sizes, first, stop = _arguments(k)
@@ -223,7 +243,8 @@ def _define_envelope(module: Module, name: str, cells: CellType, target: Target)
             series = pointers.source + number // sizes.length * sizes.size * cell_bytes
             start = number % sizes.length * sizes.stride
             end = minimum(start + sizes.window, sizes.size)
-            # A last window that is shorter than a block is covered by one that begins before it.
+            # The signal's last window may be shorter than one block. The block that is read then
+            # starts before the window, and the extra cells are masked out below.
             low = minimum(start, end - block)
             blocks = [Held(order.nothing(narrow)) for order in orders]
             with k.when(low.equals(start)), k.cover(end - start, block) as passed:

@@ -1,7 +1,8 @@
-"""What a kernel is compiled for (`Spec`), and what it is told at run time (`Sizes`).
+"""The compile-time parameters (`Spec`) and run-time parameters (`Sizes`) of a pooling kernel.
 
-A kernel sees any array as rows of cells. A row holds `width` pixels of `channels`
-cells each. Every other axis is a row axis: its windows pick whole rows to fold together.
+A kernel treats an array of any shape as a set of rows. A row is a sequence of pixels, each with
+`channels` values. All the other axes are called row axes. Pooling along them takes the elementwise
+maximum of whole rows (the vertical pass). Pooling within a row is the horizontal pass.
 """
 
 from __future__ import annotations
@@ -17,7 +18,8 @@ from .layout import Dim, Layout, comes_first
 if TYPE_CHECKING:
     from .strategy import Horizontal, Vertical
 
-# The addresses of this many unrolled rows fit in registers (benchmark "grid 1000², 10×10").
+# A kernel unrolls its loop over a window's rows at most this many times, so that the rows'
+# addresses fit in registers (benchmark "grid 1000², 10×10").
 MOST_ROWS = 12
 
 
@@ -26,15 +28,20 @@ def power_of_two(at_most: int) -> int:
 
 
 class RowAxis(NamedTuple):
-    unrolled: int  # how many of a window's rows are folded in straight-line code
+    unrolled: int  # how many of a window's rows are read in one unrolled loop iteration
     looped: bool  # whether a window has more rows than `unrolled`, and so needs a loop
     dilation: int
-    # "whole" if all windows fit, "clipped" if some overhang, "table" if they are uneven
+    # This says how a window's first and last row are found. It is "whole" if every window lies
+    # inside the array, "clipped" if some reach into the padding, and "table" if the windows differ
+    # in size.
     bounds: str
 
 
 def row_axes(dims: Sequence[Dim], room: int = MOST_ROWS) -> tuple[RowAxis, ...]:
-    """Unroll at most `room` rows in all, those of the inner axes first."""
+    """Decide how far to unroll the loop over a window's rows along each axis of `dims`.
+
+    The product of the unroll factors is at most `room`. The inner axes are unrolled first.
+    """
     result = []
     for axis in (dim.axis for dim in reversed(dims)):
         unrolled = ceil_div(axis.window, ceil_div(axis.window, room))
@@ -45,25 +52,34 @@ def row_axes(dims: Sequence[Dim], room: int = MOST_ROWS) -> tuple[RowAxis, ...]:
     return tuple(reversed(result))
 
 
-# Strategies that loop over the last row axis themselves use this in its place.
+# This describes an axis that is not unrolled. Strategies that emit their own loop over the
+# innermost row axis put it in `Spec.rows` for that axis.
 ONE_ROW = RowAxis(1, True, 1, "clipped")
 
 
 class Across(NamedTuple):
-    """The last step along the row: merge shifted loads, then keep every `stride`th pixel."""
+    """The parameters of the last step of pooling along a row.
 
-    # Each load is shifted by this many pixels. If a strategy computes its own shifts, only the
-    # length of this tuple matters.
+    That step loads the row at several shifts, takes the elementwise maximum of the loads, and keeps
+    every `stride`-th pixel.
+    """
+
+    # The row is loaded once at each of these offsets, in pixels: (0, 1, 2) for a window of width 3.
+    # If a strategy computes the offsets at run time, only the length of this tuple matters.
     shifts: tuple[int, ...] = (0,)
     stride: int = 1
-    halving: bool = False  # whether the pixels between kept ones are merged in, not dropped
-    lanes: int = 1  # cells in each store
-    in_order: bool = False  # whether indices increase along the line, which simplifies ties
-    placed: bool = False  # whether the candidates' narrow positions already include their column
+    # If true, each output is the maximum of `stride` adjacent pixels, and not just the first.
+    halving: bool = False
+    lanes: int = 1  # how many output values one vector store writes
+    # If true, indices increase from left to right, so a tie needs no comparison of indices.
+    in_order: bool = False
+    # If true, the column has already been added to each candidate's position within its window, so
+    # this step must not add it again.
+    placed: bool = False
 
 
 class Field(NamedTuple):
-    """The bit field that holds one axis's coordinate in a packed in-window position."""
+    """The bit field for one axis, when a cell's coordinates in its window share one integer."""
 
     shift: int
     bits: int
@@ -86,68 +102,96 @@ class Strides(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    """The positions that a kernel takes from an earlier pass, or hands to a later one."""
+    """The format of the argmax positions that kernels pass on when pooling takes several passes."""
 
     carried_bits: int = 0  # bit width of the positions read from an earlier pass, or 0
     interim_bits: int = 0  # bit width of the positions written for a later pass, or 0
-    scale: int = 1  # the factor by which offsets are scaled inside the kernel; see `numbering`
+    # Offsets within a window are multiplied by this factor inside the kernel, which keeps them
+    # integers when windows are dilated. See `numbering.py`.
+    scale: int = 1
 
     def side_bytes(self, cells: CellType) -> int:
-        """Return the item size of the mask or earlier positions that are read, or 0 for neither."""
+        """Return the item size in bytes of the kernel's second input, or 0 if it has none.
+
+        The second input is either the mask or the argmax positions from an earlier pass.
+        """
         return self.carried_bits // 8 or int(cells.masked)
 
 
 class Spec(NamedTuple):
     cells: CellType
-    # These bit fields pack an in-window position: one for each row axis, then one for the columns.
-    # The tuple is empty if the kernel uses full indices.
+    # The kernel may track a maximum by its coordinates within the window, packed into one small
+    # integer. These are the bit fields of that integer: one for each row axis, then one for the
+    # column. The tuple is empty if the kernel tracks full indices.
     places: tuple[Field, ...]
     rows: tuple[RowAxis, ...]
     in_order: bool  # whether the rows of a window are visited in row-major order
     channels: int
-    uneven: bool  # whether the windows along the row are uneven, and so are read from a table
-    drifts: bool  # whether input rows were joined end to end, so that indices need correcting
-    lanes: int  # cells in a whole vector
-    row_lanes: int  # cells in a load from an input row; fewer than `lanes` if rows are short
+    uneven: bool  # If true, the windows along a row differ in size, and a table gives their bounds.
+    # If true, short input rows are processed as one long row, and the indices of the maxima must be
+    # corrected for that before they are stored.
+    drifts: bool
+    lanes: int  # how many values fit in a SIMD register
+    # One load from the input reads this many values. That is fewer than `lanes` if rows are short.
+    row_lanes: int
     traits: Traits
     transfer: Transfer
     strides: Strides | None
     side_strides: Strides | None
-    # bytes from a pixel's last channel to its first if channels are reversed, or 0
+    # If the channels are reversed in memory (BGR viewed as RGB), this is the distance in bytes
+    # between a pixel's first and last channel. Otherwise it is 0.
     reversed_by: int
     vertical: Vertical
     horizontal: Horizontal
     across: Across = Across()
-    prefetched: int = 0  # how many rows are prefetched while one group of rows is merged
-    prefetches_along: bool = False  # whether each row is prefetched a little further along instead
+    # The kernel prefetches this many upcoming input rows while it reads the current ones.
+    prefetched: int = 0
+    # If true, the kernel prefetches further along the rows that it is reading, and not in later
+    # rows.
+    prefetches_along: bool = False
 
     @property
     def whole_pixels(self) -> bool:
-        """Whether an iteration along an input row has to begin at a pixel's first channel."""
+        """Whether the loop over an input row must advance by whole pixels.
+
+        It must if pixels have several channels and the row is not contiguous in memory.
+        """
         return self.channels > 1 and bool(self.strides or self.side_strides)
 
     @property
     def stores_pixels(self) -> bool:
-        """Whether an iteration along an output row takes whole pixels, not just the next cells."""
+        """Whether the loop over an output row must advance by whole pixels.
+
+        It must with a stride or with reversed channels. Otherwise a vector may start at any
+        channel.
+        """
         return self.across.stride > 1 or bool(self.reversed_by)
 
     @property
     def most_loads(self) -> int:
         """Return the most loads allowed in one loop iteration, which bounds compile time.
 
-        The limit is lower with positions, since they multiply the code for each load.
+        The limit is lower if the kernel tracks where each maximum is, since each load then needs
+        several times as much code.
         """
         return 18 if self.cells.index_bits else 64
 
     def rises_along(self, layout: Layout) -> bool:
-        """Return whether the first of equal cells in a vertically pooled line always wins."""
+        """Return whether the horizontal pass may break ties by taking the leftmost value.
+
+        That is correct if indices still increase from left to right after the vertical pass.
+        """
         axis = layout.columns.axis
-        # Padding that is staged in front of a row would win a tie with the lowest value.
+        # Left padding holds the lowest possible value. As the leftmost cell, it would wrongly win a
+        # tie with a real cell of that value.
         unpadded = isinstance(axis, Axis) and not axis.before
         return unpadded and comes_first(layout.columns, layout.rows)
 
     def ending_in(self, horizontal: Horizontal, across: Across, layout: Layout) -> Spec:
-        """Return a copy with this horizontal strategy, and with `across` completed."""
+        """Return a copy of this spec with the strategy `horizontal` and the last step `across`.
+
+        The `lanes` and `in_order` fields of `across` are computed here.
+        """
         axis = layout.columns.axis
         outputs = axis.length * (1 if across.stride > 1 or self.reversed_by else self.channels)
         in_order = self.rises_along(layout) and not across.placed
@@ -167,21 +211,23 @@ class AxisSizes(NamedTuple):
     dilation: Any
     before: Any
     step: Any  # bytes from one input cell to the next
-    weight: Any  # how much the index grows from one input cell to the next
-    starts: Any  # for uneven windows, the address of a table of their first cells
+    weight: Any  # how much the flat index grows from one input cell to the next
+    starts: Any  # if windows differ in size, the address of an array of their start indices
     side_step: Any = 0
-    stops: Any = 0  # for uneven windows, the address of a table of their exclusive ends
+    stops: Any = 0  # if windows differ in size, the address of an array of their stop indices
 
 
 class Sizes(NamedTuple):
-    axes: tuple[AxisSizes, ...]  # the row axes, then the columns
+    axes: tuple[AxisSizes, ...]  # one entry for each row axis, and a last one for the columns
     nodata: Any = 0  # the bit pattern of the nodata value
     channel_weight: Any = 0
     drift: Any = 0
-    lead: Any = 0  # corrects offsets for leading taps that are always padding; see `numbering`
-    rows: Any = 0  # the number of output rows; a unit of work is one row of one tile
-    tiles: Any = 0  # how many parts each row is cut into
-    pitch: Any = 0  # cells in a line of scratch memory
+    # Kernels drop the leading cells of a window if those are padding in every window. This is added
+    # to each maximum's offset within its window to make up for them; see `numbering.py`.
+    lead: Any = 0
+    rows: Any = 0  # the total number of output rows
+    tiles: Any = 0  # how many ranges of columns (tiles) each output row is split into
+    pitch: Any = 0  # the length in cells of each row buffer in scratch memory
     batch: Any = 0  # how many rows are pooled vertically before any is pooled horizontally
 
     def flat(self) -> list[Any]:

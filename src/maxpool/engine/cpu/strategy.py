@@ -1,7 +1,11 @@
-"""The base classes of strategies. A kernel has a vertical pass and a horizontal one.
+"""The base classes of strategies, which are the alternative algorithms for a pooling kernel.
 
-An instance is part of a kernel's key, so its fields are all that its code is specialised on.
-The formulas take ints, or the values of an exported function that works them out for itself.
+A kernel combines a vertical strategy, which pools across rows, with a horizontal one, which pools
+along a row. Strategy objects are part of the compiled kernel's cache key, so their fields must hold
+everything that the generated code depends on.
+
+Methods that compute sizes accept Python ints or IR values. The latter serve functions that are
+exported ahead of time, which compute their sizes at run time.
 """
 
 from __future__ import annotations
@@ -19,21 +23,23 @@ if TYPE_CHECKING:
     from .kernel.lines import Line
     from .kernel.windows import Tile
 
-# A scratch line of this size stays in the L1 cache (benchmark "radar 4096², 8×8").
+# Rows are split into tiles of about this size, so that a row buffer in scratch memory stays in the
+# L1 cache (benchmark "radar 4096², 8×8").
 _STAGED_TILE_BYTES = 16 << 10
-# Without scratch lines, tiles serve only to share a long row among threads (benchmark "audio 1-D").
+# This is the tile size for kernels that do not buffer rows. They split a long row into tiles only
+# so that several threads can work on it (benchmark "audio 1-D").
 _UNSTAGED_TILE_BYTES = 64 << 10
 
 
 class Strategy:
-    """One way to emit a part of a kernel.
+    """An algorithm for the vertical or the horizontal pass of a pooling kernel.
 
     A subclass declares its fields as annotations, like a dataclass. Real dataclasses would add 5%
     to start-up time.
     """
 
     takes_places: ClassVar[bool] = (
-        True  # whether narrow positions can replace indices; see `kernel.positions`
+        True  # whether it can track maxima by 8- or 16-bit window coordinates (`kernel.positions`)
     )
 
     def __init__(self, *fields: Any) -> None:
@@ -50,11 +56,11 @@ class Strategy:
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:
-        """Return `spec` with this strategy filled in, or None if the strategy cannot do the job."""
+        """Return a copy of `spec` that uses this strategy, or None if it cannot handle `layout`."""
         raise NotImplementedError
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
-        """Return whether this strategy is likely to be faster than those later in the registry."""
+        """Return whether this strategy should be faster than those after it in `REGISTRY`."""
         return True
 
     def scratch_lines(self, sizes: Sizes) -> Any:
@@ -62,50 +68,72 @@ class Strategy:
 
 
 class Vertical(Strategy):
-    """The vertical pass: folds each window's rows into a line, and hands that to `finish`."""
+    """A strategy for the vertical pass, which takes the elementwise maximum of a window's rows.
 
-    # whether the merged rows are written to a padded line of scratch memory
+    The resulting row goes to `kernel.across.finish`, which pools it horizontally.
+    """
+
+    # If true, the vertical pass writes its result to a padded row buffer in scratch memory.
     stages: ClassVar[bool] = False
     prefetches: ClassVar[bool] = True
-    whole_rows: ClassVar[bool] = False  # whether rows must not be cut into tiles
+    # If true, each row must be processed whole, and not split into ranges of columns.
+    whole_rows: ClassVar[bool] = False
 
     @classmethod
     def folds_once(cls, axis: AnyAxis) -> bool:
-        """Return whether this strategy pools the row axis at a cost independent of the overlap."""
+        """Return whether the cost per input row stays constant, however much windows overlap."""
         return False
 
     def block_rows(self, axis: AxisSizes) -> Any:
-        """Return how many consecutive output rows reuse the same partial results."""
+        """Return how many consecutive output rows share partial results.
+
+        The scheduler tries to give such a block of rows to a single thread.
+        """
         return 1
 
     def tile_bytes(self, axis: AxisSizes) -> Any:
-        """Return how many bytes of each input row a tile covers."""
+        """Return the width, in bytes of input, of the tiles that each row is split into."""
         if self.whole_rows:
             return 1 << 40
         return _STAGED_TILE_BYTES if self.stages else _UNSTAGED_TILE_BYTES
 
     def fold(self, kernel: Kernel, tile: Tile, first: Value, stop: Value) -> None:
-        """Write a tile's part of the output rows `first:stop`."""
+        """Emit code that computes the output rows `first:stop`, for the columns in `tile`."""
         raise NotImplementedError
 
 
 class Horizontal(Strategy):
-    """The horizontal pass. It prepares a line from which `finish` merges a few shifted loads."""
+    """A strategy for the horizontal pass, which pools along a row.
 
-    whole_lines: ClassVar[bool] = False  # whether its scratch lines hold all of a tile's input
+    It produces a row of partial maxima. `kernel.across.finish` then loads that row at a few shifts,
+    and takes the elementwise maximum of the loads.
+    """
+
+    # If true, each row buffer must be as long as the input of a tile, padding included.
+    whole_lines: ClassVar[bool] = False
 
     def line_cells(self, pixels: Any) -> Any:
-        """Return the length that a scratch line needs, for each channel, for `pixels` outputs."""
+        """Return how long a row buffer must be, per channel, to produce `pixels` output pixels."""
         return 0
 
     def input_loads(self, spec: Spec) -> int | None:
-        """Return the loads in one iteration, or None if the input rows cannot be read directly."""
+        """Return how many vectors one loop iteration would load from each input row.
+
+        Return None if this strategy cannot read the input directly, and needs a row buffer.
+        """
         return None
 
     def suits_input(self, spec: Spec, rows: int) -> bool:
-        """Return whether folding `rows` input rows at each load beats staging them in scratch."""
+        """Return whether reading the input directly is faster than going through a row buffer.
+
+        Reading directly means that every load takes the maximum of `rows` input rows again.
+        """
         return False
 
     def prepare(self, kernel: Kernel, tile: Tile, line: Line) -> tuple[Line, Sequence[Number]]:
-        """Emit the horizontal pass. Return a line and the pixel shifts that `finish` loads at."""
+        """Emit the horizontal pass over `line`, a row that is already pooled vertically.
+
+        Return a row of partial maxima and a list of shifts in pixels. The caller completes each
+        window by taking the maximum of that row's values at those shifts.
+        """
         raise NotImplementedError

@@ -1,6 +1,7 @@
-"""How rows are cut into tiles, and how much scratch memory a tile takes.
+"""Split rows into ranges of columns (tiles), and compute the scratch memory that a tile needs.
 
-The formulas take ints, or the values of an exported function that works them out for itself.
+The functions accept Python ints or IR values. The latter serve functions that are exported ahead of
+time, which compute their sizes at run time.
 """
 
 from __future__ import annotations
@@ -11,8 +12,8 @@ from typing import Any
 from ..llvm.vector import maximum, minimum
 from .spec import AxisSizes, Sizes, Spec
 
-# A load just after a store stalls, so short lines are buffered in batches of this many bytes
-# (benchmark "ResNet stem NCHW").
+# Loading a value just after storing it stalls the CPU. So a kernel fills a batch of short row
+# buffers, about this many bytes in all, before it reads any back (benchmark "ResNet stem NCHW").
 _BATCH_BYTES = 4 << 10
 
 
@@ -25,7 +26,8 @@ def sizes_for(spec: Spec, axes: tuple[AxisSizes, ...], **given: Any) -> Sizes:
     fitting = pixels // columns.stride
     if spec.uneven:
         fitting = minimum(pixels * columns.length // columns.size, pixels)
-    # A tile is never narrower than a vector, nor mostly halo.
+    # A tile must be at least one vector wide. It must also span several window widths, so that
+    # little of its input is read again by the neighbouring tile.
     lanes = max(spec.lanes, spec.across.lanes)
     whole_vector = lanes if spec.stores_pixels or spec.whole_pixels else lanes // channels + 2
     least = maximum(fitting, whole_vector, 4 * span // columns.stride)
@@ -35,7 +37,7 @@ def sizes_for(spec: Spec, axes: tuple[AxisSizes, ...], **given: Any) -> Sizes:
     extent = spec.horizontal.line_cells(widest)
     if spec.vertical.stages or spec.horizontal.whole_lines:
         extent = maximum(extent, (widest - 1) * columns.stride + span)
-    slack = 2 * spec.lanes  # whole vectors may run over a line's end
+    slack = 2 * spec.lanes  # A vector load or store may run past the end of a row buffer.
     pitch = (extent * channels + slack + 15) // 16 * 16
     batch = maximum(minimum(_BATCH_BYTES // (pitch * cell_bytes), 16), 1)
     rows = prod(axis.length for axis in axes[:-1])

@@ -1,8 +1,9 @@
-"""The kernels of `max_unpool`.
+"""The kernels of `max_unpool`, which scatter pooled values back to their indices.
 
-Each thread writes its own band of the result, so the last of several equal indices always wins. A
-first kernel finds the range of the indices in each stretch of the input. That lets the second
-kernel skip the stretches that cannot touch its band.
+Each thread writes only its own range of the result, so the last of several equal indices always
+wins. The input is split into chunks (`stretch` values each), and a first kernel finds the lowest
+and highest index in every chunk. The second kernel can then skip the chunks that have no index in
+its range.
 """
 
 from __future__ import annotations
@@ -20,23 +21,27 @@ from ..llvm.vector import INT, Builder, Module, Type, Value, Variable, maximum, 
 from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 
-# Limit the number of stretches, since every band checks the index range of each.
+# The input is split into chunks of at least 2048 values. There are at most 4096 chunks, because the
+# lowest and highest index of every chunk is checked for each range of the result.
 _SHORTEST_STRETCH, _MOST_STRETCHES = 2048, 4096
-# A band is this many times a stretch's index range, so few stretches are read twice.
+# A thread writes a range of the result that is this many times as long as the range that an average
+# input chunk scatters to. Few chunks then straddle two ranges and have to be read twice.
 _BAND_RANGES = 8
-_FRESH_BYTES = 32 << 20  # a larger block comes from the system already zeroed
+# An allocation of this size or more comes from the operating system already zeroed, so the kernel
+# need not fill it with zeros.
+_FRESH_BYTES = 32 << 20
 _UNSIGNED = Type("u", 64)
 
 
 class _Spec(NamedTuple):
     cell: Type
-    fill_lanes: int  # lanes in a store of the fill value, or 0 if the result is already filled
+    fill_lanes: int  # how many cells one vector store fills with the fill value; 0 to skip filling
     has_channels: bool
 
 
 class _Sizes(NamedTuple):
     count: Any  # the total number of input values
-    stretch: Any  # values in each stretch
+    stretch: Any  # how many input values are in each chunk whose index range is recorded
     plane_values: Any
     plane_cells: Any  # the number of cells in one plane of the result
     channels: Any
@@ -46,7 +51,12 @@ class _Sizes(NamedTuple):
 def prepare(
     shape: tuple[int, int, int], cells: int, fill: Any
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray | None]:
-    """Return a compiled `unpooling._with_numpy`, for contiguous arrays with int64 indices."""
+    """Return a compiled function `f(values, indices)` that scatters values to their indices.
+
+    It is equivalent to `unpooling._with_numpy`, but needs contiguous arrays and int64 indices.
+    `shape` is the input's (planes, values, channels), and `cells` is the size of one unpooled
+    plane.
+    """
     target, threads = host(), settings.default_threads()
     (planes, pooled, channels), cell_bytes = shape, fill.itemsize
     count, bits = planes * pooled * channels, int.from_bytes(fill.tobytes(), sys.byteorder)
@@ -85,9 +95,9 @@ def _arguments(k: Builder) -> tuple[signature.Pointers, _Sizes, Value, Value]:
 
 
 def _define_ranges(module: Module, name: str, lanes: int) -> None:
-    """Emit a kernel that finds the lowest index, and the highest plus one, in each input stretch.
+    """Emit a kernel that finds the lowest index, and the highest plus one, in each input chunk.
 
-    The comparisons are unsigned, so an index of -1 affects neither.
+    The comparisons are unsigned, so an index of -1 (no maximum) affects neither result.
     """
     with module.function(name, signature.PARAMETERS) as k:
         pointers, sizes, first, stop = _arguments(k)
@@ -108,7 +118,10 @@ def _define_ranges(module: Module, name: str, lanes: int) -> None:
 
 
 def _define_scatter(module: Module, name: str, spec: _Spec) -> None:
-    """Emit the kernel that fills a range of the result and scatters the values that fall in it."""
+    """Emit the kernel that writes one range of the unpooled result.
+
+    It sets the range to the fill value, and then stores each input value whose index lies in it.
+    """
     with module.function(name, signature.PARAMETERS) as k:
         pointers, sizes, first, stop = _arguments(k)
         cell, count = spec.cell, stop - first
@@ -123,7 +136,8 @@ def _define_scatter(module: Module, name: str, spec: _Spec) -> None:
                     (band + at * cell.bytes).store(cells)
 
         def scatter(start: Value, end: Value, plane_start: Value) -> None:
-            # One unsigned comparison keeps out both -1 and what belongs to other bands.
+            # With these bounds, one unsigned comparison rejects both an index of -1 and any index
+            # outside the range of the result that this call writes.
             skipped = maximum(first - plane_start, 0)
             room = maximum(stop - plane_start - skipped, 0)
             cells = pointers.values + (plane_start + skipped) * cell.bytes

@@ -1,4 +1,8 @@
-"""A kernel that undoes HDF5's shuffle filter, by transposing planes of bytes back into cells."""
+"""A kernel that undoes HDF5's shuffle filter.
+
+The filter stores the first byte of every value, then the second byte of every value, and so on. The
+kernel interleaves those bytes again.
+"""
 
 from __future__ import annotations
 
@@ -31,10 +35,11 @@ def _define(module: Module, name: str, width: int) -> None:
 
 
 def prepare(width: int, rows: int, length: int) -> tuple[Callable[..., None], int]:
-    """Prepare to unshuffle `rows` contiguous rows of `length` bytes into cells of `width` bytes.
+    """Compile a function that unshuffles `rows` contiguous rows of `length` bytes each.
 
-    `width` is 2, 4 or 8. Return a function `f(shuffled, out)`, and how many cells of each row it
-    does. The caller must do the remaining cells, which are fewer than one vector.
+    `width` is the item size in bytes: 2, 4 or 8. Return the function `f(shuffled, out)`, and how
+    many values at the start of each row it restores. The caller must restore the rest, which are
+    fewer than one vector.
     """
     count = length // width
     done = count - count % LANES

@@ -47,11 +47,13 @@ def _define(module: Module, name: str, bits: int) -> None:
 
 
 def winners(cells: np.ndarray, places: np.ndarray, distances: Sequence[int]) -> np.ndarray:
-    """Return whether each cell at `places` is the maximum within `distances`. NaN never wins.
+    """Return whether each cell at the flat indices `places` is the maximum of its own window.
 
-    Every window must lie inside `cells`, and a vector past their end must be readable.
+    The window reaches `distances[i]` cells each way along axis `i`, and must lie inside `cells`. A
+    neighbour that is NaN is ignored. The kernel may read one vector past the end of `cells`.
     """
-    lines = np.zeros(1, np.int64)  # the bytes from the window's middle line to each of its lines
+    # This will hold the byte offset of each of the window's rows from its middle row.
+    lines = np.zeros(1, np.int64)
     for distance, stride in zip(distances[:-1], cells.strides, strict=False):
         lines = np.add.outer(lines, np.arange(-distance, distance + 1) * stride).ravel()
     later_lines = lines[len(lines) // 2 + 1 :]

@@ -1,1 +1,1 @@
-"""Run time: launching a kernel, and sharing its work among threads."""
+"""Launch compiled kernels, and divide their work among threads."""

@@ -1,4 +1,8 @@
-"""Run a compiled kernel: give it scratch memory, and share out its units of work."""
+"""Run a compiled kernel: allocate its scratch memory, and divide its work among threads.
+
+Every kernel is a parallel loop. One iteration, such as one output row, is called a unit, and each
+call of the kernel runs a range of units.
+"""
 
 from __future__ import annotations
 
@@ -15,16 +19,19 @@ from ...llvm.vector import Module
 from . import threads
 from .signature import PROTOTYPE
 
-# These three thresholds count the bytes that a kernel reads and writes.
-# Less work ends before another thread can join in (benchmark "grid 100², 3×3/1, int64").
+# Each thread must get at least this many bytes to read and write. A smaller job is over before
+# another thread can start on it (benchmark "grid 100², 3×3/1, int64").
 _PER_THREAD = 128 << 10
-# Bands in this range repay their set-up and still balance the load (benchmark "YOLO SPPF").
+# A thread claims work in chunks that read and write between these two numbers of bytes. That is
+# enough to repay a chunk's set-up, and little enough to balance the load (benchmark "YOLO SPPF").
 _PER_BAND = 32 << 10, 512 << 10
-# Each thread does at most this much in one native call, since Ctrl-C acts only between calls.
+# Each thread reads and writes at most about this many bytes in one native call, because Python can
+# handle Ctrl-C only between calls.
 _PER_CALL = 256 << 20
 
-# NumPy's ABI puts the data pointer first after the object header. `x.ctypes.data` takes as long
-# as a whole small call.
+# This is the byte offset of the data pointer in an ndarray object: NumPy's ABI puts it right after
+# the object header. It is read directly because `x.ctypes.data` takes as long as pooling a small
+# array.
 DATA = object.__basicsize__
 pointer_at = ctypes.c_size_t.from_address
 
@@ -41,18 +48,22 @@ def host() -> targets.Target:
 class Work(NamedTuple):
     """A kernel, and everything that it needs except its arrays."""
 
-    key: Hashable  # the kernel's cache key; works with equal keys must have the same code
+    key: Hashable  # the compiled kernel's cache key; equal keys must mean identical generated code
     define: Callable[[Module, str], None]
     sizes: np.ndarray
     units: int
-    traffic: int  # bytes read and written in all
+    traffic: int  # the total number of bytes that the kernel reads and writes
     scratch_bytes: int = 0  # how much scratch memory each thread needs
-    # This many consecutive units reuse partial results, so one thread should take them together.
+    # This many consecutive iterations of the kernel's parallel loop share partial results, so they
+    # should go to the same thread.
     block: int = 1
 
 
 class Launch:
-    """Compiles `work` and runs it on threads: those of `openmp_library` if that is given."""
+    """Compiles the kernel of `work`, and runs it on up to `most_threads` threads.
+
+    If `openmp_library` names a shared library, the kernel runs on that library's OpenMP threads.
+    """
 
     def __init__(self, work: Work, most_threads: int = 1, openmp_library: str = "") -> None:
         target = host()
@@ -67,7 +78,7 @@ class Launch:
         self._is_small = self.threads == 1 and 0 < self._units <= self._per_call
 
     def run(self, source: int, values: int, positions: int = 0, beside: int = 0) -> None:
-        """Run the kernel on the arrays at these addresses, which `Pointers` describes."""
+        """Run the kernel on the arrays at these addresses. `signature.Pointers` describes each."""
         scratch = 0
         if self._scratch_bytes:
             memory = np.empty(self._scratch_bytes * self.threads, np.uint8)
@@ -88,12 +99,17 @@ class Launch:
 
 
 def _schedule(work: Work, most_threads: int) -> tuple[int, int, int]:
-    """Return the number of threads, the units of work in a band, and the units in a native call."""
+    """Decide how to divide the iterations of a kernel's parallel loop among threads.
+
+    Return the number of threads, the iterations that a thread claims at a time, and the iterations
+    that all threads together run in one native call.
+    """
     units, traffic = max(work.units, 1), max(work.traffic, 1)
     count = max(min(most_threads, threads.MOST_THREADS, units, traffic // _PER_THREAD), 1)
     band_bytes = min(max(traffic // (16 * count), _PER_BAND[0]), _PER_BAND[1])
     band = ceil_div(units * band_bytes, traffic)
-    # Round up to whole blocks, since splitting a block between bands repeats some of its work.
+    # A block of iterations shares partial results, which would be computed twice if two threads
+    # split it. So a thread claims whole blocks.
     block = min(work.block, ceil_div(units, count))
     band = ceil_div(band, block) * block
     return count, band, ceil_div(units * _PER_CALL, traffic * band) * band * count

@@ -1,4 +1,4 @@
-"""What every kernel is called with."""
+"""The function signature that all compiled CPU kernels share."""
 
 from __future__ import annotations
 
@@ -19,13 +19,14 @@ class Pointers(NamedTuple):
     scratch: Any = 0  # working memory that only the calling thread uses
 
 
-# A kernel takes the pointers, and then the start and stop of its range of work units.
+# Every kernel is a parallel loop. It takes the `Pointers`, and then the start and stop of the range
+# of iterations that it should run.
 PARAMETERS = (POINTER,) * len(Pointers._fields) + (INT, INT)
 PROTOTYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(PARAMETERS))
 
 
 def arguments(k: Builder) -> tuple[Pointers, Value, Value]:
-    """Return a kernel's arguments: its pointers, and the start and stop of its units of work."""
+    """Return a kernel's array pointers, and the start and stop of the loop range it must run."""
     *pointers, first, stop = k.arguments
     return Pointers(*pointers), first, stop
 

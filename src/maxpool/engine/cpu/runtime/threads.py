@@ -1,9 +1,9 @@
-"""Share a kernel's units of work among threads.
+"""Divide the iterations of a kernel's parallel loop among threads.
 
-The caller writes a job to the *board*, a shared table of int64, and starts on it at once. Workers
-that are awake join in, each taking a *seat*: a number that picks its scratch memory. The caller
-never waits for a worker that has not started, and returns only when none is still working. All of
-that is one native call, so Ctrl-C cannot free an array while a worker uses it.
+The calling thread writes the job to a shared int64 array, the `board`, and starts working at once.
+Workers that are awake join in. Each takes a thread index, its `seat`, which selects its scratch
+memory. The caller never waits for a worker that has not started, and returns only when no worker is
+still busy. All of that is one native call, so Ctrl-C cannot free an array while a worker uses it.
 """
 
 from __future__ import annotations
@@ -23,14 +23,17 @@ from .signature import Pointers
 
 MOST_THREADS = 256
 
-# A job consists of these fields. `_define_lead`'s function takes them after the board's address.
+# These fields describe a job. They are the first entries of the int64 array that the threads share,
+# and `_define_lead`'s function takes them as arguments after that array's address.
 _JOB = ("kernel", *Pointers._fields, "scratch_bytes", "first", "stop", "band", "threads")
-# These are the board's other int64 slots, spaced so that busy ones do not share a cache line.
+# These are the indices of the control fields in the int64 array that the threads share. Counters
+# that change often are spaced apart, so that they do not share a cache line.
 _YIELD, _TAKEN, _SEATS, _WORKING, _AWAKE, _CLAIMS = 15, 16, 24, 25, 32, 40
 _LINE = 8
 
-# How often a worker looks for another job before it sleeps: about 0.1 ms, which spans the gap
-# between calls in a loop. Waking it takes longer than many a whole job.
+# An idle worker polls for a new job this many times before it sleeps. That takes about 0.1 ms,
+# enough to bridge the gap between calls in a Python loop. Waking a worker takes longer than many
+# jobs do.
 _POLLS = 300
 
 
@@ -51,9 +54,11 @@ def _run_band(
 
 
 def _work(k: Builder, board: Value, seat: Value | int) -> None:
-    """Emit a thread's loop: it claims bands from its own share of the job, then from the others'.
+    """Emit a work-stealing loop for the thread with index `seat`.
 
-    Separate shares keep threads off each other's pages while a fresh output is first touched.
+    The job's iterations are divided into one contiguous share per thread. A thread claims chunks
+    from its own share first, and then from the others. Separate shares keep threads from faulting
+    in the same pages of a newly allocated output. `board` is the array that holds the shared job.
     """
     job = {name: _slot(board, i).load(INT) for i, name in enumerate(_JOB)}
     bands = (job["stop"] - job["first"] + job["band"] - 1) // job["band"]
@@ -94,8 +99,8 @@ def _define_help(module: Module, name: str) -> None:
         idle = Variable(k.value(0))
         with k.repeat() as go_on_if:
             with k.when(_slot(board, _SEATS).atomic_load() > 0):
-                # A worker counts itself as working before it takes a seat, so that the caller
-                # cannot return too early.
+                # A worker increments the count of busy workers before it claims a thread index.
+                # Otherwise the caller could see a count of zero and return too early.
                 _slot(board, _WORKING).atomic("add", 1)
                 seat = _slot(board, _SEATS).atomic("add", -1)
                 with k.when(seat > 0):
@@ -109,7 +114,10 @@ def _define_help(module: Module, name: str) -> None:
 
 
 def _define_join(module: Module, name: str) -> None:
-    """Emit the function that each thread of an OpenMP team runs, given a `_private_board`."""
+    """Emit the function that each OpenMP thread runs: it takes a thread index and starts work.
+
+    The function's argument is the shared array that `_private_board` creates.
+    """
     with module.function(name, [POINTER]) as k:
         (board,) = k.arguments
         seat = _slot(board, _SEATS).atomic("add", 1)
@@ -133,7 +141,8 @@ class ThreadPool:
         else:
             yield_core = ctypes.CDLL(None).sched_yield
         self._board[_YIELD] = ctypes.cast(yield_core, ctypes.c_void_p).value or 0
-        # Skip optimisation: every process compiles this code, and it mostly waits.
+        # Compile the thread pool's code without optimisation. Every process has to compile it, and
+        # it spends most of its time waiting.
         target = target._replace(effort=0)
         lead = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (1 + len(_JOB)))
         self._lead = lead(compiler.address_of("lead", target, _define_lead))
@@ -143,7 +152,7 @@ class ThreadPool:
         self._started = 0
 
     def run(self, *job: int) -> None:
-        """Run a job on the workers and wait for it. `_JOB` names the arguments."""
+        """Run a job on this thread and the workers until it is done. `_JOB` lists its fields."""
         wanted = job[-1] - 1
         while self._started < wanted:
             self._started += 1
@@ -174,10 +183,10 @@ def thread_pool(target: Target) -> ThreadPool:
 
 
 class OpenMPTeam:
-    """Runs kernels on another library's OpenMP threads.
+    """Runs kernels on the OpenMP threads of another library, such as PyTorch.
 
-    Those threads spin after each of that library's operations, so they would slow down separate
-    threads of our own.
+    Those threads busy-wait after each of that library's operations, so they would take cores away
+    from a separate thread pool.
     """
 
     def __init__(self, library: str, size: int, target: Target) -> None:
@@ -192,8 +201,8 @@ class OpenMPTeam:
         if forking.in_child:
             thread_pool(self._target).run(*job)
         else:
-            # Always use the whole team, since OpenMP ends the threads that a smaller team leaves
-            # out.
+            # Always start the full number of threads, because OpenMP would terminate the unused
+            # ones and have to create them again.
             self._parallel(self._join, _private_board(job), self._size, 0)
 
 
