@@ -295,6 +295,7 @@ def test_the_list_replaces_no_input(run):
     ("words", "message"),
     [
         ("--background 3", "larger than --min-distance 3"),
+        ("--background 2x9", "--background 2x9 leaves no ring"),
         ("--min-contrast 3", "3 needs --background"),
         ("--background 5x5x5", "background"),
         ("--guard 3", "3 needs --background"),

@@ -15,14 +15,18 @@ _ARGUMENT = re.compile(r"`(\w+)(?:=([^`]+))?`")
 
 # Maps argument names to flags. It is global because worker threads cannot see Click's context.
 _flags: dict[str, str] = {}
+_sizes: set[str] = set()  # the arguments whose numbers are joined by an x, as in 8x4
 
 
 def use_flags_of(command: click.Command) -> None:
     _flags.clear()
+    _sizes.clear()
     _flags.update(inputs="INPUT", output="OUTPUT")
     for parameter in command.params:
         if isinstance(parameter, click.Option) and parameter.name:
             _flags[parameter.name] = "/".join(sorted(parameter.opts, key=len))
+            if parameter.type.name == "size":
+                _sizes.add(parameter.name)
 
 
 def with_flags(message: str) -> str:
@@ -39,5 +43,6 @@ def _spelled(match: re.Match[str]) -> str:
         return _flags[name]
     with suppress(ValueError, SyntaxError):
         value = literal_eval(text)
-        text = ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+        separator = "x" if name in _sizes else ","
+        text = separator.join(map(str, value)) if isinstance(value, tuple | list) else str(value)
     return f"{_flags[name].rpartition('/')[2]} {text}"
