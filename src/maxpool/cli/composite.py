@@ -9,7 +9,7 @@ import click
 from . import file_options, jobs, options
 
 
-@click.command("composite")
+@click.command("composite", short_help="Keep each pixel's largest value over time or across files.")
 @click.argument("paths", metavar="INPUT...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="OUTPUT", required=True, help="The file to write.")
 @click.option(
@@ -28,7 +28,8 @@ from . import file_options, jobs, options
     "--by",
     metavar="B[,B]",
     callback=file_options.parse_bands,
-    help="Take all bands from the layer where band B, or (B1-B2)/(B1+B2), is highest.",
+    help="Take all of a pixel's bands from the step in which band B is highest. "
+    "With B1,B2, rank the steps by (B1-B2)/(B1+B2), as for NDVI.",
 )
 @click.option(
     "--mosaic", is_flag=True, help="Combine scenes that cover different areas of one pixel grid."
@@ -36,20 +37,20 @@ from . import file_options, jobs, options
 @click.option(
     "--which",
     metavar="FILE",
-    help="Write which layer held each maximum, counted from 0; -1 for none.",
+    help="Write which step held each maximum, counted from 0; -1 for none.",
 )
 @click.option(
     "--when", metavar="FILE", help="Write the date of each maximum, as CF time or YYYYMMDD[hhmmss]."
 )
 @click.option(
-    "--count", metavar="FILE", help="Write how many layers had a valid value at each pixel."
+    "--count", metavar="FILE", help="Write how many steps had a valid value at each pixel."
 )
 @click.option(
     "--min-count",
     metavar="N",
     type=click.IntRange(0),
     default=1,
-    help="Make a result missing where fewer than N layers have a valid value.",
+    help="Make a result missing where fewer than N steps have a valid value.",
 )
 @file_options.minimum
 @file_options.bands
@@ -63,8 +64,11 @@ from . import file_options, jobs, options
 def command(paths: tuple[str, ...], output: str, **flags: Any) -> None:
     """Keep each pixel's largest value over time, over other axes, or across files.
 
-    Without --over, it reduces time, a microscope's z, or the only axis besides rows and columns.
-    Several inputs are joined along time if their times differ, and else compared band by band.
+    Without --over, the maximum of one input is taken over a microscope's z, over time, or over the
+    only axis besides rows and columns. Several inputs are joined along time if their times differ.
+    Otherwise each band's maximum is taken across the files.
+
+    A step, below, is one of the things compared: a time step, a z plane or a file.
 
     \b
     Examples:

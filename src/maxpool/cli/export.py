@@ -18,7 +18,7 @@ from .file_options import Number
 _MOST = 1 << 24
 
 
-@click.command("export")
+@click.command("export", short_help="Write a pooling function as C source or an object file.")
 @click.argument("output", metavar="OUTPUT", type=click.Path(path_type=Path))
 @click.option(
     "--target",
@@ -26,13 +26,17 @@ _MOST = 1 << 24
     metavar="TRIPLE",
     help=f"The platform of an object file: {', '.join(platforms.TRIPLES)}.",
 )
-@click.option("--cpu", metavar="NAME", help="An LLVM processor.  [default: the target's baseline]")
+@click.option(
+    "--cpu",
+    metavar="NAME",
+    help="The processor, by LLVM's name for it.  [default: the target's baseline]",
+)
 @click.option(
     "--dtype",
     required=True,
     type=click.Choice(list(C_TYPES)),
     metavar="TYPE",
-    help=", ".join(C_TYPES) + ".",
+    help=f"The type of the pixels: {', '.join(C_TYPES)}.",
 )
 @options.window
 @options.stride
@@ -41,16 +45,20 @@ _MOST = 1 << 24
     type=click.IntRange(1, _MOST),
     default=1,
     metavar="C",
-    help="Interleaved channels.  [default: 1]",
+    help="The number of interleaved channels, such as 3 for RGB.  [default: 1]",
 )
 @click.option("--min", "minimum", is_flag=True, help="Keep each window's smallest cell.")
 @click.option("--nodata", type=Number(), metavar="V", help="Skip this value, and NaN.")
 @click.option("--partial", is_flag=True, help="Keep the partial windows at the edges.")
-@click.option("--argmax", is_flag=True, help="Return each winner's index in the frame, in 8 bytes.")
+@click.option(
+    "--argmax",
+    is_flag=True,
+    help="Also return each maximum's index in the whole image, in 8 bytes.",
+)
 @click.option(
     "--offsets",
     is_flag=True,
-    help="Return each winner's offset in its window: 1 byte, up to 16x16.",
+    help="Also return each maximum's position within its window, in 1 byte up to 16x16.",
 )
 @options.overwrite
 @options.quiet
@@ -69,7 +77,7 @@ def command(
     offsets: bool,
     overwrite: bool,
 ) -> None:
-    """Write a kernel as portable C source (OUTPUT.c) or an object file, with a C header.
+    """Write a pooling function as portable C source (.c) or an object file (.o), with a C header.
 
     The function takes its name from the file. No compiler is needed to export.
 

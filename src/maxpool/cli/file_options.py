@@ -47,7 +47,7 @@ def _only_once(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...
 
 def masks(command: Any) -> Any:
     """Add the options that hide cells to a command: --within and the --mask options."""
-    text = "Work only inside polygons, or a raster's non-zero cells. Repeatable."
+    text = "Use only the pixels inside these polygons, or non-zero in this raster. Repeatable."
     command = click.option("--within", metavar="FILE", multiple=True, help=text)(command)
     for name, metavar, callback, text in [
         (
@@ -66,7 +66,8 @@ def masks(command: Any) -> Any:
             "-each",
             "OLD=NEW",
             None,
-            "Find each input's own mask by replacing OLD with NEW in its path. Repeatable.",
+            "Find each input's own mask by replacing OLD with NEW in its path, as in B04=SCL. "
+            "If repeated, all replacements are made in that one path.",
         ),
         (
             "",
@@ -112,22 +113,31 @@ _READING = [
         "--nodata",
         metavar="V",
         callback=_parse_nodata,
-        help="Skip this stored value in place of the file's nodata value. 'none' skips no value.",
+        help="Treat this stored value as missing, in place of the file's nodata value. "
+        "'none' ignores the file's nodata value.",
     ),
-    click.option("--scale", metavar="S", type=Number(), help="Multiply the stored values by this."),
+    click.option(
+        "--scale",
+        metavar="S",
+        type=Number(),
+        help="Use this scale in place of the file's: physical value = stored value * S + O.",
+    ),
     click.option(
         "--offset",
         metavar="O",
         type=Number(),
-        help="Add this after --scale. Both replace the file's own values.",
+        help="Use this offset in place of the file's. If the file has a scale too, give both.",
     ),
     click.option(
         "--stored",
         is_flag=True,
-        help="Output stored values: apply no scale, and keep the nodata value.",
+        help="Write the values as they are stored, without scale and offset, to a table, a list "
+        "or a .npy file. A .npy file also keeps the nodata value.",
     ),
 ]
-window = click.option("-k", "--window", type=Size(), help="Window: 8, or 8x4 (rows first).")
+window = click.option(
+    "-k", "--window", type=Size(), help="The window's size: 8, or 8x4 for 8 rows and 4 columns."
+)
 minimum = click.option("--min", is_flag=True, help="Keep the smallest value instead.")
 bands = click.option(
     "--band", metavar="B,...", callback=parse_bands, help="The bands to use, counted from 1."
@@ -136,23 +146,28 @@ band_each = click.option(
     "--band-each",
     metavar="OLD=NEW",
     multiple=True,
-    help="Add the bands of each input's path with NEW for OLD. Repeatable.",
+    help="Read further bands from the file whose path is the input's with OLD replaced by NEW, "
+    "as in B4=B5. Repeatable.",
 )
 bbox = click.option(
     "--bbox",
     metavar="W,S,E,N",
     multiple=True,
     callback=_only_once,
-    help="Work only on this box, in degrees of longitude and latitude.",
+    help="Work only on this box: its west, south, east and north edges in degrees.",
 )
 into = click.option(
-    "--into", metavar="FOLDER", help="Take every path as an input, and write the outputs here."
+    "--into", metavar="FOLDER", help="Take several inputs, and write an output for each here."
 )
 scheduler = click.option(
-    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers. They write .zarr."
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Run on the Dask cluster at this address. A raster output has to be .zarr.",
 )
 dates = click.option(
-    "--dates", metavar="PATTERN", help="Read each file's date from its path, as in tmax_%Y-%m."
+    "--dates",
+    metavar="PATTERN",
+    help="Read each file's date from its path by this strptime pattern, such as tmax_%Y-%m.",
 )
 year_start = click.option(
     "--year-start",

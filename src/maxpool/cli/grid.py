@@ -17,7 +17,8 @@ from .notes import note, result_stream
 def command(file: str, explain: bool) -> None:
     """Print the maxima of the non-overlapping FxF windows of a square grid, to two decimals.
 
-    FILE, or standard input, holds a line 'N F' and then N rows of N numbers. F divides N.
+    FILE, or standard input, begins with a line 'N F': the size of the grid and that of the window.
+    N rows of N numbers follow. F has to divide N.
 
     \b
     Examples:

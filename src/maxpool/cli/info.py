@@ -14,16 +14,17 @@ from ..extras import EXTRAS
 from . import file_options, jobs, options
 
 
-@click.command("info")
+@click.command("info", short_help="Describe a file, or this machine.")
 @click.argument("path", metavar="[FILE]", required=False)
 @file_options.reading
 @file_options.dates
 @options.quiet
 def command(path: str | None, **flags: Any) -> None:
-    """Show what maxpool sees in FILE, or without one, on this machine.
+    """Show how maxpool understands FILE, or without FILE, describe this machine.
 
-    For a file that is its arrays, axes, units, packing, nodata, dates, position, chunks and bands.
-    No cells are read. For the machine it is the version, processor, GPU, threads and extras.
+    For a file, it shows the arrays, axes, units, packing (scale and offset), nodata value, dates,
+    position, chunks and bands. No cells are read. For the machine, it shows maxpool's version, the
+    processor, any GPU, the threads and the installed extras.
 
     \b
     Examples:

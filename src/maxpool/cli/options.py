@@ -56,9 +56,16 @@ quiet = click.option(
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 window = click.option(
-    "-k", "--window", type=Size(), required=True, help="Window: 8, or 8x4 (rows first)."
+    "-k",
+    "--window",
+    type=Size(),
+    required=True,
+    help="The window's size: 8, or 8x4 for 8 rows and 4 columns.",
 )
 stride = click.option(
-    "-s", "--stride", type=Size(), help="Step between windows.  [default: the window]"
+    "-s",
+    "--stride",
+    type=Size(),
+    help="The distance from one window to the next.  [default: the window's size]",
 )
 text_input = click.argument("file", default="-")

@@ -18,10 +18,11 @@ from . import file_options, jobs, options
 @options.overwrite
 @options.quiet
 def command(paths: tuple[str, ...], into: str | None, **flags: Any) -> None:
-    """Write a pyramid that keeps hot spots when zoomed out.
+    """Copy a raster, and add zoom levels that keep hot spots.
 
     OUTPUT is a Cloud Optimized GeoTIFF (.tif) or a Zarr store (.zarr). The full resolution is
-    copied without loss. Levels 2, 4, ... follow until one fits 256 pixels.
+    copied without loss. Each further level is half as wide as the one before and holds maxima, and
+    the last has at most 256 pixels a side.
 
     \b
     Examples:

@@ -27,60 +27,64 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
 @click.command("peaks")
 @click.argument("paths", metavar="INPUT [OUTPUT]", nargs=-1, required=True)
 @click.option(
-    "-o", "--output", metavar="FILE", help="Search every INPUT given, and write one list here."
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="Search several inputs, and write one list for them all here. - prints it.",
 )
 @click.option(
     "--top",
     metavar="N",
     type=_Count(),
     default="auto",
-    help="How many to list at most, or all.  "
+    help="The most peaks to list, or 'all'.  "
     "[default: 100, but all with --threshold or --min-contrast]",
 )
 @click.option(
     "--threshold",
     type=file_options.Number(),
-    help="The weakest value to list, with the band's scale and offset applied.",
+    help="List only peaks of at least this value, after the file's scale and offset.",
 )
 @click.option(
     "--min-distance",
     type=options.Size(least=0),
     default=3,
-    help="A peak beats every pixel within this many rows and columns.  [default: 3]",
+    help="A peak has no higher pixel within this many rows and columns.  [default: 3]",
 )
 @click.option(
     "--background",
     metavar="R",
     type=options.Size(),
-    help="Rank peaks by their contrast with the pixels within R, excluding those within --guard.",
+    help="Rank each peak by its contrast with its background: the pixels within R rows and "
+    "columns of it, but beyond --guard.",
 )
 @click.option(
     "--guard",
     metavar="G",
     type=options.Size(least=0),
-    help="Keep the pixels within G out of the background.  [default: the minimum distance]",
+    help="Leave the pixels within G of a peak out of its background.  [default: --min-distance]",
 )
 @click.option(
     "--min-contrast",
     metavar="C",
     type=file_options.Number(),
-    help="The least contrast to list, in units of the background's noise.",
+    help="List only peaks that lie at least C times the background's noise above its mean. "
+    "It needs --background.",
 )
 @click.option(
     "--smooth",
     metavar="K",
     type=options.Size(),
     default=1,
-    help="Search the mean of the K x K pixels around each pixel. K is odd, and about a "
-    "target's width.",
+    help="Search the mean of the K x K pixels around each pixel. K is odd; about half the "
+    "width of the smallest target works well.",
 )
 @click.option(
     "--flats",
     type=click.Choice(["tops", "first", "all"]),
     default="tops",
-    help="Which equal pixels to list: one for each plateau that is a summit, the first in "
-    "each window, or all.  "
-    "[default: tops]",
+    help="What to list where neighbouring pixels are equal: one pixel of each plateau with "
+    "nothing higher near it, the first in each window, or all of them.  [default: tops]",
 )
 @click.option(
     "--axes",
@@ -92,13 +96,13 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
     "--band",
     metavar="B,...",
     callback=_parse_bands,
-    help="The layers to search, each alone, or all.  "
+    help="The bands to search, counted from 1, or 'all'. Each is searched separately.  "
     "[default: every layer of a variable, or band 1 of a raster]",
 )
 @file_options.bbox
 @file_options.masks
 @file_options.dates
-@click.option("--preview", metavar="FILE.png", help="Draw the band, the listed peaks numbered.")
+@click.option("--preview", metavar="FILE.png", help="Draw the band, and number the listed peaks.")
 @file_options.reading
 @file_options.tables
 @file_options.scheduler
@@ -107,10 +111,16 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
 def command(paths: tuple[str, ...], output: str | None, **flags: Any) -> None:
     """List the strongest local peaks, and where they are on the map.
 
-    Prints CSV, or writes a .csv, .geojson or .gpkg OUTPUT. The columns are row, col and value; then
-    x, y, lon and lat of the pixel's centre as far as the file is georeferenced; then background
-    and contrast with --background; file with -o; band and time with several layers; and
-    smoothed with --smooth. With --axes, a column for each further axis comes first.
+    Prints CSV, or writes a .csv, .geojson or .gpkg OUTPUT, with these columns:
+
+    \b
+      z, ...                any other axis that --axes searches
+      row, col, value       the pixel, counted from 0, and its value
+      x, y, lon, lat        the pixel's centre, if the file is georeferenced
+      background, contrast  with --background
+      file                  with -o
+      band, time            with several bands of one file, or --band all
+      smoothed              with --smooth
 
     \b
     Examples:

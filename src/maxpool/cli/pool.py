@@ -20,7 +20,7 @@ def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | No
     return lengths if len(lengths) > 1 else lengths[0]
 
 
-@click.command("pool")
+@click.command("pool", short_help="Shrink a table, array or raster to each window's maximum.")
 @click.argument("paths", metavar="INPUT [OUTPUT]", nargs=-1, required=True)
 @file_options.window
 @click.option(
@@ -37,25 +37,28 @@ def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | No
     "--padding",
     type=options.Size(least=0),
     default=0,
-    help="Pad each edge by this many cells, which never win.",
+    help="Add this many missing cells at each edge before pooling.",
 )
 @click.option("--trim", is_flag=True, help="Drop the partial windows at the edges.")
 @click.option(
     "--axes",
     metavar="A,B",
     callback=options.parse_axes,
-    help="The axes to pool, by name or counted from 0.  [default: the map's, or the last two]",
+    help="The axes to pool, by name or counted from 0.  "
+    "[default: the north-south and east-west axes, or else the last two]",
 )
 @file_options.minimum
 @file_options.bands
 @file_options.bbox
 @file_options.masks
 @file_options.reading
-@click.option("--coords", metavar="FILE", help="Write where each maximum came from.")
+@click.option("--coords", metavar="FILE", help="Write each maximum's row and column in the input.")
 @click.option(
     "--offsets", metavar="FILE", help="Write each maximum's position within its window, for unpool."
 )
-@click.option("--preview", metavar="FILE.png", help="Draw the result, its strongest peaks marked.")
+@click.option(
+    "--preview", metavar="FILE.png", help="Draw the result, and circle its strongest peaks."
+)
 @file_options.tables
 @file_options.into
 @file_options.scheduler
@@ -64,9 +67,11 @@ def _parse_resolution(ctx: click.Context, param: click.Parameter, text: str | No
 def command(paths: tuple[str, ...], into: str | None, **flags: Any) -> None:
     """Keep the largest value of each window of a table, array or raster.
 
-    Give one of -k, --size and --resolution. The extension picks the format: .txt, .csv, .tsv or -
-    for a table, .npy, .nc, .zarr, or a raster (in: whatever GDAL reads; out: .tif or .png). Without
-    OUTPUT, a table is printed.
+    Give one of -k, --size and --resolution. Missing cells are skipped.
+
+    INPUT is a text table, a NumPy, NetCDF, HDF5 or Zarr file, any raster that GDAL reads, or - for
+    standard input. The extension of OUTPUT picks its format: .txt, .csv, .tsv, .npy, .nc, .zarr,
+    .tif or .png. Without OUTPUT, the result is printed as a table.
 
     \b
     Examples:

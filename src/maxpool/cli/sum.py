@@ -20,8 +20,8 @@ def command(file: str, window: int | None, explain: bool) -> None:
     """Add up the maxima of the non-overlapping KxK windows of an integer matrix.
 
     FILE, or standard input, holds the rows, a blank line and K. The result is NONE if K is below 1
-    or does not divide both sides, if the matrix is empty or ragged, or if a value is not a whole
-    number strictly between -1000 and 1000.
+    or does not divide both sides, if the matrix is empty or its rows differ in length, or if a
+    value is not a whole number strictly between -1000 and 1000.
 
     \b
     Examples:

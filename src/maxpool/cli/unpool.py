@@ -25,8 +25,9 @@ from . import file_options, jobs, options
 def command(values: str, offsets: str, output: str, **flags: Any) -> None:
     """Put each maximum back into its own pixel; the rest are missing.
 
-    A GeoTIFF from `pool --offsets` records its windows and its source's grid. For a .npy file give
-    -k, and the grid by --like; without that, all windows are taken to be whole.
+    VALUES is the result of `pool`, and OFFSETS is the file that its --offsets wrote. A GeoTIFF of
+    offsets records the windows and the original grid. For a .npy file, give the window with -k and
+    the grid with --like. Without --like, no window is taken to have overhung the edge.
 
     \b
     Examples:

@@ -12,7 +12,10 @@ from . import file_options, jobs, options
 @click.command("zones")
 @click.argument("paths", metavar="INPUT...", nargs=-1, required=True)
 @click.option(
-    "--zones", metavar="FILE", required=True, help="A vector file, or a raster of labels."
+    "--zones",
+    metavar="FILE",
+    required=True,
+    help="The zones: a vector file, or a raster in which each value other than 0 is a zone.",
 )
 @click.option(
     "-o", "--output", metavar="OUTPUT", default="-", help="A .csv, .geojson or .gpkg file to write."
@@ -25,7 +28,11 @@ from . import file_options, jobs, options
 @file_options.year_start
 @file_options.dates
 @file_options.minimum
-@click.option("--all-touched", is_flag=True, help="Give a feature every pixel that it touches.")
+@click.option(
+    "--all-touched",
+    is_flag=True,
+    help="Count every pixel that a zone touches, not only those whose centres are inside it.",
+)
 @file_options.bands
 @file_options.band_each
 @file_options.bbox
@@ -37,7 +44,7 @@ from . import file_options, jobs, options
 def command(paths: tuple[str, ...], output: str, **flags: Any) -> None:
     """List each zone's largest value, where it is, and when.
 
-    Prints CSV unless -o names a file. The columns are zone, the feature's attributes, period and
+    Prints CSV unless -o names a file. The columns are zone, the zone's attributes, period and
     band where they apply; then value, row, col, x, y, lon, lat and time, as far as they are known;
     then count, the number of valid cells. Several inputs are joined along time.
 
