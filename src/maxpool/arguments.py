@@ -138,6 +138,11 @@ def _paddings(padding: Any, count: int) -> list[tuple[int, int] | str]:
                 f"padding={padding!r} is unknown; give 'valid', 'same', 'same_lower' or sizes"
             )
         return [(0, 0) if padding == "valid" else padding] * count
+    if count == 1 and is_sequence(padding) and len(padding) == 2:
+        raise ValueError(
+            f"padding={padding!r} has 2 entries, but only one axis is pooled; "
+            "to pad its two ends differently, give `padding=[(before, after)]`"
+        )
     pairs: list[tuple[int, int] | str] = []
     for item in _spread("padding", padding, count):
         if is_sequence(item) and len(item) != 2:

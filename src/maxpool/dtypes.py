@@ -65,25 +65,46 @@ def check_on_host(x: Any, name: str) -> None:
         )
 
 
+def check_no_gradient(x: Any) -> None:
+    """Refuse a tensor whose gradient would be lost."""
+    if (
+        is_instance(x, "torch", "Tensor")
+        and x.requires_grad
+        and sys.modules["torch"].is_grad_enabled()
+    ):
+        raise RuntimeError(
+            "x requires a gradient, which the array functions do not give; "
+            "pass x.detach(), or use maxpool.torch"
+        )
+
+
 def as_numbers(x: ArrayLike, name: str = "x") -> np.ndarray:
     """Convert `x` to a NumPy array of a type that can be pooled, and keep any masks that it has."""
+    array = _as_array(x, name)
+    result_dtype(array.dtype, name)
+    return array
+
+
+def _as_array(x: ArrayLike, name: str) -> np.ndarray:
     check_on_host(x, name)
     try:
         array = x if type(x) is np.ndarray else _converted(x)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
-    result_dtype(array.dtype, name)
     return array if is_masked(array) else np.asarray(array)
 
 
 def as_group_numbers(groups: Any) -> np.ndarray:
     """Convert the group labels to a plain integer array. Masked ones become -1 (no group)."""
-    array = as_numbers(groups, "groups")
+    array = _as_array(groups, "groups")
     if array.dtype.kind == "b":
         array = array.view(np.uint8)
     if array.dtype.kind not in "iu":
         if array.size:
-            raise TypeError(f"`groups` has type {array.dtype}; give integers, and -1 for no group")
+            raise TypeError(
+                f"`groups` has type {array.dtype}; give integers, and -1 for no group. "
+                "numpy.unique(groups, return_inverse=True) turns names into such numbers"
+            )
         array = array.astype(np.int64)
     if not is_masked(array):
         return array
@@ -118,6 +139,7 @@ def _converted(x: Any) -> np.ndarray:
 
 def readable_by_numpy(x: Any) -> Any:
     """Turn a bfloat16 tensor, which NumPy cannot read, into the same values in float32."""
+    check_no_gradient(x)
     return x.float() if _is_bfloat16_tensor(x) else x
 
 

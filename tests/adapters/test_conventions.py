@@ -42,6 +42,18 @@ def test_a_list_of_masked_arrays_keeps_its_masks():
     assert maxpool.segment_max_pool([row, row], [0, 2]).tolist() == [[1, None]]
 
 
+@pytest.mark.parametrize(
+    "function", [maxpool.max_pool, maxpool.local_peaks, ndimage.maximum_filter]
+)
+def test_a_tensor_that_requires_a_gradient_is_refused(function):
+    torch = pytest.importorskip("torch")
+    x = torch.arange(4.0, requires_grad=True)
+    with pytest.raises(RuntimeError, match=r"pass x\.detach\(\), or use maxpool\.torch"):
+        function(x, 2)
+    with torch.no_grad():
+        function(x, 2)
+
+
 def test_tensors_may_be_bfloat16_and_have_no_colours_last():
     torch = pytest.importorskip("torch")
     x = torch.tensor([1.5, 9999, 2, 4], dtype=torch.bfloat16)

@@ -111,6 +111,16 @@ def test_declared_missing_cells_and_a_negative_scale_count():
     assert maxpool.group_max_pool(x, [0, 1, 0, 0]).values.tolist() == [3, -99]
 
 
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_an_empty_group_is_an_empty_window_and_keeps_the_type(is_lazy):
+    x = xr.DataArray(np.int16([5, 3]))
+    x = x.chunk(1) if is_lazy else x
+    pooled = maxpool.group_max_pool(x, [1, 1])
+    assert pooled.dtype == np.int16 and pooled.values.tolist() == [-32768, 5]
+    assert maxpool.group_max_pool(x, [1, 1], nodata=-1).values.tolist() == [-1, 5]
+    np.testing.assert_array_equal(maxpool.group_max_pool(x.astype(float), [1, 1]), [np.nan, 5])
+
+
 def test_groups_that_do_not_fit_the_labels_are_refused(heat):
     zones = xr.zeros_like(heat[0], int)
     with pytest.raises(ValueError, match="different coordinates along 'y'"):

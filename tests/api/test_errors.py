@@ -128,3 +128,8 @@ def test_bad_settings(monkeypatch, name, value, accepted):
     monkeypatch.setenv(name, value)
     with pytest.raises(ValueError, match=f"{name}.*{value}.*{accepted}"):
         maxpool.max_pool(X, 2)
+
+
+def test_a_bare_pair_of_paddings_for_one_axis_is_explained():
+    with pytest.raises(ValueError, match=r"give `padding=\[\(before, after\)\]`"):
+        maxpool.max_pool([1, 2, 3], 2, padding=(1, 0))

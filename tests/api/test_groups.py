@@ -100,6 +100,7 @@ def test_a_number_from_size_up_is_refused(backend, small_pieces, shape, bad):
         ([0, 1], {}, ValueError, r"shape \(2,\), but from `axis=0` on `x` has shape \(3, 2\)"),
         (0, {}, ValueError, "one group number for each position"),
         ([0.0, 1.0, 2.0], {}, TypeError, "give integers"),
+        (["a", "b", "a"], {}, TypeError, "give integers.* turns names into such numbers"),
         ([0, 1, 2], {"size": -1}, ValueError, "size must be at least 0"),
         ([0, 1, 2], {"size": 0}, ValueError, "`groups` holds 2"),
         ([0, 1, 2], {"axis": 2}, ValueError, "does not fit a 2-D array"),

@@ -291,7 +291,7 @@ def test_which_cells_are_peaks(backend, x, options, indices):
         ({"wrap": 0, "axes": 1}, ValueError, r"wrap=0 must name searched axes.* \(1,\)"),
         ({"wrap": (1, -1)}, ValueError, "each once"),
         ({"wrap": -3}, ValueError, "wrap=-3 must name"),
-        ({"wrap": True}, TypeError, "wrap must be an int, not True"),
+        ({"wrap": True}, TypeError, "`wrap=True` must name the axes"),
         ({"smooth": 4}, ValueError, "`smooth=4` must be odd"),
         ({"smooth": (3, 0)}, ValueError, "smooth must be at least 1"),
         ({"per": 0}, ValueError, "per=0 must name axes that are not searched.* `axes`"),

@@ -107,7 +107,9 @@ def test_bad_arguments_are_named():
     x = torch.zeros(6, 2)
     for call, error, message in [
         (lambda: ours.scatter_max(x, INDEX, 0, dim_size=3), ValueError, "holds 3"),
-        (lambda: ours.scatter_max(x, INDEX), ValueError, "`index`.* does not expand"),
+        (lambda: ours.scatter_max(x, INDEX), ValueError, "6 group numbers.* along `dim=1`"),
+        (lambda: ours.scatter_max(x, INDEX.view(2, 3)), ValueError, "`index`.* does not expand"),
+        (lambda: ours.scatter_max(x, INDEX.tolist(), 0), TypeError, "list; give a tensor"),
         (lambda: ours.scatter_max(x, INDEX.float(), 0), TypeError, "give integers"),
         (lambda: ours.scatter_max(x, INDEX, 2), IndexError, "`dim=2`"),
         (lambda: ours.scatter_max(x, INDEX, 0, out=torch.zeros(4, 3)), ValueError, "`out`"),

@@ -187,6 +187,8 @@ def _circles(wrap: Ints, shape: tuple[int, ...], reach: dict[int, int]) -> tuple
     `reach` maps each searched axis to the largest window radius along it. A periodic axis must be
     at least as long as that window.
     """
+    if isinstance(wrap, bool):
+        raise TypeError(f"`wrap={wrap}` must name the axes whose ends meet, as in `wrap=-1`")
     axes = sorted(axis + len(shape) * (axis < 0) for axis in whole_numbers("wrap", wrap))
     if len(reach.keys() & axes) < len(axes):
         raise ValueError(f"wrap={wrap!r} must name searched axes, each once; they are {(*reach,)}")

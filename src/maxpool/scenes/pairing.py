@@ -69,7 +69,8 @@ class Pair(NamedTuple):
             place = tuple(int(at + part.start) for at, part in zip(first, box, strict=True))
             raise ValueError(
                 f"the offset {offsets[first]} at {place} of {self.offsets.name} points outside "
-                f"{limit} pixels; the file is damaged, or its windows or its grid are others"
+                f"{limit} pixels; the file is damaged, or was pooled with other windows "
+                "or from another grid"
             )
 
 

@@ -153,6 +153,12 @@ def _index_and_dim(src: Tensor, index: Tensor, dim: int) -> tuple[Tensor, int]:
     if not -src.ndim <= dim < src.ndim:
         raise IndexError(f"`dim={dim}` does not fit a tensor of shape {tuple(src.shape)}")
     dim %= src.ndim
+    if index.ndim == 1 and index.shape[0] != 1 and index.shape[0] != src.shape[dim]:
+        raise ValueError(
+            f"`index` has {index.shape[0]} group numbers, but the values have shape "
+            f"{tuple(src.shape)} and are pooled along `dim={dim}`; "
+            "give one number for each position along that axis"
+        )
     shape = (*[1] * dim, *index.shape) if index.ndim == 1 else index.shape
     return _expanded(index.view(*shape, *[1] * (src.ndim - len(shape))), src.shape, "index"), dim
 
@@ -167,6 +173,8 @@ def _expanded(index: Tensor, shape: Any, name: str) -> Tensor:
 
 
 def _check_types(src: Tensor, index: Tensor, name: str) -> None:
+    if not isinstance(index, Tensor):
+        raise TypeError(f"`{name}` has type {type(index).__name__}; give a tensor of integers")
     if index.dtype not in _INTEGERS:
         raise TypeError(f"`{name}` has type {index.dtype}; give integers")
     if index.device != src.device:

@@ -32,11 +32,7 @@ class Torch:
         return compiler.disable(function) if compiler.is_compiling() else function
 
     def checked(self, x: Any) -> Any:
-        if x.requires_grad and self.module.is_grad_enabled():
-            raise RuntimeError(
-                "x requires a gradient, which the array functions do not give; "
-                "pass x.detach(), or use maxpool.torch"
-            )
+        dtypes.check_no_gradient(x)
         if x.layout != self.module.strided or x.is_nested:
             raise TypeError("x is a sparse or nested tensor; give a dense one")
         if not x.data_ptr() and x.numel():
