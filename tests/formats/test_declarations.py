@@ -129,7 +129,7 @@ def test_a_calibration_in_a_group_beside_the_array(run):
         about = {"calibration_formulas": "GEO=0.5*PV+0.0", "calibration_missing_data": [1200]}
         file.create_group("image/calibration").attrs.update(about)
     assert "give --scale and --nodata" in run("peaks in.h5", status=1).err
-    assert "give --nodata" in run("peaks in.h5 --scale 0.5", status=1).err
+    assert "give --nodata (the value that" in run("peaks in.h5 --scale 0.5", status=1).err
     assert top(run, "in.h5 --scale 0.5 --nodata 1200") == 150
 
 

@@ -236,3 +236,8 @@ def test_a_variable_that_is_named_like_one_of_its_dimensions(run):
     save_netcdf("in.nc", {"time": (dims, CELLS + 1, {}), "wind": (dims, CELLS, {})}, zlib=True)
     assert run("pool in.nc -k 2 --variable wind").out == "7\n"
     assert run("pool in.nc -k 2 --variable time").out == "8\n"
+
+
+def test_a_folder_is_refused_as_a_folder(run):
+    Path("product.SAFE").mkdir()
+    assert "it is a folder" in run("peaks product.SAFE", status=1).err

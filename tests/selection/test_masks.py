@@ -182,6 +182,8 @@ def test_what_cannot_be_placed_is_refused(run, monkeypatch):
     assert "only maps" in run("peaks", name, "--mask plain.npy", status=1).err
     assert "by RPCs" in run("peaks", name, "--mask", save_grid("rpcs"), status=1).err
     assert "wholly outside" in run("peaks", name, "--mask", save_grid("180"), status=1).err
+    save("far.tif", np.ones((4, 4), "uint8"), crs="EPSG:32760", transform=UTM["transform"])
+    assert "the zone file far.tif is not" in run("zones", name, "--zones far.tif", status=1).err
     assert "cannot read absent.shp" in run("peaks", name, "--mask absent.shp", status=1).err
     monkeypatch.setitem(sys.modules, "pyogrio", None)
     assert "maxpool[vector]" in run("peaks", name, "--mask none.shp", status=1).err

@@ -272,7 +272,7 @@ def _readable(location: Location, cleanup: ExitStack, note: Note) -> tuple[Locat
     file = location.file
     is_downloaded = location.suffix != ".zarr" and location.is_file and file.is_downloaded()
     if is_downloaded and not file.may_be_folder():
-        note(f"the server of {location.name} sends no parts, so all of it is copied to this disk")
+        note(f"{location.name} is downloaded whole, because its server cannot send byte ranges")
     if is_packed(location):
         sidecars = signatures.sidecar_names(unpacked_name(file.file_name), every=True)
         location = unpacked(location.local_copy(cleanup, note, sidecars), cleanup)

@@ -118,6 +118,11 @@ def refusal(location: Location) -> str:
     """Say why a file that no reader has recognised is not read, and what to do about it."""
     if kind := _unread_kind(location.head()):
         return "it is {}, a format that maxpool does not read; {}".format(*kind)
+    if location.file.path and os.path.isdir(location.file.path):
+        return (
+            "it is a folder, and not a Zarr store; name the files in it, or for a Sentinel-2 "
+            "product its MTD_MSIL1C.xml or MTD_MSIL2A.xml"
+        )
     if location.suffix in _READ_SUFFIXES:
         return f"it is damaged, or not a {location.suffix} file"
     if os.path.isdir(location.name):

@@ -48,9 +48,10 @@ class Doubts(NamedTuple):
             f"`{name}`" for name in self.needs + ("nodata",) * bool(self.flags)
         )
         formula = " (physical value = stored value * scale + offset)" * bool(self.needs)
+        choice = " (the value that means missing, or 'none' if no value does)" * bool(self.flags)
         return ValueError(
             f"{self.file} has {', '.join(quoted)}, which maxpool cannot apply with certainty; "
-            f"give {arguments}{formula}"
+            f"give {arguments}{choice}{formula}"
         )
 
     def without_packing(self) -> Doubts:

@@ -51,7 +51,7 @@ if TYPE_CHECKING:
 _TOP = 100
 # Smoothing makes many calls for each tile, so chunks of up to this many cells are taken in pairs.
 _MOST_DOUBLED = 1 << 20
-_ADVICE = "choose like layers with `band` or `variable`"
+_ADVICE = "choose layers of one kind with `band` or `variable`"
 
 
 @job_scope()

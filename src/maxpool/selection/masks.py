@@ -114,7 +114,7 @@ def laid_on(mask: Source, source: Source, name: str, note: Note, cleanup: ExitSt
         mismatch = f"{name} is not on the grid of {source.name}"
         if not (is_map and array.is_georeferenced):
             raise ValueError(f"{mismatch}: {difference}, and only maps can be resampled")
-        mask = _resampled(mask, source, cleanup)
+        mask = _resampled(mask, source, name, cleanup)
         note(f"{mismatch} ({difference}), so it is sampled at each pixel's centre")
     elif is_map != array.is_georeferenced:
         note(f"only one of {name} and {source.name} is georeferenced; they are matched by size")
@@ -155,12 +155,12 @@ def _bools(shape: tuple[int, ...]) -> Description:
     return Description(dims, shape, np.dtype(bool), map_dims=dims[-2:])
 
 
-def _resampled(mask: Source, source: Source, cleanup: ExitStack) -> Source:
+def _resampled(mask: Source, source: Source, name: str, cleanup: ExitStack) -> Source:
     """Return a view of the layers of `mask`, resampled to the rows and columns of `source`."""
     from .resampling import resampled_reads
 
     layers = views.bands(mask, None, keep_axis=True)
-    read = partial(_read_layers, resampled_reads(layers, source.grid, cleanup))
+    read = partial(_read_layers, resampled_reads(layers, source.grid, name, cleanup))
     array = _bools((layers.shape[0], *source.description.plane_shape))
     return mask._replace(description=array._replace(dtype=mask.dtype), read=read, chunks=None)
 

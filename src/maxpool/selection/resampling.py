@@ -26,11 +26,11 @@ _BESIDE_POLE = 1e-6  # Latitudes are kept this many degrees away from a pole.
 
 
 def resampled_reads(
-    layers: Source, grid: Grid, cleanup: ExitStack
+    layers: Source, grid: Grid, subject: str, cleanup: ExitStack
 ) -> Callable[[int, Box], np.ndarray]:
     """Return a function that reads an area of `grid` from one of `layers` of a mask or labels."""
     mask = layers.grid
-    subject, georeferencing = f"the mask {mask.name}", mask.georeferencing
+    georeferencing = mask.georeferencing
     if not has_map_coordinates(georeferencing):
         method = "RPCs" if georeferencing.rpcs else "arrays of coordinates"
         raise ValueError(

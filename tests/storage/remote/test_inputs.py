@@ -150,7 +150,7 @@ def test_a_plain_server_without_ranges_or_versions(run, web, name):
     web.fault = every_seventh
     done = run(f"peaks {web.url}/{name} --top 20 --band all")
     assert done.out == results(run, name)
-    assert done.err.count("is copied") == (".zarr" not in name)
+    assert done.err.count("is downloaded whole") == (".zarr" not in name)
 
 
 def is_of_cells(request):
@@ -206,6 +206,10 @@ def test_a_forbidden_sidecar_is_not_taken_for_a_missing_one(run, web):
 @pytest.mark.parametrize("name", ["a.tif", "a.npy", "a.nc", "a.zarr", "a.csv", "a.npz", "a"])
 def test_what_is_not_there(run, web, name):
     assert "404 Not Found" in run(f"peaks {web.url}/{name}", 1).err
+
+
+def test_a_wildcard_in_a_bucket_is_explained(run, bucket):
+    assert "is not expanded" in run(f"peaks {bucket.url}/*.tif", 1).err
 
 
 @pytest.mark.parametrize("name", ["masked.tif", "in.bil", "in.npy", "in.zarr"])

@@ -91,7 +91,7 @@ def test_the_same_output_as_from_disk(run, web, all_are_large, shared, kind):
         (BY_RANGES | COPIED)[kind]("in.nc")
     web.fault = every_seventh
     run("pool in.nc here.nc -k 2")
-    assert ("is copied" in run(f"pool {web.url}/in.nc there.nc -k 2").err) == (kind in COPIED)
+    assert ("downloaded" in run(f"pool {web.url}/in.nc there.nc -k 2").err) == (kind in COPIED)
     here, there = (xr.load_dataset(name, decode_cf=False) for name in ("here.nc", "there.nc"))
     xr.testing.assert_identical(here, there)
     run("peaks in.nc here.csv --band all")

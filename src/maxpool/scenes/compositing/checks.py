@@ -80,7 +80,8 @@ def check_comparable(parts: Sequence[Steps], over: Sequence[str]) -> None:
     `over` holds the axes that the user named.
     """
     groups = [(part.source.description, part.table) for part in parts]
-    likeness.check_alike(groups, "choose like ones with `band`, or name other axes in `over`", over)
+    advice = "choose layers of one kind with `band`, or name other axes in `over`"
+    likeness.check_alike(groups, advice, over)
     likeness.check_same_level(groups, parts[0].reduced)
     palettes = {part.source.description.encoding.get("palette"): part.source.name for part in parts}
     if len(palettes) > 1:

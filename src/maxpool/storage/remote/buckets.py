@@ -272,7 +272,9 @@ def _failure(url: Url, error: Exception) -> OSError:
         if code and code[1] in ("NoSuchBucket", "ContainerNotFound"):
             kind = OSError
         kind = kind or transfers.STATUS_ERRORS.get(int(status[2]), OSError)
-        return kind(f"the server answers {answer}{again}")
+        is_pattern = status[2] == "404" and "*" in url.path
+        advice = "; a * in a URL is not expanded, so name each object" if is_pattern else ""
+        return kind(f"the server answers {answer}{again}{advice}")
     known = (cause for sign, cause in _CAUSES.items() if re.search(sign, text))
     is_transient = re.search(_CUT_REPLY, text) and f"after {transfers.RETRIES} retries" not in text
     cause = next(known, None) or scrubbed(text.partition("\n")[0])[:300]

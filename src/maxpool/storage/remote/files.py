@@ -101,7 +101,7 @@ class RemoteFile(File):
         for companion in self.existing([self.sibling(name) for name in names]):
             companion._save(folder / companion.file_name)  # type: ignore[attr-defined]
         if not self.is_downloaded():
-            note(f"{self.name} is not read in parts, so all of it is copied to this disk")
+            note(f"{self.name} is downloaded whole, because such a file is not read by byte ranges")
         return LocalFile(str(copy))
 
     def _save(self, path: Path) -> None:
