@@ -136,3 +136,18 @@ def test_a_table_of_stations_with_depths_or_of_one_series(run):
         "2020-01-01,4.0,2020-02-01"
     ]
     assert "2020-01-31 to 2020-02-01" in run("info one.nc").out
+
+
+@pytest.mark.parametrize(
+    "command", ["composite {0}.nc", "zones {0}.tif --zones zones.npy", "peaks {0}.tif --band all"]
+)
+def test_a_table_goes_without_unknown_dates_unless_a_pattern_was_given(run, command):
+    name = "rain_20240601_20240630"
+    xr.DataArray([1.0, 2.0], {"station": ["a", "b"]}, name="rain").to_netcdf(f"{name}.nc")
+    save(f"{name}.tif", noise((4, 4)), **UTM)
+    np.save("zones.npy", np.ones((4, 4), "u1"))
+    command = command.format(name) + " -o -" * command.startswith("composite")
+    undated = run(command)
+    assert "time" not in undated.out and "have no time" in undated.err
+    assert "2024-06-01" in run(command, "--dates rain_%Y%m%d").out
+    assert "matches no date" in run(command, "--dates snow_%Y", status=1).err

@@ -1,4 +1,4 @@
-"""Every public job checks its paths and gives its notes with these functions."""
+"""The public jobs check their arguments and give their notes with these functions."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from ..formats.registry import PNG, Format, output_format
+from ..labels.named_dates import NoDateError
 from ..paths import Paths, StrPath, path_list
 from ..reporting import Note, failing_to, ignore
 from ..storage.location import Location, local_file, note_names
@@ -37,6 +39,24 @@ def _warn(message: str) -> None:
             break
         frame, level = frame.f_back, level + 1
     warnings.warn(message, NoteWarning, stacklevel=level)
+
+
+@contextmanager
+def optional_dates(
+    rows: str, pattern: str | None, note: Note, *, are_expected: bool
+) -> Iterator[None]:
+    """Let a table go without times if the block fails to date its `rows`, such as "peaks".
+
+    A note gives the cause, unless the input has no date at all and none `are_expected`. If the
+    user gave a `pattern` for the dates, the failure stays an error.
+    """
+    try:
+        yield
+    except ValueError as error:
+        if pattern:
+            raise
+        if are_expected or not isinstance(error, NoDateError):
+            note(f"the {rows} have no time: {error}")
 
 
 def input_list(inputs: Paths) -> list[str]:

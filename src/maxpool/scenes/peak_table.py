@@ -10,11 +10,11 @@ import numpy as np
 from ..labels import dates, dating
 from ..labels.description import LON
 from ..labels.georeferencing import Georeferencing
-from ..labels.named_dates import NoDateError
 from ..peaks.ranking import Peaks, lowest_first
 from ..reporting import Note
 from ..selection.locating import locate
 from ..sources.source import Source
+from .arguments import optional_dates
 from .peak_layers import Layers
 
 _COLUMNS = (
@@ -46,20 +46,17 @@ def layer_columns(layers: Layers, pattern: str | None, note: Note) -> Columns:
     """Return the `band` of each item of these `layers`, and its `time` if that is known."""
     array, name = layers.source.description, layers.source.name
     columns = {"band": layers.numbers}
-    try:
+    with optional_dates("peaks", pattern, note, are_expected=False):
         dated = dating.dates_of(array, name, pattern, layers.table.ravel())
-    except ValueError as error:
-        if not isinstance(error, NoDateError):
-            note(f"the peaks have no time: {error}")
-        return columns
-    has_times = dates.time_name(array, name)
-    times = [moment.isoformat() for moment in dated.as_objects()] if has_times else dated.as_text()
-    if not (has_times or pattern):
-        note(f"{name} is dated {times[0]} by its name")
-    of_items = np.array(times).reshape(len(layers.table), -1)
-    # A volume that runs along time has no single time.
-    is_one_time = (of_items == of_items[:, :1]).all()
-    return columns | {"time": of_items[:, 0]} if is_one_time else columns
+        has_times = dates.time_name(array, name)
+        times = [time.isoformat() for time in dated.as_objects()] if has_times else dated.as_text()
+        if not (has_times or pattern):
+            note(f"{name} is dated {times[0]} by its name")
+        of_items = np.array(times).reshape(len(layers.table), -1)
+        # A volume that runs along time has no single time.
+        if (of_items == of_items[:, :1]).all():
+            columns["time"] = of_items[:, 0]
+    return columns
 
 
 def check_on_earth(plane: Source) -> None:

@@ -20,7 +20,7 @@ from ...selection.options import Corner, Selection
 from ...sources import views
 from ...sources.source import Source
 from . import axes, checks
-from .stack import Stack, dates_of, stacked
+from .stack import Stack, stacked
 
 Opener = Callable[[str, Note], AbstractContextManager[Source]]
 
@@ -112,7 +112,7 @@ def joined(
         seen = [cleanup.enter_context(selection.shared.applied(stack.source, paths[0], note))]
         stack = stack.as_seen(seen[0], note)
     if choice.every or needs_dates:
-        stack = stack._replace(dates=dates_of(stack.parts, choice.dates, note))
+        stack = stack.with_dates(choice.dates, note)
     elif axes.TIME in choice.over:
         # An input without a time axis counts as one step, so check that its path has a date.
         for part in stack.parts:

@@ -21,7 +21,7 @@ from ..arguments import Output
 from . import station_table
 from .axes import TIME
 from .inputs import Choice
-from .stack import Stack, dates_of, step_names
+from .stack import Stack, step_names
 
 _NO_WINNER = -1
 # More layers get no name tags, since GDAL and HDF5 take time quadratic in the number of tags.
@@ -58,7 +58,7 @@ def outputs_of(
     place = partial(_destination, dims=result.dims, stored=stored)
     destinations, lookups = [place(files.values, values)._replace(minimum=minimum)], []
     if station_table.is_wanted(files.values, stored, result):
-        table = station_table.StationTable(_dated_if_possible(stack, choice, note), result)
+        table = station_table.StationTable(stack.with_dates_if_known(choice.dates, note), result)
         steps = grid.with_other_values("", np.int32, _NO_WINNER, {})
         steps = operations.transposed(steps, result.dims)
         destinations = [
@@ -79,16 +79,6 @@ def outputs_of(
         array = grid.with_other_values("count", np.int32, None, {})._replace(name="count")
         destinations.append(place(files.counts, array, is_plain=True))
     return result, destinations, lookups
-
-
-def _dated_if_possible(stack: Stack, choice: Choice, note: Note) -> Stack:
-    if stack.dates:
-        return stack
-    try:
-        return stack._replace(dates=dates_of(stack.parts, choice.dates, note))
-    except ValueError as error:
-        note(f"the table has no time: {error}")
-        return stack
 
 
 def _step_numbers(stack: Stack) -> np.ndarray:

@@ -20,6 +20,7 @@ from ...selection import mosaics
 from ...selection.options import Seen
 from ...sources import views
 from ...sources.source import Source
+from ..arguments import optional_dates
 from .axes import Steps
 
 STEP = "axis/step"
@@ -85,6 +86,27 @@ class Stack(NamedTuple):
             array = operations.selected(array, bands, list(first.sizes))
         return array
 
+    def with_dates(self, pattern: str | None, note: Note) -> Stack:
+        """Date every step and band. `pattern` is a strptime pattern for the inputs' paths."""
+        sources = [part.source for part in self.parts]
+        each = [
+            dating.dates_of(part.source.description, part.source.name, pattern, part.table)
+            for part in self.parts
+        ]
+        undated = [at for at, s in enumerate(sources) if not dates.time_name(s.description, s.name)]
+        if undated and not pattern:
+            name, day = sources[undated[0]].name, each[undated[0]].as_text()[0]
+            more = f"; {len(undated)} inputs are dated in this way" if undated[1:] else ""
+            note(f"{name} has no time of its own, so it is dated {day} by its name{more}")
+        return self._replace(dates=dates.in_one_calendar([s.name for s in sources], each))
+
+    def with_dates_if_known(self, pattern: str | None, note: Note) -> Stack:
+        """Date the steps for a table of maxima, which can do without times."""
+        if not self.dates:
+            with optional_dates("maxima", pattern, note, are_expected=len(self.order) > 1):
+                return self.with_dates(pattern, note)
+        return self
+
     def by_period(self, every: Every) -> Stack:
         """Sort the steps by time. Steps of the same time stay in the order given.
 
@@ -147,18 +169,6 @@ def stacked(
     chunks = np.concatenate([views.chunk_numbers(part.source, part.table[:, 0]) for part in parts])
     order = np.arange(len(inputs))
     return Stack(source, parts, over, inputs, chunks * len(parts) + inputs, order, footprints)
-
-
-def dates_of(parts: Sequence[Steps], pattern: str | None, note: Note) -> Dates:
-    """Return the date of every step and band. `pattern` is a strftime pattern for the paths."""
-    sources = [part.source for part in parts]
-    each = [dating.dates_of(p.source.description, p.source.name, pattern, p.table) for p in parts]
-    undated = [at for at, s in enumerate(sources) if not dates.time_name(s.description, s.name)]
-    if undated and not pattern:
-        name, day = sources[undated[0]].name, each[undated[0]].as_text()[0]
-        more = f"; {len(undated)} inputs are dated in this way" if undated[1:] else ""
-        note(f"{name} has no time of its own, so it is dated {day} by its name{more}")
-    return dates.in_one_calendar([source.name for source in sources], each)
 
 
 def step_names(part: Steps, is_one_of_many: bool) -> list[str]:

@@ -14,10 +14,9 @@ from ...formats import points
 from ...formats.options import Nodata, ReadOptions
 from ...formats.registry import open_source
 from ...labels.description import SCALE
-from ...labels.named_dates import NoDateError
 from ...labels.periods import Period
 from ...paths import Paths, Replacements, StrPath, path_list
-from ...reporting import Note, Progress, bad_usage, ignore
+from ...reporting import Progress, bad_usage, ignore
 from ...selection.options import BBox, MaskEach, Selection, Values
 from ...selection.zones import read_zones
 from ...sources import views
@@ -27,7 +26,6 @@ from ...storage.publishing import Outputs
 from ...storage.scope import job_scope
 from ..arguments import input_list, notes
 from ..compositing.inputs import Choice, joined
-from ..compositing.stack import Stack, dates_of
 from ..peak_table import check_on_earth
 from .job import Winners, zones_job
 from .table import Layout, as_structured, columns_of, shown_values
@@ -102,7 +100,7 @@ def zones(
         stack, first, corner = joined(
             paths, opened, selection, choice, note, cleanup, needs_dates=False
         )
-        stack = stack if stack.periods else _dated(stack, choice.dates, note)
+        stack = stack.with_dates_if_known(choice.dates, note)
         source = _comparable(stack.source)
         if kind in points.KINDS_ON_THE_MAP:
             check_on_earth(source)
@@ -126,18 +124,6 @@ def zones(
         if location:
             points.write(columns, location, draft, "zones")
     return as_structured(columns)
-
-
-def _dated(stack: Stack, pattern: str | None, note: Note) -> Stack:
-    """Give the steps their dates, if they have any that are certain."""
-    try:
-        return stack._replace(dates=dates_of(stack.parts, pattern, note))
-    except ValueError as error:
-        if pattern:
-            raise
-        if not isinstance(error, NoDateError) or stack.source.shape[0] > 1:
-            note(f"the maxima have no time: {error}")
-        return stack
 
 
 def _comparable(source: Source) -> Source:
