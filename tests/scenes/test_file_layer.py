@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import warnings
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
@@ -153,6 +154,9 @@ def test_every_command_reads_a_new_format(run, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["tif", "nc", "zarr", "npy"])
 def test_every_commands_job_can_be_pickled(run, monkeypatch, kind):
+    # The files are compared byte for byte. ISA-L's output depends on the address of the thread's
+    # stack, so now and then it compresses the same block to other, equally valid bytes.
+    monkeypatch.setattr("maxpool.formats.rasters.blocks.deflated", zlib.compress)
     save("scene.tif", noise((2, 300, 20)), **UTM)
     save("mask.tif", noise((300, 20)) // 90, **UTM)
     run(f"pool scene.tif in.{kind} -k 1")
