@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,14 +11,16 @@ from ..execute import Run
 from ..formats.registry import Format, format_named
 from ..paths import StrPath, path_list
 from ..reporting import FileError, Note, SharedNotes, UsageError, failing_to, ignore
-from ..selection.options import OutsideError
+from ..selection.options import OutsideError, Seen, Selection
 from ..sources.source import Source
 from ..storage import scope
+from ..storage.files import File
 from ..storage.location import Location, unpacked_name
 from ..storage.publishing import name_in, output_file
 from .arguments import Output, checked_output
 
 Failures = dict[str, Exception]  # maps each failed input to its error
+# opens an input by its path, with the job's options for reading
 Opener = Callable[[str, Note], AbstractContextManager[Source]]
 
 
@@ -33,24 +35,38 @@ def write_each(
     output: StrPath | None,
     into: StrPath | None,
     serves: Callable[[Format], object],
-    opened: Opener,
-    job: Callable[[str, Output, Run], None],
+    opener: Opener,
+    selection: Selection,
+    job: Callable[[Seen, Output, Run], None],
     run: Run,
 ) -> None:
-    """Call `job(path, output, run)` for one input, or for each one `into` a folder."""
+    """Run `job` on the selected cells of one input, or of each input `into` a folder."""
+
+    @contextmanager
+    def opened(path: str, note: Note) -> Iterator[Seen]:
+        with opener(path, note) as whole, selection.applied(whole, path, note) as seen:
+            yield seen
+
+    def write(path: str, name: StrPath, run: Run) -> None:
+        target = checked_output("output", name, serves)
+        with opened(path, run.note) as seen:
+            job(seen, target, run)
+
+    def files_of(path: str) -> tuple[File, ...]:
+        with opened(path, ignore) as seen:
+            return seen.source.files
+
     if into is not None and output is None:
         into = path_list(into)[0]
         names = _outputs_in(into, paths, serves)
-        _check_no_input_is_replaced(names, opened if run.overwrite else None)
+        _check_no_input_is_replaced(names, files_of if run.overwrite else None)
         with failing_to("make the folder", into):
             output_file(into).make_folder()
-
-        def one(path: str, run: Run) -> None:
-            job(path, checked_output("output", names[path], serves), run)
-
-        report(attempt_each(paths, one, run), len(paths))
+        report(
+            attempt_each(paths, lambda path, run: write(path, names[path], run), run), len(paths)
+        )
     elif into is None and output is not None and len(paths) == 1:
-        job(paths[0], checked_output("output", output, serves), run)
+        write(paths[0], output, run)
     else:
         raise UsageError("give one input and one `output`, or any number of inputs with `into`")
 
@@ -127,18 +143,20 @@ def _outputs_in(
     return outputs
 
 
-def _check_no_input_is_replaced(outputs: Mapping[str, str], opened: Opener | None) -> None:
+def _check_no_input_is_replaced(
+    outputs: Mapping[str, str], files_of: Callable[[str], Sequence[File]] | None
+) -> None:
     """Raise FileError if an output would replace an input, before anything is written.
 
-    With `opened`, each input is opened to learn all its files, such as a VRT's sources.
+    `files_of` opens an input to learn all its files, such as a VRT's sources.
     """
     names, job = {output_file(name): name for name in outputs.values()}, scope.current()
     readers = {file: path for path in outputs for file in Location.parse(path).files}
-    if opened and any(file.identity() for file in names):
+    if files_of and any(file.identity() for file in names):
         for path in outputs:
             # Ignore a bad input here, since its own job will report it.
-            with suppress(Exception), opened(path, ignore) as source:
-                readers |= {file: path for file in source.files if file not in readers}
+            with suppress(Exception):
+                readers |= {file: path for file in files_of(path) if file not in readers}
     for output, name in names.items():
         if output.identity() and (file := job.input_at(output)):
             raise FileError(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -151,30 +151,21 @@ def pool(
     if len(paths) > 1 and any(others):
         raise UsageError("`coords`, `offsets` and `preview` name one file, so they take one input")
 
-    @contextmanager
-    def opened(path: str, note: Note) -> Iterator[Seen]:
+    def opener(path: str, note: Note) -> AbstractContextManager[Source]:
         if scheduler is not None and input_format(Location.parse(path)).is_text:
             raise UsageError("with `scheduler` the workers read the input, which cannot be a table")
-        opening = open_source(path, note, reading, bands=band, any_size=scheduler is not None)
-        with opening as whole, selection.applied(whole, path, note) as seen:
-            yield seen
+        return open_source(path, note, reading, bands=band, any_size=scheduler is not None)
 
-    def pool_file(path: str, output: Output, run: Run) -> None:
-        with opened(path, run.note) as (whole, corner, unmasked):
-            source, plan = options.lay_over(whole, run.note)
-            work = partial(_parts, source.description, corner, min, others.wanted)
-            job = Job(source, plan, work, 8 * (1 + len(plan.axes)) if others.coords else 0)
-            again = unmasked and partial(_write_values, unmasked, options, min, run)
-            destinations = _destinations(source, plan, min, output, others, again)
-            execute.write(execute.in_pieces(job), destinations, run)
-
-    @contextmanager
-    def read(path: str, note: Note) -> Iterator[Source]:
-        with opened(path, note) as seen:
-            yield seen.source
+    def pool_file(seen: Seen, output: Output, run: Run) -> None:
+        source, plan = options.lay_over(seen.source, run.note)
+        work = partial(_parts, source.description, seen.corner, min, others.wanted)
+        job = Job(source, plan, work, 8 * (1 + len(plan.axes)) if others.coords else 0)
+        again = seen.unmasked and partial(_write_values, seen.unmasked, options, min, run)
+        destinations = _destinations(source, plan, min, output, others, again)
+        execute.write(execute.in_pieces(job), destinations, run)
 
     run = Run(overwrite, notes(quiet), progress, scheduler)
-    batches.write_each(paths, output, into, holds_values, read, pool_file, run)
+    batches.write_each(paths, output, into, holds_values, opener, selection, pool_file, run)
 
 
 def _write_values(

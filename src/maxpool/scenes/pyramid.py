@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -20,8 +19,8 @@ from ..formats.registry import Format, open_source
 from ..geometry import AnyAxis, Axis, Block, Plan, ceil_div
 from ..labels.description import Description
 from ..paths import Paths, StrPath
-from ..reporting import Note, Progress, ignore
-from ..selection.options import BBox, Selection
+from ..reporting import Progress, ignore
+from ..selection.options import BBox, Seen, Selection
 from ..sources.source import LARGEST_INTERLEAVED_PIXEL, Source, common_chunks
 from ..storage.scope import job_scope
 from . import batches
@@ -61,37 +60,30 @@ def overviews(
     """
     selection = Selection.of(bbox)
     reading = ReadOptions.of(variable, nodata, scale, offset, stored)
-
-    @contextmanager
-    def opened(path: str, note: Note) -> Iterator[Source]:
-        opening = open_source(path, note, reading, any_size=bool(scheduler))
-        with opening as whole, selection.applied(whole, path, note) as seen:
-            yield seen.source
-
-    def write(path: str, output: Output, run: Run) -> None:
-        with opened(path, run.note) as source:
-            if len(source.shape) < 2:
-                raise ValueError(f"{path} has shape {source.shape}; a raster has two or three axes")
-            array = source.description
-            array = array._replace(map_dims=array.plane_dims)
-            source = source._replace(description=array)
-            levels = _levels(source)
-            if not levels:
-                run.note(
-                    f"{path} already fits {_SMALLEST_LEVEL} pixels, so it needs no smaller level"
-                )
-            if output.format.is_raster:
-                job = _job(source, levels)
-                destination = Destination(*output, array, array.dims, pyramid=Pyramid(levels))
-            else:
-                job, destination = halved(source, output, len(levels))
-            execute.write(job, [destination], run)
+    opener = partial(open_source, options=reading, any_size=bool(scheduler))
 
     def serves(row: Format) -> bool:
         return bool(row.create_pyramid) and (into is None or row.is_raster)
 
     run = Run(overwrite, notes(quiet), progress, scheduler)
-    batches.write_each(input_list(inputs), output, into, serves, opened, write, run)
+    batches.write_each(input_list(inputs), output, into, serves, opener, selection, _write, run)
+
+
+def _write(seen: Seen, output: Output, run: Run) -> None:
+    source, name = seen.source, seen.source.name
+    if len(source.shape) < 2:
+        raise ValueError(f"{name} has shape {source.shape}; a raster has two or three axes")
+    array = source.description._replace(map_dims=source.description.plane_dims)
+    source = source._replace(description=array)
+    levels = _levels(source)
+    if not levels:
+        run.note(f"{name} already fits {_SMALLEST_LEVEL} pixels, so it needs no smaller level")
+    if output.format.is_raster:
+        job = _job(source, levels)
+        destination = Destination(*output, array, array.dims, pyramid=Pyramid(levels))
+    else:
+        job, destination = halved(source, output, len(levels))
+    execute.write(job, [destination], run)
 
 
 def _levels(source: Source) -> list[Plan]:

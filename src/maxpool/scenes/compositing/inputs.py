@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +19,9 @@ from ...selection import mosaics
 from ...selection.options import Corner, Selection
 from ...sources import views
 from ...sources.source import Source
+from ..batches import Opener
 from . import axes, checks
 from .stack import Stack, stacked
-
-Opener = Callable[[str, Note], AbstractContextManager[Source]]
 
 
 class Choice(NamedTuple):
