@@ -151,3 +151,10 @@ def test_a_table_goes_without_unknown_dates_unless_a_pattern_was_given(run, comm
     assert "time" not in undated.out and "have no time" in undated.err
     assert "2024-06-01" in run(command, "--dates rain_%Y%m%d").out
     assert "matches no date" in run(command, "--dates snow_%Y", status=1).err
+
+
+@pytest.mark.parametrize("name", ["pool", "peaks", "composite", "zones"])
+def test_an_empty_list_of_bands_is_refused(run, name):
+    options = {"pool": {"window": 2}, "zones": {"zones": "zones.npy"}}.get(name, {})
+    with pytest.raises(ValueError, match="`band` is empty"):
+        getattr(scenes, name)("in.npy", "out.csv", band=[], **options)

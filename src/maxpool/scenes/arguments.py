@@ -11,8 +11,9 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..arguments import whole_numbers
 from ..formats.registry import PNG, Format, output_format
 from ..labels.named_dates import NoDateError
 from ..paths import Paths, StrPath, path_list
@@ -57,6 +58,13 @@ def optional_dates(
             raise
         if are_expected or not isinstance(error, NoDateError):
             note(f"the {rows} have no time: {error}")
+
+
+def positive_numbers(argument: str, given: Any) -> tuple[int, ...]:
+    """Check an argument that is one whole number from 1 up, or several."""
+    if not (numbers := whole_numbers(argument, given, 1)):
+        raise ValueError(f"`{argument}` is empty; give at least one number")
+    return numbers
 
 
 def input_list(inputs: Paths) -> list[str]:

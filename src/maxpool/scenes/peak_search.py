@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from .. import execute
-from ..arguments import Axes, Ints, whole_numbers
+from ..arguments import Axes, Ints
 from ..execute import Job, Run
 from ..formats import points
 from ..formats.options import Decimal, Nodata, ReadOptions
@@ -34,12 +34,7 @@ from ..sources.source import Source
 from ..storage.location import Location
 from ..storage.publishing import Outputs
 from ..storage.scope import job_scope
-from .arguments import (
-    input_list,
-    is_list,
-    notes,
-    preview_output,
-)
+from .arguments import input_list, is_list, notes, positive_numbers, preview_output
 from .batches import attempt_each, report
 from .peak_layers import Layers, axis_list, chosen_layers
 from .peak_table import Columns, check_on_earth, layer_columns, listing, merged, with_one_value_type
@@ -215,9 +210,7 @@ def _band_numbers(band: Ints | str | None) -> list[int] | str | None:
     """Check `band`, and sort its numbers so that the lower band's peak wins a tie."""
     if band is None or (isinstance(band, str) and band == "all"):
         return band
-    if not (numbers := whole_numbers("band", band, 1)):
-        raise ValueError("band is empty")
-    return sorted(set(numbers))
+    return sorted(set(positive_numbers("band", band)))
 
 
 def _canvas(layers: Source) -> Canvas:

@@ -7,15 +7,15 @@ from fractions import Fraction
 from math import floor, hypot, inf, isclose
 from typing import Any, NamedTuple
 
-from ..arguments import Ints, adaptive_plan, is_sequence, whole_numbers, window_plan
+from ..arguments import Axes, Ints, adaptive_plan, is_sequence, whole_numbers, window_plan
 from ..geometry import AdaptiveAxis, Plan
 from ..labels.alignment import spelled
 from ..labels.axes import in_array_order
 from ..reporting import Note, UsageError, bad_usage
 from ..sources import views
 from ..sources.source import Source
+from .arguments import positive_numbers
 
-Axes = int | str | Sequence[int | str]
 Resolution = float | Sequence[float]
 
 _LARGEST_WINDOW = 2**53  # Beyond this, floats cannot count pixels exactly.
@@ -46,8 +46,8 @@ class PoolOptions(NamedTuple):
         with bad_usage():
             is_padded = any(whole_numbers("padding", self.padding, 0))
             for name in ("window", "size", "stride", "band"):
-                if (value := getattr(self, name)) is not None and not whole_numbers(name, value, 1):
-                    raise ValueError(f"{name} is empty")
+                if (value := getattr(self, name)) is not None:
+                    positive_numbers(name, value)
             if self.resolution is not None:
                 _lengths(self.resolution)
         if self.size is not None and (self.stride is not None or is_padded or self.trim):

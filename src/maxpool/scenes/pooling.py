@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import execute
-from ..arguments import Ints
+from ..arguments import Axes, Ints
 from ..execute import Destination, Job, Run
 from ..formats.interface import Write
 from ..formats.options import Decimal, Nodata, ReadOptions
@@ -35,7 +35,7 @@ from .arguments import (
     preview_output,
 )
 from .offsets import described_pair
-from .planning import Axes, PoolOptions, Resolution
+from .planning import PoolOptions, Resolution
 from .winners import has_empty_windows, pool_tile
 
 

@@ -19,6 +19,7 @@ from ...selection import mosaics
 from ...selection.options import Corner, Selection
 from ...sources import views
 from ...sources.source import Source
+from ..arguments import positive_numbers
 from ..batches import Opener
 from . import axes, checks
 from .stack import Stack, stacked
@@ -54,7 +55,7 @@ class Choice(NamedTuple):
                 (*_axis_names(over), *[axes.DATES] * bool(every)),
                 Every.of(every, year_start),
                 checked_pattern(dates),
-                None if band is None else whole_numbers("band", band, 1),
+                None if band is None else positive_numbers("band", band),
                 _ranking(by),
                 replacements("band_each", band_each),
                 flag("mosaic", mosaic),

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ... import execute, limits
-from ...arguments import Ints, flag, whole_numbers
+from ...arguments import Ints, flag
 from ...execute import Run
 from ...formats import points
 from ...formats.options import Nodata, ReadOptions
@@ -24,7 +24,7 @@ from ...sources.source import Source, is_complex
 from ...storage.location import Location
 from ...storage.publishing import Outputs
 from ...storage.scope import job_scope
-from ..arguments import input_list, notes
+from ..arguments import input_list, notes, positive_numbers
 from ..compositing.inputs import Choice, joined
 from ..peak_table import check_on_earth
 from .job import Winners, zones_job
@@ -89,7 +89,7 @@ def zones(
     with bad_usage():
         (zone_file,) = path_list([zones])
         minimum, all_touched = flag("min", min), flag("all_touched", all_touched)
-        numbers = None if band is None else sorted(set(whole_numbers("band", band, 1)))
+        numbers = None if band is None else sorted(set(positive_numbers("band", band)))
     choice = Choice.of(
         every=every, year_start=year_start, dates=dates, band=numbers, band_each=band_each
     )._replace(keeps_bands=True)
