@@ -37,7 +37,7 @@ from ..storage.scope import job_scope
 from .arguments import input_list, is_list, notes, positive_numbers, preview_output
 from .batches import attempt_each, report
 from .peak_layers import Layers, axis_list, chosen_layers
-from .peak_table import Columns, check_on_earth, layer_columns, listing, merged, with_one_value_type
+from .peak_table import check_on_earth, layer_columns, listing, merged, with_one_value_type
 
 if TYPE_CHECKING:
     from .preview.canvas import Canvas, Patch, Shrinking
@@ -136,7 +136,7 @@ def peaks(
     # Ask for one extra peak, to find out whether `top` cuts off any that passed.
     rules["top"] = limit + 1 if has_bar and limit is not None else limit
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits, within)
-    listings: list[Columns] = []
+    listings: list[points.Columns] = []
     compared: list[Any] = []  # collects every file's layers, to check that they are comparable
     names = (*paths, *selection.masks, *selection.within)
     read = [file for name in names for file in Location.parse(name).files]
@@ -179,7 +179,7 @@ def peaks(
                     canvas.save(drafts[picture.location], (rows[:limit], cols[:limit]), unmasked)
         if unplaced := np.isnan(listed.get("lon", ())).sum():
             run.note(f"{unplaced:,} peaks lie off the Earth, or where {whole.name} has no position")
-        elif "x" in listed and "lon" not in listed and _has_crs(whole):
+        elif "x" in listed and "lon" not in listed and whole.description.georeferencing.crs:
             run.note(f"the CRS of {whole.name} is not on the Earth, so there is no lon or lat")
         listings.append(listed)
         compared.append(ranked)
@@ -200,10 +200,6 @@ def peaks(
         note(f"the list is cut off by `top={len(table)}`; leave `top` out to list every peak found")
     report(failures, len(paths))
     return with_one_value_type(table, listings)
-
-
-def _has_crs(source: Source) -> bool:
-    return bool(source.description.georeferencing.crs)
 
 
 def _band_numbers(band: Ints | str | None) -> list[int] | str | None:

@@ -7,9 +7,9 @@ from itertools import takewhile
 
 import numpy as np
 
+from ..formats.points import Columns
 from ..labels import dates, dating
 from ..labels.description import LON
-from ..labels.georeferencing import Georeferencing
 from ..peaks.ranking import Peaks, lowest_first
 from ..reporting import Note
 from ..selection.locating import locate
@@ -21,8 +21,6 @@ _COLUMNS = (
     *("row", "col", "value", "x", "y", "lon", "lat"),
     *("background", "contrast", "file", "band", "time", "smoothed"),
 )
-
-Columns = dict[str, np.ndarray]
 
 
 def listing(found: Peaks, layers: Layers, places: Sequence[np.ndarray], about: Columns) -> Columns:
@@ -61,7 +59,7 @@ def layer_columns(layers: Layers, pattern: str | None, note: Note) -> Columns:
 
 def check_on_earth(plane: Source) -> None:
     nowhere = np.empty(0, np.int64)
-    if "lon" not in _located(plane.grid_of(0).georeferencing, nowhere, nowhere):
+    if "lon" not in locate(plane.grid_of(0).georeferencing, nowhere, nowhere):
         raise ValueError(
             f"GeoJSON and GeoPackage need longitudes and latitudes, and {plane.name} is not "
             "georeferenced on the Earth; write a .csv file"
@@ -72,21 +70,15 @@ def _located_by_layer(
     whole: Source, layers: np.ndarray, rows: np.ndarray, cols: np.ndarray
 ) -> Columns:
     """Locate the peaks. Each layer may have its own arrays of longitude and latitude."""
-    columns = _located(whole.grid_of(0).georeferencing, rows, cols)
+    columns = locate(whole.grid_of(0).georeferencing, rows, cols)
     if LON in whole.description.coords and whole.description.coords[LON].dims[2:]:
         for layer in np.unique(layers[layers > 0]).tolist():
             at = layers == layer
-            for name, cells in _located(
+            for name, cells in locate(
                 whole.grid_of(layer).georeferencing, rows[at], cols[at]
             ).items():
                 columns[name][at] = cells
     return columns
-
-
-def _located(place: Georeferencing, rows: np.ndarray, cols: np.ndarray) -> Columns:
-    if place.is_empty:
-        return {}
-    return locate(place, rows, cols)
 
 
 def merged(listings: Sequence[Columns], top: int | None) -> np.ndarray:
