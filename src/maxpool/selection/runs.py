@@ -59,18 +59,14 @@ class Runs(NamedTuple):
         """Return where each run starts among the pixels of `area`, counted in row-major order."""
         return (self.rows - area[0].start) * box_shape(area)[1] + self.starts - area[1].start
 
-    def painted(self, area: Box, values: np.ndarray, background: int) -> np.ndarray:
-        """Give each run's pixels its value. The runs have to be in order, without overlaps."""
-        shape, first = box_shape(area), self.offsets(area)
-        ends = np.column_stack([first, first + self.stops - self.starts]).ravel()
-        every = np.full(len(ends) + 1, background, values.dtype)
-        every[1::2] = values
-        return every.repeat(np.diff(ends, prepend=0, append=shape[0] * shape[1])).reshape(shape)
-
     def covered(self, area: Box) -> np.ndarray:
         """Return an array for `area` that is True in any of the runs."""
         union = self._replace(numbers=np.zeros_like(self.rows)).merged(area)
-        return union.painted(area, np.array(True), False)
+        shape, first = box_shape(area), union.offsets(area)
+        ends = np.column_stack([first, first + union.stops - union.starts]).ravel()
+        is_run = np.zeros(len(ends) + 1, bool)  # Gaps and runs alternate, beginning with a gap.
+        is_run[1::2] = True
+        return is_run.repeat(np.diff(ends, prepend=0, append=shape[0] * shape[1])).reshape(shape)
 
 
 def counted_on(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -5,16 +5,17 @@ Both kinds give the pixels of an area as runs, whose numbers count the zones fro
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..boxes import Box, Read, chunks_in, whole_box
 from ..forking import library_call
 from ..formats.vectors import is_vector, read_features, sister_names
+from ..geometry import ceil_div
 from ..labels.georeferencing import Grid
 from ..reporting import Note
 from ..sources import samples, views
@@ -32,13 +33,9 @@ if TYPE_CHECKING:
 _SCANNED_SIDE = 1024
 
 
-class Pixels(Protocol):
-    def __call__(self, area: Box) -> tuple[Runs, Runs]:
-        """Return two sets of runs in `area`: the pixels that zones hold, and fallback pixels.
-
-        The fallback pixels are those that a zone touches. They count only if the zone holds no
-        pixel anywhere.
-        """
+# Returns two sets of runs in an area: the pixels that zones hold, and those that they only touch.
+# The touched pixels count only for a zone that holds no pixel anywhere.
+Pixels = Callable[[Box], tuple[Runs, Runs]]
 
 
 class Zones(NamedTuple):
@@ -73,7 +70,8 @@ def read_zones(
     each = [
         _Layer(layer, at, source.grid, subject) for layer, at in zip(layers, starts, strict=False)
     ]
-    return Zones(subject, np.arange(starts[-1]), attributes, _Features(each, all_touched), files)
+    pixels = partial(_pixels_of_features, each, all_touched)
+    return Zones(subject, np.arange(starts[-1]), attributes, pixels, files)
 
 
 class _Layer:
@@ -108,17 +106,12 @@ class _Layer:
         return held, touched._replace(numbers=self._owners[touched.numbers])
 
 
-@dataclass(frozen=True)
-class _Features:
-    layers: Sequence[_Layer]
-    all_touched: bool
-
-    def __call__(self, area: Box) -> tuple[Runs, Runs]:
-        pairs = [layer.pixels(area, self.all_touched) for layer in self.layers]
-        held, touched = map(Runs.joined, zip(*pairs, strict=True))
-        return (
-            (Runs.joined([held, touched]), Runs.joined([])) if self.all_touched else (held, touched)
-        )
+def _pixels_of_features(
+    layers: Sequence[_Layer], all_touched: bool, area: Box
+) -> tuple[Runs, Runs]:
+    pairs = [layer.pixels(area, all_touched) for layer in layers]
+    held, touched = map(Runs.joined, zip(*pairs, strict=True))
+    return (Runs.joined([held, touched]), Runs.joined([])) if all_touched else (held, touched)
 
 
 def _of_labels(
@@ -133,10 +126,10 @@ def _of_labels(
     labels = views.physical(labels) if array.is_scaled else labels
     labels = labels._replace(
         description=labels.description._replace(nodata=None, mask=""),
-        read=_ZeroIfMissing(labels.read, labels.nodata),
+        read=partial(_read_labels, labels),
     )
     plane = views.bands(labels, None)
-    sides = [side * -(-_SCANNED_SIDE // side) for side in plane.chunks or (1, 1)]
+    sides = [side * ceil_div(_SCANNED_SIDE, side) for side in plane.chunks or (1, 1)]
     blocks = chunks_in(whole_box(plane.shape), sides, plane.shape)
     found = (np.unique(Runs.of_labels(plane.read(block), block).numbers) for block in blocks)
     if not len(values := np.unique(np.concatenate(list(found)))):
@@ -145,24 +138,16 @@ def _of_labels(
     read = views.cropped(on_grid, rows, cols).read
     is_whole = values.dtype.kind in "bf" and (abs(values) < 2**53).all() and not (values % 1).any()
     numbers = values.astype(np.int64) if is_whole else values
-    return Zones(subject, numbers, {}, _Labels(read, values), labels.files)
+    return Zones(subject, numbers, {}, partial(_pixels_of_labels, read, values), labels.files)
 
 
-@dataclass(frozen=True)
-class _ZeroIfMissing:
-    read: Read
-    nodata: Any
-
-    def __call__(self, box: Box) -> np.ndarray:
-        x = self.read(box)
-        return np.where(samples.missing(x, self.nodata), x.dtype.type(0), np.asarray(x))
+def _read_labels(labels: Source, box: Box) -> np.ndarray:
+    """Read a box of labels, with 0 for the missing cells."""
+    x = labels.read(box)
+    return np.where(samples.missing(x, labels.nodata), x.dtype.type(0), np.asarray(x))
 
 
-@dataclass(frozen=True)
-class _Labels:
-    read: Read
-    values: np.ndarray  # every label, in increasing order
-
-    def __call__(self, area: Box) -> tuple[Runs, Runs]:
-        runs = Runs.of_labels(self.read(area), area)
-        return runs._replace(numbers=self.values.searchsorted(runs.numbers)), Runs.joined([])
+def _pixels_of_labels(read: Read, values: np.ndarray, area: Box) -> tuple[Runs, Runs]:
+    """Number the runs by their label's index in `values`, which lists all labels in order."""
+    runs = Runs.of_labels(read(area), area)
+    return runs._replace(numbers=values.searchsorted(runs.numbers)), Runs.joined([])
