@@ -9,15 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arguments import Axes, checked_axes, is_sequence
-from ..geometry import row_major_steps
 from ..labels import dates
 from ..labels.axes import in_array_order
 from ..labels.description import TAGS, Description, check_layers, is_internal
 from ..labels.layers import band_indices
-from ..maxima import unravel
 from ..reporting import Note
 from ..sources.source import Source
-from ..sources.views import as_listed, band_dim, selected, with_plane_last
+from ..sources.views import as_listed, band_dim, renumbered, selected, with_plane_last
 
 
 class Layers(NamedTuple):
@@ -80,29 +78,20 @@ def chosen_layers(
     volume = {dim: sizes[dim] for dim in further}
     if band is None or isinstance(band, str):
         check_layers(prod(counts.values()) * prod(volume.values()))
-        items = _indices(np.arange(prod(counts.values())), counts, others)
+        items = renumbered(np.arange(prod(counts.values())), counts, others)
     elif further:
         check_layers(len(band) * prod(volume.values()))
         items = np.array(_volume_indices(band, prod(others.values()), source.name))
     else:
         items = np.array(band_indices(array, band, source.name))
-    in_volume = _indices(np.arange(prod(volume.values())), volume, sizes)
-    table = np.add.outer(_indices(items, others, sizes), in_volume.reshape(tuple(volume.values())))
+    in_volume = renumbered(np.arange(prod(volume.values())), volume, sizes)
+    table = np.add.outer(
+        renumbered(items, others, sizes), in_volume.reshape(tuple(volume.values()))
+    )
     known = array.layer_numbers
     numbers = items + 1 if further or isinstance(known, range) else np.take(known, items)
     columns = {dim: dim.replace("/", "") if is_internal(dim) else dim for dim in further}
     return Layers(source, table, numbers, searched, columns)
-
-
-def _indices(positions: np.ndarray, part: dict[str, int], whole: dict[str, int]) -> np.ndarray:
-    """Convert flat indices for the axis sizes `part` to flat indices for the sizes `whole`.
-
-    `part` covers the start of each axis, and may omit some axes.
-    """
-    steps = dict(zip(whole, row_major_steps(tuple(whole.values())), strict=True))
-    coords = unravel(positions, tuple(part.values()))
-    terms = (along * steps[dim] for dim, along in zip(part, coords, strict=True))
-    return sum(terms, np.zeros_like(positions))
 
 
 def _volume_indices(numbers: Sequence[int], count: int, file: str) -> list[int]:

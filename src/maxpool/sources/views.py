@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -92,6 +93,18 @@ def selected(source: Source, layers: np.ndarray, dims: Sequence[str]) -> Source:
         read=source.read if is_unchanged else read,
         chunks=(*depths, *chunks[-2:]),
     )
+
+
+def renumbered(layers: np.ndarray, old: dict[str, int], new: dict[str, int]) -> np.ndarray:
+    """Convert flat indices of layers from axes of the sizes `old` to axes of the sizes `new`.
+
+    `old` may have its axes in another order. It may also lack some, or cover only their start.
+    """
+    if not old or list(old.items()) == list(new.items()):
+        return layers
+    places = dict(zip(old, np.unravel_index(layers, tuple(old.values())), strict=True))
+    indices: list[Any] = [places.get(dim, 0) for dim in new]
+    return np.asarray(np.ravel_multi_index(indices, tuple(new.values())))
 
 
 def chunk_numbers(source: Source, layers: np.ndarray) -> np.ndarray:

@@ -203,21 +203,11 @@ class _ByAxes:
         self.shape = prod(sizes.values()) // prod(kept.values()), prod(kept.values())
 
     def __getitem__(self, at: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        return _renumbered(at[0] * self.shape[1] + at[1], self._moved, self._sizes)
+        return views.renumbered(at[0] * self.shape[1] + at[1], self._moved, self._sizes)
 
     def places_of(self, layers: Sequence[int]) -> np.ndarray:
         """Return where these layers are in the flattened table."""
-        return _renumbered(np.array(layers), self._sizes, self._moved)
-
-
-def _renumbered(numbers: np.ndarray, old: dict[str, int], new: dict[str, int]) -> np.ndarray:
-    """Convert flat indices for axes in the order `old` to those for the same axes in order
-    `new`.
-    """
-    if list(old) == list(new):
-        return numbers
-    places = dict(zip(old, np.unravel_index(numbers, tuple(old.values())), strict=True))
-    return np.asarray(np.ravel_multi_index([places[dim] for dim in new], tuple(new.values())))
+        return views.renumbered(np.array(layers), self._sizes, self._moved)
 
 
 def _resolved(source: Source, name: str) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from ...handles import most_idle
 from ...labels.description import Description
 from ...sources.samples import all_missing, fill_value
 from ...sources.source import Source
-from .reducers import Best, ByScore, ByValue, in_step_order
+from .reducers import Best, ByScore, ByValue, in_step_order, stacked_cells
 from .stack import Stack
 
 _RUN_BYTES = 16 << 20  # Read at most this many bytes at once, unless one chunk is larger.
@@ -38,8 +38,8 @@ def composite_job(
     result: Description,
     reducer: ByValue | ByScore,
     lookups: Sequence[np.ndarray],
-    gives_counts: bool = False,
-    min_count: int = 1,
+    gives_counts: bool,
+    min_count: int,
 ) -> Job:
     """Build the job that computes a composite's values and the outputs derived from its winners.
 
@@ -206,7 +206,7 @@ class _Tiles:
             missing = all_missing(shape[self.has_periods :], self.result, self.reducer.minimum)
             nothing = self.reducer.nothing(missing)
         each: list[Any] = [winners.get(period, nothing) for period in periods]
-        best = Best(*map(_stacked, zip(*(one[:4] for one in each), strict=True)))
+        best = Best(*map(stacked_cells, zip(*(one[:4] for one in each), strict=True)))
         values, has_none = self.reducer.finish(best)
         if self.min_count > 1:
             has_none = best.counts < self.min_count
@@ -233,9 +233,3 @@ class _Tiles:
         bands = self.result.shape[self.has_periods : -2]
         columns = np.arange(prod(bands)).reshape(*bands, 1, 1)[box[self.has_periods : -2]]
         return lookup[steps, columns]
-
-
-def _stacked(arrays: Sequence[Any]) -> Any:
-    if arrays[0] is None or len(arrays) == 1:
-        return None if arrays[0] is None else arrays[0][None]
-    return (np.ma.stack if any(map(np.ma.isMaskedArray, arrays)) else np.stack)(arrays)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import or_
@@ -28,6 +28,13 @@ class Best(NamedTuple):
     scores: Any = None
     counts: Any = None  # how many valid steps competed; None unless that is needed
     area: Box = ()  # the box of bands, rows and columns that these winners cover
+
+
+def stacked_cells(arrays: Sequence[Any]) -> Any:
+    """Stack arrays along a new first axis, with their masks. A list of None gives None."""
+    if arrays[0] is None or len(arrays) == 1:
+        return None if arrays[0] is None else arrays[0][None]
+    return (np.ma.stack if any(map(np.ma.isMaskedArray, arrays)) else np.stack)(arrays)
 
 
 def in_step_order(one: Best, other: Best) -> tuple[Best, Best]:
@@ -80,8 +87,7 @@ class ByValue(NamedTuple):
         return len(x) - samples.missing(x, self.layers.nodata).sum(axis=0, dtype=np.int32)
 
     def merge(self, one: Best, later: Best) -> Best:
-        is_masked = np.ma.isMaskedArray(one.values) or np.ma.isMaskedArray(later.values)
-        both = (np.ma.stack if is_masked else np.stack)([one.values, later.values])
+        both = stacked_cells([one.values, later.values])
         values, second = self._pooled(
             both, one.area, Axis(2, 1, 2, 2), offsets=self.wants_steps, threads=1
         )
