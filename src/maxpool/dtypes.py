@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # A stand-in dtype that holds the raw bits of bfloat16 values, such as PyTorch's, since NumPy has no
 # bfloat16 without `ml_dtypes`. A nodata value cannot be converted to this dtype.
 BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
+# Beyond this, float64 cannot hold every integer exactly.
+EXACT_IN_FLOAT64 = 2**53
 
 
 def is_bfloat16(dtype: np.dtype) -> bool:

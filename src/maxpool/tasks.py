@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from .arguments import Ints, is_sequence, whole_number, window_plan
-from .dtypes import check_on_host
+from .dtypes import EXACT_IN_FLOAT64, check_on_host
 from .engine import dispatch
 from .engine.call import Call
 from .maxima import unravel
 
-LARGEST_EXACT_FLOAT = 1 << 53  # Beyond this, float64 cannot hold every integer exactly.
 _SUM_BOUND = 1000
 
 
@@ -123,7 +122,7 @@ def exact_array(grid: Any) -> np.ndarray:
     integers = cells if float not in types else [cell for cell in cells if type(cell) is int]
     low, high = min(integers, default=0), max(integers, default=0)
     if float in types:
-        dtype, least, most = "float64", -LARGEST_EXACT_FLOAT, LARGEST_EXACT_FLOAT
+        dtype, least, most = "float64", -EXACT_IN_FLOAT64, EXACT_IN_FLOAT64
     else:
         dtype = "uint64" if low >= 0 and high >= 1 << 63 else "int64"
         least, most = np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -66,9 +66,9 @@ def test_only_a_missing_size_makes_dask_compute():
     x, unread = (array.map_blocks(fail, meta=array._meta) for array in (da.ones(4), groups))
     assert maxpool.group_argmax_pool(x, unread, 5).coords[0].shape == (5,)
     assert maxpool.group_max_pool(x, groups).shape == (4,)
-    with pytest.raises(ValueError, match="`groups` holds 3"):
+    with pytest.raises(ValueError, match="has the number 3"):
         maxpool.group_max_pool(x, [0, 3, 3, 0], 3)
-    with pytest.raises(ValueError, match="`groups` holds 3"):
+    with pytest.raises(ValueError, match="has the number 3"):
         maxpool.group_max_pool(da.ones(4), groups, 3).compute()
     with pytest.raises(TypeError, match="give integers"):
         maxpool.group_max_pool(x, groups / 2, 3)

@@ -90,7 +90,7 @@ def test_a_number_from_size_up_is_refused(backend, small_pieces, shape, bad):
     for where in (0, 1007, slice(1600, 1700), 2999):
         groups = np.full(3000, 4, bad.dtype)
         groups[where] = bad
-        with pytest.raises(ValueError, match=f"`groups` holds {bad}, but with `size=5`"):
+        with pytest.raises(ValueError, match=f"the number {bad}, but the size .* is 5"):
             maxpool.group_argmax_pool(np.zeros(shape, np.float32), groups, 5, threads=2)
 
 
@@ -102,7 +102,7 @@ def test_a_number_from_size_up_is_refused(backend, small_pieces, shape, bad):
         ([0.0, 1.0, 2.0], {}, TypeError, "give integers"),
         (["a", "b", "a"], {}, TypeError, "give integers.* turns names into such numbers"),
         ([0, 1, 2], {"size": -1}, ValueError, "size must be at least 0"),
-        ([0, 1, 2], {"size": 0}, ValueError, "`groups` holds 2"),
+        ([0, 1, 2], {"size": 0}, ValueError, "has the number 2"),
         ([0, 1, 2], {"axis": 2}, ValueError, "does not fit a 2-D array"),
         ([0, 1, 1 << 60], {}, ValueError, "number the groups from 0"),
     ],

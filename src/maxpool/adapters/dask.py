@@ -16,6 +16,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from .. import dtypes, limits
+from ..boxes import Box
 from ..engine.call import Call
 from ..engine.passes import Pooled
 from ..engine.positions import Converter
@@ -24,7 +25,6 @@ from ..geometry import Axis, Block, Plan, ceil_div
 from . import adaptive, segments
 from .pieces import Piece, pool_block, split
 
-Region = tuple[slice, ...]
 Key = tuple[Any, ...]
 
 
@@ -161,10 +161,10 @@ def _tasks(
         limits.check_fits(largest, call.result_bytes, "check the padding")
     keys = product([name], *(range(len(along)) for along in grid))
     pool_pieces = partial(_pool_pieces, call)
-    halos: dict[Key, list[Region]] = defaultdict(list)
+    halos: dict[Key, list[Box]] = defaultdict(list)
     for key, runs in zip(keys, product(*grid), strict=True):
         inputs: list[TaskRef] = []
-        picks: list[Region | int] = []
+        picks: list[Box | int] = []
         places = []
         for pieces in product(*(run.pieces for run in runs)):
             chunk, cut, place = zip(*pieces, strict=True)
@@ -202,7 +202,7 @@ def _longest_first(pieces: list[Piece]) -> list[Piece]:
     return sorted(pieces, key=lambda piece: piece.cut.start - piece.cut.stop)
 
 
-def _cut_out(cuts: list[Region], chunk: Any) -> list[np.ndarray]:
+def _cut_out(cuts: list[Box], chunk: Any) -> list[np.ndarray]:
     # Copy, since a view would keep the whole chunk alive.
     return [chunk[cut].copy() for cut in cuts]
 
@@ -224,7 +224,7 @@ def _pool_block(block: Block, *pieces: Any, positions: bool, **options: Any) -> 
     return pooled if positions else pooled[0]
 
 
-def _cells(block: Block, picks: list[Any], places: list[Region], *inputs: Any) -> Any:
+def _cells(block: Block, picks: list[Any], places: list[Box], *inputs: Any) -> Any:
     parts = [dtypes.as_numbers(held[pick]) for held, pick in zip(inputs, picks, strict=True)]
     if len(parts) == 1:
         return parts[0]

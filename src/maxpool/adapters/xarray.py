@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from ..dtypes import EXACT_IN_FLOAT64
 from ..engine import dispatch, passes
 from ..engine.positions import Converter
 from ..engine.request import GroupRequest, Request
@@ -31,7 +32,6 @@ _STALE_ENCODING = frozenset(
         "source",
     ]
 )
-_EXACT_IN_FLOAT64 = 1 << 53
 
 
 def pool(x: xr.DataArray | xr.Dataset, request: Request, out: Any) -> Any:
@@ -189,7 +189,7 @@ def _with_nan_in_empty_segments(values: Any, plan: Plan) -> Any:
 
 
 def _as_floats(integers: np.ndarray) -> np.ndarray:
-    if max(int(integers.max(initial=0)), -int(integers.min(initial=0))) > _EXACT_IN_FLOAT64:
+    if max(int(integers.max(initial=0)), -int(integers.min(initial=0))) > EXACT_IN_FLOAT64:
         raise ValueError(
             "an empty segment needs NaN, and floats cannot hold the other maxima exactly; "
             "give `nodata`, an integer that marks empty segments"
@@ -278,7 +278,7 @@ def _ending_in_missing(labels: np.ndarray) -> np.ndarray:
     if kind in "mM":
         return np.append(labels, np.array("NaT", labels.dtype))
     if kind in "iu" and all(
-        abs(int(end(labels, initial=0))) <= _EXACT_IN_FLOAT64 for end in (np.min, np.max)
+        abs(int(end(labels, initial=0))) <= EXACT_IN_FLOAT64 for end in (np.min, np.max)
     ):
         labels = labels.astype(np.float64)
     elif kind != "f":

@@ -104,5 +104,6 @@ def check_numbers(groups: np.ndarray, size: int) -> None:
     """Raise ValueError if a group number is `size` or more."""
     if groups.size and (largest := int(groups.max())) >= size:
         raise ValueError(
-            f"`groups` holds {largest}, but with `size={size}` every number must be below {size}"
+            f"a group has the number {largest}, but the size of the result is {size}, "
+            f"so every group number must be below {size}"
         )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Region = tuple[slice, ...]
+from ..boxes import Box, whole_box
 
 # A padded copy of this size fits in a cache, and is large enough to share among threads.
 _PATCH_BYTES = 2 << 20
@@ -50,13 +50,9 @@ class Reach(NamedTuple):
         return Reach(size - 1, size - 1) if self.halo >= period else self
 
 
-def whole(shape: Sequence[int]) -> Region:
-    return tuple(slice(0, size) for size in shape)
-
-
-def edges(shape: Sequence[int], reaches: Sequence[Reach]) -> list[Region]:
+def edges(shape: Sequence[int], reaches: Sequence[Reach]) -> list[Box]:
     """Return disjoint regions that cover every cell whose window crosses the array's edge."""
-    regions, rest = [], list(whole(shape))
+    regions, rest = [], list(whole_box(shape))
     for axis, (size, reach) in enumerate(zip(shape, reaches, strict=True)):
         low = min(reach.before, size)
         high = max(size - reach.after, low)
@@ -69,18 +65,18 @@ def edges(shape: Sequence[int], reaches: Sequence[Reach]) -> list[Region]:
     return regions
 
 
-def extended_shape(region: Region, reaches: Sequence[Reach]) -> tuple[int, ...]:
+def extended_shape(region: Box, reaches: Sequence[Reach]) -> tuple[int, ...]:
     return tuple(s.stop - s.start + reach.halo for s, reach in zip(region, reaches, strict=True))
 
 
 class Patch(NamedTuple):
     """A region of the filter's output, and how to build the padded input that it needs."""
 
-    region: Region
+    region: Box
     shape: tuple[int, ...]
     # Each (destination, source) pair means `copy[destination] = x[source]`. A source of None means
     # that the destination is filled with `cval`.
-    pieces: list[tuple[Region, Region | None]]
+    pieces: list[tuple[Box, Box | None]]
 
     def extended(self, x: np.ndarray, cval: Any) -> np.ndarray:
         copy = np.empty(self.shape, cval.dtype)
@@ -89,7 +85,7 @@ class Patch(NamedTuple):
         return copy
 
 
-def patches(x: np.ndarray, regions: Sequence[Region], reaches: Sequence[Reach]) -> Iterator[Patch]:
+def patches(x: np.ndarray, regions: Sequence[Box], reaches: Sequence[Reach]) -> Iterator[Patch]:
     """Split `regions` of the output into parts, and yield how to build each part's padded input.
 
     A region is halved until its padded copy fits in the cache, or would be mostly padding.
@@ -105,7 +101,7 @@ def patches(x: np.ndarray, regions: Sequence[Region], reaches: Sequence[Reach]) 
         yield Patch(region, shape, pieces)
 
 
-def _halves(region: Region, axis: int) -> list[Region]:
+def _halves(region: Box, axis: int) -> list[Box]:
     start, stop = region[axis].start, region[axis].stop
     halves = slice(start, (start + stop) // 2), slice((start + stop) // 2, stop)
     return [(*region[:axis], half, *region[axis + 1 :]) for half in halves]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..boxes import whole_box
 from ..engine import dispatch, footprints
 from ..engine.call import Call, Extreme
 from ..engine.memory import memory_order
@@ -96,7 +97,7 @@ def _with_gaps(x: np.ndarray, filter: Filter) -> Job:
         centre = tuple(reach.before for reach in reaches)
         inside = footprints.prepare(x.shape, cval.dtype, footprint, extreme, centre)
     else:
-        regions = [borders.whole(x.shape)]
+        regions = [whole_box(x.shape)]
     patches, corner = list(borders.patches(x, regions, reaches)), (0,) * x.ndim
     for_shape = {
         shape: footprints.prepare(shape, cval.dtype, footprint, extreme, corner)

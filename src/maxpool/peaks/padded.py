@@ -20,7 +20,6 @@ from .rings import Sizes
 # one index array for each axis, relative to the tile without its halo
 Coords = tuple[np.ndarray, ...]
 
-_EXACT_IN_FLOAT64 = 1 << 53
 _LOW_BITS = 0x7FF  # the bits of a 64-bit integer that a float64 may lose
 # A mask that keeps a float64's sign, its exponent and the top 26 bits of its significand.
 _HIGH_HALF = np.int64(-1 << 27)
@@ -35,7 +34,7 @@ def fits_floats(x: np.ndarray) -> bool:
     if x.dtype.kind not in "iu" or x.itemsize < 8:
         return True
     data = np.asarray(x)
-    return max(-int(data.min()), int(data.max())) < _EXACT_IN_FLOAT64
+    return max(-int(data.min()), int(data.max())) < dtypes.EXACT_IN_FLOAT64
 
 
 def copy_with_nan(x: np.ndarray, nodata: Any, cells: np.ndarray) -> np.ndarray:

@@ -17,9 +17,10 @@ import numpy as np
 
 from ..boxes import Box, within
 from .flats import united
+from .padded import Coords
 from .query import Query
 from .ranking import Peaks, joined
-from .winners import Coords, Heights
+from .winners import Heights
 
 
 class OpenFlats(NamedTuple):

@@ -15,10 +15,10 @@ from ..engine.call import Call
 from ..geometry import Block
 from . import findings, seams
 from .findings import Findings
-from .padded import Padded
+from .padded import Coords, Padded
 from .query import Query
 from .ranking import Peaks
-from .winners import Coords, Heights, unravelled
+from .winners import Heights, unravelled
 
 # Peaks are measured in batches of this size, to bound memory. The background sums take about 250
 # bytes for each peak, and every cell may be a peak.

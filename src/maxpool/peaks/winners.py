@@ -12,10 +12,10 @@ from ..engine import dispatch, means
 from ..engine.call import Call, Positions
 from ..geometry import Block, row_major_steps
 from . import flats, padded
+from .padded import Coords
 from .query import Query
 
 # one index array for each axis, relative to the tile without its halo
-Coords = tuple[np.ndarray, ...]
 
 
 class Pieces(NamedTuple):

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...dtypes import EXACT_IN_FLOAT64
 from ...reporting import Note, warning_filter
-from ...tasks import LARGEST_EXACT_FLOAT
 from . import spellings
 from .lines import Lines
 from .problems import MalformedError, check_cells, place, quoted
@@ -279,7 +279,7 @@ def _whole(number: str) -> int:
     # Use Decimal, since a float would round 1.00000000000000000001 to a whole number.
     from decimal import Decimal
 
-    if not abs(float(number)) < LARGEST_EXACT_FLOAT:
+    if not abs(float(number)) < EXACT_IN_FLOAT64:
         raise ValueError("is out of range")
     try:
         if (exact := Decimal(number)) == int(float(number)):
@@ -319,7 +319,7 @@ def _common_width(body: Body) -> int:
 
 def _check_large_values(values: np.ndarray, body: Body, mark: str, read: Read) -> None:
     """Refuse numbers that float64 would silently change, such as a long integer or 1e999."""
-    limit = np.inf if read is Read.FLOATS else LARGEST_EXACT_FLOAT
+    limit = np.inf if read is Read.FLOATS else EXACT_IN_FLOAT64
     if -limit < values.min() and values.max() < limit:
         return
     large = np.abs(values) >= limit

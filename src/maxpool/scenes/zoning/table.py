@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...dtypes import EXACT_IN_FLOAT64
 from ...formats.points import Columns
 from ...labels import dates
 from ...labels.description import OFFSET, SCALE
@@ -19,7 +20,6 @@ from ..compositing.stack import Stack
 from .job import Best
 
 _OWN_NAMES = "zone period band value row col x y lon lat time count".split()  # noqa: SIM905
-_EXACT_IN_FLOAT64 = 2**53
 
 
 class Layout(NamedTuple):
@@ -111,7 +111,7 @@ def _filled(name: str, column: np.ndarray) -> np.ndarray:
     if kind in "UM":
         # For times, the empty string converts to NaT.
         return np.where(is_empty, np.array("", cells.dtype), cells)
-    if kind == "f" or (name == "value" and (abs(cells.astype(float)) < _EXACT_IN_FLOAT64).all()):
+    if kind == "f" or (name == "value" and (abs(cells.astype(float)) < EXACT_IN_FLOAT64).all()):
         return np.where(is_empty, np.nan, cells)
     blank = np.array(np.nan if name == "value" else None, object)
     return np.where(is_empty, blank, cells.astype(object))
