@@ -60,9 +60,7 @@ class Format(NamedTuple):
     open: Callable[[Opening], Source] | None = None
     # tests whether a file has this format; if None, the suffix decides
     recognises: Callable[[Location], bool] | None = None
-    # which of the options `variable` and `skip_rows` apply
-    options: tuple[str, ...] = ("variable",)
-    needs_copy: bool = False  # whether its library reads only local files
+    has_one_array: bool = False  # if True, the option `variable` is refused
 
     create: Writer | None = None
     # Like `create`, but takes a description for each level and yields a `Write` for each.
@@ -76,7 +74,7 @@ class Format(NamedTuple):
     holds_positions: bool = False  # whether it can be the output of `coords`, `offsets` or `which`
     is_raster: bool = False  # whether it has rows, columns and bands only
     has_variables: bool = False  # whether it has named axes, coordinates and attributes
-    is_text: bool = False  # whether it is a text table, which is read into memory whole
+    is_text: bool = False  # whether it is a text table, which is read whole from a local copy
     is_chunked: bool = False  # whether its `Write` works on any thread, and on a Dask worker
 
 
@@ -105,19 +103,13 @@ def _is_unnamed_table(location: Location) -> bool:
     return signatures.may_be_table(location) and not _raster("opening", "is_raster")(location)
 
 
-def _is_anything(location: Location) -> bool:
-    return True
-
-
 def _table(
     suffix: str, recognises: Callable[[Location], bool] = signatures.is_named_table
 ) -> Format:
     create = partial(_lazy("tables.files", "table_writer"), suffix)
     opener = _lazy("tables.files", "open_table")
     holds = Holds(mask=True)  # A table writes a masked cell as nan.
-    return Format(
-        (suffix,), opener, recognises, ("skip_rows",), True, create, holds=holds, is_text=True
-    )
+    return Format((suffix,), opener, recognises, True, create, holds=holds, is_text=True)
 
 
 def _raster(module: str, function: str) -> Callable[..., Any]:
@@ -150,7 +142,7 @@ FORMATS = [
         (".npy",),
         _lazy("npy", "open_npy"),
         signatures.is_npy,
-        options=(),
+        has_one_array=True,
         create=_lazy("npy", "npy_writer"),
         holds_positions=True,
     ),
@@ -193,7 +185,7 @@ FORMATS = [
     ),
     PNG,
     _table(".txt", _is_unnamed_table)._replace(suffixes=(), create=None),
-    Format((), _raster("opening", "open_raster"), _is_anything),
+    Format((), _raster("opening", "open_raster"), lambda _: True),
 ]
 
 
@@ -237,10 +229,10 @@ def open_source(
     name = given.name
     with ExitStack() as cleanup, closing(given.file), given.file.checked():
         location, row = _readable(given, cleanup, note)
-        if options.variable is not None and "variable" not in row.options:
+        if options.variable is not None and row.has_one_array:
             raise UsageError(f"`variable` does not apply to {name}, which holds one array")
         for option, value in options.of_tables.items():
-            if value and "skip_rows" not in row.options:
+            if value and not row.is_text:
                 raise UsageError(f"`{option}` applies to tables, and {name} is not one")
         assert row.open
         own = options._replace(variable=location.variable or options.variable)
@@ -277,7 +269,7 @@ def _readable(location: Location, cleanup: ExitStack, note: Note) -> tuple[Locat
         sidecars = signatures.sidecar_names(unpacked_name(file.file_name), every=True)
         location = unpacked(location.local_copy(cleanup, note, sidecars), cleanup)
     row = input_format(location)
-    return location.local_copy(cleanup, note) if row.needs_copy else location, row
+    return location.local_copy(cleanup, note) if row.is_text else location, row
 
 
 def _files(location: Location, listed: Sequence[File]) -> tuple[File, ...]:
