@@ -144,11 +144,7 @@ def _attempt(
 
 def _draft(destination: Destination, outputs: Outputs) -> Any:
     location, row, array = destination[:3]
-    if location.kind == "stream":
-        return None
-    return (
-        row.stage_map(location, outputs, array) if row.stage_map else row.stage(location, outputs)
-    )
+    return None if location.kind == "stream" else row.stage(location, outputs, array)
 
 
 @contextmanager

@@ -51,7 +51,7 @@ def _lazy(module: str, function: str, *needs: str) -> Callable[..., Any]:
     return call
 
 
-def _stage_file(location: Location, outputs: Outputs) -> Path:
+def _stage_file(location: Location, outputs: Outputs, _: Description) -> Path:
     return outputs.stage(location.name)
 
 
@@ -65,10 +65,8 @@ class Format(NamedTuple):
     create: Writer | None = None
     # Like `create`, but takes a description for each level and yields a `Write` for each.
     create_pyramid: Callable[..., AbstractContextManager[list[Write]]] | None = None
-    stage: Callable[[Location, Outputs], Any] = _stage_file
-    # Replaces `stage` for formats that sidecar files can georeference. It is also given the
-    # output's description.
-    stage_map: Callable[[Location, Outputs, Description], Any] | None = None
+    # Registers an output with the job's `Outputs`, and returns the temporary place to write it.
+    stage: Callable[[Location, Outputs, Description], Any] = _stage_file
     arranged: Callable[[Description], Description] | None = None  # reorders an output's axes
     holds: Holds = Holds()
     holds_positions: bool = False  # whether it can be the output of `coords`, `offsets` or `which`
@@ -124,15 +122,12 @@ _RASTER_HOLDS = Holds(
     largest_nodata=2**53 - 1,  # rasterio passes nodata as a float.
     is_tolerant=True,
 )
-_RASTER: dict[str, Any] = {
-    "stage_map": _raster("sidecars", "stage_map"),
-    "is_raster": True,
-}
 PNG = Format(
     (".png",),
     create=_raster("writing", "png_writer"),
+    stage=_raster("sidecars", "stage_map"),
     holds=_RASTER_HOLDS._replace(widest_integer=2),
-    **_RASTER,
+    is_raster=True,
 )
 
 # An input is read by the first format in this list that recognises it.
@@ -179,9 +174,10 @@ FORMATS = [
         (".tif", ".tiff"),
         create=_raster("writing", "geotiff_writer"),
         create_pyramid=_raster("writing", "cog_writer"),
+        stage=_raster("sidecars", "stage_map"),
         holds=_RASTER_HOLDS,
         holds_positions=True,
-        **_RASTER,
+        is_raster=True,
     ),
     PNG,
     _table(".txt", _is_unnamed_table)._replace(suffixes=(), create=None),

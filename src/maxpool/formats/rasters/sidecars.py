@@ -26,7 +26,8 @@ _AFTER_STEM = (".aux", ".rrd", ".tab", ".rpb", "_rpc.txt", ".imd")
 _RASTER_ENDINGS = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".img", ".ntf")
 
 
-def stage_raster(location: Location, outputs: Outputs) -> Path:
+def stage_raster(location: Location, outputs: Outputs, _: Description) -> Path:
+    """Stage a raster or a NetCDF file, whose old sidecars are removed when it is published."""
     return outputs.stage(location.name, stale=partial(_stale, location))
 
 
@@ -64,7 +65,7 @@ def stage_map(location: Location, outputs: Outputs, array: Description) -> Path:
 
     from .writing import north_up
 
-    staged, file = stage_raster(location, outputs), location.file
+    staged, file = stage_raster(location, outputs, array), location.file
     place, is_png = north_up(array).georeferencing, location.suffix == ".png"
     endings = [] if place.transform and not is_png else [*_world_endings(file), ".wld"]
     if not is_png and (place.rpcs or not (place.transform or place.gcps)):

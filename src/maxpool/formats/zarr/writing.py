@@ -37,7 +37,7 @@ _ARRAY_NAME = re.compile(r"(?![. ]+$|\.z|\.maxpool|zarr\.json$|[A-Za-z]:)[^/\\\0
 _COORDINATE_CHUNK_SIDE = 2048
 
 
-def stage_store(location: Location, outputs: Outputs) -> StoreDraft:
+def stage_store(location: Location, outputs: Outputs, _: Description) -> StoreDraft:
     return outputs.stage_store(location.name, (*ZARR_METADATA_FILES, ".zmetadata"))
 
 

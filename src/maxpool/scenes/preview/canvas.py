@@ -133,7 +133,7 @@ class Canvas:
 
 def preview_format(write_unmasked: Callable[[Write], None] | None, minimum: bool) -> Format:
     """Return a format that draws a result. `write_unmasked` computes it again without its masks."""
-    return Format(PNG.suffixes, create=partial(_writer, write_unmasked, minimum), stage=PNG.stage)
+    return Format(PNG.suffixes, create=partial(_writer, write_unmasked, minimum))
 
 
 @contextmanager
