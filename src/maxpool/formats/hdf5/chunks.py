@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from importlib.util import find_spec
 from itertools import product
 from math import prod
 from typing import Any
@@ -110,7 +109,7 @@ def with_parallel_decoding(variable: Variable, handle: Handle, path: str, file: 
 
     The chunks of a remote file are fetched together, outside h5py.
     """
-    if not (variable.chunks and find_spec("h5py")):
+    if not variable.chunks:
         return variable
     decoder = _Decoder(handle, path, variable.shape, variable.chunks, variable.dtype, variable.read)
     is_listable = prod(variable.shape) <= _MOST_LISTED_CHUNKS * prod(variable.chunks)

@@ -9,13 +9,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import netCDF4
 import numpy as np
 
+from ... import extras
 from ...boxes import Box
 from ...forking import guard_forks, library_call
 from ...handles import Handle
@@ -53,7 +53,8 @@ def _with_library(opening: Opening) -> tuple[Opening, Callable[[], Any]]:
     """
     location = opening.location
     is_large = location.file.has_latency and location.file.size() > _LARGEST_COPY_BYTES
-    if is_large and signatures.is_hdf5(location) and find_spec("h5netcdf"):
+    if is_large and signatures.is_hdf5(location):
+        extras.require("h5netcdf", f"reading {location.name} by ranges")
         with library_call():
             from . import ranges
         if ranges.is_readable(location.file):
@@ -61,7 +62,7 @@ def _with_library(opening: Opening) -> tuple[Opening, Callable[[], Any]]:
     opening = opening._replace(location=location.local_copy(opening.cleanup, opening.note))
     if signatures.is_classic_netcdf(location):
         check_complete(opening.location.path)
-    elif find_spec("h5py"):
+    else:
         with library_call():
             from ..hdf5.links import with_linked_files
         opening = with_linked_files(opening)
