@@ -164,7 +164,7 @@ FORMATS = [
         holds=Holds(
             nodata=True,
             packing=True,
-            default_fill=_lazy("netcdf.writing", "hidden_value", "netCDF4", "a NetCDF file"),
+            default_fill=_lazy("netcdf.reading", "default_fill", "netCDF4", "a NetCDF file"),
         ),
         holds_positions=True,
         has_variables=True,

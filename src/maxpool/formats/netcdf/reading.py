@@ -85,17 +85,19 @@ def _container(opening: Opening, opener: Callable[[], Any]) -> Container:
 
 
 def _with_default_fill(variable: Variable) -> Variable:
+    """Declare the default fill value as missing, since the unwritten cells hold it."""
     dtype, attrs = variable.dtype, variable.attrs
-    is_exempt = dtype.itemsize == 1 or packing.meant_type(dtype, attrs) != dtype
-    if "_FillValue" in attrs or is_exempt or (fill := default_fill(dtype)) is None:
+    has_other_sign = packing.meant_type(dtype, attrs) != dtype
+    if "_FillValue" in attrs or has_other_sign or (fill := default_fill(dtype)) is None:
         return variable
     flags = [*numbers(attrs, "missing_value"), fill]
     return variable._replace(attrs={**attrs, "missing_value": flags})
 
 
 def default_fill(dtype: np.dtype) -> Any:
-    """Return what an unwritten cell holds in a variable that has no `_FillValue`."""
-    return netCDF4.default_fillvals.get(dtype.str[1:]) if dtype.kind in "iuf" else None
+    """Return the value that readers mask in a variable without a `_FillValue`. Bytes have none."""
+    is_masked = dtype.kind in "iuf" and dtype.itemsize > 1
+    return netCDF4.default_fillvals.get(dtype.str[1:]) if is_masked else None
 
 
 def dataset(path: str | os.PathLike[str], mode: Any = "r", **options: Any) -> Any:

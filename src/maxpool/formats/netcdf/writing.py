@@ -28,7 +28,7 @@ from ...storage.publishing import check_room
 from .. import cf
 from ..hdf5 import chunks as hdf5_chunks
 from ..interface import Write, storable
-from .reading import dataset, default_fill
+from .reading import dataset
 
 _FORBIDDEN = re.compile(r"^[^\w\x80-\U0010ffff]|[\0-\x1f\x7f/]|\s$")
 
@@ -96,11 +96,6 @@ def _closed_after(opener: Callable[[], Any]) -> Iterator[Any]:
         raise
     with _library():
         file.close()
-
-
-def hidden_value(dtype: np.dtype) -> Any:
-    """Return the default fill value that readers mask if there is no `_FillValue`, or None."""
-    return default_fill(dtype) if dtype.itemsize > 1 else None
 
 
 @contextmanager
