@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import product
@@ -27,7 +27,6 @@ from ...storage.files import File
 from .. import unpacking
 from ..containers.variables import Variable
 from ..deflate import deflated
-from ..interface import Opening
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's identifiers for these filters
 _COMPRESSORS = {
@@ -48,12 +47,6 @@ _MOST_LISTED_CHUNKS = 50_000
 _LEAST_COMPILED_BYTES = 16 << 20  # For a smaller variable, NumPy finishes sooner than LLVM loads.
 
 _this_thread = threading.local()
-
-
-def raw_handle(opening: Opening) -> Handle:
-    """Return a handle on a NetCDF-4 file in h5py, since NetCDF's library gives no raw chunks."""
-    handle = Handle(partial(open_for_reading, opening.location.file, 0), serial=True)
-    return opening.cleanup.enter_context(closing(handle))
 
 
 def open_for_reading(file: File, cache_bytes: int = 1 << 20) -> Any:
@@ -183,7 +176,7 @@ class _Decoder:
             return []
         if self.dtype.char not in "bBhHiIlLqQefd":
             return []
-        listed = _listed_filters(dataset)
+        listed = listed_filters(dataset)
         numbers = [number for number, *_ in listed]
         is_usual = dataset.id.get_type() == _h5py().h5t.py_create(self.dtype)
         is_usual &= all(v == (self.dtype.itemsize,) for n, _, v, _ in listed if n == _SHUFFLE)
@@ -229,7 +222,7 @@ class _Decoder:
 def check_chunks(dataset: Any, box: Box) -> None:
     """Refuse a chunk in `box` that does not unpack to its declared size."""
     size = prod(dataset.chunks) * dataset.id.get_type().get_size()
-    filters, is_text = _listed_filters(dataset), dataset.dtype.hasobject
+    filters, is_text = listed_filters(dataset), dataset.dtype.hasobject
     # A reference to a text takes 16 bytes in a file, not 8 as in memory.
     most = unpacking.room_for(size * (1 + is_text))
     for chunk in product(*map(chunks_meeting, box, dataset.chunks, dataset.shape)):
@@ -258,7 +251,7 @@ def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
     return {c.chunk_offset: (c.byte_offset, c.byte_offset + c.size) for c in sound}
 
 
-def _listed_filters(dataset: Any) -> list[Any]:
+def listed_filters(dataset: Any) -> list[Any]:
     """Return the number, flags, options and name of each filter, in the order of writing."""
     options = dataset.id.get_create_plist()
     return [options.get_filter(at) for at in range(options.get_nfilters())]

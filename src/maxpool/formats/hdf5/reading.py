@@ -29,7 +29,7 @@ from ..containers.variables import Container, Variable, reading
 from ..interface import Opening
 from . import eos as hdf_eos
 from . import odim
-from .chunks import open_for_reading, with_parallel_decoding
+from .chunks import listed_filters, open_for_reading, with_parallel_decoding
 from .links import with_linked_files
 from .virtual import CheckedRead
 
@@ -235,7 +235,7 @@ def _variable(handle: Handle, path: str, dataset: Any, file: File) -> Variable:
     variable = Variable(
         dataset.shape, dataset.dtype, read, names, attrs, dataset.chunks, compressed
     )
-    if dataset.id.get_create_plist().get_nfilters():
+    if listed_filters(dataset):
         variable = with_parallel_decoding(variable, handle, path, file)
     elif dataset.is_virtual:
         variable = variable._replace(read=CheckedRead(handle, path, read))

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...boxes import Box, Read, box_shape, overlap, whole_box, within
 from ...handles import Handle
-from .chunks import check_chunks
+from .chunks import check_chunks, listed_filters
 
 _MOST_NESTED = 8
 
@@ -79,7 +79,7 @@ def _check(virtual: Any, mappings: list[_Mapping], box: Box, depth: int) -> None
             cells = _source_cells(mapping, mapping.cells or whole_box(source.shape), wanted)
             if source.is_virtual:
                 _check(source, _mappings(source), cells, depth + 1)
-            elif source.id.get_create_plist().get_nfilters():
+            elif listed_filters(source):
                 check_chunks(source, cells)
 
 

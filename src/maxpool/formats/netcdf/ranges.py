@@ -9,7 +9,7 @@ import h5py
 
 from ...forking import library_call
 from ...storage.files import File
-from ..hdf5.chunks import COMMON_FILTERS, open_for_reading
+from ..hdf5.chunks import COMMON_FILTERS, listed_filters, open_for_reading
 
 # netCDF4 reads a variable with one of these dimensions as complex numbers.
 _COMPLEX_DIMENSIONS = ("complex", "_pfnc_complex", "ri")
@@ -34,8 +34,7 @@ def _is_usual(item: Any) -> bool:
     """Accept a group, or a variable of numbers or text that has one name and named dimensions."""
     if h5py.h5o.get_info(item.id).rc > 1 or not isinstance(item, h5py.Dataset):
         return isinstance(item, h5py.Group) and h5py.h5o.get_info(item.id).rc == 1
-    options, dtype = item.id.get_create_plist(), item.dtype
-    filters = {options.get_filter(at)[0] for at in range(options.get_nfilters())}
+    dtype, filters = item.dtype, {number for number, *_ in listed_filters(item)}
     is_number = dtype.char in "bBhHiIlLqQfd" and not h5py.check_enum_dtype(dtype)
     is_text = dtype == "S1" or (dtype.kind == "O" and h5py.check_string_dtype(dtype))
     has_dimensions = item.is_scale or all(len(axis) == 1 for axis in item.dims)

@@ -7,7 +7,7 @@ import os
 import posixpath
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from ...sources.source import Source
 from .. import signatures
 from ..containers.source import chosen_variable, variable_source
 from ..containers.variables import Container, Variable, reading
-from ..hdf5.chunks import raw_handle, with_parallel_decoding
+from ..hdf5.chunks import open_for_reading, with_parallel_decoding
 from ..interface import Opening
 from .classic import check_complete
 
@@ -70,8 +70,10 @@ def _with_library(opening: Opening) -> tuple[Opening, Callable[[], Any]]:
 
 
 def _container(opening: Opening, opener: Callable[[], Any]) -> Container:
-    handle, raw = Handle(opener, serial=True), raw_handle(opening)
-    opening.cleanup.callback(handle.close)
+    handle = opening.cleanup.enter_context(closing(Handle(opener, serial=True)))
+    # The NetCDF library gives no raw chunks, so h5py opens the file too if they are needed.
+    raw = Handle(partial(open_for_reading, opening.location.file, 0), serial=True)
+    opening.cleanup.callback(raw.close)
     variables, attributes = {}, {}
     with handle.use() as file:
         for at, group in _groups(file):
