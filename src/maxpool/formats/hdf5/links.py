@@ -39,20 +39,25 @@ def with_linked_files(opening: Opening) -> Opening:
     return opening._replace(location=copy)
 
 
-def _on_the_disk(first: File) -> list[File]:
-    """Return the local files that `first` refers to, directly or not.
+def search_paths(name: str, referrer: str) -> list[str]:
+    """List the paths at which HDF5 looks for a file that the file `referrer` calls `name`.
 
-    Like HDF5, this looks beside the referring file and then in the working folder.
+    HDF5 looks beside the referring file, and then in the working folder.
     """
+    folders, names = (os.path.dirname(referrer), os.curdir), (name, os.path.basename(name))
+    return [os.path.join(folder, each) for folder in folders for each in names]
+
+
+def _on_the_disk(first: File) -> list[File]:
+    """Return the local files that `first` refers to, directly or not."""
     files, seen = [first], {first.identity()}
     for file in files:  # the list grows as it is walked
         with suppress(OSError):  # a file that the job needs is reported when it is read
             for name in set().union(*_named_by(file)):
-                for path in (name, os.path.basename(name)):
-                    for other in (file.sibling(path), LocalFile(os.path.abspath(path))):
-                        if other.exists() and other.identity() not in seen:
-                            seen.add(other.identity())
-                            files.append(other)
+                for other in map(LocalFile, search_paths(name, file.name)):
+                    if other.exists() and other.identity() not in seen:
+                        seen.add(other.identity())
+                        files.append(other)
     return files[1:]
 
 

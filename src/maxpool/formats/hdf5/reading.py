@@ -30,13 +30,14 @@ from ..interface import Opening
 from . import eos as hdf_eos
 from . import odim
 from .chunks import listed_filters, open_for_reading, with_parallel_decoding
-from .links import with_linked_files
+from .links import search_paths, with_linked_files
 from .virtual import CheckedRead
 
 guard_forks()
 
 _SUFFIXES = (".h5", ".hdf5", ".he5", ".hdf")
-BOOKKEEPING = {
+# HDF5 and NetCDF keep their own structure in these attributes, so no output copies them.
+_BOOKKEEPING = {
     *("CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"),
     *("_NCProperties", "_Netcdf4Coordinates", "_Netcdf4Dimid", "_nc3_strict"),
 }
@@ -69,7 +70,7 @@ def open_hdf5(opening: Opening) -> Source:
     with reading(opening.location.name), handle.use() as file:
         items = _items(file, opening)
         groups = {p: _attributes(item) for p, item in items.items() if isinstance(item, h5py.Group)}
-        datasets = {p: item for p, item in items.items() if holds_cells(item)}
+        datasets = {p: item for p, item in items.items() if _holds_cells(item)}
         variables = {path: _variable(handle, path, item, stored) for path, item in datasets.items()}
         files = dict.fromkeys(os.path.abspath(item.file.filename) for item in datasets.values())
         structure = "".join(
@@ -80,7 +81,7 @@ def open_hdf5(opening: Opening) -> Source:
         opening = opening._replace(options=opening.options._replace(variable=quantity))
     path = chosen_variable(opening, container)
     with reading(opening.location.name), handle.use() as file:
-        check_virtual_sources(file[path])
+        _check_virtual_sources(file[path])
     source = variable_source(opening, container, path)
     source = source._replace(files=tuple(map(LocalFile, files)) if stored.path else ())
     if _is_radar(path, groups):
@@ -126,16 +127,15 @@ def _items(file: Any, opening: Opening) -> dict[str, Any]:
     return items
 
 
-def check_virtual_sources(dataset: Any) -> None:
+def _check_virtual_sources(dataset: Any) -> None:
     """Raise OSError if a source file of a virtual dataset is absent.
 
     HDF5 would silently read its cells as the fill value.
     """
     mappings = dataset.virtual_sources() if dataset.is_virtual else ()
-    # HDF5 looks beside the file, and in the working folder.
-    folders = os.path.dirname(dataset.file.filename), ""
     for name in dict.fromkeys(each.file_name for each in mappings):
-        paths = (os.path.join(at, n) for at in folders for n in (name, os.path.basename(name)))
+        paths = search_paths(name, dataset.file.filename)
+        # "." means this same file, and "%b" stands for the number in a series of files.
         if name != "." and "%b" not in name and not any(map(os.path.isfile, paths)):
             raise OSError(f"some cells of {dataset.name} are in {name}, which is not there")
 
@@ -188,7 +188,8 @@ def _placed(source: Source, plane: tuple[int, int], place: Georeferencing) -> So
     return source._replace(description=array)
 
 
-def holds_cells(dataset: Any) -> bool:
+def _holds_cells(dataset: Any) -> bool:
+    """Return False for a group, a null dataset, or a NetCDF dimension that has no values."""
     if not isinstance(dataset, h5py.Dataset):
         return False
     label = dataset.attrs.get("NAME") if dataset.is_scale else None
@@ -199,7 +200,7 @@ def holds_cells(dataset: Any) -> bool:
 def _attributes(owner: Any) -> dict[str, Any]:
     attrs = {}
     for key in owner.attrs:
-        if key not in BOOKKEEPING:
+        if key not in _BOOKKEEPING:
             with suppress(OSError, TypeError):  # Skip an attribute of a type that h5py cannot read.
                 attrs[key] = _decoded(owner.attrs[key])
     return attrs

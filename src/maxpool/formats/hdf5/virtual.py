@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 from ...boxes import Box, Read, box_shape, overlap, whole_box, within
 from ...handles import Handle
 from .chunks import check_chunks, listed_filters
+from .links import search_paths
 
 _MOST_NESTED = 8
 
@@ -87,9 +87,7 @@ def _source(virtual: Any, mapping: _Mapping, cleanup: ExitStack) -> Any:
     """Open the dataset that a mapping refers to, looking where HDF5 does, or return None."""
     if mapping.file == ".":
         return virtual.file.get(mapping.path)
-    folder = os.path.dirname(virtual.file.filename)
-    beside = (os.path.join(folder, name) for name in (mapping.file, os.path.basename(mapping.file)))
-    for name in (*beside, mapping.file):
+    for name in search_paths(mapping.file, virtual.file.filename):
         with suppress(OSError):
             return cleanup.enter_context(h5py.File(name, "r")).get(mapping.path)
     return None
