@@ -11,7 +11,7 @@ import numpy as np
 from ...labels import grid_attributes, grid_mapping
 from ...labels.attributes import Attributes, numbers, text
 from ...labels.description import Description
-from .variables import Container
+from .variables import Container, groups_above
 
 _ZARR_PREFIXES = ("proj:", "spatial:")
 
@@ -37,19 +37,14 @@ def other_statements(container: Container, path: str) -> Iterator[Attributes]:
     """Yield the other attributes that may state the CRS of a map, the nearest first."""
     yield container.variables[path].attrs
     yield from (container.variables[other].attrs for other in container.coordinates(path))
-    yield from (container.groups.get(group, {}) for group in _groups_around(path))
-
-
-def _groups_around(path: str) -> Iterator[str]:
-    while path:
-        yield (path := posixpath.dirname(path))
+    yield from (container.groups.get(group, {}) for group in groups_above(path))
 
 
 def _inherited(container: Container, path: str) -> dict[str, Any]:
     """Return the `proj:` and `spatial:` attributes that a Zarr array gets from its groups."""
     parent = posixpath.dirname(path)
     own = _zarr_attributes(container.groups.get(parent, {}))
-    for group in _groups_around(path):
+    for group in groups_above(path):
         attrs = container.groups.get(group, {})
         levels = _levels(attrs)
         for asset in levels:

@@ -9,7 +9,7 @@ from itertools import combinations
 
 from ...labels.attributes import NotUnderstood, text
 from ...labels.axes import geographic_direction
-from .variables import Container, Variable
+from .variables import Container, Variable, groups_above
 
 # Satellite products keep positions in such a group, next to the data's group.
 _GEOLOCATION_GROUP = re.compile("navigation.*|geolocation.*", re.IGNORECASE)
@@ -50,8 +50,7 @@ def _candidates(container: Container, path: str) -> Iterator[tuple[bool, list[st
     Each comes with a flag that is True if the variable itself names those arrays.
     """
     yield True, container.named_by(path)
-    group = posixpath.dirname(path)
-    while True:
+    for group in groups_above(path):
         beside = [
             name
             for name in container.groups
@@ -60,9 +59,6 @@ def _candidates(container: Container, path: str) -> Iterator[tuple[bool, list[st
         ]
         for groups in ([group], beside):
             yield False, [p for p in container.variables if posixpath.dirname(p) in groups]
-        if not group:
-            return
-        group = posixpath.dirname(group)
 
 
 def _axes(variable: Variable, other: Variable, is_named: bool) -> dict[int, int]:
@@ -70,7 +66,7 @@ def _axes(variable: Variable, other: Variable, is_named: bool) -> dict[int, int]
 
     The result is empty if they do not match. An axis of length 1 that `variable` lacks is left out.
     """
-    sizes = dict(zip(variable.dims, variable.shape, strict=False))
+    sizes = variable.sizes
     if sizes and other.dims:
         own = {at: dim for at, dim in enumerate(other.dims) if dim in sizes or other.shape[at] > 1}
         if all(sizes.get(dim) == other.shape[at] for at, dim in own.items()):

@@ -126,7 +126,7 @@ def _described(
         coords |= {SCALE: Coordinate.of((), scale), OFFSET: Coordinate.of((), offset)}
     if text(attrs, "units"):
         coords[UNITS] = Coordinate.of((), np.array(attrs.pop("units"), object))
-    bands = dict(zip(variable.dims, variable.shape, strict=False)).get("band")
+    bands = variable.sizes.get("band")
     for key, label in _BAND_ATTRIBUTES.items():
         if label not in coords and np.shape(np.asarray(attrs.get(key), object)) == (bands,):
             kind = float if label in (SCALE, OFFSET) else object

@@ -72,6 +72,12 @@ def _read_text(read: Read, length: int, box: Box) -> np.ndarray:
     return np.char.decode(characters.view(f"S{length}")[..., 0], errors="replace")
 
 
+def groups_above(path: str) -> list[str]:
+    """Return the paths of the groups that hold `path`, from its own group to the root, ""."""
+    parts = path.split("/")
+    return ["/".join(parts[:depth]) for depth in reversed(range(len(parts)))]
+
+
 class Container(NamedTuple):
     variables: Mapping[str, Variable]  # keyed by path, such as "forecast/heat"
     groups: Mapping[str, Attributes]  # each group's attributes by path; the root's path is ""
@@ -97,21 +103,16 @@ class Container(NamedTuple):
 
         The search starts in the group of `user` and goes up to the root.
         """
-        group = posixpath.dirname(user)
-        while True:
+        for group in groups_above(user):
             path = posixpath.normpath(posixpath.join(group, name)).strip("/")
             if path in self.variables:
                 return path
-            if not group:
-                return None
-            group = posixpath.dirname(group)
+        return None
 
     def inherited(self, path: str) -> dict[Any, Any]:
         """Merge the attributes of all groups above a variable. Nearer groups take precedence."""
-        above = [
-            group for group in sorted(self.groups) if path.startswith(f"{group}/") or not group
-        ]
-        return {key: value for group in above for key, value in self.groups[group].items()}
+        above = (self.groups.get(group, {}) for group in reversed(groups_above(path)))
+        return {key: value for attrs in above for key, value in attrs.items()}
 
     def nearby(self, path: str) -> dict[Any, Any]:
         """Return a variable's inherited attributes, plus those of sibling groups without arrays."""

@@ -12,7 +12,7 @@ from ...labels import projections
 from ...labels.attributes import Attributes, NotUnderstood, number, text
 from ...labels.georeferencing import Georeferencing
 from ...reporting import ChoiceError
-from ..containers.variables import Container
+from ..containers.variables import Container, groups_above
 
 _ARRAY = re.compile(r"dataset\d+/((data|quality)\d+/){0,2}data")
 _KEYS = ("quantity", "gain", "offset", "nodata", "undetect")
@@ -37,13 +37,13 @@ def path_of(quantity: str | None, container: Container, file: str) -> str | None
 
 def attributes(path: str, groups: Mapping[str, Attributes]) -> dict[str, Any]:
     """Return the array's quantity, packing and nodata from the nearest ODIM `what` groups."""
-    group, found = posixpath.dirname(path), dict[str, Any]()
-    while True:
+    found: dict[str, Any] = {}
+    for group in groups_above(path):
         what = groups.get(posixpath.join(group, "what"), {})
         found = {key: what[key] for key in _KEYS if key in what} | found
-        if not group or "quality" in group:  # a quality field is not packed like its quantity
-            return found
-        group = posixpath.dirname(group)
+        if "quality" in group:  # A quality field is not packed like its quantity.
+            break
+    return found
 
 
 def time_text(path: str, groups: Mapping[str, Attributes]) -> str:
