@@ -63,31 +63,26 @@ def png_with_orientation(png: bytes, orientation: int | None) -> bytes:
     return png[:_PNG_HEADER_BYTES] + chunk + png[_PNG_HEADER_BYTES:]
 
 
-def grey_palette(dataset: Any) -> np.ndarray | None:
+def grey_palette(dataset: Any, palette: Sequence[tuple[int, ...]]) -> np.ndarray | None:
     """Return the grey and the opacity of each palette index, or None to read plain indices.
 
     Only an all-grey palette is applied. A map whose classes are drawn from dark to light keeps its
     class numbers, which rank in the same order.
     """
-    if dataset.colorinterp[0] != ColorInterp.palette or dataset.dtypes != ("uint8",):
+    if not palette or dataset.dtypes != ("uint8",):
         return None
-    try:
-        entries = np.array(list(dataset.colormap(1).values()), np.uint8)[:256]
-    except ValueError:  # A band may claim to have a palette that the file lacks.
-        return None
+    entries = np.array(palette, np.uint8)[:256]
     shown = entries[entries[:, 3] > 0]
     if (shown[:, :3] != shown[:, :1]).any():
         return None
-    greys, structure = (
-        np.trim_zeros(entries[:, 0], "b").tolist(),
-        dataset.tags(ns="IMAGE_STRUCTURE"),
-    )
+    greys = np.trim_zeros(entries[:, 0], "b").tolist()
+    structure = dataset.tags(ns="IMAGE_STRUCTURE")
     is_in_order = all(darker < lighter for darker, lighter in pairwise(greys))
     # GDAL makes up a palette for a TIFF of one bit, and for one in which 0 is white.
     is_made_up = "MINISWHITE" in structure or (dataset.driver == "GTiff" and greys == [0, 255])
     if is_made_up or (is_in_order and dataset.crs):
         return None
-    table = np.zeros((2, 256), np.uint8)
+    table = np.array([[0], [255]], np.uint8).repeat(256, 1)  # Other indices are opaque black.
     table[:, : len(entries)] = entries[:, ::3].T
     return table
 

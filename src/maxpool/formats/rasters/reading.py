@@ -116,8 +116,8 @@ def raster_source(
         reader = Reader(name, handle, numbers, dtype, alpha)
         reader, nodata = _with_validity(reader, dataset, opening.options.replaces_nodata)
         array, block = described(dataset, numbers, dtype, nodata), dataset.block_shapes[0]
-        if (greys := grey_palette(dataset)) is not None:
-            reader, array = _by_grey(reader, array, greys, len(array.encoding["palette"]))
+        if (greys := grey_palette(dataset, array.encoding.get("palette", ()))) is not None:
+            reader, array = _by_grey(reader, array, greys)
         check_block(block, dtype)
         if reader.nodata_by_band and dtype.kind in "iu":
             declared = {int(n) for n in reader.nodata_by_band.values() if n is not None}
@@ -156,13 +156,10 @@ def raster_source(
     return source, reader
 
 
-def _by_grey(
-    reader: Reader, array: Description, greys: np.ndarray, entries: int
-) -> tuple[Reader, Description]:
+def _by_grey(reader: Reader, array: Description, greys: np.ndarray) -> tuple[Reader, Description]:
     """Read the greys in place of their indices. The index that is nodata becomes transparent."""
     if array.nodata is not None:
         greys[1, int(array.nodata)] = 0
-    greys[1, entries:] = 255
     encoding = without(array.encoding, ["palette"]) | {"colours": ((1, "gray"),)}
     array = array._replace(encoding=encoding, nodata=None, mask="" if greys[1].all() else "shared")
     return replace(reader, greys=greys), array
