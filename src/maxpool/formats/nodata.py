@@ -64,7 +64,8 @@ class CellEncoding(NamedTuple):
         nodata = self.stored.nodata
         if self.is_complete and samples.missing(values, nodata).any():
             raise CollisionError(name)
-        if self.near and _any_valid_between(values, *self.near, nodata):
+        near = self.near and near_nodata(np.asarray(values), nodata, *self.near)
+        if near is not None and (near & ~samples.missing(values, None)).any():
             raise CollisionError(name)
         is_mask_lost = self.given.mask == "each" or nodata != nodata
         has_unmarked = nodata is not None and is_mask_lost and dtypes.is_masked(values)
@@ -96,14 +97,14 @@ def _check_exact(name: str, integers: np.ndarray, floats: np.ndarray, absent: np
         )
 
 
-def _any_valid_between(values: np.ndarray, low: Any, high: Any, nodata: Any) -> bool:
-    cells = np.asarray(values)
+def near_nodata(cells: np.ndarray, nodata: Any, low: Any, high: Any) -> np.ndarray | None:
+    """Mark the cells from `low` to `high` that are not exactly `nodata`. None means no such cell."""
     near = cells <= high if nodata < 0 else cells >= low
     if near.any():  # Check one bound first, since usually no cell but nodata itself is near it.
         near &= cells != cells.dtype.type(nodata)
-    if not near.any():
-        return False
-    return bool((near & (low <= cells) & (cells <= high) & ~samples.missing(values, None)).any())
+        if near.any():
+            return near & (low <= cells) & (cells <= high)
+    return None
 
 
 def encodings(array: Description, holds: Holds, minimum: bool) -> list[CellEncoding]:

@@ -23,6 +23,7 @@ from ...sources.chunks import SharedChunks
 from ...sources.samples import missing
 from ...sources.source import MOST_COLOUR_CHANNELS, Source, check_block
 from ..interface import Opening
+from ..nodata import near_nodata
 from . import gdal
 from .completeness import check_complete, files_of
 from .metadata import described
@@ -62,24 +63,16 @@ class Reader:
                 hidden = hidden | (_read(dataset, [self.alpha], box, self.dtype) == 0)
         if self.greys is not None:
             x, hidden = self.greys[0][x], hidden | (self.greys[1][x] == 0)
-        if self.tolerant:
-            for cells, number in zip(x, numbers, strict=True):
-                if number in self.tolerant:
-                    _round_to_nodata(cells, *self.tolerant[number])
+        if self.tolerant:  # Give exactly the nodata value to the cells that GDAL treats as nodata.
+            for cells, rule in zip(x, map(self.tolerant.get, numbers), strict=True):
+                if rule and (near := near_nodata(cells, *rule)) is not None:
+                    cells[near] = rule[0]
         if self.nodata_by_band:
             own = map(self.nodata_by_band.__getitem__, numbers)
             hidden = hidden | np.array(list(map(missing, x, own)))
         if hidden is not False and hidden.any():
             x = np.ma.MaskedArray(x, np.broadcast_to(hidden, x.shape).copy())
         return x if len(box) == 3 else x[0]
-
-
-def _round_to_nodata(cells: np.ndarray, nodata: Any, low: Any, high: Any) -> None:
-    """Set the cells from `low` to `high`, which GDAL treats as nodata, to exactly `nodata`."""
-    if (near := cells <= high if nodata < 0 else cells >= low).any():
-        near &= cells != nodata
-        if near.any():
-            cells[near & (low <= cells) & (cells <= high)] = nodata
 
 
 def _read(
