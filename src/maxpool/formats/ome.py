@@ -144,10 +144,6 @@ def with_spacing_as_coordinates(array: Description) -> Description:
     )
 
 
-def symbol(unit: str) -> str:
-    return _SYMBOLS.get(unit, unit)
-
-
 def _scale(dim: str, size: float | None, unit: str) -> Scale:
     is_known = size is not None and size > 0
     name = _NAMES.get(unit, unit) if is_known and unit not in ("", "pixel", "pixels") else None
@@ -176,7 +172,7 @@ def to_xml_attributes(image: Microscopy, dims: Mapping[str, str]) -> dict[str, A
     for role, (key, _) in _XML_SIZES.items():
         scale = image.scale(dims.get(role, ""))
         if scale.size and scale.unit:
-            attrs |= {key: scale.size, f"{key}Unit": symbol(scale.unit)}
+            attrs |= {key: scale.size, f"{key}Unit": _SYMBOLS.get(scale.unit, scale.unit)}
     return attrs
 
 
@@ -210,14 +206,14 @@ def to_imagej(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
     named |= {
         key: scale.unit for key, scale in (("yunit", y), ("zunit", z)) if scale.unit != x.unit
     }
-    spelled = {
+    spelled = _SYMBOLS | {
         "micrometer": "um",
         "second": "sec",
         "inch": "inch",
         "microsecond": "us",
         "angstrom": "angstrom",
     }
-    described = {key: spelled.get(unit, symbol(unit)) for key, unit in named.items() if unit}
+    described = {key: spelled.get(unit, unit) for key, unit in named.items() if unit}
     sizes = {"spacing": z.size, "finterval": time.size}
     return described | {key: size for key, size in sizes.items() if size}
 

@@ -22,8 +22,8 @@ from ..interface import Write, storable
 from ..npy import write_box
 from ..ome import Microscopy
 from .profile import Profile
+from .tiff import GDAL_METADATA, GDAL_NODATA
 
-_GDAL_METADATA, _GDAL_NODATA = 42112, 42113
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 # This limit on the cells leaves room within 4 GiB for the pages' directories.
 _LARGEST_CLASSIC_BYTES = 2**32 - 2**28
@@ -125,6 +125,6 @@ def _gdal_tags(profile: Profile) -> list[tuple[Any, ...]]:
         if value != {"scale": 1, "offset": 0}.get(role) and value != "":
             item = ElementTree.SubElement(root, "Item", name=role.upper(), sample="0", role=role)
             item.text = str(value)
-    texts = {_GDAL_METADATA: ElementTree.tostring(root, "utf-8")} if len(root) else {}
-    texts |= {} if profile.nodata is None else {_GDAL_NODATA: str(profile.nodata).encode()}
-    return [(code, "s", 0, text, code == _GDAL_METADATA) for code, text in texts.items()]
+    texts = {GDAL_METADATA: ElementTree.tostring(root, "utf-8")} if len(root) else {}
+    texts |= {} if profile.nodata is None else {GDAL_NODATA: str(profile.nodata).encode()}
+    return [(code, "s", 0, text, code == GDAL_METADATA) for code, text in texts.items()]

@@ -15,9 +15,10 @@ from ...storage.location import Location
 from ...urls import GDAL_URL, Url
 from ..interface import Opening
 from ..signatures import sidecar_names
-from . import gdal, plugin
+from . import gdal, plugin, tiff
 
-_PICTURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG", b"\xff\xd8\xff", b"\0\0\0\x0cjP")
+# These are the first bytes of TIFF, PNG, JPEG and JPEG 2000.
+_PICTURES = (*tiff.SIGNATURES, b"\x89PNG", b"\xff\xd8\xff", b"\0\0\0\x0cjP")
 _REMOTE_SOURCE = re.compile(rb"<Source(?:Filename|Dataset)[^<]*(?:/vsi(?:curl|s3|gs|az)|://)")
 
 

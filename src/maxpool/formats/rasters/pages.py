@@ -21,10 +21,11 @@ from ..containers.variables import chosen, reading
 from ..interface import Opening
 from ..ome import Microscopy
 from .plugin import file_at
+from .tiff import GDAL_METADATA, GDAL_NODATA
 
 # Pages are stacked only if they agree in these tags: georeferencing, and GDAL's nodata, scale and
 # offset.
-_MEANING_TAGS, _GDAL_METADATA = (33550, 33922, 34264, 42113), 42112
+_MEANING_TAGS = (33550, 33922, 34264, GDAL_NODATA)
 _AXIS_NAMES = {"T": "time", "Z": "z", "C": "channel"}
 _OME_AXIS_NAMES = {"A": "angle", "P": "phase", "R": "tile", "H": "lifetime", "E": "wavelength"}
 _RESOLUTION_UNITS = {2: "inch", 3: "cm"}
@@ -260,7 +261,7 @@ def _planes(path: str, page: Any, start: int | None, count: int, size: int) -> l
 
 
 def _meaning(page: Any) -> tuple[Any, ...]:
-    items = page.tags.valueof(_GDAL_METADATA, "").split("<Item")
+    items = page.tags.valueof(GDAL_METADATA, "").split("<Item")
     packing = tuple(item for item in items if 'role="scale"' in item or 'role="offset"' in item)
     palette = page.colormap.tobytes() if page.colormap is not None else None
     return *(page.tags.valueof(code) for code in _MEANING_TAGS), packing, palette

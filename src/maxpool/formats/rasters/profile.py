@@ -19,7 +19,7 @@ from ...labels import dates
 from ...labels.attributes import Attributes
 from ...labels.coordinates import Coordinate
 from ...labels.description import ALPHA, BOUNDS, NUMBER, OFFSET, SCALE, TAGS, UNITS, Description
-from ...labels.georeferencing import ControlPoint, Georeferencing
+from ...labels.georeferencing import Georeferencing
 from ...labels.layers import check_band_count, layer_names
 from .. import cf, ome
 from ..interface import storable
@@ -206,7 +206,7 @@ def write_metadata(dataset: Any, profile: Profile) -> None:
 def _write_georeferencing(dataset: Any, place: Georeferencing) -> None:
     crs = CRS.from_user_input(place.crs) if place.crs else CRS()
     if place.gcps:
-        dataset.gcps = (control_points(place.gcps), crs)
+        dataset.gcps = ([GroundControlPoint(*point) for point in place.gcps], crs)
         if dataset.tags().get("AREA_OR_POINT") == "Point":
             # With this tag, GDAL 3.10 reads control points back a whole pixel off.
             dataset.update_tags(AREA_OR_POINT="Area")
@@ -217,7 +217,3 @@ def _write_georeferencing(dataset: Any, place: Georeferencing) -> None:
         dataset.transform = Affine(*place.transform)
     if place.rpcs is not None:
         dataset.rpcs = RPC(**place.rpcs)
-
-
-def control_points(points: Sequence[ControlPoint]) -> list[GroundControlPoint]:
-    return [GroundControlPoint(*point) for point in points]

@@ -18,7 +18,7 @@ from ...boxes import Box, Read
 from ...labels import missing
 from ...labels.attributes import agreed, number, without
 from ...labels.coordinates import Coordinate
-from ...labels.description import OFFSET, SCALE, TAGS, Description
+from ...labels.description import DEFAULTS, OFFSET, SCALE, TAGS, Description
 from ...labels.doubts import Doubts, doubts_about
 from ...labels.missing import Missing
 from ...sources import samples
@@ -111,7 +111,7 @@ def _with_packing(array: Description, of_bands: list[dict[str, Any]]) -> Descrip
     sizes = array.layer_sizes if of_bands[1:] else {}
     for name, values in columns.items():
         if any(values):
-            factors = np.array([value or float(name == SCALE) for value in values])
+            factors = np.array([value or DEFAULTS[name] for value in values])
             coordinate = Coordinate.of(tuple(sizes), factors.reshape(tuple(sizes.values())))
             array = _without_tags(array, _PACKING_TAGS[name]).with_coords({name: coordinate})
     return array

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...reporting import check_length
 
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # TIFF and BigTIFF, in both byte orders
 ASCII, SHORT, LONG, LONG8 = 2, 3, 4, 16
 _TYPE_BYTES = (0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8)
 
@@ -52,7 +53,7 @@ def check_complete(file: BinaryIO) -> None:
     the mask, and says so only in its log.
     """
     magic, size = file.read(4), file.seek(0, os.SEEK_END)
-    if magic not in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
+    if magic not in SIGNATURES:
         return
     order, is_big = "<" if magic.startswith(b"II") else ">", b"+" in magic
     formats = ("Q", "Q", "HHQQ") if is_big else ("H", "I", "HHII")
