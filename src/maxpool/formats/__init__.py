@@ -1,1 +1,1 @@
-"""One module or folder for each format. `registry` lists them."""
+"""Read and write file formats. Each has a module or a folder, and `registry` lists them all."""

@@ -1,6 +1,6 @@
 """Turn a description into the variables and attributes of the CF conventions, for NetCDF and Zarr.
 
-`containers` reads them back.
+The package `containers` does the reverse, for reading.
 """
 
 from __future__ import annotations
@@ -81,7 +81,7 @@ def encoded(array: Description, *, states_map: bool = True) -> Description:
 
 
 def variable_attributes(array: Description) -> dict[Any, Any]:
-    """Return the array's attributes with its packing, its units and its bands' names."""
+    """Return the array's attributes, with its scale, offset, units and band names added."""
     attrs = dict(array.attrs)
     if not array.scales_differ():
         scale, offset = (array.coord(name).values.flat[0].item() for name in (SCALE, OFFSET))
@@ -114,6 +114,7 @@ def _band_coordinates(array: Description) -> dict[str, Coordinate]:
 
 
 def _with_bounds(array: Description, coords: dict[str, Coordinate]) -> dict[str, Coordinate]:
+    """Add the array's time bounds to `coords`, as a variable that the time coordinate names."""
     key, label = ("bounds", BOUNDS) if BOUNDS in array.coords else ("climatology", CLIMATOLOGY)
     if label not in array.coords or (time := dates.time_name(array, "the output")) is None:
         return coords
@@ -125,7 +126,7 @@ def _with_bounds(array: Description, coords: dict[str, Coordinate]) -> dict[str,
 
 
 def _without_absent(attrs: Attributes, present: Collection[str]) -> dict[Any, Any]:
-    """Drop each attribute that names a variable which is not `present`, and what depends on it."""
+    """Drop each attribute that names a variable which is not `present`, and its dependents."""
     dropped = set()
     for key, dependents in _REFERENCES.items():
         words = text(attrs, key).replace(":", ": ").split()
@@ -178,7 +179,7 @@ def _without_crs(array: Description) -> Description:
 
 
 def _is_map_axis(dim: str, coords: dict[str, Coordinate]) -> bool:
-    """Return True if the coordinate named `dim` locates the cells, and does not just count them."""
+    """Return True if the coordinate named `dim` gives positions, and not just cell numbers."""
     if dim not in coords or not has_map_units(coords[dim].attrs):
         return False
     return bool(claimed_direction(dim, coords[dim].attrs)) or not any(

@@ -17,6 +17,7 @@ from .options import ReadOptions
 
 
 def settled(source: Source, options: ReadOptions) -> Source:
+    """Apply the user's `nodata`, `scale` and `offset`, and handle any ambiguous declarations."""
     array = source.description._replace(as_stored=options.stored)
     real = np.dtype(float) if is_complex(source.dtype) else source.dtype
     if dtypes.checked_nodata(real, options.nodata) is not None:

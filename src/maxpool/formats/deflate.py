@@ -1,4 +1,4 @@
-"""The compression of GeoTIFF and NetCDF outputs."""
+"""Compress the blocks of GeoTIFF outputs and the chunks of NetCDF outputs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the reader of a format is given, and what its writer has to do."""
+"""Define what the reader of a format is given, and what its writer has to do."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Opening(NamedTuple):
 
     location: Location
     note: Note
-    cleanup: ExitStack  # takes whatever must be closed when the source is no longer needed
+    cleanup: ExitStack  # The reader registers here what must be closed along with the source.
     options: ReadOptions
     # the bands that the user asked for; an alpha band among them is read as data
     bands: Sequence[int] = ()
@@ -29,8 +29,8 @@ class Opening(NamedTuple):
 # A `Write` is called once for each box of an output. Missing cells hold their fill value, and may
 # be masked as well.
 Write = Callable[[Box, np.ndarray], None]
-# Creates a file for an array whose cells will come in boxes of the given shape. The file is
-# complete when the context ends without an error.
+# A `Writer` creates a file for an array whose cells will come in boxes of the given shape. The file
+# is complete when the context ends without an error.
 Writer = Callable[[Any, Description, Sequence[int], Note], AbstractContextManager[Write]]
 
 

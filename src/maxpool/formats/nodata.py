@@ -29,7 +29,7 @@ class Holds(NamedTuple):
     band_packing: bool = False  # whether it can declare a scale and offset for each band
     widest_integer: int = 8  # the size of its widest integer type, in bytes
     largest_nodata: int = 2**64
-    # gives the value that readers mask when no nodata is declared
+    # For a dtype, this returns the value that readers mask when no nodata is declared.
     default_fill: Callable[[np.dtype], Any] | None = None
     is_tolerant: bool = False  # True if readers also mask floats close to nodata, as GDAL does
 
@@ -98,7 +98,10 @@ def _check_exact(name: str, integers: np.ndarray, floats: np.ndarray, absent: np
 
 
 def near_nodata(cells: np.ndarray, nodata: Any, low: Any, high: Any) -> np.ndarray | None:
-    """Mark the cells from `low` to `high` that are not exactly `nodata`. None means no such cell."""
+    """Mark the cells from `low` to `high`, except those that are exactly `nodata`.
+
+    The result is None if a quick check shows that there are no such cells.
+    """
     near = cells <= high if nodata < 0 else cells >= low
     if near.any():  # Check one bound first, since usually no cell but nodata itself is near it.
         near &= cells != cells.dtype.type(nodata)
@@ -160,7 +163,7 @@ def _with_new_nodata(
     dtype = storable(usual.stored.dtype)
     can_widen = dtype.itemsize < holds.widest_integer
     low, high = _ends(dtype, holds)
-    # The value that loses every window is the likeliest to be free.
+    # Maxima seldom hold the type's lowest value, and minima its highest, so try that end first.
     candidates = [*spare_values, *((high, low) if minimum else (low, high))]
     if not can_widen:
         # Offer a value far from the ends too: xarray compares as float64, in which large 64-bit
@@ -182,5 +185,6 @@ def _with_new_nodata(
 
 
 def _ends(dtype: np.dtype, holds: Holds) -> tuple[int, int]:
+    """Return the lowest and the highest value of `dtype` that the format can declare as nodata."""
     limits, largest = np.iinfo(dtype), holds.largest_nodata
     return max(int(limits.min), -largest), min(int(limits.max), largest)

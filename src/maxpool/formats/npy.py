@@ -69,7 +69,10 @@ def _unpacked(stored: File, member: zipfile.ZipInfo) -> BinaryIO:
 
 
 def _source(name: str, opened: Callable, start: int = 0, length: int | None = None) -> Source:
-    """Open the array that fills the `opened` file, or `length` bytes of it from `start`."""
+    """Open the .npy array that begins at `start` in the file that `opened()` returns.
+
+    The array takes `length` bytes, or by default the rest of the file.
+    """
     with failing_to("read", name), opened() as file:
         file.seek(start)
         shape, fortran, stored = _read_header(file, name)
@@ -105,7 +108,7 @@ def _read(
 
 def read_box(file: Any, start: int, shape: tuple[int, ...], box: Box, cells: np.ndarray) -> None:
     """Fill `cells` from the row-major array of `shape` that lies in `file` from `start` on."""
-    if hasattr(file, "ranges"):  # A remote file fetches all the runs together.
+    if hasattr(file, "ranges"):  # A remote file fetches all the contiguous pieces together.
         runs = list(_runs(cells, box, shape))
         contents = file.ranges([(start + at, start + at + len(run)) for at, run in runs])
         for (_, run), content in zip(runs, contents, strict=True):
@@ -150,7 +153,7 @@ def npy_writer(
     """
     fortran = bool(array.encoding.get("fortran"))
     order = slice(None, None, -1 if fortran else 1)
-    # A write for each row of a narrow tile takes longer than pooling it, so tiles are joined.
+    # Writing a narrow tile row by row takes longer than pooling it, so join tiles into full rows.
     stored, tile = array.shape[order], chunks[order]
     joins = prod(tile[:-1]) * stored[-1] * array.dtype.itemsize <= _MOST_JOINED_BYTES
     rows = Gathering(stored, (*[None] * len(tile[:-1]), stored[-1] if joins else None))

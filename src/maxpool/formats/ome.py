@@ -1,4 +1,4 @@
-"""Microscope images: the names, units and pixel sizes of their axes, by OME and ImageJ."""
+"""Read and write the axes and pixel sizes of microscope images, in OME's and ImageJ's metadata."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class Microscopy(NamedTuple):
         """Describe a level of a pyramid, given its rows and columns and those of the full image."""
         scales = dict(self.scales)
         for dim, whole, size in zip("yx", full, level, strict=True):
-            # Assume a whole factor, since a level's size may have been rounded either way.
+            # Prefer an integer factor, since the level's size may have been rounded up or down.
             factor: float = round(whole / size)
             factor = factor if factor and abs(whole / factor - size) < 1 else whole / size
             if step := self.scale(dim).size:
@@ -127,7 +127,7 @@ def scale_of(array: Description, dim: str) -> Scale:
 
 
 def zarr_order(array: Description) -> tuple[str, ...] | None:
-    """Return the axes in OME-Zarr's order, or None if that format has no place for all of them."""
+    """Return the axes in OME-Zarr's order, or None if OME-Zarr does not allow these axes."""
     ranks = {dim: _ZARR_RANKS.get(scale_of(array, dim).type or "", 1) for dim in array.dims}
     counts = [list(ranks.values()).count(rank) for rank in range(3)]
     if max(counts[:2]) > 1 or counts[2] not in (2, 3):
@@ -219,7 +219,7 @@ def to_imagej(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
 
 
 def levels(group: Attributes) -> list[str]:
-    """List the arrays of an OME-Zarr image, the finest first. Another group has none."""
+    """List the arrays of an OME-Zarr image, the finest first. For other groups, list nothing."""
     return [level["path"] for image in _multiscales(group) for level in image["datasets"]]
 
 

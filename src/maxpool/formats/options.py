@@ -1,4 +1,4 @@
-"""The options that say how to read a file. Every job that reads one takes them all."""
+"""Check the options that say how to read a file. Every job that reads files takes them all."""
 
 from __future__ import annotations
 

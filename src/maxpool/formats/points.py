@@ -29,7 +29,8 @@ _KINDS = {
 KINDS_ON_THE_MAP = ("geojson", "gpkg")  # These formats need the columns `lon` and `lat`.
 _ROWS_AT_ONCE = 1 << 14
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-# Searched in all cells joined by NULs, this finds any that needs quotes or starts like a formula.
+# In cells that are joined by NUL characters, this finds a cell that needs quotes or that starts
+# like a spreadsheet formula.
 _SPECIAL = re.compile(r'[,"\r\n]|\0[=+\-@\t]')
 
 # Maps each column's name to its cells. Masked and NaN cells are written as empty.
@@ -62,7 +63,7 @@ def stage(location: Location, outputs: Outputs) -> Path | None:
 
 
 def write(table: Columns | np.ndarray, location: Location, path: Path | None, layer: str) -> None:
-    """Write the table to `path`, or without one print it. `layer` names it in a GeoPackage."""
+    """Write the table to `path`, or print it if that is None. `layer` names a GeoPackage layer."""
     columns = table if isinstance(table, dict) else {n: table[n] for n in table.dtype.names or ()}
     if (kind := kind_of(location)) == "gpkg":
         pieces = _geopackage(columns, layer)
@@ -87,7 +88,7 @@ def _is_text(column: np.ndarray) -> bool:
 
 
 def _texts(column: np.ndarray) -> list[str]:
-    """Spell a column's numbers or dates with the fewest digits that keep them apart."""
+    """Format a column's numbers or dates with the fewest digits that read back exactly."""
     cells = np.asarray(column)
     is_short = cells.dtype.kind in "iub" or cells.dtype == float
     texts = list(map(repr, cells.tolist()) if is_short else map(str, cells))
@@ -109,8 +110,8 @@ def _csv_texts(texts: list[str]) -> list[str]:
     """Quote CSV cells that need it, and prefix an apostrophe to any that looks like a formula."""
     if not _SPECIAL.search("\0" + "\0".join(texts)):
         return texts
-    # `writerow` returns what `write` does. The writer ends lines with CR LF, because otherwise it
-    # would leave a lone CR in a cell unquoted, and `write` takes that ending off.
+    # `writerow` returns the result of `write`, which here is the line without its CR LF ending.
+    # With any other ending, the csv module would not quote a cell that holds a lone CR.
     quoted = csv.writer(SimpleNamespace(write=lambda line: line[:-2])).writerow
     return [text and quoted(["'" * text.startswith(_FORMULA_STARTS) + text]) for text in texts]
 

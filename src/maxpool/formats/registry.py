@@ -1,4 +1,4 @@
-"""One row for each format: how it is recognised, opened and created, and what it can hold."""
+"""List the formats, with how each is recognised, opened and created, and what it can hold."""
 
 from __future__ import annotations
 
@@ -58,14 +58,14 @@ def _stage_file(location: Location, outputs: Outputs, _: Description) -> Path:
 class Format(NamedTuple):
     suffixes: tuple[str, ...]
     open: Callable[[Opening], Source] | None = None
-    # tests whether a file has this format; if None, the suffix decides
+    # This tests whether a file has this format. If it is None, the suffix decides.
     recognises: Callable[[Location], bool] | None = None
     has_one_array: bool = False  # if True, the option `variable` is refused
 
     create: Writer | None = None
-    # Like `create`, but takes a description for each level and yields a `Write` for each.
+    # This is like `create`, but takes a description for each level and yields a `Write` for each.
     create_pyramid: Callable[..., AbstractContextManager[list[Write]]] | None = None
-    # Registers an output with the job's `Outputs`, and returns the temporary place to write it.
+    # This registers an output with the job's `Outputs`, and returns where to write it for now.
     stage: Callable[[Location, Outputs, Description], Any] = _stage_file
     arranged: Callable[[Description], Description] | None = None  # reorders an output's axes
     holds: Holds = Holds()
@@ -219,7 +219,8 @@ def open_source(
 ) -> Iterator[Source]:
     """Open a file by the first format that recognises it. Its axes stay as they are stored.
 
-    `bands` are those that the job will pick. If an alpha band is among them, it is read as data.
+    `bands` are the numbers of the bands that the job will use. An alpha band among them is read as
+    data. With `any_size`, the limit on the number of cells is not checked.
     """
     given = name if isinstance(name, Location) else Location.parse(name)
     name = given.name
@@ -245,7 +246,8 @@ def open_source(
         source = settled(source, options)
         if is_complex(source.dtype):
             note(f"{name} holds complex samples, which are compared by magnitude")
-        with given.file.checked():  # a library may have taken a failed request for a missing file
+        # Check now, since a library may have mistaken a failed request for an absent sidecar.
+        with given.file.checked():
             source = source._replace(files=_files(location, source.files))
         note_inputs([*source.files, *(f for file in source.files for f in files_within(file))])
         if location.original or not all(file.path for file in source.files):

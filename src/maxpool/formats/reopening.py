@@ -1,6 +1,6 @@
 """Let a worker open a source itself, since it cannot see the command's temporary copies.
 
-The names under which GDAL reads remote files are also known only to one process.
+The names under which GDAL reads remote files are likewise valid only in the command's process.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Recognise a kind of file by its first bytes, since its name need not say."""
+"""Recognise a file's format by its first bytes, since its extension may be wrong or absent."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ _TEXT_GRID = re.compile(
     re.IGNORECASE,
 )
 _NPY, _NPZ = b"\x93NUMPY", re.compile(rb"PK\x03\x04.{26}[^\0]{1,200}?\.npy", re.DOTALL)
+# This maps the first bytes of unsupported formats to the format's name and a way to convert it.
 _UNREAD = {
     rb"SIMPLE  =": ("a FITS image", "save its array as .npy, with astropy.io.fits"),
     rb"\x0e\x03\x13\x01": ("an HDF4 file", "convert it with h4toh5 or gdal_translate"),
@@ -38,6 +39,7 @@ _UNREAD = {
     rb"PK\x03\x04": ("a workbook or a zip archive", "save it as .csv, or unpack it"),
     rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd": ("a compressed file", "unpack it"),
 }
+# The name of a sidecar is the raster's full name, or its stem, followed by one of these endings.
 _AFTER_NAME = (".aux.xml", ".msk", ".MSK", ".aux")
 _AFTER_STEM = (".aux", ".RPB", ".rpb", "_RPC.TXT", "_rpc.txt", ".XML")
 _RARER_AFTER_STEM = (".wld", ".tab", ".hdr", ".prj")
@@ -74,7 +76,7 @@ def is_named_table(location: Location) -> bool:
 
 
 def _is_only_named(location: Location, suffixes: tuple[str, ...]) -> bool:
-    """Return True if it has one of these suffixes, and its content shows no other format."""
+    """Return True if a file has one of these suffixes, and its content shows no known format."""
     if location.suffix not in suffixes:
         return False
     head = location.head()
@@ -97,7 +99,7 @@ def is_zarr(location: Location) -> bool:
 
 
 def sidecar_names(file_name: str, *, every: bool = False) -> list[str]:
-    """Return the names that GDAL always looks for beside a raster, or `every` one that it reads."""
+    """Return the sidecar names that GDAL always looks for. With `every`, add the rarer ones."""
     stem, suffix = os.path.splitext(file_name)
     names = [file_name + end for end in _AFTER_NAME] + [stem + end for end in _AFTER_STEM]
     rarer = (*world_endings(suffix), f"{suffix}.hdr", *_RARER_AFTER_STEM)
@@ -105,7 +107,7 @@ def sidecar_names(file_name: str, *, every: bool = False) -> list[str]:
 
 
 def world_endings(suffix: str) -> tuple[str, str]:
-    """Return the extensions of the world files for a raster's: .tfw and .tifw for .tif."""
+    """Return the extensions that a raster's world file can have, such as .tfw and .tifw."""
     return f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w"
 
 

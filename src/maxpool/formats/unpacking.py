@@ -1,6 +1,6 @@
 """Decompress a chunk, but never far past the size that its file declares.
 
-The libraries let their buffers grow without limit, so a few kilobytes could fill the memory.
+Codec libraries let their buffers grow without limit, so a few kilobytes could fill the memory.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from .. import extras
 from ..forking import library_call
 
 # These codecs state the unpacked size in their headers, in these struct formats, and their
-# libraries keep to it.
+# libraries never unpack more than that.
 _STATED_SIZES = {"blosc": "<4xI", "lz4": "<I", "szip": "<I", "hdf5_lz4": ">Q"}
 COMPRESSORS = ("bz2", "gzip", "lzf", "lzma", "zlib", "zstd")  # the codecs that `unpacked` supports
 
@@ -33,7 +33,7 @@ def check_header(codec: str, data: Any, most: int) -> None:
     if not (layout := _STATED_SIZES.get(codec)):
         return
     if codec == "blosc" and len(data) < max(int.from_bytes(data[12:16], "little"), 16):
-        raise OSError("a chunk is truncated")  # Blosc would read past its end
+        raise OSError("a chunk is truncated")  # Blosc would read beyond the end of the data.
     _check(struct.unpack_from(layout, data)[0], most)
 
 
@@ -48,7 +48,8 @@ def unpacked(codec: str, data: Any, most: int, **options: Any) -> Any:
         try:
             result = _decoder(codec)(data, out=np.empty(most, np.uint8))
         except RuntimeError as error:
-            raise OSError(f"a chunk is damaged, or past its declared size ({error})") from error
+            problem = "a chunk is damaged, or unpacks past its declared size"
+            raise OSError(f"{problem} ({error})") from error
     else:
         with _decoder(codec)(io.BytesIO(data), **options) as file:
             result = file.read(most + 1)

@@ -1,1 +1,1 @@
-"""Read files of named arrays: NetCDF, HDF5, Zarr. `source` applies CF's rules to one array."""
+"""Apply CF's rules to the formats that hold named arrays: NetCDF, HDF5 and Zarr."""

@@ -19,7 +19,7 @@ _ZARR_PREFIXES = ("proj:", "spatial:")
 def main_mapping(array: Description, container: Container, path: str) -> Attributes:
     """Return the attributes of the grid mapping that applies to the variable's axes.
 
-    If it has none, return its own attributes together with the Zarr attributes that it inherits.
+    For a variable without a grid mapping, return its own attributes and the inherited Zarr ones.
     """
     users = grid_mapping.names(array.attrs)
     names = [posixpath.basename(found) for found in container.grid_mappings(path)]
@@ -27,7 +27,7 @@ def main_mapping(array: Description, container: Container, path: str) -> Attribu
     if names:
         return array.coords[names[0]].attrs
     mapping = {**_inherited(container, path), **array.attrs}
-    # The shape does not match, so these attributes describe another array's grid.
+    # If the shape does not match, these attributes describe another array's grid.
     if not set(numbers(mapping, "spatial:shape")) <= set(array.shape):
         return grid_attributes.without_grid(mapping)
     return mapping

@@ -68,7 +68,7 @@ def georeferenced(
     if plane and plane[0] > plane[1]:
         array = array._replace(encoding={**array.encoding, "columns_first": True})
     place = array.georeferencing
-    # Only a real northing is flipped to north-up, never a picture's plain y axis.
+    # Only a map is flipped so that north is up, never a picture that merely has a y axis.
     if place.crs or (northing and not causes):
         array = array._replace(encoding={**array.encoding, "north_up": True})
     if (
@@ -86,7 +86,7 @@ def georeferenced(
 
 
 def implied_dims(container: Container, path: str) -> tuple[str, ...]:
-    """Name the unnamed axes of a variable whose attributes say that it is a map."""
+    """Return names for a variable's unnamed axes, if its attributes say that it is a map."""
     variable = container.variables[path]
     attrs, others = variable.attrs, len(variable.shape) - 2
     is_map = grid_mapping.names(attrs) or any(grid_mapping.georeferencing(attrs))

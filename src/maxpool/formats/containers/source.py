@@ -43,7 +43,7 @@ _STRUCTURAL = frozenset(
     {*missing.FLAGS, *missing.OTHER_FLAGS, *packing.ATTRIBUTES} - {"nodata"}
     | {"coordinates", "bounds", "climatology", "ancillary_variables"}
 )
-# rioxarray's attributes, which hold a list with one item for each band.
+# rioxarray writes these attributes as lists, with one item for each band.
 _BAND_ATTRIBUTES = {"scales": SCALE, "offsets": OFFSET, "units": UNITS, "long_name": NAME}
 
 
@@ -118,7 +118,7 @@ def _described(
         coords[posixpath.basename(other)] = Coordinate.of((), 0, attrs)
 
     attrs = _without_structure(missing.with_stored_limits(variable.attrs, variable.dtype))
-    # Reading turns all missing cells into one value, so update the attribute to that.
+    # Reading turns all missing cells into one value, so update the attribute to that value.
     if "nodata" in missing.flag_names(variable.attrs):
         attrs = without(attrs, {"nodata"}) | ({} if nodata is None else {"nodata": nodata})
     if packing.is_packed(variable.attrs):

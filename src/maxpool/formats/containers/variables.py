@@ -39,7 +39,7 @@ class Variable(NamedTuple):
         return dict(zip(self.dims, self.shape, strict=False))
 
     def read_chunks(self, box: Box) -> np.ndarray:
-        """Call `read` for a limited number of chunks at a time, since each takes some memory."""
+        """Call `read` for a limited number of chunks at a time, since each chunk costs memory."""
         if not self.chunks or not all(self.shape):
             return self.read(box)
         group, room = list(self.chunks), _MOST_CHUNKS_A_READ
@@ -99,7 +99,7 @@ class Container(NamedTuple):
         return self._replace(variables={**self.variables, **joined})
 
     def find(self, name: str, user: str) -> str | None:
-        """Return the path of the variable that the variable `user` calls `name`, or None.
+        """Return the path of the variable that the one at path `user` calls `name`, or None.
 
         The search starts in the group of `user` and goes up to the root.
         """
@@ -146,8 +146,8 @@ class Container(NamedTuple):
     def grid_mappings(self, path: str) -> list[str]:
         """Return the paths of the variable's grid mappings.
 
-        They are those that it names, else those that its coordinates name, else a scalar with a
-        usual name such as `crs`.
+        These are the mappings that the variable names, or else those that its coordinates name, or
+        else a scalar with a usual name such as `crs`.
         """
         users = [self.variables[user].attrs for user in (path, *self.coordinates(path))]
         if names := next(filter(None, map(grid_mapping.names, users)), None):

@@ -1,1 +1,1 @@
-"""Plain HDF5 files, and the compressed chunks that NetCDF-4 shares with them."""
+"""Read plain HDF5 files, and handle the compressed chunks of both HDF5 and NetCDF-4."""

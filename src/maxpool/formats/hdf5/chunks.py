@@ -1,7 +1,8 @@
 """Compress and decompress the chunks of NetCDF-4 and HDF5 on all threads.
 
-The HDF5 library serves one thread at a time. It still fetches the raw bytes, and it reads any
-chunk that has other filters or is not as expected, once its unpacked size has been checked.
+The HDF5 library serves one thread at a time, so it is used only to fetch the raw bytes. A chunk
+that has other filters than shuffle, deflate and a checksum, or that fails to decode here, is left
+to the library once its unpacked size has been checked.
 """
 
 from __future__ import annotations
@@ -34,15 +35,15 @@ _COMPRESSORS = {
     **{32001: "blosc", 32004: "hdf5_lz4", 32015: "zstd"},
 }
 COMMON_FILTERS = {_DEFLATE, _SHUFFLE, _FLETCHER32}
-# These filter pipelines are decoded here, and are listed in the order of writing. NetCDF takes the
-# checksum first, and h5py last.
+# These filter pipelines are decoded here, and are listed in the order of writing. NetCDF computes
+# the checksum first, and h5py computes it last.
 _PIPELINES = [
     [*first, *shuffle, _DEFLATE, *last]
     for shuffle in ([], [_SHUFFLE])
     for first, last in (([], []), ([_FLETCHER32], []), ([], [_FLETCHER32]))
 ]
 _CHECKSUM_BYTES = 4
-# Listing a remote variable's chunks takes one request for every few dozen, so limit it.
+# Listing a remote variable's chunks takes a request for every few dozen chunks, hence this limit.
 _MOST_LISTED_CHUNKS = 50_000
 _LEAST_COMPILED_BYTES = 16 << 20  # For a smaller variable, NumPy finishes sooner than LLVM loads.
 
@@ -79,15 +80,16 @@ def _h5py() -> Any:
 
 @lru_cache
 def _codecs() -> tuple[Any, Any, Any]:
-    """Return the decoders, imported now, since a fork must not interrupt their lazy import."""
+    """Import and return the decoders. Left to imagecodecs, a fork could interrupt their import."""
     with library_call():
         codecs = extras.require("imagecodecs", "reading compressed chunks")
         return codecs.deflate_decode, codecs.DeflateError, codecs.h5checksum_fletcher32
 
 
 def _h5py_lock() -> Any:
-    """Return h5py's global lock. h5py 3.12 reads and writes raw chunks without it, and
-    crashes if another thread frees an object meanwhile.
+    """Return h5py's global lock.
+
+    h5py 3.12 does not take the lock for raw chunks, and crashes if another thread frees an object.
     """
     return _h5py()._objects.phil
 
@@ -119,7 +121,7 @@ class _Decoder:
     chunks: tuple[int, ...]
     dtype: np.dtype
     by_library: Read
-    filters: list[int] | None = None  # None until first read; empty if only HDF5 can decode them
+    filters: list[int] | None = None  # None until the first read; empty if only HDF5 can decode
     remote: File | None = None
     # each remote chunk's byte range, keyed by its first cell
     spans: dict[tuple[int, ...], tuple[int, int]] | None = None
@@ -127,7 +129,7 @@ class _Decoder:
     def __call__(self, box: Box) -> np.ndarray:
         """Read and decode a box.
 
-        All its chunks go through each stage together, to save Python time.
+        All the box's chunks go through each step together, to save Python's overhead.
         """
         if not all(box_shape(box)):
             return self.by_library(box)
@@ -223,7 +225,7 @@ def check_chunks(dataset: Any, box: Box) -> None:
     """Refuse a chunk in `box` that does not unpack to its declared size."""
     size = prod(dataset.chunks) * dataset.id.get_type().get_size()
     filters, is_text = listed_filters(dataset), dataset.dtype.hasobject
-    # A reference to a text takes 16 bytes in a file, not 8 as in memory.
+    # A reference to a variable-length string takes 16 bytes in a file, not 8 as in memory.
     most = unpacking.room_for(size * (1 + is_text))
     for chunk in product(*map(chunks_meeting, box, dataset.chunks, dataset.shape)):
         if stored := _stored(dataset, chunk):
@@ -238,7 +240,7 @@ def _corner(chunk: Box) -> tuple[int, ...]:
 
 
 def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
-    """Map the first cell of each fully filtered chunk to its byte range in the file.
+    """Map the first cell of each chunk that has skipped no filter to its byte range in the file.
 
     The result is empty if the only unlimited axis is not the first, since HDF5 then lists wrong
     positions.

@@ -1,4 +1,4 @@
-"""HDF-EOS 5 names the dimensions of its fields in one text, the `StructMetadata`."""
+"""Read the names of an HDF-EOS 5 file's dimensions from the text of its `StructMetadata`."""
 
 from __future__ import annotations
 

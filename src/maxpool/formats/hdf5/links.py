@@ -32,7 +32,9 @@ def with_linked_files(opening: Opening) -> Opening:
         if not (names := _beside(origin, location.file)):
             return opening
         if origin.file_name != location.file.file_name:
-            raise OSError("it is packed, and links to other files; download and unpack them all")
+            raise OSError(
+                "it is compressed, and links to other files; download and unpack them all"
+            )
     note_inputs(map(origin.sibling, names))
     note = ignore if location.original else opening.note
     copy = location._replace(file=origin).local_copy(opening.cleanup, note, names)
@@ -62,7 +64,11 @@ def _on_the_disk(first: File) -> list[File]:
 
 
 def _beside(origin: File, first: File) -> list[str]:
-    """Return the names of all files that `first` leads to, which have to lie beside `origin`."""
+    """Return the names of all files that a remote file refers to, directly or not.
+
+    `origin` is the remote file, and `first` is that file or a copy of it. Raises OSError unless all
+    the files are beside `origin`.
+    """
     files, names = [first], {origin.file_name}
     for file in files:
         linked, raw = _named_by(file)

@@ -1,4 +1,4 @@
-"""ODIM, the weather radars' HDF5 layout: a `what` group beside or above an array describes it."""
+"""Read ODIM, the weather radars' HDF5 layout, in which groups named `what` describe the arrays."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def is_array(path: str) -> bool:
 
 
 def path_of(quantity: str | None, container: Container, file: str) -> str | None:
-    """Find the array of a quantity, such as DBZH. A volume has one for each sweep."""
+    """Find the array of a quantity, such as DBZH. Refuse a volume, which has one for each sweep."""
     paths = [
         path
         for path, variable in container.variables.items()

@@ -1,4 +1,4 @@
-"""Read HDF5 files with h5py. Dimension scales are coordinates."""
+"""Read HDF5 files with h5py. Their dimension scales become coordinates."""
 
 from __future__ import annotations
 
@@ -90,9 +90,9 @@ def open_hdf5(opening: Opening) -> Source:
     try:
         if not source.description.is_georeferenced and len(source.shape) > 1:
             if _is_radar(path, groups) and len(source.shape) == 2:
-                return _placed(source, (0, 1), odim.georeferencing(path, groups, source.shape))
+                return _on_map(source, (0, 1), odim.georeferencing(path, groups, source.shape))
             if hdf_eos.is_grid(path):
-                return _placed_by_gdal(opening, source, path)
+                return _georeferenced_by_gdal(opening, source, path)
     except NotUnderstood as error:
         opening.note(f"{source.name} has {error}, so it has no longitudes and latitudes")
     return source
@@ -101,7 +101,7 @@ def open_hdf5(opening: Opening) -> Source:
 def _items(file: Any, opening: Opening) -> dict[str, Any]:
     """Return every group and dataset by path, including those behind external links.
 
-    An item with several names is listed once, except along the path of the requested variable.
+    An item with several names is listed once, but the requested variable's name is always listed.
     """
     items, links = {"": file}, dict[str, Any]()
     wanted = posixpath.normpath(f"/{opening.options.variable or ''}").strip("/")
@@ -159,9 +159,9 @@ def _is_radar(path: str, groups: Mapping[str, Any]) -> bool:
     return odim.is_array(path) and any(posixpath.basename(name) == "what" for name in groups)
 
 
-def _placed_by_gdal(opening: Opening, source: Source, path: str) -> Source:
+def _georeferenced_by_gdal(opening: Opening, source: Source, path: str) -> Source:
     """Georeference an HDF-EOS grid through GDAL, which knows that format's projections."""
-    extras.require("rasterio", f"placing {source.name} on the map")
+    extras.require("rasterio", f"georeferencing {source.name}")
     from ..rasters.metadata import read_georeferencing
     from ..rasters.names import gdal_path
     from ..rasters.reading import handle_on, in_use
@@ -174,11 +174,11 @@ def _placed_by_gdal(opening: Opening, source: Source, path: str) -> Source:
         if dataset.shape == tuple(source.shape[axis] for axis in plane):
             place = read_georeferencing(dataset)
     if place is None or place.transform is None or place.crs is None:
-        raise NotUnderstood("an HDF-EOS grid that GDAL cannot place")
-    return _placed(source, plane, place)
+        raise NotUnderstood("an HDF-EOS grid that GDAL cannot georeference")
+    return _on_map(source, plane, place)
 
 
-def _placed(source: Source, plane: tuple[int, int], place: Georeferencing) -> Source:
+def _on_map(source: Source, plane: tuple[int, int], place: Georeferencing) -> Source:
     array = source.description
     array = array._replace(
         map_dims=tuple(array.dims[axis] for axis in plane),

@@ -22,7 +22,7 @@ class _Mapping(NamedTuple):
     file: str
     path: str
     cells: Box | None  # the box that is taken from the source, or None for all of it
-    is_solid: bool  # True if both boxes are selected in full
+    is_solid: bool  # True if the mapping uses every cell of both boxes, without gaps
 
 
 @dataclass
@@ -57,7 +57,7 @@ def _mappings(dataset: Any) -> list[_Mapping]:
 
 
 def _bounds(space: Any) -> Box | None:
-    """Return the box around a selection, or None if it is everything or has no end."""
+    """Return the box around a selection, or None if it selects all cells or is unlimited."""
     if space.get_select_type() != h5py.h5s.SEL_HYPERSLABS:
         return None
     if space.is_regular_hyperslab() and h5py.h5s.UNLIMITED in sum(

@@ -1,1 +1,1 @@
-"""NetCDF files: classic ones and NetCDF-4."""
+"""Read classic NetCDF and NetCDF-4 files, and write NetCDF-4."""

@@ -1,7 +1,7 @@
-"""Detect truncated classic NetCDF files, whose missing end the library reads as zeros.
+"""Detect truncated classic NetCDF files, whose missing end netCDF4 reads as zeros.
 
-The library does notice the end of a memory map. But from one, it also refuses half of all small
-files that are complete, with the same "Operation not permitted".
+netCDF4 does notice truncation in a file that it is given as a memory map. But it then also refuses
+half of all small, complete files, with the same error. So the header is parsed here.
 """
 
 from __future__ import annotations

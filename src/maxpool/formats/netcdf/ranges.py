@@ -20,7 +20,7 @@ def opened(file: File) -> Any:
 
 
 def is_readable(file: File) -> bool:
-    """Return True if h5netcdf sees all of the file as netCDF4 would see a local copy."""
+    """Return True if h5netcdf reads the whole file just as netCDF4 would read a local copy."""
 
     def is_unusual(path: str, link: Any) -> bool | None:
         is_usual = isinstance(link, h5py.HardLink) and _is_usual(raw[path])

@@ -48,8 +48,8 @@ def open_netcdf(opening: Opening) -> Source:
 def _with_library(opening: Opening) -> tuple[Opening, Callable[[], Any]]:
     """Return the opening to use and a function that opens the file.
 
-    A large remote file is read by ranges with h5netcdf. Any other is opened, or first downloaded,
-    for netCDF4.
+    A large remote file is read by ranges with h5netcdf. Any other file is read with netCDF4, and is
+    downloaded first if it is remote.
     """
     location = opening.location
     is_large = location.file.has_latency and location.file.size() > _LARGEST_COPY_BYTES

@@ -15,7 +15,7 @@ from .tiff import Tag
 
 
 class Image:
-    """One image in a TIFF file: encodes its blocks, and builds its directory.
+    """Encodes the blocks of one image in a TIFF file, and builds that image's directory.
 
     `shape` and `block` are (bands, rows, columns). A block has one band, or all bands interleaved.
     `stored` is rasterio's name of the type, or "bit". `tags` holds every tag except those that
@@ -72,7 +72,7 @@ class Image:
     def _bytes(self, planes: np.ndarray) -> bytes:
         """Encode one block, given as (bands, rows, columns).
 
-        The bands are interleaved last, since NumPy is slow along so short an axis.
+        The bands are interleaved last, since NumPy is slow along such a short axis.
         """
         # Edge tiles are padded to full size, but the last strip is not.
         if self._is_tiled and planes.shape[1:] != tuple(self.block[1:]):

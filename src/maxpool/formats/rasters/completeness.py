@@ -1,4 +1,4 @@
-"""Refuse the rasters of which GDAL would read only a part, without an error."""
+"""Refuse a raster that GDAL would read only in part, and without reporting an error."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def files_of(dataset: Any) -> list[str]:
 
 
 def check_complete(dataset: Any, numbers: Any) -> None:
-    """Raise OSError if a file of the raster is truncated, or absent for a band in `numbers`."""
+    """Raise OSError if a file of the raster is truncated, or a band in `numbers` has no file."""
     # Check every file, since a mask or a VRT's source may be a TIFF too.
     for file in map(file_at, files_of(dataset)):
         if (dataset.driver == "GTiff" or not file.has_latency) and file.exists():

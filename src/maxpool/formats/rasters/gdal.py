@@ -1,4 +1,4 @@
-"""GDAL's settings, and its failures as exceptions."""
+"""Call GDAL with maxpool's settings, and turn its failures into OSError."""
 
 from __future__ import annotations
 
@@ -93,7 +93,8 @@ def open_raster(path: str | Path, mode: str = "r", **options: object) -> rasteri
 def in_memory() -> Iterator[tuple[str, dict[str, bytes]]]:
     """Yield an in-memory file name for GDAL to write, and a dict that then receives its bytes.
 
-    GDAL never writes to a disk, since it reports a full one only on standard error, or not at all.
+    maxpool never lets GDAL write to a disk, since GDAL reports a full disk only on standard error,
+    or not at all. The dict is keyed by the ending after the name, such as ".aux.xml" for a sidecar.
     """
     folder, written = os.urandom(8).hex(), dict[str, bytes]()
     with library_call(), warning_filter("ignore", NotGeoreferencedWarning), ExitStack() as stack:
@@ -109,7 +110,7 @@ def in_memory() -> Iterator[tuple[str, dict[str, bytes]]]:
 
 
 def numpy_type(name: str) -> np.dtype:
-    """Return the type that rasterio reads a band of the named type as."""
+    """Return the dtype in which rasterio returns the cells of a band whose type has this name."""
     return np.dtype("complex64" if name == "complex_int16" else name)
 
 

@@ -31,7 +31,7 @@ from .tiff import Tag
 
 BLOCK = 256
 _TILE_STEP = 16  # TIFF requires a tile's sides to be multiples of this.
-_FEW_TILES = 4  # With more tiles along a side, the last one's padding is too small to matter.
+_FEW_TILES = 4  # With more tiles than this along a side, the last tile's padding hardly matters.
 _LONGEST_SIDE = 2**31 - 1
 # Up to this many bytes of cells, overviews and masks still fit in a classic TIFF's 4 GiB.
 _LARGEST_CLASSIC_BYTES = 2 * 10**9
@@ -86,7 +86,7 @@ class Level:
     def write(
         self, box: Box, values: np.ndarray, read_alpha: Callable[[Box], np.ndarray] | None = None
     ) -> None:
-        """Write a box of (bands, rows, columns). A pixel shows if any band of it is not masked."""
+        """Write a box of (bands, rows, columns). A pixel is valid if any band is unmasked."""
         cells, first, area = np.asarray(values, self.profile.dtype), box[0].start, box[1:]
         alpha = self._alpha_band or 0
         before = min(max(alpha - 1 - first, 0), len(cells)) if alpha else len(cells)
@@ -132,7 +132,7 @@ def _block_shape(shape: Sequence[int], is_tiled: bool) -> tuple[int, ...]:
 
 @contextmanager
 def create(path: Path, profiles: Sequence[Profile], is_cog: bool = False) -> Iterator[list[Level]]:
-    """Create the full resolution and, in a Cloud Optimized GeoTIFF, smaller levels of maxima."""
+    """Create a GeoTIFF with one level for each profile: the full resolution, then its overviews."""
     full = profiles[0]
     (height, width), count = full.shape, full.count
     if max(height, width) > _LONGEST_SIDE:
@@ -159,7 +159,8 @@ def create(path: Path, profiles: Sequence[Profile], is_cog: bool = False) -> Ite
     with ExitStack() as stack:
         spool = file = stack.enter_context(writeback.created(path))
         file.seek(len(header()))
-        # A COG stores its smallest level first, but that is finished last, so spool the blocks.
+        # A Cloud Optimized GeoTIFF stores its smallest level first, but that level is finished
+        # last. So keep the blocks in a temporary file until all are there.
         if is_cog:
             spool = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
         with Pipeline() as pipeline:
@@ -220,7 +221,7 @@ def _cog_preamble(full: Level) -> bytes:
 
 
 def _alternates(level: Level) -> bool:
-    """Return True if each block can be followed by the same block of its mask."""
+    """Return True if the level's image and mask have matching blocks, which can be interleaved."""
     return len(level.images) == 2 and len(level.images[0].sizes) == len(level.images[1].sizes)
 
 

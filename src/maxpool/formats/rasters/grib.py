@@ -1,4 +1,4 @@
-"""GRIB through GDAL, with what GDAL leaves out or gets wrong: dates, parameters and grids."""
+"""Read GRIB through GDAL, and supply the dates, parameters and grids that GDAL gets wrong."""
 
 from __future__ import annotations
 
@@ -108,12 +108,15 @@ def grib_source(
         place = _corrected(place, fields[0], source.shape[-2:])
         if place.is_empty:
             note(
-                f"{name} has no position: its {fields[0].kind} grid is one that GDAL misplaces, "
-                "or it contradicts itself"
+                f"{name} has no position: either GDAL would locate its {fields[0].kind} grid "
+                "wrongly, or the definition of that grid contradicts itself"
             )
     elif not fields:
         place = Georeferencing()
-        note(f"{name} has no position, since GDAL misplaces some grids; unpack it to have one")
+        note(
+            f"{name} has no position, since GDAL locates some GRIB grids wrongly and only a plain "
+            "file can be checked; unpack it to get its position"
+        )
     tags = [each[None] for each in array.per_layer(TAGS)]
     columns: dict[str, Any] = {
         "time": list(map(grib.valid_time, tags)),
@@ -139,9 +142,10 @@ def grib_source(
 
 
 def _corrected(place: Georeferencing, grid: Grid, shape: Sequence[int]) -> Georeferencing:
-    """Correct GDAL's georeferencing by the GRIB grid's corners, or return an empty one if in doubt.
+    """Correct GDAL's georeferencing by the GRIB grid's corners. If in doubt, drop it.
 
-    GDAL spaces Gaussian rows evenly, and starts a grid that is stored westwards in the east.
+    GDAL wrongly spaces Gaussian rows evenly. And for a grid that is stored from east to west, it
+    takes the eastern longitude for the western edge.
     """
     if grid.corners is None or place.transform is None:
         return Georeferencing() if grid.runs_west or grid.is_cropped_view else place

@@ -16,7 +16,8 @@ TIME_UNITS = "seconds since 1970-01-01"
 _SECONDS_IN_UNIT = {0: 60, 1: 3600, 2: 86_400, 10: 10_800, 11: 21_600, 12: 43_200, 254: 1}
 # Search this far for the next message, past a bulletin's heading or padding.
 _SEARCHED_BYTES = 4096
-_SCALED_LENGTH = 1 << 23  # from here on, the length of an edition 1 message may be in another unit
+# An edition 1 message of at least this length may state its length in a larger unit than bytes.
+_SCALED_LENGTH = 1 << 23
 _LON_LAT, _GAUSSIAN = "longitude-latitude", "Gaussian"
 _MOST_GAUSSIAN_ROWS = 16_000  # ECMWF's finest grid has this many rows.
 # The names of the kinds of grid, by GRIB edition and then by template number.
@@ -76,16 +77,12 @@ class Grid(NamedTuple):
 
     @property
     def is_cropped_view(self) -> bool:
-        """Return whether the grid is a cropped satellite view, which GDAL stretches to the
-        full disc.
-        """
+        """Return True for a cropped satellite view, which GDAL would stretch to the full disc."""
         return self.template == 90 and self._at((34, 4), (72, 8)) != 0
 
     @property
     def corners(self) -> tuple[float, ...] | None:
-        """Return (first lat, first lon, last lat, last lon) of a lat-lon or Gaussian grid,
-        or None.
-        """
+        """Return (first lat, first lon, last lat, last lon), or None for a projected grid."""
         if self.kind not in (_LON_LAT, _GAUSSIAN):
             return None
         if self.edition == 1:
@@ -114,7 +111,7 @@ class Grid(NamedTuple):
         return np.linspace(west, west + span, count)
 
     def latitudes(self, count: int) -> np.ndarray | None:
-        """Return the latitudes of the `count` rows from the north, or None if they do not fit."""
+        """Return the latitudes of the `count` rows from the north, or None if `count` is wrong."""
         first, _, last, _ = self.corners or (np.nan,) * 4
         north, south = max(first, last), min(first, last)
         if not self.is_gaussian:
@@ -122,7 +119,7 @@ class Grid(NamedTuple):
         half = self._at((25, 2), (67, 4))
         if not 0 < half <= _MOST_GAUSSIAN_ROWS // 2:
             return None
-        # The slack is under a quarter of a row.
+        # Allow for rounding in the stated corners, by less than a quarter of a row.
         every, slack = gaussian_latitudes(2 * half), 20 / half
         rows = every[(south - slack < every) & (every < north + slack)]
         return rows if len(rows) == count else None
@@ -152,7 +149,7 @@ def is_at_start(head: bytes) -> bool:
 
 
 def grids(file: IO[bytes]) -> Iterator[Grid | None]:
-    """Yield the grid of each field in a GRIB file, or None where a field gives only a number."""
+    """Yield the grid of each field in a GRIB file, or None if a field does not define it."""
     start, size = 0, file.seek(0, os.SEEK_END)
     while True:
         file.seek(start)

@@ -1,7 +1,7 @@
 """Turn GDAL's metadata into a description.
 
-`profile` turns it back. The `encoding` of a raster has its colours and palette, the tags of its
-other domains, and what its file declared as its type and its nodata value.
+The module `profile` does the reverse. A raster's `encoding` holds its colours and palette, the tags
+outside GDAL's default metadata domain, and the type and the nodata value that its file declares.
 """
 
 from __future__ import annotations
@@ -35,12 +35,12 @@ from ...labels.grid_attributes import without_grid, without_shape
 # A raster's tags, grouped by GDAL's metadata domain. None is the default domain.
 Tags = Mapping[str | None, Mapping[str, str]]
 
-# GDAL gives each band its coordinates in tags of this prefix, such as NETCDF_DIM_time, and the
-# attributes of a coordinate in tags of the file, such as time#units.
+# GDAL stores a band's coordinates in band tags with this prefix, such as NETCDF_DIM_time. It stores
+# a coordinate's attributes in the file's tags, such as time#units.
 COORDINATE_TAG = "NETCDF_DIM_"
 BOUNDS_TAGS = ("TIME_BOUNDS_START", "TIME_BOUNDS_END")
 
-# These describe the input's storage or its pixels, so they would be false of an output.
+# These domains and tags describe the input's storage or its pixels, so no output copies them.
 _STALE_DOMAINS = re.compile(r"IMAGE_STRUCTURE|(DERIVED_)?SUBDATASETS|RPC|GEOLOCATION|rio_.*|\w+:.*")
 _STALE_TAGS = re.compile(
     r"STATISTICS_.*|OVR_RESAMPLING_ALG|NODATA_VALUES|TIFFTAG_M..SAMPLEVALUE|(.*#)?actual_range"
@@ -121,8 +121,8 @@ def _taken_numbers(band_tags: Sequence[dict[str, str]], key: str) -> list[Any]:
 def _tags(dataset: Any, band: int) -> dict[str | None, dict[str, str]]:
     """Return a band's tags by domain, or with band 0 those of the file.
 
-    Only the file's own tags are kept up to date when the grid changes, so the others lose
-    whatever describes the grid.
+    Pooling updates only the file's tags in the default domain. So any other tag that describes the
+    grid is dropped.
     """
     domains = [name for name in dataset.tag_namespaces(band) if not _STALE_DOMAINS.fullmatch(name)]
     result = {}

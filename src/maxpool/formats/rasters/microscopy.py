@@ -1,4 +1,4 @@
-"""Write a microscope image as ImageJ or OME-TIFF: a page for each plane, and a true pixel size."""
+"""Write a microscope image as ImageJ or OME-TIFF, with its pixel size and one page per plane."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from .profile import Profile
 from .tiff import GDAL_METADATA, GDAL_NODATA
 
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
-# This limit on the cells leaves room within 4 GiB for the pages' directories.
+# This many bytes of cells leave room for the pages' directories within a classic TIFF's 4 GiB.
 _LARGEST_CLASSIC_BYTES = 2**32 - 2**28
 
 
@@ -114,7 +114,7 @@ def _as_ome(image: Microscopy, dims: dict[str, str]) -> dict[str, Any]:
 
 
 def _gdal_tags(profile: Profile) -> list[tuple[Any, ...]]:
-    """Store nodata, the scale, the unit and the file's own tags where GDAL keeps them."""
+    """Store nodata, the scale, the unit and the file's tags in GDAL's own TIFF tags."""
     root, band = ElementTree.Element("GDALMetadata"), profile.bands[0]
     for name, text in profile.tags.get(None, {}).items():
         if not name.startswith("TIFFTAG_"):

@@ -1,6 +1,7 @@
 """Work out the name under which GDAL opens an input. Remote files go through `plugin`.
 
-GDAL's own HTTP client takes a failed request for a missing sidecar, and misses a replaced file.
+GDAL's own HTTP client is not used. It mistakes a failed request for an absent sidecar, and does not
+notice when a file is replaced during a job.
 """
 
 from __future__ import annotations

@@ -26,8 +26,8 @@ from .tags import with_tags_applied
 
 # These phrases occur in the errors of GDAL's XYZ driver.
 _NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")
-# These drivers show only the first of a file's images as its bands. With other drivers, subdatasets
-# are mere extras.
+# These drivers show only the first of a file's images as its bands. With other drivers, the bands
+# are the whole image, and any subdatasets are optional.
 _DRIVERS_OF_SEVERAL_IMAGES = ("GTiff", "NITF", "PDS4", "HEIF", "AVIF", "PDF")
 
 
@@ -67,7 +67,10 @@ def _opened(opening: Opening) -> tuple[Source, int | None]:
 
         return open_pages(opening, path, handle, is_paged=has_parts), orientation
     if driver.startswith("HDF5") and location.kind == "gdal":
-        raise FileError(f"{name} is HDF5, whose attributes GDAL does not apply; unpack it")
+        raise FileError(
+            f"{name} is HDF5, whose scale and missing values GDAL would ignore; unpack it, and "
+            "give the name of the plain file"
+        )
     return _chosen_part(opening, path, handle), orientation
 
 
@@ -90,7 +93,7 @@ def _chosen_part(opening: Opening, path: str, handle: Handle) -> Source:
 
 
 def is_raster(location: Location) -> bool:
-    """Return True if GDAL can open a file of text, such as a list of x, y and z."""
+    """Return True if GDAL reads this text file as a raster, as it does a list of x, y and z."""
     with suppress(OSError), ExitStack() as cleanup, gdal.checked():
         gdal.open_raster(gdal_path(Opening(location, ignore, cleanup, ReadOptions()))).close()
         return True

@@ -1,4 +1,4 @@
-"""Which pages of a TIFF form an array, along which axes, as tifffile reads its metadata."""
+"""Use tifffile to find which pages of a TIFF form an array, and along which axes they lie."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
 
 
 def _main_pages(groups: Mapping[str, Pages]) -> str | None:
-    """Name the largest pages, if all others are as small as a preview or a level of a pyramid."""
+    """Return the name of the largest group, if all other groups look like previews or overviews."""
     *others, main = sorted(groups, key=lambda name: prod(groups[name].shape))
     quarter = prod(side // 2 + side % 2 for side in groups[main].shape)
     are_small = all(prod(groups[other].shape) <= quarter for other in others)
@@ -130,7 +130,9 @@ def _of_ome(opening: Opening, file: Any, tifffile: Any) -> Pages | None:
         return _of_series(opening, file)
     other = path.with_name(Path(elsewhere[1]).name)
     if not other.is_file():
-        raise OSError(f"it is described by {other.name}, which is not there; put it beside it")
+        raise OSError(
+            f"its OME-XML is in {other.name}, which is not there; put both files in one folder"
+        )
     is_tiff = other.suffix.lower() in _TIFF_SUFFIXES
     options = {} if is_tiff else {"omexml": other.read_text("utf-8")}
     with tifffile.TiffFile(other if is_tiff else path, is_mmstack=False, **options) as whole:
@@ -172,7 +174,7 @@ def _of_series(opening: Opening, file: Any) -> Pages | None:
 
 
 def _check_companions(file: Any) -> None:
-    """Refuse an image that lacks planes because a file that it names is not beside it."""
+    """Refuse an image whose OME-XML names a file of planes that is not in the same folder."""
     path = Path(file.filehandle.path)
     own = re.search(r'<(?:\w+:)?OME\b[^>]*\bUUID="([^"]+)"', file.ome_metadata)
     named = _PLANE_FILE.findall(file.ome_metadata)
@@ -222,7 +224,7 @@ def _ome_page(frame: Any) -> Page | None:
 
 
 def _groups(file: Any, path: str) -> dict[str, Pages]:
-    """Group the pages that are alike, under the name of the first. Skip overviews and masks."""
+    """Group like pages, and name each group after its first page. Skip overviews and masks."""
     alike: dict[tuple[Any, ...], tuple[str, Pages]] = {}
     meanings: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     for number, page in enumerate(file.pages, 1):
@@ -244,11 +246,13 @@ def _groups(file: Any, path: str) -> dict[str, Pages]:
     groups = dict(alike.values())
     for page in (file.pages.first.pages or ()) if file.pages.first.is_reduced else ():
         if not page.is_reduced:
-            raise OSError("its first page is a preview of a camera's raw image; develop it to TIFF")
+            raise OSError(
+                "its first page is a preview of a camera's raw image; convert that to TIFF"
+            )
     for group in groups.values():
         group.axes.update({"page": len(group.pages)} if len(group.pages) > 1 else {})
-    # Following the description takes a second pass over the file, so skip it if tifffile's own
-    # description adds nothing.
+    # Applying the image description takes a second pass over the file. So skip that pass for a
+    # description written by tifffile that names no axes and no planes beyond the listed pages.
     says_more = any(key in (file.pages.first.shaped_description or "") for key in ("axes", "trunc"))
     if file.is_imagej or file.is_stk or says_more:
         groups["page1"] = _as_described(file, path, groups["page1"])
@@ -261,6 +265,7 @@ def _planes(path: str, page: Any, start: int | None, count: int, size: int) -> l
 
 
 def _meaning(page: Any) -> tuple[Any, ...]:
+    """Return a page's georeferencing, nodata, scale, offset and palette, for comparing pages."""
     items = page.tags.valueof(GDAL_METADATA, "").split("<Item")
     packing = tuple(item for item in items if 'role="scale"' in item or 'role="offset"' in item)
     palette = page.colormap.tobytes() if page.colormap is not None else None

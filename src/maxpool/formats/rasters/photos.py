@@ -1,4 +1,4 @@
-"""Read a picture as a viewer does and GDAL does not: orientation, frames, greys and alpha."""
+"""Handle what a picture viewer sees and GDAL ignores: orientation, frames, greys and alpha."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _MOST_OPACITIES = 16  # A half-transparent overlay has at most this many distinc
 
 
 def orientation_of(location: Location, dataset: Any) -> int | None:
-    """Return EXIF's code for how a viewer turns a photo, if it does. An animation is refused."""
+    """Return a photo's EXIF orientation, or None if it is upright. An animation is refused."""
     kind = _KINDS.get(dataset.driver.removeprefix("BIG"))
     if not kind or dataset.count > MOST_COLOUR_CHANNELS:
         return None
@@ -42,7 +42,7 @@ def orientation_of(location: Location, dataset: Any) -> int | None:
         # Use the plugin directly, since `Image.open` refuses large pictures.
         picture = getattr(plugin, f"{kind}ImageFile")(file)
         is_animated = kind not in ("Tiff", "Jpeg") and picture.is_animated
-        # Use the base class's method, since PNG's own decodes all the pixels.
+        # Use the base class's `getexif`, since the PNG class's version decodes all the pixels.
         exif = plugin.Image.Image.getexif(picture)
         orientation = exif.get(ORIENTATION)
     if is_animated:
@@ -103,7 +103,8 @@ def alpha_band(dataset: Any, named: Sequence[int]) -> int | None:
             return number
     pixels = np.concatenate(samples, axis=1)
     opacity = pixels[number - 1]
-    # If the band looks like data, ignore a collar that is 0 in all bands, which proves nothing.
+    # If the band looks like data, ignore the border that is 0 in all bands. Both alpha and data
+    # would be 0 there.
     if len(np.unique(opacity)) > _MOST_OPACITIES:
         opacity = opacity[pixels.any(axis=0)]
     return number if np.isin(opacity, [0, *_OPAQUE]).mean() >= _LEAST_SHARE_OF_ALPHA else None

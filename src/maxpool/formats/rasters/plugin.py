@@ -1,6 +1,6 @@
-"""A file system for GDAL that reads remote objects, through its C interface for plugins.
+"""Give GDAL a file system that reads remote objects, through GDAL's C interface for plugins.
 
-rasterio's `opener` would do, but it works on one thread only, misses world files, and cannot
+rasterio's `opener` is not used, because it works on one thread only, misses world files, and cannot
 report a failed request for several ranges.
 """
 
@@ -31,19 +31,19 @@ from ...storage.files import File
 
 _PREFIX = b"/vsimaxpool/"  # GDAL keeps a pointer to these bytes, so they must stay alive.
 _MOUNT = re.compile(r"/vsimaxpool/\d+")
-# The start of VSIFilesystemPluginCallbacksStruct, to which GDAL only ever appends.
+# These are the first fields of VSIFilesystemPluginCallbacksStruct. New GDALs only append fields.
 _SLOTS = (
     *("user_data", "stat", "unlink", "rename", "mkdir", "rmdir", "read_dir", "open", "tell"),
     *("seek", "read", "read_multi_range", "get_range_status", "eof", "write", "flush"),
     *("truncate", "close"),
 )
-_SAMPLE_BYTES = 0x1357
+_SAMPLE_BYTES = 0x1357  # This file size is easy to recognise within a `struct stat`.
 
 Finder = Callable[[File], bool]  # A `Finder` says whether GDAL should be told that a file exists.
 
 _installing = threading.Lock()
 _callbacks: dict[str, Any] = {}
-# each mount's file, its name for GDAL, and its finder
+# This maps a prefix such as /vsimaxpool/7 to the remote file, its name for GDAL, and its `Finder`.
 _served: dict[str, tuple[File, str, Finder]] = {}
 _open_files: dict[int, Any] = {}  # keyed by the handle that GDAL holds
 _numbers = count(1)
@@ -51,7 +51,7 @@ _this_thread = threading.local()
 
 
 def serve(file: File, cleanup: ExitStack, finds: Finder = methodcaller("exists")) -> str:
-    """Return a name under which GDAL finds a remote file, and those around it, until `cleanup`."""
+    """Return a name under which GDAL finds a remote file and its sidecars, until `cleanup` ends."""
     with _installing:
         _install()
     mount = f"{_PREFIX.decode()}{next(_numbers)}"

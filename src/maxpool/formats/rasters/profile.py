@@ -101,12 +101,16 @@ def profile_of(array: Description) -> Profile:
 
 
 def is_photo(array: Description) -> bool:
-    """Return True for a plain array of rows, columns and colours."""
+    """Return True for an array with unnamed axes in the order rows, columns, colours."""
     return len(array.dims) == 3 and array.plane == (0, 1) and not array.has_names
 
 
 def _colours(array: Description) -> list[str]:
-    """Return the bands' colours, if they are the input's bands or still red, green and blue."""
+    """Return each band's colour interpretation.
+
+    The input's colours are kept only if its bands are unchanged, or still begin with red, green and
+    blue. Otherwise every colour is "undefined".
+    """
     count, known = array.layer_count, dict(array.encoding.get("colours", ()))
     if is_photo(array) and count == len(RGB):
         return list(RGB)

@@ -1,4 +1,4 @@
-"""Any raster that GDAL reads, as a source. Only its full resolution is ever read."""
+"""Open any raster that GDAL reads as a source. Its overviews are never read."""
 
 from __future__ import annotations
 
@@ -36,16 +36,16 @@ _LARGEST_EXACT_NODATA = 2**53  # rasterio passes nodata as a float, which is exa
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads boxes of (bands, rows, columns), or of the last two for a single band."""
+    """Reads boxes of (bands, rows, columns), or of (rows, columns) for a single band."""
 
     name: str
     handle: Handle
     numbers: Sequence[int]  # the numbers of the data bands, counted from 1
     dtype: np.dtype
     alpha: int | None = None
-    # GDAL's masks to read: "" for none, one "shared" by all bands, or one for "each"
+    # which of GDAL's masks to read: "" for none, "shared" for one in all, "each" for one per band
     masks: str = ""
-    # set only if the bands have different nodata values
+    # each band's nodata value, given only if the bands differ in it
     nodata_by_band: Mapping[int, float | None] | None = None
     # for each band, its nodata and the range that GDAL treats as equal to it
     tolerant: Mapping[int, tuple[Any, ...]] | None = None
@@ -132,7 +132,7 @@ def raster_source(
             )
         if dataset.tags(ns="GEOLOCATION") and array.georeferencing.transform is None:
             opening.note(
-                f"{name} is placed by arrays of longitude and latitude, which are not used"
+                f"{name} is georeferenced by arrays of longitude and latitude, which are not used"
             )
         is_interleaved = dataset.interleaving == Interleaving.pixel
         depth = len(numbers) if is_interleaved or dataset.count <= MOST_COLOUR_CHANNELS else 1
@@ -159,7 +159,7 @@ def _by_grey(reader: Reader, array: Description, greys: np.ndarray) -> tuple[Rea
 
 
 def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[Reader, Any]:
-    """Return one nodata value, and a reader that masks whatever that value cannot mark."""
+    """Return a reader and one nodata value. The reader masks any other missing cells."""
     nodatas, types, flags = dataset.nodatavals, dataset.dtypes, dataset.mask_flag_enums
     declared = {n: _usable_nodata(nodatas[n - 1], types[n - 1]) for n in reader.numbers}
     kinds = {n: set(flags[n - 1]) for n in reader.numbers}

@@ -1,4 +1,4 @@
-"""The pages of a TIFF as a source. `pages` finds them and their axes; GDAL decodes them."""
+"""Open a TIFF's pages as a source. The module `pages` finds them, and GDAL decodes them."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def open_pages(opening: Opening, path: str, handle: Handle, *, is_paged: bool) -
         return raster_source(opening, handle)[0]
     if not group.starts_the_file:
         handle = handle_on(opening, _page_name(group.first))
-    if not group.has_colours:  # Name every band as data, so that none is taken for alpha.
+    if not group.has_colours:  # Ask for every band, so that none is mistaken for alpha.
         opening = opening._replace(bands=range(1, 1 << 16))
     source, reader = raster_source(opening, handle)
     paths = dict.fromkeys(page.path for page in group.pages if page)
@@ -100,7 +100,7 @@ def _stack(opening: Opening, first: Source, reader: Reader, group: Pages) -> Sou
 
 
 def _pages_in(group: Pages, box: Box) -> tuple[list[Any], Box]:
-    """Return the pages that `box` meets, and the box within each of them."""
+    """Return the pages that `box` overlaps, and the part of `box` that lies within a page."""
     sizes = tuple(group.axes.values())
     numbers = np.ravel_multi_index(np.mgrid[box[: len(sizes)]], sizes).ravel()
     return [group.pages[at] for at in numbers], box[len(sizes) :]

@@ -1,8 +1,8 @@
 """Use the packing and the missing values that a raster declares only in its tags.
 
-GDAL copies a product's attributes into tags, and does not always act on them. Tags also outlive
-changes to the cells, such as unpacking to floats. So GDAL's own nodata and scale come first, and a
-packing or a valid range counts only for integers.
+GDAL copies a product's attributes into tags, and does not always act on them. A tag may also be
+out of date, as when the cells were since unpacked to floats. So GDAL's own nodata and scale take
+precedence, and a scale, an offset or a valid range in a tag is applied only to integers.
 """
 
 from __future__ import annotations
@@ -153,6 +153,7 @@ def _read_masked(read: Read, nodata: float, has_nodata: np.ndarray, box: Box) ->
 
 
 def _read_unified(read: Read, rule: Missing, nodata: float, box: Box) -> np.ndarray:
+    """Read a box, and set every cell that is missing by `rule` to the one value `nodata`."""
     x = read(box)
     cells = rule.unified(np.asarray(x), dtypes.scalar_of(x.dtype, "nodata", nodata))
     return np.ma.MaskedArray(cells, np.ma.getmask(x)) if dtypes.is_masked(x) else cells

@@ -47,7 +47,7 @@ def read_directory(file: bytes) -> Directory:
 
 
 def check_complete(file: BinaryIO) -> None:
-    """Refuse a TIFF whose directories or tag values reach past its end. Other files pass.
+    """Refuse a TIFF whose directories or tag values reach past its end. Ignore other files.
 
     GDAL carries on without a tag or a directory that it cannot read, such as the nodata value or
     the mask, and says so only in its log.

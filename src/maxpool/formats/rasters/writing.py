@@ -85,7 +85,7 @@ def png_writer(path: Path, array: Description, _: Sequence[int], note: Note) -> 
         with gdal.in_memory() as (name, written):
             rasterio.shutil.copy(copied, name, driver="PNG")
     is_plain = all(band == Band(colour=band.colour) for band in profile.bands)
-    is_plain &= profile.nodata is None or not is_rgba_photo  # Only the sidecar holds its nodata.
+    is_plain &= profile.nodata is None or not is_rgba_photo  # PNG with alpha has no nodata.
     if is_plain and not profile.tags and profile.georeferencing.is_empty:
         written.pop(".aux.xml", None)
     written[""] = png_with_orientation(written[""], profile.orientation)
@@ -110,7 +110,7 @@ def _check_whole_pixels(path: str, count: int, nodata: float) -> None:
 
 
 def is_upside_down(array: Description) -> bool:
-    """Return True if a picture of the array has to be turned over, so that north is up."""
+    """Return True if a picture of the array needs its rows reversed, so that north is up."""
     return bool(array.encoding.get("north_up") and array.georeferencing.runs_north)
 
 

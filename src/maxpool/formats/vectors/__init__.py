@@ -34,7 +34,7 @@ class Vectors(NamedTuple):
 
 
 def is_vector(location: Location) -> bool:
-    """Recognise a vector file by its content or name. A GeoPackage must hold features to count."""
+    """Recognise a vector file by its content or name. A raster GeoPackage is not one."""
     if (head := location.head()).startswith(b"SQLite format"):
         import sqlite3
 
@@ -67,6 +67,7 @@ def _zipped_shapefile(location: Location) -> str | None:
 
 
 def sister_names(location: Location) -> list[str]:
+    """Return the names of a Shapefile's companion files. Other formats have none."""
     parts = _SHAPEFILE_PARTS if location.suffix == ".shp" else ()
     stem = Path(location.file_name).stem
     return [stem + ending for part in parts for ending in (part, part.upper())]

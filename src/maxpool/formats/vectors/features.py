@@ -1,4 +1,4 @@
-"""The features of a vector file: their shapes, and a column for each of their attributes."""
+"""Hold the features of a vector file as their shapes, and a column for each attribute."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Layer(NamedTuple):
 
 
 def column_of(values: Sequence[Any]) -> np.ndarray:
-    """Give Python's values one type. None is masked, and a mixture of kinds becomes text."""
+    """Make a column of one dtype. None is masked, and a mixture of kinds becomes text."""
     is_null = np.array([value is None for value in values], bool)
     kinds = set(map(type, values)) - {type(None)}
     if kinds == {str} and not is_null.any():

@@ -17,7 +17,7 @@ import shapely
 from shapely import GeometryType
 
 _FEW_VERTICES = 64  # A polygon with at most this many vertices is not worth thinning.
-_ALMOST = 1 - 1e-7  # A latitude counts as a pole from this fraction of it on, since files round it.
+_ALMOST = 1 - 1e-7  # Files round coordinates, so 90 degrees times this already counts as a pole.
 
 
 def check_layer(crs: str | None, polygons: np.ndarray, subject: str) -> None:
@@ -95,7 +95,7 @@ def _parts(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Polygons(NamedTuple):
-    """Polygons that keep their numbers when others are dropped."""
+    """Polygons with their numbers in the file, which stay the same when some are dropped."""
 
     shapes: np.ndarray
     numbers: np.ndarray
@@ -129,7 +129,7 @@ class Polygons(NamedTuple):
     def thinned(self, bounds: np.ndarray, turn: float | None = None) -> Polygons:
         """Drop the polygons, rings and vertices that change nothing inside `bounds`.
 
-        With `turn`, x is a longitude, and the polygons repeat after every full turn.
+        If x is a longitude, `turn` is a full circle, such as 360, after which the polygons repeat.
         """
         if turn:
             first = np.ceil((bounds[0] - self.extents[2].max()) / turn)
@@ -143,7 +143,8 @@ class Polygons(NamedTuple):
         rings, owners = shapely.get_rings(large.shapes, return_index=True)
         meets = _meet(shapely.bounds(rings).T, bounds)
         vertices, ring_numbers = shapely.get_coordinates(rings[meets], return_index=True)
-        # Of a run of vertices that lie beyond the same sides, the two ends are enough.
+        # Of consecutive vertices that lie beyond the same sides of `bounds`, keep only the first
+        # and the last.
         sides = np.hstack([vertices < bounds[:2], vertices > bounds[2:]]).view(np.uint32)[:, 0]
         kept = sides == 0
         kept[1:-1] |= (sides[1:-1] != sides[:-2]) | (sides[1:-1] != sides[2:])
@@ -156,9 +157,7 @@ class Polygons(NamedTuple):
         return self.joined([small, thin])
 
     def past_the_poles(self, pole: float) -> Polygons:
-        """Extend polygons that touch a pole beyond it, since a pooled row's centre can lie
-        there.
-        """
+        """Extend the polygons that touch a pole beyond it, where a pooled row's centre can lie."""
         polar = self.picked(abs(self.extents[1::2]).max(0) >= pole * _ALMOST)
         vertices, owners = shapely.get_coordinates(polar.shapes, return_index=True)
         x, y = vertices.T
