@@ -79,11 +79,11 @@ def test_no_output_takes_another_rasters_world_file(run, bucket):
     save("map.jpg", np.zeros((4, 8), "u1"), driver="JPEG")
     save("photo.tif", np.zeros((4, 8), "u1"))
     Path("map.wld").write_text("10\n0\n0\n-10\n5000\n7000\n")
-    bucket.upload("map.jpg", "map.wld")
-    for size in (2, 4):
-        run(f"pool map.jpg {bucket.url}/map.png -k {size} --overwrite")
-        world = loadsw(bytes(bucket.store.get("map.pgw").bytes()).decode())
-        assert world == Affine(10 * size, 0, 4995, 0, -10 * size, 7005)
+    run("pool map.jpg map.png -k 2")
+    bucket.upload("map.jpg", "map.wld", "map.png", "map.pgw")
+    run(f"pool map.jpg {bucket.url}/map.png -k 4 --overwrite")
+    world = loadsw(bytes(bucket.store.get("map.pgw").bytes()).decode())
+    assert world == Affine(40, 0, 4995, 0, -40, 7005)
     assert "map.wld" in run(f"pool photo.tif {bucket.url}/map.tif -k 2", 1).err
     assert bucket.names() == ["map.jpg", "map.pgw", "map.png", "map.png.aux.xml", "map.wld"]
 
