@@ -44,6 +44,7 @@ class Pair(NamedTuple):
         # Recorded offsets count row by row of the map, and others in the order of the axes.
         windows = list(self.windows.items()) if self.is_recorded else sorted(self.windows.items())
         sizes = tuple(axis.window for _, axis in windows)
+        scene = tuple(axis.size for axis in self.windows.values())
         outside = (offsets < 0) | (offsets >= prod(sizes))
         self._refuse(outside, near, offsets, f"its window of {spelled(sizes)}")
         wanted = found = ~samples.missing(values, self.values.nodata)
@@ -51,17 +52,13 @@ class Pair(NamedTuple):
             tap = offsets.astype(np.int64) // step % axis.window
             cells[at] = cells[at] * axis.stride - axis.before + tap
             outside = found & ((cells[at] < 0) | (cells[at] >= axis.size))
-            self._refuse(outside, near, offsets, f"the scene of {spelled(self.source_size)}")
+            self._refuse(outside, near, offsets, f"the scene of {spelled(scene)}")
             wanted = wanted & (cells[at] >= box[at].start) & (cells[at] < box[at].stop)
         where = (
             np.broadcast_to(at, wanted.shape)[wanted] - part.start
             for at, part in zip(cells, box, strict=True)
         )
         return tuple(where), np.asarray(values)[wanted]
-
-    @property
-    def source_size(self) -> tuple[int, ...]:
-        return tuple(axis.size for axis in self.windows.values())
 
     def _refuse(self, bad: np.ndarray, box: list[slice], offsets: np.ndarray, limit: str) -> None:
         if bad.any():

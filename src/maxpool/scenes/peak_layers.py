@@ -36,10 +36,6 @@ class Layers(NamedTuple):
         """Return a view of these layers along a single axis, for drawing a preview."""
         return _listed(source, self.table.ravel(), ())
 
-    def in_axis_order(self, cells: Source, sizes: dict[str, Any]) -> dict[str, Any]:
-        """Return `axes` as numbers of the axes of `cells`, and the `sizes` in that order."""
-        return in_array_order(cells.description.dims, self.axes, **sizes)
-
 
 def _listed(source: Source, table: np.ndarray, further: Sequence[str] | dict[str, str]) -> Source:
     array = with_plane_last(source).description

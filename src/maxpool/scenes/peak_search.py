@@ -17,6 +17,7 @@ from ..formats import points
 from ..formats.options import Decimal, Nodata, ReadOptions
 from ..formats.registry import open_source
 from ..geometry import Block, Plan
+from ..labels.axes import in_array_order
 from ..labels.description import LAT, LON
 from ..labels.likeness import check_alike
 from ..labels.named_dates import checked_pattern
@@ -168,7 +169,8 @@ def peaks(
             cells = layers.cells_of(seen.source)
             read.extend(cells.files)
             canvas = _canvas(cells) if picture and not layers.further else None
-            query = _query(cells, layers.in_axis_order(cells, sizes) | rules, run.note)
+            by_axis = in_array_order(cells.description.dims, layers.axes, **sizes)
+            query = _query(cells, by_axis | rules, run.note)
             found = _search(cells, query, canvas, run)
             *at, rows, cols = np.unravel_index(found.indices, cells.shape)
             listed = listing(found, layers, (*at, *seen.corner.counted(rows, cols)), about)

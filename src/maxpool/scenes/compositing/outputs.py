@@ -60,11 +60,7 @@ def outputs_of(
     if station_table.is_wanted(files.values, stored, result):
         table = station_table.StationTable(stack.with_dates_if_known(choice.dates, note), result)
         steps = grid.with_other_values("", np.int32, _NO_WINNER, {})
-        steps = operations.transposed(steps, result.dims)
-        destinations = [
-            Destination(*table.for_values(files.values), result, result.dims),
-            Destination(*table.for_steps(files.values), steps, result.dims),
-        ]
+        destinations = table.destinations(files.values, operations.transposed(steps, result.dims))
         lookups.append(_step_numbers(stack))
     if files.which:
         destinations.append(

@@ -11,6 +11,7 @@ import numpy as np
 
 from ... import limits
 from ...boxes import Box
+from ...execute import Destination
 from ...formats import points
 from ...formats.interface import Write
 from ...formats.registry import Format
@@ -41,14 +42,15 @@ class StationTable:
         self._values = np.full(result.shape, np.nan, object)  # objects keep integers exact
         self._steps = np.full(result.shape, -1)
 
-    def for_values(self, output: Output) -> Output:
-        create = partial(self._table, output.location)
-        return Output(output.location, output.format._replace(create=create))
-
-    def for_steps(self, output: Output) -> Output:
-        """Return a pseudo-output that collects the winning steps in memory, for the table."""
+    def destinations(self, output: Output, steps: Description) -> list[Destination]:
+        """Return a destination for the values, and one that keeps the winning `steps` in memory."""
+        table = output.format._replace(create=partial(self._table, output.location))
         nowhere = output.location._replace(name="the winning steps", kind="stream")
-        return Output(nowhere, Format((), create=self._step_numbers))
+        dims = self._result.dims
+        return [
+            Destination(output.location, table, self._result, dims),
+            Destination(nowhere, Format((), create=self._step_numbers), steps, dims),
+        ]
 
     @contextmanager
     def _step_numbers(self, *_: object) -> Iterator[Write]:
