@@ -121,8 +121,8 @@ def peaks(
     kind, picture = location and points.kind_of(location), preview_output(preview)
     if preview and len(paths) > 1:
         raise UsageError(f"`preview` draws one input, and {len(paths)} were given")
-    has_bar = threshold is not None or min_contrast is not None
-    words = {"all": None, "auto": None if has_bar else _TOP}
+    has_threshold = threshold is not None or min_contrast is not None
+    words = {"all": None, "auto": None if has_threshold else _TOP}
     limit: Any = words.get(top, top) if isinstance(top, str) else top
     sizes: dict[str, Any] = {"min_distance": min_distance, "smooth": smooth}
     sizes |= {"background": background, "guard": guard}
@@ -135,7 +135,7 @@ def peaks(
     reading = ReadOptions.of(variable, nodata, scale, offset, stored, **of_tables)
     limit = request.top
     # Ask for one extra peak, to find out whether `top` cuts off any that passed.
-    rules["top"] = limit + 1 if has_bar and limit is not None else limit
+    rules["top"] = limit + 1 if has_threshold and limit is not None else limit
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits, within)
     listings: list[points.Columns] = []
     compared: list[Any] = []  # collects every file's layers, to check that they are comparable
@@ -198,7 +198,7 @@ def peaks(
         table = merged(listings, limit)
         if location:
             points.write(table, location, draft, "peaks")
-    if has_bar and sum(len(each["row"]) for each in listings) > len(table):
+    if has_threshold and sum(len(each["row"]) for each in listings) > len(table):
         note(f"the list is cut off by `top={len(table)}`; leave `top` out to list every peak found")
     report(failures, len(paths))
     return with_one_value_type(table, listings)

@@ -1,4 +1,4 @@
-"""Hide the cells of a source that another file marks, such as cloud or land."""
+"""Hide the cells of a source that another file covers, such as cloud or land."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..formats.vectors import Vectors
 
 
-class Marks(NamedTuple):
+class MaskRule(NamedTuple):
     """Which cells of a raster mask hide pixels: those with these values or bits, else all but 0.
 
     Its own missing cells hide nothing, unless the values or bits name them.
@@ -34,7 +34,7 @@ class Marks(NamedTuple):
     values: tuple[float, ...] = ()
     bits: tuple[int, ...] = ()
 
-    def of(self, mask: Source, note: Note) -> Source:
+    def as_bools(self, mask: Source, note: Note) -> Source:
         """Return `mask` as bools, which are true for the cells to hide."""
         dtype, name = mask.dtype, f"the mask {mask.name} holds {mask.dtype}"
         if self.bits and dtype.kind not in "biu":
@@ -75,10 +75,10 @@ def _read_non_zero(array: Description, read: Read, box: Box) -> np.ndarray:
 
 def _read_chosen(values: list[np.generic], bits: np.ndarray, read: Read, box: Box) -> np.ndarray:
     x = np.asarray(read(box))
-    marks = (x & bits) != 0 if bits else np.zeros(x.shape, bool)
+    hidden = (x & bits) != 0 if bits else np.zeros(x.shape, bool)
     for value in values:
-        marks |= x == value if value == value else x != x
-    return marks
+        hidden |= x == value if value == value else x != x
+    return hidden
 
 
 class Mask(NamedTuple):
@@ -86,9 +86,9 @@ class Mask(NamedTuple):
     axes: Sequence[int]  # the axes of the masked source that the mask's axes correspond to
 
 
-def raster_mask(source: Source, name: str, marks: Marks, note: Note, cleanup: ExitStack) -> Mask:
+def raster_mask(source: Source, name: str, rule: MaskRule, note: Note, cleanup: ExitStack) -> Mask:
     """Read the raster `name`, which has one layer, or one for each of the source's."""
-    mask = marks.of(open_mask(name, note, cleanup), note)
+    mask = rule.as_bools(open_mask(name, note, cleanup), note)
     return _fitted(laid_on(mask, source, f"the mask {mask.name}", note, cleanup), source)
 
 
@@ -196,7 +196,7 @@ def hidden_by(source: Source, hiding: Mask, cleanup: ExitStack) -> Source:
     """
     mask, axes = hiding
     repeats = prod(source.shape) // prod(mask.shape)
-    marks = cleanup.enter_context(
+    cached = cleanup.enter_context(
         closing(SharedChunks(mask.read, mask.shape, [1] * len(axes), repeats))
     )
     theirs = dict(zip(axes, mask.chunks or (), strict=False))
@@ -206,7 +206,7 @@ def hidden_by(source: Source, hiding: Mask, cleanup: ExitStack) -> Source:
         array = array._replace(mask="each")
     return source._replace(
         description=array,
-        read=partial(_read_hidden, source.read, array.dtype, array.nodata, axes, marks),
+        read=partial(_read_hidden, source.read, array.dtype, array.nodata, axes, cached),
         chunks=common_chunks([source.chunks, spread]),
         sequential=source.sequential or mask.sequential,
         files=(*source.files, *mask.files),
@@ -214,10 +214,10 @@ def hidden_by(source: Source, hiding: Mask, cleanup: ExitStack) -> Source:
 
 
 def _read_hidden(
-    read: Read, dtype: np.dtype, nodata: Any, axes: Sequence[int], marks: SharedChunks, box: Box
+    read: Read, dtype: np.dtype, nodata: Any, axes: Sequence[int], mask: SharedChunks, box: Box
 ) -> np.ndarray:
     shape, area = box_shape(box), tuple(box[axis] for axis in axes)
-    hidden = marks(area, prod(shape) // prod(box_shape(area)))
+    hidden = mask(area, prod(shape) // prod(box_shape(area)))
     if not hidden.any():
         return read(box)
     fill = np.array(fill_value(dtype, nodata), dtype)

@@ -21,7 +21,7 @@ from ..sources.source import Source
 from ..storage.location import Location, local_file, note_names
 from .bbox import DegreeBox
 from .locating import full_turn
-from .masks import Marks, Mask, hidden_by, outside, polygon_masks, raster_mask
+from .masks import Mask, MaskRule, hidden_by, outside, polygon_masks, raster_mask
 
 BBox = Sequence[float] | str
 MaskEach = Replacements
@@ -66,7 +66,7 @@ class Selection(NamedTuple):
     bbox: DegreeBox | None
     masks: Sequence[str]
     each: tuple[Replacement, ...]  # these turn an input's path into that of its own mask
-    marks: Marks  # the mask values and bits; they apply to `each` if given, else to `masks`
+    rule: MaskRule  # the mask values and bits; they apply to `each` if given, else to `masks`
     within: Sequence[str]  # a cell has to lie in one of these files' polygons or non-zero cells
     # caches the polygons of `masks` and `within`, which are read only once
     polygons: dict[str, Vectors]
@@ -94,19 +94,19 @@ class Selection(NamedTuple):
                     "`mask_values` and `mask_bits` need `mask_each` or a raster as `mask`"
                 )
             box = None if bbox is None else _box(bbox)
-            return cls(box, masks, each, Marks(values, bits), inside, {})
+            return cls(box, masks, each, MaskRule(values, bits), inside, {})
 
     @property
     def of_each_input(self) -> Selection:
         """Return the part of the selection that differs for each input: its own mask."""
         return self._replace(
-            bbox=None, masks=(), within=(), marks=self.marks if self.each else Marks()
+            bbox=None, masks=(), within=(), rule=self.rule if self.each else MaskRule()
         )
 
     @property
     def shared(self) -> Selection:
         """Return the part of the selection that is applied once, to the joined inputs."""
-        return self._replace(each=(), marks=Marks() if self.each else self.marks)
+        return self._replace(each=(), rule=MaskRule() if self.each else self.rule)
 
     @contextmanager
     def applied(self, source: Source, path: str, note: Note) -> Iterator[Seen]:
@@ -119,13 +119,13 @@ class Selection(NamedTuple):
             raise OutsideError(f"`bbox` {self.bbox} touches no pixel of {source.name}")
         with ExitStack() as cleanup:
             unmasked = source if self.masks or self.each or self.within else None
-            for name, marks, known in self._masks_of(path):
-                for mask in _masks_in(name, marks, known, source, note, cleanup):
+            for name, rule, known in self._masks_of(path):
+                for mask in _masks_in(name, rule, known, source, note, cleanup):
                     source = hidden_by(source, mask, cleanup)
             if inside := [
                 mask
                 for name in self.within
-                for mask in _masks_in(name, Marks(), self.polygons, source, note, cleanup)
+                for mask in _masks_in(name, MaskRule(), self.polygons, source, note, cleanup)
             ]:
                 source = hidden_by(source, outside(inside), cleanup)
             if block:
@@ -134,13 +134,13 @@ class Selection(NamedTuple):
             else:
                 yield Seen(source, Corner(), unmasked)
 
-    def _masks_of(self, path: str) -> Iterator[tuple[str, Marks, dict[str, Vectors]]]:
-        yield from ((name, self.shared.marks, self.polygons) for name in self.masks)
+    def _masks_of(self, path: str) -> Iterator[tuple[str, MaskRule, dict[str, Vectors]]]:
+        yield from ((name, self.shared.rule, self.polygons) for name in self.masks)
         if self.each:
             own = replaced("mask_each", path, self.each)
-            if any(self.marks) and is_vector(location := Location.parse(own)):
+            if any(self.rule) and is_vector(location := Location.parse(own)):
                 raise ValueError(f"the mask {location.name} has polygons, and no values or bits")
-            yield own, self.marks, {}
+            yield own, self.rule, {}
 
 
 def _cropped(source: Source, block: Box) -> Source:
@@ -157,11 +157,11 @@ def _cropped(source: Source, block: Box) -> Source:
 
 
 def _masks_in(
-    name: str, marks: Marks, known: dict[str, Vectors], on: Source, note: Note, cleanup: ExitStack
+    name: str, rule: MaskRule, known: dict[str, Vectors], on: Source, note: Note, cleanup: ExitStack
 ) -> list[Mask]:
     """Open the mask file `name` on the grid of `on`. Polygons are cached in `known`."""
     if not is_vector(location := Location.parse(name)):
-        return [raster_mask(on, name, marks, note, cleanup)]
+        return [raster_mask(on, name, rule, note, cleanup)]
     if name not in known:
         with local_file(name, note, sister_names(location)) as local:
             known[name] = read_polygons(local, note)

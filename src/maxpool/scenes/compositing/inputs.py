@@ -35,7 +35,7 @@ class Choice(NamedTuple):
     by: tuple[int, ...]
     band_each: tuple[Replacement, ...]
     mosaic: bool
-    keeps_bands: bool = False  # if True, only time or the files are reduced by default, never bands
+    is_for_zones: bool = False  # if True, time or else the files are reduced, and never the bands
 
     @classmethod
     def of(
@@ -165,7 +165,7 @@ def _stack(sources: Sequence[Source], choice: Choice, note: Note) -> Stack:
     sources = [views.same_way_up(each, first, only_if_equal=not choice.mosaic) for each in sources]
     if choice.mosaic and sources[1:]:
         sources, footprints = mosaics.on_one_grid(sources)
-    if choice.keeps_bands:
+    if choice.is_for_zones:
         is_timed = any(axes.time_names(each.description, each.name) for each in sources)
         over = choice.over or (axes.TIME if is_timed else axes.INPUT,)
     else:
@@ -173,7 +173,7 @@ def _stack(sources: Sequence[Source], choice: Choice, note: Note) -> Stack:
     parts = [axes.steps_of(sources[0], over, choice.band, choice.by)]
     for source in sources[1:]:
         if footprints is None:
-            checks.check_same_grid(source, sources[0], suggests_mosaic=not choice.keeps_bands)
+            checks.check_same_grid(source, sources[0], suggests_mosaic=not choice.is_for_zones)
         parts.append(axes.steps_of(source, over, choice.band, choice.by, parts[0]))
         checks.check_same_bands(parts[-1], parts[0], pairs_by_position=axes.INPUT in choice.over)
     checks.check_comparable(parts, choice.over)

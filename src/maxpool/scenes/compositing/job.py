@@ -71,7 +71,7 @@ def composite_job(
     reached = None if stack.footprints is None else stack.footprints[stack.inputs]
     breaks, turns = np.union1d(file_starts, edges[is_clean]), np.flatnonzero(np.diff(steps) < 0) + 1
     starts, places = (chunk_starts, file_starts, breaks), np.argsort(steps, kind="stable")
-    runs = _Runs(source, edges, has_periods, is_ranked, *starts, reached, places, turns)
+    runs = _RunCutter(source, edges, has_periods, is_ranked, *starts, reached, places, turns)
     tiles = _Tiles(
         result, reducer, edges, has_periods, lookups, gives_counts, min_count, stack.reading
     )
@@ -101,7 +101,7 @@ def _periods_a_tile(is_clean: np.ndarray, most: int) -> int:
 
 
 @dataclass(frozen=True)
-class _Runs:
+class _RunCutter:
     """Splits a tile's time steps into runs that are read at once, each made of whole chunks.
 
     A tile without steps gets one empty run.

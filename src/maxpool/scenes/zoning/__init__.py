@@ -27,7 +27,7 @@ from ...storage.scope import job_scope
 from ..arguments import input_list, notes, positive_numbers
 from ..compositing.inputs import Choice, joined
 from ..peak_table import check_on_earth
-from .job import Winners, zones_job
+from .job import ZoneWinners, zones_job
 from .table import Layout, as_structured, columns_of, shown_values
 
 _BYTES_A_ROW = 400
@@ -92,7 +92,7 @@ def zones(
         numbers = None if band is None else sorted(set(positive_numbers("band", band)))
     choice = Choice.of(
         every=every, year_start=year_start, dates=dates, band=numbers, band_each=band_each
-    )._replace(keeps_bands=True)
+    )._replace(is_for_zones=True)
     opened = partial(
         open_source, options=reading, bands=choice.named_bands, any_size=bool(scheduler)
     )
@@ -112,7 +112,7 @@ def zones(
 
         outputs = cleanup.enter_context(Outputs([*source.files, *areas.files], overwrite))
         draft = location and points.stage(location, outputs)
-        winners = Winners(*shape[:2], source, minimum)
+        winners = ZoneWinners(*shape[:2], source, minimum)
         job = zones_job(source, areas.pixels, shape[0], layout.ranks, stack.edges, minimum)
         execute.gather(job, winners.take, Run(overwrite, note, progress, scheduler))
         if not winners.meets_any:

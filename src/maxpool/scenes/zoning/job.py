@@ -33,27 +33,27 @@ _MANY_LAYERS = 200  # From this many layers on, compiling the group kernel pays.
 _LEAST_TILE_CELLS = 1 << 22
 
 
-class Best(NamedTuple):
+class Candidates(NamedTuple):
     """Candidates, in arrays of one shape. One without a valid cell has `NO_KEY`."""
 
     values: np.ndarray
     keys: np.ndarray
     counts: np.ndarray  # how many valid cells competed
 
-    def of_first_axis(self, minimum: bool) -> Best:
+    def of_first_axis(self, minimum: bool) -> Candidates:
         if len(self.keys) == 1:
             return self.at(0)
         values = np.where(self.keys == NO_KEY, _loser(self.values.dtype, minimum), self.values)
         is_best = values == (values.min(0) if minimum else values.max(0))
         keys = np.where(is_best, self.keys, NO_KEY)
         values = np.take_along_axis(values, keys.argmin(0)[None], 0)[0]
-        return Best(values, keys.min(0), self.counts.sum(0))
+        return Candidates(values, keys.min(0), self.counts.sum(0))
 
-    def at(self, index: Any) -> Best:
-        return Best(*(array[index] for array in self))
+    def at(self, index: Any) -> Candidates:
+        return Candidates(*(array[index] for array in self))
 
 
-class Winners:
+class ZoneWinners:
     """Accumulates each zone's best cell over all tiles, by period and band.
 
     Each zone has a second slot for its touched pixels, which count only if it holds no pixel
@@ -64,19 +64,21 @@ class Winners:
         shape = (2 * zones, periods, *source.shape[1:-2])
         # Zeros take no memory until they are written, so mark "no winner" by a count of 0 and not
         # by `NO_KEY`.
-        self._best = Best(*(np.zeros(shape, kind) for kind in (source.dtype, np.int64, np.int64)))
+        self._best = Candidates(
+            *(np.zeros(shape, kind) for kind in (source.dtype, np.int64, np.int64))
+        )
         self._has_pixels, self._minimum = np.zeros(2 * zones, bool), minimum
 
-    def take(self, tile: Block, result: tuple[np.ndarray, dict[int, Best]]) -> None:
+    def take(self, tile: Block, result: tuple[np.ndarray, dict[int, Candidates]]) -> None:
         numbers, by_period = result
         self._has_pixels[numbers] = True
         for period, new in by_period.items():
             index: Any = (numbers, period, *tile.source[1:-2])
-            both = Best(*map(np.stack, zip(self._at(index), new, strict=True)))
+            both = Candidates(*map(np.stack, zip(self._at(index), new, strict=True)))
             for array, cells in zip(self._best, both.of_first_axis(self._minimum), strict=True):
                 array[index] = cells
 
-    def _at(self, index: Any) -> Best:
+    def _at(self, index: Any) -> Candidates:
         best = self._best.at(index)
         return best._replace(keys=np.where(best.counts > 0, best.keys, NO_KEY))
 
@@ -84,11 +86,11 @@ class Winners:
     def meets_any(self) -> bool:
         return bool(self._has_pixels.any())
 
-    def of_zones(self) -> Best:
+    def of_zones(self) -> Candidates:
         """Return each zone's winner, as arrays of shape (zones, periods, bands)."""
         zones = len(self._has_pixels) // 2
         best = self._at(np.arange(zones) + zones * ~self._has_pixels[:zones])
-        return Best(*(array.reshape(*array.shape[:2], -1) for array in best))
+        return Candidates(*(array.reshape(*array.shape[:2], -1) for array in best))
 
 
 def zones_job(
@@ -204,7 +206,7 @@ class _Work:
 
     def __call__(
         self, read: tuple[_Area, np.ndarray | None], block: Block, threads: int | None, **_: Any
-    ) -> tuple[np.ndarray, dict[int, Best]]:
+    ) -> tuple[np.ndarray, dict[int, Candidates]]:
         """Return the zone groups in a tile, and for each period their best cell in each band."""
         (area, x), (steps, *bands, rows, cols) = read, block.source
         if x is None:
@@ -216,8 +218,8 @@ class _Work:
         row, col = np.divmod(places, x.shape[-1])
         ranks = self.ranks[(steps, *bands)][..., None]
         keys = (ranks * self.plane[0] + row + rows.start) * self.plane[1] + col + cols.start
-        layers = Best(values, np.where(counts > 0, keys, NO_KEY), counts)
-        layers = Best(*(np.moveaxis(array, -1, 1) for array in layers))
+        layers = Candidates(values, np.where(counts > 0, keys, NO_KEY), counts)
+        layers = Candidates(*(np.moveaxis(array, -1, 1) for array in layers))
         edges = self.edges.clip(steps.start, steps.stop) - steps.start
         return area.groups, {
             period: layers.at(slice(*edges[period : period + 2])).of_first_axis(self.minimum)

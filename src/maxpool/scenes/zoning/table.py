@@ -17,7 +17,7 @@ from ...selection.options import Corner
 from ...selection.zones import Zones
 from ...sources.source import Source, is_complex
 from ..compositing.stack import Stack
-from .job import Best
+from .job import Candidates
 
 _OWN_NAMES = "zone period band value row col x y lon lat time count".split()  # noqa: SIM905
 
@@ -48,17 +48,17 @@ class Layout(NamedTuple):
         return cls(source, corner, periods, bands, ranks.reshape(shape), moments.as_text())
 
 
-def columns_of(zones: Zones, best: Best, layout: Layout, ignores_case: bool) -> Columns:
+def columns_of(zones: Zones, best: Candidates, layout: Layout, ignores_case: bool) -> Columns:
     """Return the columns, each masked where it is empty."""
     zone, period, band = (index.ravel() for index in np.indices(best.keys.shape))
     columns = {"zone": zones.numbers[zone]}
-    fold = str.lower if ignores_case else str
+    key = str.lower if ignores_case else str
     taken = set(_OWN_NAMES)
     for name, values in zones.attributes.items():
-        others = {fold(other) for other in zones.attributes if other != name} - {fold(name)}
-        while fold(name) in taken or fold(name) in others:
+        others = {key(other) for other in zones.attributes if other != name} - {key(name)}
+        while key(name) in taken or key(name) in others:
             name = f"zone_{name}"
-        taken.add(fold(name))
+        taken.add(key(name))
         columns[name] = values[zone]
     if layout.periods:
         columns["period"] = np.array(layout.periods)[period]
