@@ -99,7 +99,7 @@ def test_longitudes_with_a_time_axis_follow_the_layer(run):
     run("pool in.nc some.nc -k 1 --band 3,2")
     for words in ("in.nc --band 3", "some.nc --band 1"):
         assert place(peak(run, words)) == (LON[1, 4] + 2, LAT[1, 4])
-    assert "move" in run("composite in.nc -o moving.nc").err
+    assert "change from step to step" in run("composite in.nc -o moving.nc").err
     assert "lon" not in peak(run, "moving.nc")
     run("pool in.nc still.nc -k 1 --band 2,2")
     run("composite still.nc -o out.nc")

@@ -248,7 +248,7 @@ def test_files_of_one_level_each(run):
 def test_very_many_layers_go_unnamed(run, monkeypatch):
     monkeypatch.setattr(scenes.compositing.outputs, "_MOST_NAMES", 2)
     cube(noise((3, 2, 2))).to_netcdf("in.nc")
-    assert "not name its 3 layers" in run("composite in.nc -o out.nc --which which.tif").err
+    assert "3 layers are too many to name" in run("composite in.nc -o out.nc --which which.tif").err
     assert layer_tags("which.tif") == []
 
 

@@ -169,7 +169,7 @@ def test_bands_without_nodata_get_a_value_that_is_free(run, ends, dtype, nodata)
         ("values.tif offsets.tif -k 5", "records a window of 4 x 4"),
         ("values.tif offsets.tif --like k2.tif", "size is 5 x 5"),
         ("values.tif offsets.tif --like far.tif", "origin"),
-        ("values.npy offsets.npy -k 2 --like in.tif", "do not make of in.tif"),
+        ("values.npy offsets.npy -k 2 --like in.tif", "not the result of pooling in.tif"),
         ("values.tif offsets.npy -k 4 --like far.tif", "origin"),
         ("values.npy floats.npy -k 4", "whole numbers"),
         (

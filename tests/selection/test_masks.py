@@ -179,7 +179,7 @@ def test_what_cannot_be_placed_is_refused(run, monkeypatch):
     assert "not georeferenced" in run("peaks plain.npy --mask land.geojson", status=1).err
     assert "no known CRS" in run("peaks local.tif --mask land.geojson", status=1).err
     assert "local.tif has no CRS" in run("peaks", name, "--mask local.tif", status=1).err
-    assert "only maps" in run("peaks", name, "--mask plain.npy", status=1).err
+    assert "both are georeferenced" in run("peaks", name, "--mask plain.npy", status=1).err
     assert "by RPCs" in run("peaks", name, "--mask", save_grid("rpcs"), status=1).err
     assert "wholly outside" in run("peaks", name, "--mask", save_grid("180"), status=1).err
     save("far.tif", np.ones((4, 4), "uint8"), crs="EPSG:32760", transform=UTM["transform"])

@@ -150,8 +150,8 @@ def test_a_mosaic_reads_only_what_touches_a_tile(run, small_tiles, monkeypatch):
         (moved(a=20, e=-20), "pixel size"),
         (moved(e=30), "origin"),
         (UTM | {"crs": "EPSG:32710"}, "CRS"),
-        (by_points(10), "is on none"),
-        ({}, "is on none"),
+        (by_points(10), "needs an even map grid"),
+        ({}, "needs an even map grid"),
     ],
 )
 def test_another_grid_is_refused_with_a_remedy(run, place, cause):

@@ -91,7 +91,7 @@ def _listed(name: str) -> list[str]:
     )
     lines = [line for line in re.split("[\r\n]", text) if line.strip()]
     if not lines or "\0" in text:
-        raise ValueError(f"{file.name} lists no input; give one a line")
+        raise ValueError(f"{file.name} lists no input; write one path on each line")
     return path_list(line if os.path.lexists(line) else line.strip() for line in lines)
 
 

@@ -197,9 +197,9 @@ def _as_given(
             if [values.shape[at] for at in plane] == [axis.length for axis in axes]:
                 return dict(zip(plane, axes, strict=True))
     raise ValueError(
-        f"{values.name} has shape {values.shape}, which windows of {spelled(windows)} at steps of "
-        f"{spelled(strides)} do not make of {like.name if like else 'a scene'}, "
-        f"with its {spelled(tuple(sizes))} pixels"
+        f"{values.name} has shape {values.shape}, which is not the result of pooling "
+        f"{like.name if like else 'a scene'} ({spelled(tuple(sizes))} pixels) with windows of "
+        f"{spelled(windows)} and a stride of {spelled(strides)}"
     )
 
 
@@ -213,7 +213,9 @@ def _georeferencing(
         return values.description.georeferencing.pooled(*map(inverse, windows.values()))
     pooled = like.description.georeferencing.pooled(*windows.values())
     if difference := place_difference(values.description.georeferencing, pooled, values.grid.shape):
-        raise ValueError(f"{values.name} was not pooled so from {like.name}: {difference}")
+        raise ValueError(
+            f"{values.name} was not pooled from {like.name} with these windows: {difference}"
+        )
     return like.description.georeferencing
 
 

@@ -52,7 +52,7 @@ class PoolOptions(NamedTuple):
                 _lengths(self.resolution)
         if self.size is not None and (self.stride is not None or is_padded or self.trim):
             raise UsageError(
-                "`size` covers the whole extent, so `stride`, `padding` and `trim` must go"
+                "`size` covers the whole extent, so leave out `stride`, `padding` and `trim`"
             )
         if self.resolution is not None and self.axes is not None:
             raise UsageError("`resolution` pools the axes of the map; leave `axes` out")
@@ -126,7 +126,7 @@ def _window_of(resolution: Resolution, source: Source) -> tuple[int, ...]:
     pixel = (hypot(*transform[1::3]), hypot(*transform[0::3])) if transform else (0, 0)
     if not all(pixel):
         raise ValueError(
-            f"`resolution` is in the units of a map, and {source.name} has no pixel size in any; "
+            f"`resolution` is in map units, and {source.name} has no georeferenced pixel size; "
             "give `window` or `size`"
         )
     wanted = _lengths(resolution)

@@ -97,7 +97,7 @@ def open_mask(name: str, note: Note, cleanup: ExitStack) -> Source:
         return cleanup.enter_context(open_source(name, note))
     except FileError as error:
         # Reword the advice, since `variable` applies to the input and not to the mask.
-        advice = "choose as in NETCDF:FILE:NAME, or save in a file of its own, one"
+        advice = "save the array in a file of its own, or give NETCDF:FILE:NAME with a NAME"
         raise FileError(str(error).replace("choose with `variable`", advice)) from None
 
 
@@ -113,7 +113,9 @@ def laid_on(mask: Source, source: Source, name: str, note: Note, cleanup: ExitSt
     if difference := grid_difference(mask.grid, source.grid):
         mismatch = f"{name} is not on the grid of {source.name}"
         if not (is_map and array.is_georeferenced):
-            raise ValueError(f"{mismatch}: {difference}, and only maps can be resampled")
+            raise ValueError(
+                f"{mismatch}: {difference}; it can be resampled only if both are georeferenced"
+            )
         mask = _resampled(mask, source, name, cleanup)
         note(f"{mismatch} ({difference}), so it is sampled at each pixel's centre")
     elif is_map != array.is_georeferenced:

@@ -94,7 +94,7 @@ def _corner(part: Source, first: Source) -> tuple[int, int]:
     place, grid = (source.description.georeferencing for source in (part, first))
     if not (place.transform and grid.transform):
         name = part.name if grid.transform else first.name
-        raise ValueError(f"`mosaic` needs an even map grid, and {name} is on none; {_ADVICE}")
+        raise ValueError(f"`mosaic` needs an even map grid, which {name} lacks; {_ADVICE}")
     terms = np.reshape(grid.transform, (2, 3))
     shift = np.linalg.lstsq(terms[:, :2], np.take(place.transform, [2, 5]) - terms[:, 2], None)[0]
     col, row = (int(at) for at in np.rint(shift))

@@ -139,7 +139,10 @@ class Selection(NamedTuple):
         if self.each:
             own = replaced("mask_each", path, self.each)
             if any(self.rule) and is_vector(location := Location.parse(own)):
-                raise ValueError(f"the mask {location.name} has polygons, and no values or bits")
+                raise ValueError(
+                    f"the mask {location.name} has polygons, "
+                    "so `mask_values` and `mask_bits` do not apply to it"
+                )
             yield own, self.rule, {}
 
 

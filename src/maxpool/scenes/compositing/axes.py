@@ -293,7 +293,7 @@ def _columns(
         return band_indices(source.description, numbers, source.name, argument)
     if max(numbers, default=0) > shape[1]:
         raise ValueError(
-            f"`{argument}={max(numbers)}` is not a band of a step of {source.name}, "
-            f"which has {shape[1]}"
+            f"`{argument}={max(numbers)}` is not a band of {source.name}, "
+            f"whose steps have only {shape[1]} each"
         )
     return [number - 1 for number in numbers]

@@ -85,7 +85,10 @@ def _result(stack: Stack, min_count: int, note: Note) -> Description:
     """Describe the values as the job gives them: periods, then bands, then rows and columns."""
     first, array = stack.parts[0], stack.step
     if LON in first.source.description.coords and LON not in array.coords:
-        note(f"the longitudes and latitudes of {first.source.name} move, so the composite has none")
+        note(
+            f"the longitudes and latitudes of {first.source.name} change from step to step, "
+            "so the composite has none"
+        )
     time = dates.time_name(first.source.description, first.source.name)
     array = array.without_coords(ALPHA, *first.reduced)
     array = array if time in array.coords else array.without_coords(BOUNDS)
@@ -133,7 +136,7 @@ def _which(stack: Stack, grid: Description, output: Output, note: Note) -> Descr
         given = [name for part in stack.parts for name in step_names(part, len(stack.parts) > 1)]
         names = [given[step] for step in stack.order.tolist()]
     else:
-        note(f"{output.location.name} does not name its {count:,} layers; `when` gives dates")
+        note(f"{count:,} layers are too many to name in {output.location.name}; `when` gives dates")
     tags = {f"LAYER_{number}": printable(name) for number, name in enumerate(names)}
     array = grid.with_other_values("layer", np.int32, _NO_WINNER, tags)
     return array if stack.periods is None else array._replace(name="layer")

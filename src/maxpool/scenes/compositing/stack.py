@@ -73,8 +73,8 @@ class Stack(NamedTuple):
             )
             raise ValueError(
                 f"the inputs lie so far apart that the result, of {size}, would be almost empty; "
-                f"past {_FREE_CELLS:,} cells, the limit is {_MOST_SPREAD} times those of the "
-                "inputs, so combine only inputs that are near each other"
+                f"for results of over {_FREE_CELLS:,} cells, the limit is {_MOST_SPREAD} times the "
+                "cells of the inputs, so combine only inputs that are near each other"
             )
 
     @property
