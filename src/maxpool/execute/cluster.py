@@ -71,7 +71,7 @@ def run(client: Any, draft: StoreDraft | None, task: Task, take: Take, progress:
     # Workers check that they see the input and any mask. A mosaic has too many files to try all.
     needed = {f.path: f.path for f in files[:1] + files[-1:] if f.path and os.path.exists(f.path)}
     # A worker that wrote after a failure would bring a removed output back. So workers write only
-    # while a marker exists, and `stop` withdraws it.
+    # while a marker file exists, and `stop` removes it.
     stop: Callable[[], None] = draft.stop if draft else lambda: None
     marker = draft.path / ".running" if draft and not draft.begin else None
     if marker:

@@ -1,4 +1,8 @@
-"""Tiles whose windows overlap hand the shared cells on, so that each cell is read only once."""
+"""Pass the cells that neighbouring tiles share from one to the other, so that they are read once.
+
+These shared cells are a tile's halo. The tile that reads them is the giver, and each later tile
+that needs them is a taker.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +40,7 @@ class _Spans:
 class Halos:
     """Reads the input of tiles, and passes their overlap from the earlier tile to the later ones.
 
-    Every tile has to be read once, and none may start before those with lower numbers have.
+    Every tile has to be read once, and the reads have to start in the tiles' order.
     """
 
     def __init__(self, source: Source, tiling: Tiling) -> None:
@@ -46,7 +50,7 @@ class Halos:
         self._on_the_way: dict[tuple[Index, Index], Future[np.ndarray]] = {}
 
     @staticmethod
-    def pay(source: Source, tiling: Tiling) -> bool:
+    def are_worth_sharing(source: Source, tiling: Tiling) -> bool:
         """Return whether tiles overlap, and the overlaps waiting at any one time fit in memory."""
         order = tiling.slowest_first
         depths = [halo(tiling.plan.every_axis[a]) * (tiling.grid[a] > 1) for a in order]

@@ -15,7 +15,8 @@ from ..sources.source import Source
 class Reduction(NamedTuple):
     """How to compute a tile whose input does not fit in memory, such as every layer of a year.
 
-    The tile is computed in short steps. Threads share the steps, and Ctrl-C works between them.
+    The tile is computed in short steps, which run on several threads. Ctrl-C can interrupt the job
+    between two steps.
     """
 
     steps: Callable[[Block], Sequence[Block]]  # splits a tile into one step or more

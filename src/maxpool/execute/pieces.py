@@ -22,7 +22,7 @@ from .job import Job, Reduction
 
 # Copying a smaller chunk is faster than handling its pieces in Python.
 _LEAST_CHUNK_BYTES = 4 << 20
-# Pieces pay only if the results, which are joined instead, are this many times smaller.
+# Pieces save time only if the results, which are joined instead, are this many times smaller.
 _LEAST_SHRINKAGE = 4
 
 _Pieces = list[tuple[Box, Sequence[np.ndarray]]]

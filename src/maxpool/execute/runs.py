@@ -75,8 +75,8 @@ def gather(job: Job, take: Take, run: Run) -> None:
 def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
     """Run a job into its destinations, which all appear together or not at all.
 
-    The job's work returns one part for each destination and level: either the tile's cells, or a
-    box and its cells. The first destination holds the values.
+    The job's work returns one part for each destination, or for each level of a pyramid. A part is
+    the tile's cells, or a box and its cells. The first destination holds the values.
     """
     if run.scheduler and not all(each.format.is_chunked for each in destinations):
         raise UsageError("`scheduler` needs .zarr outputs, since each worker writes its own chunks")

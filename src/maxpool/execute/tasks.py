@@ -18,9 +18,10 @@ from .halos import Halos
 from .job import Job
 from .tiling import Batch, Tiling, tile_bytes
 
-# This is the memory for tiles. Each thread needs room for about two: one decoded, and a copy.
+# Tiles may use a fixed amount of memory, plus an amount for each core. Each thread needs room for
+# about two tiles: a decoded one, and a copy of it.
 _SHARED_BYTES, _BYTES_A_CORE = 192 << 20, 64 << 20
-# There are more threads than cores, since most of them wait for the server.
+# Remote files get more threads than there are cores, since most of them wait for the server.
 _DOWNLOAD_THREADS, _UPLOAD_THREADS = 32, 8
 # A reduction over many files keeps at most this many bytes of partial results.
 _UNFINISHED_BYTES = 48 << 20
@@ -63,7 +64,7 @@ class Task(NamedTuple):
         calls = self.tiling.tiles * len(job.steps(self.tiling.block(0)))
         threads = 1 if job.source.sequential else min(worker_threads or self._threads(), calls)
         engine = {"threads": 1 if threads > 1 or worker_threads else None, "one_off": calls == 1}
-        shares_halos = not reduction and Halos.pay(job.source, tiling)
+        shares_halos = not reduction and Halos.are_worth_sharing(job.source, tiling)
         halos = Halos(job.source, tiling) if shares_halos else None
         unfinished: dict[int, Any] = {}
         any_valid = False
@@ -117,7 +118,8 @@ class Task(NamedTuple):
     def _steps(self, tiling: Tiling) -> Iterator[tuple[int, Block, int, Sequence[Block]]]:
         """Yield, for every step, the tile's number, the tile, the step's index and all its steps.
 
-        Over many files, a group of tiles takes each step together, while that file is open.
+        If there are more files than can stay open, a group of tiles takes each step together, so
+        that the step's file is opened once for the whole group.
         """
         job, numbers, size = self.job, range(tiling.tiles), 1
         if job.reduction and job.reduction.has_many_files:

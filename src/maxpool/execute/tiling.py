@@ -14,7 +14,7 @@ from .job import Job
 # One tile's input and output take about this much. Larger tiles fall out of the processor's cache
 # between reading and pooling, and smaller ones spend their time in Python.
 _TILE_BYTES = 8 << 20
-_HALO_SHARE = 4  # a tile is this many times as long as its halo, so that little is done twice
+_HALO_SHARE = 4  # A tile is at least this many times as long as its overlap with the next.
 # Neighbouring batches read each other's halos. This bounds the total that they read, as a multiple
 # of the input.
 _MOST_READ = 1.25
@@ -99,9 +99,10 @@ def tile_bytes(job: Job, tiling: Tiling) -> int:
 
 
 def batches(job: Job, tiling: Tiling, wanted_tiles: int) -> Iterator[Batch]:
-    """Group the tiles into batches of at most `wanted_tiles`, or more if cuts cost too many reads.
+    """Group the tiles into batches, if possible of at most `wanted_tiles` each.
 
-    Tiles in one batch share their halos, but chunks at a cut between batches are read twice.
+    Tiles in one batch share their halos, but chunks at a cut between batches are read twice. So
+    the batches stay larger if further cuts would make the job read too much.
     """
     axes, grid = job.plan.every_axis, tiling.grid
     chunks = job.chunks or job.source.chunks or (1,) * len(axes)

@@ -1,4 +1,4 @@
-"""What runs on a Dask worker: it unpickles a task once, and runs batches of its tiles."""
+"""Run batches of a task's tiles on a Dask worker, which unpickles the task only once."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ from ..storage.files import has_latency
 from .tasks import Task
 from .tiling import Batch, tile_bytes
 
-# A worker's thread has several tiles under way, so that it does not wait for the server. Each
-# takes about four times its size, as it is fetched, decoded, worked on and encoded.
+# For a remote input, a worker's thread handles up to this many tiles and bytes at once, so that it
+# does not wait for the server. A tile takes about four times its size in memory, as it is fetched,
+# decoded, worked on and encoded.
 _REMOTE_TILES, _REMOTE_BYTES = 3, 36 << 20
 _MOST_CACHED_TASKS = 3
 

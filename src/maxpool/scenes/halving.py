@@ -1,7 +1,7 @@
-"""The jobs of a Zarr pyramid, whose level L has windows of 2^L.
+"""Build the jobs that write a Zarr pyramid, whose level L has windows of 2^L pixels a side.
 
-The input is read once. A tile makes whole chunks of the first few levels, so that workers never
-share one. The smaller levels are then made in the same way from the last of those.
+The input is read once. A tile makes whole chunks of the first few levels, so that no two workers
+write the same chunk. Further passes make the smaller levels from the last level that was written.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ _MOST_TILE_BYTES, _LEAST_TILE_BYTES = 16 << 20, 2 << 20
 
 class _Pass(NamedTuple):
     base: int  # the number of the pyramid level that this pass reads
-    made: range
+    made: range  # the numbers of the levels that it writes
     tile: tuple[int, ...]  # the shape of a tile, in cells of the base level
 
 
@@ -71,7 +71,10 @@ def _plan(source: Source, level: int) -> Plan:
 
 
 def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
-    """Return a tile's shape, the length that its sides are multiples of, and its level count."""
+    """Choose the tiles of one pass, when `left` levels remain to be made.
+
+    Return their shape, a length that their sides are multiples of, and how many levels they make.
+    """
     chunks, plane = source.chunks or (1,) * len(source.shape), source.description.plane
 
     def shape(side: int) -> list[int]:
@@ -82,8 +85,8 @@ def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
     while side > _SHORTEST_CHUNK and prod(shape(side)) * cell_bytes > _MOST_TILE_BYTES:
         side //= 2
     depth = max((side // _SHORTEST_CHUNK).bit_length() - 1, 1)
-    # Make all complex levels from the input, since a level cannot tell which of equal magnitudes
-    # came first.
+    # Make all levels of complex samples in one pass. Of samples with equal magnitudes the input's
+    # first must win, and a smaller level no longer shows which one that was.
     if is_complex(source.dtype):
         side, depth = max(side, 2**left), left
     tile = shape(side)

@@ -1,4 +1,4 @@
-"""What a file of offsets records, so that the maxima can be put back.
+"""Write and read the tags of a file of offsets, which `unpool` needs to put the maxima back.
 
 Users keep these files, so any change to the tags needs a new version. docs/export.md lists them.
 """
@@ -121,7 +121,7 @@ def are_of_different_runs(values: Source, offsets: Source) -> bool:
 
 
 def _own_tags(array: Description) -> dict[str, str]:
-    # Look in both, since a bare Zarr array has no group for global attributes.
+    # Look in the array's own attributes too, since a bare Zarr array has no global ones.
     tags = {**array.attrs, **array.global_attrs}
     return {n.removeprefix(_FROM_ATTRIBUTES): str(text) for n, text in tags.items() if _is_own(n)}
 

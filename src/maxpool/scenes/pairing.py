@@ -23,7 +23,7 @@ class Pair(NamedTuple):
     offsets: Source  # has the same shape as `values`
     windows: dict[int, Axis]  # the windows by axis number, rows first
     georeferencing: Georeferencing  # the georeferencing of the original, unpooled grid
-    is_recorded: bool = False
+    is_recorded: bool = False  # True if the windows come from the tags of the offsets file
 
     def mismatch(self, cause: str) -> ValueError:
         return _mismatch(self.values, self.offsets, cause)

@@ -1,4 +1,4 @@
-"""Which layers of a file `peaks` searches, and along which axes."""
+"""Choose which layers of a file `peaks` searches, and along which axes."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from ..sources.views import as_listed, band_dim, renumbered, selected, with_plan
 
 
 class Layers(NamedTuple):
-    """The layers to search. Each item of the `table` is one layer, or one volume of several."""
+    """The layers to search. An item is what is searched alone: one layer, or a volume of layers."""
 
-    source: Source  # all of the file's array, with its rows and columns last
-    table: np.ndarray  # the indices of layers: a row for each item, and then the further axes
+    source: Source  # the file's whole array, with its rows and columns last
+    table: np.ndarray  # the indices of layers, with the axes (items, *`further`)
     numbers: np.ndarray  # each item's band number, as the argument `band` counts them
     axes: tuple[str, ...]  # the searched axes, in the order in which the user gave them
     # maps each searched axis other than rows and columns to its column name

@@ -1,4 +1,4 @@
-"""The local peaks of some bands of one or more files, and where they are on the map."""
+"""Find the local peaks in one or more files, and locate them on the map."""
 
 from __future__ import annotations
 
@@ -45,7 +45,8 @@ if TYPE_CHECKING:
 
 # This many peaks are listed by default, unless a threshold or minimum contrast is given.
 _TOP = 100
-# Smoothing makes many calls for each tile, so chunks of up to this many cells are taken in pairs.
+# With `smooth`, each tile has a high fixed cost. So a tile spans at least two chunks, if a chunk
+# has at most this many cells.
 _MOST_DOUBLED = 1 << 20
 _ADVICE = "choose layers of one kind with `band` or `variable`"
 
@@ -94,13 +95,13 @@ def peaks(
     and last `smoothed` with `smooth`. With `axes`, a field for each further axis comes first.
 
     Args:
-        inputs: A path, or a list of them. A bad one among several costs only its own peaks: the
-            others' are written, and then the error is raised.
+        inputs: A path, or a list of them. If one of several inputs is bad, the peaks of the
+            others are written, and then the error is raised.
         output: A .csv, .geojson or .gpkg file to write the list to as well.
         top: The most peaks to list, over all files; "all" or None for no limit. By default it
             is 100, but with `threshold` or `min_contrast` there is no limit.
         threshold: The least value to list, with the band's scale and offset applied.
-        min_distance: A peak wins the window that reaches this far; an int, or (rows, columns).
+        min_distance: A peak is the highest pixel within this distance; an int, or (rows, columns).
         background: Rank by contrast with the ring of this radius, as `local_peaks` does.
         guard: The ring begins beyond this radius; by default beyond `min_distance`.
         min_contrast: The least contrast to list.
@@ -111,7 +112,7 @@ def peaks(
             the layers of a variable, or the first band of a raster.
         bbox, mask, mask_each, mask_values, mask_bits, within: As in `pool`.
         dates: As in `composite`.
-        preview: A .png file in which to draw the band, its listed peaks ringed and numbered.
+        preview: A .png file for a picture of the band, with a numbered ring around each peak.
         variable, nodata, scale, offset, stored: How to read a file; see `maxpool.scenes`.
         skip_rows, skip_columns, decimal: How to read a table, as in `pool`.
         scheduler: The address of a Dask scheduler whose workers are to do the work.
@@ -275,7 +276,8 @@ def _search_tile(
 ) -> tuple[Findings, Patch | None, bool]:
     """Search one tile. Return its peaks, its preview patch, and whether it has valid cells.
 
-    Threads skip cells below the tally's current floor. A Dask worker's copy of the tally has none.
+    `tally.floor` is the value below which no peak can still reach the list, so lower cells are
+    skipped. A Dask worker's copy of the tally is never updated, so it has no floor.
     """
     if not has_data(x, cells.nodata):  # Skip a tile that is wholly masked, such as one inland.
         return findings.of_box(block.target, tally.query), None, False

@@ -1,4 +1,4 @@
-"""Lists of peaks as one table, with their places on the map."""
+"""Join the peaks of several files into one table, with their positions on the map."""
 
 from __future__ import annotations
 

@@ -21,14 +21,11 @@ Resolution = float | Sequence[float]
 _LARGEST_WINDOW = 2**53  # Beyond this, floats cannot count pixels exactly.
 # Lengths within this relative tolerance are equal, since a pixel size may come from float32.
 _SAME_LENGTH = 1e-5
-_MOST_PIXELS_TO_A_SQUARE = 100
+_MOST_PIXELS_TO_A_SQUARE = 100  # the most pixels along a side of a suggested square window
 
 
 class PoolOptions(NamedTuple):
-    """The options that say how to pool a file.
-
-    Exactly one of `window`, `size`, `resolution` is set.
-    """
+    """The options for pooling a file. Exactly one of `window`, `size` and `resolution` is set."""
 
     window: Ints | None
     size: Ints | None
@@ -94,7 +91,7 @@ class PoolOptions(NamedTuple):
     def _on_axes(self, source: Source, **options: Any) -> dict[str, Any]:
         """Return the axes as numbers, and the per-axis `options` in their order.
 
-        The map's axes are the default, unless the first option has other than two entries.
+        The map's axes are the default, if the first option is one number or has two entries.
         """
         array, sizes = source.description, next(iter(options.values()))
         is_planar = self.axes is None and (not is_sequence(sizes) or len(sizes) == 2)

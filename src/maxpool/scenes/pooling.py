@@ -1,4 +1,4 @@
-"""Pool files: the maxima, where they came from, and a picture of them."""
+"""Pool files, and write the maxima, their positions and a preview."""
 
 from __future__ import annotations
 
@@ -40,13 +40,14 @@ from .winners import has_empty_windows, pool_tile
 
 
 class _Wanted(NamedTuple):
-    """What a tile has to give besides its values."""
+    """The results that each tile has to return besides its values."""
 
     coords: bool = False
     offsets: bool = False
     preview: bool = False
     are_coords_a_raster: bool = False  # if True, `coords` gives the row before the column
-    # if True, offsets count row by row of the map, not in storage order
+    # If True, the file of offsets records its windows. Offsets then count along the map's rows,
+    # whatever the order in which the input stores its axes.
     are_offsets_recorded: bool = False
 
 
@@ -171,6 +172,7 @@ def pool(
 def _write_values(
     whole: Source, options: PoolOptions, minimum: bool, run: Run, write: Write
 ) -> None:
+    """Pool the input again without its masks, for the grey parts of a preview."""
     source, plan = options.lay_over(whole, ignore)
     job = Job(source, plan, partial(_parts, source.description, Corner(), minimum, _Wanted()))
     execute.gather(

@@ -102,14 +102,14 @@ def _levels(source: Source) -> list[Plan]:
 def _job(source: Source, levels: Sequence[Plan]) -> Job:
     """Build a job that makes all levels in one pass.
 
-    Each tile computes the windows ending in it.
+    Each tile computes those windows of every level whose last cell lies in the tile.
     """
     plan = window_plan(source.shape, 1, axes=sorted(source.description.plane))
     if levels:
         windows = (Axis(a.size, a.size, a.span, before=a.span - 1) for a in levels[-1].windows)
         plan = plan._replace(windows=tuple(windows))
-    # Read all bands together, since an interleaved output block stays in memory until it has them
-    # all.
+    # Read all bands together, since an interleaved block of the output is held in memory until
+    # its last band arrives.
     layers = [1 if axis in plan.axes else size for axis, size in enumerate(source.shape)]
     is_interleaved = prod(layers) * source.dtype.itemsize <= LARGEST_INTERLEAVED_PIXEL
     chunks = common_chunks([source.chunks, tuple(layers)]) if is_interleaved else source.chunks

@@ -90,7 +90,7 @@ def _as_read(x: np.ndarray, block: Block, **_: Any) -> list[np.ndarray]:
 
 
 def _described_like(model: Source, values: Source, reading: ReadOptions, note: Note) -> Source:
-    """Give bare `values` the nodata and scale of `model`, if both have the same dtype."""
+    """Give `values` without metadata the nodata and scale of `model`, if their dtypes match."""
     array, known, taken = values.description, model.description, []
     if array.has_names or array.name or array.dtype != known.dtype:
         return values
@@ -126,7 +126,8 @@ def _unpooled(pair: Pair, files: tuple[File, ...]) -> Source:
             spacing = coordinate.respaced(inverse(windows[coordinate.dims[0]]))
             coords |= {name: spacing} if spacing else {}
     dtype = array.dtype
-    # Nearly every cell is missing, so the type is kept if either of its ends is free for nodata.
+    # Offer the type's lowest and highest values as nodata. A wider type would make the file larger
+    # for the sake of its missing cells, which are nearly all of them.
     ends = (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)) if dtype.kind in "iu" else (255,)
     array = array._replace(
         shape=tuple(windows[dim].size if dim in windows else n for dim, n in array.sizes.items()),

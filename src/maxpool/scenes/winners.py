@@ -1,4 +1,4 @@
-"""Pool one tile of a source, by the order of its physical values."""
+"""Pool one tile of a source. The winners are the cells with the largest physical values."""
 
 from __future__ import annotations
 

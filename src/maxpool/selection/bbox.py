@@ -1,4 +1,4 @@
-"""A box of longitudes and latitudes, and the block of pixels that covers it."""
+"""Find the block of pixels that covers a box of longitudes and latitudes."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class DegreeBox(NamedTuple):
         """Return the fewest rows and columns that hold every pixel whose centre is in the box.
 
         A box that holds no centre takes the pixels that it touches. If the columns go round the
-        Earth, the block may run on past the last, to the first again.
+        Earth, the block may wrap around from the last column to the first.
         """
         east = self.east if self.east >= self.west else self.west + (self.east - self.west) % 360
         sides = np.add((self.west, self.south, east, self.north), np.repeat([-1, 1], 2) * _ROUNDING)

@@ -26,9 +26,10 @@ if TYPE_CHECKING:
 
 
 class MaskRule(NamedTuple):
-    """Which cells of a raster mask hide pixels: those with these values or bits, else all but 0.
+    """Says which cells of a raster mask hide pixels: those with one of these values or bits.
 
-    Its own missing cells hide nothing, unless the values or bits name them.
+    Without any, all non-zero cells do. The mask's missing cells hide nothing, unless the values
+    or bits name them.
     """
 
     values: tuple[float, ...] = ()

@@ -33,21 +33,20 @@ class OutsideError(ValueError):
 
 
 class Corner(NamedTuple):
-    """The row and column at which a cropped block begins in the whole input, and that
-    input's width.
-    """
+    """The row and column at which a cropped block begins in the whole input."""
 
     row: int = 0
     col: int = 0
-    width: int = 0
+    width: int = 0  # the width of the whole input, at which the block's columns wrap around
 
     def counted(self, rows: Any, cols: Any) -> tuple[np.ndarray, np.ndarray]:
         """Turn rows and columns of the block into those of the whole input."""
         return rows + self.row, (cols + self.col) % self.width if self.col else cols
 
     def move(self, coords: np.ndarray, axes: Sequence[int], plane: Sequence[int]) -> None:
-        """Convert `coords` along `axes` from the block to the whole input, in place. -1
-        stays -1.
+        """Convert `coords` along `axes` from the block to the whole input, in place.
+
+        The coordinate -1, which means that there is no winner, is left as it is.
         """
         along = dict(zip(axes, coords, strict=True))
         moved = self.counted(*(along.get(axis, 0) for axis in plane))
@@ -57,6 +56,8 @@ class Corner(NamedTuple):
 
 
 class Seen(NamedTuple):
+    """An input after the box and the masks have been applied to it."""
+
     source: Source
     corner: Corner
     unmasked: Source | None  # the same block without its masks, if there are any

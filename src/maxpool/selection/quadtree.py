@@ -1,6 +1,6 @@
 """Find the pixels whose centres lie in a box or under a raster mask, without locating each one.
 
-A square of pixels far from the boundary is decided by one of its pixels. Any other square is cut
+One pixel decides for a whole square if that is far from the boundary. Any other square is cut
 into smaller ones, and only in the smallest is every pixel located.
 """
 
@@ -52,7 +52,7 @@ class Search(NamedTuple):
     is_smooth: bool  # whether pixels between sampled ones can be assumed to lie between them
 
     def squares(self, area: Box) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield batches of squares inside the footprint: a side, and first rows and columns."""
+        """Yield batches of squares inside the footprint: their side and top left corners."""
         side = _SMALLEST_SIDE
         while side * _FIRST_SQUARES < max(box_shape(area)):
             side *= _CUTS

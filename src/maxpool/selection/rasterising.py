@@ -2,7 +2,7 @@
 
 Polygons in another CRS are first converted to columns and rows, in blocks small enough for the
 conversion to be almost affine. No such block exists at a pole, at the rim of a map or on a swath,
-so the pixels there are taken to the polygons and tested one by one.
+so there each pixel's centre is converted to the polygons' CRS instead, and tested by itself.
 """
 
 from __future__ import annotations
@@ -48,7 +48,8 @@ class Rasteriser:
         self._blocks: dict[tuple[int, ...], _Block] = {}
         while side < max(grid.shape):
             side *= 4
-        # Longitudes are counted around the middle pixel's, so that few scenes contain a jump.
+        # Longitudes are wrapped to within 180° of the middle pixel, so that they do not jump by
+        # 360° inside a scene that crosses the antimeridian.
         self._middle = np.nan_to_num(centres(*np.array(grid.shape) // 2)[0])
         with library_call():
             shapes = Polygons.of(polygons)
@@ -135,10 +136,11 @@ class Rasteriser:
     def _in_pixels(
         self, polygons: np.ndarray, pixels: np.ndarray, ground: np.ndarray
     ) -> np.ndarray | None:
-        """Convert polygons to columns and rows, given a lattice of `pixels` and their `ground`.
+        """Convert polygons to columns and rows, given sample `pixels` and their coordinates.
 
-        An affine fit gives a first estimate, which is corrected until the pixels lead back to the
-        vertices. That needs no inverse projection, which GCPs lack and which fails far from a map.
+        An affine fit gives a first estimate, which is corrected until converting it back gives the
+        vertices again. That avoids the inverse projection, which GCPs lack, and which can fail for
+        points far outside the scene.
         """
         pixels, ground = pixels.reshape(2, -1).T, ground.reshape(2, -1).T
         fit = np.linalg.lstsq(ground - ground.mean(0), pixels - pixels.mean(0), rcond=None)[0]
@@ -161,7 +163,7 @@ class Rasteriser:
         return None
 
     def _centres_around(self, box: Box) -> np.ndarray:
-        """Locate the pixels of `box` and their neighbours, which past the grid are estimated."""
+        """Locate the pixels of `box` and their neighbours, extrapolating beyond the grid."""
         inner = overlap([slice(s.start - 1, s.stop + 1) for s in box], whole_box(self._shape))
         lacking = [(a.start == 0, a.stop == size) for a, size in zip(box, self._shape, strict=True)]
         centres = self._centres(*np.ogrid[inner], near=self._middle)
@@ -179,9 +181,7 @@ class Rasteriser:
 
 
 def _holding(polygons: Polygons, centres: np.ndarray, box: Box) -> Iterator[Runs]:
-    """Yield each polygon's runs of pixels, by testing the pixel `centres` with the even-odd
-    rule.
-    """
+    """Yield each polygon's runs of pixels, by testing their `centres` with the even-odd rule."""
     (x, y), polygons = centres, polygons.thinned(_extent(centres))
     for polygon, number in zip(polygons.shapes, polygons.numbers, strict=True):
         odd = np.zeros(x.shape, bool)

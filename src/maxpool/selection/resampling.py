@@ -127,8 +127,9 @@ class _MaskedCells:
         return values
 
     def may_cross(self, bounds: np.ndarray) -> np.ndarray:
-        """Return which rectangles may hold both masked and unmasked cells, by a summed-area
-        table.
+        """Return which rectangles may hold both masked and unmasked cells.
+
+        A summed-area table counts the masked cells in each.
         """
         ends = np.floor(bounds) + np.array([0, 0, 1, 1])[:, None]
         sizes = (ends[2] - ends[0]) * (ends[3] - ends[1])

@@ -1,4 +1,4 @@
-"""Sets of pixels, stored as runs along the rows. A zone needs a few runs for each of its rows."""
+"""Sets of pixels, stored as runs. A run is a stretch of pixels in one row."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Runs(NamedTuple):
         return Runs(self.numbers, self.rows, starts, stops).picked(is_inside)
 
     def merged(self, area: Box) -> Runs:
-        """Sort the runs of an area by number, row and column, and join a set's runs that meet."""
+        """Sort the runs of an area by number, row and column, and join those that touch."""
         (height, width), (top, left) = box_shape(area), (side.start for side in area)
         lines = (self.numbers * height + self.rows - top) * (width + 1) - left
         # A gap in the union is where the nth smallest stop lies before the next smallest start.

@@ -1,8 +1,8 @@
 """Scan polygons row by row, for the pixels that they hold or touch.
 
-The results are those of GDAL's rasteriser, which the tests compare with. It is not used here,
-because it draws one label in each pixel, so zones could not overlap. rasterio also takes longer
-to hand it 200,000 small polygons than the rest of such a job takes.
+The results are those of GDAL's rasteriser, which the tests compare with. That rasteriser is not
+used, because it draws one label in each pixel, so zones could not overlap. Also, rasterio takes
+longer to pass 200,000 small polygons to GDAL than the rest of such a job takes.
 """
 
 from __future__ import annotations
@@ -39,8 +39,9 @@ def scanned(
 ) -> Runs:
     """Return the pixels whose centres each polygon holds. The runs' numbers index `polygons`.
 
-    With `are_lines`, return the pixels that the outlines touch instead. An outline that lies
-    between two pixels touches neither, but a line or a point there takes the later one.
+    With `are_lines`, return the pixels that the outlines touch instead. `are_lines` is True for
+    each shape that stands for a line or a point. On the border between two pixels, such a shape
+    touches the later pixel, and a polygon's outline touches neither.
     """
     a, b, c, d, e, f = transform
     if a * e > b * d:  # Scan from north to south, so that ties do not depend on the order of rows.
@@ -85,7 +86,7 @@ def _held(edges: _Edges, area: Box) -> Runs:
     polygons, rows = np.divmod(lines, height)
     inside = Runs(polygons, rows + top, starts + left, starts + left + keys[1::2] - keys[::2])
 
-    # A polygon also holds the centres that lie on a level edge of its outer ring.
+    # A polygon also holds the centres that lie on a horizontal edge of its outer ring.
     level = np.flatnonzero(edges.y0 == edges.y1)
     level = level[edges.is_outer[level] & (edges.y0[level] % 1 == 0.5)]
     ends = np.sort(

@@ -1,4 +1,4 @@
-"""Zones: the features of a vector file, or the labels of a raster, and the pixels of each.
+"""Read zones from a vector file or a raster of labels, and find their pixels.
 
 Both kinds give the pixels of an area as runs, whose numbers count the zones from 0.
 """
@@ -89,8 +89,9 @@ class _Layer:
         self._rasteriser = Rasteriser(parts, layer.crs, grid, subject) if len(parts) else None
 
     def pixels(self, area: Box, all_touched: bool) -> tuple[Runs, Runs]:
-        """Return the pixels whose centres features hold, and those touched by features with
-        none.
+        """Return the pixels whose centres the features hold, and the pixels that they touch.
+
+        Without `all_touched`, the latter are found only for features that hold no centre here.
         """
         if not self._rasteriser:
             return Runs.joined([]), Runs.joined([])

@@ -15,7 +15,7 @@ import numpy as np
 from ..boxes import Box, Read, assembled, box_shape, overlap, within
 
 # All sources share this many bytes of cache. Beyond it the oldest chunks are evicted, and decoded
-# again if needed. No tile is smaller than a chunk, so that happens at most twice along each axis.
+# again if needed. No tile is smaller than a chunk, so at most two tiles along each axis share it.
 BUDGET = 128 << 20
 
 _Key = tuple[object, ...]
@@ -36,9 +36,7 @@ class _Cache:
         self.bytes = 0
 
     def claim(self, key: _Key, cells: int, reading: int) -> _Entry:
-        """Return the cache entry for a chunk of `cells` cells, and count `reading` of them
-        as read.
-        """
+        """Return the entry for a chunk of `cells` cells, and count `reading` of them as read."""
         with self.lock:
             entry = self.entries.setdefault(key, _Entry(cells))
             self.entries.move_to_end(key)
@@ -48,6 +46,7 @@ class _Cache:
             return entry
 
     def count(self, key: _Key, size: int) -> None:
+        """Record the `size` in bytes of a decoded chunk, and evict chunks beyond the budget."""
         with self.lock:
             if key in self.entries and key not in self.sizes:
                 self.sizes[key] = size

@@ -1,4 +1,4 @@
-"""What stored samples mean: which are missing, and their physical values."""
+"""Find out which stored samples are missing, and what their physical values are."""
 
 from __future__ import annotations
 

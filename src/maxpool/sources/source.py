@@ -82,7 +82,7 @@ def check_block(shape: Sequence[int], dtype: np.dtype) -> None:
 
 
 def contiguous_chunks(ndim: int, dtype: np.dtype) -> tuple[int, ...]:
-    """Return a nominal chunk shape for an unchunked row-major array: the least worth reading."""
+    """Return a chunk shape for an unchunked row-major array: the shortest efficient read."""
     return (*[1] * (ndim - 1), _SHORTEST_READ_BYTES // dtype.itemsize)
 
 

@@ -44,7 +44,7 @@ def _read_transposed(
 
 
 def with_plane_last(source: Source, plane: Sequence[str] | None = None) -> Source:
-    """Put the layers' axes first, then the rows, then the columns. A line becomes one row."""
+    """Put the layers' axes first, then the rows, then the columns. A 1-D array is one row."""
     array = source.description
     if len(array.dims) > 3 and not (array.has_names or array.map_dims):
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Each pixel's maximum over layers, and which layer it came from."""
+"""Find each pixel's maximum over layers, and the layer that it came from."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ class Steps(NamedTuple):
     source: Source  # a view of the whole input, with its rows and columns last
     table: np.ndarray  # the indices of its layers: a row for each step, a column for each band
     sizes: dict[str, int]  # the names and sizes of the axes that the result keeps as bands
-    # the columns of `table` that `by` names; extra ones follow the result's bands
+    # The columns of `table` that `by` names. Bands that are read only for `by` come last.
     ranking: tuple[int, ...]
     reduced: tuple[str, ...]  # the names of the axes and coordinates that tell its steps apart
     names: list[str]  # the names of all of a step's bands; empty unless every band has one
@@ -68,7 +68,10 @@ def station_dim(array: Description) -> str | None:
 
 
 def default_axes(sources: Sequence[Source], keeps_bands: bool) -> tuple[str, ...]:
-    """Choose the axes that a composite reduces when the user gives no `over`."""
+    """Choose the axes that a composite reduces when the user gives no `over`.
+
+    With `keeps_bands`, a single input's bands are not reduced, since another option needs them.
+    """
     if sources[1:]:
         return (TIME,) if _times_differ(sources) else (INPUT,)
     array, file = sources[0].description, sources[0].name
@@ -96,6 +99,7 @@ def time_names(array: Description, file: str) -> tuple[str, ...]:
 
 
 def _with_axes(array: Description, name: str) -> tuple[str, ...]:
+    """Return `name` and its coordinate's axes, or only `name` for an axis or a band label."""
     is_plain = name in band_labels(array) or name in array.dims
     return (name,) if is_plain else (name, *array.coords[name].dims)
 
@@ -213,7 +217,8 @@ class _ByAxes:
 def _resolved(source: Source, name: str) -> tuple[str, ...]:
     """Return the axes and coordinates of one input that a name in `over` stands for."""
     array, file = source.description, source.name
-    # A set of forecasts has an axis of start times, but is dated by start and lead time together.
+    # Forecasts are dated by start time plus lead time. There, "time" means the axis of start
+    # times alone, and not every axis along which the date changes.
     is_an_axis = name == TIME and array.layer_sizes.get(TIME, 0) > 1
     if name in (TIME, DATES) and (times := time_names(array, file)):
         return (TIME,) if is_an_axis else times
@@ -289,6 +294,7 @@ def _picked(
 def _columns(
     source: Source, shape: tuple[int, int], numbers: Sequence[int], argument: str
 ) -> list[int]:
+    """Convert band `numbers` to columns of a table of steps that has this `shape`."""
     if shape[0] == 1:
         return band_indices(source.description, numbers, source.name, argument)
     if max(numbers, default=0) > shape[1]:

@@ -29,7 +29,7 @@ def check_same_grid(source: Source, first: Source, suggests_mosaic: bool = False
 
 
 def _station_labels(array: Description) -> dict[str, Coordinate]:
-    """Return the coordinates of stations or mesh faces, which take the place of a map."""
+    """Return the coordinates along the axis of stations or mesh faces, if the array has one."""
     dim = station_dim(array)
     return {name: c for name, c in array.coords.items() if c.dims == (dim,)}
 

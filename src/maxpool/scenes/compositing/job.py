@@ -1,4 +1,7 @@
-"""The tile job of a composite: each pixel's winner among the steps of each period."""
+"""Build the tile job of a composite, which finds each pixel's winning step in each period.
+
+A tile's steps are read in runs. A run is a stretch of consecutive steps that is read at once.
+"""
 
 from __future__ import annotations
 
@@ -22,13 +25,13 @@ from .reducers import Best, ByScore, ByValue, in_step_order, stacked_cells
 from .stack import Stack
 
 _RUN_BYTES = 16 << 20  # Read at most this many bytes at once, unless one chunk is larger.
-_FILES_A_RUN = 16
+_FILES_A_RUN = 16  # A run spans at most this many files.
 # A file or period with this many bytes and steps in a tile is read by itself.
 _OWN_RUN_BYTES, _OWN_RUN_STEPS = 1 << 20, 8
 # A tile that spans several periods keeps at most this many bytes of results.
 _PERIODS_BYTES = 32 << 20
 _WINNER_BYTES = 8  # the memory for a winner's step number, in the types that it passes through
-_SCORE_BYTES = 24
+_SCORE_BYTES = 24  # the memory for ranking one pixel with `by`
 
 _Periods = dict[int, Best]  # a tile's winners so far, by the number of their period
 
@@ -50,10 +53,10 @@ def composite_job(
     source, edges, has_periods = stack.source, stack.edges, stack.periods is not None
     steps = np.arange(source.shape[0]) if stack.reading is None else stack.reading
     chunk_starts, file_starts = _starts(stack.chunks[steps]), _starts(stack.inputs[steps])
-    # These are the first step of each chunk, and one past its last.
+    # `lows` holds the first step of each chunk, and `highs` the step after its last.
     lows, highs = steps[chunk_starts[:-1]], steps[chunk_starts[1:] - 1] + 1
     follows_all = lows >= np.maximum.accumulate(np.append(0, highs[:-1]))
-    # This is True for each period boundary that does not cut through a chunk.
+    # A boundary between periods is clean if it does not cut through a chunk.
     is_clean = np.isin(edges, np.append(lows[follows_all], len(steps)))
     depth, *chunk = source.chunks or (1,) * len(source.shape)
     cell_bytes = max(depth, min(source.shape[0], _FILES_A_RUN // 4)) * source.dtype.itemsize
@@ -113,7 +116,7 @@ class _RunCutter:
     reads_all_bands: bool
     chunk_starts: np.ndarray
     file_starts: np.ndarray
-    breaks: np.ndarray  # the steps at which a file begins, or a period that cuts no chunk
+    breaks: np.ndarray  # where each file begins, and each period whose start cuts no chunk
     footprints: np.ndarray | None  # for each step of a mosaic: its top, left, bottom and right
     # Each step's position in `layers`. The starts and breaks above count these positions.
     places: np.ndarray
@@ -144,6 +147,7 @@ class _RunCutter:
         return [(int(run[0]), int(run[-1]) + 1) for run in np.split(places, cuts) if run.size]
 
     def _cut(self, start: int, stop: int, step_bytes: int) -> Iterator[slice]:
+        """Cut the steps from `start` to `stop` into runs, within the limits on bytes and files."""
         chunks, files = self.chunk_starts, self.file_starts
         while start < stop:
             too_far = min(int(files.searchsorted(start, "right")) + _FILES_A_RUN, len(files)) - 1
@@ -169,7 +173,7 @@ class _Tiles:
     lookups: Sequence[np.ndarray]
     gives_counts: bool
     min_count: int
-    # the order in which steps are read, or None if it is their own order
+    # the order in which steps are read, or None if that is the order of time
     reading: np.ndarray | None
 
     def step(self, x: np.ndarray, block: Block, **engine: Any) -> tuple[Box, _Periods]:

@@ -24,7 +24,7 @@ from .inputs import Choice
 from .stack import Stack, step_names
 
 _NO_WINNER = -1
-# More layers get no name tags, since GDAL and HDF5 take time quadratic in the number of tags.
+# `which` names at most this many layers in tags, since GDAL and HDF5 take quadratic time for tags.
 _MOST_NAMES = 20_000
 
 
@@ -46,8 +46,8 @@ def outputs_of(
 ) -> tuple[Description, list[Destination], list[np.ndarray]]:
     """Return the description of the job's values, its destinations, and its lookups.
 
-    After the values comes a destination for each lookup, and last that of the counts. A lookup
-    turns the number of a winning step into what its destination stores.
+    A lookup is a table from the number of a winning step to what an output stores for it. The
+    destinations are those of the values, of each lookup, and of the counts, in that order.
     """
     result = values = _result(stack, min_count, note)
     if stack.periods or TIME in stack.over:
@@ -178,8 +178,8 @@ def _destination(
 ) -> Destination:
     """Build the destination for one output, with its axes in the order of the `stored` input.
 
-    `dims` are the axes of the job's result. For a raster that `is_plain`, such as one of step
-    numbers, the bands keep their names but get no dates.
+    `dims` are the axes of the job's result. `is_plain` is for outputs other than the values, such
+    as step numbers: in a raster, their bands keep their names but get no dates.
     """
     if output.format.is_raster:
         if is_plain:

@@ -91,7 +91,8 @@ class ByValue(NamedTuple):
         values, second = self._pooled(
             both, one.area, Axis(2, 1, 2, 2), offsets=self.wants_steps, threads=1
         )
-        # Later steps have higher numbers, and `np.where` would branch on every cell.
+        # `second` is 1 where the later step wins. Later steps have higher numbers, so a maximum
+        # picks the winner's, and is faster than `np.where`.
         steps = np.maximum(one.steps, later.steps * second[0]) if self.wants_steps else None
         return one._replace(values=values[0], steps=steps)
 
@@ -100,9 +101,7 @@ class ByValue(NamedTuple):
         return Best(missing, steps, None, self._counts(missing[None]))
 
     def finish(self, best: Best) -> tuple[np.ndarray, Any]:
-        """Return the values, and a mask of the pixels without a winner (None if steps are
-        unused).
-        """
+        """Return the values and, if steps are wanted, a mask of the pixels without a winner."""
         values = best.values
         return values, samples.missing(values, self.layers.nodata) if self.wants_steps else None
 
@@ -118,7 +117,7 @@ class ByValue(NamedTuple):
 class ByScore(NamedTuple):
     """All bands of a pixel come from the step with the best score.
 
-    Its values have one axis of bands, and its steps and scores have none.
+    In the winners that it returns, `values` has one axis of bands, and `steps` and `scores` none.
     """
 
     layers: Source
@@ -136,9 +135,7 @@ class ByScore(NamedTuple):
         bands: tuple[int, ...],
         band_count: int,
     ) -> ByScore:
-        """Build a reducer that scores by `bands`: one band, or the two of a normalized
-        difference.
-        """
+        """Build a reducer that scores by one band, or by the normalized difference of two."""
         if bands[1:] and "offset" in layers.description.doubts.needs:
             raise layers.description.doubts.refusal()
         factors = (layers.description.per_layer(name, np.array(bands)) for name in (SCALE, OFFSET))
@@ -152,7 +149,7 @@ class ByScore(NamedTuple):
     ) -> list[Best]:
         """Return the best-scoring step's bands for each run of steps between two `edges`.
 
-        The steps come in `pieces`, so that each piece is ranked while it is in the cache.
+        The steps come in `pieces`, so that each is ranked while it is in the processor's cache.
         """
         result: list[Best] = []
         start, one_off = int(edges[0]), engine.get("one_off", False)

@@ -24,11 +24,12 @@ from ..arguments import optional_dates
 from .axes import Steps
 
 STEP = "axis/step"
+# A result of more than `_FREE_CELLS` may be at most `_MOST_SPREAD` times as large as its inputs.
 _FREE_CELLS, _MOST_SPREAD = 10**9, 100
 
 
 class Stack(NamedTuple):
-    """The time steps of all inputs, joined into one source. Of tied steps, the lowest wins."""
+    """The time steps of all inputs, joined into one source. The first of tied steps wins."""
 
     source: Source  # has the axes (steps in reading order, any bands, rows, columns)
     parts: Sequence[Steps]  # the inputs
@@ -39,14 +40,14 @@ class Stack(NamedTuple):
     footprints: np.ndarray | None  # for each input of a mosaic: its top, left, bottom and right
     dates: Dates | None = None  # a row for each step, and a column for each band
     periods: Periods | None = None
-    # the step at each position of `source`, or None if they are in order
+    # the step at each position of `source`, or None if the steps are read in the order of time
     reading: np.ndarray | None = None
 
     @property
     def edges(self) -> np.ndarray:
-        """Return the first step of each period, then the step count.
+        """Return the step at which each period begins, and then the number of steps.
 
-        No periods means one period.
+        A stack without periods counts as one period.
         """
         return self.periods.edges if self.periods else np.array([0, len(self.inputs)])
 
@@ -133,9 +134,7 @@ class Stack(NamedTuple):
         )
 
     def as_seen(self, seen: Seen, note: Note) -> Stack:
-        """Return the stack with `seen` as its source, which has the box and shared masks
-        applied.
-        """
+        """Return the stack after the box and the shared masks have been applied to it."""
         if self.footprints is None:
             return self._replace(source=seen.source)
         (top, left, _), (height, width) = seen.corner, seen.source.shape[-2:]

@@ -1,4 +1,4 @@
-"""Pictures of scenes and results. It is imported only when one is asked for."""
+"""Draw previews of scenes and results. This package is imported only when one is asked for."""
 
 from ... import extras
 

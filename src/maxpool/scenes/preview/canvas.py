@@ -1,4 +1,4 @@
-"""A picture of a scene or a result: contrast stretched, missing data clear, peaks ringed."""
+"""Draw a preview, with stretched contrast, transparent missing cells and rings around peaks."""
 
 from __future__ import annotations
 
@@ -34,11 +34,11 @@ _SHORTEST_LONG_SIDE = 512
 _STRETCH_PERCENTILES = (2, 98)
 # Shadows are brightened until the lowest quartile is at least this bright, from 0 to 1.
 _DARKEST_QUARTILE = 0.15
-# Dark blue through purple and orange to pale yellow: lightness rises all the way.
+# The colours run from dark blue through purple and orange to pale yellow, and get steadily lighter.
 _RAMP = np.array([(8, 8, 40), (72, 24, 112), (168, 48, 104), (240, 120, 48), (255, 244, 176)])
 # Masked cells are drawn in this range of greys, which the colour ramp does not contain.
 _GREYS = (0.3, 0.75)
-_RINGS = 10
+_RINGS = 10  # A preview of a pooled result rings this many of its strongest peaks.
 
 
 Patch = tuple[Box, np.ndarray]  # a box of the canvas, and the cells for it
@@ -63,7 +63,7 @@ class Shrinking(NamedTuple):
 
 
 class Canvas:
-    """One band or three of a scene, gathered box by box, and pooled if they are large."""
+    """Collects one band or three of a scene box by box, pooled down if the scene is large."""
 
     def __init__(self, bands: int, array: Description, minimum: bool = False) -> None:
         shape, palette = array.plane_shape, profile_of(array).palette

@@ -1,4 +1,4 @@
-"""The maximum of each zone, such as a county or a field, with where and when it happened."""
+"""Find the maximum of each zone, such as a county or a field, and where and when it happened."""
 
 from __future__ import annotations
 
@@ -127,7 +127,7 @@ def zones(
 
 
 def _comparable(source: Source) -> Source:
-    """Return `source` as is if its stored values rank like its physical ones, else the latter."""
+    """Return a view of the physical values, unless the stored ones rank in the same order."""
     is_in_order = (source.description.coord(SCALE).values > 0).all() and not is_complex(
         source.dtype
     )

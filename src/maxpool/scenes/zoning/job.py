@@ -1,4 +1,4 @@
-"""The tile job of `zones`: each zone's best cell in a tile, and the best of all tiles.
+"""Build the tile job of `zones`, and merge the zones' best cells from all tiles.
 
 A candidate is a value and a key. The key orders equal values: by time, then by row, then by column.
 """
@@ -28,19 +28,20 @@ from ...sources.source import Source
 NO_KEY = np.iinfo(np.int64).max
 # Rasterised zones are cached up to this size, since every time step needs them again.
 _CACHED_BYTES = 96 << 20
-_SCRATCH_BYTES = 1
-_MANY_LAYERS = 200  # From this many layers on, compiling the group kernel pays.
+_SCRATCH_BYTES = 1  # Each cell of a tile needs this much memory to say whether it is missing.
+_MANY_LAYERS = 200  # From this many layers on, a compiled kernel saves more time than it costs.
 _LEAST_TILE_CELLS = 1 << 22
 
 
 class Candidates(NamedTuple):
-    """Candidates, in arrays of one shape. One without a valid cell has `NO_KEY`."""
+    """Candidates for a maximum, in arrays of one shape. An empty candidate has the key `NO_KEY`."""
 
     values: np.ndarray
     keys: np.ndarray
     counts: np.ndarray  # how many valid cells competed
 
     def of_first_axis(self, minimum: bool) -> Candidates:
+        """Reduce the first axis to its best candidate, and add up the counts."""
         if len(self.keys) == 1:
             return self.at(0)
         values = np.where(self.keys == NO_KEY, _loser(self.values.dtype, minimum), self.values)
@@ -129,7 +130,7 @@ class _Area:
         self.indices = (is_first.cumsum() - 1)[order]
         self._by_group = np.empty_like(order)
         self._by_group[order] = np.arange(len(order))
-        # Each run has a start and a stop, unless the next run starts where it stops.
+        # List the runs' starts and stops for `reduceat`, without any stop that is the next start.
         ends = np.column_stack([self.offsets, self.offsets + self.lengths]).ravel()
         is_kept = np.ones(len(ends), bool)
         is_kept[1:-1:2] = ends[1:-1:2] != ends[2::2]
@@ -227,10 +228,10 @@ class _Work:
         }
 
     def _in_each_layer(self, area: _Area, x: np.ndarray, threads: int | None) -> tuple[Any, ...]:
-        """Return each group's best value, its place and the count, for each row of `x`.
+        """Return each group's best value, its index and the count of valid cells, by row of `x`.
 
-        The best of each run is found first, then each group's best run, and then the place in it.
-        So no array lists the pixels, and runs that overlap cost nothing more.
+        The best of each run is found first, then each group's best run, and then the best cell in
+        that run. So no array has to list every zone's pixels, even where zones overlap.
         """
         cells, reduce = np.asarray(x), np.minimum if self.minimum else np.maximum
         counts = np.broadcast_to(area.sizes, (len(x), len(area.sizes)))
@@ -240,7 +241,7 @@ class _Work:
             gaps = area.of_runs(np.add, absent, np.int32)
             of_runs = np.ma.MaskedArray(area.of_runs(reduce, cells), gaps == area.lengths)
             counts = counts - area.summed(gaps)
-        # For a few layers, reducing the runs takes less time than compiling a kernel.
+        # For a few layers, NumPy reduces the runs in less time than a kernel takes to compile.
         request = GroupRequest(None, "min" if self.minimum else "max", "indices", 1, None, threads)
         call = request.call_for(of_runs, area.indices)._replace(
             one_off=self.ranks.size < _MANY_LAYERS
@@ -259,7 +260,8 @@ class _Work:
     def _may_have_gaps(self, x: np.ndarray, of_runs: np.ndarray) -> bool:
         """Return whether the runs may hold missing cells.
 
-        NaN shows in the runs' best values. So does a nodata value that beats all others.
+        The runs' best values tell: NaN spreads to them, and a cell can hold `nodata` only if that
+        value does not beat them all.
         """
         if dtypes.is_masked(x) or (of_runs != of_runs).any():
             return True

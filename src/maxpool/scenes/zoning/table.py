@@ -1,4 +1,4 @@
-"""The table of `zones`: a row for each zone, period and band."""
+"""Build the table of `zones`, which has a row for each zone, period and band."""
 
 from __future__ import annotations
 
