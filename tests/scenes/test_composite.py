@@ -183,7 +183,7 @@ def test_another_grid_is_refused(run, first, second, width, difference):
 def test_a_folder_is_not_taken_for_its_files(run):
     Path("days").mkdir()
     save("days/a.tif", noise((4, 4)))
-    assert "it is a folder; give the files" in run("composite days -o out.tif", status=1).err
+    assert "name the files in it" in run("composite days -o out.tif", status=1).err
 
 
 def test_no_layer_is_replaced_by_the_output(run):

@@ -127,6 +127,4 @@ def refusal(location: Location) -> str:
         )
     if location.suffix in _READ_SUFFIXES:
         return f"it is damaged, or not a {location.suffix} file"
-    if os.path.isdir(location.name):
-        return "it is a folder; give the files in it as the inputs"
     return "it is in no format that maxpool or GDAL reads; convert it to .tif, .nc, .npy or .csv"
