@@ -322,3 +322,9 @@ def test_the_function_prints_nothing(tmp_path, capfd):
     assert table.tolist() == [(0, 0, 30)] and table["value"].dtype == np.int16
     assert (tmp_path / "out.csv").read_text() == "row,col,value\n0,0,30\n"
     assert capfd.readouterr() == ("", "")
+
+
+def test_one_note_says_that_many_inputs_are_dated_by_their_names(run):
+    names = [save(f"heat_2024060{day}.tif", noise((4, 4))) for day in (1, 2, 3)]
+    result = run("peaks", *names, "-o - --band all")
+    assert result.err.count("dated by its name") == 1 and "2024-06-03" in result.out

@@ -49,7 +49,7 @@ def layer_columns(layers: Layers, pattern: str | None, note: Note) -> Columns:
         has_times = dates.time_name(array, name)
         times = [time.isoformat() for time in dated.as_objects()] if has_times else dated.as_text()
         if not (has_times or pattern):
-            note(f"{name} is dated {times[0]} by its name")
+            note(f"{name} has no time of its own, so it is dated by its name")
         of_items = np.array(times).reshape(len(layers.table), -1)
         # A volume that runs along time has no single time.
         if (of_items == of_items[:, :1]).all():
