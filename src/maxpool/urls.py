@@ -1,7 +1,8 @@
 """Split URLs into their parts, and keep their passwords and queries out of sight.
 
-`urllib.parse.urlsplit` would end the host at a slash in a password, and so show the rest of the
-password as the path. It also drops characters that the key of an object may hold.
+`urllib.parse.urlsplit` is not used, because it ends the host at a "/", "?" or "#" in a password, so
+that messages would show the password. It also reads s3://b/a#1.tif as the object "a", and drops
+the tabs from an object's name.
 """
 
 from __future__ import annotations

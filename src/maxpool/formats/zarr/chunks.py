@@ -2,8 +2,11 @@
 
 The zarr package takes twice as long, because it works through one event loop, and it reads a cut
 Blosc chunk wrongly without an error. It still reads text and arrays that have other codecs, once
-this module has checked each chunk. Its back end zarrs takes 12 to 18% more processor time than this
-module, and its threads do not survive a fork.
+this module has checked each chunk.
+
+The zarrs back end is not used, although it is as fast on large chunks and up to five times as fast
+on small ones. It hangs in a process that is forked after a read, and it cannot read through
+maxpool's storage interface, so URLs would still need this module.
 """
 
 from __future__ import annotations

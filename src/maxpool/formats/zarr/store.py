@@ -1,7 +1,8 @@
 """Let the zarr package use maxpool's storage interface.
 
-`zarr.storage.ObjectStore` would do for buckets, but it neither holds objects to one version nor
-logs in to a web server, and it would bypass the claim on a store that is being written.
+`zarr.storage.ObjectStore` is not used. If a store is removed during a job, it silently reads the
+lost chunks as empty ones, and its errors quote the signature in a URL. It also has no `.netrc`
+login, and would write to a bucket without checking the claim on the output.
 """
 
 from __future__ import annotations
