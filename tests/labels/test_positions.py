@@ -183,3 +183,62 @@ def test_a_level_of_a_pyramid_has_its_own_transform(run, states_its_own, level):
     root.create_array(level, data=CELLS, dimension_names=["Y", "X"])
     found = peak("in.zarr", variable=level)
     assert (found["x"], found["y"]) == (550, 790) and "lon" in found
+
+
+def polar_grid(crs, shift):
+    """Cells of 25 km around a pole, with their longitudes and latitudes."""
+    rows, cols = np.indices((12, 12))
+    x, y = 25_000 * (cols - 5.5) + shift, 25_000 * (rows - 6.5) + shift
+    lon, lat = pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform(x, y)
+    coords = {"lon": (("j", "i"), lon), "lat": (("j", "i"), lat)}
+    return xr.DataArray(np.ones(x.shape, "f4"), coords, ("j", "i"), name="ice"), x, y
+
+
+@pytest.mark.parametrize(
+    ("crs", "shift", "window"), [(3413, 0, (2, 2)), (3413, 21_000, (4, 3)), (3031, 12_500, (1, 2))]
+)
+@pytest.mark.parametrize("kind", ["memory", "dask", "file"])
+def test_windows_near_a_pole_are_located_at_their_centres(run, crs, shift, window, kind):
+    ice, x, y = polar_grid(crs, shift)
+    if kind == "file":
+        ice.to_netcdf("in.nc")
+        run("pool in.nc out.nc -k {}x{}".format(*window))
+        pooled = xr.load_dataset("out.nc")
+    else:
+        pooled = maxpool.max_pool(ice.chunk(6) if kind == "dask" else ice, window)
+        assert (pooled.lon.chunks is not None) == (kind == "dask")
+    project = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform
+    blocks = 12 // window[0], window[0], 12 // window[1], window[1]
+    centres = [along.reshape(blocks).mean(axis=(1, 3)) for along in (x, y)]
+    np.testing.assert_allclose(project(pooled.lon.values, pooled.lat.values), centres, atol=1)
+
+
+def test_a_window_that_overhangs_a_polar_grid_is_located_at_its_centre():
+    ice, x, y = polar_grid(3413, 0)
+    pooled = maxpool.max_pool(ice[:5, :7], 4, ceil_mode=True)
+    project = pyproj.Transformer.from_crs(4326, 3413, always_xy=True).transform
+    centres = [along[:8, :8].reshape(2, 4, 2, 4).mean(axis=(1, 3)) for along in (x, y)]
+    np.testing.assert_allclose(project(pooled.lon.values, pooled.lat.values), centres, atol=5)
+
+
+def test_each_longitude_of_a_staggered_grid_is_pooled_with_its_own_latitude():
+    grids = {"T": polar_grid(3413, 0)[0], "U": polar_grid(3413, 12_500)[0]}
+    coords = {
+        f"{point}{name}": (grid.dims, grid[old].values, {"units": f"degrees_{side}"})
+        for point, grid in grids.items()
+        for name, old, side in (("LONG", "lon", "east"), ("LAT", "lat", "north"))
+    }
+    pooled = maxpool.max_pool(xr.DataArray(grids["T"].values, coords, ("j", "i")), 2)
+    for point, grid in grids.items():
+        alone = maxpool.max_pool(grid, 2)
+        np.testing.assert_array_equal(pooled[f"{point}LONG"], alone.lon)
+        np.testing.assert_array_equal(pooled[f"{point}LAT"], alone.lat)
+
+
+def test_a_regular_grid_has_the_same_centres_with_2d_coordinates():
+    lat, lon = (along.variable for along in xr.broadcast(globe().lat, globe().lon))
+    coords = {"lat": (("j", "i"), lat.values), "lon": (("j", "i"), lon.values)}
+    pooled = maxpool.max_pool(xr.DataArray(globe().values, coords, ("j", "i")), 4)
+    expected = maxpool.max_pool(globe(), 4)
+    assert (pooled.lat.values == expected.lat.values[:, None]).all()
+    assert (pooled.lon.values == expected.lon.values).all()

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..geometry import AnyAxis, Axis
-from . import units
+from . import poles, units
 from .attributes import Attributes
 from .axes import geographic_direction
 
@@ -19,20 +19,26 @@ def pooled(
     attrs: Attributes,
     windows: Mapping[Any, AnyAxis],
     lone_step: float | None,
+    read_partner: Callable[[], Any] | None,
     data: Any,
 ) -> Any:
     """Interpolate a coordinate's `data` at the centres of the `windows`.
 
     A centre next to a missing value is missing too. A window that overhangs a pole is given the
-    pole's latitude. `lone_step` is the cell size to use along an axis of one cell.
+    pole's latitude. `lone_step` is the cell size to use along an axis of one cell. `read_partner`
+    returns, in degrees, the latitudes that belong to 2-D longitudes, or the reverse.
     """
-    way, given = geographic_direction(name, attrs), data
-    period = 360 / abs(units.in_degrees(attrs)) if way == "x" else None
+    way, given, unit = geographic_direction(name, attrs), data, units.in_degrees(attrs)
+    period, centres = 360 / abs(unit) if way == "x" else None, {}
     for at, dim in enumerate(dims):
-        if dim in windows and not windows[dim].is_identity:
+        if dim in windows:
             data = centred(data, at, windows[dim], period=period, lone_step=lone_step)
-    if way == "y" and data is not given and data.dtype.kind == "f" and given.size:
-        pole = 90 / abs(units.in_degrees(attrs))
+            centres[at] = _centres(windows[dim])
+    is_between = (not np.isin(c, np.arange(given.shape[at])).all() for at, c in centres.items())
+    if way and read_partner and given.size and any(is_between):
+        data = poles.corrected(way, data, given, unit, read_partner, centres)
+    if way == "y" and data.dtype.kind == "f" and given.size:
+        pole = 90 / abs(unit)
         # An axis that is merely named like a latitude may hold other numbers.
         is_latitude = data.ndim > 1 or (abs(given) <= pole * 1.0001).all()
         return np.where(is_latitude, data.clip(-pole, pole), data)
@@ -46,6 +52,12 @@ def footprint(axis: AnyAxis) -> tuple[float, float]:
     return 0, axis.size / axis.length
 
 
+def _centres(axis: AnyAxis) -> np.ndarray:
+    """Return the centre of each window, counted in input cells from the first cell's centre."""
+    start, length = footprint(axis)
+    return start + (np.arange(axis.length) + 0.5) * length - 0.5
+
+
 def centred(
     data: Any,
     at: int,
@@ -55,8 +67,7 @@ def centred(
     lone_step: float | None = None,
 ) -> Any:
     """Interpolate `data` at the window centres along axis `at`, extrapolating past its ends."""
-    start, length = footprint(axis)
-    centres = start + (np.arange(axis.length) + 0.5) * length - 0.5
+    centres = _centres(axis)
     if axis.size == 0:
         return np.full((*data.shape[:at], axis.length, *data.shape[at + 1 :]), np.nan)
     cells = centres.clip(0, axis.size - 1).astype(np.int64)

@@ -111,11 +111,19 @@ class Coordinate(NamedTuple):
         return result
 
     def pooled(
-        self, name: str, windows: Mapping[str, AnyAxis], lone_step: float | None
+        self,
+        name: str,
+        windows: Mapping[str, AnyAxis],
+        lone_step: float | None,
+        partner: Coordinate | None,
     ) -> Coordinate:
-        """Interpolate at the centres of the `windows`, as `centring.pooled` does."""
+        """Interpolate at the centres of the `windows`, as `centring.pooled` does.
+
+        `partner` holds the latitudes that belong to 2-D longitudes, or the reverse.
+        """
+        other = partial(_read_degrees, partner.broadcast(self.sizes)) if partner else None
         along = [windows.get(dim) or Axis(size, size) for dim, size in self.sizes.items()]
-        change = partial(centring.pooled, name, self.dims, self.attrs, windows, lone_step)
+        change = partial(centring.pooled, name, self.dims, self.attrs, windows, lone_step, other)
         attrs = grid_attributes.of_pooled_coordinate(self.attrs, along)
         return self.mapped(change, [axis.length for axis in along])._replace(attrs=attrs)
 
@@ -134,6 +142,10 @@ def _read_array(values: np.ndarray, box: Box) -> np.ndarray:
     return values[index]
 
 
+def _read_degrees(coordinate: Coordinate) -> Any:
+    return coordinate.values * units.in_degrees(coordinate.attrs)
+
+
 def _read_mapped(coordinate: Coordinate, change: Callable[[Any], Any], box: Box) -> np.ndarray:
     values = change(coordinate.values)
     return values if box_shape(box) == values.shape else values[box]
@@ -141,7 +153,8 @@ def _read_mapped(coordinate: Coordinate, change: Callable[[Any], Any], box: Box)
 
 def _read_broadcast(coordinate: Coordinate, dims: tuple[str, ...], box: Box) -> np.ndarray:
     axes, shape = list(map(dims.index, coordinate.dims)), box_shape(box)
-    values = coordinate.read(tuple(box[axis] for axis in axes)).transpose(np.argsort(axes))
+    values = coordinate.read(tuple(box[axis] for axis in axes))
+    values = values.transpose(np.argsort(axes).tolist())  # Dask accepts no array of axes.
     sides = [size if axis in axes else 1 for axis, size in enumerate(shape)]
     return np.broadcast_to(values.reshape(sides), shape)
 

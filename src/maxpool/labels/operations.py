@@ -7,6 +7,7 @@ updates what it can, and drops the rest.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 from functools import partial
 from typing import Any
 
@@ -177,7 +178,7 @@ def pooled(
         elif dims and name != ALPHA and (name in (*DEFAULTS, NUMBER) or not coordinate.is_numeric):
             new = coordinate.collapsed(dims)
         elif dims:
-            new = coordinate.pooled(name, changed, lone_steps.get(name))
+            new = coordinate.pooled(name, changed, lone_steps.get(name), _partner(array, name))
         if new is not None and not (dims and BOUNDS_DIM in new.dims):
             coords[name] = new
     return array._replace(
@@ -187,6 +188,24 @@ def pooled(
         global_attrs=moved(array.global_attrs),
         georeferencing=place,
     )
+
+
+def _partner(array: Description, name: str) -> Coordinate | None:
+    """Return the latitudes that belong to the 2-D longitudes `name`, or the reverse.
+
+    A staggered grid has several pairs, such as ULAT and ULONG, so the most similar name is chosen.
+    """
+    own = array.coords[name]
+    if len(own.dims) < 2 or not (way := geographic_direction(name, own.attrs)):
+        return None
+    similarities = {
+        other: SequenceMatcher(None, str(name), str(other)).ratio()
+        for other, coordinate in array.coords.items()
+        if coordinate.is_numeric
+        and coordinate.sizes == own.sizes
+        and geographic_direction(other, coordinate.attrs) not in (None, way)
+    }
+    return array.coords[max(similarities, key=similarities.__getitem__)] if similarities else None
 
 
 def pooled_by(array: Description, plan: Plan) -> Description:
