@@ -33,7 +33,7 @@ def publish(names, text, overwrite):
     with Outputs([], overwrite) as outputs:
         for name in names:
             if name.endswith(".zarr"):
-                (path := outputs.stage_store(name, ["zarr.json"]).path).mkdir()
+                (path := outputs.stage_store(name).path).mkdir()
             else:
                 path = outputs.stage(name, stale=lambda n=name: [LocalFile(f"{n}.aux.xml")])
             for part in parts_of(path):

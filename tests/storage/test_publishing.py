@@ -124,8 +124,8 @@ def test_of_runs_that_finish_together_exactly_one_succeeds(tmp_path, monkeypatch
         with publishing.Outputs([], overwrite=False) as outputs:
             for name in order:
                 if kind == "folder":
-                    (folder := outputs.stage_store(str(tmp_path / name), ["cell"]).path).mkdir()
-                    (folder / "cell").write_text(order)
+                    (folder := outputs.stage_store(str(tmp_path / name)).path).mkdir()
+                    (folder / "zarr.json").write_text(order)
                 else:
                     outputs.stage(tmp_path / name).write_text(order)
             together.wait()  # both have found the names free

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 
+from ..storage.files import ZARR_NODE_FILES
 from ..storage.location import STANDARD_STREAM, Location
 
-ZARR_METADATA_FILES = ("zarr.json", ".zarray", ".zgroup")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _SMALLEST_USER_BLOCK = 512
 # This matches the first bytes of TIFF, PNG, JPEG, GIF, WebP, JPEG 2000, GRIB and classic NetCDF.
@@ -95,7 +95,7 @@ def may_be_table(location: Location) -> bool:
 def is_zarr(location: Location) -> bool:
     folder = location.file
     is_folder = location.kind == "file" and folder.may_be_folder()
-    return is_folder and any(folder.child(name).exists() for name in ZARR_METADATA_FILES)
+    return is_folder and any(folder.child(name).exists() for name in ZARR_NODE_FILES)
 
 
 def sidecar_names(file_name: str, *, every: bool = False) -> list[str]:

@@ -13,6 +13,9 @@ from ..reporting import Note
 WHOLE = slice(0, None)  # all the bytes of a file
 # In a bucket, these end the names of the claim on an output, and of its temporary copy.
 UNFINISHED, ASIDE = ".maxpool-unfinished", ".maxpool-new"
+# A folder that holds one of these files is a Zarr store. Only format 3 has the first.
+ZARR_NODE_FILES = ("zarr.json", ".zarray", ".zgroup")
+STORE_METADATA = (*ZARR_NODE_FILES, ".zmetadata")
 
 
 class File(ABC):
@@ -131,8 +134,7 @@ class Request(NamedTuple):
     is_input: Callable[[File], object]
     # lists old sidecars that would describe the new output wrongly
     stale: Callable[[], Sequence[File]]
-    # the file names that mark a folder as a Zarr store; empty for a file
-    store_metadata: Sequence[str]
+    is_store: bool  # True for a Zarr store, and False for a file
 
 
 class ChunkSink(NamedTuple):

@@ -46,22 +46,20 @@ class Outputs:
         Files that are left beside that path are published with it, as sidecars. Those that
         `stale` lists, which would describe the new output wrongly, are removed.
         """
-        return self._stage(os.fspath(name), stale, ()).path
+        return self._stage(os.fspath(name), stale, is_store=False).path
 
-    def stage_store(self, name: str, metadata: Sequence[str]) -> StoreDraft:
-        """Stage a Zarr store. A folder is replaced only if it holds one of the `metadata` files."""
-        staged = self._stage(name, tuple, metadata)
+    def stage_store(self, name: str) -> StoreDraft:
+        """Stage a Zarr store. It never replaces a folder of other files."""
+        staged = self._stage(name, tuple, is_store=True)
         begin = None if staged.file.path else partial(self._begin, staged)
         return StoreDraft(staged.path, begin, self._stop)
 
-    def _stage(
-        self, name: str, stale: Callable[[], Sequence[File]], metadata: Sequence[str]
-    ) -> Staged:
+    def _stage(self, name: str, stale: Callable[[], Sequence[File]], is_store: bool) -> Staged:
         file, is_input = output_file(name), self._scope.input_at
         self._check_is_no_input(file, name)
         if any(_is_within(file, s.file) or _is_within(s.file, file) for s in self._staged):
             raise FileError(f"{name} is named for two outputs; give each its own name")
-        request = Request(name, self._overwrite, self._cleanup, is_input, stale, metadata)
+        request = Request(name, self._overwrite, self._cleanup, is_input, stale, is_store)
         with failing_to("write", name):
             self._staged.append(staged := file.stage(request))
         return staged

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..reporting import FileError, exists_error
 from . import scope, scratch
-from .files import File, Request, Staged
+from .files import STORE_METADATA, File, Request, Staged
 from .scratch import Scratch
 
 _MOST_LINKS = 40  # At most this many symbolic links are followed, as on Linux.
@@ -35,14 +35,14 @@ class Renaming(Staged):
         self._placed: list[tuple[Path, Path]] = []
 
     def _check_target(self) -> None:
-        target, name, marks = self._target, self.request.name, self.request.store_metadata
-        held = {entry.name for entry in target.glob("*")} if marks else set()
-        if held and held.isdisjoint(marks):
+        target, name, is_store = self._target, self.request.name, self.request.is_store
+        held = {entry.name for entry in target.glob("*")} if is_store else set()
+        if held and held.isdisjoint(STORE_METADATA):
             raise FileError(
                 f"{name} is a folder of other files, not a Zarr store; it is not replaced"
             )
-        if target.exists() and not (target.is_dir() if marks else target.is_file()):
-            raise FileError(f"{name} exists and is not a {'folder' if marks else 'plain file'}")
+        if target.exists() and not (target.is_dir() if is_store else target.is_file()):
+            raise FileError(f"{name} exists and is not a {'folder' if is_store else 'plain file'}")
         if target.exists() and not self.request.overwrite:
             raise exists_error(name)
 

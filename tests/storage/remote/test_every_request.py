@@ -23,7 +23,7 @@ def quick_claims(fast_bucket, monkeypatch):
 def publish(names, run, overwrite, before_the_end=lambda: None):
     with Outputs([], overwrite) as outputs:
         files = [outputs.stage(f"s3://b/{name}") for name in names if ".zarr" not in name]
-        stores = [outputs.stage_store(f"s3://b/{n}", ["zarr.json"]) for n in names if ".zarr" in n]
+        stores = [outputs.stage_store(f"s3://b/{n}") for n in names if ".zarr" in n]
         for store in stores:
             store.path.mkdir()
             files.append(store.path / "zarr.json")

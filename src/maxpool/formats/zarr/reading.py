@@ -14,14 +14,13 @@ from ...labels import grid_mapping
 from ...labels.attributes import text
 from ...reporting import FileError
 from ...sources.source import Source
-from ...storage.files import ASIDE, UNFINISHED, File
+from ...storage.files import ASIDE, UNFINISHED, ZARR_NODE_FILES, File
 from ...storage.location import Location
 from ...storage.scope import note_inputs
 from .. import ome
 from ..containers.source import variable_source
 from ..containers.variables import Container, Variable, chosen, reading
 from ..interface import Opening
-from ..signatures import ZARR_METADATA_FILES
 from . import metadata, omezarr
 from .chunks import ArrayReader
 from .store import Store
@@ -111,7 +110,7 @@ def _variable(location: Location, array: Any, in_group: bool) -> Variable:
 
 def _open(folder: File) -> Any:
     """Open a Zarr store for reading. Format 3 is tried first, since it takes only one request."""
-    for zarr_format, names in ((3, ZARR_METADATA_FILES[:1]), (2, ZARR_METADATA_FILES[1:])):
+    for zarr_format, names in ((3, ZARR_NODE_FILES[:1]), (2, ZARR_NODE_FILES[1:])):
         if folder.existing([folder.child(name) for name in names]):
             return zarr.open(Store(folder), mode="r", zarr_format=zarr_format)  # type: ignore[arg-type]
     if folder.has_latency and folder.child(UNFINISHED).exists():
@@ -120,8 +119,8 @@ def _open(folder: File) -> Any:
             f"the complete new one lies under {folder.name}{ASIDE}/"
         )
     try:
-        folder.child(ZARR_METADATA_FILES[0]).size()
+        folder.child(ZARR_NODE_FILES[0]).size()
     except OSError as error:
         cause = error.strerror or error
-    files = ", ".join(ZARR_METADATA_FILES)
+    files = ", ".join(ZARR_NODE_FILES)
     raise OSError(f"{cause}; a Zarr store is a folder that holds one of {files}")

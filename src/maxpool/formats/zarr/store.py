@@ -14,9 +14,9 @@ from typing import Any
 
 from zarr.abc import store as abc
 
-from ...storage.files import WHOLE, File
+from ...storage.files import STORE_METADATA, WHOLE, File
 
-_METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+_METADATA = (*STORE_METADATA, ".zattrs")
 
 
 class Store(abc.Store):

@@ -25,7 +25,6 @@ from ...storage.location import Location
 from ...storage.publishing import Outputs, StoreDraft
 from .. import cf, ome
 from ..interface import Write
-from ..signatures import ZARR_METADATA_FILES
 from . import metadata
 from .conventions import declared
 from .store import Store
@@ -38,7 +37,7 @@ _COORDINATE_CHUNK_SIDE = 2048
 
 
 def stage_store(location: Location, outputs: Outputs, _: Description) -> StoreDraft:
-    return outputs.stage_store(location.name, (*ZARR_METADATA_FILES, ".zmetadata"))
+    return outputs.stage_store(location.name)
 
 
 @contextmanager

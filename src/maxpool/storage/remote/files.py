@@ -14,11 +14,10 @@ from typing import Any
 from ...reporting import Note, check_temporary_room
 from ...urls import Url
 from ..disk import LocalFile
-from ..files import File, Request, Staged
+from ..files import STORE_METADATA, File, Request, Staged
 from .objects import REQUEST_BYTES, Reader, Session, client, fetch_joined
 from .transfers import Version, together
 
-_STORE_METADATA = ("zarr.json", ".zarray", ".zgroup", ".zmetadata")
 # A download makes this many requests at once, and holds their replies in memory.
 _REQUESTS_A_BATCH = 8
 
@@ -82,7 +81,7 @@ class RemoteFile(File):
         urls = self.url.resolved, other.url.resolved
         if urls[0].scheme == urls[1].scheme:
             return urls[0] == urls[1]
-        names = _STORE_METADATA if Path(self.file_name).suffix.lower() in ("", ".zarr") else ["."]
+        names = STORE_METADATA if Path(self.file_name).suffix.lower() in ("", ".zarr") else ["."]
 
         def versions(url: Url) -> list[Version | None]:
             return together(_visible_version, map(url.joined, names))
@@ -119,7 +118,7 @@ class RemoteFile(File):
         client(self.url.scheme)  # This raises a helpful error if obstore is missing.
         from .uploads import FileUpload, StoreUpload
 
-        return (StoreUpload if request.store_metadata else FileUpload)(self, self.url, request)
+        return (StoreUpload if request.is_store else FileUpload)(self, self.url, request)
 
     def may_be_folder(self) -> bool:
         """Return True unless the URL is a plain object. An HTML page may be a folder's listing."""

@@ -20,7 +20,7 @@ from typing import Any
 from ...reporting import FileError, exists_error
 from ...urls import Url
 from .. import scratch
-from ..files import ASIDE, UNFINISHED, ChunkSink, File, Request, Staged
+from ..files import ASIDE, STORE_METADATA, UNFINISHED, ChunkSink, File, Request, Staged
 from . import buckets
 from .claims import Claim, Permit
 from .transfers import together
@@ -203,8 +203,7 @@ class StoreUpload(_Upload):
 
     def __init__(self, file: File, url: Url, request: Request) -> None:
         super().__init__(file, url, request, url.joined(UNFINISHED))
-        self._metadata = request.store_metadata
-        self._roots = [url.joined(name) for name in self._metadata]
+        self._roots = [url.joined(name) for name in STORE_METADATA]
         self._is_dirty = False  # True once this run may have written under the store's own name
         # Check each listed name, since a listing also includes placeholders for folders.
         if any(map(_head, self._members(url))):
@@ -238,7 +237,7 @@ class StoreUpload(_Upload):
         self._is_dirty = True
 
     def send(self, aside: bool) -> None:
-        self._upload(lambda name: self._aside or name not in self._metadata)
+        self._upload(lambda name: self._aside or name not in STORE_METADATA)
         self._claim.renew()
 
     def _upload(self, is_wanted: Callable[[str], object]) -> None:
@@ -257,7 +256,7 @@ class StoreUpload(_Upload):
         """
         names, metadata = iter(names), list[str]()
         while batch := list(islice(names, _BATCH)):
-            metadata += (late := [n for n in batch if posixpath.basename(n) in self._metadata])
+            metadata += (late := [n for n in batch if posixpath.basename(n) in STORE_METADATA])
             together(write, set(batch).difference(late))
         for _, level in groupby(sorted(metadata, key=_depth, reverse=True), _depth):
             together(write, level)
@@ -269,7 +268,7 @@ class StoreUpload(_Upload):
 
     def place(self) -> None:
         if not (aside := self._aside):
-            self._upload(self._metadata.__contains__)
+            self._upload(STORE_METADATA.__contains__)
             return
 
         def copy(name: str) -> None:
@@ -296,7 +295,7 @@ class StoreUpload(_Upload):
 
     def _clear(self, url: Url) -> None:
         """Delete a store, metadata first, so that no inner array opens without its chunks."""
-        self._delete(each for each in self._members(url) if each.file_name in self._metadata)
+        self._delete(each for each in self._members(url) if each.file_name in STORE_METADATA)
         self._delete(each for each in self._members(url) if each != self._claim.url)
 
 
