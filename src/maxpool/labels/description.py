@@ -166,17 +166,21 @@ class Description(NamedTuple):
         """Return the coordinate `name`, or its scalar default from `DEFAULTS` if it is absent."""
         return self.coords[name] if name in self.coords else Coordinate.of((), DEFAULTS[name])
 
+    def layer_indices(self, layers: Any) -> dict[str, np.ndarray]:
+        """Convert flat layer indices to an index along each dimension but the rows and columns."""
+        sizes = self.layer_sizes
+        indices = np.unravel_index(layers, tuple(sizes.values())) if sizes else ()
+        return dict(zip(sizes, map(np.asarray, indices), strict=True))
+
     def per_layer(
         self, coordinate: str | Coordinate, layers: np.ndarray | None = None
     ) -> np.ndarray:
         """Return a coordinate's value for each index in `layers`, or for all as a flat array."""
         coordinate = self.coord(coordinate) if isinstance(coordinate, str) else coordinate
-        sizes = self.layer_sizes
         if layers is None:
             check_layers(self.layer_count)
-            return coordinate.broadcast(sizes).values.ravel()
-        indices = np.unravel_index(layers.ravel(), tuple(sizes.values())) if sizes else ()
-        taken = coordinate.take(dict(zip(sizes, indices, strict=True)), ["axis/layer"])
+            return coordinate.broadcast(self.layer_sizes).values.ravel()
+        taken = coordinate.take(self.layer_indices(layers.ravel()), ["axis/layer"])
         return np.broadcast_to(taken.values, layers.size).reshape(layers.shape)
 
     def with_coords(self, coords: Mapping[str, Coordinate]) -> Description:

@@ -83,12 +83,9 @@ def layer_position(array: Description, layer: int | None, file: str) -> Georefer
 def _positions(
     array: Description, names: Sequence[str], layer: int | None, file: str
 ) -> tuple[np.ndarray, ...]:
-    sizes, result = array.layer_sizes, []
-    indices = np.unravel_index(layer or 0, tuple(sizes.values())) if sizes else ()
+    indices, result = array.layer_indices(layer or 0), []
     for coordinate in map(array.coords.__getitem__, names):
-        places = {
-            d: np.array(at) for d, at in zip(sizes, indices, strict=True) if d in coordinate.dims
-        }
+        places = {dim: at for dim, at in indices.items() if dim in coordinate.dims}
         if layer is None and coordinate.fixed_position(list(places)) is None:
             raise ValueError(
                 f"a box or a mask cannot be placed on {file}, whose arrays of longitude and "

@@ -67,9 +67,7 @@ def selected(array: Description, layers: np.ndarray, dims: Sequence[str]) -> Des
 
     The rows and columns come last in the result.
     """
-    sizes = array.layer_sizes
-    indices = np.unravel_index(layers, tuple(sizes.values())) if sizes else ()
-    places = dict(zip(sizes, map(np.asarray, indices), strict=True))
+    sizes, places = array.layer_sizes, array.layer_indices(layers)
     coords = {NUMBER: Coordinate.of(dims, layers + 1)}
     for name, coordinate in array.coords.items():
         taken = {dim: places[dim] for dim in coordinate.dims if dim in places}
