@@ -11,7 +11,7 @@ import numpy as np
 from ..boxes import Box, Read, box_shape, read_joined, whole_box
 from ..geometry import AnyAxis, Axis
 from . import centring, grid_attributes, missing, packing, positions, units
-from .attributes import Attributes, agreed
+from .attributes import Attributes, agreed, without
 from .axes import geographic_direction
 from .missing import Missing
 
@@ -215,4 +215,4 @@ def decoded(name: Hashable, data: Any, attrs: Attributes) -> Any:
 
 def decoded_attributes(attrs: Attributes) -> dict[Any, Any]:
     """Return `attrs` without the packing and missing-value attributes that `decoded` applies."""
-    return {key: value for key, value in attrs.items() if key not in _ENCODING}
+    return without(attrs, _ENCODING)

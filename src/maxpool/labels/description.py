@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..arguments import ends_in_colours
-from .attributes import Attributes
+from .attributes import Attributes, without
 from .coordinates import Coordinate
 from .doubts import Doubts
 from .georeferencing import Georeferencing
@@ -187,7 +187,7 @@ class Description(NamedTuple):
         return self._replace(coords={**self.coords, **coords})
 
     def without_coords(self, *names: str) -> Description:
-        return self._replace(coords={n: c for n, c in self.coords.items() if n not in names})
+        return self._replace(coords=without(self.coords, names))
 
     def with_missing_cells(self) -> Description:
         """Return this description with a way to mark missing cells: nodata, NaN or a mask."""

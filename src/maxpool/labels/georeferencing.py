@@ -11,6 +11,7 @@ from ..geometry import AnyAxis
 from .centring import footprint
 
 WGS84 = "EPSG:4326"
+WKT_ATTRIBUTES = ("crs_wkt", "spatial_ref")  # CF and GDAL keep a CRS under these names.
 
 # x = a·col + b·row + c and y = d·col + e·row + f, counted from the first cell's corner.
 Transform = tuple[float, ...]

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..geometry import AnyAxis
 from . import grid_mapping, units
-from .attributes import Attributes, number, numbers
+from .attributes import Attributes, number, numbers, without
 from .centring import footprint
 from .georeferencing import Georeferencing, Transform
 
@@ -99,7 +99,8 @@ def pooled(
     if rows.is_identity and cols.is_identity and not (place and "GeoTransform" in attrs):
         return dict(attrs)
     moved = place or grid_mapping.georeferencing(attrs).pooled(rows, cols)
-    new = grid_mapping.attributes(moved._replace(crs=None)) | _of_shape((rows.length, cols.length))
+    new: dict[str, Any] = grid_mapping.attributes(moved._replace(crs=None))
+    new |= {key: [rows.length, cols.length] for key in ("spatial:shape", "proj:shape")}
     stated = {key: grid_mapping.affine(attrs, key) for key in _AFFINES}
     for key, old in (stated | {"spatial:transform": grid_mapping.zarr_transform(attrs)}).items():
         if old and (transform := (place or Georeferencing(None, old).pooled(rows, cols)).transform):
@@ -110,29 +111,21 @@ def pooled(
     for key, length in (("TIFFTAG_XRESOLUTION", width), ("TIFFTAG_YRESOLUTION", height)):
         if count := number(attrs, key):
             new |= {key: count / length, _TIFF_UNIT: attrs.get(_TIFF_UNIT)}
-    return _updated(attrs, new)
+    if "spatial:transform" in new:
+        new["spatial:registration"] = "pixel"
+    kept = without_grid(attrs) | new
+    return {key: kept[key] for key in attrs if key in kept}
 
 
 def of_pooled_coordinate(attrs: Attributes, windows: list[AnyAxis]) -> dict[Any, Any]:
     """Update the attributes of a coordinate that has these `windows` along its dimensions."""
     if all(axis.is_identity for axis in windows):
         return dict(attrs)
-    result = {k: v for k, v in without_grid(attrs).items() if k not in (*_OF_A_COORDINATE, *_STEPS)}
+    result = without(without_grid(attrs), (*_OF_A_COORDINATE, *_STEPS))
     for key in _STEPS:
         if len(windows) == 1 and (step := number(attrs, key)) is not None:
             result[key] = step * abs(footprint(windows[0])[1])
     return result
-
-
-def _updated(attrs: Attributes, new: dict[str, Any]) -> dict[Any, Any]:
-    if "spatial:transform" in new:
-        new = new | {"spatial:registration": "pixel"}
-    kept = without_grid(attrs) | new
-    return {key: kept[key] for key in attrs if key in kept}
-
-
-def _of_shape(shape: tuple[int, ...]) -> dict[str, Any]:
-    return {"spatial:shape": list(shape), "proj:shape": list(shape)}
 
 
 def _like(old: Any, transform: Transform) -> Any:

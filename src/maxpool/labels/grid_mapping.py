@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from .attributes import Attributes, numbers, text
-from .georeferencing import ControlPoint, Georeferencing, Transform
+from .georeferencing import WKT_ATTRIBUTES, ControlPoint, Georeferencing, Transform
 
 USUAL_NAME = "spatial_ref"  # rioxarray looks for this variable even if no attribute names it.
 USUAL_NAMES = (USUAL_NAME, "crs", "CRS", "projection", "projected_coordinate_system")
-_WKT_ATTRIBUTES = ("crs_wkt", "spatial_ref")
 # This matches the start of a WKT, an authority code or a PROJ string.
 _CRS = re.compile(r"\w+ ?\[|\w+:\w+|\+\w+=")
 # the positions in a `Transform` of GDAL's six geotransform numbers
@@ -44,7 +43,7 @@ def georeferencing(attrs: Attributes) -> Georeferencing:
     """
     # GDAL stores the CRS of a Zarr array in `_CRS`.
     by_gdal = attrs["_CRS"] if isinstance(attrs.get("_CRS"), dict) else {}
-    texts = [text(attrs, key) for key in (*_WKT_ATTRIBUTES, "proj:wkt2", "proj:code")]
+    texts = [text(attrs, key) for key in (*WKT_ATTRIBUTES, "proj:wkt2", "proj:code")]
     crs = next(filter(_CRS.match, [*texts, text(by_gdal, "wkt")]), None)
     transform = _transform(attrs) or zarr_transform(attrs)
     return Georeferencing(crs, transform, _gcps(attrs), _rpcs(attrs))
@@ -52,7 +51,7 @@ def georeferencing(attrs: Attributes) -> Georeferencing:
 
 def attributes(place: Georeferencing) -> dict[str, str]:
     """Encode georeferencing as the attributes of a grid mapping, as GDAL and rioxarray read it."""
-    attrs = dict.fromkeys(_WKT_ATTRIBUTES, place.crs) if place.crs else {}
+    attrs = dict.fromkeys(WKT_ATTRIBUTES, place.crs) if place.crs else {}
     if place.transform is not None:
         attrs["GeoTransform"] = " ".join(str(float(place.transform[i])) for i in _GDAL_ORDER)
     if place.gcps:

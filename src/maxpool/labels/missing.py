@@ -173,7 +173,7 @@ def gdal_nodata_range(nodata: float, dtype: np.dtype) -> tuple[Any, Any] | None:
 def with_stored_limits(attrs: Attributes, stored: np.dtype) -> dict[Any, Any]:
     """Return `attrs` with the valid range as CF requires it: packed, and in the cells' dtype."""
     rule, dtype = Missing.of(attrs, stored), packing.meant_type(stored, attrs)
-    result = {key: value for key, value in attrs.items() if key not in LIMITS}
+    result = without(attrs, LIMITS)
     if dtype.kind not in "iuf":
         return result
     ends = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind != "f" else (-np.inf, np.inf)

@@ -12,8 +12,8 @@ import numpy as np
 
 from .. import extras
 from . import units
-from .attributes import Attributes, NotUnderstood, number, numbers, text
-from .georeferencing import WGS84
+from .attributes import Attributes, NotUnderstood, number, numbers, text, without
+from .georeferencing import WGS84, WKT_ATTRIBUTES
 from .units import Unit
 
 _EQUATOR_METRES = 40_075_000
@@ -37,8 +37,6 @@ _AZIMUTHAL = (
 _EARTH = ("semi_major_axis", "earth_radius", "longitude_of_prime_meridian")
 _FLATTENING = {"semi_minor_axis", "inverse_flattening", "earth_radius"}
 _ROTATED = "rotated_latitude_longitude"
-# If these reach `from_parameters` they are malformed, so it ignores them.
-_WKT = ("crs_wkt", "spatial_ref")
 _CRS_NAME = re.compile(
     r"(\w*[_:])?epsg(_?code)?|esri_pe_string|(crs_)?wkt|crs|(pyproj_)?srs|spatial_ref(erence)?"
     r"|proj:projjson|projection|(crs_)?proj4?_?(text|string|str|params|def)?",
@@ -126,8 +124,8 @@ def from_parameters(mapping: Attributes, axis_unit: Unit | None) -> str | None:
             parameters |= _implied(kind, mapping) | _false_origin(mapping, axis_unit)
         if "semi_major_axis" in mapping and not mapping.keys() & _FLATTENING:
             parameters["earth_radius"] = parameters.pop("semi_major_axis")
-        known = {key: value for key, value in parameters.items() if key not in _WKT}
-        return pyproj.CRS.from_cf(known).to_wkt()
+        # A WKT that is still here is malformed, and pyproj would prefer it to the parameters.
+        return pyproj.CRS.from_cf(without(parameters, WKT_ATTRIBUTES)).to_wkt()
     except (pyproj.exceptions.CRSError, KeyError, TypeError, ValueError) as error:
         cause = f"it lacks {error.args[0]}" if isinstance(error, KeyError) else str(error)[:200]
         raise NotUnderstood(f"a grid mapping, {kind}, that is not understood ({cause})") from None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import dtypes
+from ...labels.attributes import without
 from ...labels.missing import with_storage_fill
 
 # Format 2 has no field for dimension names, so xarray uses this attribute.
@@ -32,7 +33,7 @@ def attributes(array: Any, in_dataset: bool) -> dict[str, Any]:
     In an xarray dataset of format 2, xarray keeps `_FillValue` in Zarr's own `fill_value`, so there
     even 0 is missing.
     """
-    attrs = {key: value for key, value in array.attrs.items() if key != DIMENSIONS}
+    attrs = without(array.attrs, [DIMENSIONS])
     if "_FillValue" in attrs:
         attrs["_FillValue"] = _decoded(attrs["_FillValue"])
     elif in_dataset and format_of(array) == 2 and array.fill_value is not None:
@@ -42,15 +43,11 @@ def attributes(array: Any, in_dataset: bool) -> dict[str, Any]:
 
 def encoded_nodata(nodata: float, dtype: np.dtype, zarr_format: int) -> Any:
     """Spell `_FillValue` as xarray does. In format 3, a float is the Base64 of its bytes."""
-    stored = dtypes.scalar_of(_real(dtype), "nodata", nodata).item()
+    stored = dtypes.scalar_of(np.empty(0, dtype).real.dtype, "nodata", nodata).item()
     if zarr_format == 2 or dtype.kind in "biu":
         return stored
     parts = [base64.standard_b64encode(struct.pack("<d", part)).decode() for part in (stored, 0)]
     return parts if dtype.kind == "c" else parts[0]
-
-
-def _real(dtype: np.dtype) -> np.dtype:
-    return np.empty(0, dtype).real.dtype
 
 
 def _decoded(value: Any) -> Any:

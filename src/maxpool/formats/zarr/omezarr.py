@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 
-from ...labels.attributes import NotUnderstood
+from ...labels.attributes import NotUnderstood, without
 from ...sources.source import Source
 from .. import ome
 from ..containers.source import variable_source
@@ -48,10 +48,7 @@ def image_source(opening: Opening, container: Container, levels: dict[str, list[
     except NotUnderstood as error:
         opening.note(f"{name} has {error}, so they are not used")
         return variable_source(opening, container, path)
-    groups = {
-        at: {key: value for key, value in attrs.items() if key not in ome.GROUP_ATTRIBUTES}
-        for at, attrs in container.groups.items()
-    }
+    groups = {at: without(attrs, ome.GROUP_ATTRIBUTES) for at, attrs in container.groups.items()}
     source = variable_source(opening, Container({path: variable._replace(dims=dims)}, groups), path)
     names = [dim.lower() for dim in dims]
     plane = tuple(dims[names.index(way)] for way in "yx" if way in names)

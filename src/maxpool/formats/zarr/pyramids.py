@@ -11,6 +11,7 @@ import numpy as np
 from ... import extras
 from ...boxes import Box
 from ...labels import operations
+from ...labels.attributes import without
 from ...labels.description import Description
 from ...reporting import Note
 from ...storage.publishing import StoreDraft
@@ -63,7 +64,7 @@ def _image(
     levels = []
     for name, array, sides in zip(images, arrays, chunks, strict=True):
         array = as_cf(operations.transposed(array, dims)._replace(map_dims=()))
-        array = array._replace(attrs={k: v for k, v in array.attrs.items() if k != "coordinates"})
+        array = array._replace(attrs=without(array.attrs, ["coordinates"]))
         stored = new_result(draft, name, array, [sides[axis] for axis in axes], NEWEST_FORMAT)
         levels.append(Level(stored, axes))
     return levels
