@@ -254,7 +254,7 @@ class _CellReader:
             return None
         number = plain(cell, self.mark)
         if number is None:
-            raise MalformedError(line, column, self._fault(line, cell))
+            raise MalformedError(line, column, self._fault(cell))
         if len(number) < len(cell.strip()) and "thousands" not in self.notes:
             self.notes["thousands"] = f"{place(line, column)}: {quoted(cell)} is read as {number}"
         try:
@@ -266,7 +266,7 @@ class _CellReader:
                 return None
             raise _NotIntegersError from None
 
-    def _fault(self, line: int, cell: str) -> str:
+    def _fault(self, cell: str) -> str:
         if spellings.kind(cell) is Kind.NUMBER:
             name = "point" if self.mark == "." else "comma"
             return f"{quoted(cell)} does not fit the decimal {name} of the other cells"

@@ -13,9 +13,9 @@ from .problems import MalformedError, quoted
 from .separators import filled_width, is_bare, is_white, sample, split
 from .spellings import Kind, kind
 
-# This many cells of a row are enough to recognise a header, however wide the table.
-_JUDGED_CELLS = 32
-_HEADER_ROWS = 3  # A header has at most this many rows: groups, names and units.
+# This many rows or columns are enough to tell a header or a key from data, in any table.
+JUDGED = 32
+HEADER_LINES = 3  # A header has at most this many lines: groups, names and units.
 _INDEX_NAMES = ("", "unnamed: 0")
 _SUMMARY_NAMES = ("total", "totals", "grand total", "sum", "mean", "average", "all")
 
@@ -61,7 +61,7 @@ class Rows:
         cells = split(text, self.separator) or [""]
         labels, others = list(map(kind, cells[: self.label_columns])), cells[self.label_columns :]
         first = Kind.WORDS if Kind.WORDS in labels else labels[0]
-        return [first, *map(kind, islice(filter(str.strip, others), _JUDGED_CELLS))]
+        return [first, *map(kind, islice(filter(str.strip, others), JUDGED))]
 
     def count_titles(self) -> int:
         sampled = [self.kinds(text) for text in sample(self.lines.texts)]
@@ -91,7 +91,7 @@ class Rows:
         """Tell whether the first column has no name, as pandas and R write an index."""
         length = len(self.cells(start))
         numbers = self.lines.numbers
-        top = max(start - (1 if is_white(self.separator) else _HEADER_ROWS), 0)
+        top = max(start - (1 if is_white(self.separator) else HEADER_LINES), 0)
         while top < start - 1 and numbers[start - 1] - numbers[top] != start - 1 - top:
             top += 1  # a blank line sets a title apart from the header
         above = [self.cells(row) for row in range(top, start)]
@@ -131,7 +131,7 @@ class Rows:
 
     def counts_rows(self, start: int, least: int, firsts: tuple[int, ...] = (0, 1)) -> bool:
         """Tell whether the first column begins 0, 1, 2, ... or 1, 2, 3, ..."""
-        rows = range(start, min(start + _JUDGED_CELLS, len(self.lines)))
+        rows = range(start, min(start + JUDGED, len(self.lines)))
         column = ["".join(self.cells(row)[:1]) for row in rows]
         return len(column) >= least and any(_counts_up(column, first) for first in firsts)
 
@@ -177,12 +177,17 @@ def _no_numbers(rows: Rows) -> MalformedError:
     )
 
 
+def note_skipped_top(lines: Lines, body: Body, note: Note) -> None:
+    """Give a note if `body` starts below the first of the `lines`."""
+    if (line := body.lines.numbers[0]) > lines.numbers[0]:
+        top = quoted(lines.texts[0])
+        note(f"skipped the title or header above line {line}, which begins {top}")
+
+
 def _explain(rows: Rows, start: int, body: Body, note: Note) -> None:
     """Say what was skipped, and what was kept although it may be a header or an index."""
     line = body.lines.numbers[0]
-    if start:
-        top = quoted(rows.lines.texts[0])
-        note(f"skipped the title or header above line {line}, which begins {top}")
+    note_skipped_top(rows.lines, body, note)
     first = body.cells(body.lines.texts[0])
     if body.has_labels:
         note(f"skipped the row labels in column 1, which begin {quoted(first[0])}")

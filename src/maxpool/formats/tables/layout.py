@@ -9,16 +9,12 @@ import numpy as np
 from ...reporting import Note
 from . import keys, thousands, totals
 from .cells import Body, Read, to_array
-from .headers import Rows
+from .headers import HEADER_LINES, JUDGED, Rows, note_skipped_top
 from .keys import Verdict
 from .lines import Lines
 from .problems import MalformedError, quoted
 from .separators import declared_separator, filled_width, is_bare, is_white, sample, split
 from .spellings import Kind, is_missing, kind
-
-# This many rows or columns are enough to tell a key from data, however large the table.
-_JUDGED = 32
-_HEADER_LINES = 3  # A header has at most this many lines: groups, names and units.
 
 
 class Layout(NamedTuple):
@@ -34,9 +30,7 @@ class Layout(NamedTuple):
         """Return the data in `lines`, and give a note on whatever is skipped."""
         body, header = self._body(lines)
         body = _without_named_totals(body, header, note)
-        if body.lines.numbers[0] > lines.numbers[0]:
-            top, line = quoted(lines.texts[0]), body.lines.numbers[0]
-            note(f"skipped the title or header above line {line}, which begins {top}")
+        note_skipped_top(lines, body, note)
         if not header and not any(map(declared_separator, self.every_line.texts[:1])):
             thousands.check_separator(body, "".join(self._lines_above(body)[-1:]))
         if not self.decimal:
@@ -74,8 +68,8 @@ class Layout(NamedTuple):
     def _lines_above(self, body: Body) -> list[str]:
         """Return the last few lines above the first row, other than blank ones."""
         stop = body.lines.numbers[0] - 1
-        texts = self.every_line.texts[max(stop - _JUDGED, 0) : stop]
-        return [text for text in texts if not is_bare(text)][-_HEADER_LINES:]
+        texts = self.every_line.texts[max(stop - JUDGED, 0) : stop]
+        return [text for text in texts if not is_bare(text)][-HEADER_LINES:]
 
     def _header(self, body: Body) -> list[list[str]]:
         """Return the cells of the lines just above `body` that have a name for each column."""
@@ -106,7 +100,7 @@ class Layout(NamedTuple):
         rows = [body.cells(text) for text in sample(body.lines.texts) if not is_bare(text)]
         has_label = bool(body.skipped) or kind(rows[0][0]) is not Kind.NUMBER
         first = max(body.skipped, default=0) + 1 if has_label else 0
-        row, *below = (cells[first : first + _JUDGED] for cells in rows)
+        row, *below = (cells[first : first + JUDGED] for cells in rows)
         if has_label and not body.skipped and is_missing(rows[0][0]) and len(row) < 2:
             return False
         has_header = any(all(map(str.strip, names[first:])) for names in self._header(body))
@@ -123,7 +117,7 @@ class Layout(NamedTuple):
         """Take in the rows without numbers just above `body`, unless they follow a title."""
         if is_white(self.separator):
             return body
-        length, first = len(_cells(body, 0)), body.lines.numbers[0] - 1
+        length, first = len(body.cells(body.lines.texts[0])), body.lines.numbers[0] - 1
         top = first
         while top > (self.skip_rows or 0):
             text = self.every_line.texts[top - 1]
@@ -165,10 +159,6 @@ class Layout(NamedTuple):
         return values
 
 
-def _cells(body: Body, row: int) -> list[str]:
-    return body.cells(body.lines.texts[row])
-
-
 def _is_setting(cells: list[str]) -> bool:
     """Tell a line such as `Year 2024` or `Date,2024-06-30` from a header of two names."""
     return (
@@ -196,7 +186,7 @@ def _word_columns(lines: Lines, separator: str) -> frozenset[int]:
         return frozenset()
     length = len(split(lines.texts[-1], separator))
     rows = [split(text, separator) for text in sample(lines.texts)]
-    kinds = [list(map(kind, cells[:_JUDGED])) for cells in rows if len(cells) == length]
+    kinds = [list(map(kind, cells[:JUDGED])) for cells in rows if len(cells) == length]
     kinds = [row for row in kinds if Kind.NUMBER in row]
     columns = [set(column) - {Kind.MISSING} for column in zip(*kinds, strict=True)]
     last = max((at for at, found in enumerate(columns) if Kind.NUMBER in found), default=0)
@@ -205,7 +195,7 @@ def _word_columns(lines: Lines, separator: str) -> frozenset[int]:
 
 def _without_keys(body: Body, header: list[list[str]]) -> Body:
     """Skip the columns whose numbers name the rows. Refuse a first column that may do so."""
-    rows = [body.cells(text) for text in body.lines.texts[:_JUDGED] if not is_bare(text)]
+    rows = [body.cells(text) for text in body.lines.texts[:JUDGED] if not is_bare(text)]
     width = max(map(filled_width, rows), default=0)
     columns = {
         at: [cells[at] for cells in rows if at < len(cells)]
@@ -217,7 +207,7 @@ def _without_keys(body: Body, header: list[list[str]]) -> Body:
     if not others:
         return body
     while len(others) > 1:
-        first, *rest = others[:_JUDGED]
+        first, *rest = others[:JUDGED]
         names = [[_name([line], at) for at in (first, *rest)] for line in header]
         verdict = keys.judge_column(names, columns[first], [columns[at] for at in rest])
         is_corner = bool(names) and first == 0 and _names_labels(names[-1])

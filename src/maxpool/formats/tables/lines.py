@@ -9,12 +9,11 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import BinaryIO
 
+from ...paths import StrPath
 from ...reporting import Note
 from ...text import decode_text
 from . import problems, spellings
 from .problems import check_limit
-
-StrPath = str | os.PathLike[str]
 
 _CHUNK_BYTES = 64 << 20
 _OTHER_FORMATS = (

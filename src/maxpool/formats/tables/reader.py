@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...paths import StrPath
 from ...reporting import Note, ignore
 from .comments import without_comments
 from .layout import Layout
-from .lines import StrPath, read_lines
+from .lines import read_lines
 from .problems import EMPTY, MalformedError
 from .remarks import without_remarks
 from .separators import find_separator

@@ -7,10 +7,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from ...paths import StrPath
 from ...reporting import Note, ignore
 from .cells import Body, Read, to_array
 from .headers import find_body
-from .lines import Lines, StrPath, read_lines
+from .lines import Lines, read_lines
 from .problems import EMPTY, MalformedError, check_cells, quoted
 from .separators import (
     declared_separator,
