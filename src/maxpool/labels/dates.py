@@ -118,7 +118,7 @@ def time_name(array: Description, file: str) -> str | None:
     return best[0] if best else None
 
 
-def layer_dates(array: Description, file: str, layers: np.ndarray | None = None) -> Dates | None:
+def layer_dates(array: Description, file: str, layers: np.ndarray | None) -> Dates | None:
     """Return the dates and intervals of `layers`, or of all layers, if the file has times."""
     if (name := time_name(array, file)) is None or name not in array.layer_coords:
         return None

@@ -118,11 +118,8 @@ def axes_of(place: Georeferencing, height: int, width: int) -> tuple[MapAxis, ..
         return ()
     if place.crs and (unit := projections.unit(place.crs)).is_angle:
         ys = within_poles(ys, abs(ys[-1] - ys[0]) / (height - 1) if height > 1 else 180, unit.size)
-    described = (
-        {attrs.get("axis"): attrs for attrs in projections.parsed(place.crs).cs_to_cf()}
-        if place.crs
-        else {}
-    )
+    cf_axes = projections.parsed(place.crs).cs_to_cf() if place.crs else ()
+    described = {attrs.get("axis"): attrs for attrs in cf_axes}
     return tuple(
         MapAxis(way.lower(), centres, described.get(way, _plain_axis(way)))
         for way, centres in (("Y", ys), ("X", xs))

@@ -142,9 +142,8 @@ def with_inherited_flags(attrs: Attributes, inherited: Attributes) -> dict[Any, 
     if any(fill == fill for fill in numbers(attrs, "_FillValue")):
         return dict(attrs)
     flags = [flag for key in flag_names(inherited) for flag in numbers(inherited, key)]
-    return (
-        {**attrs, "missing_value": numbers(attrs, "missing_value") + flags} if flags else {**attrs}
-    )
+    own = numbers(attrs, "missing_value")
+    return {**attrs, "missing_value": own + flags} if flags else dict(attrs)
 
 
 @lru_cache(64)

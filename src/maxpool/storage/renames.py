@@ -115,7 +115,7 @@ class Renaming(Staged):
 
     def restore(self) -> None:
         _move_all(self._withdrawn)
-        self._let_go()
+        self._release_old_files()
 
     def keep(self) -> str:
         if not self.path.exists():
@@ -127,15 +127,15 @@ class Renaming(Staged):
         return str(self.path)
 
     def finish(self) -> None:
-        self._let_go()
+        self._release_old_files()
         for home in self._leftovers:
-            folder = self.file.sibling(str(home))
-            if scratch.is_kept_for(home, self._target) and not self.request.is_input(folder):
+            is_superseded = os.path.exists(scratch.kept_marker(home, self._target))
+            if is_superseded and not self.request.is_input(self.file.sibling(str(home))):
                 shutil.rmtree(home, ignore_errors=True)
 
-    def _let_go(self) -> None:
+    def _release_old_files(self) -> None:
         for folder in self._keeping:
-            folder.let_go()
+            folder.is_kept = False
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

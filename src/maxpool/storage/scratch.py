@@ -29,7 +29,7 @@ class Scratch:
     def __init__(self, target: Path, cleanup: ExitStack, private: bool = False) -> None:
         old_mode = 0 if private else target.stat().st_mode if target.exists() else 0o777
         self.home = target.with_name(_PREFIX + os.urandom(8).hex())
-        self.new, self._is_kept = self.home / "new", False
+        self.new, self.is_kept = self.home / "new", False
         self.home.mkdir(0o700 | sum(others for others in (0o070, 0o007) if old_mode & others))
         cleanup.callback(self._remove)
         cleanup.enter_context(_folder_lock(self.home, exclusive=True))
@@ -37,20 +37,18 @@ class Scratch:
 
     def keep_for(self, target: Path) -> None:
         """Let the folder outlast this run, until another run has published `target`."""
-        self._is_kept = True
+        self.is_kept = True
         with suppress(OSError):
-            (self.home / _kept_for(target)).touch()
-
-    def let_go(self) -> None:
-        self._is_kept = False
+            kept_marker(self.home, target).touch()
 
     def _remove(self) -> None:
-        if not self._is_kept:
+        if not self.is_kept:
             shutil.rmtree(self.home, ignore_errors=True)
 
 
-def _kept_for(target: Path) -> str:
-    return f"kept-for-{_digest(target)}"
+def kept_marker(home: Path, target: Path) -> Path:
+    """Return the file that marks the scratch folder `home` as kept until `target` is published."""
+    return home / f"kept-for-{_digest(target)}"
 
 
 def _digest(target: Path) -> str:
@@ -71,10 +69,6 @@ def sweep(parent: Path) -> list[Path]:
             else:
                 shutil.rmtree(home, ignore_errors=True)
     return kept
-
-
-def is_kept_for(home: Path, target: Path) -> bool:
-    return os.path.exists(home / _kept_for(target))
 
 
 def is_running(home: Path) -> bool | None:
