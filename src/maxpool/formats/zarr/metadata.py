@@ -16,13 +16,10 @@ from ...labels.missing import with_storage_fill
 DIMENSIONS = "_ARRAY_DIMENSIONS"
 
 
-def format_of(array: Any) -> int:
-    return array.metadata.zarr_format
-
-
 def dimensions(array: Any) -> tuple[str, ...]:
     """Return the names of the array's axes, or none unless every axis has one."""
-    names = array.attrs.get(DIMENSIONS) if format_of(array) == 2 else array.metadata.dimension_names
+    is_format_2 = array.metadata.zarr_format == 2
+    names = array.attrs.get(DIMENSIONS) if is_format_2 else array.metadata.dimension_names
     names = tuple(names or ())
     return names if len(names) == array.ndim and None not in names else ()
 
@@ -36,7 +33,7 @@ def attributes(array: Any, in_dataset: bool) -> dict[str, Any]:
     attrs = without(array.attrs, [DIMENSIONS])
     if "_FillValue" in attrs:
         attrs["_FillValue"] = _decoded(attrs["_FillValue"])
-    elif in_dataset and format_of(array) == 2 and array.fill_value is not None:
+    elif in_dataset and array.metadata.zarr_format == 2 and array.fill_value is not None:
         attrs["_FillValue"] = array.fill_value
     return with_storage_fill(attrs, array.fill_value, np.dtype(array.dtype))
 

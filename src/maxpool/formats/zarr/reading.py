@@ -49,7 +49,7 @@ def open_zarr(opening: Opening) -> Source:
         paths = [*container.variables]
         path = "" if is_bare else chosen(name, variable, container.data_paths(), paths)
         source = variable_source(opening, container, path)
-    encoding = {**source.description.encoding, "zarr_format": metadata.format_of(node)}
+    encoding = {**source.description.encoding, "zarr_format": node.metadata.zarr_format}
     return source._replace(description=source.description._replace(encoding=encoding))
 
 

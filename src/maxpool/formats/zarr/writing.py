@@ -13,6 +13,7 @@ from typing import Any, cast
 
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec
 from zarr.storage import LocalStore, StorePath
 
 from ...boxes import Box
@@ -143,7 +144,7 @@ def _as_json(attrs: Attributes) -> dict[str, Any]:
 
 
 def _new_array(store: Any, described: Description, chunks: Sequence[int], zarr_format: int) -> Any:
-    """Create a Zarr array, compressed with Blosc's LZ4, which keeps up with the pooling."""
+    """Create a Zarr array. Format 3 gets Blosc's LZ4, which compresses as fast as pooling runs."""
     dims, shape, dtype = described[:3]
     attrs, nodata = _as_json(described.attrs), described.nodata
     fill = fill_value(dtype, nodata) if dtype.kind in "biufc" else None
@@ -151,23 +152,13 @@ def _new_array(store: Any, described: Description, chunks: Sequence[int], zarr_f
         attrs["_FillValue"] = metadata.encoded_nodata(nodata, dtype, zarr_format)
     layout: dict[str, Any] = {"shape": tuple(shape), "chunks": tuple(chunks), "dtype": dtype}
     if zarr_format == 3:
-        from zarr.codecs import BloscCodec
-
         # Fixed-width strings are not standard in format 3.
         layout["dtype"] = str if dtype.kind in "SU" else dtype
-        return zarr.create_array(
-            store,
-            **layout,
-            fill_value=fill,
-            compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
-            dimension_names=dims or None,
-            attributes=attrs,
-            config=_CONFIG,
-        )
-    if dims or not shape:
+        layout["compressors"] = BloscCodec(cname="lz4", shuffle="shuffle")
+        layout["dimension_names"] = dims or None
+    elif dims or not shape:
         attrs[metadata.DIMENSIONS] = list(dims)
         if nodata is None and dtype.kind in "biu":
             fill = None  # In format 2, xarray would treat any fill value as missing.
-    array = zarr.create(store=store, **layout, fill_value=fill, zarr_format=2, config=_CONFIG)
-    array.attrs.put(attrs)
-    return array
+    layout |= {"fill_value": fill, "attributes": attrs, "zarr_format": zarr_format}
+    return zarr.create_array(store, **layout, config=_CONFIG)
