@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from maxpool.cli import main
-from maxpool.formats.tables import read_table
+from maxpool.formats.tables.reader import read_table
 
 
 class Outcome(NamedTuple):

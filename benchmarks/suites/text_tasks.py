@@ -77,7 +77,8 @@ def tables(values, options):
         lines = {name: f"pool {path} out.npy -k 2" for name, path in paths.items()}
         compare_versions([(name, maxpool_command(line)) for name, line in lines.items()], options)
         return
-    from maxpool.formats.tables import read_table  # No public function only reads a table.
+    # No public function only reads a table.
+    from maxpool.formats.tables.reader import read_table
 
     table = Table("Saved as", "Reader, ms", "`loadtxt` on the clean CSV, ms", "Ratio")
     loadtxt = partial(np.loadtxt, paths["clean CSV"], delimiter=",")

@@ -5,7 +5,9 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from maxpool.formats.tables import lines, problems, read_table, write_table
+from maxpool.formats.tables import lines, problems
+from maxpool.formats.tables.reader import read_table
+from maxpool.formats.tables.writer import write_table
 
 FLOATS = [[1.5, -2.0, 1234.25], [0.5, 1000.0, -6.125], [7.0, 8.0, 9.75]]
 INTEGERS = [[15, -2, 1234], [5, 1000, -6], [7, 8, 9]]

@@ -7,8 +7,3 @@ around the numbers, and `cells` makes the array. `spellings` defines what a numb
 `reader` joins them for file jobs, which also leave out the numbers that are not measurements:
 `layout` finds the data, with the help of `comments`, `keys`, `totals` and `thousands`.
 """
-
-from .reader import read_table
-from .writer import write_table
-
-__all__ = ["read_table", "write_table"]
