@@ -11,7 +11,7 @@ from .urls import redacted, whole
 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath]
-Replacement = tuple[str, str]  # what to replace in a path, and by what
+Replacement = tuple[str, str]  # the old and the new text of a part of a path
 Replacements = str | Replacement | Sequence[str | Replacement]
 
 

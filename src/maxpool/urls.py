@@ -12,7 +12,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-# A password may hold a slash, as cloud keys do. Digits before a slash are a port.
+# This matches "user:password@". A password may hold a slash, but ":80/" is a port.
 _USER = r"(?:[^/?#@\s]*:(?!\d*/)[^@\s]*@)?(?:[^/?#\s]*@)?"
 _PARTS = re.compile(rf"(https?|s3|gs|az)://({_USER})([^/?#]*)/?(.*)", re.IGNORECASE | re.DOTALL)
 _GDAL_PREFIX = re.compile(r"/vsi(curl|s3|gs|az)(?:_streaming)?/")
@@ -52,6 +52,7 @@ def redacted(name: str) -> str:
 
 
 def whole(name: str) -> str:
+    """Return a name with the password and the query that `redacted` has hidden."""
     return getattr(name, "whole", name)
 
 

@@ -74,9 +74,7 @@ def map_axes(
 def in_array_order(
     dims: Sequence[Hashable], axes: Any, *, what: str = "x", **options: Any
 ) -> dict[str, Any]:
-    """Replace dimension names in `axes` by sorted numbers, and reorder per-axis `options`
-    to match.
-    """
+    """Replace the names in `axes` by sorted numbers, and reorder per-axis `options` to match."""
     names = list(axes) if is_sequence(axes) else [axes]
     if axes is None or all(isinstance(name, Integral) for name in names):
         return {"axes": axes, **options}

@@ -91,8 +91,8 @@ def centred(
     if period and dtype.kind in "iuf":  # Longitudes take the short way across the antimeridian.
         step = step - period * np.round(step / period)
     halves = 2 * (centres - cells).reshape(-1, *[1] * (data.ndim - at - 1))
-    # Even windows are centred on a cell or halfway between two, so integer arithmetic keeps times
-    # exact.
+    # Windows of one size are centred on a cell or halfway between two, so integer arithmetic keeps
+    # times exact.
     if isinstance(axis, Axis):
         halves = halves.astype(np.int64)
     result = take(cells) + step * halves / 2

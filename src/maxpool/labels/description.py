@@ -54,10 +54,7 @@ _MOST_LAYERS = 50_000_000
 
 
 def check_layers(count: int) -> None:
-    """Raise ValueError if `count` layers are too many to list.
-
-    A small file can declare any number.
-    """
+    """Raise ValueError if there are too many layers to list. A small file can claim any number."""
     if count > _MOST_LAYERS:
         raise ValueError(
             f"the job would list {count:,} layers, which is past the limit of {_MOST_LAYERS:,}; "

@@ -2,7 +2,7 @@
 
 Some producers multiply by their `ScaleFactor` and others divide, and some subtract the offset
 first. So a job that needs physical values is refused until the user gives the packing. Maxima of
-the stored values are right in any case, and an output with attributes carries the declaration on.
+the stored values are right in any case, and outputs with attributes repeat the declaration.
 """
 
 from __future__ import annotations
@@ -35,6 +35,8 @@ _HDF4_MARK = "calibrated_nt"
 
 
 class Doubts(NamedTuple):
+    """The attributes of a file that seem to declare a scale, an offset or a missing value."""
+
     file: str = ""
     packing: Attributes = {}  # the attributes that may declare a scale or an offset
     needs: tuple[str, ...] = ()  # the arguments that the user must give: "scale", "offset" or both

@@ -77,10 +77,7 @@ def of_centres(
 
 
 def _transform(ys: np.ndarray, xs: np.ndarray, stated: Transform | None) -> tuple[Transform, float]:
-    """Fit a transform through the first and last centres.
-
-    Return it and its worst error in cells.
-    """
+    """Return a transform through the first and last centres, and its largest error in cells."""
     lone_steps = [stated[0], stated[4]] if stated else [np.nan, np.nan]
     (left, width, x_error), (top, height, y_error) = map(_even_axis, (xs, ys), lone_steps)
     transform: Transform = (width, 0.0, left, 0.0, height, top)
@@ -91,6 +88,7 @@ def _transform(ys: np.ndarray, xs: np.ndarray, stated: Transform | None) -> tupl
 
 
 def _even_axis(centres: np.ndarray, lone_step: float) -> tuple[float, float, Any]:
+    """Return the first edge and the step of an evenly spaced axis, and its error in cells."""
     first, last, count = float(centres[0]), float(centres[-1]), len(centres)
     step = (last - first) / (count - 1) if count > 1 else lone_step
     error = np.abs(centres - np.linspace(first, last, count)).max()

@@ -53,7 +53,7 @@ def layer_names(array: Description) -> list[str]:
 
 
 def with_layer_names(array: Description, names: Sequence[str]) -> Description:
-    """Replace all the layers' labelling coordinates by one name for each layer."""
+    """Replace the coordinates that label the layers by one name for each layer."""
     sizes = array.layer_sizes
     labels = [name for name, coordinate in array.layer_coords.items() if coordinate.dims]
     named = Coordinate.of(tuple(sizes), np.array(names, object).reshape(tuple(sizes.values())))

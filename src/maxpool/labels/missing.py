@@ -1,4 +1,7 @@
-"""Which cells are missing: CF's flags and valid range, `nodata`, and ODIM's `undetect`."""
+"""Find missing cells by CF's fill values and valid range, `nodata`, and ODIM's `undetect`.
+
+A flag is a stored value that marks a cell as missing.
+"""
 
 from __future__ import annotations
 

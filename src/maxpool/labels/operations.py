@@ -1,4 +1,4 @@
-"""What becomes of a description when its array is selected from, cropped, joined or pooled.
+"""Update a description when its array is selected from, cropped, joined or pooled.
 
 `sources.views` does the same to the cells. Each function keeps what is still true of the result,
 updates what it can, and drops the rest.

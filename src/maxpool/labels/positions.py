@@ -9,12 +9,12 @@ from .georeferencing import Georeferencing
 
 _TOLERANCE = 0.1  # Positions at most this many cells apart count as the same.
 _FLOAT32_ROUNDING = 2e-7
-# This many cells are sampled along each side. It is even, to miss a polar grid's pole.
+# This many cells are sampled along each side. An even number avoids a polar grid's pole.
 _SAMPLES = 4
 
 
 def agree(one: np.ndarray, other: np.ndarray) -> bool:
-    """Say whether two arrays of longitudes, or of latitudes, are those of the same cells."""
+    """Return whether two arrays of longitudes, or of latitudes, agree to a tenth of a cell."""
     if one.shape != other.shape:
         return False
     cell = np.zeros(one.shape)

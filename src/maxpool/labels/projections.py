@@ -1,4 +1,4 @@
-"""Map projections, through pyproj: from CF's parameters and back, and the unit of their axes."""
+"""Convert map projections from and to CF's parameters with pyproj, and find their axes' unit."""
 
 from __future__ import annotations
 

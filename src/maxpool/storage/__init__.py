@@ -1,1 +1,1 @@
-"""Where bytes are kept. `files.File` is the interface, which `disk` and `remote` implement."""
+"""Read and write files. `files.File` is the interface, which `disk` and `remote` implement."""

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from ..reporting import Note
 
 WHOLE = slice(0, None)  # all the bytes of a file
-# In a bucket, these end the names of the claim on an output, and of its temporary copy.
+# In a bucket, the first suffix names the claim (a lock) on an output, and the second its temporary
+# copy.
 UNFINISHED, ASIDE = ".maxpool-unfinished", ".maxpool-new"
 # A folder that holds one of these files is a Zarr store. Only format 3 has the first.
 ZARR_NODE_FILES = ("zarr.json", ".zarray", ".zgroup")
@@ -49,7 +50,7 @@ class File(ABC):
 
     @abstractmethod
     def open(self) -> Any:
-        """Open it as a seekable binary file for reading, or raise an OSError that says why not."""
+        """Open the file for seekable binary reading, or raise an OSError that says why not."""
 
     @abstractmethod
     def exists(self) -> bool:
@@ -84,7 +85,7 @@ class File(ABC):
 
     @abstractmethod
     def may_be_folder(self) -> bool:
-        """Return False if it is known not to be a folder. A server cannot always tell."""
+        """Return False if this is known not to be a folder. A server cannot always tell."""
 
     @abstractmethod
     def folders(self) -> list[str] | None:
@@ -131,7 +132,7 @@ class Request(NamedTuple):
     name: str  # the output's name, as the user gave it
     overwrite: bool
     cleanup: ExitStack  # runs when the job ends, whether or not it has succeeded
-    is_input: Callable[[File], object]
+    is_input: Callable[[File], object]  # tests whether the job reads a file
     # lists old sidecars that would describe the new output wrongly
     stale: Callable[[], Sequence[File]]
     is_store: bool  # True for a Zarr store, and False for a file
@@ -150,15 +151,13 @@ class Staged(ABC):
     file: File
     request: Request
     path: Path
-    has_old = False  # True if it replaces an output or a sidecar
+    has_old = False  # True if this output replaces an old output or sidecar
     is_single = False  # True if one atomic step replaces the old output by the new
     is_reversible = True  # False once the old output cannot be brought back
 
     @abstractmethod
     def claim(self) -> None:
-        """Lock the output's name against other runs until the job ends, and look for an old
-        output.
-        """
+        """Lock the output's name against other runs until the job ends, and find any old output."""
 
     def begin(self, aside: bool) -> ChunkSink:
         """Start a Zarr store in a bucket, under its own name or, if `aside`, a temporary one."""

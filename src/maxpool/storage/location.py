@@ -31,6 +31,8 @@ _GDAL_VARIABLE = re.compile('(?:NETCDF|HDF5|ZARR):"?(.+?)"?:/*([^:]+)', re.IGNOR
 
 
 class Location(NamedTuple):
+    """The name of an input or an output, and the file that the name means."""
+
     name: str  # the name to show in messages
     file: File  # a local path is absolute, since workers start in other folders
     kind: Literal["file", "stream", "gdal"] = "file"  # only GDAL can open a "gdal" name
@@ -77,12 +79,12 @@ class Location(NamedTuple):
 
     @property
     def files(self) -> tuple[File, ...]:
-        """The files that reading it needs, as far as the name tells."""
+        """The files that are needed to read this location, as far as its name tells."""
         return () if self.kind == "stream" else (self.original or self.file,)
 
     @property
     def is_file(self) -> bool:
-        """True if it can be opened more than once. A pipe cannot."""
+        """True if the location can be opened more than once. A pipe cannot."""
         return self.kind == "file" and self.file.exists()
 
     def choose(self, argument: str, kinds: Sequence[Sequence[str]]) -> int:

@@ -1,4 +1,4 @@
-"""Unpack inputs as archives hand them out, `NAME.gz` and `NAME.zarr.zip`, to a temporary copy."""
+"""Unpack a compressed input, `NAME.gz` or `NAME.zarr.zip`, to a temporary copy."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def _unzip(path: Path, copy: Path, room: int) -> Path:
     """Unzip a Zarr store, and return its path: the archive's root, or its only folder."""
     with zipfile.ZipFile(path) as archive:
         check_temporary_room(sum(member.file_size for member in archive.infolist()), room)
-        # `extractall` keeps each member inside the folder, and to its stated size.
+        # `extractall` writes no member outside the folder, and none beyond its declared size.
         archive.extractall(copy)
     held = [entry for entry in copy.glob("*") if entry.name != "__MACOSX"]
     return held[0] if len(held) == 1 and held[0].is_dir() else copy

@@ -24,7 +24,7 @@ from .location import Location
 
 
 class StoreDraft(NamedTuple):
-    """An unpublished Zarr store at `path`. For a bucket, `begin()` says where its chunks go."""
+    """An unpublished Zarr store at `path`. In a bucket, `begin()` says where its chunks go."""
 
     path: Path
     begin: Callable[[], ChunkSink] | None
@@ -114,7 +114,7 @@ class Outputs:
             _each(leaving, lambda staged: staged.withdraw())
             _each(self._staged if stays else [*others, values], lambda staged: staged.place())
         except (OSError, KeyboardInterrupt) as error:
-            if self._taken_back() or not is_swap:
+            if self._roll_back() or not is_swap:
                 raise
             places = " and ".join(staged.keep() for staged in self._staged)
             cause = str(error) or "interrupted"
@@ -125,7 +125,7 @@ class Outputs:
                     _each, [staged], lambda s: s.finish(), "free the claim on the complete"
                 )
 
-    def _taken_back(self) -> bool:
+    def _roll_back(self) -> bool:
         """Bring all the old outputs back if that is possible, and return whether it was."""
         with suppress(OSError):
             if all(staged.is_reversible for staged in self._staged):
@@ -138,6 +138,7 @@ class Outputs:
 
 
 def _each(outputs: Iterable[Staged], step: Callable[[Staged], None], verb: str = "write") -> None:
+    """Apply `step` to each output, and report a failure as "cannot VERB NAME: cause"."""
     for staged in outputs:
         with failing_to(verb, staged.request.name):
             step(staged)
@@ -154,7 +155,7 @@ def output_file(name: str) -> File:
 
 
 def name_in(folder: str, file_name: str) -> str:
-    """Return the name of a file in a folder, which stays as the user has spelled it."""
+    """Return the name of a file in a folder, keeping the user's spelling of the folder."""
     url = Url.parse(folder)
     return url.joined(file_name).name if url else os.path.join(folder, file_name)
 

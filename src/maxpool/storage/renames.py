@@ -16,13 +16,15 @@ _MOST_LINKS = 40  # At most this many symbolic links are followed, as on Linux.
 
 
 class Renaming(Staged):
+    """An output on a disk, which is published by renaming its temporary copy."""
+
     def __init__(self, file: File, request: Request) -> None:
         self.file, self.request = file, request
         # If the name is a symbolic link, replace the file that it points to.
         self._target = target = Path(os.path.realpath(file.name))
         self._check_target()
         self.has_old = target.exists()
-        # This is cached for the job, so that a folder with many outputs is listed only once.
+        # The sweep is cached for the job, so that a folder with many outputs is listed only once.
         leftovers = scope.current().leftovers
         if target.parent not in leftovers:
             leftovers[target.parent] = scratch.sweep(target.parent)
@@ -30,7 +32,7 @@ class Renaming(Staged):
         self._scratch = Scratch(target, request.cleanup)
         self.path = self._scratch.new / target.name
         self._keeping: list[Scratch] = []  # the folders that hold old files during the swap
-        # This and `_placed` list the (from, to) moves that would undo those steps.
+        # These two lists hold the (from, to) moves that would undo `withdraw` and `place`.
         self._withdrawn: list[tuple[Path, Path]] = []
         self._placed: list[tuple[Path, Path]] = []
 
@@ -108,7 +110,7 @@ class Renaming(Staged):
         self._placed.append((old, self._target))
 
     def unplace(self) -> None:
-        # Link the new file back first, so that restoring the old one does not lose it.
+        # Link the new file to its temporary path first, so that restoring the old one keeps it.
         if self._placed and self._placed[-1][1] == self._target:
             os.link(self._target, self.path)
         _move_all(self._placed)

@@ -1,4 +1,4 @@
-"""What storage remembers for the length of one job: above all, every file that the job reads."""
+"""Remember the files that a job reads, so that none of its outputs replaces one."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from .files import File
 
 
 class Scope:
+    """The inputs of one job, and what other runs have left beside its outputs."""
+
     def __init__(self) -> None:
-        # other runs' scratch folders, by the parent folder that was swept
+        # This maps each output folder to the scratch folders that failed runs have kept in it.
         self.leftovers: dict[Path, list[Path]] = {}
         self._known: set[File] = set()
-        # These map a file's identity to each name that has it, and each name to the input
-        # concerned. The first is for the inputs, and the second for the folders above them.
+        # Both indexes have the form {identity: {file: input}}. In the first, the file is the input
+        # itself. In the second, it is a folder above the input.
         self._inputs: dict[Hashable, dict[File, File]] = defaultdict(dict)
         self._folders: dict[Hashable, dict[File, File]] = defaultdict(dict)
 
@@ -62,7 +64,7 @@ def note_inputs(files: Iterable[File]) -> None:
 
 @contextmanager
 def job_scope() -> Iterator[None]:
-    """Decorate a public job with this. The last job to end closes the idle connections."""
+    """Give a job its own `Scope`. The last job to end closes the idle connections."""
     token = _current.set(scope := Scope())
     _running.add(scope)
     try:

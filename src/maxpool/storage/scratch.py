@@ -1,7 +1,7 @@
 """Hidden folders for unfinished outputs, and the locks that tell a live run from a killed one.
 
-A lock ends with its process. A file system may have no locks: then no folder is taken to be
-abandoned, and a claim holds nobody back.
+The system releases a lock when its process ends. On a file system without locks, no folder is
+taken to be abandoned, and runs do not wait for each other.
 """
 
 from __future__ import annotations
@@ -20,10 +20,10 @@ _POLL_SECONDS = 0.05
 
 
 class Scratch:
-    """A hidden temporary folder beside `target`, with an empty folder `new`, until `cleanup`.
+    """A hidden folder beside `target` that holds an empty folder `new`. `cleanup` removes it.
 
-    It has the permissions of any new folder, for the sake of workers under other accounts. But it
-    stays closed to those who cannot read the old output.
+    The folder has the usual permissions, so that workers under other accounts can write to it. It
+    is closed to the group or to others if they have no access to the old output.
     """
 
     def __init__(self, target: Path, cleanup: ExitStack, private: bool = False) -> None:
@@ -59,7 +59,7 @@ def _digest(target: Path) -> str:
 def sweep(parent: Path) -> list[Path]:
     """Remove the scratch folders of killed runs, and return those that are marked to be kept.
 
-    A live run locks its folder before it makes `new`, so an unlocked folder with `new` is dead.
+    A live run locks its folder before it makes `new`, so only a dead run leaves `new` unlocked.
     """
     kept = []
     for home in parent.glob(f"{_PREFIX}*"):

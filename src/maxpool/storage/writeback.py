@@ -1,4 +1,4 @@
-"""A new file that goes to the disk while it is written, so that the sync at its end is short."""
+"""Sync a new file to the disk while it is written, so that the last sync is short."""
 
 from __future__ import annotations
 

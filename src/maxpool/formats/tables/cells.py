@@ -121,7 +121,7 @@ def _decimal_mark(body: Body, read: Read, note: Note) -> str:
 
 
 def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
-    """Read with NumPy. Return None if simple edits of whole lines do not leave plain numbers."""
+    """Read with NumPy. Return None if any cell needs the slower `_CellReader`."""
     texts = body.lines.texts
     if body.skipped and not _has_plain_labels(body):
         return None
@@ -150,7 +150,7 @@ def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
 
 
 def _has_plain_labels(body: Body) -> bool:
-    """Tell whether NumPy splits the skipped cells as `Body.cells` does, and finds data as well."""
+    """Tell whether NumPy can read the skipped cells: all are digits, and some column is data."""
     first = body.cells(body.lines.texts[0])
     if max(body.skipped) >= len(first) or len(body.skipped) == len(first):
         return False

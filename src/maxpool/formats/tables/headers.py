@@ -1,4 +1,4 @@
-"""Tell titles, column names and row labels from the numbers."""
+"""Separate the titles, column names and row labels of a table from its numbers."""
 
 from __future__ import annotations
 

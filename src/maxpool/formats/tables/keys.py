@@ -1,4 +1,4 @@
-"""Recognise numbers that name the rows or columns of a table, such as years and serial numbers."""
+"""Recognise keys: numbers that name the rows or columns of a table, such as years and ids."""
 
 from __future__ import annotations
 

@@ -114,7 +114,7 @@ class Layout(NamedTuple):
         return verdict is Verdict.NAMES
 
     def _with_empty_rows(self, body: Body) -> Body:
-        """Take in the rows without numbers just above `body`, unless they follow a title."""
+        """Add to `body` the rows of missing cells just above it, unless they follow a title."""
         if is_white(self.separator):
             return body
         length, first = len(body.cells(body.lines.texts[0])), body.lines.numbers[0] - 1

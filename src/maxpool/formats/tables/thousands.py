@@ -77,7 +77,8 @@ def check_separator(body: Body, line_above: str) -> None:
 def check_decimal_mark(body: Body) -> None:
     """Refuse a table in which `1.234` may be a thousand times what it seems.
 
-    That takes a table whose every mark has three digits after it, and some further evidence.
+    A table is refused only if three digits follow each of its marks, and something else also
+    suggests thousands, such as `999` in the same column.
     """
     marks = ".," if body.separator == ";" else "."
     grouped: dict[int, tuple[int, str]] = {}  # the first such cell of each column, with its line

@@ -11,7 +11,7 @@ from .keys import words_of
 
 _TOTAL = r"(?:sub)?tota(?:ls?|le|al|ux)|sums?|summe|somme|suma|(?:ins)?gesamt"
 _TOTAL_NAMES = re.compile(rf"((grand|sub|row|column) )?({_TOTAL})")
-# A name with one of these words is a summary only if the numbers bear that out.
+# A name with one of these words marks a summary only if its numbers are sums or means.
 _SUMMARY_WORDS = re.compile(
     rf"\b({_TOTAL}|mean|average|avg|mittel(wert)?|moyenne|all|overall|annual|ann|year)\b"
 )

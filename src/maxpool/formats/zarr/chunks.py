@@ -29,8 +29,8 @@ from .. import unpacking
 
 _ABSENT = 2**64 - 1  # A shard's index marks an absent chunk with this number.
 _WIDEST_CELL_BYTES = 16  # A filter may store a cell in a wider type, up to this size.
-# Text declares no size, so a chunk may unpack to this much a cell, or to the second limit if that
-# is more.
+# Text has no declared size. A chunk of text may unpack to the first number of bytes for each cell,
+# or to the second number in all if that is more.
 _TEXT_CELL_BYTES, _LEAST_TEXT_BYTES = 256, 64 << 20
 _BYTE_CODECS = {
     *("blosc", "bz2", "crc32c", "gzip", "lz4", "lzma", "zlib", "zstd"),
@@ -44,12 +44,12 @@ class _Codecs(NamedTuple):
     of_bytes: Sequence[Any]  # the bytes-to-bytes codecs, in the order in which they decode
     dtype: np.dtype | None  # the stored dtype, or None if only the zarr package can finish decoding
     order: Sequence[int]  # the order in which the axes are stored
-    cell_bytes: int | None  # the most that a cell takes before compression; None for text
+    cell_bytes: int | None  # the most bytes that a cell takes before compression; None for text
     # set if the bytes are a shard that only the zarr package can read
     shards: _Shards | None = None
 
     def decode(self, data: Any, shape: Sequence[int]) -> np.ndarray | None:
-        """Return the chunk. If the library has to read it, only check it and return None."""
+        """Return the chunk. If the zarr package has to read it, only check it and return None."""
         size = prod(shape) * (self.cell_bytes or _TEXT_CELL_BYTES)
         most = unpacking.room_for(size if self.cell_bytes else max(size, _LEAST_TEXT_BYTES))
         for codec in self.of_bytes:

@@ -1,4 +1,4 @@
-"""The images of an OME-Zarr store, each at full resolution unless a level is named."""
+"""Open the images of an OME-Zarr store, each at full resolution unless a level is named."""
 
 from __future__ import annotations
 

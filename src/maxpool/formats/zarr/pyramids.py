@@ -1,4 +1,4 @@
-"""Write levels `0`, `1`, ... as OME-Zarr, or by Zarr's `multiscales`, `spatial` and `proj`."""
+"""Write a pyramid as OME-Zarr, or with the Zarr conventions `multiscales`, `spatial` and `proj`."""
 
 from __future__ import annotations
 

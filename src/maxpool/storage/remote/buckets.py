@@ -26,7 +26,7 @@ from ..files import WHOLE
 from . import clouds, transfers
 from .transfers import Answer, TransientError, Version
 
-UPLOAD_SECONDS = 60  # The server is silent for as long as an object or a part takes to send.
+UPLOAD_SECONDS = 60  # This timeout is long, since a server does not reply until an upload ends.
 _COPY_SECONDS = 600
 _MOST_PARTS = 9000  # An upload is cut into at most this many parts; S3 allows 10,000.
 _ERRORS: dict[type[Exception], type[OSError]] = {
@@ -36,7 +36,7 @@ _ERRORS: dict[type[Exception], type[OSError]] = {
 }
 _METADATA_SERVICE = "/computeMetadata/v1/instance/|/metadata/identity/oauth2/token"
 _CUT_REPLY = r"Interrupted|kind: (Request|Body|Decode|Timeout)"
-# obstore has one type of error for all of these, so only its text tells them apart.
+# This maps patterns in obstore's messages to causes, for which obstore has only one type of error.
 _CAUSES = {
     r"redirect without LOCATION": "the bucket is in another region; set or unset AWS_REGION",
     r"InvalidCertificate": transfers.UNTRUSTED,
@@ -65,7 +65,7 @@ def get(url: Url, part: slice = WHOLE) -> tuple[memoryview, Version]:
 
 
 def download(url: Url, file: BinaryIO, check_size: Callable[[int], None]) -> Version:
-    """Copy the whole object into `file`. Only an empty object needs this, as it has no ranges."""
+    """Copy the whole object into `file`. Only an empty object cannot be read by ranges."""
     content, version = get(url)
     file.write(content)
     return version
@@ -143,8 +143,10 @@ def put_file(url: Url, path: Path, check: Callable[[], None], *, replace: bool =
 def _put_in_parts(
     url: Url, path: Path, part: int, check: Callable[[], None], replace: bool
 ) -> None:
-    """Upload a file in parts. obstore cannot make the final request conditional, so `check`
-    and the test for an existing object run after the last part.
+    """Upload a file in parts.
+
+    obstore cannot make the final request conditional, so `check` and the test for an existing
+    object run after the last part.
     """
 
     def check_again() -> None:
@@ -205,10 +207,10 @@ def delete(urls: Sequence[Url]) -> None:
 
 
 def _sent(url: Url, request: Callable[[Any, str], Answer], patience: float = 0) -> Answer:
-    """Return `request(store, key)` for `url`, with retries. obstore retries too, but not
-    after every interrupted reply.
+    """Return `request(store, key)` for `url`, with retries.
 
-    `patience` is the read timeout in seconds.
+    obstore retries too, but not after every interrupted reply. `patience` is the read timeout in
+    seconds.
     """
     # In a forked child, a request would wait for obstore's threads, which the child lacks.
     if _first_process() != os.getpid():
@@ -229,7 +231,7 @@ def _sent(url: Url, request: Callable[[Any, str], Answer], patience: float = 0) 
     return transfers.retried(attempt)
 
 
-_first_process = cache(os.getpid)
+_first_process = cache(os.getpid)  # returns the id of the process that first used a bucket
 
 
 @lru_cache(8)  # Cache the stores, since each has its own connections and takes 10 ms to make.
@@ -256,9 +258,7 @@ scope.when_idle.append(_store.cache_clear)
 
 
 def _failure(url: Url, error: Exception) -> OSError:
-    """Convert an obstore error to the OSError that fits its status, with a message free of
-    secrets.
-    """
+    """Convert an obstore error to the OSError that fits its status, without any secret."""
     text = str(error)
     if isinstance(error, exceptions.AlreadyExistsError | exceptions.PreconditionError):
         return FileExistsError()

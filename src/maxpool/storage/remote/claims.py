@@ -60,8 +60,8 @@ class Claim(Permit):
         # True if an earlier run left the claim, and perhaps partial output too
         self.is_inherited = False
         # This is True while the run writes an output that did not exist before, so that a later run
-        # may replace what it leaves. That later run stores here the time by which the last leftover
-        # was written.
+        # may replace what it leaves. In that later run, it is the latest time at which a leftover
+        # can have been written.
         self.is_new: bool | float = False
 
     @property
@@ -75,12 +75,13 @@ class Claim(Permit):
             if not self._write(meta):
                 raise OSError(_BUSY)
             self.is_inherited = meta is not None
-            # The old run's workers may still trust the claim, so wait them out.
+            # The old run's workers may still trust the claim, so wait until their trust expires.
             if content.get("run"):
                 time.sleep(TRUST_SECONDS)
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
     def _when_abandoned(self) -> tuple[dict[str, Any], Any]:
+        """Return another run's claim as `_read` does, or raise OSError if that run is alive."""
         content, meta = _read(self.url)
         if run := content.get("run"):
             is_running = scratch.is_running(self._home.parent / Path(str(run)).name)
@@ -95,14 +96,14 @@ class Claim(Permit):
             self.is_new = meta["last_modified"].timestamp() + SILENCE_SECONDS
         return content, meta
 
-    def is_remains(self, meta: Any) -> bool:
+    def is_leftover(self, meta: Any) -> bool:
         """Return True for an object that an earlier run wrote for an output it never finished."""
         return meta["last_modified"].timestamp() <= self.is_new
 
     def _write(self, over: Any) -> bool:
-        """Write the claim if its metadata is still `over` (None for absent).
+        """Write the claim if its metadata is still `over`, and return whether it was written.
 
-        Return whether it was.
+        If `over` is None, the claim must not exist yet.
         """
         now, self._count = time.monotonic(), self._count + 1
         content = {
@@ -152,7 +153,7 @@ class Claim(Permit):
             self._meta = None
 
     def leave(self) -> None:
-        """Free the claim, but let it stand as the sign that maxpool has left objects here."""
+        """Give up the claim, but keep its object, which tells later runs that leftovers exist."""
         self.end()
         self.run = ""
         try:
@@ -169,4 +170,4 @@ def _read(url: Url) -> tuple[dict[str, Any], Any]:
         return {}, None
     with suppress(ValueError, TypeError):
         return dict(json.loads(data)), meta
-    return {"run": "unknown"}, meta  # Release 0.3 wrote a marker that is not JSON.
+    return {"run": "unknown"}, meta  # A claim that is not JSON may belong to a live run.

@@ -67,7 +67,7 @@ def _is_on(env: Environment, name: str, default: str = "") -> bool:
 
 
 def _s3(url: Url, env: Environment) -> dict[str, Any]:
-    """Return the S3 settings that botocore finds in variables, profiles and roles, as AWS's CLI."""
+    """Find the S3 settings in variables, profiles and roles with botocore, as AWS's CLI does."""
     session = extras.require("botocore.session", "a URL that begins with s3://").Session()
     import botocore.config
 
@@ -100,8 +100,9 @@ def _s3(url: Url, env: Environment) -> dict[str, Any]:
 
 
 def _aws_keys(url: Url, session: Any, endpoint: str) -> Callable[[], Any]:
-    """Return a function that gives current AWS keys. obstore's own provider for boto3 would
-    keep keys for 30 minutes, even after they expire.
+    """Return a function that gives current AWS keys.
+
+    obstore's own provider for boto3 would keep keys for 30 minutes, even after they expire.
     """
     # The machine's IAM role is of no use with a server other than AWS.
     if ".amazonaws.com" not in endpoint:
@@ -114,7 +115,7 @@ def _aws_keys(url: Url, session: Any, endpoint: str) -> Callable[[], Any]:
         pair = {"access_key_id": now.access_key, "secret_access_key": now.secret_key}
         return pair | {"token": now.token, "expires_at": datetime.now(timezone.utc) + _KEYS_LAST}
 
-    keys()  # Call it once now, so that an expired login is reported here.
+    keys()  # Fetch the keys once now, so that an expired login is reported here.
     return keys
 
 
@@ -173,7 +174,7 @@ def _az(url: Url, env: Environment) -> dict[str, Any]:
     if signature or _is_on(env, "AZURE_NO_SIGN_REQUEST"):
         # obstore requires an account name, although only a key makes use of it.
         options["account_name"] = account or (endpoint and "unnamed")
-    # What a provider gives takes precedence over any other identity in the environment.
+    # A credential provider takes precedence over any other identity in the environment.
     if signature and (url.query or not _is_on(env, "AZURE_NO_SIGN_REQUEST")):
         options["credential_provider"] = lambda: {
             "sas_token": signature.lstrip("?"),

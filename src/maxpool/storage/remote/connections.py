@@ -1,7 +1,7 @@
 """Connections to web servers, directly or through the proxy that the environment names.
 
-These are the standard library's. urllib3 takes twice the processor time for each request, which
-slows a job on small chunks by a third, and obstore's web client has no cookies or logins.
+The connections come from `http.client`. urllib3 takes twice the processor time for each request,
+which slows a job on small chunks by a third, and obstore's web client has no cookies or logins.
 """
 
 from __future__ import annotations
@@ -88,7 +88,7 @@ def _connect(scheme: str, host: str) -> HTTPConnection:
 def _trusted() -> ssl.SSLContext:
     """Return a TLS context that trusts the system's certificate authorities and Mozilla's.
 
-    Python on macOS comes with none.
+    Mozilla's are added because Python on macOS finds no authorities of its own.
     """
     context = ssl.create_default_context()
     context.load_verify_locations(os.environ.get("CURL_CA_BUNDLE") or certifi.where())

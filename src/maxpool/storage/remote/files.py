@@ -73,10 +73,7 @@ class RemoteFile(File):
         return self.url.resolved.file_name
 
     def is_same(self, other: File) -> bool:
-        """Return whether `other` is the same object.
-
-        Across schemes, their versions are compared.
-        """
+        """Return whether `other` is the same object. Across schemes, versions are compared."""
         assert isinstance(other, RemoteFile)
         urls = self.url.resolved, other.url.resolved
         if urls[0].scheme == urls[1].scheme:

@@ -25,7 +25,7 @@ REQUEST_BYTES = 4 << 20  # Long runs of ranges are split into requests of about 
 _GAP_BYTES = 1 << 10  # Ranges that are this close share a request.
 _PAGE_BYTES = 16 << 10  # A header is fetched and cached in pages of this size.
 _MOST_PAGES = 1024
-_SHORT_READ_BYTES = 64 << 10  # A longer read is taken to be of cells, and bypasses the cache.
+_SHORT_READ_BYTES = 64 << 10  # A longer read is probably of cells, so it bypasses the cache.
 _MOST_AHEAD_BYTES = 2 << 20
 _CHANGED = "it has changed during the job; run the job again"
 
@@ -44,7 +44,8 @@ def client(scheme: str) -> Any:
 class Session:
     """What is known of the input at `url`, and of the objects beside it or inside it.
 
-    A copy in a pickle keeps only the versions, so a worker reads what the command has seen.
+    A pickled session keeps only the versions, so that a worker fails if an object has changed since
+    the command first read it.
     """
 
     def __init__(self, url: Url, versions: Mapping[Url, Version] | None = None) -> None:
@@ -54,7 +55,7 @@ class Session:
         # objects to check again at the end: a store's metadata, and one chunk
         self._watched: list[Url] = []
         self._watches_a_chunk = False
-        self._absences: dict[type, Url] = {}
+        self._absences: dict[type, Url] = {}  # the first URL that gave a 403, and the first a 404
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Session, (self.url, self.versions)
@@ -92,7 +93,7 @@ class Session:
     def get(self, url: Url, part: slice, *harmless: type[OSError]) -> Any:
         """Fetch a slice of an object.
 
-        Errors of the `harmless` types are raised but do not end the job.
+        An error of one of the `harmless` types is raised, but later requests may still be made.
         """
         with self._request(url, *harmless):
             try:
@@ -121,6 +122,7 @@ class Session:
         return whole.read(*part.indices(whole.size)[:2])
 
     def pin(self, url: Url, version: Version) -> None:
+        """Record the version of an object, or raise OSError if another version was seen before."""
         if self.versions.setdefault(url, version) != version:
             raise OSError(_CHANGED)
 
@@ -161,10 +163,7 @@ class Session:
 
 
 class Object:
-    """A remote object that can be read by ranges.
-
-    If its server has none, it is downloaded whole.
-    """
+    """A remote object. It is read by ranges, or downloaded whole if its server sends no ranges."""
 
     def __init__(self, session: Session, url: Url) -> None:
         self._get = partial(session.get, url)

@@ -49,7 +49,7 @@ STATUS_ERRORS: dict[int, type[OSError]] = {
 
 
 class Version(NamedTuple):
-    """What tells an object from the one that replaces it."""
+    """The facts that distinguish an object from a later one with the same name."""
 
     size: int
     etag: str

@@ -46,14 +46,15 @@ class _Upload(Staged):
     def _take_claim(self, marks: Sequence[Url]) -> list[Url]:
         """Claim the output's name, and return those of `marks` that exist.
 
-        `marks` are the objects that would show an old output. One without `overwrite` is an error.
+        `marks` are the objects that would show an old output. An old output is an error unless
+        `overwrite` is set.
         """
         self.request.cleanup.callback(self._claim.end)
         self.request.cleanup.callback(self._give_up)
         self._claim.take()
         found = {url: meta for url, meta in zip(marks, together(_head, marks), strict=True) if meta}
         self._claim.is_new = all(
-            meta is not True and self._claim.is_remains(meta) for meta in found.values()
+            meta is not True and self._claim.is_leftover(meta) for meta in found.values()
         )
         if not (self._claim.is_new or self.request.overwrite):
             raise exists_error(self.url.name)
@@ -102,8 +103,8 @@ class _Upload(Staged):
             self._claim.release()
         except OSError:
             self._claim.is_new = False
-            # A failure matters for a new output, which a later run would otherwise take for
-            # leftovers.
+            # If the claim of a new output cannot be updated, a later run would take the output for
+            # leftovers, so that failure is reported.
             with nullcontext() if was_new else suppress(OSError):
                 self._claim.leave()
 
@@ -182,9 +183,10 @@ class FileUpload(_Upload):
 
 
 def _head(url: Url) -> Any:
-    """Return the metadata of an object, None if there is none, or True if it is not ours to see.
+    """Return the metadata of an object, None if there is none, or True if access to it is denied.
 
-    S3 refuses to look for an absent object if the role may not list the bucket.
+    S3 refuses to look for an absent object if the role may not list the bucket. So a
+    denial counts as an object only if a random name beside it is reported as absent.
     """
     try:
         return buckets.head(url)

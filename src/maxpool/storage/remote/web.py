@@ -165,9 +165,7 @@ def _refusal(status: int) -> OSError:
 
 
 def _request(url: Url, address: str, byte_range: str | None) -> urllib.request.Request:
-    """Build a request for `address`, with only the cookies and the login that belong to its
-    host.
-    """
+    """Build a request for `address`, with only the cookies and the login of its own host."""
     headers = {"User-Agent": "maxpool"} | ({"Range": byte_range} if byte_range else {})
     request = urllib.request.Request(quote(address, string.punctuation), headers=headers)
     if request.type not in ("http", "https") or "@" in request.host:
