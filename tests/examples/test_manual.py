@@ -15,8 +15,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from servers import Server
 
 from maxpool.cli import main
+from maxpool.formats import registry
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -127,3 +129,15 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors_of(target), link
+
+
+def test_the_reader_in_the_architecture_page_reads_a_file_and_a_url(run, monkeypatch, tmp_path):
+    blocks = FENCE.findall((ROOT / "docs/architecture.md").read_text("utf-8"))
+    module = {"__name__": "maxpool.formats.raw", "__package__": "maxpool.formats"}
+    exec(next(code for _, code in blocks if "def open_raw" in code), module)
+    row = registry.Format((".raw",), module["open_raw"])
+    monkeypatch.setattr(registry, "FORMATS", [row, *registry.FORMATS])
+    (tmp_path / "a.raw").write_bytes(bytes([255, *[0] * 204, 7, *[0] * 9794]))
+    with Server(tmp_path) as server:
+        for name in (tmp_path / "a.raw", f"{server.url}/a.raw"):
+            assert run("peaks", name).out == "row,col,value\n2,5,7\n"

@@ -65,7 +65,7 @@ class Location(NamedTuple):
     @property
     def path(self) -> str:
         """The path of a location that is known to be local, such as a `local_copy`."""
-        assert self.file.path
+        assert self.file.path, f"{self.name} is not on a disk; ask for its local copy first"
         return self.file.path
 
     @property
@@ -137,7 +137,7 @@ def _remote_file(url: Url) -> File:
     if url.is_bucket and (url.user or (url.query and not is_signature)):
         part = "a user before its bucket" if url.user else "a query, such as ?versionId="
         raise UsageError(
-            f"{url.name} has {part}, which is not honoured in a {url.scheme}:// URL; "
+            f"{url.name} has {part}, which is not honoured in {url.scheme}:// URLs; "
             "leave it out, or give a signed https:// URL"
         )
     with library_call():  # Import late, so that a local job loads none of the remote modules.
