@@ -62,6 +62,8 @@ def test_ome_keeps_its_axes_and_a_true_pixel_size(run, small_tiles, compression)
     assert [axis["name"] for axis in axes] == ["time", "channel", "z", "y", "x"]
     assert (axes[-1]["unit"], steps[0]) == ("micrometer", [1, 1, 2, 0.5, 1])
     np.testing.assert_array_equal(cells, pooled(CELLS).swapaxes(1, 2))
+    run("pool again.zarr named.tif -k 1")
+    assert [channel["Name"] for channel in pixels("named.tif")["Channel"]] == ["a<", "b", "c"]
     run("pool in.ome.tif some.tif -k 2 --band 1,5")
     assert "PhysicalSizeZ" not in pixels("some.tif") and pixels("some.tif")["PhysicalSizeX"] == 1
 

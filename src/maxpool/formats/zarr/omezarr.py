@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 
+from ...boxes import whole_box
 from ...labels.attributes import NotUnderstood, without
 from ...sources.source import Source
 from .. import ome
@@ -49,8 +50,17 @@ def image_source(opening: Opening, container: Container, levels: dict[str, list[
         opening.note(f"{name} has {error}, so they are not used")
         return variable_source(opening, container, path)
     groups = {at: without(attrs, ome.GROUP_ATTRIBUTES) for at, attrs in container.groups.items()}
+    image = image._replace(channels=image.channels or _channel_names(container, group))
     source = variable_source(opening, Container({path: variable._replace(dims=dims)}, groups), path)
     names = [dim.lower() for dim in dims]
     plane = tuple(dims[names.index(way)] for way in "yx" if way in names)
     array = source.description._replace(map_dims=plane if len(plane) == 2 else dims[-2:])
     return source._replace(description=ome.with_image(array, image))
+
+
+def _channel_names(container: Container, group: str) -> tuple[str, ...]:
+    """Return the names in the image's coordinate array `channel`, as maxpool writes it."""
+    names = container.variables.get(posixpath.join(group, "channel"))
+    if names is None or len(names.shape) != 1 or names.dtype.kind not in "OTU":
+        return ()
+    return tuple(map(str, names.read_chunks(whole_box(names.shape))))
