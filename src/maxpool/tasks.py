@@ -75,8 +75,8 @@ def sum_of_maxima(matrix: np.ndarray, k: int, one_off: bool = False) -> int:
     if not allowed.all():
         row, column = np.argwhere(~allowed)[0]
         raise AssumptionError(
-            f"{matrix[row, column]} in row {row + 1}, column {column + 1} is not a whole number "
-            f"strictly between -{_SUM_BOUND} and {_SUM_BOUND}"
+            f"{matrix[row, column]} in row {row + 1}, column {column + 1} (counted from 1) "
+            f"is not a whole number strictly between -{_SUM_BOUND} and {_SUM_BOUND}"
         )
     maxima, _ = dispatch.run(matrix, Call.of(matrix, window_plan(matrix.shape, k), one_off=one_off))
     return int(maxima.sum(dtype=np.int64))

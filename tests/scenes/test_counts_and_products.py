@@ -158,3 +158,8 @@ def test_an_empty_list_of_bands_is_refused(run, name):
     options = {"pool": {"window": 2}, "zones": {"zones": "zones.npy"}}.get(name, {})
     with pytest.raises(ValueError, match="`band` is empty"):
         getattr(scenes, name)("in.npy", "out.csv", band=[], **options)
+
+
+def test_info_names_the_flag_that_settles_two_dates(run):
+    name = save("rain_20240601_20240630.tif", np.ones((2, 2), "uint8"))
+    assert "--dates" in run("info", name).out

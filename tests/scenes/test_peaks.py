@@ -328,3 +328,13 @@ def test_one_note_says_that_many_inputs_are_dated_by_their_names(run):
     names = [save(f"heat_2024060{day}.tif", noise((4, 4))) for day in (1, 2, 3)]
     result = run("peaks", *names, "-o - --band all")
     assert result.err.count("dated by its name") == 1 and "2024-06-03" in result.out
+
+
+def test_a_note_says_that_one_band_does_not_use_dates(run):
+    result = run("peaks", save("heat_03-06-24.tif", noise((4, 4))), "--dates %d-%m-%y")
+    assert "--dates is not used for a single band; add --band all" in result.err
+
+
+def test_two_inputs_without_an_output_are_told_to_name_one(run):
+    names = [save(name, noise((4, 4))) for name in ("a.tif", "b.tif")]
+    assert "several inputs, name the list with -o" in run("peaks", *names, status=2).err

@@ -12,6 +12,7 @@ from .. import __version__, settings
 from ..engine.gpu import driver
 from ..extras import EXTRAS
 from . import file_options, jobs, options
+from .flags import with_flags
 
 
 @click.command("info", short_help="Describe a file, or this machine.")
@@ -33,7 +34,7 @@ def command(path: str | None, **flags: Any) -> None:
       MAXPOOL_CPU=x86-64 maxpool info
     """
     if path is not None:
-        click.echo(jobs.run_job("info", "Reading", path, **flags), nl=False)
+        click.echo(with_flags(jobs.run_job("info", "Reading", path, **flags)), nl=False)
         return
     facts = {"version": __version__, "back end": settings.backend(), **_compiler_facts()}
     facts["GPU"] = _gpus()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import click
@@ -133,4 +134,15 @@ def command(paths: tuple[str, ...], output: str | None, **flags: Any) -> None:
     inputs: str | tuple[str, ...] = paths
     if output is None:
         inputs, output = jobs.input_and_output(paths, "-o")
+        if output and os.path.exists(output) and not output.lower().endswith(_list_suffixes()):
+            raise click.UsageError(
+                f"{output} cannot hold a list of peaks; to search several inputs, "
+                "name the list with -o, or give -o - to print it"
+            )
     jobs.run_job("peaks", "Searching", inputs, "-" if output is None else output, **flags)
+
+
+def _list_suffixes() -> tuple[str, ...]:
+    from ..formats.points import SUFFIXES  # Import late, so that --help starts quickly.
+
+    return SUFFIXES

@@ -26,6 +26,7 @@ _KINDS = {
     "geojson": (".geojson", ".json"),
     "gpkg": (".gpkg",),
 }
+SUFFIXES = tuple(suffix for suffixes in _KINDS.values() for suffix in suffixes)
 KINDS_ON_THE_MAP = ("geojson", "gpkg")  # These formats need the columns `lon` and `lat`.
 _ROWS_AT_ONCE = 1 << 14
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -157,6 +157,8 @@ def peaks(
                 check_on_earth(whole)
             is_several = numbers == "all" or len(layers.table) > 1
             about = layer_columns(layers, pattern, run.note) if is_several else {}
+            if pattern and not is_several:
+                run.note('`dates` is not used for a single band; add `band="all"` to list dates')
             if not isinstance(inputs, str | os.PathLike) or is_list(inputs):
                 about["file"] = np.full(len(layers.table), path)
             try:

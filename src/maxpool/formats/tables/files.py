@@ -42,7 +42,7 @@ def table_writer(
     if any(size > 1 for size in shape[:-2]):
         raise ValueError(
             f"a table has two axes, and the result has shape {shape}; "
-            "name a .npy, .tif, .nc or .zarr file as the output"
+            "choose one layer with `band`, or name a .npy, .tif, .nc or .zarr file as the output"
         )
     dtype = np.dtype(float) if is_complex(array.dtype) else array.dtype
     limits.check_fits(shape, dtype.itemsize + 1, "name a .npy or .tif file as the output")
