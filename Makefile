@@ -22,8 +22,8 @@ test: .venv/test-ready
 test-arm: .venv/ready
 	PYTHON=$(BIN)/python .ci/aarch64 tests/api tests/engine tests/ndimage tests/peaks $(or $(ARGS),--numprocesses auto)
 
-# The tests on Windows's Python, under Wine. It needs micromamba. ARGS are pytest's.
-WINDOWS_TESTS := tests/api tests/cli tests/formats tests/scenes tests/storage --ignore tests/storage/remote
+# The tests on Windows's Python, under Wine. It needs micromamba. ARGS are files or folders.
+WINDOWS_TESTS := tests/api tests/cli tests/formats tests/scenes tests/selection tests/storage/test_*.py
 test-windows: .venv/ready
 	PYTHON=$(BIN)/python .ci/windows $(or $(ARGS),$(WINDOWS_TESTS))
 
