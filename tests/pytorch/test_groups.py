@@ -106,7 +106,7 @@ def test_an_empty_input_has_only_empty_groups():
 def test_bad_arguments_are_named():
     x = torch.zeros(6, 2)
     for call, error, message in [
-        (lambda: ours.scatter_max(x, INDEX, 0, dim_size=3), ValueError, "holds 3"),
+        (lambda: ours.scatter_max(x, INDEX, 0, dim_size=3), ValueError, "has the number 3"),
         (lambda: ours.scatter_max(x, INDEX), ValueError, "6 group numbers.* along `dim=1`"),
         (lambda: ours.scatter_max(x, INDEX.view(2, 3)), ValueError, "`index`.* does not expand"),
         (lambda: ours.scatter_max(x, INDEX.tolist(), 0), TypeError, "list; give a tensor"),
