@@ -12,7 +12,7 @@ from typing import Any
 from .forking import library_call
 
 _CLOUD = ("obstore", "certifi", "botocore")
-# pyproject.toml requires these two packages only on the same Python versions.
+# pyproject.toml installs h5py and h5netcdf only before Python 3.15. Keep this condition the same.
 _H5PY = ("h5py", "h5netcdf") if sys.version_info < (3, 15) else ()
 
 EXTRAS = {

@@ -33,7 +33,10 @@ if TYPE_CHECKING:
     P = ParamSpec("P")  # the arguments after `x`
 
     class Options(TypedDict, total=False):
-        """The keywords of `minmax_pool` except `positions`, on which its overloads differ."""
+        """The keyword arguments that all the overloads of `minmax_pool` share.
+
+        `positions` is left out, because it decides the return type and each overload declares it.
+        """
 
         padding: Padding
         dilation: Ints

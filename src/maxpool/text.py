@@ -10,8 +10,8 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 def decode_text(data: bytes, name: str) -> str:
     """Return the text in `data`. Raise a ValueError that mentions `name` if the data is binary.
 
-    Plain ASCII skips chardet, because importing and running it takes about as long as a whole
-    text task.
+    Pure ASCII is decoded without chardet, the encoding detector. Importing and running chardet
+    would roughly double the time of a command that pools a text table.
     """
     if data.isascii() and b"\0" not in data:
         return data.decode("ascii")

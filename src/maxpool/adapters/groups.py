@@ -39,7 +39,9 @@ def pool_groups(x: Any, groups: Any, request: GroupRequest) -> tuple[Call, Any, 
     """
     if is_dask(groups):
         known_shape(groups, "groups")
-        dtypes.as_group_numbers(np.zeros(1, groups.dtype))  # A wrong type is refused at once.
+        # Validate the dtype on a dummy array, so that a wrong one raises now and not when the Dask
+        # graph is computed.
+        dtypes.as_group_numbers(np.zeros(1, groups.dtype))
     else:
         groups = dtypes.as_group_numbers(groups)
     x = x if is_dask(x) else da.from_array(dtypes.as_numbers(x), asarray=False)
@@ -56,7 +58,10 @@ def pool_groups(x: Any, groups: Any, request: GroupRequest) -> tuple[Call, Any, 
 
 
 def _count(groups: da.Array) -> int:
-    """Compute the number of groups now, since a lazy result needs a known shape."""
+    """Return the number of groups, by computing the Dask array of group numbers.
+
+    This cannot be left for later, because Dask needs the shape of the result to build its graph.
+    """
     blocks = groups.to_delayed().ravel()
     return max(dask.compute(*map(dask.delayed(_count_in_chunk), blocks)))
 
@@ -112,7 +117,10 @@ def _pool_chunk(call: Call, block: Block, size: int, chunk: Any, groups: Any) ->
 
 
 def _merge(call: Call, *parts: Any) -> Pooled:
-    """Merge the per-group results of several chunks into one, on a worker."""
+    """Combine the group maxima of several Dask chunks into one maximum for each group.
+
+    Each of `parts` is a pair of values and flat indices, the latter None if they are not wanted.
+    """
     if len(parts) == 1:
         return parts[0]
     values, indices = zip(*parts, strict=True)

@@ -18,7 +18,7 @@ class Rows(NamedTuple):
     Each row belongs to one group. Within each plane, the rows are contiguous in memory.
     """
 
-    first: int  # the index of the first row
+    first: int  # the index, in the whole input, of the first row of this range
     groups: np.ndarray  # the group number of each row, contiguous and in native byte order
     cells: np.ndarray  # the values, with shape (planes, rows, columns)
     mask: np.ndarray | None
@@ -31,7 +31,9 @@ class Grouping(NamedTuple):
     larger strides are flattened into the planes, and the rest into the columns.
     """
 
-    call: Call  # `call.plan.axes` are the axes that carry the group labels.
+    # This holds the validated arguments of the pooling. The array of group numbers runs along the
+    # input's axes `call.plan.axes`.
+    call: Call
     size: int  # the number of groups
     outer: tuple[int, ...]
     inner: tuple[int, ...]

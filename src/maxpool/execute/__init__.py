@@ -1,4 +1,4 @@
-"""Run a tile job, on threads or on Dask, and either gather its results or write them."""
+"""Compute a result tile by tile, on threads or on Dask, into memory or into output files."""
 
 from .job import Job, Reduction
 from .pieces import in_pieces

@@ -94,15 +94,16 @@ def variants_of(function: Function, target: Target) -> list[Variant]:
 
 
 def _spec(function: Function, cell_type: CellType, columns: int, target: Target) -> Spec:
-    """Return the kernel that the library would choose for a tall image with gaps between its rows.
+    """Return the compile-time parameters of a pooling kernel whose output is `columns` wide.
 
-    `columns` is the width of the output.
+    An exported function learns its image size only at run time. So the parameters are the ones that
+    would be chosen for a stand-in: a very tall image with gaps in memory between its rows.
     """
     down, along = function.call_for(_TALL, columns).plan.windows
     cell, channels = cell_type.bits // 8, function.channels
-    # The kernel must suit other image sizes too, so `arrange` must neither merge nor swap the two
-    # axes. To prevent that, leave a gap after each row, and make a step down add more to the argmax
-    # index than a step to the right.
+    # The kernel must work for images of any size, so the layout optimiser, `arrange`, must neither
+    # merge nor swap the row and column axes. To prevent that, make the rows non-contiguous, and
+    # make the argmax index grow more from row to row than from column to column.
     row_stride = max(along.size, _USUAL_WIDTH) * channels + 1
     row_weight = _weights(function, max(along.size, 2))[0]
     dims = [Dim(down, row_stride * cell, row_weight), Dim(along, channels * cell, 1)]

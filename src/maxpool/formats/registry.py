@@ -35,10 +35,10 @@ _AS_DECLARED = ReadOptions()
 
 
 def _lazy(module: str, function: str, *needs: str) -> Callable[..., Any]:
-    """Return a function that imports `formats.<module>` and calls its `function`.
+    """Return a function that imports `formats.<module>` when called, and calls its `function`.
 
-    `needs` is an optional package to require first, followed by the purpose to name if it is
-    missing.
+    If the module needs an optional dependency, `needs` holds two strings: the package to import,
+    and the feature to name in the error if it is not installed, as in "rasterio", "a raster".
     """
 
     def call(*arguments: Any) -> Any:
@@ -63,17 +63,26 @@ class Format(NamedTuple):
     has_one_array: bool = False  # if True, the option `variable` is refused
 
     create: Writer | None = None
-    # This is like `create`, but takes a description for each level and yields a `Write` for each.
+    # This creates a file with several zoom levels. It takes the description of each level's array,
+    # and yields one function per level that writes cells to it.
     create_pyramid: Callable[..., AbstractContextManager[list[Write]]] | None = None
-    # This registers an output with the job's `Outputs`, and returns where to write it for now.
+    # This returns the temporary place to write an output to. It also registers the output with
+    # `Outputs`, which moves it to its final name once all the writing has succeeded.
     stage: Callable[[Location, Outputs, Description], Any] = _stage_file
-    arranged: Callable[[Description], Description] | None = None  # reorders an output's axes
+    # This takes the description of an output array, and returns it with the axes in the order in
+    # which this format should store them.
+    arranged: Callable[[Description], Description] | None = None
     holds: Holds = Holds()
-    holds_positions: bool = False  # whether it can be the output of `coords`, `offsets` or `which`
-    is_raster: bool = False  # whether it has rows, columns and bands only
-    has_variables: bool = False  # whether it has named axes, coordinates and attributes
+    # This is true if the format can store where each maximum came from, as the output options
+    # `coords`, `offsets` and `which` require.
+    holds_positions: bool = False
+    is_raster: bool = False  # whether the format is limited to three axes: bands, rows and columns
+    # This is true if the format stores named axes, coordinates and attributes, as NetCDF does.
+    has_variables: bool = False
     is_text: bool = False  # whether it is a text table, which is read whole from a local copy
-    is_chunked: bool = False  # whether its `Write` works on any thread, and on a Dask worker
+    # This is true if the format stores independent chunks, so that several threads or Dask workers
+    # can write to one output at once.
+    is_chunked: bool = False
 
 
 def _is_zarr(location: Location) -> bool:
@@ -106,7 +115,8 @@ def _table(
 ) -> Format:
     create = partial(_lazy("tables.files", "table_writer"), suffix)
     opener = _lazy("tables.files", "open_table")
-    holds = Holds(mask=True)  # A table writes a masked cell as nan.
+    # A text table can represent masked cells, which it writes as "nan".
+    holds = Holds(mask=True)
     return Format((suffix,), opener, recognises, True, create, holds=holds, is_text=True)
 
 
@@ -195,14 +205,18 @@ def input_format(location: Location) -> Format:
 
 
 def format_named(location: Location, serves: Callable[[Format], object]) -> Format | None:
-    """Return the format for the file's extension among those that `serves` accepts, or None."""
+    """Return the format that has the file's extension, or None.
+
+    Only the formats for which the predicate `serves` is true are considered.
+    """
     return next((row for row in filter(serves, FORMATS) if location.suffix in row.suffixes), None)
 
 
 def output_format(argument: str, location: Location, serves: Callable[[Format], object]) -> Format:
-    """Return the format for an output's extension among those that `serves` accepts.
+    """Return the format that has the output's extension and satisfies the predicate `serves`.
 
-    If there is none, raise an error that names the `argument` and its allowed extensions.
+    If there is none, raise an error that lists the allowed extensions. `argument` is the name of
+    the user's option, for that message.
     """
     rows = list(filter(serves, FORMATS))
     return rows[location.choose(argument, [row.suffixes for row in rows])]
@@ -246,7 +260,8 @@ def open_source(
         source = settled(source, options)
         if is_complex(source.dtype):
             note(f"{name} holds complex samples, which are compared by magnitude")
-        # Check now, since a library may have mistaken a failed request for an absent sidecar.
+        # Raise any network error that occurred while the file was opened. A library such as GDAL
+        # may have swallowed it, and concluded that a sidecar file does not exist.
         with given.file.checked():
             source = source._replace(files=_files(location, source.files))
         note_inputs([*source.files, *(f for file in source.files for f in files_within(file))])
@@ -271,7 +286,10 @@ def _readable(location: Location, cleanup: ExitStack, note: Note) -> tuple[Locat
 
 
 def _files(location: Location, listed: Sequence[File]) -> tuple[File, ...]:
-    """Return the files that an input reads, without its temporary copies."""
+    """Return the files that make up an input: those of `location`, and the `listed` ones.
+
+    If the input was downloaded or unpacked, the files in its temporary folder are left out.
+    """
     if location.original:
         folder = Path(location.path).parent.resolve()
         paths = (Path(file.name).resolve() for file in listed)

@@ -56,9 +56,10 @@ def has_map_units(attrs: Attributes) -> bool:
 def map_axes(
     dims: Sequence[Hashable], coordinates: Mapping[Any, Attributes], *, is_map: bool
 ) -> tuple[int | None, int | None]:
-    """Return the numbers of the north-south and east-west axes, with None for one not found.
+    """Return the indices of the north-south and east-west axes, with None for one not found.
 
-    A picture has dimensions named y and x too, so those names count only if `is_map`.
+    Axes are recognised by their coordinates. Dimension names alone, such as y and x, are used only
+    if `is_map` says that the array is a map, since an ordinary picture has those names too.
     """
     ways = [claimed_direction(d, coordinates[d]) if d in coordinates else None for d in dims]
     named = [_DIMENSION_NAMES.get(name, name) for name in (str(dim).lower() for dim in dims)]

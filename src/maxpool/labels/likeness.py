@@ -15,15 +15,19 @@ from .unit_spellings import canonical
 _MOST_LISTED = 5
 _LEVEL_NAMES = ("level", "lev", "plev", "pressure", "pressure_level", "depth", "height", "altitude")
 
-# An array, and the indices of some of its layers. If the indices are 2-D, layers are compared only
-# within a column, and with the same column of the other arrays.
+# This pairs an array's description with the indices of some of its layers, which are its 2-D
+# images, such as bands or time steps. The indices may form a 2-D table. Each column of that table
+# then lists layers that are compared with each other, and with that column's layers in the other
+# arrays.
 Layers = tuple[Description, np.ndarray]
 
 
 def check_alike(groups: Sequence[Layers], advice: str, named: Collection[str] = ()) -> None:
-    """Raise ValueError if layers differ in unit, GRIB parameter or microscope channel.
+    """Raise ValueError if the bands or time steps to be compared measure different things.
 
-    Parameters or channels may differ if the user has `named` their axis as one to reduce.
+    They must agree in unit, GRIB parameter and microscope channel. `named` lists the axes that the
+    user explicitly asked to reduce, and parameters or channels may differ along those. `advice` is
+    added to the error message.
     """
     _check(groups, "unit", _units, f"{advice}, or convert them to one unit", canonical)
     if "parameter" not in named:
@@ -33,7 +37,11 @@ def check_alike(groups: Sequence[Layers], advice: str, named: Collection[str] = 
 
 
 def check_same_level(groups: Sequence[Layers], reduced: Collection[str]) -> None:
-    """Refuse layers at different heights, unless that axis is among the `reduced` ones."""
+    """Raise ValueError if the images to be compared lie at different vertical levels.
+
+    A level is a height, a depth or a pressure. Levels may differ if their axis is in `reduced`, the
+    names of the axes that the user asked to take the maximum over.
+    """
     for name, level in groups[0][0].layer_coords.items():
         is_level = "positive" in level.attrs or text(level.attrs, "axis") == "Z"
         if (is_level or name.lower() in _LEVEL_NAMES) and not {name, *level.dims} & {*reduced}:
@@ -54,9 +62,11 @@ def _check(
     advice: str,
     key: Callable[[str], Any] = lambda label: label or None,
 ) -> None:
-    """Raise ValueError if layers that compete have different labels, compared by `key`.
+    """Raise ValueError if the bands or time steps to be compared differ in a property.
 
-    A label whose key is None matches any other.
+    `what` names the property, such as "unit", and `labels_of` returns its value for each of them.
+    `key` normalises those values before they are compared. It returns None for an unknown value,
+    which matches any other.
     """
     tables = [labels_of(array, at).astype(object).reshape(len(at), -1) for array, at in groups]
     for column in {tuple(dict.fromkeys(labels)) for labels in np.concatenate(tables).T.tolist()}:
@@ -85,7 +95,10 @@ def _channel_dims(array: Description) -> list[str]:
 
 
 def _channels(array: Description, at: np.ndarray) -> np.ndarray:
-    """Return each layer's channel name, or its channel number if channels have no names."""
+    """Return the microscope channel of each 2-D image of `array` whose index is in `at`.
+
+    A channel is given by its name, or else by its number. An array without channels gives "".
+    """
     for dim in _channel_dims(array):
         if NAME in array.coords:
             return array.per_layer(NAME, at)

@@ -82,7 +82,8 @@ def local_peaks(
         peaks = _searcher(x, checked_query(_shape(x), **sizes, **rules), nodata, threads)(x)
     else:
         x, nodata = dtypes.as_numbers(x), dtypes.nodata_for(x, nodata)
-        # Cache the search, since validating and planning take longer than searching a small array.
+        # Cache the function that searches arrays of this layout with these options. Validating the
+        # options and planning the search take longer than searching a small array.
         given = exact_key((*sizes.values(), *rules.values(), nodata, threads))
         key: Any = "peaks", given, type(x), x.shape, x.strides, x.dtype, settings.fingerprint()
         if given is None or (search := PREPARED.get(key)) is None:
@@ -134,8 +135,9 @@ def _search_labelled(
     data = cells.data if is_dask(cells.data) else dtypes.as_numbers(cells.data)
     rules = rules | {name: _axis_numbers(x.dims, name, rules[name]) for name in ("wrap", "per")}
     query = checked_query(_shape(data), **in_array_order(x.dims, **sizes), **rules)
-    # If the scale factor is negative, `cells.data` holds `mirror - value` for each stored value, so
-    # that larger means physically larger. Convert the threshold and the results in the same way.
+    # With a negative scale factor, the largest physical value is the smallest stored one. So
+    # `cells.data` holds the stored values reflected, as `mirror - value`, which reverses their
+    # order. The threshold must be reflected too, and the results reflected back.
     dtype = dtypes.result_dtype(data.dtype)
     mirror = 0 if dtypes.is_float(dtype) else int(~dtype.type(0))
     if cells.is_reversed and query.threshold is not None:

@@ -50,9 +50,10 @@ class Tile:
         return Padded(self._x, self._block, self._query, self._nodata, self._compiled)
 
     def findings(self, least: Any) -> Iterator[Findings]:
-        """Search the tile, and yield its peaks and unfinished plateaus as several partial results.
+        """Search the tile for peaks of at least the value `least`, and yield them in batches.
 
-        Peaks lower than `least` are left out.
+        Also yield the plateaus (connected cells of equal value) that may continue in a neighbouring
+        tile. Whether those are peaks is decided when the tiles' results are merged.
         """
         heights, query, target = self._heights, self._query, self._block.target
         links = seams.links(heights, least, query) if query.flats == "tops" else None

@@ -1,4 +1,4 @@
-"""The public jobs check their arguments and give their notes with these functions."""
+"""Argument checks and warnings that the public functions for processing files share."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ _PACKAGE = __name__.partition(".")[0]
 
 
 class NoteWarning(UserWarning):
-    """Something to know about a file or a result. The command prints it as a note."""
+    """A warning with a remark about an input file or a result, which does not stop the work.
+
+    The `maxpool` command-line program prints it as a note.
+    """
 
 
 def notes(quiet: bool) -> Note:
@@ -33,7 +36,7 @@ def notes(quiet: bool) -> Note:
 
 
 def _warn(message: str) -> None:
-    """Issue a note as a warning that points at the user's line which called the job."""
+    """Issue `message` as a `NoteWarning`, attributed to the first caller outside this package."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_back:
         if frame.f_globals.get("__name__", "").partition(".")[0] not in (_PACKAGE, "contextlib"):
@@ -46,10 +49,11 @@ def _warn(message: str) -> None:
 def optional_dates(
     rows: str, pattern: str | None, note: Note, *, are_expected: bool
 ) -> Iterator[None]:
-    """Let a table go without times if the block fails to date its `rows`, such as "peaks".
+    """Suppress a ValueError from a `with` body that finds the dates for a result table's rows.
 
-    A note gives the cause, unless the input has no date at all and none `are_expected`. If the
-    user gave a `pattern` for the dates, the failure stays an error.
+    The table then has no times, and `note` is called to tell the user why. `rows` says what the
+    rows are, such as "peaks", for that message. There is no message if the input has no dates at
+    all and `are_expected` is False. If the user gave a date `pattern`, the error is not suppressed.
     """
     try:
         yield
@@ -107,7 +111,11 @@ def holds_values(row: Format) -> bool:
 def checked_output(
     argument: str, path: StrPath, serves: Callable[[Format], object] = holds_values
 ) -> Output:
-    """Find an output's format by its extension, among the formats that `serves` accepts."""
+    """Return the location of the output `path`, and the format that its extension names.
+
+    The format must satisfy the predicate `serves`, or an error is raised. `argument` is the name of
+    the user's option, for that error's message.
+    """
     location = Location.parse(path_list([path])[0])
     return Output(location, output_format(f"`{argument}`", location, serves))
 

@@ -1,4 +1,7 @@
-"""Pool one tile of a source. The winners are the cells with the largest physical values."""
+"""Max-pool one tile of an input file, comparing its cells after scale and offset are applied.
+
+In this module, a "winner" is the cell that holds a window's maximum.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +21,10 @@ from ..sources.source import is_complex
 
 class Winners(NamedTuple):
     values: np.ndarray  # the winning cells as stored, without scale or offset
-    # the winners' coordinates in the whole source, by pooled axis; None unless asked for
+    # This holds the index of each window's maximum in the whole input, with one array for each
+    # pooled axis. It is None unless it was requested.
     coords: Any
-    offsets: Any  # the winners' offsets within their windows; None unless asked for
+    offsets: Any  # each maximum's position within its window, or None if not requested
 
 
 def has_empty_windows(plan: Plan) -> bool:
@@ -38,7 +42,11 @@ def pool_tile(
     offsets: bool = False,
     **engine: Any,
 ) -> Winners:
-    """Pool the cells `x` of one `block` of `array`. `engine` holds further fields of the `Call`."""
+    """Pool one tile, and return each window's extreme value and, if requested, its position.
+
+    `array` describes the whole input, `block` says where the tile and its windows lie in it, and
+    `x` holds the tile's cells. `engine` holds options for running the kernel, such as `threads`.
+    """
     plan = block.plan
     is_in_order = not is_complex(x.dtype) and array.coord(SCALE).values.min() >= 0
     positions: Positions = "indices" if coords or not is_in_order else "offsets" if offsets else ""
@@ -46,7 +54,8 @@ def pool_tile(
     places: Any
     if is_in_order:
         if array.nodata is None and has_empty_windows(plan):
-            # Use a masked array, or an empty window would seem to hold the lowest integer.
+            # A window that lies wholly in the padding has no maximum. Pooling a masked array masks
+            # that result, which would otherwise be the lowest integer and look like data.
             x = np.ma.asarray(x)
         nodata = np.nan if array.nodata is None else array.nodata
         values, places = dispatch.run(x, Call.of(x, plan, nodata=nodata, **options, **engine))

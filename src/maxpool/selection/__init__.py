@@ -1,1 +1,1 @@
-"""Choose the cells that a job sees, by a box, masks or a mosaic."""
+"""Crop an input to a bounding box, mask its cells, or join several inputs into a mosaic."""

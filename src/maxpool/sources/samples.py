@@ -37,7 +37,11 @@ def has_data(x: np.ndarray, nodata: Any) -> bool:
 
 
 def fill_value(dtype: np.dtype, nodata: Any, minimum: bool = False) -> Any:
-    """Return what a missing cell holds: `nodata`, else NaN, else the integer that never wins."""
+    """Return the value to store in a missing cell: `nodata` if it is given, or NaN for floats.
+
+    For integers without `nodata`, return the lowest value of `dtype`, which cannot exceed any real
+    value. If `minimum` is set, minima are sought, so return the highest value instead.
+    """
     if nodata is None and dtype.kind in "biu":
         return (dtypes.highest if minimum else dtypes.lowest)(dtype)
     with np.errstate(over="ignore"):
@@ -45,7 +49,11 @@ def fill_value(dtype: np.dtype, nodata: Any, minimum: bool = False) -> Any:
 
 
 def all_missing(shape: tuple[int, ...], array: Description, minimum: bool = False) -> np.ndarray:
-    """Return cells for `array` that are all missing. Integers without nodata are masked."""
+    """Return an array of `shape` in which every cell is missing, with the dtype of `array`.
+
+    The cells hold the nodata value of `array`, or NaN. Integers without a nodata value are returned
+    as a fully masked array.
+    """
     cells = np.full(shape, fill_value(array.dtype, array.nodata, minimum), array.dtype)
     needs_mask = array.nodata is None and array.dtype.kind in "biu"
     return np.ma.MaskedArray(cells, np.ones(shape, bool)) if needs_mask else cells

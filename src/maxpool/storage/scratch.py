@@ -36,7 +36,10 @@ class Scratch:
         self.new.mkdir()
 
     def keep_for(self, target: Path) -> None:
-        """Let the folder outlast this run, until another run has published `target`."""
+        """Keep this scratch folder after the process exits, so that its files can be recovered.
+
+        It stays until a later run has successfully written the output file `target`.
+        """
         self.is_kept = True
         with suppress(OSError):
             kept_marker(self.home, target).touch()
@@ -52,14 +55,19 @@ def kept_marker(home: Path, target: Path) -> Path:
 
 
 def _digest(target: Path) -> str:
-    """Return a short hash of the file's name, which may itself be too long to extend."""
+    """Return a short hash of the name of `target`, for use in the names of helper files.
+
+    The name itself, with a prefix added, could exceed the file system's limit on length.
+    """
     return hashlib.sha256(os.fsencode(target.name.casefold())).hexdigest()[:16]
 
 
 def sweep(parent: Path) -> list[Path]:
-    """Remove the scratch folders of killed runs, and return those that are marked to be kept.
+    """Remove the scratch folders that killed processes left in `parent`.
 
-    A live run locks its folder before it makes `new`, so only a dead run leaves `new` unlocked.
+    Folders that are marked as kept for recovery are not removed, but returned. A process locks its
+    scratch folder before it creates the subfolder `new`. So an unlocked folder that has this
+    subfolder belongs to a dead process, and not to one that is just starting.
     """
     kept = []
     for home in parent.glob(f"{_PREFIX}*"):

@@ -1,8 +1,10 @@
 # mypy: allow-untyped-defs
-"""The modules of `torch.nn`, and `convert`.
+"""Drop-in replacements for the max-pooling modules of `torch.nn`.
 
-Saved models name these classes, `_Converted` among them, so none of them may be renamed.
-The `forward` methods name no result type, which TorchScript has to work out for itself.
+The function `convert` makes an existing model use the same kernels.
+
+Pickled models refer to these classes by name, `_Converted` included, so none may be renamed. The
+`forward` methods have no return annotation, because TorchScript must infer their result type.
 """
 
 from __future__ import annotations
@@ -91,7 +93,8 @@ class _Converted:
         return MethodType(_REPLACEMENTS[type(self.module)].forward, self)
 
     def __getattr__(self, name: str) -> Any:
-        # Pickle looks up these names before `module` is restored.
+        # Unpickling looks up special methods such as `__setstate__` before `self.module` is set.
+        # Forwarding those lookups, or that of `module` itself, would recurse without end.
         if name == "module" or name.startswith("__"):
             raise AttributeError(name)
         return getattr(self.module, name)

@@ -40,7 +40,9 @@ def _pool(library: Library, x: Any, request: Request, out: Any) -> Any:
         if out is None:
             return prepared.run(x)
         prepared.check_out(x, out)
-        values = prepared.run(x)  # Pool into a new array first, since `out` may overlap `x`.
+        # Pool into a new array and copy that to `out` afterwards. `out` may overlap `x`, so writing
+        # to it directly could overwrite input that has not been read yet.
+        values = prepared.run(x)
     except DriverError as error:
         raise RuntimeError(f"cannot pool x on its GPU: {error}; copy it to the host") from None
     library.copy(values, out)
@@ -52,7 +54,8 @@ class _Prepared:
 
     def __init__(self, library: Library, x: Any, request: Request) -> None:
         self._library, self._call = library, (call := _call_for(library, x, request))
-        # Each output of "minmax" is wrapped separately, as if it were a plain "max" result.
+        # Pooling with "minmax" gives two results, the minima and the maxima. Each is converted to
+        # its public form separately, by the function that converts the result of "max".
         each = request._replace(extreme="max")
         self._wrap = each.wrapper(call.plan, Converter(call.plan, call.nodata_bits))
         self._shape, self._order = call.plan.out_shape, memory_order(x.shape, call.strides)

@@ -10,14 +10,16 @@ from ...geometry import AnyAxis, Axis, SegmentAxis
 from ..call import Call
 from ..memory import memory_order
 
-# Two axes that are both reduced completely are merged into one only if it has at most this many
-# cells. Larger ones stay separate, so that threads can divide the rows among them.
+# Two adjacent axes that are each pooled down to one cell are merged into one axis only if the
+# product of their lengths is at most this. Otherwise they stay separate, so that threads can divide
+# the outer axis among them.
 _MOST_MERGED_WINDOW = 1 << 18
 # An innermost axis of up to this length that is not pooled is treated as the channels of a pixel,
 # even if it is not contiguous (benchmark "4K frame, colours reversed").
 _COLOURS = 4
-# Non-contiguous channels need separate code for each channel, so an axis is treated as such
-# channels only if it is shorter than this (see benchmarks/suites/sweep.py).
+# If the channels of a pixel are not contiguous in memory, the kernel needs separate code for each
+# one. So a non-contiguous axis is used as the channel axis only if its length is below this limit
+# (see benchmarks/suites/sweep.py).
 _MOST_GAPPED_CHANNELS = 16
 # If non-contiguous pixels lie more than this many array elements apart in memory, each pixel is
 # treated as a row of its own.
@@ -34,13 +36,16 @@ class Dim(NamedTuple):
     axis: AnyAxis
     step: int = 0
     weight: int = 0
-    side_step: int = 0  # the stride in bytes of the mask, or of the previous pass's positions
+    # This is the stride in bytes, along this axis, of a second array that the kernel reads with the
+    # input. That array is a mask, or the argmax positions from pooling other axes earlier.
+    side_step: int = 0
 
     @property
     def precedence(self) -> int:
-        """Return a sort key that is larger for axes that come earlier in row-major order.
+        """Return a sort key for this axis, which is larger the earlier it is in the array's shape.
 
-        Kernels use it to break ties between equal values in that order.
+        Among equal maxima, the first in row-major order must be chosen. Kernels use this key to
+        tell which axis decides that order first.
         """
         return self.weight * self.axis.dilation
 
@@ -52,8 +57,8 @@ class Layout(NamedTuple):
     rows: tuple[Dim, ...]
     columns: Dim
     channels: Dim = SINGLE
-    # If short rows were concatenated into one, the index that the kernel computes is too large by
-    # this amount for each output column. The kernel subtracts the excess.
+    # When short rows are concatenated into one long row, the argmax index computed for output
+    # number `i` is too large by `i * drift`. The kernel subtracts that excess.
     drift: int = 0
 
 
@@ -99,9 +104,10 @@ def _merged(outer: Dim, inner: Dim) -> Dim | None:
 
 
 def comes_first(dim: Dim, folded: Sequence[Dim]) -> bool:
-    """Return whether `dim` precedes every pooled axis in `folded`, in the array's row-major order.
+    """Return whether `dim` comes earlier in the array's shape than the pooled axes in `folded`.
 
-    If it does, a tie between equal values can be broken by their order along `dim` alone.
+    Among equal maxima, the first in row-major order must be chosen. If this returns True, the one
+    with the lower index along `dim` is the first, whatever its indices along the other axes.
     """
     return all(dim.precedence > other.precedence for other in folded if other.axis.window > 1)
 
@@ -122,9 +128,10 @@ def arrange(
     *rows, columns = dims
     if rows and columns.axis.is_identity and not isinstance(rows[-1].axis, SegmentAxis):
         count = columns.axis.size
-        # A pixel with many channels fills whole vectors, so it can be treated as a row of its own.
-        # It is still treated as a pixel if the windows overlap heavily along two axes, because the
-        # vertical and horizontal passes then avoid much repeated work.
+        # If there are enough channels to fill a SIMD vector, the kernel can use the channel axis as
+        # its columns, and each pixel as a row. It keeps a separate channel axis if the windows
+        # overlap heavily along two axes, because pooling vertically and then horizontally avoids
+        # much repeated work in that case.
         overlaps = [overlap(dim.axis) for dim in rows if not dim.axis.is_identity]
         shares = len(overlaps) > 1 and prod(overlaps) > 9 and count <= 4096
         dense = columns.step == cell_bytes and follows(rows[-1], columns)
@@ -153,9 +160,10 @@ def _stacked(rows: Sequence[Dim]) -> tuple[Dim, ...]:
 
 
 def _end_to_end(rows: Dim, columns: Dim, relative: bool) -> Layout | None:
-    """Return a layout that concatenates the rows into one long row, or None if that is not valid.
+    """Return a layout that concatenates the rows into one, or None if that would alter the result.
 
-    Short rows that are pooled independently then give enough outputs to fill a SIMD vector.
+    A short row has too few windows to fill a SIMD vector, but the concatenated row has enough. It
+    requires, among other things, that no window spans more than one row.
     """
     axis = columns.axis
     if not (rows.axis.is_identity and isinstance(axis, Axis) and not axis.overhangs):

@@ -28,17 +28,19 @@ from .kernel.scans import Scan, reduced
 from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 
-# The cumulative-maximum and min/max kernels are used only for windows of at least this many cells.
-# The general kernel does shorter ones (benchmarks "Running" and "Envelope").
+# The specialised 1-D kernels for the cumulative maximum, and for the minimum and maximum together,
+# are used only for windows of at least this many cells. Shorter windows go to the general pooling
+# kernel (see the benchmarks "Running" and "Envelope").
 _LEAST_WINDOW = 2048
-# The rolling-maximum kernel needs a window of at least this many cells: `_RUN` cells, plus two
-# vectors of up to 64 lanes.
+# The rolling-maximum kernel needs a window of at least this many cells. That is room for two SIMD
+# vectors of up to 64 lanes, plus the 4 adjacent cells (`_RUN`) that it combines in each lane.
 _LEAST_ROLLING = 132
 # The rolling-maximum kernel handles both ends of a signal with slow scalar code, so it is used only
 # if the signal is at least this many times as long as the window.
 _FEWEST_WINDOWS = 16
-# The rolling-maximum kernel first takes the maximum of this many adjacent cells, by shifted loads.
-# Its cumulative maxima can then step by this many lanes, which takes fewer shuffles.
+# The rolling-maximum kernel first combines this many vector loads, each one cell further on, so
+# that each lane holds the maximum of this many adjacent cells. The cumulative maximum across the
+# lanes can then skip its shortest shifts, and so needs fewer shuffles.
 _RUN = 4
 # The min/max kernel first finds which block of this many bytes holds each extreme, and only then
 # looks for the exact position in that block.
@@ -181,7 +183,9 @@ class _Roller(NamedTuple):
     pointers: signature.Pointers
     sizes: _Sizes
     series: Value
-    output: Value  # the index in the result of the window that starts at the signal's first cell
+    # This is where the signal's results go: the window that starts at cell `i` of the signal is
+    # stored at index `output + i` of the result array.
+    output: Value
 
     def block(self, start: Value, lanes: int) -> None:
         """Emit code that pools the `sizes.block` consecutive windows from cell `start` on.
@@ -199,8 +203,9 @@ class _Roller(NamedTuple):
         with k.do_range(0, block, lanes) as done:
             at = block - lanes - done
             (self.pointers.scratch + at * kind.bytes).store(scan(runs(start + at)).value)
-        # Every window of this block contains the cells from the end of the block to the end of the
-        # first window. Their maximum is the initial value of the forward cumulative maximum.
+        # The windows being pooled start at the cells `start : start + block`, so all of them
+        # contain the cells `start + block : start + window`. The maximum of those shared cells is
+        # the initial value of the forward cumulative maximum.
         last_run = start + self.sizes.window - _RUN
         shared = order.merge([runs(start + block), runs(last_run - lanes + 1)])
         scan = Scan(order, lanes, _RUN, backwards=False, in_order=True)

@@ -118,7 +118,8 @@ def _described(
         coords[posixpath.basename(other)] = Coordinate.of((), 0, attrs)
 
     attrs = _without_structure(missing.with_stored_limits(variable.attrs, variable.dtype))
-    # Reading turns all missing cells into one value, so update the attribute to that value.
+    # When the variable is read, every kind of missing cell is replaced by the single value
+    # `nodata`. So an attribute named "nodata" must give that value, or be dropped if there is none.
     if "nodata" in missing.flag_names(variable.attrs):
         attrs = without(attrs, {"nodata"}) | ({} if nodata is None else {"nodata": nodata})
     if packing.is_packed(variable.attrs):
@@ -155,7 +156,11 @@ def _described(
 
 
 def _dated_by_text(array: Description, container: Container, path: str, file: str) -> Description:
-    """Date the layers of a variable without CF times by their names, or by WRF's `Times`."""
+    """Add a time coordinate to an array that has none, by parsing dates from text labels.
+
+    The labels may be band names, a coordinate of strings, or the variable `Times` that the WRF
+    weather model writes.
+    """
     names_of_times = (NAME, *array.layer_coords, "time", "date")
     texts = [c for name, c in array.coords.items() if name in names_of_times]
     if wrf := container.find("Times", path):
@@ -169,7 +174,8 @@ def _dated_by_text(array: Description, container: Container, path: str, file: st
 def _with_time_bounds(
     array: Description, container: Container, path: str, file: str
 ) -> Description:
-    # A file with several time axes is refused later, by a job that needs the time.
+    # `time_name` raises ValueError if there are several time axes. Ignore that here, so that the
+    # file still opens. An operation that needs the times reports the error later.
     with suppress(ValueError):
         name = dates.time_name(array, file)
         for time in (p for p in container.coordinates(path) if posixpath.basename(p) == name):
@@ -186,7 +192,11 @@ def _with_time_bounds(
 
 
 def _declaring(attrs: Attributes, inherited: Attributes, options: ReadOptions) -> dict[Any, Any]:
-    """Return a variable's attributes, with its packing and missing values under CF's names."""
+    """Return a variable's attributes, with scale, offset and nodata under their CF names.
+
+    CF is the metadata convention of climate files. `inherited` holds the attributes of the file or
+    group, whose missing values apply to a variable that has no `_FillValue` of its own.
+    """
     attrs = missing.with_inherited_flags(packing.with_cf_names(attrs), inherited)
     if options.nothing_is_missing:
         return without(missing.without_limits(attrs), missing.FLAGS)
@@ -198,5 +208,8 @@ def _without_structure(attrs: Attributes) -> dict[Any, Any]:
 
 
 def _kept(attrs: Attributes) -> Attributes:
-    """Return the attributes of a coordinate that an output may copy."""
+    """Return a coordinate's attributes, without those that say how the input file stores it.
+
+    The remaining ones are safe to copy to an output file.
+    """
     return without_shape(_without_structure(coordinates.decoded_attributes(attrs)))

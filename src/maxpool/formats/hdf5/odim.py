@@ -24,7 +24,11 @@ def is_array(path: str) -> bool:
 
 
 def path_of(quantity: str | None, container: Container, file: str) -> str | None:
-    """Find the array of a quantity, such as DBZH. Refuse a volume, which has one for each sweep."""
+    """Return the HDF5 path of the radar array that holds `quantity`, such as DBZH, or None.
+
+    Raise an error that lists the paths if there are several, as in a volume scan, which has one
+    array for each elevation of the antenna.
+    """
     paths = [
         path
         for path, variable in container.variables.items()
@@ -36,12 +40,18 @@ def path_of(quantity: str | None, container: Container, file: str) -> str | None
 
 
 def attributes(path: str, groups: Mapping[str, Attributes]) -> dict[str, Any]:
-    """Return the array's quantity, packing and nodata from the nearest ODIM `what` groups."""
+    """Return the measured quantity, scale, offset and missing values of the radar array at `path`.
+
+    ODIM, the HDF5 layout of weather radars, keeps these as attributes of groups named `what`,
+    beside the array or higher up. The group nearest to the array takes precedence.
+    """
     found: dict[str, Any] = {}
     for group in groups_above(path):
         what = groups.get(posixpath.join(group, "what"), {})
         found = {key: what[key] for key in _KEYS if key in what} | found
-        if "quality" in group:  # A quality field is not packed like its quantity.
+        # A quality-indicator array is stored under the measurement that it rates, but must not
+        # inherit that measurement's scale, offset or nodata. So look no higher.
+        if "quality" in group:
             break
     return found
 

@@ -119,7 +119,8 @@ def _items(file: Any, opening: Opening) -> dict[str, Any]:
         if isinstance(item, h5py.Group):
             item.visititems(lambda name, inner, at=path: items.__setitem__(f"{at}/{name}", inner))
     path = wanted
-    # The requested path may go through links, which the visit above has skipped.
+    # h5py's `visititems` skips links, so it may have missed the requested variable's path. Add the
+    # members of every group along that path.
     while path and path in file:
         path = posixpath.dirname(path)
         members = file[path or "/"].items()
@@ -210,7 +211,9 @@ def _decoded(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.flat[0]
     if isinstance(value, np.void) and _is_complex_pair(value.dtype):
-        value = value[0]  # A complex fill value is compared by its real part.
+        # Keep only the real part of a complex attribute, such as a fill value. Missing complex
+        # cells are recognised by their real part.
+        value = value[0]
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 

@@ -46,7 +46,7 @@ def _netcdf_bytes(file: BinaryIO) -> int:
         skip(_NETCDF_TYPE_BYTES[number(4)])
 
     def variable() -> tuple[int, int, bool]:
-        # The record dimension has length 0 here.
+        # The header gives the unlimited ("record") dimension the length 0.
         shape = [dimensions[number()] for _ in range(number())]
         named_list(attribute)
         size = _NETCDF_TYPE_BYTES[number(4)] * prod(filter(None, shape))

@@ -31,7 +31,9 @@ from .classic import check_complete
 
 guard_forks()
 
-_LARGEST_COPY_BYTES = 4 << 20  # A smaller file is faster to download than to read by ranges.
+# A remote file of up to this size is downloaded whole, which is faster than reading parts of it
+# with HTTP range requests.
+_LARGEST_COPY_BYTES = 4 << 20
 _LONGEST_WINDOWS_PATH = 32_768
 # Keep the cache small: no chunk is read twice, and many files may be open.
 _CHUNK_CACHE_BYTES = 1 << 20
@@ -46,10 +48,10 @@ def open_netcdf(opening: Opening) -> Source:
 
 
 def _with_library(opening: Opening) -> tuple[Opening, Callable[[], Any]]:
-    """Return the opening to use and a function that opens the file.
+    """Choose the library that reads a NetCDF file, and return `opening` and a function to open it.
 
-    A large remote file is read by ranges with h5netcdf. Any other file is read with netCDF4, and is
-    downloaded first if it is remote.
+    A large remote file is read with h5netcdf, by HTTP range requests. Any other file is read with
+    netCDF4. If it is remote, it is downloaded first, and the returned `opening` names the copy.
     """
     location = opening.location
     is_large = location.file.has_latency and location.file.size() > _LARGEST_COPY_BYTES
@@ -71,7 +73,8 @@ def _with_library(opening: Opening) -> tuple[Opening, Callable[[], Any]]:
 
 def _container(opening: Opening, opener: Callable[[], Any]) -> Container:
     handle = opening.cleanup.enter_context(closing(Handle(opener, serial=True)))
-    # The NetCDF library gives no raw chunks, so h5py opens the file too if they are needed.
+    # Decompressing chunks in parallel needs their compressed bytes, which netCDF4 cannot return. So
+    # the file is opened a second time, with h5py, when those bytes are first needed.
     raw = Handle(partial(open_for_reading, opening.location.file, 0), serial=True)
     opening.cleanup.callback(raw.close)
     variables, attributes = {}, {}
@@ -103,9 +106,10 @@ def default_fill(dtype: np.dtype) -> Any:
 
 
 def dataset(path: str | os.PathLike[str], mode: Any = "r", **options: Any) -> Any:
-    """Open a NetCDF file.
+    """Open a file as a `netCDF4.Dataset`, even if its path is not ASCII.
 
-    The name goes through Latin-1 so that the library gets its exact bytes.
+    netCDF4 takes the path as text and encodes it itself. Latin-1 maps each byte to one character
+    and back, so using it on both sides hands the C library exactly the bytes chosen here.
     """
     name = _name_for_library(os.fspath(path), creates=mode == "w")
     return netCDF4.Dataset(name.decode("latin-1"), mode, encoding="latin-1", **options)
@@ -116,7 +120,8 @@ def _name_for_library(path: str, creates: bool) -> bytes:
     if sys.platform == "win32":
         with suppress(UnicodeEncodeError):
             return path.encode("mbcs")
-        # A file with other letters in its path may also have a short, DOS-style name.
+        # The path has characters that the Windows code page lacks. Try its DOS-style (8.3) short
+        # name instead. Only an existing file has one, so a new output is created empty first.
         if creates:
             Path(path).touch()
         short = ctypes.create_unicode_buffer(_LONGEST_WINDOWS_PATH)
@@ -134,7 +139,8 @@ def _opened(path: str) -> Any:
     file = dataset(path, auto_complex=True)
     for _, group in _groups(file) if file.data_model.startswith("NETCDF4") else ():
         for variable in group.variables.values():
-            # The library would reopen a variable that is named like a dimension as that dimension.
+            # Setting the chunk cache makes the NetCDF library reopen the variable. If a dimension
+            # has the same name, the library would open that by mistake, so skip such variables.
             is_plain = variable.ndim > 1 and variable.name not in group.dimensions
             if is_plain and variable.chunking() != "contiguous":
                 variable.set_var_chunk_cache(_CHUNK_CACHE_BYTES)

@@ -37,9 +37,13 @@ _SLOTS = (
     *("seek", "read", "read_multi_range", "get_range_status", "eof", "write", "flush"),
     *("truncate", "close"),
 )
-_SAMPLE_BYTES = 0x1357  # This file size is easy to recognise within a `struct stat`.
+# This is the size of a dummy file. Searching the file's `struct stat` for this distinctive number
+# reveals where the size field lies on this system.
+_SAMPLE_BYTES = 0x1357
 
-Finder = Callable[[File], bool]  # A `Finder` says whether GDAL should be told that a file exists.
+# A `Finder` takes a remote file that GDAL asks for, such as a sidecar, and returns whether to
+# report it as existing.
+Finder = Callable[[File], bool]
 
 _installing = threading.Lock()
 _callbacks: dict[str, Any] = {}
@@ -111,7 +115,11 @@ def _install() -> None:
 
 @cache
 def _stat_start() -> bytes:
-    """Return a plain file's `struct stat` up to its size field. Its layout differs by system."""
+    """Return the bytes that precede the size field in the `struct stat` of a regular file.
+
+    The struct's layout differs between systems, so the bytes are taken from GDAL's answer for a
+    dummy file in memory.
+    """
     with MemoryFile(bytes(_SAMPLE_BYTES)) as sample:
         _gdal().VSIStatL(sample.name.encode(), described := ctypes.create_string_buffer(512))
     return described.raw[: described.raw.index(struct.pack("q", _SAMPLE_BYTES))]

@@ -1,8 +1,9 @@
-"""Use the packing and the missing values that a raster declares only in its tags.
+"""Apply the scale, offset and missing values that a raster declares only in metadata tags.
 
-GDAL copies a product's attributes into tags, and does not always act on them. A tag may also be
-out of date, as when the cells were since unpacked to floats. So GDAL's own nodata and scale take
-precedence, and a scale, an offset or a valid range in a tag is applied only to integers.
+GDAL copies a file's attributes into its metadata tags, but does not always interpret them. A tag
+may also be out of date, for example if scaled integers were since converted to floats. So the
+nodata value and scale that GDAL itself reports take precedence, and a scale, an offset or a valid
+range in a tag is applied only to integer rasters.
 """
 
 from __future__ import annotations
@@ -25,14 +26,15 @@ from ...sources import samples
 from ...sources.source import Source, is_complex
 from ..interface import Opening
 
-# These tags give a scale or an offset. The last two are Sentinel-2's radiometric offsets.
+# These metadata tags give the scale or the offset that converts stored integers to physical values.
+# RADIO_ADD_OFFSET and BOA_ADD_OFFSET come from Sentinel-2 products.
 _PACKING_TAGS = {
     SCALE: ("scale_factor",),
     OFFSET: ("add_offset", "RADIO_ADD_OFFSET", "BOA_ADD_OFFSET"),
 }
 _MOST_SEARCHED_BANDS = 64
-# Sentinel-2 declares its nodata value 0 for the whole product. But these two bands hold the
-# probabilities of cloud and of snow, in which 0 means a clear pixel.
+# A Sentinel-2 product has one tag that declares 0 as nodata for all its bands. The tag must not be
+# applied to the cloud and snow probabilities, CLD and SNW, in which 0 is valid and means clear.
 _SENTINEL_2_NODATA, _PROBABILITY_BANDS = "SPECIAL_VALUE_NODATA", ("CLD", "SNW")
 
 
@@ -54,7 +56,9 @@ def with_tags_applied(source: Source, opening: Opening) -> Source:
     declared = of_file | agreed(of_bands)
     flag_names = missing.flag_names(declared)
     rule = Missing.of(declared, array.dtype)
-    if array.nodata is None:  # Drop these tags, since an output declares its own nodata value.
+    # Drop the metadata tags that declare missing values, so that they are not copied to an output,
+    # which declares its own nodata value.
+    if array.nodata is None:
         array = _without_tags(array, flag_names)
     if options.nothing_is_missing:
         array, rule = _without_tags(array, missing.LIMITS), Missing()
@@ -80,9 +84,10 @@ def with_tags_applied(source: Source, opening: Opening) -> Source:
 
 
 def _attributes(tags: Mapping[str, str]) -> dict[str, Any]:
-    """Turn GDAL's tags into attributes, parsing lists such as "{0,100}".
+    """Turn GDAL's metadata tags into attributes, parsing lists such as "{0,100}".
 
-    Tags with a # in their names belong to some other NetCDF variable, and are dropped.
+    GDAL names the attributes of other NetCDF variables like "lat#units", and those are dropped. The
+    file's global attributes are kept, without their prefix "NC_GLOBAL#".
     """
     named = {key.removeprefix("NC_GLOBAL#"): text for key, text in tags.items()}
     return {key: _split(text) for key, text in named.items() if "#" not in key}
@@ -98,9 +103,10 @@ def _split(text: Any) -> Any:
 
 
 def _with_packing(array: Description, of_bands: list[dict[str, Any]]) -> Description:
-    """Take each band's scale and offset from its tags.
+    """Return `array` with the scale and offset that each band's metadata tags declare.
 
-    A scale above 1 is usually meant as a divisor, so it is not applied.
+    If any scale exceeds 1, `array` is returned unchanged. A scale such as 10000 usually means
+    "divide by 10000", so multiplying by it would give wrong values.
     """
     columns = {
         name: [next(filter(None, (number(tags, key) for key in keys)), None) for tags in of_bands]

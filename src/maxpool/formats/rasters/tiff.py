@@ -1,4 +1,8 @@
-"""Read and write TIFF directories, to combine the tags that GDAL makes with our own blocks."""
+"""Read and write TIFF image file directories (IFDs), the tables of tags in a TIFF.
+
+This lets an output combine the tags that GDAL generates with tiles or strips of pixels that this
+package encodes itself.
+"""
 
 from __future__ import annotations
 
@@ -77,9 +81,10 @@ def check_complete(file: BinaryIO) -> None:
 
 
 def header(directories: Sequence[Directory], is_big: bool, preamble: bytes = b"") -> bytes:
-    """Return everything that comes before the blocks in a little-endian TIFF.
+    """Return the bytes of a little-endian TIFF that precede its pixel data.
 
-    Long values come last, so that a remote reader finds every directory in its first request.
+    All the image file directories come first, followed by the tag values that are too long to fit
+    in them. A remote reader then gets every directory with its first range request.
     """
     count, pointer = (struct.Struct(f"<{code}") for code in ("QQ" if is_big else "HI"))
     magic = b"II+\0\x08\0\0\0" if is_big else b"II*\0"

@@ -1,4 +1,8 @@
-"""Read or refuse marks between thousands that could pass for separators or decimal marks."""
+"""Handle thousands separators in text tables, as in `1 200`, `1,200` and `1.200`.
+
+They can be mistaken for column separators or decimal marks. A table that is ambiguous for that
+reason raises an error.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +21,12 @@ _FIRST_CELLS = 100  # Nearly every table shows its decimal mark within this many
 
 
 def with_spaced_thousands_joined(lines: Lines) -> Lines:
-    """Make `1 200` one cell where tabs or semicolons separate, by using a no-break space."""
-    # Sample the lower half, since titles are at the top.
+    """Keep a number such as `1 200` from being split into two cells at its space.
+
+    In a table whose columns are separated by tabs or semicolons, the space is replaced by a
+    no-break space. Other tables are returned unchanged.
+    """
+    # Inspect only the second half of the file, since its first lines may be titles and not data.
     rows = sample(lines.texts[len(lines) // 2 :])
     for separator in ";\t":
         if not rows or not all(separator in text.strip(" ") for text in rows if " " in text):
@@ -50,13 +58,18 @@ def check_separator(body: Body, line_above: str) -> None:
     cells = [cell.strip() for text in texts for cell in body.data_cells(text)]
     has_one_width = len(set(map(len, cells))) == 1 and len(cells) > 2 * len(texts)
     if has_one_width or any(re.match(r"\s*0\d", text) for text in texts):
-        return  # cells that are padded, such as 007, have leading zeros for another reason
+        # Zero-padded cells, such as 007, would look like the tail of a number such as 1,007. Their
+        # zeros are no evidence of a thousands separator, so skip the check.
+        return
     grouped = re.compile(rf"(?<![\d.])[1-9]\d{{0,2}}({mark}\d{{3}})+(?!\d)")
     suspects = [grouped]
     if mark == "," and all(text.count(",") == 1 for text in texts):
-        suspects.append(re.compile(r"^\s*-?\d+,\d+\s*$"))  # one column with decimal commas
+        # With one comma on every line, `3,05` may also be one number with a decimal comma.
+        suspects.append(re.compile(r"^\s*-?\d+,\d+\s*$"))
 
-    # The evidence is a leading zero, or a header that fits only once the groups are joined.
+    # Two things suggest that a number was split into cells. One is a cell with a leading zero, as
+    # in `1,050`. The other is a header that has as many names as the rows have cells only if text
+    # such as `1,200` is counted as one cell.
     widths = {len(split(grouped.sub("0", text), body.separator)) for text in texts}
     names = split(line_above, body.separator)
     fits_header = widths == {len(names)} and all(kind(cell) is Kind.WORDS for cell in names)
@@ -75,36 +88,45 @@ def check_separator(body: Body, line_above: str) -> None:
 
 
 def check_decimal_mark(body: Body) -> None:
-    """Refuse a table in which `1.234` may be a thousand times what it seems.
+    """Raise ValueError if a cell such as `1.234` could mean either a decimal fraction or 1234.
 
-    A table is refused only if three digits follow each of its marks, and something else also
-    suggests thousands, such as `999` in the same column.
+    It raises only if every point or comma in the table's numbers is followed by three digits, and
+    something else also suggests thousands separators, such as `999` in the same column.
     """
     marks = ".," if body.separator == ";" else "."
-    grouped: dict[int, tuple[int, str]] = {}  # the first such cell of each column, with its line
+    # For each column, this holds the line number and text of its first cell like `1.234`, whose
+    # point or comma could be a decimal mark or a thousands separator.
+    grouped: dict[int, tuple[int, str]] = {}
     first_marked = islice(body.numbered_cells(holding=marks), _FIRST_CELLS)
     if {_may_be_grouped(cell) for _, _, cell in first_marked} != {True}:
         return
     if body.separator != ";" and not any(map(_SMALL_INTEGER.search, body.lines.texts)):
         return
-    integers: dict[int, int] = {}  # the most digits of a number without a mark, in each column
+    # For each column, this is the largest number of digits in a cell that has no point or comma.
+    integers: dict[int, int] = {}
     has_final_zero = False
     for line, column, cell in body.numbered_cells(holding="0123456789"):
         if "." in cell or "," in cell:
             if not _may_be_grouped(cell):
-                return  # this cell shows which mark is the decimal one
+                # A cell such as `1.5` can be read in only one way, which settles the decimal mark
+                # for the whole table.
+                return
             grouped.setdefault(column, (line, cell))
             has_final_zero |= cell.rstrip().endswith("0")
         else:
             integers[column] = max(integers.get(column, 0), sum(map(str.isdigit, cell)))
-    # If marks grouped thousands, an integer of four digits would have one too.
+    # A table that used thousands separators would not write `1234` without one. So an integer of
+    # four or more digits shows that the points or commas are decimal marks.
     if not grouped or max(integers.values(), default=0) > 3:
         return
     column, (line, cell) = next(iter(grouped.items()))
     mixed = [digits for at, digits in integers.items() if at in grouped]
-    # Where commas separate, a column of counts beside one with three decimals is ordinary.
+    # A three-digit integer such as `999` suggests that `1.234` means 1234. In a comma-separated
+    # table it counts only in the same column, since separate columns of counts and of three-place
+    # decimals are common there.
     has_hundreds = 3 in (mixed if body.separator == "," else integers.values())
-    # Semicolons separate where the comma is the decimal mark, and points then group thousands.
+    # Semicolon-separated tables usually come from locales with a decimal comma, in which a point is
+    # a thousands separator.
     is_foreign = body.separator == ";" and "." in cell
     if has_hundreds or is_foreign or (mixed and has_final_zero):
         mark, other = (".", ",") if "." in cell else (",", ".")
@@ -115,5 +137,8 @@ def check_decimal_mark(body: Body) -> None:
 
 
 def _may_be_grouped(cell: str) -> bool:
-    """Tell whether a cell is a number with either decimal mark, as `1.234` is."""
+    """Return whether a cell is a valid number both with a decimal point and with a decimal comma.
+
+    For example, `1.234` is a fraction in the first case and 1234 in the second.
+    """
     return bool(plain(cell, ".") and plain(cell, ","))

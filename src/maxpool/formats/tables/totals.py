@@ -1,4 +1,8 @@
-"""Find the rows and columns of totals, which would win every window that they are in."""
+"""Find the rows and columns of a table that hold totals of the others.
+
+A total is usually larger than the data, so it would be the maximum of every pooling window that
+contains it.
+"""
 
 from __future__ import annotations
 
@@ -11,11 +15,13 @@ from .keys import words_of
 
 _TOTAL = r"(?:sub)?tota(?:ls?|le|al|ux)|sums?|summe|somme|suma|(?:ins)?gesamt"
 _TOTAL_NAMES = re.compile(rf"((grand|sub|row|column) )?({_TOTAL})")
-# A name with one of these words marks a summary only if its numbers are sums or means.
+# A row or column whose label has one of these words may be a summary. It counts as one only if its
+# numbers really are the sums or the means of the other rows or columns.
 _SUMMARY_WORDS = re.compile(
     rf"\b({_TOTAL}|mean|average|avg|mittel(wert)?|moyenne|all|overall|annual|ann|year)\b"
 )
-# Unnamed totals need this many sums, of this many terms each. Fewer could add up by chance.
+# A last row without a label such as "Total" counts as totals only if it holds the sums of at least
+# this many rows, in at least this many columns. Fewer numbers could add up by chance.
 _FEWEST_UNNAMED = 3
 _MOST_DECIMALS = 6
 
@@ -25,7 +31,10 @@ def is_total(name: str) -> bool:
 
 
 def named_totals(names: Sequence[str]) -> list[int]:
-    """Return the indices of names such as `Total`, or none if every name is one."""
+    """Return the indices of the row or column labels that mean a total, such as `Total` or `Sum`.
+
+    If all the labels do, they label the data itself, and the list is empty.
+    """
     places = [at for at, name in enumerate(names) if name and is_total(name)]
     return places if len(places) < len(names) else []
 
@@ -42,11 +51,15 @@ def proven_summaries(values: np.ndarray, names: Sequence[str]) -> list[int]:
 
 
 def ends_in_sums(values: np.ndarray) -> bool:
-    """Tell whether the last row holds the exact sums of the rows above it."""
+    """Return whether the last row of a table holds the sum of each column above it.
+
+    A very small table gives False, because its numbers could add up by chance.
+    """
     if min(len(values) - 1, values.shape[1]) < _FEWEST_UNNAMED:
         return False
     with np.errstate(all="ignore"):
-        # Try the first column alone first, which rules out most tables.
+        # Test the sum of the first column before those of all columns. That is cheap, and for most
+        # tables it already shows that the last row is not a total.
         for cells in map(_as_floats, (values[:, :1], values)):
             terms = np.nan_to_num(cells[:-1])
             if not np.allclose(terms.sum(axis=0), cells[-1], rtol=1e-9, atol=0):
@@ -59,7 +72,11 @@ def _as_floats(values: np.ndarray) -> np.ndarray:
 
 
 def _is_rounded_from(row: np.ndarray, exact: np.ma.MaskedArray) -> bool:
-    """Compare to the last decimal that `row` shows, since a saved summary is often rounded."""
+    """Return whether `row` equals `exact`, a computed row of sums or means, apart from rounding.
+
+    Saved totals are often rounded, so the tolerance is half a unit of the last decimal place that
+    `row` uses, plus 0.5%.
+    """
     is_known = np.isfinite(row) & ~np.ma.getmaskarray(exact)
     shown = row[is_known]
     decimals = (d for d in range(_MOST_DECIMALS) if (shown.round(d) == shown).all())

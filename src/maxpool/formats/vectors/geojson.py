@@ -53,10 +53,10 @@ class _Feature(msgspec.Struct, gc=False):
 
 
 def read_layers(path: str, has_attributes: bool) -> Iterator[Layer]:
-    """Yield the file's one layer.
+    """Yield the features of a GeoJSON file as a single vector layer.
 
-    Without `has_attributes`, its shapes are split into single polygons, with None for each point or
-    line.
+    If `has_attributes` is False, only geometry is read. Each multipolygon is then split into its
+    polygons, and each point or line becomes None.
     """
     with open(path, "rb") as file:
         text = file.read().removeprefix(codecs.BOM_UTF8)

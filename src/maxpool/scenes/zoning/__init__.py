@@ -127,7 +127,11 @@ def zones(
 
 
 def _comparable(source: Source) -> Source:
-    """Return a view of the physical values, unless the stored ones rank in the same order."""
+    """Return `source` in a form whose largest cell is also the largest physical value.
+
+    That is `source` itself if its scale factors are positive and its cells are real. Otherwise it
+    is a wrapper that applies scale and offset, and takes the magnitudes of complex cells.
+    """
     is_in_order = (source.description.coord(SCALE).values > 0).all() and not is_complex(
         source.dtype
     )

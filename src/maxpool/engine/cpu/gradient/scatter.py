@@ -1,6 +1,7 @@
-"""The gradient kernel for any layout: each window adds its gradient at its argmax position.
+"""The CPU kernel for the backward pass of max pooling that works for any memory layout.
 
-The result is zeroed piece by piece, just before each piece is added to.
+Each window adds its output gradient to the input gradient at its argmax position. The input
+gradient is zeroed a little at a time, just ahead of the additions, so that it is still in cache.
 """
 
 from __future__ import annotations
@@ -29,8 +30,8 @@ _GROUP = 8
 
 
 def offer(plan: Plan, sums: Sums, channels: int, threads_an_image: int) -> Offer:
-    # Each image is split into horizontal strips, but only one per thread, because a window that
-    # straddles two strips is processed twice.
+    # Each image is split into at most one horizontal strip per thread. More strips would waste
+    # work, because a window that straddles two strips is processed twice.
     strips, axes = min(threads_an_image, plan.windows[0].size), plan.windows
     windows = prod(axis.length for axis in axes)
     head = [
@@ -102,7 +103,10 @@ class _Run(NamedTuple):
 
 
 class _Scatter:
-    """Emits the scattering gradient kernel. Each iteration does a horizontal strip of an image."""
+    """Emits the kernel that adds each window's gradient to the input cell that was its maximum.
+
+    Each iteration of the kernel's parallel loop handles one horizontal strip of an image.
+    """
 
     def __init__(self, k: Builder, sums: Sums, planar: bool, cut: bool) -> None:
         self.k, self.sums, self.stored = k, sums, sums.stored
@@ -164,9 +168,11 @@ class _Scatter:
             go_on_if(stop < run.length)
 
     def winners(self, run: _Run, at: Value, lanes: int = 0) -> Value:
-        """Load the argmax position for gradient `at` of `run`, as a pixel index within the strip.
+        """Load the argmax position of element `at` in `run`, a contiguous range of gradients.
 
-        If `lanes` is given, return a vector of that many consecutive positions.
+        The position is returned as a pixel index, counted from the start of the horizontal strip of
+        the image that is being processed. If `lanes` is given, return a vector of that many
+        consecutive positions.
         """
         position = self.sums.position
         here = self.positions + (run.start + at) * position.bytes
@@ -224,7 +230,8 @@ class _Scatter:
             for cell, part in zip(cells, parts, strict=True):
                 self.add(cell, part)
             return
-        # The cells belong to different channels, so all can be loaded before any is stored.
+        # The destination addresses are all different, since each is in another channel. So all the
+        # old sums can be loaded before any new sum is stored.
         if self.summing:
             parts = [self.plus(cell, part) for cell, part in zip(cells, parts, strict=True)]
         for cell, part in zip(cells, parts, strict=True):

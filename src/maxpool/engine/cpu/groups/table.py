@@ -1,8 +1,8 @@
-"""The parameters that the group-maximum kernels share, and their table of maxima so far.
+"""The parameters and the accumulator table of the kernels that find each group's maximum.
 
-The table has one entry for each cell of the result, in the encoding that `Order` compares. A kernel
-receives the table's values through the `values` pointer, the table's indices through `positions`,
-and the input's mask through `beside`.
+The table holds the maximum so far for each cell of the result, encoded for comparison by the class
+`Order`. Among a kernel's pointer arguments, `values` points to those maxima, `positions` to their
+indices in the input, and `beside` to the input's mask.
 """
 
 from __future__ import annotations
@@ -27,10 +27,12 @@ class Spec(NamedTuple):
     number: Type  # the integer type of the group numbers
     has_mask: bool
     tail: int = 0  # the number of columns modulo the number of values in a cache line
-    is_narrow: bool = False  # whether a row is narrower than one cache line
-    has_large_table: bool = (
-        False  # whether the table of maxima is so large that input is prefetched non-temporally
-    )
+    # This is true if an input row has fewer values than fit in one cache line. The number of
+    # columns is then a compile-time constant.
+    is_narrow: bool = False
+    # This is true if the table of group maxima is large. The input is then prefetched with a
+    # non-temporal hint, so that it does not evict the table from the cache.
+    has_large_table: bool = False
 
     @property
     def line(self) -> int:
@@ -52,7 +54,8 @@ class Sizes(NamedTuple):
     table_cells: Any  # the number of entries in one copy of the table of group maxima
     copies: Any
     ahead: Any  # how many rows ahead of the current one the kernel prefetches
-    # The remaining fields are set anew for each block of input rows.
+    # The input is processed one range of rows at a time, and the remaining fields are set again for
+    # each range.
     part_list: Any = 0
     refusal: Any = 0  # the address of an error flag, which is set if a group number is out of range
     groups: Any = 0
@@ -123,7 +126,11 @@ class Kernel:
         return self.order.candidates(raw, row + self.sizes.first_row, hidden)
 
     def addresses(self, cell: Value) -> list[Value]:
-        """Return the addresses of the value and any index of entry `cell` in the maxima table."""
+        """Return the addresses of entry `cell` in the table of group maxima.
+
+        The first address is that of the maximum. If argmax indices are kept, that of its index
+        follows.
+        """
         cells = self.spec.cells
         arrays = (
             (self.pointers.values, cells.lane_bits),
@@ -141,9 +148,10 @@ class Kernel:
             address.overwrite(part)
 
     def clear(self, start: Value, stop: Value) -> None:
-        """Emit code that resets entries `start:stop` of the table of maxima to "no value yet".
+        """Emit code that resets entries `start:stop` of the group maxima to "no value yet".
 
-        It does so only for the first block of input rows, since later blocks add to its results.
+        The kernel is called once for each range of input rows. Only the call for the first range
+        resets the entries, because later calls must update the maxima that earlier ones found.
         """
         with self.k.when(self.sizes.first_row.equals(0)):
             for first, last, lanes in whole_and_rest(start, stop, self.spec.lanes):
@@ -161,10 +169,10 @@ def whole_and_rest(start: Value, stop: Value, lanes: int) -> list[tuple[Number, 
 
 
 def define_finish(module: Module, name: str, spec: Spec) -> None:
-    """Emit the kernel that merges the threads' copies of the table of maxima into the result.
+    """Emit the kernel that merges the threads' private tables of group maxima into the result.
 
-    Its parallel loop runs over the cells of the result. It writes the values through the `source`
-    pointer, and the indices through the `beside` pointer.
+    Its parallel loop runs over the cells of the result. Despite their names, two of its pointer
+    arguments are outputs: `source` receives the maxima, and `beside` receives their indices.
     """
     with module.function(name, signature.PARAMETERS) as k:
         kernel = Kernel(k, spec)

@@ -126,7 +126,11 @@ def _define_join(module: Module, name: str) -> None:
 
 
 def _private_board(job: tuple[int, ...]) -> ctypes.Array[ctypes.c_int64]:
-    """Create the shared table through which an OpenMP team's threads divide this one job."""
+    """Create the int64 array through which OpenMP threads share out one kernel's parallel loop.
+
+    The array starts with the fields of `job`, which describe the kernel call. Zeroed counters
+    follow, with which the threads take loop iterations.
+    """
     return (ctypes.c_int64 * (_CLAIMS + job[-1] * _LINE))(*job)
 
 

@@ -17,10 +17,10 @@ LABEL = Type("i", 32)
 
 
 class Table(NamedTuple):
-    """The run-time parameters of the peak kernel.
+    """The run-time parameters of the kernel that finds local peaks.
 
-    Each field is an int64 in Python and an IR value in the kernel. For an array, the field holds
-    its address. A layer is one image of the batch.
+    Python code fills each field with an int64, and the code generator sees it as an LLVM IR value.
+    An array is passed as its address. In the fields' names, "layer" means one image of a batch.
     """
 
     layers: Any
@@ -33,15 +33,18 @@ class Table(NamedTuple):
     rows: Any  # the number of rows in the padded copy
     width: Any  # the number of columns in the padded copy
     row_sources: Any  # for each row of the padded copy, its byte offset within the input image
-    # This array has an entry for each row of the padded copy: MARGIN for padding, HALO for input
-    # that is not searched, or else the flat index of the row's first searched cell.
+    # This array has an entry for each row of the padded image. For a row that is searched for
+    # peaks, it is the flat index of the first searched cell. Otherwise it is MARGIN for a row of
+    # padding, or HALO for an input row that is read only as the neighbour of searched rows.
     row_roles: Any
-    is_padded: Any  # whether the input is already padded, and so needs no copy
+    # This is true if the input already has the border that the peak search needs. The kernel then
+    # reads it in place, and does not make a padded copy.
+    is_padded: Any
     source_start: Any  # the column of the padded copy at which the input data starts
     source_width: Any
     start: Any  # the first column that is searched
     stop: Any
-    column_step: Any  # how much a peak's flat index grows from one column to the next
+    column_step: Any  # how much a cell's flat index in the whole array grows with each column
     distance: Any  # the window's radius along a row, in cells
     # This array holds the row offsets from a window's middle row to itself and to each later row,
     # nearest first. The earlier rows have the same offsets, negated.
@@ -51,14 +54,18 @@ class Table(NamedTuple):
     band_count: Any
     # This array holds the row offsets from a cell to its neighbours, such as -1, 0 and 1.
     touching_rows: Any
-    # This is the length of `touching_rows`, or 0 to turn off the flood fill of plateaus.
+    # This is the number of rows that hold a cell's neighbours, and so the length of
+    # `touching_rows`. A 0 turns off the flood fill that finds plateaus (connected cells of equal
+    # value).
     touching_row_count: Any
     capacity: Any  # the most peaks that one output list can hold
     sorts: Any
     least: Any  # the lowest value that a peak may have, as the bits of a float64
     nodata: Any  # the nodata value, as the bits of a float64
-    seed_starts: Any  # the seeds of image `i` are `seeds[seed_starts[i] : seed_starts[i + 1]]`
-    seeds: Any  # the address of the array of `Seed` records
+    # A seed is a cell from which a flood fill traces a plateau that may continue in another tile.
+    # Image `i` of the batch has the seeds `seeds[seed_starts[i] : seed_starts[i + 1]]`.
+    seed_starts: Any
+    seeds: Any  # the address of the array of flood-fill starting cells, as `Seed` records
     # The remaining fields are byte offsets into scratch memory. Each comment says what is there.
     cells_at: Any  # the padded copy of the current image
     labels_at: Any  # each cell's flood-fill label: 0 if unfilled, -1 outside the searched region
@@ -72,9 +79,10 @@ class Table(NamedTuple):
 
 
 class Seed(NamedTuple):
-    """A cell from which a plateau may continue into another tile.
+    """A starting cell for the flood fill of a plateau, which is a connected area of equal values.
 
-    The kernel fills in the last four fields.
+    It lies where the plateau may continue into a neighbouring tile. The caller sets `row` and
+    `column`, and the kernel writes what it finds to the other fields.
     """
 
     row: Any
@@ -119,11 +127,13 @@ class Frame:
 
     def __init__(self, k: Builder, cell: Type, table: Value, scratch: Value) -> None:
         self.k, self.cell, self.scratch = k, cell, scratch
-        self.addresses = table, scratch  # Every helper function of the kernel takes these first.
+        # Each function that the peak kernel calls takes these two pointers as its first arguments.
+        self.addresses = table, scratch
         self.table = Table(*signature.fields(table, len(Table._fields)))
         self.lanes = VECTOR_BYTES // cell.bytes
         self.vector = cell.times(self.lanes)
-        # The kernel stores the address of the padded image in the first word of scratch memory.
+        # The first 8 bytes of scratch memory hold a pointer to the padded image, which the kernel's
+        # main function has stored there.
         self.cells = scratch.load(POINTER)
         self.row_bytes = self.table.width * cell.bytes
 
@@ -137,7 +147,7 @@ class Frame:
         return self.scratch + self.table.labels_at + place * LABEL.bytes
 
     def first_lanes(self, count: Value) -> Value:
-        """Return a bit mask of the first `count` lanes, or of all lanes if there are no more."""
+        """Return a bit mask whose lowest `min(count, self.lanes)` bits are set, one per lane."""
         return (self.k.value(1) << minimum(count, self.lanes)) - 1
 
     def index(self, layer: Value, row: Value, column: Value) -> Value:

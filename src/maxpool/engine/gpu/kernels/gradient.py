@@ -38,9 +38,11 @@ class Side(NamedTuple):
     safe_cells: int
     dilation: int
     adaptive: bool
-    # The windows relative to a thread's first cell, if they are the same for every thread.
+    # This describes the pooling windows as seen from a thread's first input cell. It is None unless
+    # the windows lie at the same offsets for every thread.
     fixed: Axis | None = None
-    # If `fixed` is set: how much a step along this axis adds to an offset within a window.
+    # A saved argmax may be a flat offset within its window. This is how much that offset grows from
+    # one window element to the next along this axis. It is used only if `fixed` is set.
     weight: int = 0
     safe_windows: int = 1
     # The most windows that overlap one thread's cells, or 0 if a run-time loop visits them.
@@ -118,7 +120,8 @@ class _Pair(NamedTuple):
 
     window: int  # the window's index, counted from the thread's first window
     cell: int
-    # If this cell is the window's maximum, this axis adds this term to the saved argmax position.
+    # This is this axis's share of the cell's flat position. The cell was the window's maximum if
+    # the shares of all axes add up to the argmax position that the forward pass saved.
     named: Number
 
 
@@ -143,8 +146,9 @@ def write(thread: Thread) -> None:
                 share = _widened(gradients.read(window, nothing), spec.cells.kind)
                 shares[window] = share, positions.read(window).to(thread.type)
             share, position = shares[window]
-            # Test `position - sum(others) == last` and not `position == sum(all)`, so that other
-            # (window, cell) pairs can reuse both sides of the comparison.
+            # The cell was the window's maximum if the per-axis terms in `named` add up to the saved
+            # argmax `position`. Moving all but the last term to the left side lets the compiler
+            # reuse both sides of the comparison for other cells and windows.
             if isinstance(named[-1], Value) and not spec.indexed:
                 won = (position - sum(named[:-1])).equals(named[-1])
             else:
