@@ -26,8 +26,8 @@ class Handle:
 
     def __init__(self, opener: Callable[[], Any], serial: bool = False) -> None:
         self._opener, self._serial = opener, serial
-        # These are the keys in `_idle` of this object's files. Some of the files may have been
-        # closed.
+        # The keys under which this object's open files were put in the process-wide cache `_idle`.
+        # A key may be stale, since the cache closes its oldest files when it is full.
         self._tickets: list[object] = []
 
     @contextmanager

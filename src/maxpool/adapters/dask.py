@@ -32,7 +32,8 @@ class _Run(NamedTuple):
     """One output chunk along one axis: its range of outputs, and the input chunks that it reads."""
 
     target: slice
-    # The slices of input chunks to read. The longest comes first, and the others are halos.
+    # The slices of input chunks that this output chunk reads. The longest slice comes first. The
+    # others are halos: the cells that its windows need from neighbouring input chunks.
     pieces: list[Piece]
 
 
@@ -98,7 +99,10 @@ def for_workers(call: Call) -> Call:
 
 
 def run_now(x: da.Array, call: Call) -> Pooled:
-    """Pool adaptively and compute the result at once, since a window may span many chunks."""
+    """Run adaptive pooling (to a given output size) on `x`, and return NumPy arrays.
+
+    The result is computed at once and not lazily, since one window may span many chunks.
+    """
     return adaptive.run(x, for_workers(call))
 
 
@@ -116,8 +120,9 @@ def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
     if call.plan.segments:
         tasks, chunks = segments.tasks(x, call, name)
     else:
-        # Halos get their own tasks only if there is one output array. With several outputs there
-        # are already three tasks for each chunk, and a fourth would burden the scheduler.
+        # Extra tasks cut out the borders (halos) that neighbouring chunks need, but only if the
+        # result is a single array. A result of several arrays already takes three tasks for each
+        # chunk, and a fourth would burden Dask's scheduler.
         tasks, chunks = _tasks(x, call, name, f"halos-{token}" if is_single else None)
 
     empty = np.empty((0,) * x.ndim, call.result_dtype)
@@ -128,9 +133,11 @@ def run(x: Any, call: Call, out: Any = None) -> tuple[Any, Any]:
         return pooled, None
 
     def each(kind: str, first: int, meta: Any) -> Any:
-        """Return the lazy values or positions, out of the tuple that each pooling task returns.
+        """Return the pooled values, or their positions, as a Dask array of their own.
 
-        They are item `first` of the tuple, and for "minmax" also the next item.
+        Each pooling task returns a tuple of arrays, and `first` is the index of the wanted one. For
+        "minmax", return two Dask arrays: the minima's from `first`, and the maxima's from the next
+        index.
         """
         parts = [
             pooled.map_blocks(getitem, first + i, meta=meta, name=f"{one.extreme}-{kind}-{token}")

@@ -1,6 +1,6 @@
-"""Split a slice among the chunks of a Dask or Zarr array, and pool one block of such an array.
+"""Find the chunks of a Dask or Zarr array that a slice covers, and pool a region of the array.
 
-The chunks along an axis are given as a list of their edges.
+The chunks along an axis are given as a list of their boundaries, such as [0, 100, 200].
 """
 
 from __future__ import annotations
@@ -42,7 +42,10 @@ def split(cells: slice, edges: Sequence[int]) -> list[Piece]:
 
 
 def pool_block(cells: np.ndarray, call: Call, block: Block) -> Pooled:
-    """Pool the cells of one block, and return indices that refer to the whole array."""
+    """Pool `cells`, the region `block.source` of a larger array.
+
+    Return the values and any argmax positions. Indices refer to the larger array.
+    """
     values, positions = dispatch.run(cells, call.on(cells, block.plan))
     if call.positions == "indices" and positions is not None:
         positions = whole_indices(positions, block)

@@ -24,11 +24,12 @@ _FAN_IN = 8  # how many partial results one task merges
 
 
 class _Group(NamedTuple):
-    """The segments that begin in one chunk."""
+    """The segments (index ranges that each pool to one value) that begin in one Dask chunk."""
 
     edges: np.ndarray  # The segments' edges, relative to the chunk's start and clipped to its end.
     chunk: int
-    rest: list[Piece]  # the remainder of the last segment, in later chunks
+    # The slices of later Dask chunks that the last segment covers, if it extends past this chunk.
+    rest: list[Piece]
 
 
 def tasks(x: Any, call: Call, name: str) -> tuple[dict[Any, Task], list[Sequence[int]]]:

@@ -198,13 +198,15 @@ def _as_floats(integers: np.ndarray) -> np.ndarray:
 
 
 class _Labelled(NamedTuple):
-    """Converts argmax positions in DataArrays between indices, offsets and coordinates.
+    """Converts argmax positions, held in DataArrays, from one form to another.
 
-    It is pickled with the result.
+    The forms are flat indices into the input, offsets within the window, and an index along each
+    pooled axis. A pooling result keeps this object, so it must be picklable.
     """
 
     plain: Conversions
-    # How the input's stored values were converted for comparison. Its `data` field is None.
+    # Records how the input's values were prepared for pooling, such as by negating them to undo a
+    # negative scale factor. Its `data` field is None, so that it does not keep the input alive.
     cells: Cells
 
     def coords(self, indices: xr.DataArray) -> tuple[xr.DataArray, ...]:
@@ -253,8 +255,9 @@ def _labels(
     skips_cells: bool,
     coords: tuple[xr.DataArray, ...],
 ) -> dict[Hashable, xr.DataArray]:
-    # Decide from the plan alone whether labels may be missing (NaN). That changes their dtype,
-    # which must be known before a lazy array is computed.
+    # A window without a valid cell has no maximum, so the maximum's coordinate label is NaN. Decide
+    # whether that can happen without reading the data, since NaN changes the labels' dtype, and
+    # Dask needs the dtype before it computes.
     bounds = (axis.bounds(np.arange(axis.length)) for axis in plan.windows)
     may_be_empty = skips_cells or any((first > last).any() for first, last in bounds)
     labels = {}

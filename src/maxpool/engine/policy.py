@@ -18,9 +18,11 @@ from .call import Call
 # calls.
 # A call with this many input cells compiles at once, as it is likely to be repeated.
 _LARGE_CALL = 1 << 18
-_CALL_WORK = 10_000  # NumPy's overhead for the smallest call
+# The fixed cost of any pooling call with NumPy, as the number of cells that it reads in that time.
+_CALL_WORK = 10_000
 _COMPILE_WORK = 1 << 22
-_START_UP_WORK = 1 << 23  # the cost of loading LLVM and then compiling
+# Loading LLVM and compiling the first kernel takes as long as NumPy takes to read this many cells.
+_START_UP_WORK = 1 << 23
 
 _work_done = BoundedCache(512)
 
@@ -93,7 +95,8 @@ class Route:
         kind, _, work, one_off = self._cost
         if one_off:
             return work + _CALL_WORK >= _START_UP_WORK
-        # A repeated call is probably in a loop, so each repeat weighs four times the last.
+        # A call that is repeated is probably in a loop, which would repay a compile. So each repeat
+        # adds four times as much to the total as the one before, to reach the threshold sooner.
         total = _work_done.get(kind, 0) + (work + _CALL_WORK) * 4**self._calls
         self._calls += 1
         _work_done.keep(kind, total)
@@ -106,7 +109,8 @@ def _warn_once(reason: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-# With fewer values than this, NumPy finishes `max_unpool` before its two kernels could start.
+# For fewer input values than this, NumPy runs `max_unpool` in less time than it takes just to
+# launch the two compiled kernels that would do it.
 _FEWEST_SCATTERED = 4096
 
 
@@ -137,8 +141,9 @@ def beats_pytorch(reads: int, device: str, at_its_slowest: bool) -> bool:
 
 
 def takes_over_gradients() -> bool:
-    """Return whether maxpool should take over pooling calls that need gradients.
+    """Return whether maxpool's kernels should replace PyTorch's in calls that need gradients.
 
-    On a CPU, PyTorch's own backward pass is quick, and ours would slow all but the largest calls.
+    By default they do not. On a CPU, PyTorch's own backward pass is quick, and maxpool's would make
+    all but the largest calls slower.
     """
     return settings.backend() == "native"

@@ -22,7 +22,8 @@ from .function import C_TYPES, Function
 
 _BLOCK_BYTES = 1024  # bytes of each input row pooled at once; half or twice this is as fast
 _MOST_STACK_BYTES = 4096
-# For non-overlapping windows up to this size, one plain loop is faster than two passes.
+# If windows do not overlap and their sides are at most this long, the C code visits each window in
+# turn. That is faster than pooling one axis and then the other.
 _SMALL_WINDOW, _SMALL_FLOAT_WINDOW = 4, 2
 
 

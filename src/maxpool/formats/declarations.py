@@ -17,7 +17,11 @@ from .options import ReadOptions
 
 
 def settled(source: Source, options: ReadOptions) -> Source:
-    """Apply the user's `nodata`, `scale` and `offset`, and handle any ambiguous declarations."""
+    """Return `source` with the user's `nodata`, `scale` and `offset` in place of the file's.
+
+    If the file's attributes leave the scale or offset in doubt, they are copied to the outputs or
+    the file is refused. If they leave a nodata value in doubt, reading that value raises an error.
+    """
     array = source.description._replace(as_stored=options.stored)
     real = np.dtype(float) if is_complex(source.dtype) else source.dtype
     if dtypes.checked_nodata(real, options.nodata) is not None:
@@ -61,9 +65,10 @@ def _without_declarations(array: Description, remaining: Doubts) -> Description:
 
 
 def _carrying_its_packing(array: Description) -> Description:
-    """Move an ambiguous scale or offset to the global attributes, so that outputs repeat it.
+    """Copy attributes that may declare a scale or offset, so that outputs get them unchanged.
 
-    Raises ValueError if the scale may reverse the order of values, or would be untrue of an output.
+    They go to the global attributes, and are not applied to the values. Raise ValueError if the
+    scale may reverse the order of the values, or if the attributes would be wrong for an output.
     """
     doubts = array.doubts
     if doubts.may_reverse or not (doubts.can_be_carried or array.as_stored):

@@ -14,7 +14,8 @@ from ..labels.description import NAME, SPACING, Description
 
 _TYPES = {"t": "time", "time": "time", "c": "channel", "channel": "channel", "band": "channel"}
 _TYPES |= dict.fromkeys("zyx", "space")
-# These attributes of an OME-Zarr 0.4 group describe its own images, so no output copies them.
+# These attributes of an OME-Zarr 0.4 group describe the input store's images. They would be wrong
+# for a pooled result, so they are not copied to it.
 GROUP_ATTRIBUTES = ("omero", "plate", "well", "bioformats2raw.layout", "image-label")
 # OME-Zarr sorts axes by these ranks. A channel or any other axis has rank 1.
 _ZARR_RANKS = {"time": 0, "space": 2}
@@ -68,7 +69,9 @@ class Microscopy(NamedTuple):
     scales: Mapping[str, Scale]  # keyed by the name of the axis
     channels: tuple[str, ...] = ()  # the names of the channels
     is_imagej: bool = False
-    samples: str | None = None  # "rgb" or "minisblack", if `band` holds the samples of a pixel
+    # The TIFF's photometric interpretation, "rgb" or "minisblack", if the axis named `band` holds
+    # the TIFF's samples of each pixel. Otherwise it is None.
+    samples: str | None = None
     omero: Attributes | None = None  # OME-Zarr's colours and contrast for each channel
 
     def scale(self, dim: str) -> Scale:
@@ -78,7 +81,8 @@ class Microscopy(NamedTuple):
         """Describe a level of a pyramid, given its rows and columns and those of the full image."""
         scales = dict(self.scales)
         for dim, whole, size in zip("yx", full, level, strict=True):
-            # Prefer an integer factor, since the level's size may have been rounded up or down.
+            # Find the pyramid level's downsampling factor. Prefer a whole number, since the level's
+            # size was rounded: halving 101 pixels gives 50 or 51, but the factor is 2.
             factor: float = round(whole / size)
             factor = factor if factor and abs(whole / factor - size) < 1 else whole / size
             if step := self.scale(dim).size:
@@ -101,9 +105,9 @@ def with_image(array: Description, image: Microscopy) -> Description:
 
 
 def image_of(array: Description) -> Microscopy:
-    """Rebuild the `Microscopy` metadata from a description, undoing `with_image`.
+    """Rebuild the `Microscopy` metadata that `with_image` stored in the description `array`.
 
-    The channels' display settings are kept only if the channels are unchanged.
+    The channels' colours and contrast are kept only if the array still has its original channels.
     """
     image = Microscopy({dim: scale_of(array, dim) for dim in array.dims})
     about, names = array.encoding["microscopy"], array.coord(NAME)
@@ -167,7 +171,10 @@ def from_xml(xml: str) -> list[tuple[str, Microscopy]]:
 
 
 def to_xml_attributes(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
-    """Return the attributes of OME-XML's Pixels. `dims` maps x, y, z and time to the axes."""
+    """Return the pixel sizes and their units, as attributes of OME-XML's `Pixels` element.
+
+    `dims` gives the name of the image's axis for each of "x", "y", "z" and "time".
+    """
     attrs: dict[str, Any] = {}
     for role, (key, _) in _XML_SIZES.items():
         scale = image.scale(dims.get(role, ""))
@@ -200,7 +207,10 @@ def from_imagej(described: Attributes, resolution: Sequence[float] | None) -> Mi
 
 
 def to_imagej(image: Microscopy, dims: Mapping[str, str]) -> dict[str, Any]:
-    """Return ImageJ's description of the image. `dims` maps x, y, z and time to the axes."""
+    """Return the image's units and spacings as entries for ImageJ's TIFF description.
+
+    `dims` gives the name of the image's axis for each of "x", "y", "z" and "time".
+    """
     x, y, z, time = (image.scale(dims.get(role, "")) for role in ("x", "y", "z", "time"))
     named = {"unit": x.unit, "tunit": time.unit}
     named |= {
@@ -252,7 +262,10 @@ def from_multiscales(group: Attributes, path: str, ndim: int) -> tuple[tuple[str
 def to_multiscales(
     dims: Sequence[str], levels: Mapping[str, Microscopy], zarr_format: int
 ) -> dict[str, Any]:
-    """Return the attributes of an OME-Zarr 0.4 or 0.5 group that has these `levels`, by path."""
+    """Return the group attributes that describe an image pyramid in OME-Zarr 0.4 or 0.5.
+
+    `levels` maps the path of each resolution's array to its pixel sizes.
+    """
     first = next(iter(levels.values()))
     axes = [{"name": d, "type": first.scale(d).type, "unit": first.scale(d).unit} for d in dims]
     datasets = []

@@ -48,7 +48,7 @@ class NoDateError(ValueError):
 
 
 def checked_pattern(pattern: object) -> str | None:
-    """Check the argument `dates`."""
+    """Validate and return the user's `dates` option, a strftime pattern that must have a year."""
     if pattern is None:
         return None
     codes = set(re.findall("%(.?)", pattern)) if isinstance(pattern, str) else set()
@@ -131,7 +131,11 @@ def _of_digits(digits: str) -> datetime:
 
 
 def _by_pattern(text: str, pattern: str) -> list[datetime]:
-    """Return the dates in `text` that match `pattern`, preferring matches of whole numbers."""
+    """Return the dates in `text` that match the strftime `pattern`.
+
+    A match that starts or ends in the middle of a longer string of digits counts only if there is
+    no better match.
+    """
     pattern = pattern.replace("\\", "/")
     pieces = re.split("%(.)", pattern)
     regex = "".join(

@@ -26,15 +26,17 @@ from .winners import kernel_for
 _TILE_CELLS = {"compiled": 1 << 21, "numpy": 1 << 17}
 # A tile's side is at least this many times the halo's width, so that halos add little work.
 _TILE_RADII = 8
-# Halve a tile's height, and keep its rows whole, while it is at least this many times as tall as
-# the smallest tile that may be split.
+# To make a tile smaller, prefer halving its height, which keeps its rows whole. That applies while
+# its height is at least this many times the smallest height that may be halved at all.
 _STRIP_RADII = 4
 # An array of up to this many tiles' worth of cells may be searched untiled, in one kernel call.
 _TILES_AT_ONCE = 2
 # The extra work for each cell that background statistics or smoothing add, in the units of
 # `policy.Cost`.
 _EXTRA_WORK = 16
-_CALL_WORK = 50_000  # NumPy's overhead for the smallest search
+# The fixed cost of any peak search with NumPy, as the number of cells that NumPy reads in that
+# time.
+_CALL_WORK = 50_000
 
 
 def prepare(x: np.ndarray, query: Query, nodata: Any, threads: int | None) -> Callable[..., Peaks]:
@@ -102,8 +104,8 @@ def _least(dtype: np.dtype, query: Query) -> Any:
     """Return the lowest value that a peak may have, or None if the query can find no peak."""
     dtype = dtypes.result_dtype(dtype) if query.square is None else np.dtype(float)
     least = None if query.top == 0 else least_passing(dtype, query.threshold)
-    # With a background ring, the image's typical noise is estimated from peaks of every height. So
-    # the search must also find the peaks below the threshold.
+    # If each peak is compared with the background in a ring around it, the image's typical noise is
+    # estimated from peaks of every height. So the search must also find peaks below the threshold.
     return least if least is None or query.ring is None else dtypes.lowest(dtype)
 
 
@@ -192,8 +194,8 @@ def _tiles(target: Box, query: Query, most_cells: int) -> list[Box]:
         # Split the longest side. Of equal sides split the last, so that a row of running sums for
         # the background is short enough to stay in the L1 cache.
         axis = max(choices[::-1], key=sides.__getitem__)
-        # Without a background ring the halo is thin, so prefer strips of whole rows, which are
-        # quicker to read.
+        # If no background level is measured in a ring around each peak, tiles overlap only a
+        # little. So prefer to split them into strips of whole rows, which are quicker to read.
         if query.ring is None and sides[first := choices[0]] >= _STRIP_RADII * least[first]:
             axis = first
         axis = batch[0] if batch else axis

@@ -45,9 +45,11 @@ class _Wanted(NamedTuple):
     coords: bool = False
     offsets: bool = False
     preview: bool = False
-    are_coords_a_raster: bool = False  # if True, `coords` gives the row before the column
-    # If True, the file of offsets records its windows. Offsets then count along the map's rows,
-    # whatever the order in which the input stores its axes.
+    # True if the maxima's positions go to a raster file, which lists the row before the column.
+    are_coords_a_raster: bool = False
+    # True if the output file for `offsets` can record the pooling window in its metadata. Each
+    # maximum's offset within its window is then counted row by row on the map, even if the input
+    # file stores its columns first.
     are_offsets_recorded: bool = False
 
 
@@ -172,7 +174,10 @@ def pool(
 def _write_values(
     whole: Source, options: PoolOptions, minimum: bool, run: Run, write: Write
 ) -> None:
-    """Pool the input again without its masks, for the grey parts of a preview."""
+    """Pool the input `whole` without applying the user's masks, and pass the tiles to `write`.
+
+    A preview uses these values to draw the masked areas in grey.
+    """
     source, plan = options.lay_over(whole, ignore)
     job = Job(source, plan, partial(_parts, source.description, Corner(), minimum, _Wanted()))
     execute.gather(
@@ -203,7 +208,7 @@ def _destinations(
         from .preview.canvas import preview_format
 
         drawing = preview_format(write_unmasked, minimum)
-        # Keep the stored values, since the canvas applies the scale and offset itself.
+        # Pass the raw values to the preview, which applies the file's scale and offset itself.
         drawn = values._replace(as_stored=True)
         preview = Destination(others.preview.location, drawing, drawn, dims, minimum)
     if others.offsets:
@@ -212,7 +217,8 @@ def _destinations(
             raise UsageError("a GeoTIFF of `offsets` is for rows and columns; write a .npy file")
         values, offsets = described_pair(source._replace(description=array), values, plan, minimum)
         if not (output.format.holds.nodata or output.format.is_text):
-            # Keep the stored values in a .npy file, since `unpool` must restore them exactly.
+            # A .npy file cannot record a scale or an offset. Write the raw values, without applying
+            # either, since `unpool` must restore them exactly.
             values = values._replace(as_stored=True)
         result.append(Destination(*others.offsets, offsets, dims))
     result += [preview] if others.preview else []
@@ -220,9 +226,11 @@ def _destinations(
 
 
 def _coords(values: Description, pooled_dims: list[str], output: Output) -> Description:
-    """Describe the `coords` output, which has an extra axis with one entry for each pooled axis.
+    """Describe the `coords` output, which holds the position in the input of each maximum.
 
-    That axis comes first. In a raster it comes last, so that the positions of a band are together.
+    It has the axes of the pooled `values`, and an extra first axis with one entry for each pooled
+    axis, such as row and column. In a raster format the extra axis comes last, so that the row and
+    the column for each input band become adjacent bands.
     """
     is_raster, count = output.format.is_raster, len(pooled_dims)
     array = values.with_other_values("", np.int32 if is_raster else np.int64, -1, {})
@@ -231,7 +239,8 @@ def _coords(values: Description, pooled_dims: list[str], output: Output) -> Desc
         global_attrs={} if is_raster else values.global_attrs,
         encoding={key: item for key, item in array.encoding.items() if key != "microscopy"},
     )
-    # A Zarr store holds the positions as a bare array, without a group.
+    # In a Zarr output, the positions are a single array at the store's root. So drop the name and
+    # the coordinates, which would make the writer create a group for xarray.
     if output.format.is_chunked:
         array = Description(
             array.dims, array.shape, array.dtype, encoding=array.encoding, nodata=-1
@@ -272,7 +281,8 @@ def _parts(
     order = list(map(dims.index, _rows_first(dims, array)))
     if wanted.coords and any(corner):
         corner.move(coords, plan.axes, array.plane)
-    if order != sorted(order):  # the file stores its columns first, or its layers last
+    # Reorder the positions if the file's axes are not in the order (bands, rows, columns).
+    if order != sorted(order):
         coords = coords[order] if wanted.are_coords_a_raster else coords
         if wanted.are_offsets_recorded and set(dims) == set(array.map_dims):
             width, height = (axis.span for axis in plan.windows)

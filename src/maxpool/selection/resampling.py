@@ -19,8 +19,8 @@ from .quadtree import Rectangle, Search
 
 _BLOCK_CELLS = 1 << 18  # the mask is read in blocks of at least this size
 _WINDOW_CELLS = 1 << 24  # at most this much of the mask is held as one array
-# Positions are nudged by this many pixels, so that a centre on an edge belongs to the later pixel,
-# as in GDAL.
+# This fraction of a pixel is added to each sampling position. A position exactly between two of the
+# mask's pixels then falls in the one with the higher index, as in GDAL.
 _ROUNDING = 1e-8
 _BESIDE_POLE = 1e-6  # Latitudes are kept this many degrees away from a pole.
 
@@ -28,7 +28,11 @@ _BESIDE_POLE = 1e-6  # Latitudes are kept this many degrees away from a pole.
 def resampled_reads(
     layers: Source, grid: Grid, subject: str, cleanup: ExitStack
 ) -> Callable[[int, Box], np.ndarray]:
-    """Return a function that reads an area of `grid` from one of `layers` of a mask or labels."""
+    """Return a function that resamples the raster `layers` onto `grid`, by nearest neighbour.
+
+    `layers` is a mask or a raster of zone labels. The function takes the index of a layer and a
+    region of `grid`. `subject` names the raster in error messages.
+    """
     mask = layers.grid
     georeferencing = mask.georeferencing
     if not has_map_coordinates(georeferencing):
@@ -48,7 +52,8 @@ def resampled_reads(
     chunk_rows, chunk_cols = (layers.chunks or (1, 1))[-2:]
     cols = min(chunk_cols * ceil_div(isqrt(_BLOCK_CELLS), chunk_cols), width)
     block = chunk_rows * ceil_div(_BLOCK_CELLS, chunk_rows * cols), cols
-    # A block may be needed any number of times, so it stays cached as long as there is room.
+    # There is no telling how often each part of the mask will be read. The huge `repeats` keeps a
+    # part in the cache for as long as there is room.
     cached = SharedChunks(layers.read, layers.shape, (1, *block), repeats=1 << 30)
     cleanup.enter_context(closing(cached))
     cells_of = partial(_MaskedCells, cached, mask.shape, layers.dtype, block)
@@ -77,7 +82,11 @@ def _read_any(mask: _MaskedCells, search: Search, area: Box) -> np.ndarray:
 
 
 def _read_aligned(mask: _MaskedCells, search: Search, area: Box) -> np.ndarray:
-    """Resample a mask whose axes are parallel to the grid's, by locating one row and one column."""
+    """Resample `mask` onto `area` of the data's grid, if neither grid is rotated.
+
+    A pixel's row in the mask then depends only on its row in the data, and likewise its column. So
+    only the pixel centres of one row and one column have to be transformed.
+    """
     rows, cols = (np.arange(cells.start, cells.stop) for cells in area)
     rows, cols = search.centres(rows, cols[:1])[1], search.centres(rows[:1], cols)[0]
     has_row, has_col = (rows >= 0) & (rows < mask.shape[0]), (cols >= 0) & (cols < mask.shape[1])

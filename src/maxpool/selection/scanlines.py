@@ -37,14 +37,18 @@ class _Edges(NamedTuple):
 def scanned(
     polygons: np.ndarray, transform: Transform, area: Box, are_lines: np.ndarray | None = None
 ) -> Runs:
-    """Return the pixels whose centres each polygon holds. The runs' numbers index `polygons`.
+    """Return the pixels of `area` whose centres lie inside each polygon, as runs along the rows.
+
+    `Runs.numbers` gives the index in `polygons` of each run's polygon.
 
     With `are_lines`, return the pixels that the outlines touch instead. `are_lines` is True for
-    each shape that stands for a line or a point. On the border between two pixels, such a shape
-    touches the later pixel, and a polygon's outline touches neither.
+    each shape that stands for a line or a point. If such a shape lies exactly between two pixels,
+    it touches the one with the higher index. A true polygon's outline there touches neither.
     """
     a, b, c, d, e, f = transform
-    if a * e > b * d:  # Scan from north to south, so that ties do not depend on the order of rows.
+    # If the raster's rows run from south to north, flip them for the scan. A pixel centre that lies
+    # exactly on an edge then gets the same result for either order of rows.
+    if a * e > b * d:
         turned = slice(-area[0].stop, -area[0].start), area[1]
         runs = scanned(polygons, (a, -b, c, d, -e, f), turned, are_lines)
         return runs._replace(rows=-1 - runs.rows)
@@ -86,7 +90,8 @@ def _held(edges: _Edges, area: Box) -> Runs:
     polygons, rows = np.divmod(lines, height)
     inside = Runs(polygons, rows + top, starts + left, starts + left + keys[1::2] - keys[::2])
 
-    # A polygon also holds the centres that lie on a horizontal edge of its outer ring.
+    # A pixel also counts as inside a polygon if its centre lies exactly on a horizontal edge of the
+    # polygon's outer ring.
     level = np.flatnonzero(edges.y0 == edges.y1)
     level = level[edges.is_outer[level] & (edges.y0[level] % 1 == 0.5)]
     ends = np.sort(

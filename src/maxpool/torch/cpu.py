@@ -110,7 +110,8 @@ def openmp_library() -> str:
 
 
 def address(tensor: Tensor) -> int:
-    if not (address := tensor.data_ptr()):  # Sharded training releases the storage of tensors.
+    # A tensor's data pointer can be null, since sharded training (FSDP) frees its storage.
+    if not (address := tensor.data_ptr()):
         raise RuntimeError("cannot pool a tensor that has no storage")
     return address
 

@@ -98,7 +98,9 @@ def _gradient(ctx: Any, grad: Tensor | None) -> Tensor | None:
         _, positions = _FORWARD[windows.narrowest_positions()](
             positions.detach(), channels_last, *windows
         )
-    if private.transformed():  # A `torch.func` transform may have begun after the forward pass.
+    # The backward pass may run under a `torch.func` transform, such as `vmap`, even if the forward
+    # pass did not. It must then use the version that is built from PyTorch's own operators.
+    if private.transformed():
         return portable.backward(grad, positions, shape, windows)
     if not torch.is_grad_enabled() and private.may_skip_dispatcher(grad):
         return compute.backward(grad, positions, shape, channels_last, windows)

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 # Rows are split into tiles of about this size, so that a row buffer in scratch memory stays in the
 # L1 cache (benchmark "radar 4096², 8×8").
 _STAGED_TILE_BYTES = 16 << 10
-# This is the tile size for kernels that do not buffer rows. They split a long row into tiles only
-# so that several threads can work on it (benchmark "audio 1-D").
+# Kernels that use no scratch buffer for rows split each row into tiles of this many bytes. They do
+# so only to let several threads share a long row (benchmark "audio 1-D").
 _UNSTAGED_TILE_BYTES = 64 << 10
 
 
@@ -38,9 +38,9 @@ class Strategy:
     to start-up time.
     """
 
-    takes_places: ClassVar[bool] = (
-        True  # whether it can track maxima by 8- or 16-bit window coordinates (`kernel.positions`)
-    )
+    # True if the strategy can record where each maximum lies as 8- or 16-bit coordinates within its
+    # window. See `kernel.positions`.
+    takes_places: ClassVar[bool] = True
 
     def __init__(self, *fields: Any) -> None:
         vars(self).update(zip(type(self).__annotations__, fields, strict=False))
@@ -81,7 +81,10 @@ class Vertical(Strategy):
 
     @classmethod
     def folds_once(cls, axis: AnyAxis) -> bool:
-        """Return whether the cost per input row stays constant, however much windows overlap."""
+        """Return whether this strategy avoids rereading an input row for each window that has it.
+
+        The cost per input row is then constant, however much the windows overlap along `axis`.
+        """
         return False
 
     def block_rows(self, axis: AxisSizes) -> Any:
@@ -124,9 +127,11 @@ class Horizontal(Strategy):
         return None
 
     def suits_input(self, spec: Spec, rows: int) -> bool:
-        """Return whether reading the input directly is faster than going through a row buffer.
+        """Return whether the horizontal pass is faster on the input itself than on a row buffer.
 
-        Reading directly means that every load takes the maximum of `rows` input rows again.
+        `rows` is the number of input rows in a window. A row buffer holds their elementwise
+        maximum. Without one, that maximum is recomputed for every vector that the horizontal pass
+        loads.
         """
         return False
 

@@ -149,5 +149,8 @@ _devices: dict[int, Device] = {}
 
 
 def device(number: int) -> Device:
-    """Return the one shared `Device` for this GPU index, since kernel cache keys hold it."""
+    """Return the `Device` for the GPU with this index, and the same object on every call.
+
+    Compiled kernels are cached by `Device` object, so a second object would compile them again.
+    """
     return _devices.get(number) or _devices.setdefault(number, Device(number))

@@ -29,7 +29,9 @@ class Forward:
     def __init__(self, call: Call, strides: Sequence[int], device_number: int) -> None:
         device = driver.device(device_number)
         first, *later = passes.split(whole_pass(call, strides, strides))
-        # The first pass finds minima and maxima together. Later passes run once for each.
+        # Pooling may be split into several passes. For "minmax", the first pass finds minima and
+        # maxima in one launch, and each later pass has one launch for the minima and one for the
+        # maxima.
         self._first = _Launch(device, first, offer)
         self._later = [
             [_Launch(device, step._replace(minima=(low,)), offer) for low in first.minima]
@@ -62,8 +64,9 @@ class Forward:
 class Backward:
     """The kernel launch that computes the gradient of pooling with respect to its input.
 
-    `call` describes the input's gradient. `strides` and `position_strides` are the strides, in
-    cells, of the output's gradient and of the positions.
+    The shape and strides in `call` are those of the array that receives this gradient. `strides`
+    are the strides of the output's gradient, and `position_strides` those of the argmax positions.
+    Both count array elements.
     """
 
     def __init__(
@@ -77,7 +80,11 @@ class Backward:
 
 
 class _Launch:
-    """Launches one pooling pass on the GPU, with a kernel for each alignment of the arrays."""
+    """Launches one pooling pass on the GPU.
+
+    The kernel depends on the memory alignment of the arrays' addresses, so one kernel is compiled
+    and cached for each combination of alignments that occurs.
+    """
 
     def __init__(
         self, device: driver.Device, step: Pass, offer: Callable[[Pass, Sequence[int]], Kernel]

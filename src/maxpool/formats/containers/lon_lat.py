@@ -90,7 +90,8 @@ def _axes(variable: Variable, other: Variable, is_named: bool) -> dict[int, int]
 def _best(container: Container, paths: list[str]) -> str | None:
     """Choose the likeliest of several latitude (or longitude) arrays, or None if there is none.
 
-    A 1-D axis is preferred, then more dimensions, then a standard name, then the plainest name.
+    In order of importance, prefer a 1-D array named after its dimension, an array with more
+    dimensions, one with a `standard_name`, one with a usual name such as `lat`, and a shorter name.
     """
 
     def rank(path: str) -> tuple[int, ...]:

@@ -31,7 +31,11 @@ def is_readable(file: File) -> bool:
 
 
 def _is_usual(item: Any) -> bool:
-    """Accept a group, or a variable of numbers or text that has one name and named dimensions."""
+    """Return whether h5netcdf reads the HDF5 object `item` in the same way as netCDF4.
+
+    It must be a group or a variable, with only one hard link. A variable must hold numbers or text,
+    have named dimensions, be stored in this file, and use only common compression filters.
+    """
     if h5py.h5o.get_info(item.id).rc > 1 or not isinstance(item, h5py.Dataset):
         return isinstance(item, h5py.Group) and h5py.h5o.get_info(item.id).rc == 1
     dtype, filters = item.dtype, {number for number, *_ in listed_filters(item)}

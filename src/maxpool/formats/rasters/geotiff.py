@@ -1,7 +1,8 @@
-"""Write a GeoTIFF, plain or Cloud Optimized, from boxes of any shape.
+"""Write a GeoTIFF or a Cloud Optimized GeoTIFF, from rectangular pieces of any size.
 
-GDAL generates the tags, by writing a raster of one pixel. The blocks are written here, so that they
-are compressed on all threads, just once, in linear time for any number of bands.
+GDAL only generates the TIFF tags, by writing a raster of one pixel. This module writes the TIFF's
+tiles or strips itself, so that each is compressed only once, all threads share that work, and the
+time grows only linearly with the number of bands.
 """
 
 from __future__ import annotations

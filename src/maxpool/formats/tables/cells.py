@@ -33,8 +33,10 @@ class Body(NamedTuple):
 
     lines: Lines
     separator: str
-    skipped: frozenset[int] = frozenset()  # the columns of labels, keys and totals, from 0
-    named_width: int = 0  # The header names this many columns, which count even if they are empty.
+    # The indices, from 0, of the columns that are not data: row labels, years, ids and totals.
+    skipped: frozenset[int] = frozenset()
+    # The number of columns that the header names. Each stays in the array even if it is empty.
+    named_width: int = 0
     mark: str | None = None  # the decimal mark, if the user has named it
 
     @property
@@ -59,7 +61,11 @@ class Body(NamedTuple):
         return [at for at in range(count + len(self.skipped)) if at not in self.skipped][:count]
 
     def without_blanks(self) -> Body:
-        """Drop blank lines. A line of tabs is a row only with a tab between every two columns."""
+        """Drop blank lines.
+
+        In a tab-separated table, a line of only tabs is kept as a row of missing cells if it has
+        enough tabs to separate all the columns.
+        """
         first = next((text for text in self.lines.texts if not text.isspace()), "")
         tabs = max(first.rstrip().count("\t"), 1) if self.separator == "\t" else np.inf
         keep = [not text.isspace() or text.count("\t") >= tabs for text in self.lines.texts]
@@ -92,7 +98,11 @@ def to_array(body: Body, read: Read, note: Note) -> np.ndarray:
 
 
 def _decimal_mark(body: Body, read: Read, note: Note) -> str:
-    """Return the table's decimal mark, from the first cell that is a number with only one mark."""
+    """Return whether the table writes decimals with "." or with ",".
+
+    The first cell that is a valid number in only one of the two styles decides. For example, `1,5`
+    does, but `1,500` is valid in both.
+    """
     inside_cells = '"' if body.separator == "," else ","
     if body.separator != ";" and not any(inside_cells in text for text in body.lines.texts):
         return "."
@@ -150,11 +160,15 @@ def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
 
 
 def _has_plain_labels(body: Body) -> bool:
-    """Tell whether NumPy can read the skipped cells: all are digits, and some column is data."""
+    """Tell whether `numpy.loadtxt` can read the table in spite of its columns of row labels.
+
+    It can if every cell in `body.skipped` is all digits, and at least one other column is data.
+    """
     first = body.cells(body.lines.texts[0])
     if max(body.skipped) >= len(first) or len(body.skipped) == len(first):
         return False
-    # A letter or a point in a label would mislead `_has_no_fraction`.
+    # `_has_no_fraction` searches whole lines, so an "e" or a "." in a row label would make a table
+    # of integers look like floats.
     labels = (body.cells(text)[at : at + 1] for text in body.lines.texts for at in body.skipped)
     return all("".join(label).isdigit() for label in labels)
 
@@ -221,7 +235,9 @@ class _CellReader:
                 cells = [""] * len(self.columns)
             else:
                 cells = self.body.data_cells(text)[: len(self.columns)]
-            # Python's own parsers agree with `plain` on such cells, and are far quicker.
+            # `float` and `int` are far quicker than our own number parser, `plain`. They give the
+            # same result if the text is ASCII, with no underscore and no point that groups
+            # thousands.
             joined = "".join(cells)
             is_simple = joined.isascii() and "_" not in joined
             is_simple = is_simple and (self.mark == "." or "." not in joined)

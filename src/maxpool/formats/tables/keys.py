@@ -11,7 +11,7 @@ from .spellings import is_integer, plain
 
 Cells = Sequence[str]
 
-# A column with one of these names is a key wherever it stands.
+# A column with one of these names identifies the rows and is not data, in any position.
 _KEY_NAMES = re.compile(
     r"(.* )?id|(f|u|g|geo|object)id|unnamed 0|zip( code)?|postcode|fips|station|site"
     r"|(.* )?date|date ?time|time ?stamp|yyyymm(dd)?|datum|fecha"
@@ -19,13 +19,15 @@ _KEY_NAMES = re.compile(
 _YEAR_NAMES = re.compile(
     r"((fiscal|water|calendar|decimal) )?year|yr|yyyy|jahr|jaar|ann[ée]e|a[ñn]o|anno"
 )
-# A column with one of these names is a key if it counts up, or if there is a year column too. `day`
-# may also be a temperature beside `night`.
+# A column with one of these names labels the rows, and is not data, if its numbers mostly rise by 0
+# or 1 or if the table also has a year column. The name alone is not enough, since `day` may be a
+# column of temperatures beside `night`.
 _PERIOD_NAMES = re.compile(
     r"month|mo|day|doy|day of year|week|quarter|hour|minute|monat|tag|mois|jour|mes|d[íi]a"
 )
 _POSITION_NAMES = re.compile(r"lat|latitude|lon|lng|longitude|easting|northing")
-# These names may also mean a measurement, so they mark a key only before the first column of data.
+# A column with one of these names may identify the rows, or may hold measurements. So it is taken
+# for row identifiers only if no column of data stands to its left.
 _LIKELY_KEY_NAMES = re.compile(
     r"(.* )?(no|nr|num|number|code|key)|index|idx|row|rank|serial|time|zeit|period|epoch|step"
     r"|frame|sample|plot|well|trial|run|subject|record|item"
@@ -85,7 +87,10 @@ def may_name_a_key(name: str) -> bool:
 
 
 def named_keys(names: Mapping[int, Cells], columns: Mapping[int, Cells]) -> set[int]:
-    """Return the columns whose names and cells show for certain that they are keys."""
+    """Return the indices of the columns that certainly label the rows, such as years or ids.
+
+    `names` has each column's header names and `columns` has its cells, both by column index.
+    """
 
     def called(pattern: re.Pattern[str]) -> list[int]:
         return [at for at in names if any(pattern.fullmatch(words_of(n)) for n in names[at])]
@@ -132,7 +137,7 @@ def judge_column(header: Sequence[Cells], column: Cells, others: Sequence[Cells]
 
 
 def _spelled(cells: Cells) -> list[str]:
-    """Return the cells that are finite numbers, respelled with a decimal point."""
+    """Return the finite numbers among `cells` as text that `float` reads: `1,5` gives `1.5`."""
     numbers = (plain(cell, ".") or plain(cell, ",") for cell in cells)
     return [number for number in numbers if number and not number[-1].isalpha()]
 

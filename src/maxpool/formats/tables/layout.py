@@ -18,7 +18,7 @@ from .spellings import Kind, is_missing, kind
 
 
 class Layout(NamedTuple):
-    """A table's text, and what the user has said about it."""
+    """The lines of a text table, with its separator and the user's options for reading it."""
 
     every_line: Lines  # all lines, including comments and skipped ones, which may name the columns
     separator: str
@@ -72,7 +72,7 @@ class Layout(NamedTuple):
         return [text for text in texts if not is_bare(text)][-HEADER_LINES:]
 
     def _header(self, body: Body) -> list[list[str]]:
-        """Return the cells of the lines just above `body` that have a name for each column."""
+        """Return the header lines just above the data rows `body`, as lists of column names."""
         first = next((text for text in body.lines.texts if not is_bare(text)), "")
         row = body.cells(first)
         header: list[list[str]] = []
@@ -83,14 +83,17 @@ class Layout(NamedTuple):
                 names = split(text.lstrip("# "), self.separator)
             if 0 in body.skipped and len(names) == len(row) - 1:
                 names = ["", *names]  # R and pandas may write no cell above an index
-            # Where remarks were cut off the rows, a header has more cells than they do.
+            # If white space separates the columns, a line with more words than a data row has cells
+            # is not used as column names. That happens, for example, if trailing remarks were cut
+            # off the rows.
             is_too_long = len(names) > len(row) and is_white(self.separator)
             if is_too_long or filled_width(names) < filled_width(row) or declared_separator(text):
                 continue
             if _is_setting(names):
                 break
             header.insert(0, (names + [""] * len(row))[: len(row)])
-            # Above two columns, further lines may be settings such as `Station,Berlin`.
+            # Look no higher after a comment line, or after the header of a two-column table. There,
+            # a line of metadata such as `Station,Berlin` would be mistaken for more column names.
             if text.lstrip().startswith("#") or (len(row) == 2 and names[0].strip()):
                 break
         return header
@@ -114,7 +117,10 @@ class Layout(NamedTuple):
         return verdict is Verdict.NAMES
 
     def _with_empty_rows(self, body: Body) -> Body:
-        """Add to `body` the rows of missing cells just above it, unless they follow a title."""
+        """Extend the data rows `body` upwards, over any rows in which every value is missing.
+
+        Such rows are not added if a title stands above them and no header does.
+        """
         if is_white(self.separator):
             return body
         length, first = len(body.cells(body.lines.texts[0])), body.lines.numbers[0] - 1
@@ -136,7 +142,7 @@ class Layout(NamedTuple):
         return longer if has_no_title or self._header(longer) else body
 
     def _without_summaries(self, body: Body, header: list[list[str]], note: Note) -> np.ndarray:
-        """Convert the cells, leaving out the rows and columns that sum up the others."""
+        """Parse the rows into an array, without any row or column of totals or means."""
         notes: list[str] = []
         values = to_array(body, Read.WITH_GAPS, notes.append)
         body = body.without_blanks()
@@ -146,9 +152,11 @@ class Layout(NamedTuple):
         in_columns = [columns[at] for at in totals.proven_summaries(values.T, names)]
         if in_rows or in_columns:
             body = _without(body, in_rows, in_columns, header, note)
-            # Convert again, since a dropped row or column of means may have held the only floats.
+            # Parse the remaining text again. If the only fractions were in a row or column of means
+            # that has just been dropped, the array then gets an integer type.
             return to_array(body, Read.WITH_GAPS, note)
-        # A table of bare integers is never taken to hold totals.
+        # Refuse an unlabelled last row or column that equals the sum of the others. Skip this check
+        # for a matrix of integers that has no header and no row labels, which is all data.
         if header or body.skipped or values.dtype.kind == "f":
             if self.skip_rows is None and totals.ends_in_sums(values):
                 raise _unnamed_totals(f"line {body.lines.numbers[-1]}", "rows")
@@ -180,7 +188,7 @@ def _labels(body: Body) -> list[str]:
 
 
 def _word_columns(lines: Lines, separator: str) -> frozenset[int]:
-    """Return the columns of words that stand before a column of numbers."""
+    """Return the indices of the columns that hold only words and have numbers to their right."""
     # With white space as the separator, `Body.cells` already joins leading words into one label.
     if is_white(separator):
         return frozenset()
@@ -194,7 +202,10 @@ def _word_columns(lines: Lines, separator: str) -> frozenset[int]:
 
 
 def _without_keys(body: Body, header: list[list[str]]) -> Body:
-    """Skip the columns whose numbers name the rows. Refuse a first column that may do so."""
+    """Return `body` with its columns of row identifiers, such as years or ids, marked as skipped.
+
+    Raise ValueError if it is unclear whether the leftmost remaining column is identifiers or data.
+    """
     rows = [body.cells(text) for text in body.lines.texts[:JUDGED] if not is_bare(text)]
     width = max(map(filled_width, rows), default=0)
     columns = {
@@ -224,7 +235,10 @@ def _without_keys(body: Body, header: list[list[str]]) -> Body:
 
 
 def _names_labels(names: list[str]) -> bool:
-    """Tell whether a header's first cell is `#`, or is the only one that is not a number."""
+    """Tell whether the header `names` suggests that the first column holds row labels.
+
+    It does if the first name is `#`, or is the only one that is not a number, as in `km,10,20`.
+    """
     are_numbers = [kind(name) is Kind.NUMBER for name in names]
     return names[0].strip() == "#" or (not are_numbers[0] and all(are_numbers[1:]))
 

@@ -14,7 +14,7 @@ from ..interface import Opening
 
 
 def images(container: Container) -> dict[str, list[str]]:
-    """Return the paths of each image's levels, by the path of its group."""
+    """Map the path of each OME-Zarr image to the paths of its pyramid's arrays, finest first."""
     found = {
         group: [posixpath.join(group, level) for level in ome.levels(attrs)]
         for group, attrs in sorted(container.groups.items())

@@ -1,8 +1,9 @@
 """Let the zarr package use maxpool's storage interface.
 
-`zarr.storage.ObjectStore` is not used. If a store is removed during a job, it silently reads the
-lost chunks as empty ones, and its errors quote the signature in a URL. It also has no `.netrc`
-login, and would write to a bucket without checking the claim on the output.
+`zarr.storage.ObjectStore` is not used. If a store is removed during a job, that class silently
+reads the lost chunks as empty ones, and its error messages reveal the secret part of a signed URL.
+It also has no `.netrc` login, and would write to a bucket without checking that this job still
+holds the lock that reserves the output's name.
 """
 
 from __future__ import annotations
@@ -36,9 +37,10 @@ class Store(abc.Store):
         return str(self._folder.name)
 
     def _read(self, key: str, part: slice) -> Any:
-        """Return `part` of the object at `key`, or None if it does not exist.
+        """Return the byte range `part` of the object at `key`, or None if it does not exist.
 
-        A refused request counts as absent only for metadata. For a chunk, only "not found" does.
+        If the server denies access to a metadata file, that file may count as absent. A chunk is
+        absent only if the server answers "not found".
         """
         if posixpath.basename(key) in _METADATA and not self._folder.child(key).exists():
             return None

@@ -77,10 +77,10 @@ def _store(array: Any, box: Box, values: np.ndarray) -> None:
 
 
 def as_cf(array: Description) -> Description:
-    """Encode a description by CF's rules for a Zarr output.
+    """Encode an array's metadata by the CF conventions, for writing to a Zarr store.
 
-    An input that was Zarr keeps its metadata as xarray would. Any other gets explicit map axes and
-    a grid mapping.
+    If the input file was Zarr too, its metadata is kept as xarray would keep it. For any other
+    input format, the x and y axes and a CF grid mapping are stated explicitly.
     """
     array = cf.encoded(array, states_map="zarr_format" not in array.encoding)
     attrs, global_attrs = (
@@ -93,7 +93,11 @@ def as_cf(array: Description) -> Description:
 def new_dataset(
     draft: StoreDraft, folder: str, array: Description, chunks: Sequence[int], zarr_format: int
 ) -> Any:
-    """Make a group that xarray opens, with its coordinates, and return its array of cells."""
+    """Create a Zarr group that xarray can open, and write the coordinates of `array` into it.
+
+    The group lies in `folder` of `draft`, the store that is being written. Return the Zarr array of
+    the data variable, which the caller has yet to fill.
+    """
     for name in (array.name, *array.coords):
         if not _ARRAY_NAME.fullmatch(name):
             raise ValueError(
@@ -131,7 +135,8 @@ def new_result(
     stored = _new_array(LocalStore(draft.path / folder), array, chunks, zarr_format)
     if not draft.begin:
         return stored
-    # Chunks go straight to the bucket, and the metadata follows at the end.
+    # For an output in a cloud bucket, each chunk is uploaded as it is written. The metadata stays
+    # in the local folder, and is uploaded when the job ends.
     bucket = StorePath(Store(*draft.begin()), folder)
     return zarr.Array(zarr.AsyncArray(stored.metadata, bucket, _CONFIG))
 

@@ -1,6 +1,7 @@
-"""Build the tile job of a composite, which finds each pixel's winning step in each period.
+"""Build the job that makes a composite: it picks each pixel's best time step in each period.
 
-A tile's steps are read in runs. A run is a stretch of consecutive steps that is read at once.
+A period is a span of time, such as a month. The job works tile by tile, and reads each tile's input
+in runs. A run is a range of consecutive time steps that is read in one call.
 """
 
 from __future__ import annotations
@@ -25,15 +26,21 @@ from .reducers import Best, ByScore, ByValue, in_step_order, stacked_cells
 from .stack import Stack
 
 _RUN_BYTES = 16 << 20  # Read at most this many bytes at once, unless one chunk is larger.
-_FILES_A_RUN = 16  # A run spans at most this many files.
-# A file or period with this many bytes and steps in a tile is read by itself.
+_FILES_A_RUN = 16  # One read of consecutive time steps spans at most this many input files.
+# If one input file or one period (such as a month) gives a tile at least this many bytes and this
+# many time steps, it is not read together with the files or periods after it.
 _OWN_RUN_BYTES, _OWN_RUN_STEPS = 1 << 20, 8
-# A tile that spans several periods keeps at most this many bytes of results.
+# If a tile computes several time periods (such as months) together, their results may take about
+# this many bytes.
 _PERIODS_BYTES = 32 << 20
-_WINNER_BYTES = 8  # the memory for a winner's step number, in the types that it passes through
-_SCORE_BYTES = 24  # the memory for ranking one pixel with `by`
+# The estimated bytes per pixel for recording which time step holds the maximum, including copies in
+# other integer types.
+_WINNER_BYTES = 8
+# The estimated bytes per pixel for the score by which the option `by` ranks the time steps.
+_SCORE_BYTES = 24
 
-_Periods = dict[int, Best]  # a tile's winners so far, by the number of their period
+# Maps the index of each time period to a tile's best values so far, and their time steps.
+_Periods = dict[int, Best]
 
 
 def composite_job(
@@ -44,19 +51,22 @@ def composite_job(
     gives_counts: bool,
     min_count: int,
 ) -> Job:
-    """Build the job that computes a composite's values and the outputs derived from its winners.
+    """Build the job that picks the best time step for each pixel, and computes the outputs.
 
-    Each tile gives the values, then one array for each of `lookups`, and with `gives_counts` the
-    number of valid steps. A lookup maps the winning step to an output value: it has a row for each
-    step and a last row for no winner, and one column or one for each band.
+    For each tile, the job returns the picked values, then one array for each of `lookups`, and with
+    `gives_counts` the number of time steps with valid data. A lookup is a table that maps the
+    picked time step to an output value, such as its date. It has a row for each time step and a
+    last row for pixels without valid data, and either one column or one for each band.
     """
     source, edges, has_periods = stack.source, stack.edges, stack.periods is not None
     steps = np.arange(source.shape[0]) if stack.reading is None else stack.reading
     chunk_starts, file_starts = _starts(stack.chunks[steps]), _starts(stack.inputs[steps])
-    # `lows` holds the first step of each chunk, and `highs` the step after its last.
+    # For each storage chunk along time, `lows` holds its first time step and `highs` its last time
+    # step plus 1.
     lows, highs = steps[chunk_starts[:-1]], steps[chunk_starts[1:] - 1] + 1
     follows_all = lows >= np.maximum.accumulate(np.append(0, highs[:-1]))
-    # A boundary between periods is clean if it does not cut through a chunk.
+    # `edges` are the boundaries between periods, such as months. Mark those that do not fall inside
+    # a storage chunk, since the input can be split there without decoding a chunk twice.
     is_clean = np.isin(edges, np.append(lows[follows_all], len(steps)))
     depth, *chunk = source.chunks or (1,) * len(source.shape)
     cell_bytes = max(depth, min(source.shape[0], _FILES_A_RUN // 4)) * source.dtype.itemsize
@@ -86,7 +96,10 @@ def composite_job(
 
 
 def _file_by_file(read: Read, starts: np.ndarray, box: Box) -> Any:
-    """Return a generator that reads `box` one input file at a time, to avoid joining the cells."""
+    """Return a generator that reads the region `box` as one array for each input file.
+
+    That avoids concatenating the arrays. `starts` has the time step at which each file begins.
+    """
     run = box[0]
     cuts = [run.start, *starts[(starts > run.start) & (starts < run.stop)].tolist(), run.stop]
     return (read((slice(*ends), *box[1:])) for ends in pairwise(cuts))
@@ -98,16 +111,20 @@ def _starts(numbers: np.ndarray) -> np.ndarray:
 
 
 def _periods_a_tile(is_clean: np.ndarray, most: int) -> int:
-    """Choose how many periods a tile spans: the fewest that end on chunk boundaries, or `most`."""
+    """Choose how many time periods, such as months, each tile computes together.
+
+    Return the smallest count for which no storage chunk is split between two tiles, but no more
+    than `most`. `is_clean` is True for each boundary between periods that lies between chunks.
+    """
     most = min(most, len(is_clean) - 1)
     return next((count for count in range(1, most) if is_clean[::count].all()), most)
 
 
 @dataclass(frozen=True)
 class _RunCutter:
-    """Splits a tile's time steps into runs that are read at once, each made of whole chunks.
+    """Splits the input of a tile along time, into slices that are each read in one call.
 
-    A tile without steps gets one empty run.
+    No slice splits a storage chunk. A tile to which no time step contributes gets one empty slice.
     """
 
     layers: Source
@@ -116,11 +133,16 @@ class _RunCutter:
     reads_all_bands: bool
     chunk_starts: np.ndarray
     file_starts: np.ndarray
-    breaks: np.ndarray  # where each file begins, and each period whose start cuts no chunk
+    # The time steps before which a read may end early: the first of each file, and the first of
+    # each period (such as a month) that does not begin inside a storage chunk.
+    breaks: np.ndarray
     footprints: np.ndarray | None  # for each step of a mosaic: its top, left, bottom and right
-    # Each step's position in `layers`. The starts and breaks above count these positions.
+    # For each time step in chronological order, its index along the first axis of `layers`, which
+    # is in reading order. `chunk_starts`, `file_starts` and `breaks` are indices along that axis
+    # too.
     places: np.ndarray
-    turns: np.ndarray  # the positions at which the reading order jumps back in time
+    # The indices along the first axis of `layers` whose time step is earlier than the one before.
+    turns: np.ndarray
 
     def __call__(self, tile: Block) -> list[Block]:
         area = tile.target[self.has_periods :]
@@ -132,7 +154,7 @@ class _RunCutter:
         return [Block(box, tile.target, Plan(box_shape(box), (), ()), ()) for box in boxes]
 
     def _wanted(self, target: Box) -> list[tuple[int, int]]:
-        """Return the (start, stop) of each run of steps that contributes to the tile `target`."""
+        """Return the (start, stop) ranges of time steps that the output tile `target` needs."""
         periods, rows, cols = target[0] if self.has_periods else slice(0, 1), *target[-2:]
         start, stop = self.edges[[periods.start, periods.stop]].tolist()
         if self.footprints is None and not self.turns.size:
@@ -147,7 +169,11 @@ class _RunCutter:
         return [(int(run[0]), int(run[-1]) + 1) for run in np.split(places, cuts) if run.size]
 
     def _cut(self, start: int, stop: int, step_bytes: int) -> Iterator[slice]:
-        """Cut the steps from `start` to `stop` into runs, within the limits on bytes and files."""
+        """Split the time steps `start:stop` into slices that are each read in one call.
+
+        A slice has at most `_RUN_BYTES` bytes and spans at most `_FILES_A_RUN` files, but it never
+        splits a storage chunk. `step_bytes` is the size of one time step.
+        """
         chunks, files = self.chunk_starts, self.file_starts
         while start < stop:
             too_far = min(int(files.searchsorted(start, "right")) + _FILES_A_RUN, len(files)) - 1
@@ -164,7 +190,11 @@ class _RunCutter:
 
 @dataclass(frozen=True)
 class _Tiles:
-    """Reduces the runs of a tile, merges their winners, and turns those into its outputs."""
+    """Computes one tile of a composite, from slices of the time axis that are read separately.
+
+    `step` finds each pixel's best time step in one slice, `merge` combines the results of two
+    slices, and `finish` builds the tile's output arrays.
+    """
 
     result: Description
     reducer: ByValue | ByScore
@@ -173,7 +203,8 @@ class _Tiles:
     lookups: Sequence[np.ndarray]
     gives_counts: bool
     min_count: int
-    # the order in which steps are read, or None if that is the order of time
+    # The chronological index of each time step, listed in the order in which they are read. It is
+    # None if they are read chronologically.
     reading: np.ndarray | None
 
     def step(self, x: np.ndarray, block: Block, **engine: Any) -> tuple[Box, _Periods]:
@@ -219,7 +250,8 @@ class _Tiles:
             mask = hidden | np.ma.getmaskarray(values)
             values = np.ma.MaskedArray(np.where(hidden, fill, values), mask)
         parts = [values.reshape(shape)]
-        # With `by`, all bands share one winner, so the other outputs have one band.
+        # With the option `by`, one score picks the time step for all bands of a pixel. So the
+        # outputs that describe that step, and the counts, have only one band.
         if isinstance(self.reducer, ByScore):
             shape = (
                 *shape[: self.has_periods],

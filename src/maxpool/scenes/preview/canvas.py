@@ -45,7 +45,10 @@ Patch = tuple[Box, np.ndarray]  # a box of the canvas, and the cells for it
 
 
 class Shrinking(NamedTuple):
-    """Pools a box of (layers, rows, columns) down to a patch of the preview, on any worker."""
+    """Downsamples a piece of a raster to the preview's resolution, by max (or min) pooling.
+
+    It is separate from `Canvas`, so that it can run on a worker that has no access to the canvas.
+    """
 
     step: int
     minimum: bool
@@ -63,7 +66,10 @@ class Shrinking(NamedTuple):
 
 
 class Canvas:
-    """Collects one band or three of a scene box by box, pooled down if the scene is large."""
+    """The pixels of a preview, with one band or three (RGB), which are added piece by piece.
+
+    A large raster is downsampled by max (or min) pooling to fit.
+    """
 
     def __init__(self, bands: int, array: Description, minimum: bool = False) -> None:
         shape, palette = array.plane_shape, profile_of(array).palette
@@ -84,8 +90,9 @@ class Canvas:
     ) -> None:
         """Save the preview as a PNG, with numbered rings at the `listed` rows and columns.
 
-        Without `listed`, the strongest spots get rings. Cells that only `unmasked` has are drawn in
-        grey, to show whether a mask fits.
+        Without `listed`, the highest local peaks get rings. `unmasked` is the same picture made
+        without the user's masks. Cells that are missing here but present there are drawn in grey,
+        so that the user can see whether a mask covers the right area.
         """
         picture, zoom = np.empty((4, *self._cells.shape[1:]), np.uint8), self._zoom
         spots = [] if listed is None else [at // self._step for at in listed]
@@ -132,7 +139,11 @@ class Canvas:
 
 
 def preview_format(write_unmasked: Callable[[Write], None] | None, minimum: bool) -> Format:
-    """Return a format that draws a result. `write_unmasked` computes it again without its masks."""
+    """Return an output `Format` whose writer draws the pooled array as a PNG preview.
+
+    `write_unmasked`, if given, pools the input again without the user's masks, and passes the cells
+    to the function that it is given. The preview uses those to draw the masked areas in grey.
+    """
     return Format(PNG.suffixes, create=partial(_writer, write_unmasked, minimum))
 
 

@@ -1,6 +1,7 @@
-"""Build the tile job of `zones`, and merge the zones' best cells from all tiles.
+"""Build the job that finds each zone's best cell in every tile, and merge the tiles' results.
 
-A candidate is a value and a key. The key orders equal values: by time, then by row, then by column.
+A cell is recorded as its value and an integer key that encodes its time, row and column. Among
+equal values the lowest key wins: the earliest time, then the first row, then the first column.
 """
 
 from __future__ import annotations
@@ -29,7 +30,9 @@ NO_KEY = np.iinfo(np.int64).max
 # Rasterised zones are cached up to this size, since every time step needs them again.
 _CACHED_BYTES = 96 << 20
 _SCRATCH_BYTES = 1  # Each cell of a tile needs this much memory to say whether it is missing.
-_MANY_LAYERS = 200  # From this many layers on, a compiled kernel saves more time than it costs.
+# For an input with at least this many 2-D layers (time steps × bands), compiling a kernel and
+# running it is faster than using NumPy.
+_MANY_LAYERS = 200
 _LEAST_TILE_CELLS = 1 << 22
 
 
@@ -38,10 +41,10 @@ class Candidates(NamedTuple):
 
     values: np.ndarray
     keys: np.ndarray
-    counts: np.ndarray  # how many valid cells competed
+    counts: np.ndarray  # the number of valid cells that each value was chosen from
 
     def of_first_axis(self, minimum: bool) -> Candidates:
-        """Reduce the first axis to its best candidate, and add up the counts."""
+        """Keep the largest (or smallest) value along axis 0, with its key, and sum the counts."""
         if len(self.keys) == 1:
             return self.at(0)
         values = np.where(self.keys == NO_KEY, _loser(self.values.dtype, minimum), self.values)
@@ -55,16 +58,16 @@ class Candidates(NamedTuple):
 
 
 class ZoneWinners:
-    """Accumulates each zone's best cell over all tiles, by period and band.
+    """Accumulates each zone's best cell over all tiles, for each time period and band.
 
-    Each zone has a second slot for its touched pixels, which count only if it holds no pixel
-    centre.
+    Two results are kept for each zone: one for the pixels whose centres lie inside it, and one for
+    the pixels that it only touches. The second is used only if no pixel centre is inside the zone.
     """
 
     def __init__(self, zones: int, periods: int, source: Source, minimum: bool) -> None:
         shape = (2 * zones, periods, *source.shape[1:-2])
-        # Zeros take no memory until they are written, so mark "no winner" by a count of 0 and not
-        # by `NO_KEY`.
+        # An entry that has no best cell yet is marked by a count of 0, and not by the key `NO_KEY`.
+        # The arrays can then start as zeros, which take no memory until they are written.
         self._best = Candidates(
             *(np.zeros(shape, kind) for kind in (source.dtype, np.int64, np.int64))
         )
@@ -88,7 +91,7 @@ class ZoneWinners:
         return bool(self._has_pixels.any())
 
     def of_zones(self) -> Candidates:
-        """Return each zone's winner, as arrays of shape (zones, periods, bands)."""
+        """Return each zone's best cell, in arrays of shape (zones, time periods, bands)."""
         zones = len(self._has_pixels) // 2
         best = self._at(np.arange(zones) + zones * ~self._has_pixels[:zones])
         return Candidates(*(array.reshape(*array.shape[:2], -1) for array in best))
@@ -97,14 +100,17 @@ class ZoneWinners:
 def zones_job(
     source: Source, pixels: Pixels, zones: int, ranks: np.ndarray, edges: np.ndarray, minimum: bool
 ) -> Job:
-    """Build the tile job of `zones`, for a source of (steps, any bands, rows, columns).
+    """Build the job that finds each zone's maximum (or minimum) in `source`, tile by tile.
 
-    `ranks` orders the layers by time, and `edges` has the step at which each period begins.
+    `source` has the axes (time steps, any bands, rows, columns). `ranks` gives the chronological
+    rank of each 2-D layer, so that the earliest of equal values wins. `edges` has the time step at
+    which each period, such as a month, begins.
     """
     reader: Any = _Reader(source, pixels, zones)
     work = _Work(source.nodata, source.shape[-2:], ranks, edges, minimum)
     chunks = list(source.chunks or (1,) * len(source.shape))
-    # Threads wait for each other less in a few large tiles than in many small ones.
+    # Make each tile span several storage chunks, up to `_LEAST_TILE_CELLS` cells. With a few large
+    # tiles, threads spend less time waiting for each other than with many small ones.
     for axis in reversed(range(len(chunks))):
         times = max(_LEAST_TILE_CELLS // prod(chunks), 1)
         chunks[axis] = min(chunks[axis] * times, source.shape[axis])
@@ -113,9 +119,10 @@ def zones_job(
 
 
 class _Area:
-    """The zones' pixels within one tile, as runs.
+    """The pixels of all zones within one tile, as runs of adjacent pixels along a row.
 
-    Each zone has two groups of runs: the pixels that it holds, and those that it only touches.
+    Each zone has two groups of runs: one for the pixels whose centres lie inside the zone, and one
+    for the pixels that the zone only touches.
     """
 
     def __init__(self, runs: Runs, box: Box) -> None:
@@ -124,24 +131,30 @@ class _Area:
         offsets, lengths = runs.offsets(box), runs.stops - runs.starts
         self.sizes = np.add.reduceat(lengths, self._firsts)
         order = np.argsort(offsets, kind="stable")
-        # From here on, the runs are in the order of their pixels.
+        # `offsets`, `lengths` and `indices` list the runs of pixels by their position in the tile,
+        # and not zone by zone as the argument `runs` does.
         self.offsets, self.lengths = offsets[order], lengths[order]
-        # the index in `self.groups` of each run's group
+        # `self.groups[self.indices[i]]` is the group of zone pixels that run `i` belongs to.
         self.indices = (is_first.cumsum() - 1)[order]
         self._by_group = np.empty_like(order)
         self._by_group[order] = np.arange(len(order))
-        # List the runs' starts and stops for `reduceat`, without any stop that is the next start.
+        # Give `reduceat` the start and the stop of each run of pixels. Leave out a stop that equals
+        # the next run's start, since there is no gap to skip there.
         ends = np.column_stack([self.offsets, self.offsets + self.lengths]).ravel()
         is_kept = np.ones(len(ends), bool)
         is_kept[1:-1:2] = ends[1:-1:2] != ends[2::2]
         self._ends, self._starts = ends[is_kept], (is_kept.cumsum() - 1)[::2]
 
     def of_runs(self, reduce: np.ufunc, cells: np.ndarray, dtype: Any = None) -> np.ndarray:
-        """Reduce each run of `cells`, which has a row for each layer."""
+        """Apply `reduce` to each run of adjacent pixels, and return an array of (layers, runs).
+
+        Each row of `cells` is one 2-D layer of the tile, flattened.
+        """
         # Flatten first, since `reduceat` releases the GIL only for a 1-D array.
         flat, size = cells.ravel(), cells.shape[1]
         ends = (self._ends + np.arange(0, flat.size, size)[:, None]).ravel()
-        # `reduceat` accepts no end past the last cell, so that cell is merged in afterwards.
+        # `reduceat` rejects the index `flat.size`, so a range that reaches the end of `flat` is cut
+        # one cell short here. The last cell is added to that range's result below.
         result = reduce.reduceat(flat, np.minimum(ends, flat.size - 1), dtype=dtype)
         result = result.reshape(len(cells), -1).take(self._starts, 1)
         short = np.flatnonzero((self.offsets + self.lengths == size) & (self.lengths > 1))
@@ -153,7 +166,10 @@ class _Area:
 
 
 def _chunks(runs: Runs, box: Box, sides: tuple[int, ...]) -> Iterator[Box]:
-    """Yield a few boxes that cover exactly those chunks of `box` in which the runs lie."""
+    """Yield rectangles that cover just the storage chunks that hold any of the pixels `runs`.
+
+    `sides` is a chunk's height and width. Adjacent chunks are joined, and all are clipped to `box`.
+    """
     (height, width), (top, left) = sides, (c.start // s for c, s in zip(box, sides, strict=True))
     rows = runs.rows // height - top
     shape = rows.max() + 1, (box[1].stop - 1) // width - left + 2
@@ -170,7 +186,10 @@ def _chunks(runs: Runs, box: Box, sides: tuple[int, ...]) -> Iterator[Box]:
 
 
 class _Reader:
-    """Reads only the chunks of a box that a zone touches, and returns them with the zones' runs."""
+    """Reads a tile of the input, skipping the storage chunks that no zone touches.
+
+    A call returns an `_Area`, which says which pixels belong to each zone, and the tile's cells.
+    """
 
     def __init__(self, source: Source, pixels: Pixels, zones: int) -> None:
         self._source, self._pixels, self._zones = source, pixels, zones
@@ -201,14 +220,19 @@ class _Reader:
 class _Work:
     nodata: Any
     plane: tuple[int, ...]
-    ranks: np.ndarray  # each layer's rank in time order, shaped like the source's layers
+    # The chronological rank of each 2-D layer of the input, in an array of (time steps, any bands).
+    ranks: np.ndarray
     edges: np.ndarray
     minimum: bool
 
     def __call__(
         self, read: tuple[_Area, np.ndarray | None], block: Block, threads: int | None, **_: Any
     ) -> tuple[np.ndarray, dict[int, Candidates]]:
-        """Return the zone groups in a tile, and for each period their best cell in each band."""
+        """Find the best cell of each zone in one tile, for each period of time and each band.
+
+        Return the numbers of the pixel groups in the tile, and their best cells keyed by period.
+        Each zone has two groups: the pixels inside it, and the pixels that it only touches.
+        """
         (area, x), (steps, *bands, rows, cols) = read, block.source
         if x is None:
             return area.groups, {}
@@ -228,10 +252,14 @@ class _Work:
         }
 
     def _in_each_layer(self, area: _Area, x: np.ndarray, threads: int | None) -> tuple[Any, ...]:
-        """Return each group's best value, its index and the count of valid cells, by row of `x`.
+        """Return the best value, its column in `x` and the count of valid cells, for each zone.
 
-        The best of each run is found first, then each group's best run, and then the best cell in
-        that run. So no array has to list every zone's pixels, even where zones overlap.
+        Each row of `x` is one flattened 2-D layer. The results have a row for each layer, and a
+        column for each of `area.groups`: the pixels inside a zone, or those that it only touches.
+
+        A group is stored as runs of adjacent pixels. The best value of each run is found first,
+        then each group's best run, and then the best cell in that run. So no array has to list
+        every zone's pixels, even where zones overlap.
         """
         cells, reduce = np.asarray(x), np.minimum if self.minimum else np.maximum
         counts = np.broadcast_to(area.sizes, (len(x), len(area.sizes)))
@@ -241,7 +269,8 @@ class _Work:
             gaps = area.of_runs(np.add, absent, np.int32)
             of_runs = np.ma.MaskedArray(area.of_runs(reduce, cells), gaps == area.lengths)
             counts = counts - area.summed(gaps)
-        # For a few layers, NumPy reduces the runs in less time than a kernel takes to compile.
+        # Find each zone's best run of pixels. With few layers, `one_off` leaves that to NumPy,
+        # which finishes sooner than a kernel could be compiled.
         request = GroupRequest(None, "min" if self.minimum else "max", "indices", 1, None, threads)
         call = request.call_for(of_runs, area.indices)._replace(
             one_off=self.ranks.size < _MANY_LAYERS
@@ -258,10 +287,11 @@ class _Work:
         return values, np.minimum.reduceat(places, lengths.cumsum() - lengths) % x.shape[1], counts
 
     def _may_have_gaps(self, x: np.ndarray, of_runs: np.ndarray) -> bool:
-        """Return whether the runs may hold missing cells.
+        """Return whether the zones' pixels in `x` may include masked, NaN or nodata cells.
 
-        The runs' best values tell: NaN spreads to them, and a cell can hold `nodata` only if that
-        value does not beat them all.
+        `of_runs` holds the maximum of each run of adjacent pixels, which saves scanning `x` again.
+        A NaN cell makes its run's maximum NaN, and no cell can equal `nodata` if `nodata` exceeds
+        every maximum. For minima, the reverse holds.
         """
         if dtypes.is_masked(x) or (of_runs != of_runs).any():
             return True

@@ -8,8 +8,9 @@ from ...llvm.vector import Number, Type, Value
 from ..spec import Strides
 from .shuffles import BLOCK_BITS, joined
 
-# If the elements for 128 bits of a strided load are spread over more than this many 128-bit blocks
-# of memory, they are loaded one by one instead of being shuffled together.
+# A vector of non-contiguous elements is built 128 bits at a time, by loading the memory that they
+# span and shuffling it. If 128 bits of the result would take more than this many loads, the
+# elements are loaded one by one instead.
 _MOST_PIECES = 8
 
 
@@ -28,9 +29,10 @@ def advanced(
 def load(
     address: Value, offset: Number, type: Type, strides: Strides | None, channels: int
 ) -> Value:
-    """Load a vector of cells from `offset` on.
+    """Emit a vector load of consecutive elements of the row at `address`, from element `offset`.
 
-    With `strides` and several channels, `offset` must be a Python int.
+    `strides` is None if the row is contiguous in memory. If it is not, and a pixel has several
+    channels, `offset` must be a Python int and not an IR value.
     """
     if strides is None or channels == 1:
         address, offset = advanced(address, offset, type.bytes, strides, 1), 0

@@ -44,9 +44,10 @@ class Stage:
         return self._first + self._filled.get()
 
     def finish_now(self, row: Value) -> None:
-        """Pool the buffer that was just filled into output row `row`, without waiting for a batch.
+        """Pool the row buffer that was just filled horizontally, and write it to output row `row`.
 
-        Use this in place of `submit` if the output rows are not produced in order.
+        `submit` waits until several buffers are full, and assumes that they are for consecutive
+        output rows. Use this method instead if the output rows are not produced in order.
         """
         finish(self._kernel, self._tile, ScratchLine(self._kernel, self._first), row)
 

@@ -60,8 +60,9 @@ class Scanning(Horizontal):
     def prepare(self, kernel: Kernel, tile: Tile, line: Line) -> tuple[Line, Sequence[Number]]:
         k, spec, columns = kernel.k, kernel.spec, kernel.sizes.axes[-1]
         runs, lanes, tap = ScratchLine(kernel, 0), spec.lanes, columns.dilation * spec.channels
-        # Each block holds this many of a window's cells. A suffix of one block and a prefix of the
-        # next together cover one cell more.
+        # The row is split into blocks, each with its own cumulative maxima. A block spans `taps`
+        # consecutive cells of a pooling window, rounded down to fill whole vectors. A suffix of one
+        # block and a prefix of the next together cover `taps + 1` cells.
         taps = (columns.window - 2) // lanes * lanes
         block = taps * tap
         with k.do_range(0, tile.extent - block, block) as start:
