@@ -132,7 +132,8 @@ class Axis(NamedTuple):
         reach = min(self.window, ceil_div(self.before + self.size, self.dilation))
         window = reach - leading
         before = self.before - leading * self.dilation
-        # `before` must not be negative, so keep one more padding position in the window.
+        # The shortened first window would start after cell 0, which an `Axis` cannot express, as
+        # its leading padding `before` cannot be negative. So drop one position fewer.
         if before < 0:
             window, before = window + 1, before + self.dilation
         return Axis(
@@ -219,8 +220,8 @@ class SegmentAxis:
     def __init__(self, size: int, edges: Any) -> None:
         self.size, self.edges, self.length = size, edges, len(edges) - 1
         self.covered = int(edges[-1] - edges[0])  # how many cells lie in some segment
-        # These hold the segments' mean width, which only guides the choice of a kernel. Any one
-        # segment may be wider.
+        # Segments vary in width, so `window`, `stride` and `span` are set to their mean width. That
+        # is good only for choosing a kernel, and is no upper bound.
         self.window = self.stride = self.span = ceil_div(self.covered, self.length or 1) or 1
 
     def __eq__(self, other: object) -> bool:

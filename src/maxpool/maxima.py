@@ -174,8 +174,8 @@ def whole_indices(indices: np.ndarray, block: Block) -> np.ndarray:
     steps, whole_steps = row_major_steps([max(size, 1) for size in shape]), row_major_steps(whole)
     result = indices + sum(at * step for at, step in zip(block.origin, whole_steps, strict=True))
     for axis in range(1, len(shape)):
-        # A step along the previous axis passes more cells in the whole array than in the block. Add
-        # the difference for each such step.
+        # Rows are longer in the whole array than in the block, so add the difference in length for
+        # each row that precedes the index. The same goes for planes and higher axes.
         if outside := (whole[axis] - shape[axis]) * whole_steps[axis]:
             result += indices // steps[axis - 1] * outside
     result |= indices >> 63

@@ -44,7 +44,8 @@ def offsets_of(indices: np.ndarray, plan: Plan) -> np.ndarray:
 def indices_of(offsets: np.ndarray, plan: Plan) -> np.ndarray:
     """Convert offsets within windows to flat indices into the pooled axes.
 
-    A window whose cells were all skipped has offset 0, so the caller must spot it by its value.
+    If every cell of a window was skipped as missing, its offset is 0 and is converted like any
+    other. The caller must recognise such a window by its pooled value.
     """
     indices = np.empty_like(offsets, np.int64)
     indices[...] = to_indices(*_widened(offsets, plan))

@@ -1,8 +1,8 @@
-"""Pool large chunks where they lie in memory, instead of copying them into one tile.
+"""Pool each large input chunk in place, instead of first copying several into one array.
 
-If the window does not divide a chunk's side, a tile spans several chunks. Joining them takes half
-as long as a fast codec takes to decode them. So such a tile is computed in pieces: one for the
-windows inside each chunk, and thin ones for the windows across their edges.
+If a chunk's side is not a multiple of the window, an output tile needs several chunks. Copying them
+together takes half as long as a fast codec takes to decode them. So such a tile is computed in
+pieces: one for the windows inside each chunk, and thin ones for the windows that span two chunks.
 """
 
 from __future__ import annotations
@@ -20,18 +20,20 @@ from ..boxes import Box, assembled, box_shape, whole_box
 from ..geometry import Axis, Block, Plan, ceil_div
 from .job import Job, Reduction
 
-# Copying a smaller chunk is faster than handling its pieces in Python.
+# Input chunks smaller than this are copied into one array and pooled together. For them, the copy
+# costs less than the Python overhead of pooling each one separately.
 _LEAST_CHUNK_BYTES = 4 << 20
-# Pieces save time only if the results, which are joined instead, are this many times smaller.
+# Pooling chunks separately means copying their results together instead of their cells. That saves
+# time only if the result is at least this many times smaller than the input.
 _LEAST_SHRINKAGE = 4
 
 _Pieces = list[tuple[Box, Sequence[np.ndarray]]]
 
 
 def in_pieces(job: Job) -> Job:
-    """Return a job that pools each chunk separately if that is faster, and otherwise `job`.
+    """Return a version of `job` that pools each input chunk separately, if that is faster.
 
-    The job's `work` must return a list of arrays.
+    Otherwise return `job` itself. Its `work` function must return a list of arrays.
     """
     source, axes = job.source, job.plan.every_axis
     if not source.chunks or prod(source.chunks) * source.dtype.itemsize < _LEAST_CHUNK_BYTES:
@@ -45,14 +47,17 @@ def in_pieces(job: Job) -> Job:
 
 
 def _pieces(plan: Plan, chunks: Sequence[int], tile: Block) -> list[Block]:
-    """List large pieces first, so that each thread decodes a chunk and pools it from its cache."""
+    """Split an output tile at the edges of the input chunks, and return the pieces largest first.
+
+    In that order, each thread decodes a chunk and pools it while it is still in that core's cache.
+    """
     sides = map(_split, plan.every_axis, chunks, tile.source, tile.target)
     targets = sorted(product(*sides), key=lambda target: -prod(box_shape(target)))
     return list(map(plan.block, targets))
 
 
 def _split(axis: Any, chunk: int, cells: slice, windows: slice) -> list[slice]:
-    """Cut a run of `windows` before and after each one that lies across the edge of a chunk."""
+    """Split the range `windows` so that a window which spans two input chunks is on its own."""
     cuts = {windows.start, windows.stop}
     for edge in range(cells.start - cells.start % chunk + chunk, cells.stop, chunk):
         cuts |= {(edge + axis.before) // axis.stride, ceil_div(edge + axis.before, axis.stride)}
@@ -64,7 +69,10 @@ def _piece(work: Callable[..., Any], x: np.ndarray, block: Block, **engine: Any)
 
 
 def _joined(pieces: _Pieces) -> list[np.ndarray]:
-    """Join each part of the pieces' results. A part may have further axes before the job's."""
+    """Assemble a tile's outputs, such as values and indices, from the outputs of its pieces.
+
+    An output may have extra leading axes, which are copied whole.
+    """
     along = zip(*(box for box, _ in pieces), strict=True)
     tile = tuple(slice(min(s.start for s in sides), max(s.stop for s in sides)) for sides in along)
     joined = []

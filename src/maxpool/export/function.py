@@ -46,7 +46,7 @@ class Function(NamedTuple):
         return tuple(max(k - stride + 1, 1) for k, stride in pairs) if self.partial else self.window
 
     def call_for(self, rows: int = 1, columns: int = 1) -> Call:
-        """Return a `Call` for the smallest input that gives a `rows` by `columns` output."""
+        """Return the pooling request for the smallest input with a `rows` by `columns` output."""
         per_axis = zip(self.least_frame, (rows, columns), self.window, self.stride, strict=True)
         down, along = (Axis(least + (n - 1) * s, n, k, s) for least, n, k, s in per_axis)
         plan = Plan((down.size, along.size, self.channels), (0, 1), (down, along))

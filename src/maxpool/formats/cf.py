@@ -42,10 +42,10 @@ _CLIMATOLOGICAL = re.compile(r"\b(within|over) (years|days)\b")
 
 
 def encoded(array: Description, *, states_map: bool = True) -> Description:
-    """Convert a description to one that has only CF coordinates and attributes, for writing.
+    """Return the array's metadata as CF coordinates and attributes only, ready to be written.
 
-    With `states_map`, axis attributes and a grid mapping are added even where the input only
-    implied them, since GDAL needs them.
+    If `states_map` is true, axis attributes and a grid mapping are written out even where the input
+    left its georeferencing implicit, since GDAL cannot locate the array without them.
     """
     if array.map_dims and array.has_names:
         array = _with_map(array, states_map)
@@ -53,7 +53,8 @@ def encoded(array: Description, *, states_map: bool = True) -> Description:
     coords = _with_bounds(array, _band_coordinates(array) | coords)
     dims = tuple(f"dim_{at}" if is_internal(d) else d for at, d in enumerate(array.dims))
     attrs, global_attrs = variable_attributes(array), dict(array.global_attrs)
-    # Drop a raster's tags whose names would not be valid attribute names.
+    # If the input was a raster and not a NetCDF-like variable, its metadata tags become global
+    # attributes. Drop those whose names are not valid attribute names.
     if not array.encoding.get("from_variable"):
         global_attrs = {key: tag for key, tag in global_attrs.items() if key.isidentifier()}
     if numbers(attrs, "actual_range"):
@@ -61,7 +62,8 @@ def encoded(array: Description, *, states_map: bool = True) -> Description:
     bounds = [name for name, c in coords.items() if not set(c.dims) <= set(dims)]
     if auxiliary := [name for name in coords if name not in (*dims, *bounds)]:
         attrs["coordinates"] = " ".join(auxiliary)
-    # List the bounds as coordinates, so that xarray can still open the file as one array.
+    # Name the bounds variables in the global `coordinates` attribute. Otherwise xarray takes them
+    # for data variables, and `open_dataarray` refuses a file that has more than one.
     if bounds:
         global_attrs["coordinates"] = " ".join(bounds)
     name = array.name or array.encoding.get("variable", "")
@@ -85,7 +87,8 @@ def variable_attributes(array: Description) -> dict[Any, Any]:
     attrs = dict(array.attrs)
     if not array.scales_differ():
         scale, offset = (array.coord(name).values.flat[0].item() for name in (SCALE, OFFSET))
-        # Reuse the original attributes, since their dtype sets the dtype of the unpacked values.
+        # Reuse the input's own scale and offset attributes if they still hold. CF readers unpack to
+        # the dtype of those attributes, so rewriting them as float64 would change the data's type.
         stored = array.encoding.get("packing", {})
         if packing.scale_and_offset(stored) == (scale, offset):
             attrs |= stored
@@ -114,7 +117,7 @@ def _band_coordinates(array: Description) -> dict[str, Coordinate]:
 
 
 def _with_bounds(array: Description, coords: dict[str, Coordinate]) -> dict[str, Coordinate]:
-    """Add the array's time bounds to `coords`, as a variable that the time coordinate names."""
+    """Add the time bounds to `coords`, and name that variable in an attribute of the time axis."""
     key, label = ("bounds", BOUNDS) if BOUNDS in array.coords else ("climatology", CLIMATOLOGY)
     if label not in array.coords or (time := dates.time_name(array, "the output")) is None:
         return coords

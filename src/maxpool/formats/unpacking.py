@@ -24,7 +24,7 @@ COMPRESSORS = ("bz2", "gzip", "lzf", "lzma", "zlib", "zstd")  # the codecs that 
 
 
 def room_for(size: int) -> int:
-    """Return an upper bound on what `size` bytes can grow to by checksums or compression."""
+    """Return the most bytes that `size` bytes can occupy once compressed or given a checksum."""
     return size + size // 64 + 4096
 
 
@@ -59,7 +59,8 @@ def unpacked(codec: str, data: Any, most: int, **options: Any) -> Any:
 
 @cache
 def _decoder(codec: str) -> Any:
-    with library_call():  # a fork must not interrupt the import
+    # Make any fork wait for the import, so that a child never inherits a half-imported module.
+    with library_call():
         if codec in ("zstd", "lzf"):
             return getattr(extras.require("imagecodecs", f"reading {codec}"), f"{codec}_decode")
         return import_module(codec).open

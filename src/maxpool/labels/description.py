@@ -26,20 +26,22 @@ UNITS = "values/units"
 NAME = "values/name"  # the name of a band or a channel, such as "red"
 TAGS = "values/tags"  # each layer's format-specific metadata, as a mapping
 ALPHA = "values/alpha"  # the opacity of each pixel
-NUMBER = "layer/number"  # the number by which `band` selects a layer; by default 1, 2, 3, ...
+# the number by which the `band` option selects a band or time step; by default 1, 2, 3, ...
+NUMBER = "layer/number"
 BOUNDS = "time/bounds"  # the start and the end of each time step, along BOUNDS_DIM
 LON, LAT = "position/lon", "position/lat"  # the position of each pixel, in degrees
 # each pixel's projected position, if no transform or axes give it
 X, Y = "position/x", "position/y"
 CLIMATOLOGY = "time/climatology"  # like BOUNDS, for steps such as "every January from 1991 to 2020"
-# This prefix plus a dimension's name gives a microscope's pixel spacing; see `Coordinate.spaced`.
+# A coordinate such as "spacing/x" holds a microscope image's pixel positions along that dimension,
+# with the pixel size as its attribute "step".
 SPACING = "spacing/"
 BOUNDS_DIM = "axis/bounds"
 
 # These are the values to assume where an array lacks one of these coordinates.
 DEFAULTS = {SCALE: 1.0, OFFSET: 0.0, UNITS: "", NAME: ""}
-# These keys of `encoding` choose a storage layout, and so suit any array. The other keys describe
-# this array's values.
+# These keys of `Description.encoding` say how a file is laid out, so they are kept for a derived
+# array such as argmax positions. The other keys apply only to the original values.
 STORAGE_KEYS = (
     "columns_first",
     "compressed",
@@ -96,7 +98,9 @@ class Description(NamedTuple):
     # If True, cells are written as stored even to a format that cannot record their scale or
     # nodata.
     as_stored: bool = False
-    doubts: Doubts = Doubts()  # scale or nodata attributes that are too ambiguous to apply
+    # The file's attributes that seem to give a scale or a nodata value, but are too ambiguous to
+    # apply.
+    doubts: Doubts = Doubts()
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -139,7 +143,7 @@ class Description(NamedTuple):
 
     @property
     def layer_coords(self) -> dict[str, Coordinate]:
-        """The file's own coordinates that have one value for each layer, such as its time."""
+        """The file's coordinates that do not vary along the rows or columns, such as time."""
         dims = self.layer_sizes.keys()
         return {
             name: coordinate
@@ -197,7 +201,10 @@ class Description(NamedTuple):
     def with_other_values(
         self, name: str, dtype: Any, nodata: float | None, global_attrs: Attributes
     ) -> Description:
-        """Describe other values on the same axes, such as the positions of the maxima."""
+        """Describe an array on the same grid that holds another quantity, such as argmax positions.
+
+        The scale, units and other metadata that apply only to this array's values are dropped.
+        """
         return self._replace(
             dtype=np.dtype(dtype),
             name=name if self.name else "",

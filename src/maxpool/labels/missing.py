@@ -23,13 +23,14 @@ FLAGS = ("_FillValue", "missing_value")
 # xarray does not mask these values.
 OTHER_FLAGS = ("nodata", "undetect", "_Undetect")
 LIMITS = ("valid_range", "valid_min", "valid_max")
-# Other plain names of a missing value, as `plain_name` spells them. The last three are GPM's,
-# Sentinel-2's and ENVI's.
+# This matches non-CF attribute names for a missing value, once they are in lower case and without
+# separators. The last three names come from GPM, Sentinel-2 and ENVI files.
 _PLAIN_FLAG = re.compile(
     r"(fill|missing|bad)(val|values?|data)|nodata(val|value)?|undef"
     r"|codemissingvalue|specialvaluenodata|dataignorevalue"
 )
-# A small number under one of these names is a switch or a count, not a missing value.
+# An attribute with one of these names is not taken for a missing value if it is a small,
+# non-negative number. `missing = 1`, for example, is more likely a boolean or a count.
 _BARE_FLAGS = ("fill", "missing", "bad")
 _LEAST_BARE_FLAG = 99
 
@@ -43,9 +44,10 @@ class Missing(NamedTuple):
 
     @classmethod
     def of(cls, attrs: Attributes, stored: np.dtype) -> Missing:
-        """Read the rule from `attrs`, for cells of the dtype `stored` with `_Unsigned` applied.
+        """Read the missing values and valid range from `attrs`, for cells of the dtype `stored`.
 
-        A missing value that the dtype cannot hold is ignored.
+        An `_Unsigned` attribute can change that dtype's signedness. A missing value that the dtype
+        cannot hold is ignored.
         """
         dtype = np.empty(0, packing.meant_type(stored, attrs)).real.dtype
 
@@ -66,16 +68,21 @@ class Missing(NamedTuple):
         return cls(tuple(dict.fromkeys(flags)), *_in_type(limits, dtype))
 
     def unpacked(self, attrs: Attributes, dtype: np.dtype) -> Missing:
-        """Convert the rule to physical values, for cells that xarray has unpacked to `dtype`."""
+        """Apply the scale and offset in `attrs` to the missing values and the valid range.
+
+        The result suits cells that xarray has already scaled and converted to `dtype`.
+        """
 
         def physical(limit: Any, outwards: float) -> Any:
             if limit is None:
                 return None
-            # Widen the limit by half a stored step, to absorb rounding.
+            # Move an integer limit outwards by 0.5 before scaling it, so that floating-point
+            # rounding cannot push a valid cell outside the range.
             margin = outwards if limit.dtype.kind in "iu" else 0
             return packing.unpacked(float(limit) + margin, attrs, dtype)[()]
 
-        # Integers scaled by an integer are exact, and need no margin.
+        # The valid range is widened to allow for rounding only if the cells are unpacked to floats.
+        # Unpacking to integers is exact.
         half = 0.5 if dtypes.is_float(dtype) else 0
         low, high = physical(self.low, -half), physical(self.high, half)
         if packing.scale_and_offset(attrs)[0] < 0:
@@ -106,19 +113,21 @@ class Missing(NamedTuple):
 
 
 def flag_names(attrs: Attributes) -> list[str]:
-    """Return the names of the attributes that hold missing values, the main one first.
+    """Return the names of the attributes that hold missing values, in order of precedence.
 
-    A `_FillValue` overrides `nodata`, unless it is the NaN that xarray gives every float array.
+    The attribute `nodata` is left out if there is a `_FillValue`, unless that is NaN, which xarray
+    adds to every float array by default.
     """
     is_overridden = any(fill == fill for fill in numbers(attrs, "_FillValue"))
-    # In ODIM files, `nodata` and `undetect` always both apply.
+    # An `undetect` attribute marks an ODIM radar file, whose `nodata` applies even if it also has a
+    # `_FillValue`.
     is_overridden &= "undetect" not in attrs
     names = dict.fromkeys([*FLAGS, *OTHER_FLAGS, *plain_flag_names(attrs)])
     return [name for name in names if name in attrs and not (name == "nodata" and is_overridden)]
 
 
 def plain_flag_names(attrs: Attributes) -> list[str]:
-    """List the attributes that mark missing cells under other names, such as `MissingValue`."""
+    """List the attributes that give a missing value under an unusual name, like `MissingValue`."""
 
     def is_flag(key: Any) -> bool:
         if (name := plain_name(key)) in _BARE_FLAGS:
@@ -162,10 +171,13 @@ def gdal_nodata_range(nodata: float, dtype: np.dtype) -> tuple[Any, Any] | None:
 
     def is_equal(pattern: int) -> bool:
         x = cell(pattern)
-        with np.errstate(over="ignore"):  # GDAL's own comparison overflows in the same way.
+        # The sum below can overflow near the largest float. It does so in GDAL too, whose result
+        # this must match.
+        with np.errstate(over="ignore"):
             return bool(x == size or abs(x - size) < epsilon * (x + size) * dtype.type(2))
 
-    # Positive floats are ordered like their bit patterns, so bisect on those.
+    # Search for the lowest and highest float that GDAL treats as equal to nodata. Positive floats
+    # sort like their bit patterns, so the binary search runs over those integers.
     own, infinity = int(size.view(bits)), int(dtype.type(np.inf).view(bits))
     first = bisect_left(range(own), True, key=is_equal)
     last = own + bisect_left(range(own, infinity), True, key=lambda n: not is_equal(n)) - 1
@@ -173,7 +185,10 @@ def gdal_nodata_range(nodata: float, dtype: np.dtype) -> tuple[Any, Any] | None:
 
 
 def with_stored_limits(attrs: Attributes, stored: np.dtype) -> dict[Any, Any]:
-    """Return `attrs` with the valid range as CF requires it: packed, and in the cells' dtype."""
+    """Return `attrs` with the valid range as CF requires: in stored units and the cells' dtype.
+
+    Stored units are those before `scale_factor` and `add_offset` are applied.
+    """
     rule, dtype = Missing.of(attrs, stored), packing.meant_type(stored, attrs)
     result = without(attrs, LIMITS)
     if dtype.kind not in "iuf":
@@ -230,7 +245,10 @@ def _in_type(limits: list[Any], dtype: np.dtype) -> tuple[Any, Any]:
 
 
 def without_limits(attrs: Attributes) -> dict[Any, Any]:
-    """Drop the valid range and the non-CF missing values, which refer to stored values."""
+    """Drop the attributes for the valid range and for non-CF missing values.
+
+    They are in stored units, so they may be wrong for derived cells, such as scaled ones.
+    """
     return without(attrs, (*LIMITS, *OTHER_FLAGS, *plain_flag_names(attrs)))
 
 
@@ -238,6 +256,7 @@ def nodata_as(nodata: float | None, stored: np.dtype, wider: np.dtype) -> float 
     """Return what `nodata` becomes when cells of the dtype `stored` are cast to `wider`."""
     if nodata is None or stored.kind == "c":
         return nodata
-    # Round it as the stored dtype does, which matters for float32.
+    # Round `nodata` to the stored dtype first. A float32 cell that holds -9999.9 does not equal the
+    # float64 -9999.9 after it is widened.
     held = dtypes.scalar_of(stored, "nodata", nodata).item()
     return float(held) if wider.kind == "f" else held

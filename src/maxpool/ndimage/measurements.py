@@ -117,7 +117,8 @@ def _numbered(labels: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, int, n
     """
     if labels.dtype.kind in "iu" and index.dtype.kind in "iu" and index.min(initial=0) >= 0:
         count = group_engine.count(labels)
-        # Use the labels as they are. One extra, empty group stands for any larger label in `index`.
+        # If the labels are small, use them directly as group numbers. Any label in `index` that
+        # exceeds all of `labels` is mapped to one extra, empty group.
         if count <= labels.size:
             return labels, count + 1, np.minimum(index.astype(np.uint64), count).astype(np.intp)
     distinct, wanted = np.unique(index, return_inverse=True)

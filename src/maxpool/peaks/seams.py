@@ -24,23 +24,30 @@ from .winners import Heights
 
 
 class OpenFlats(NamedTuple):
-    """Plateaus, numbered from 1, that continue into unsearched tiles and may still be peaks."""
+    """Plateaus (connected equal cells) that may be peaks, but reach into tiles not yet searched.
 
-    # The entry to list for each plateau if it proves to be a peak, and no earlier cell joins it.
+    They are numbered from 1.
+    """
+
+    # The peak to report for each plateau, if the plateau proves to be one. If pieces from several
+    # tiles are joined, the entry of the piece that comes first in row-major order is used.
     peaks: Peaks
     firsts: np.ndarray  # the flat index of each plateau's first cell in row-major order
-    wins: np.ndarray  # whether each plateau's first cell is the argmax of the window around it
+    # For each plateau: True if its first cell in row-major order is the argmax of the peak-search
+    # window centred on that cell. Only then can the plateau be a peak.
+    wins: np.ndarray
     sizes: np.ndarray
     link_keys: np.ndarray
     link_heights: np.ndarray
-    # For each link across a tile edge: the label of the plateau on the side already searched, or 0
-    # if that plateau is known not to be a peak.
+    # For each pair of equal cells across a tile edge: the number of the plateau that holds the cell
+    # in the searched tile, or 0 if that plateau is known not to be a peak.
     link_flats: np.ndarray
 
     def above(self, floor: Any) -> OpenFlats:
-        """Drop the links across tile edges whose cells are lower than `floor`.
+        """Forget the pairs of equal cells across tile edges that are lower than `floor`.
 
-        Later tiles skip such cells, so the other half of those links would never arrive.
+        Each pair is kept until the tile on its other side reports it too. Later tiles skip cells
+        below `floor`, so they would never report these pairs.
         """
         kept = self.link_heights >= floor
         return OpenFlats._make([*self[:4], *(column[kept] for column in self[4:])])
@@ -98,7 +105,8 @@ def _needed_links(
     # Two diagonal neighbours need no link if an equal cell that is adjacent to both connects them.
     if others:
         is_link &= ~(is_equal(box, along) | is_equal(box, list(map(sub, move, along))))
-    # Where two runs of equal cells lie side by side, link only their first common column.
+    # If equal cells run along both sides of the tile edge, one pair is enough to connect the two
+    # runs. So drop a pair if the pair in the previous column has the same value.
     elif first != last:
         skip = int(box[last].start + heights.block.source[last].start == 0)
         later = (*box[:last], slice(box[last].start + skip, box[last].stop), *box[last + 1 :])
@@ -111,9 +119,10 @@ def _needed_links(
 
 
 def _leaving(inside: Box, move: Sequence[int], shape: Sequence[int]) -> list[Box]:
-    """Return the cells of the tile `inside` whose neighbour at offset `move` lies in its halo.
+    """Return the tile's cells whose neighbour at offset `move` lies in the halo around the tile.
 
-    The result is a list of disjoint boxes. `shape` is the shape of the tile with its halo.
+    `shape` is the shape of the tile with its halo, and `inside` is the tile's position in that. The
+    result is a list of disjoint boxes.
     """
     rest = [
         slice(max(part.start, -by), min(part.stop, size - by))

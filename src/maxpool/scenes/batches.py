@@ -40,7 +40,10 @@ def write_each(
     job: Callable[[Seen, Output, Run], None],
     run: Run,
 ) -> None:
-    """Run `job` on the selected cells of one input, or of each input `into` a folder."""
+    """Call `job` for each input, after cropping and masking it as `selection` says.
+
+    A single input may be written to `output`. Otherwise each result goes in the folder `into`.
+    """
 
     @contextmanager
     def opened(path: str, note: Note) -> Iterator[Seen]:

@@ -1,4 +1,4 @@
-"""Put each maximum back into its own pixel of the source's grid."""
+"""Reverse the pooling of a file: write each maximum to the pixel that it came from."""
 
 from __future__ import annotations
 
@@ -90,7 +90,10 @@ def _as_read(x: np.ndarray, block: Block, **_: Any) -> list[np.ndarray]:
 
 
 def _described_like(model: Source, values: Source, reading: ReadOptions, note: Note) -> Source:
-    """Give `values` without metadata the nodata and scale of `model`, if their dtypes match."""
+    """Copy the nodata value and scale of `model` to `values`, if that is a bare array like a .npy.
+
+    Nothing is copied if the two differ in dtype.
+    """
     array, known, taken = values.description, model.description, []
     if array.has_names or array.name or array.dtype != known.dtype:
         return values
@@ -114,7 +117,10 @@ def _described_like(model: Source, values: Source, reading: ReadOptions, note: N
 
 
 def _unpooled(pair: Pair, files: tuple[File, ...]) -> Source:
-    """Return the original grid as a source, with each maximum in its pixel and the rest missing."""
+    """Return a lazy array on the grid from before pooling, with each maximum back in its pixel.
+
+    All other pixels are missing. `pair` holds the maxima and their offsets within the windows.
+    """
     array = retagged(pair.values.description, {})
     windows = {array.dims[at]: axis for at, axis in pair.windows.items()}
     mappings = grid_mapping.USUAL_NAME, *grid_mapping.names(array.attrs)
@@ -126,8 +132,8 @@ def _unpooled(pair: Pair, files: tuple[File, ...]) -> Source:
             spacing = coordinate.respaced(inverse(windows[coordinate.dims[0]]))
             coords |= {name: spacing} if spacing else {}
     dtype = array.dtype
-    # Offer the type's lowest and highest values as nodata. A wider type would make the file larger
-    # for the sake of its missing cells, which are nearly all of them.
+    # If the output needs a nodata value, try the dtype's lowest and highest values first. Widening
+    # the dtype to gain a spare value would enlarge a file whose cells are nearly all missing.
     ends = (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)) if dtype.kind in "iu" else (255,)
     array = array._replace(
         shape=tuple(windows[dim].size if dim in windows else n for dim, n in array.sizes.items()),

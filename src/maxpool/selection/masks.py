@@ -26,10 +26,11 @@ if TYPE_CHECKING:
 
 
 class MaskRule(NamedTuple):
-    """Says which cells of a raster mask hide pixels: those with one of these values or bits.
+    """Says which values in a mask raster hide the input's pixels.
 
-    Without any, all non-zero cells do. The mask's missing cells hide nothing, unless the values
-    or bits name them.
+    A pixel is hidden if the mask there equals one of `values`, or has one of `bits` set. If both
+    are empty, any non-zero value hides it, except the mask's own nodata. That nodata hides pixels
+    only if it matches `values` or `bits`.
     """
 
     values: tuple[float, ...] = ()
@@ -65,7 +66,8 @@ def _as_stored(dtype: np.dtype, value: float) -> np.generic | None:
 
 def _read_non_zero(array: Description, read: Read, box: Box) -> np.ndarray:
     x = read(box)
-    # With an offset, zero is not stored as 0, and may have been rounded by half a step.
+    # The mask is stored with an offset, so test its physical values for zero. Rounding to stored
+    # integers may have moved a zero by up to half the scale factor.
     if array.coord(OFFSET).values.any():
         step = abs(array.coord(SCALE).values).max() if x.dtype.kind in "iu" else 0
         return abs(physical(array, box, x)) > 0.501 * step
@@ -88,7 +90,10 @@ class Mask(NamedTuple):
 
 
 def raster_mask(source: Source, name: str, rule: MaskRule, note: Note, cleanup: ExitStack) -> Mask:
-    """Read the raster `name`, which has one layer, or one for each of the source's."""
+    """Open the raster file `name` as a mask for `source`, aligned with its grid.
+
+    The file has either one band for all of the source's bands and time steps, or one for each.
+    """
     mask = rule.as_bools(open_mask(name, note, cleanup), note)
     return _fitted(laid_on(mask, source, f"the mask {mask.name}", note, cleanup), source)
 
@@ -97,7 +102,8 @@ def open_mask(name: str, note: Note, cleanup: ExitStack) -> Source:
     try:
         return cleanup.enter_context(open_source(name, note))
     except FileError as error:
-        # Reword the advice, since `variable` applies to the input and not to the mask.
+        # The error for a file with several arrays suggests the `variable` option. That option
+        # selects an array of the input and not of the mask, so give other advice.
         advice = "save the array in a file of its own, or give NETCDF:FILE:NAME with a NAME"
         raise FileError(str(error).replace("choose with `variable`", advice)) from None
 
@@ -106,7 +112,8 @@ def laid_on(mask: Source, source: Source, name: str, note: Note, cleanup: ExitSt
     """Return a mask or label raster on the grid of `source`, flipped or resampled if needed."""
     array, plane = source.description, mask.description.plane_dims
     is_map = mask.description.is_georeferenced
-    # A mask without georeferencing follows the input's stored axis order.
+    # If the input's file stores its axes as (x, y), assume that a mask without georeferencing does
+    # too, and transpose it.
     if not is_map and array.encoding.get("columns_first"):
         plane = tuple(dim for dim in mask.description.dims if dim in plane)[::-1]
     if len(array.plane) == 2:
@@ -174,7 +181,11 @@ def _read_layers(read: Callable[[int, Box], np.ndarray], box: Box) -> np.ndarray
 
 
 def _fitted(mask: Source, source: Source) -> Mask:
-    """Match a mask's layers to the source's: one for all, one for each, or one along axis 0."""
+    """Decide which axes of `source` the bands of `mask` run along, by counting those bands.
+
+    The mask may have a single band, one for every 2-D layer of the source, or one for each position
+    along the source's first axis other than rows and columns, such as time.
+    """
     array, count = source.description, mask.description.layer_count
     if len(array.plane) < 2:
         return Mask(mask, array.plane)

@@ -22,16 +22,20 @@ from .quadtree import bounds_of
 from .runs import Runs
 from .scanlines import scanned
 
-_SMALLEST_SIDE = 256  # A block of pixels with a longer side may be cut into 4 × 4 blocks.
-_MOST_VERTICES = 8192  # A block is cut further if its large polygons have more vertices than this.
+# The grid is split recursively into 4 × 4 square blocks, down to this side length in pixels.
+_SMALLEST_SIDE = 256
+# A square of pixels is subdivided if the large polygons near it have more vertices than this.
+_MOST_VERTICES = 8192
 _LATTICE = 17  # Each side of a block of pixels is sampled at this many points.
-_MOST_WARP = 0.03  # how far a block may be from affine, as a share of its shorter side
+# Polygons are converted to pixel coordinates only if an affine fit to that conversion errs by at
+# most this fraction of the shorter side of the block of pixels.
+_MOST_WARP = 0.03
 # Under this transform, pixel centres have whole-number coordinates.
 _PIXELS = (1, 0, -0.5, 0, 1, -0.5)
 
 
 class _Block(NamedTuple):
-    """The polygons that matter for a square of pixels."""
+    """The side length of a square of pixels, and the polygons that may overlap that square."""
 
     side: int
     polygons: Polygons
@@ -40,7 +44,10 @@ class _Block(NamedTuple):
 
 
 class Rasteriser:
-    """Finds the pixels of each of `polygons` on a grid, as runs numbered by polygon."""
+    """Finds the pixels of a grid that each polygon covers.
+
+    They are returned as horizontal runs of pixels, each labelled with the index of its polygon.
+    """
 
     def __init__(self, polygons: np.ndarray, crs: str, grid: Grid, subject: str) -> None:
         self._centres = centres = pixel_centres(grid, crs, subject)
@@ -62,7 +69,7 @@ class Rasteriser:
         return self.held(area).covered(area)
 
     def held(self, area: Box) -> Runs:
-        """Return the pixels of `area` whose centres each polygon holds."""
+        """Return, for each polygon, the pixels of `area` whose centres lie inside it."""
         parts = []
         with library_call():
             for (_, polygons, transform), box in self._parts(self._whole, area):
@@ -80,7 +87,8 @@ class Rasteriser:
     ) -> Runs:
         """Return the pixels of `area` that the outlines of polygons pass through.
 
-        `are_wanted` is given the numbers of the polygons near the area, and chooses among them.
+        `are_wanted` takes the indices of the polygons near `area`, and returns which of them to
+        trace.
         """
         parts = []
         with library_call():
@@ -95,7 +103,11 @@ class Rasteriser:
         return Runs.joined(parts)
 
     def _parts(self, block: _Block, area: Box) -> Iterator[tuple[_Block, Box]]:
-        """Cut `area` into parts that are each simple enough, and yield those near a polygon."""
+        """Split the pixels of `area` recursively, and yield each part with the polygons near it.
+
+        Splitting stops at the smallest block size, or once a part has an affine transform and few
+        enough vertices. Parts with no polygon near them are skipped.
+        """
         near = block.polygons
         if block.transform:
             near = near.meeting(_extent(_corners(block.transform, area)))
@@ -112,7 +124,11 @@ class Rasteriser:
             yield from self._parts(self._blocks[key], overlap(box, area))
 
     def _narrowed(self, block: _Block, box: Box, turn: float | None = None) -> _Block:
-        """Keep the polygons that affect `box`, converted to columns and rows where that is safe."""
+        """Return `block` with only the polygons that affect the pixels in `box`.
+
+        If the mapping from pixels to the polygons' CRS is almost affine there, the polygons are
+        also converted to pixel coordinates. `turn` is a full circle of longitude, such as 360.
+        """
         centres = self._centres
         if block.transform:
             bounds = _extent(_corners(block.transform, box))
@@ -152,18 +168,24 @@ class Rasteriser:
         if warp > _MOST_WARP * sides.min():
             return None
         frame = np.r_[pixels.min(0) - 2 * warp, pixels.max(0) + 2 * warp]
-        # An edge of this length bends by at most about a ten-thousandth of a pixel.
+        # A straight edge becomes a curve in pixel coordinates. So cut the edges into pieces so
+        # short that each strays from that curve by at most about a ten-thousandth of a pixel.
         dense = clipped(shapely.transform(polygons, estimate), frame, np.sqrt(sides.max()) / 32)
         vertices = wanted = shapely.get_coordinates(dense)
         for _ in range(20):
             errors = wanted - estimate(self._centres(*vertices.T[::-1], near=self._middle).T)
             vertices = vertices + errors
-            if (abs(errors) < 2e-4).all():  # RPCs are solved only to 1e-4 of a pixel
+            if (abs(errors) < 2e-4).all():
+                # The tolerance is 2e-4 pixels, since GDAL solves a satellite's RPC model only to
+                # 1e-4.
                 return shapely.set_coordinates(dense, vertices)
         return None
 
     def _centres_around(self, box: Box) -> np.ndarray:
-        """Locate the pixels of `box` and their neighbours, extrapolating beyond the grid."""
+        """Return the pixel centres of `box` and of a one-pixel border, in the polygons' CRS.
+
+        Where the border lies outside the grid, its centres are extrapolated.
+        """
         inner = overlap([slice(s.start - 1, s.stop + 1) for s in box], whole_box(self._shape))
         lacking = [(a.start == 0, a.stop == size) for a, size in zip(box, self._shape, strict=True)]
         centres = self._centres(*np.ogrid[inner], near=self._middle)
@@ -181,7 +203,10 @@ class Rasteriser:
 
 
 def _holding(polygons: Polygons, centres: np.ndarray, box: Box) -> Iterator[Runs]:
-    """Yield each polygon's runs of pixels, by testing their `centres` with the even-odd rule."""
+    """Yield, for each polygon, the horizontal runs of pixels in `box` whose centres lie inside it.
+
+    `centres` are in the polygons' coordinates, and are tested by the even-odd rule.
+    """
     (x, y), polygons = centres, polygons.thinned(_extent(centres))
     for polygon, number in zip(polygons.shapes, polygons.numbers, strict=True):
         odd = np.zeros(x.shape, bool)

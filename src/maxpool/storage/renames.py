@@ -24,15 +24,18 @@ class Renaming(Staged):
         self._target = target = Path(os.path.realpath(file.name))
         self._check_target()
         self.has_old = target.exists()
-        # The sweep is cached for the job, so that a folder with many outputs is listed only once.
+        # Clean up the temporary folders that earlier runs left beside the output. The result is
+        # cached for the job, so that a folder with many outputs is listed only once.
         leftovers = scope.current().leftovers
         if target.parent not in leftovers:
             leftovers[target.parent] = scratch.sweep(target.parent)
         self._leftovers = leftovers[target.parent]
         self._scratch = Scratch(target, request.cleanup)
         self.path = self._scratch.new / target.name
-        self._keeping: list[Scratch] = []  # the folders that hold old files during the swap
-        # These two lists hold the (from, to) moves that would undo `withdraw` and `place`.
+        # The temporary folders that hold the old files until the new ones are in place.
+        self._keeping: list[Scratch] = []
+        # The (from, to) renames that would roll back publishing: the first list brings back the old
+        # files that were moved aside, and the second takes away the new files.
         self._withdrawn: list[tuple[Path, Path]] = []
         self._placed: list[tuple[Path, Path]] = []
 
@@ -76,7 +79,10 @@ class Renaming(Staged):
         return moves
 
     def send(self, aside: bool) -> None:
-        """Sync the new file to disk, since some file systems report a full disk only then."""
+        """Flush the new file to disk before the old one is touched.
+
+        Some file systems report a full disk only at this point.
+        """
         if self.path.is_file():
             with open(self.path, "r+b") as file:
                 os.fsync(file.fileno())
@@ -89,7 +95,8 @@ class Renaming(Staged):
             self._withdrawn.append((folder.new / old.name, old))
 
     def place(self) -> None:
-        # A single old file was not withdrawn, and is replaced in one step.
+        # If no sidecars are involved, the old file has not been moved aside, and one atomic rename
+        # replaces it.
         if self.request.overwrite and self.is_single and self._target.exists():
             self._replace()
             return
@@ -98,7 +105,8 @@ class Renaming(Staged):
             for source, destination in (*self._sidecars, (self.path, self._target)):
                 rename(source, destination)
                 self._placed.append((destination, source))
-        except FileExistsError:  # Another program, which takes no claims, has created the file.
+        except FileExistsError:
+            # Another program, which ignores maxpool's lock on this name, has created the file.
             raise exists_error(self.request.name) from None
 
     def _replace(self) -> None:
@@ -110,7 +118,8 @@ class Renaming(Staged):
         self._placed.append((old, self._target))
 
     def unplace(self) -> None:
-        # Link the new file to its temporary path first, so that restoring the old one keeps it.
+        # If the old file is about to be renamed back over the new one, first hard-link the new one
+        # to its temporary path, so that it is not lost.
         if self._placed and self._placed[-1][1] == self._target:
             os.link(self._target, self.path)
         _move_all(self._placed)

@@ -33,9 +33,10 @@ _library: torch.library.Library | None = None  # the registered kernels
 
 
 def enable() -> AbstractContextManager[Any]:
-    """Run PyTorch's own max pooling on these kernels, in every thread, until `disable`.
+    """Make PyTorch's max pooling operators use maxpool's kernels, in every thread.
 
-    Calls nest: each needs its own `disable`, or a `with` block, whose end is one.
+    This lasts until `disable` is called or, in `with enable():`, until the block ends. Calls nest,
+    so each `enable` must be undone separately.
     """
     global _depth, _library
     with forking.exclusive():
@@ -102,8 +103,9 @@ def _kernels() -> Iterator[tuple[str, str, Kernel]]:
                 yield name, device, _forward(theirs, rank, device, "indices", name == adaptive)
                 if takes_over_gradients():
                     yield back, device, _backward(_original(back, device), rank, device)
-        # Inference mode skips the autograd keys, so register at BackendSelect too. The device's own
-        # key would work, but `torch.export` does not decompose an operator that has a kernel there.
+        # Under `torch.inference_mode` the dispatcher skips the autograd keys used above, so
+        # register for the BackendSelect key too. The CPU or CUDA key would also catch those calls,
+        # but `torch.export` would then stop decomposing the operator.
         yield plain, "BackendSelect", _by_device(plain, values)
 
 
@@ -151,7 +153,8 @@ def _forward(
 
     def kernel(keys: Any, x: Tensor, *options: Any) -> Any:
         cells = reads = x.numel()
-        # If a stride is given, windows may overlap and read cells more than once.
+        # `options` starts with the kernel size and the stride. Scale the count of cells read by
+        # their ratio, since overlapping windows read a cell more than once.
         if not adaptive and len(options) > 1 and options[1]:
             reads = cells * prod(options[0]) // (prod(options[1]) or 1)
         if _depth and beats_pytorch(reads, device, may_be_slow and x.stride()[-1:] == (1,)):
@@ -199,12 +202,12 @@ def _prepare_backward(
 def _route(
     operator: tuple[Any, ...], tensors: tuple[Any, ...], options: Any, cells: int, reads: int
 ) -> Kernel:
-    """Return a cached function that runs calls with these shapes and options.
+    """Return a cached function that pools, or computes gradients, for these shapes and options.
 
-    The function returns NotImplemented to leave a call to PyTorch, and does so until the call has
-    been repeated often enough to repay planning it. `operator` is a tuple of a `_prepare_*`
-    function and its first arguments. Unlike a closure, that is still the same cache key after
-    `disable` and `enable`.
+    The function returns NotImplemented to make the caller fall back to PyTorch. It does so until
+    the same call has recurred often enough to be worth preparing a kernel for. `operator` holds
+    `_prepare_forward` or `_prepare_backward` and its first arguments. It is a tuple because it is
+    part of the cache key, and a closure would be a new key after each `disable` and `enable`.
     """
     key = operator, tensors, repr(options), torch.get_num_threads(), settings.fingerprint()
     if route := PREPARED.get(key):
@@ -222,7 +225,10 @@ def _route(
 
 
 def _is_covered(x: TensorMeta, rank: int, windows: WindowOptions) -> bool:
-    """Return whether the call is valid in PyTorch and gives the same result on our kernels."""
+    """Return whether maxpool's kernels can replace PyTorch's for pooling `x` by `windows`.
+
+    They can if PyTorch accepts those arguments, and both would give the same result.
+    """
     takes_integers = x.device.type == "cpu" and rank > 1 and not windows.is_adaptive()
     return (
         (x.dtype in FLOATS or (takes_integers and x.dtype in _INTEGERS))

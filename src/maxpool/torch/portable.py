@@ -47,9 +47,9 @@ def indices_of(positions: Tensor, shape: Sequence[int], windows: WindowOptions) 
 
 def pytorchs_results(kind: Positions, windows: WindowOptions, x: Tensor) -> tuple[Tensor, Tensor]:
     """Pool with PyTorch's own operator, and return values and positions in maxpool's form."""
-    # PyTorch's channels-last kernels give an index outside the window if it holds only -inf.
-    # Flattening avoids those kernels even for a tensor that fits both formats, which `contiguous`
-    # would not.
+    # PyTorch's channels-last kernels give an index outside the window if it holds only -inf. Some
+    # shapes count as both contiguous and channels-last, and `contiguous()` leaves their strides
+    # alone. Flattening and reshaping resets the strides, which avoids those kernels.
     values, indices = windows.pytorch_pool(x.flatten().view(x.shape) if kind else x)
     if not kind or windows.is_adaptive():
         return values, indices
@@ -62,9 +62,10 @@ def pytorchs_results(kind: Positions, windows: WindowOptions, x: Tensor) -> tupl
 
 
 def _taps(result: Tensor, shape: Sequence[int], windows: WindowOptions) -> list[Taps]:
-    """Describe the windows along each pooled axis, for converting between offsets and indices.
+    """Return the size, dilation and start positions of the windows along each pooled axis.
 
-    This avoids building a `Plan`, because sizes may be symbolic under `torch.compile`.
+    They are needed to convert between offsets within windows and flat indices. The usual geometry
+    class, `Plan`, is avoided because sizes may be symbolic under `torch.compile`.
     """
     taps = []
     for axis in range(-len(windows.size), 0):

@@ -18,8 +18,8 @@ __all__ = ["FakeTensor"]
 # This library links to the OpenMP runtime whose threads PyTorch uses.
 LIBRARY_PATH = torch._C.__file__
 
-# Inductor's allocator skips the dispatcher, whose code is slow to run once a convolution has
-# evicted it from the cache.
+# This is TorchInductor's function for allocating a CPU tensor. Unlike `torch.empty` it bypasses the
+# dispatcher, which is slow just after a convolution has evicted its code from the CPU's cache.
 empty_on_cpu = getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None)
 
 
@@ -47,9 +47,10 @@ _ONLY_AUTOGRAD = {
 
 
 def may_skip_dispatcher(x: Tensor) -> bool:
-    """Return whether `x` may bypass the dispatcher: no compiler, mode or profiler is active.
+    """Return whether `x` can be pooled by a direct call, bypassing PyTorch's dispatcher.
 
-    Its round trips through Python take longer than pooling a small tensor.
+    It can if it is an ordinary tensor, and no compiler, profiler, dispatch mode or function mode
+    needs to see the call. Dispatching to a Python kernel takes longer than pooling a small tensor.
     """
     return (
         not torch.compiler.is_compiling()

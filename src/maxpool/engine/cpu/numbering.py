@@ -20,19 +20,21 @@ from ..call import Call
 class PassLink(NamedTuple):
     """Describes the argmax positions that one pass of a multi-pass pooling reads and writes."""
 
-    inner: int = 1  # how many different argmax values the earlier passes can produce
+    # The number of different argmax positions along the axes that earlier passes have pooled.
+    inner: int = 1
     reads_bits: int = 0  # bit width of the positions that this pass reads, or 0 for none
     writes_bits: int = 0  # bit width of the positions that it writes for a later pass, or 0
-    gaps: bool = False  # whether the positions read may be -1, for a window that was wholly masked
+    # True if an earlier pass may have written the position -1, which marks a wholly masked window.
+    gaps: bool = False
 
 
 class Numbering(NamedTuple):
     weights: tuple[int, ...]  # how much a cell's index grows with one step along each pooled axis
-    # All weights are multiplied by this factor, so that dividing one by its axis's dilation leaves
-    # an integer.
+    # An axis's weight is divided by its dilation. All weights are first multiplied by this factor,
+    # so that those divisions are exact.
     scale: int = 1
-    # Kernels drop the leading cells of a window if those are padding in every window. This is added
-    # to each maximum's offset within its window to make up for them.
+    # Kernels shorten the window if its first cells are padding wherever it is placed. This number
+    # is added to each maximum's offset, so that the offset refers to the original, full window.
     lead: int = 0
 
 

@@ -21,11 +21,12 @@ from ..llvm.vector import INT, Builder, Module, Type, Value, Variable, maximum, 
 from .runtime import signature
 from .runtime.launch import Launch, Work, address, host
 
-# The input is split into chunks of at least 2048 values. There are at most 4096 chunks, because the
-# lowest and highest index of every chunk is checked for each range of the result.
+# The input is split into chunks of at least 2048 values. Their number is limited to 4096, because a
+# thread scans the list of all chunks for each slice of the result that it writes.
 _SHORTEST_STRETCH, _MOST_STRETCHES = 2048, 4096
-# A thread writes a range of the result that is this many times as long as the range that an average
-# input chunk scatters to. Few chunks then straddle two ranges and have to be read twice.
+# Each thread writes one slice of the result at a time. That slice is this many times as long as the
+# span of indices in an average input chunk, so that few chunks reach into two slices and are read
+# twice.
 _BAND_RANGES = 8
 # An allocation of this size or more comes from the operating system already zeroed, so the kernel
 # need not fill it with zeros.
@@ -41,7 +42,10 @@ class _Spec(NamedTuple):
 
 class _Sizes(NamedTuple):
     count: Any  # the total number of input values
-    stretch: Any  # how many input values are in each chunk whose index range is recorded
+    # The input is split into chunks of this many values. The lowest and highest index of each chunk
+    # are recorded, so that a thread can skip the chunks that write nothing in its part of the
+    # result.
+    stretch: Any
     plane_values: Any
     plane_cells: Any  # the number of cells in one plane of the result
     channels: Any
@@ -136,8 +140,9 @@ def _define_scatter(module: Module, name: str, spec: _Spec) -> None:
                     (band + at * cell.bytes).store(cells)
 
         def scatter(start: Value, end: Value, plane_start: Value) -> None:
-            # With these bounds, one unsigned comparison rejects both an index of -1 and any index
-            # outside the range of the result that this call writes.
+            # This call writes only cells `first:stop` of the result. With `skipped` subtracted from
+            # an index, one unsigned comparison with `room` rejects both -1 and any index outside
+            # those cells.
             skipped = maximum(first - plane_start, 0)
             room = maximum(stop - plane_start - skipped, 0)
             cells = pointers.values + (plane_start + skipped) * cell.bytes

@@ -1,1 +1,5 @@
-"""Rasters, through rasterio. Import these modules only after `extras.require`."""
+"""Read and write rasters with rasterio.
+
+rasterio is optional. Call `extras.require` before importing these modules, so that a user who lacks
+it is told what to install.
+"""

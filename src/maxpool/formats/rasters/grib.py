@@ -79,8 +79,8 @@ def _opened_fields(
 ) -> Source:
     """Open the GRIB fields at `indices` as a source.
 
-    GDAL gives every field the first one's grid, so the file is opened from a later message if
-    needed.
+    GDAL assumes that every field has the grid of the file's first field. If the wanted fields have
+    another grid, GDAL is given only the part of the file from their first GRIB message onwards.
     """
     grid, skipped = fields[indices[0]] if fields[indices[0] :] else None, 0
     if grid and grid.identity != (fields[0] and fields[0].identity):
@@ -157,7 +157,8 @@ def _corrected(place: Georeferencing, grid: Grid, shape: Sequence[int]) -> Geore
     if not all(np.allclose(np.diff(own[:2]), step, rtol=0.05) for own, step in steps):
         return Georeferencing()  # The grid's increments contradict its corners.
     if abs(left + width / 2 + 180) < 1e-9 and xs[0] % 360 < 180 < xs[-1] and not grid.runs_west:
-        # GDAL has moved the columns from 180° on to the front, and says the first is at -180°.
+        # For a grid that crosses 180°, GDAL rotates the columns so that those from 180° eastwards
+        # come first, starting at -180°. Shift the longitudes to match that order.
         xs = xs + math.ceil((180 - xs[0]) / width) * (xs[1] - xs[0])
     xs = xs - 360 * round((xs[0] - left) / 360)
     is_as_gdal = all(

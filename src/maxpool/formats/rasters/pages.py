@@ -43,15 +43,22 @@ class Page(NamedTuple):
 
 
 class Pages(NamedTuple):
-    pages: list[Page | None]  # None for a plane that is described, but not there
+    # An entry is None if the metadata declares an image plane that was never recorded.
+    pages: list[Page | None]
     dtype: np.dtype  # the cells' dtype, in the file's byte order
     is_interleaved: bool
-    axes: dict[str, int]  # the names and sizes of the axes across pages; empty for one page
+    # The name and size of each axis along which the pages are stacked, such as time or z. It is
+    # empty for a single page.
+    axes: dict[str, int]
     starts_the_file: bool = False
-    has_colours: bool = True  # False if the samples of a pixel are described as another axis
+    # False if the metadata says that the samples of a pixel are a data axis, and not colours like
+    # RGB.
+    has_colours: bool = True
     microscopy: Microscopy | None = None
-    calibration: Mapping[str, Any] = {}  # ImageJ's description, if it has a calibration function
-    # the dimensions of the whole array, if its rows are not those of its pages
+    # ImageJ's metadata, kept only if it has a function that maps stored values to calibrated ones.
+    calibration: Mapping[str, Any] = {}
+    # The dimension names of the whole array. They are given only if its y axis runs across pages,
+    # and not down the rows of each page.
     dims: tuple[str, ...] = ()
     shape: tuple[int, ...] = ()  # the rows and columns of a page
 
@@ -70,7 +77,8 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
     logger, handler = logging.getLogger("tifffile"), logging.NullHandler()
     logger.addHandler(handler)  # Without any handler, Python would print tifffile's log messages.
     try:
-        # Micro-Manager's own index would join the stage positions, which OME keeps apart.
+        # `is_mmstack=False` makes tifffile ignore Micro-Manager's index. That index would merge all
+        # microscope stage positions into one array, whereas the OME-XML has a series for each.
         with (
             reading(name),
             file_at(path).open() as raw,
@@ -99,7 +107,10 @@ def chosen_pages(opening: Opening, path: str, is_paged: bool) -> Pages | None:
 
 
 def _main_pages(groups: Mapping[str, Pages]) -> str | None:
-    """Return the name of the largest group, if all other groups look like previews or overviews."""
+    """Return the name of the group of TIFF pages with the largest images, or None if in doubt.
+
+    That group is chosen only if all the others are small enough to be previews or overviews.
+    """
     *others, main = sorted(groups, key=lambda name: prod(groups[name].shape))
     quarter = prod(side // 2 + side % 2 for side in groups[main].shape)
     are_small = all(prod(groups[other].shape) <= quarter for other in others)
@@ -224,7 +235,10 @@ def _ome_page(frame: Any) -> Page | None:
 
 
 def _groups(file: Any, path: str) -> dict[str, Pages]:
-    """Group like pages, and name each group after its first page. Skip overviews and masks."""
+    """Group the TIFF's pages that agree in shape, dtype, georeferencing, nodata, scale and palette.
+
+    Each group is named after its first page, as in "page1". Overviews and masks are skipped.
+    """
     alike: dict[tuple[Any, ...], tuple[str, Pages]] = {}
     meanings: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     for number, page in enumerate(file.pages, 1):
@@ -232,7 +246,8 @@ def _groups(file: Any, path: str) -> dict[str, Pages]:
             continue
         page = page.aspage()
         shape = page.shaped, page.dtype
-        # A page without these tags inherits those of the first page of its shape.
+        # A page with no georeferencing, nodata, scale or palette is taken to share those of the
+        # first page that has the same shape and dtype.
         meaning = _meaning(page)
         key = shape, meaning if any(meaning) else meanings.get(shape, meaning)
         meanings.setdefault(shape, meaning)
@@ -251,8 +266,9 @@ def _groups(file: Any, path: str) -> dict[str, Pages]:
             )
     for group in groups.values():
         group.axes.update({"page": len(group.pages)} if len(group.pages) > 1 else {})
-    # Applying the image description takes a second pass over the file. So skip that pass for a
-    # description written by tifffile that names no axes and no planes beyond the listed pages.
+    # Interpreting the ImageDescription tag makes tifffile scan the file again. If tifffile wrote
+    # the tag, that is worthwhile only if it names axes, or says "truncated" (more planes than
+    # pages).
     says_more = any(key in (file.pages.first.shaped_description or "") for key in ("axes", "trunc"))
     if file.is_imagej or file.is_stk or says_more:
         groups["page1"] = _as_described(file, path, groups["page1"])
@@ -273,7 +289,11 @@ def _meaning(page: Any) -> tuple[Any, ...]:
 
 
 def _as_described(file: Any, path: str, group: Pages) -> Pages:
-    """Apply an ImageJ, STK or tifffile description to `group`: its axes, pixel size and planes."""
+    """Return the pages `group` with the axes and pixel size that the TIFF's metadata gives them.
+
+    The metadata is ImageJ's, MetaMorph STK's or tifffile's. It may also declare further image
+    planes that are stored after the first page and have no page of their own; these are added.
+    """
     page = file.pages.first
     planes = (file.imagej_metadata or {}).get("images", 1) if len(group.pages) == 1 else 0
     if planes > 1 and page.is_final and page.samplesperpixel == 1:

@@ -99,7 +99,10 @@ def in_use(name: str, handle: Handle) -> Iterator[Any]:
 def raster_source(
     opening: Opening, handle: Handle, only: Sequence[int] = ()
 ) -> tuple[Source, Reader]:
-    """Open all bands but alpha, or `only` some. A single band has only rows and columns."""
+    """Open the bands numbered in `only`, or by default all bands except alpha.
+
+    If that is a single band, the result has no band axis.
+    """
     name = opening.location.name
     with in_use(name, handle) as dataset:
         check_complete(dataset, [n for n in dataset.indexes if n in (opening.bands or [n])])
@@ -118,7 +121,10 @@ def raster_source(
         if reader.nodata_by_band or reader.masks or alpha:
             is_shared = not (reader.nodata_by_band or reader.masks == "each")
             array = array._replace(mask="shared" if is_shared else "each")
-        if alpha:  # Open the file again for alpha, since a PNG cannot be read backwards.
+        if alpha:
+            # Read the alpha band through a second file handle. A PNG is decoded only from top to
+            # bottom, so on a shared handle, going back for the alpha rows would restart the
+            # decoding.
             opacity = Reader(name, handle_on(opening, dataset.name), [alpha], dtype)
             read = opening.cleanup.enter_context(
                 closing(SharedChunks(opacity, dataset.shape, block))
@@ -150,7 +156,10 @@ def raster_source(
 
 
 def _by_grey(reader: Reader, array: Description, greys: np.ndarray) -> tuple[Reader, Description]:
-    """Read the greys in place of their indices. The index that is nodata becomes transparent."""
+    """Make a raster with a grey palette read as grey levels, and not as palette indices.
+
+    Pixels whose palette index is the nodata value are masked.
+    """
     if array.nodata is not None:
         greys[1, int(array.nodata)] = 0
     encoding = without(array.encoding, ["palette"]) | {"colours": ((1, "gray"),)}
@@ -159,7 +168,11 @@ def _by_grey(reader: Reader, array: Description, greys: np.ndarray) -> tuple[Rea
 
 
 def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[Reader, Any]:
-    """Return a reader and one nodata value. The reader masks any other missing cells."""
+    """Set up `reader` to recognise missing cells, and return it with the bands' nodata value.
+
+    The value is None unless all bands share it. Cells that are missing for any other reason, such
+    as a mask band, are masked in the arrays that the reader returns.
+    """
     nodatas, types, flags = dataset.nodatavals, dataset.dtypes, dataset.mask_flag_enums
     declared = {n: _usable_nodata(nodatas[n - 1], types[n - 1]) for n in reader.numbers}
     kinds = {n: set(flags[n - 1]) for n in reader.numbers}
@@ -167,7 +180,8 @@ def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[
         # GDAL gives each part of a PNG's transparent colour as the nodata value of its band. But
         # only a pixel that has the whole colour is missing, and GDAL's mask shows those pixels.
         declared = dict.fromkeys(declared)
-    # If the nodata value is not exact as a float, GDAL's mask still knows which pixels hold it.
+    # Read GDAL's mask if the file has a mask of its own, or if its nodata value is unusable here,
+    # as when rasterio has rounded a 64-bit integer. The mask still marks the right pixels.
     needs_masks = any(
         declared[n] is None and not ignores_nodata
         if kind == {MaskFlags.nodata}
@@ -177,7 +191,8 @@ def _with_validity(reader: Reader, dataset: Any, ignores_nodata: bool) -> tuple[
     if needs_masks:
         is_shared = len(kinds) == 1 or all(MaskFlags.per_dataset in kind for kind in kinds.values())
         reader = replace(reader, masks="shared" if is_shared else "each")
-    # GRIB's nodata is still applied, since GDAL uses it to represent the bitmap mask.
+    # The user has overridden the file's nodata value. For GRIB it is applied nevertheless, since
+    # GDAL writes that value into the cells that GRIB's bitmap marks as missing.
     if ignores_nodata:
         return replace(reader, nodata_by_band=declared if dataset.driver == "GRIB" else None), None
     tolerant = {

@@ -46,7 +46,11 @@ def _stale(location: Location) -> list[File]:
 
 
 def _stale_in_bucket(file: File) -> list[File]:
-    """Return an object's sidecars, except those that another raster of the same stem may need."""
+    """Return the sidecar files to delete when the raster `file` in cloud storage is written.
+
+    A sidecar that another raster may need is left out: `a.wld` is kept if `a.png` is beside
+    `a.tif`.
+    """
     stale, stem = _beside(file, file.file_name, _AFTER_NAME), _stem(file)
     if not file.exists():
         return stale
@@ -81,7 +85,8 @@ def stage_map(location: Location, outputs: Outputs, array: Description) -> Path:
                 f"{sidecar.file_name} belongs to another raster, and GDAL would locate "
                 f"{location.name} by it; give the output another name"
             )
-        # Write a .pgw world file, which GDAL prefers to the .wld. It is published with the PNG.
+        # Another raster's .wld world file would misplace this PNG, so write a .pgw, which GDAL
+        # prefers. It is moved into place together with the PNG.
         staged.with_suffix(".pgw").write_text(dumpsw(Affine(*place.transform)))
         break
     return staged
@@ -101,9 +106,13 @@ def _world_endings(file: File) -> tuple[str, str]:
 
 
 def _describing(file: File) -> set[File]:
-    """Return the sidecars named after a local raster's stem that GDAL reads or that match it."""
+    """Return a local raster's sidecars that replace its extension, as `a.tfw` does for `a.tif`.
+
+    These are the ones that GDAL reads with it, and any world file that states the raster's
+    transform.
+    """
     extras.require("rasterio", "replacing a raster")
-    from . import gdal  # Import late, since writing a new NetCDF file needs no GDAL.
+    from . import gdal  # Import GDAL only here, so that writing a new NetCDF file works without it.
 
     of_world_files = (*_world_endings(file), ".wld")
     names = {_stem(file).lower() + ending for ending in (*_AFTER_STEM, *of_world_files)}

@@ -10,7 +10,10 @@ from .spellings import Kind, kind
 
 
 def without_comments(lines: Lines) -> Lines:
-    """Drop comments and blank lines, but keep each line with a `#` that has the cells of a row."""
+    """Drop comments and blank lines, but keep a table row in which `#` is part of a cell.
+
+    A line with a `#` counts as such a row only if it has a number, and as many cells as other rows.
+    """
     kept = lines.without_comments()
     marked = lines.where(["#" in text for text in lines.texts])
     if not marked:
@@ -27,7 +30,8 @@ def without_comments(lines: Lines) -> Lines:
         cells = split(text, separator)
         if len(cells) != len(model) or Kind.NUMBER not in map(kind, cells):
             continue
-        # The `#` is not at the start of the line, and cutting there has shortened the row.
+        # The line survived the removal of comments, so its `#` is in the middle. Restore the whole
+        # line if cutting it at the `#` left fewer cells than a row should have.
         if number in texts:
             is_cut = filled_width(split(texts[number], separator)) < filled_width(model)
             is_row = is_cut and not is_white(separator)

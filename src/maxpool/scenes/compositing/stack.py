@@ -1,4 +1,7 @@
-"""Join the steps of all inputs into one source, in the order in which they compete."""
+"""Stack the images of all inputs, such as their time steps, for a per-pixel maximum.
+
+Each image in the stack is called a step. Their order matters, since the first one wins a tie.
+"""
 
 from __future__ import annotations
 
@@ -24,36 +27,48 @@ from ..arguments import optional_dates
 from .axes import Steps
 
 STEP = "axis/step"
-# A result of more than `_FREE_CELLS` may be at most `_MOST_SPREAD` times as large as its inputs.
+# A result with more than `_FREE_CELLS` cells is refused as mostly empty if it also has more than
+# `_MOST_SPREAD` times as many cells as its inputs.
 _FREE_CELLS, _MOST_SPREAD = 10**9, 100
 
 
 class Stack(NamedTuple):
-    """The time steps of all inputs, joined into one source. The first of tied steps wins."""
+    """The images of all inputs, such as time steps, stacked for a per-pixel maximum.
 
-    source: Source  # has the axes (steps in reading order, any bands, rows, columns)
+    Each image is called a step. If several hold the maximum, the first of them wins.
+    """
+
+    # The stacked images. Its axes are the image (in the order of reading), any bands, rows and
+    # columns.
+    source: Source
     parts: Sequence[Steps]  # the inputs
     over: Sequence[str]  # the names of the axes that are reduced
-    inputs: np.ndarray  # for each step, the number of its input
-    chunks: np.ndarray  # each step's chunk number; steps with equal numbers are decoded together
-    order: np.ndarray  # each step's original position, before sorting by time
-    footprints: np.ndarray | None  # for each input of a mosaic: its top, left, bottom and right
-    dates: Dates | None = None  # a row for each step, and a column for each band
+    inputs: np.ndarray  # for each image in the stack: the index in `parts` of its input
+    # For each image in the stack: the number of the storage chunk that holds it. Images in one
+    # chunk are decoded together.
+    chunks: np.ndarray
+    # For each image in the stack: its position before the stack was sorted by time.
+    order: np.ndarray
+    # For a mosaic: each input's top, left, bottom and right in pixels of the common grid. Otherwise
+    # None.
+    footprints: np.ndarray | None
+    dates: Dates | None = None  # the date of each image (rows) and band (columns)
     periods: Periods | None = None
-    # the step at each position of `source`, or None if the steps are read in the order of time
+    # For each image in `source`: its rank in time order. This is None if `source` is itself in time
+    # order.
     reading: np.ndarray | None = None
 
     @property
     def edges(self) -> np.ndarray:
-        """Return the step at which each period begins, and then the number of steps.
+        """Return the index of the first image of each time period, followed by the image count.
 
-        A stack without periods counts as one period.
+        A stack that is not divided into periods counts as one period.
         """
         return self.periods.edges if self.periods else np.array([0, len(self.inputs)])
 
     @property
     def has_gaps(self) -> bool:
-        """True if some pixel is covered by no step in some period."""
+        """True if, in some time period, there is a pixel that none of the images covers."""
         if self.footprints is None:
             return not np.diff(self.edges).all()
         covering = {tuple(np.unique(self.inputs[a:b])) for a, b in pairwise(self.edges)}
@@ -61,7 +76,11 @@ class Stack(NamedTuple):
         return any(mosaics.has_gaps(self.footprints[list(inputs)], shape) for inputs in covering)
 
     def check_not_mostly_empty(self) -> None:
-        """Refuse a result whose empty space or periods would take far longer than its inputs."""
+        """Raise ValueError if the result is huge and has far more cells than the inputs together.
+
+        That happens if the inputs lie far apart in space or time, so that most of the result is
+        empty.
+        """
         shape, periods = self.source.shape, len(self.edges) - 1
         read = len(self.inputs) * prod(shape[-2:])
         if self.footprints is not None:
@@ -80,7 +99,7 @@ class Stack(NamedTuple):
 
     @property
     def step(self) -> Description:
-        """Return the description of a single step, with only the bands that the result has."""
+        """Describe one image of the stack, without the bands that are read only for ranking."""
         array, first = operations.reduced(self.source.description, STEP), self.parts[0]
         if first.table.shape[1] > first.band_count:
             bands = np.arange(first.band_count).reshape(tuple(first.sizes.values()))
@@ -88,7 +107,10 @@ class Stack(NamedTuple):
         return array
 
     def with_dates(self, pattern: str | None, note: Note) -> Stack:
-        """Date every step and band. `pattern` is a strptime pattern for the inputs' paths."""
+        """Return the stack with a date for each band of each image.
+
+        `pattern` is a strptime pattern for finding a date in an input's path.
+        """
         sources = [part.source for part in self.parts]
         each = [
             dating.dates_of(part.source.description, part.source.name, pattern, part.table)
@@ -102,17 +124,21 @@ class Stack(NamedTuple):
         return self._replace(dates=dates.in_one_calendar([s.name for s in sources], each))
 
     def with_dates_if_known(self, pattern: str | None, note: Note) -> Stack:
-        """Date the steps for a table of maxima, which can do without times."""
+        """Add the date of each image if it can be found, and otherwise return the stack unchanged.
+
+        This is for the table of maxima, in which dates are optional.
+        """
         if not self.dates:
             with optional_dates("maxima", pattern, note, are_expected=len(self.order) > 1):
                 return self.with_dates(pattern, note)
         return self
 
     def by_period(self, every: Every) -> Stack:
-        """Sort the steps by time. Steps of the same time stay in the order given.
+        """Sort the stack's images by time, and group them into the periods that `every` defines.
 
-        The times of several chunks may interleave, as those of an ensemble's members do. The steps
-        of a chunk are still read together, so that it is decoded once.
+        Images with equal times keep their order. The images of one storage chunk are still read
+        together, so that it is decoded only once, even if their times interleave with another
+        chunk's, as those of an ensemble's members do.
         """
         assert self.dates
         periods = every.periods(self.dates.taken((slice(None), 0)))
@@ -134,7 +160,10 @@ class Stack(NamedTuple):
         )
 
     def as_seen(self, seen: Seen, note: Note) -> Stack:
-        """Return the stack after the box and the shared masks have been applied to it."""
+        """Replace the stack's cells by `seen`, which holds them after cropping and masking.
+
+        For a mosaic, the inputs' positions are adjusted to the cropped grid.
+        """
         if self.footprints is None:
             return self._replace(source=seen.source)
         (top, left, _), (height, width) = seen.corner, seen.source.shape[-2:]
@@ -151,9 +180,13 @@ class Stack(NamedTuple):
 def stacked(
     parts: Sequence[Steps], over: Sequence[str], footprints: np.ndarray | None, note: Note
 ) -> Stack:
-    """Join inputs on one grid into a stack. If their scales differ, use physical values."""
+    """Stack the images of inputs that share a grid along a new first axis.
+
+    If the images differ in scale or offset, they are converted to physical values to be comparable.
+    """
     sizes, columns = parts[0].sizes, parts[0].table.shape[1]
-    if columns > parts[0].band_count:  # The extra bands are read only to score the steps.
+    if columns > parts[0].band_count:
+        # Some bands are read only to decide which image wins at each pixel, and are not written.
         sizes = {next(iter(sizes), "axis/band"): columns}
     pieces = [
         views.selected(part.source, part.table.reshape(-1, *sizes.values()), (STEP, *sizes))
@@ -171,7 +204,7 @@ def stacked(
 
 
 def step_names(part: Steps, is_one_of_many: bool) -> list[str]:
-    """Name each step of an input by its date, its other coordinates, its band or its file."""
+    """Label each image (step) of the input `part` by its date, coordinates, band or file name."""
     array, file, layers = part.source.description, part.source.name, part.table[:, 0]
     labels = {name: c for name, c in array.layer_coords.items() if name in part.reduced}
     if NAME in array.coords and set(array.coords[NAME].dims) & set(part.reduced):

@@ -23,7 +23,8 @@ def draw_rings(picture: Image.Image, centres: Sequence[tuple[int, int]]) -> None
 def draw_numbers(picture: Image.Image, centres: Sequence[tuple[int, int]]) -> None:
     """Number the rings from 1. Each label goes on the side of its ring that has the most room."""
     font, gap = ImageFont.load_default(_FONT_SIZE), _OUTER_RADIUS + 1
-    # `crop` pads with False, so space outside the picture counts as taken.
+    # `free` is True where a label may still be drawn. Cropping beyond its edge gives False, so a
+    # label also avoids leaving the picture.
     free = Image.new("1", picture.size, True)
     for row, col in centres:
         free.paste(False, (col - gap, row - gap, col + gap, row + gap))

@@ -23,8 +23,8 @@ MOST_SHIFTS = 8
 # Vector shuffles pick out every `stride`-th pixel faster than a loop does, as long as neither the
 # stride nor the channel count exceeds this (benchmark "4K RGB frame").
 MOST_THINNED = 4
-# A pairwise (tree) reduction of up to this many vectors fits in registers (benchmark "radar 4096²,
-# 8×8").
+# The maximum of each `stride` adjacent lanes can be found by merging vectors in pairs. Up to this
+# many vectors fit in registers while that is done (benchmark "radar 4096², 8×8").
 MOST_HALVED = 8
 
 
@@ -45,9 +45,10 @@ def finish(kernel: Kernel, tile: Tile, line: Line, row: Value) -> None:
 
 
 def _reduce(kernel: Kernel, line: Line, shifts: Sequence[Number]) -> list[Best]:
-    """Pool the first few windows of the row `line` horizontally, and return the output vectors.
+    """Emit code that pools one vector's worth of windows at the start of the row `line`.
 
-    This is the body of the loop along an output row. The row is loaded once at each of `shifts`.
+    This is the body of the loop along an output row, and returns the output vectors. `shifts` are
+    the distances in pixels at which the row is loaded; the maximum is taken across those loads.
     """
     spec, order, channels = kernel.spec, kernel.order, kernel.spec.channels
     _, stride, halving, lanes, in_order, placed = spec.across
@@ -76,16 +77,18 @@ def _reduce(kernel: Kernel, line: Line, shifts: Sequence[Number]) -> list[Best]:
 
 
 def _halve(order: Order, parts: list[Best], stride: int, in_order: bool) -> Best:
-    """Return one vector with the maximum of each `stride` adjacent lanes of the vectors `parts`.
+    """Reduce each run of `stride` adjacent lanes in the vectors `parts` to its maximum.
 
-    Each round of the reduction combines two vectors into one, so that no lane is wasted.
+    Return all the maxima in one vector. Each round merges two vectors into one, so that no lane is
+    wasted.
     """
     width = parts[0].lanes
     block = BLOCK_BITS // parts[0].value.type.bits
     owners = [[(i * width + lane) // stride for lane in range(width)] for i in range(len(parts))]
     for _ in range(stride.bit_length() - 1):
         width, paired = parts[0].lanes, min(len(parts), 2)
-        if owners[0][0] == owners[0][1]:  # The values of one window are still in adjacent lanes.
+        if owners[0][0] == owners[0][1]:
+            # Lanes 0 and 1 belong to the same window, so compare even lanes with odd lanes.
             size, distance = min(block, width), 1
             starts = [b + side * width for b in range(0, width, size) for side in range(paired)]
             evens = [start + lane for start in starts for lane in range(0, size, 2)]

@@ -17,9 +17,10 @@ from . import Kernel
 
 
 def along_row(kernel: Kernel, type: Type, start: Number, offset: Number, weight: Value) -> Value:
-    """Return the column's contribution to the flat index, for a vector of elements of a row.
+    """Return the term of the flat index that depends on the column and channel, for each lane.
 
-    The vector starts at element `start + offset`. Each pixel along the row adds `weight`.
+    The lanes are consecutive elements of a row, from element `start + offset` on. The index grows
+    by `weight` from one pixel to the next.
     """
     k, spec, sizes, *_ = kernel
     channels = spec.channels
@@ -27,7 +28,9 @@ def along_row(kernel: Kernel, type: Type, start: Number, offset: Number, weight:
     # first channel of a pixel. Each lane's pixel and channel are then compile-time constants.
     if isinstance(offset, int) and (channels == 1 or spec.stores_pixels):
         first, within = start // channels, k.constant(type, range(offset, offset + type.lanes))
-    else:  # Split the scalar start into pixel and channel first, so the lanes hold small integers.
+    else:
+        # Split the vector's start into a pixel and a channel with scalar arithmetic, so that the
+        # vector division below sees only small integers.
         first, rest = (start + offset) // channels, (start + offset) % channels
         within = k.constant(type, range(type.lanes)) + rest
     pixel = within // channels
@@ -35,10 +38,11 @@ def along_row(kernel: Kernel, type: Type, start: Number, offset: Number, weight:
 
 
 def moved(kernel: Kernel, best: Best, pixels: Number, each: Sequence[int] = ()) -> Best:
-    """Add `pixels`, plus `each[lane]`, to the column that `best` records for each of its values.
+    """Shift the columns recorded in `best`, a vector of maxima and their positions, by `pixels`.
 
-    This applies only if the kernel tracks coordinates within the window. Full indices already
-    include the column, so `best` is then returned unchanged.
+    Each lane is shifted by a further `each[lane]`. This applies only if the kernel tracks
+    coordinates within the window. A flat index already includes the column, so a `best` that holds
+    flat indices is returned unchanged.
     """
     if not kernel.spec.places or best.index is None:
         return best
@@ -48,9 +52,9 @@ def moved(kernel: Kernel, best: Best, pixels: Number, each: Sequence[int] = ()) 
 
 
 def unpacked(kernel: Kernel, places: Value, bits: int) -> Value:
-    """Convert `places`, which are window coordinates packed as bit fields, to flat indices.
+    """Convert `places`, which hold coordinates within a window as bit fields, to flat indices.
 
-    The indices have `bits` bits, and are relative to the first cell of each window.
+    The result is a vector of `bits`-bit integers, each counted from the first cell of its window.
     """
     places = places.view(places.type.of("u")).to(places.type.of("i", bits))
     total = kernel.k.constant(places.type, 0)
