@@ -59,7 +59,10 @@ def pool_segments(
 
 
 def pool_groups(x: Any, groups: Any, *fields: Any) -> Any:
-    """Pool the cells of `x` that share a label in `groups`. `fields` make up a `GroupRequest`."""
+    """Pool the cells of `x` that share a label in `groups`.
+
+    `fields` are the remaining options, as positional arguments for `GroupRequest`.
+    """
     request = GroupRequest(*fields)
     if is_cuda(x):
         raise TypeError(

@@ -1,4 +1,7 @@
-"""Three textbook exercises in max pooling, behind the commands `sum`, `grid` and `argmax`."""
+"""Three small max-pooling functions on matrices, as they are set in programming exercises.
+
+They implement the commands `maxpool sum`, `maxpool grid` and `maxpool argmax`.
+"""
 
 from __future__ import annotations
 
@@ -59,7 +62,11 @@ def max_pool_with_argmax(grid: list[list[int]], k: int, stride: int) -> list[lis
 
 
 def sum_of_maxima(matrix: np.ndarray, k: int, one_off: bool = False) -> int:
-    """Compute `pooled_sum`, but raise `AssumptionError` with the reason where it returns None."""
+    """Return the sum of the maxima of the non-overlapping k×k windows.
+
+    For invalid input, this raises `AssumptionError` with the reason, while `pooled_sum` returns
+    None.
+    """
     if k < 1:
         raise AssumptionError(f"the window size {k} is below 1")
     if not matrix.size:

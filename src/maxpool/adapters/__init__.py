@@ -27,7 +27,10 @@ def adapter_for(x: object) -> Callable[[Any, Request, Any], Any] | None:
 
 
 def pool_groups(x: Any, groups: Any, request: GroupRequest) -> tuple[Call, Any, Any]:
-    """Pool NumPy or Dask arrays by group. Return the checked call, the values and any indices."""
+    """Pool the cells of a NumPy or Dask array that share a label in `groups`.
+
+    Return the validated arguments as a `Call`, the pooled values, and their indices or None.
+    """
     if is_dask(x) or is_dask(groups):
         return _adapter("groups").pool_groups(x, groups, request)
     x, groups = as_numbers(x), as_group_numbers(groups)

@@ -24,10 +24,13 @@ from . import is_dask
 class Cells(NamedTuple):
     # A NumPy or Dask array in which a larger number always means a larger physical value.
     data: Any
-    nodata: Any  # the value of missing cells in `data` besides NaN, or None if there are none
+    # This value marks missing cells in `data`, in addition to NaN. It is None if no value does.
+    nodata: Any
     stored: np.dtype
     meant: np.dtype  # the type of `data`: `stored` with `_Unsigned` applied
-    is_reversed: bool  # whether `data` was negated or inverted to undo a negative scale
+    # If true, the DataArray has a negative `scale_factor`, so its largest stored number is its
+    # smallest physical value. `data` then holds `-x` for floats or `~x` for integers.
+    is_reversed: bool
 
     @classmethod
     def of(cls, x: Any, nodata: Any = None) -> Cells:
@@ -62,7 +65,10 @@ class Cells(NamedTuple):
         return values if values.dtype == self.stored else values.astype(self.stored)
 
     def compared(self, values: Any) -> Any:
-        """Convert stored values to the form in which they are compared, undoing `restored`."""
+        """Convert values as the DataArray stores them to numbers that sort like physical values.
+
+        This applies `_Unsigned`, and reverses the order if `scale_factor` is negative.
+        """
         values = values if values.dtype == self.meant else values.astype(self.meant)
         return _reversed(values) if self.is_reversed else values
 
@@ -101,7 +107,8 @@ def missing_cells(x: Any, dtype: np.dtype) -> Missing:
     rule = Missing.of(in_file, stored)
     rule = rule.unpacked(in_file, dtype) if is_unpacked else rule
     if is_unpacked and is_float:
-        # The first missing value is the one that empty windows get, so put NaN first.
+        # A window without valid cells is given the first of the missing-value markers in `flags`.
+        # Put NaN first, so that such a window becomes NaN.
         rule = rule._replace(flags=(np.nan, *rule.flags))
     decoded = Missing.of({key: attrs[key] for key in missing.FLAGS if key in attrs}, dtype)
     return rule._replace(flags=(*decoded.flags, *map(dtype.type, rule.flags)))

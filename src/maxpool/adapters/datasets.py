@@ -58,7 +58,11 @@ def pool(x: xr.Dataset, request: Request, out: Any, pool_array: Callable[..., An
 
 
 def _pooled_dims(x: xr.Dataset, request: Request) -> tuple[Hashable, ...]:
-    """Return the dimensions to pool: those given, or the default for the highest-rank variable."""
+    """Return the names of the Dataset's dimensions to pool.
+
+    If `request` names none, use those that would be pooled in the variable with the most
+    dimensions.
+    """
     if request.axes is None:
         if not x.data_vars:
             raise ValueError("x is a Dataset without variables")

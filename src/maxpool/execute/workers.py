@@ -83,7 +83,8 @@ def _run_batch(
     try:
         task.run(lambda *pair: results.append(pair), ignore, batch, _threads(task), check_files)
     except CollisionError as error:
-        # Send the error back, so that the client starts again with another nodata value.
+        # The output's nodata value cannot be used for these results. Return the error, so that the
+        # Dask client restarts the job with a different nodata value.
         return pickle.dumps(error)
     return pickle.dumps(results)
 

@@ -11,8 +11,9 @@ from .attributes import Attributes, NotUnderstood, text
 from .axes import geographic_direction
 from .georeferencing import WGS84, Georeferencing, Transform
 
-# These are tolerances for uneven spacing, in cells. The first lets Gaussian latitudes and float32
-# coordinates pass as a regular raster.
+# These say how far, in cells, coordinates may deviate from even spacing. Below the first limit, the
+# grid gets a geotransform, which admits Gaussian latitudes and float32 coordinates. Below the
+# second, the geotransform alone is kept, and the coordinates are dropped.
 _RASTER_UNEVENNESS, _NEGLIGIBLE_UNEVENNESS = 0.05, 1e-6
 
 
@@ -25,11 +26,12 @@ class MapAxis(NamedTuple):
 def georeferencing(
     rows: MapAxis | None, cols: MapAxis | None, mapping: Attributes
 ) -> Georeferencing:
-    """Derive georeferencing from a map's two coordinate axes and its grid mapping.
+    """Derive georeferencing from a map's y and x coordinates and its CF grid mapping.
 
-    The coordinates take precedence over a stated transform, which is stale after a crop or a flip.
+    The coordinates take precedence over a geotransform in the grid mapping, since that is out of
+    date once the array has been cropped or flipped.
 
-    Raises `NotUnderstood` for a grid mapping, or a unit of its axes, that cannot be used.
+    Raises `NotUnderstood` if the grid mapping or the coordinates' units cannot be used.
     """
     stated = grid_mapping.georeferencing(mapping)
     if rows is None or cols is None or stated.gcps:
@@ -65,9 +67,10 @@ def _past_the_poles(latitudes: np.ndarray) -> np.ndarray:
 def of_centres(
     crs: str | None, ys: np.ndarray, xs: np.ndarray, stated: Transform | None
 ) -> Georeferencing:
-    """Build georeferencing from the cells' centres along both axes.
+    """Build georeferencing from the y and x coordinates of the cells' centres.
 
-    Nearly even centres give a transform. The centres are kept as well unless they are exactly even.
+    The result has a geotransform if the coordinates are almost evenly spaced. It also stores the
+    coordinates themselves, unless the geotransform reproduces them.
     """
     transform, unevenness = _transform(ys, xs, stated)
     centres = None if unevenness < _NEGLIGIBLE_UNEVENNESS else (ys, xs)
@@ -88,7 +91,11 @@ def _transform(ys: np.ndarray, xs: np.ndarray, stated: Transform | None) -> tupl
 
 
 def _even_axis(centres: np.ndarray, lone_step: float) -> tuple[float, float, Any]:
-    """Return the first edge and the step of an evenly spaced axis, and its error in cells."""
+    """Fit evenly spaced cells through the first and last of `centres`.
+
+    Return the outer edge of the first cell, the spacing, and the largest misfit of any centre as a
+    fraction of a cell. If there is only one centre, the spacing is `lone_step`.
+    """
     first, last, count = float(centres[0]), float(centres[-1]), len(centres)
     step = (last - first) / (count - 1) if count > 1 else lone_step
     error = np.abs(centres - np.linspace(first, last, count)).max()
@@ -125,7 +132,11 @@ def axes_of(place: Georeferencing, height: int, width: int) -> tuple[MapAxis, ..
 
 
 def within_poles(latitudes: np.ndarray, heights: Any, degrees: float = 1) -> np.ndarray:
-    """Move a centre that lies beyond a pole onto it, if its cell reaches back to the pole."""
+    """Clip the latitudes of cell centres to ±90°, except for cells that lie far beyond a pole.
+
+    A centre is clipped if it is at most one cell height (`heights`) beyond the pole. `degrees` is
+    the size of the latitudes' unit in degrees.
+    """
     pole = 90 / degrees
     return np.where(abs(latitudes) - heights <= pole, latitudes.clip(-pole, pole), latitudes)
 
@@ -133,9 +144,10 @@ def within_poles(latitudes: np.ndarray, heights: Any, degrees: float = 1) -> np.
 def stated_axis(
     name: str, attrs: Attributes, way: str, crs: str | None
 ) -> tuple[Attributes, float]:
-    """Return attributes that mark a coordinate as the `way` axis, and a factor for its values.
+    """Return CF attributes that mark a coordinate as the "x" or "y" axis (`way`), and a factor.
 
-    The factor converts the values to the unit of `crs`, which GDAL assumes whatever `units` says.
+    Multiplying the coordinate by the factor converts it to the unit of `crs`. GDAL assumes that
+    unit, and ignores the attribute `units`.
     """
     if crs and geographic_direction(name, attrs):
         standard_name, side = {"y": ("latitude", "north"), "x": ("longitude", "east")}[way]

@@ -30,7 +30,10 @@ def _apart(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def sample_cells(height: int, width: int) -> np.ndarray:
-    """Choose sample cells for `misplacement`: a lattice, with two neighbours for each point."""
+    """Return the rows and columns of a lattice of cells at which to check a grid's projection.
+
+    Each cell comes with a vertical and a horizontal neighbour, from which its size is measured.
+    """
     lattice = np.meshgrid(*(np.linspace(0, n - 1, _SAMPLES, dtype=int) for n in (height, width)))
     rows, cols = (cells.ravel() for cells in lattice)
     return np.array([[rows, abs(rows - 1) % height, rows], [cols, cols, abs(cols - 1) % width]])
@@ -39,10 +42,10 @@ def sample_cells(height: int, width: int) -> np.ndarray:
 def misplacement(
     place: Georeferencing, cells: np.ndarray, lon: np.ndarray, lat: np.ndarray
 ) -> float:
-    """Return the largest distance in metres between the projected `cells` and their `lon`, `lat`.
+    """Return how far, in metres, the projection `place` puts any of `cells` from its `lon`, `lat`.
 
-    `cells` comes from `sample_cells`. The result is 0 if every distance is within the tolerance, or
-    within the rounding of `lon` and `lat`.
+    `cells` comes from `sample_cells`. Distances of up to a tenth of a cell are ignored, and so are
+    those that the rounding of `lon` and `lat` can explain. The result is 0 if no others remain.
     """
     if not place.crs or (xy := place.xy(*cells[:, 0])) is None:
         return 0

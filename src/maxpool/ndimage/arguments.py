@@ -21,7 +21,7 @@ _AxisError = getattr(np, "exceptions", np).AxisError  # NumPy 1.25 moved AxisErr
 
 class Window(NamedTuple):
     reaches: dict[int, Reach]  # maps each filtered axis to how far the window reaches along it
-    # It has as many axes as the input, or is None if the window is a solid rectangle.
+    # The footprint has as many axes as the input. It is None if the window is a solid rectangle.
     footprint: np.ndarray | None = None
 
 

@@ -15,8 +15,6 @@ from . import flats, padded
 from .padded import Coords
 from .query import Query
 
-# one index array for each axis, relative to the tile without its halo
-
 
 class Pieces(NamedTuple):
     """The parts of plateaus that continue beyond a tile's edge and may still be peaks.
@@ -27,8 +25,9 @@ class Pieces(NamedTuple):
     firsts: Coords
     wins: np.ndarray
     sizes: np.ndarray
-    # For each cell that has an equal neighbour in another tile: the label of its plateau, or 0 if
-    # that plateau is no peak.
+    # This has an entry for each cell that has an equal neighbour in another tile. The entry is the
+    # label of the cell's plateau (its connected area of equal cells), or 0 if that cannot be a
+    # peak.
     of_seeds: np.ndarray
 
 
@@ -56,8 +55,8 @@ def kernel_for(x: np.ndarray, inside: Box, query: Query, **options: Any) -> Any:
     )
     if query.flats == "all" or not shape.suits_kernel or not summits.can_read(x, query.axes):
         return None
-    # The kernel can keep only the `top` peaks by raw cell value. Peaks that are ranked by contrast
-    # or after smoothing must all be returned.
+    # The kernel can select the `top` highest peaks only by their raw cell values. If peaks are
+    # ranked by contrast or by smoothed value, it must return them all, to be ranked later.
     top = query.top if query.ring is None and query.square is None else None
     return summits.Search(x, shape, top=top, layer_cells=query.layer_cells, **options)
 
@@ -86,10 +85,11 @@ class Heights:
     def search(
         self, least: Any, seeds: Coords | None, compiled: bool
     ) -> tuple[Coords, Pieces | None]:
-        """Return the coordinates of the tile's peaks, and the plateaus that leave the tile.
+        """Return the coordinates of the tile's peaks, and the plateaus that cross the tile's edge.
 
-        `seeds` are the cells that have an equal neighbour in another tile. The search may leave out
-        peaks that are lower than `least`, or are not among the highest `query.top`.
+        A plateau is a connected area of equal cells. `seeds` are the cells that have an equal
+        neighbour in another tile. To save time, the search may leave out peaks that are lower than
+        `least`, or that are not among the `query.top` highest.
         """
         query = self._query
         if query.flats == "all":

@@ -26,8 +26,9 @@ _COLUMNS = (
 def listing(found: Peaks, layers: Layers, places: Sequence[np.ndarray], about: Columns) -> Columns:
     """Build the table columns for the peaks `found` in one file.
 
-    `places` holds each peak's item number in `layers`, its coordinates on further axes, and its row
-    and column in the file. `about` holds extra columns with one cell for each item.
+    A file is searched in separate items, each a 2-D layer or a volume of layers. `places` holds
+    arrays with an entry for each peak: its item's index in `layers`, its indices along a volume's
+    extra axes, its row and its column. `about` holds extra columns with an entry for each item.
     """
     items, *further, rows, cols = places
     values = found.values.astype(np.uint8) if found.values.dtype == bool else found.values
@@ -41,7 +42,10 @@ def listing(found: Peaks, layers: Layers, places: Sequence[np.ndarray], about: C
 
 
 def layer_columns(layers: Layers, pattern: str | None, note: Note) -> Columns:
-    """Return the `band` of each item of these `layers`, and its `time` if that is known."""
+    """Return the `band` column, and the `time` column if known, for the peak table.
+
+    The columns have one entry for each layer, or volume of layers, that is searched separately.
+    """
     array, name = layers.source.description, layers.source.name
     columns = {"band": layers.numbers}
     with optional_dates("peaks", pattern, note, are_expected=False):
@@ -51,7 +55,8 @@ def layer_columns(layers: Layers, pattern: str | None, note: Note) -> Columns:
         if not (has_times or pattern):
             note(f"{name} has no time of its own, so it is dated by its name")
         of_items = np.array(times).reshape(len(layers.table), -1)
-        # A volume that runs along time has no single time.
+        # If the search spans the time axis, the layers that are searched together have different
+        # times, and the table gets no `time` column.
         if (of_items == of_items[:, :1]).all():
             columns["time"] = of_items[:, 0]
     return columns
@@ -69,7 +74,11 @@ def check_on_earth(plane: Source) -> None:
 def _located_by_layer(
     whole: Source, layers: np.ndarray, rows: np.ndarray, cols: np.ndarray
 ) -> Columns:
-    """Locate the peaks. Each layer may have its own arrays of longitude and latitude."""
+    """Return the map coordinates of the peaks at `rows` and `cols`, as table columns.
+
+    `layers` gives each peak's 2-D layer, since each layer may have its own longitudes and
+    latitudes.
+    """
     columns = locate(whole.grid_of(0).georeferencing, rows, cols)
     if LON in whole.description.coords and whole.description.coords[LON].dims[2:]:
         for layer in np.unique(layers[layers > 0]).tolist():
@@ -82,9 +91,10 @@ def _located_by_layer(
 
 
 def merged(listings: Sequence[Columns], top: int | None) -> np.ndarray:
-    """Merge the peak lists of several files into one table. The earlier file wins a tie.
+    """Merge the peak lists of several files into one ranked table of at most `top` rows.
 
-    Where the files' types differ, each value is an object of its own file's type.
+    Among equal peaks, those of an earlier file come first. If the files differ in dtype, the
+    `value` column has dtype object, and each value keeps the type of its own file.
     """
     values = [held["value"] for held in listings]
     held_names = dict.fromkeys(name for held in listings for name in held)

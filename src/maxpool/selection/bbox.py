@@ -30,14 +30,15 @@ class DegreeBox(NamedTuple):
         return ",".join(f"{side:.10g}" for side in self)
 
     def block_of(self, grid: Grid, note: Note) -> Box | None:
-        """Return the fewest rows and columns that hold every pixel whose centre is in the box.
+        """Return the smallest slices of `grid` that hold every pixel whose centre is in this bbox.
 
-        A box that holds no centre takes the pixels that it touches. If the columns go round the
-        Earth, the block may wrap around from the last column to the first.
+        If the bbox holds no centre, the slices hold the pixels that it touches. If the columns go
+        round the Earth, the column slice may wrap around from the last column to the first.
         """
         east = self.east if self.east >= self.west else self.west + (self.east - self.west) % 360
         sides = np.add((self.west, self.south, east, self.north), np.repeat([-1, 1], 2) * _ROUNDING)
-        # Extend a box that reaches a pole, since a pooled row's centre can lie beyond it.
+        # If the box reaches a pole, extend it past the pole. Pooling can give a grid's first or
+        # last row a centre beyond ±90°, and that row should still be selected.
         is_polar = abs(sides[1::2]) >= 90
         sides[1::2] *= np.where(is_polar & (sides[1::2] * [-1, 1] > 0), 2, 1)
         centres = pixel_centres(grid, WGS84, "`bbox`")

@@ -25,11 +25,14 @@ class Footprint(Protocol):
         """Say which points are inside. A point that is NaN is outside."""
 
     def may_cross(self, bounds: np.ndarray) -> np.ndarray:
-        """Say which rectangles, given as by `bounds_of`, the boundary may pass through."""
+        """Return, for each bounding box, whether this region's boundary may pass through it.
+
+        `bounds` has four rows: min x, min y, max x and max y.
+        """
 
 
 class Rectangle(NamedTuple):
-    """A `Footprint` that includes its edges."""
+    """A rectangular region for selecting pixels. Points on its edges count as inside."""
 
     min_x: float
     min_y: float
@@ -47,9 +50,12 @@ class Rectangle(NamedTuple):
 
 class Search(NamedTuple):
     footprint: Footprint
-    # gives the pixels' centres in the footprint's coordinates
+    # This converts pixels' rows and columns to the x and y of their centres, in the coordinate
+    # system of the region `footprint`.
     centres: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    is_smooth: bool  # whether pixels between sampled ones can be assumed to lie between them
+    # If true, map coordinates change smoothly from pixel to pixel, so a few sampled pixels show
+    # where a whole square of pixels lies. It is false for a swath, which may have gaps and jumps.
+    is_smooth: bool
 
     def squares(self, area: Box) -> Iterator[tuple[int, np.ndarray]]:
         """Yield batches of squares inside the footprint: their side and top left corners."""
@@ -79,7 +85,7 @@ class Search(NamedTuple):
                 yield 1, np.array([rows[inside], cols[inside]])
 
     def read(self, area: Box) -> np.ndarray:
-        """Return an array for `area` that is True inside the footprint."""
+        """Return a mask of the pixels in `area` whose centres lie in the selected region."""
         (height, width), corner = box_shape(area), np.array([[cells.start] for cells in area])
         inside = np.zeros((height, width), bool)
         coarse = np.zeros([ceil_div(size, _SMALLEST_SIDE) for size in inside.shape], bool)
@@ -112,7 +118,11 @@ def _cut(corners: np.ndarray, side: int, part: int, area: Box) -> np.ndarray:
 
 
 def _samples(corners: np.ndarray, side: int, count: int, area: Box) -> tuple[np.ndarray, ...]:
-    """Return the rows and columns of `count` × `count` pixels that span each square."""
+    """Return the rows and columns of a `count` × `count` lattice of pixels in each square.
+
+    The squares have their top left pixels at `corners`, are `side` pixels wide, and are clipped to
+    `area`.
+    """
     spans = np.minimum(side, [[cells.stop] for cells in area] - corners) - 1
     rows, cols = corners[..., None] + spans[..., None] * np.arange(count) // (count - 1)
     return rows[:, :, None].repeat(count, 2), cols[:, None].repeat(count, 1)

@@ -11,7 +11,11 @@ from ..boxes import Box, box_shape
 
 
 class Runs(NamedTuple):
-    """Run `i` belongs to the set `numbers[i]`, and covers `starts[i]:stops[i]` of `rows[i]`."""
+    """Numbered sets of pixels, such as zones, in run-length encoding.
+
+    Run `i` covers the columns `starts[i]:stops[i]` of row `rows[i]`, and belongs to the set with
+    the number `numbers[i]`.
+    """
 
     numbers: np.ndarray
     rows: np.ndarray
@@ -43,10 +47,14 @@ class Runs(NamedTuple):
         return Runs(self.numbers, self.rows, starts, stops).picked(is_inside)
 
     def merged(self, area: Box) -> Runs:
-        """Sort the runs of an area by number, row and column, and join those that touch."""
+        """Sort the pixel runs in `area` by set number, row and column, and join those that touch.
+
+        Only runs of the same set and row are joined.
+        """
         (height, width), (top, left) = box_shape(area), (side.start for side in area)
         lines = (self.numbers * height + self.rows - top) * (width + 1) - left
-        # A gap in the union is where the nth smallest stop lies before the next smallest start.
+        # The runs' starts and stops can be sorted separately. The union of the runs then has a gap
+        # wherever `stops[n] < starts[n + 1]`.
         starts, stops = (np.sort(lines + ends, kind="stable") for ends in self[2:])
         is_first = np.ones(len(starts), bool)
         is_first[1:] = starts[1:] > stops[:-1]

@@ -38,7 +38,9 @@ class Location(NamedTuple):
     kind: Literal["file", "stream", "gdal"] = "file"  # only GDAL can open a "gdal" name
     variable: str | None = None  # the variable in a name such as NETCDF:file.nc:heat
     original: File | None = None  # the packed or remote file, if `file` is a temporary copy of it
-    around: tuple[str, str] = ("", "")  # GDAL's syntax before and after a URL, such as /vsizip/
+    # If the name wraps a URL in GDAL's syntax, these are the texts before and after the URL, such
+    # as "/vsizip/" before the URL of a zip file.
+    around: tuple[str, str] = ("", "")
 
     @classmethod
     def parse(cls, name: str) -> Location:
@@ -88,9 +90,10 @@ class Location(NamedTuple):
         return self.kind == "file" and self.file.exists()
 
     def choose(self, argument: str, kinds: Sequence[Sequence[str]]) -> int:
-        """Return the index in `kinds` of the list that holds this file's extension.
+        """Choose a file format by this file's extension, and return the format's index in `kinds`.
 
-        If none does, raise a UsageError that names `argument`.
+        `kinds` has a list of extensions for each format. If none matches, raise a UsageError that
+        names the option `argument`.
         """
         for number, suffixes in enumerate(kinds):
             if self.suffix in suffixes:
@@ -110,7 +113,11 @@ class Location(NamedTuple):
     def local_copy(
         self, cleanup: ExitStack, note: Note, companions: Iterable[str] = ()
     ) -> Location:
-        """Return this location with its file on a disk, as `File.local_copy` does."""
+        """Return a location on a local disk, downloading the file if it is remote.
+
+        The neighbouring files named in `companions` are downloaded too, if they exist. The copies
+        last until `cleanup` closes.
+        """
         with failing_to("read", self.name):
             copy = self.file.local_copy(cleanup, note, companions)
         return self if copy is self.file else self._replace(file=copy, original=self.file)
@@ -163,7 +170,10 @@ def files_within(file: File) -> list[File]:
 
 
 def note_names(names: Iterable[str]) -> None:
-    """Record inputs that the job may leave unopened. A bad name is reported when it is opened."""
+    """Record input files, so that no output can overwrite them even if the job never opens them.
+
+    An invalid name is ignored here, and raises its error only if the job opens it.
+    """
     for name in names:
         with suppress(UsageError):
             note_inputs(Location.parse(name).files)

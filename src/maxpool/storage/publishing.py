@@ -1,7 +1,8 @@
 """Publish the outputs of a job together, so that each appears whole or not at all.
 
-The steps are the same on a disk and in a bucket: claim the names, complete the new outputs,
-withdraw the old ones, and place the new. So no old output is ever seen beside a new one.
+The steps are the same on a disk and in a bucket: lock the outputs' names, finish writing the new
+outputs, remove the old ones, and put the new ones in their place. So no old output is ever seen
+beside a new one.
 """
 
 from __future__ import annotations
@@ -24,11 +25,16 @@ from .location import Location
 
 
 class StoreDraft(NamedTuple):
-    """An unpublished Zarr store at `path`. In a bucket, `begin()` says where its chunks go."""
+    """A Zarr store that is being written in the temporary folder `path`.
+
+    If the store is bound for a bucket, its chunks bypass that folder. `begin()` then returns the
+    object that uploads them.
+    """
 
     path: Path
     begin: Callable[[], ChunkSink] | None
-    stop: Callable[[], None]  # tells the workers to stop, if they write to a bucket
+    # This makes the workers stop uploading chunks. It does nothing for a store on a disk.
+    stop: Callable[[], None]
 
 
 class Outputs:
@@ -49,7 +55,10 @@ class Outputs:
         return self._stage(os.fspath(name), stale, is_store=False).path
 
     def stage_store(self, name: str) -> StoreDraft:
-        """Stage a Zarr store. It never replaces a folder of other files."""
+        """Prepare to write a Zarr store that gets the name `name` once the job has succeeded.
+
+        Raise an error if `name` is a folder that holds files but is not a Zarr store.
+        """
         staged = self._stage(name, tuple, is_store=True)
         begin = None if staged.file.path else partial(self._begin, staged)
         return StoreDraft(staged.path, begin, self._stop)
@@ -65,7 +74,10 @@ class Outputs:
         return staged
 
     def protect(self, inputs: Iterable[File]) -> None:
-        """Add inputs that were found after staging, such as the sources of a VRT."""
+        """Add input files that no output may overwrite, and raise if an output has such a name.
+
+        This is for inputs that are found after the outputs were set up, such as a VRT's sources.
+        """
         self._scope.add_inputs(inputs)
         for staged in self._staged:
             self._check_is_no_input(staged.file, staged.request.name)
@@ -78,7 +90,11 @@ class Outputs:
                 )
 
     def _claim(self, outputs: Iterable[Staged]) -> None:
-        """Claim the outputs' names in sorted order, so that one of two rival runs gets them all."""
+        """Lock the outputs' names, so that no other run writes to them.
+
+        The locks are taken in sorted order. Otherwise two runs with the same outputs could each get
+        some of the locks, and both would fail.
+        """
         _each(sorted(outputs, key=lambda staged: staged.file.resolved), lambda s: s.claim())
 
     def _begin(self, store: Staged) -> ChunkSink:
@@ -101,9 +117,9 @@ class Outputs:
     def _publish(self) -> None:
         self._claim(self._staged)
         values, *others = self._staged
-        # If possible, the old main output stays until one atomic step replaces it. Otherwise it is
-        # removed first and the new one is placed last, so that whenever the main output exists, all
-        # the others do.
+        # `values` is the job's main output. If one atomic operation can replace its old version,
+        # that version stays until then. Otherwise it is removed first and the new version is put in
+        # place last, so that whenever the main output exists, all the other outputs exist too.
         stays = values.has_old and values.is_single
         leaving = [staged for staged in (others if stays else self._staged) if staged.has_old]
         is_swap = bool(leaving or (stays and others))
@@ -155,7 +171,10 @@ def output_file(name: str) -> File:
 
 
 def name_in(folder: str, file_name: str) -> str:
-    """Return the name of a file in a folder, keeping the user's spelling of the folder."""
+    """Join a folder's path or URL with a file name, without normalising the folder.
+
+    Messages then show the folder as the user typed it.
+    """
     url = Url.parse(folder)
     return url.joined(file_name).name if url else os.path.join(folder, file_name)
 

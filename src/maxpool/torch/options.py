@@ -46,7 +46,10 @@ class WindowOptions(NamedTuple):
         dilation: Any = 1,
         ceil_mode: Any = False,
     ) -> WindowOptions | None:
-        """Parse arguments like those of `max_pool2d`. Return None to leave the call to PyTorch."""
+        """Parse window arguments like those of `max_pool2d`.
+
+        Return None if they are malformed, so that the caller passes them on to PyTorch's function.
+        """
         size = ints(size, rank)
         unset = stride is None or (isinstance(stride, (tuple, list)) and len(stride) == 0)
         stride = size if unset else ints(stride, rank)

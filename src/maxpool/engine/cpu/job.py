@@ -87,8 +87,8 @@ def _wants_passes(layout: Layout) -> bool:
         return True
     if choice.folds_once(rows[-1]) and prod(axis.window for axis in rows[:-1]) > most:
         return True
-    # A few huge windows give too few output rows to divide among threads. A first pass that pools
-    # each input row separately can use all the threads.
+    # If the windows are huge, there are too few output rows to divide among threads. Two passes are
+    # then faster, since the first pools each input row separately and can use all the threads.
     return bool(folding) and columns.size // columns.length >= _LONG_WINDOW
 
 
@@ -101,9 +101,10 @@ def _in_passes(call: Call, step: PassLink, trace: choice.Trace) -> Job:
     first, *later = passes.split(plan, 2 if len(plan.axes) > 2 else 1)
 
     def interim_bits(count: int) -> int:
-        """Return the bits of the narrowest signed integer that holds `count` different positions.
+        """Return the width in bits, 16, 32 or 64, for argmax positions that go up to `count`.
 
-        Narrow positions save memory traffic between passes. Return 0 if no positions are wanted.
+        One pass writes these positions and the next reads them, so narrow ones save memory traffic.
+        Return 0 if the caller wants no positions.
         """
         return 0 if not call.positions else 16 if count < 1 << 15 else 32 if count < 1 << 31 else 64
 

@@ -52,8 +52,8 @@ def row_axes(dims: Sequence[Dim], room: int = MOST_ROWS) -> tuple[RowAxis, ...]:
     return tuple(reversed(result))
 
 
-# This describes an axis that is not unrolled. Strategies that emit their own loop over the
-# innermost row axis put it in `Spec.rows` for that axis.
+# A strategy that emits its own loop over a window's rows puts this placeholder last in `Spec.rows`.
+# It tells the shared code to read one row at a time, without unrolling.
 ONE_ROW = RowAxis(1, True, 1, "clipped")
 
 
@@ -68,13 +68,14 @@ class Across(NamedTuple):
     # If a strategy computes the offsets at run time, only the length of this tuple matters.
     shifts: tuple[int, ...] = (0,)
     stride: int = 1
-    # If true, each output is the maximum of `stride` adjacent pixels, and not just the first.
+    # If true, each group of `stride` adjacent pixels is reduced to its maximum. If false, the first
+    # pixel of each group is kept and the others are dropped.
     halving: bool = False
     lanes: int = 1  # how many output values one vector store writes
     # If true, indices increase from left to right, so a tie needs no comparison of indices.
     in_order: bool = False
-    # If true, the column has already been added to each candidate's position within its window, so
-    # this step must not add it again.
+    # If true, the argmax positions that reach the last stage of pooling a row already include their
+    # column offset within the window, so that stage must not add the offset again.
     placed: bool = False
 
 
@@ -106,8 +107,8 @@ class Transfer(NamedTuple):
 
     carried_bits: int = 0  # bit width of the positions read from an earlier pass, or 0
     interim_bits: int = 0  # bit width of the positions written for a later pass, or 0
-    # Offsets within a window are multiplied by this factor inside the kernel, which keeps them
-    # integers when windows are dilated. See `numbering.py`.
+    # The kernel computes a maximum's offset within its window times this factor, and divides by the
+    # factor at the end. That avoids fractions when distances are divided by the window's dilation.
     scale: int = 1
 
     def side_bytes(self, cells: CellType) -> int:
@@ -128,8 +129,8 @@ class Spec(NamedTuple):
     in_order: bool  # whether the rows of a window are visited in row-major order
     channels: int
     uneven: bool  # If true, the windows along a row differ in size, and a table gives their bounds.
-    # If true, short input rows are processed as one long row, and the indices of the maxima must be
-    # corrected for that before they are stored.
+    # If true, the kernel joins short input rows into one long row. Argmax indices counted along
+    # that row differ from the true flat indices, so the kernel corrects them before storing them.
     drifts: bool
     lanes: int  # how many values fit in a SIMD register
     # One load from the input reads this many values. That is fewer than `lanes` if rows are short.
@@ -177,20 +178,22 @@ class Spec(NamedTuple):
         return 18 if self.cells.index_bits else 64
 
     def rises_along(self, layout: Layout) -> bool:
-        """Return whether the horizontal pass may break ties by taking the leftmost value.
+        """Return whether pooling along a row may break ties by taking the leftmost value.
 
-        That is correct if indices still increase from left to right after the vertical pass.
+        Ties must go to the lowest input index. The leftmost value has that index only if indices
+        still increase from left to right after the window's rows have been merged into one.
         """
         axis = layout.columns.axis
-        # Left padding holds the lowest possible value. As the leftmost cell, it would wrongly win a
-        # tie with a real cell of that value.
+        # Ties cannot go to the leftmost cell if the row has left padding. Padding holds the lowest
+        # possible value, so it would beat a real cell of that value and become the argmax.
         unpadded = isinstance(axis, Axis) and not axis.before
         return unpadded and comes_first(layout.columns, layout.rows)
 
     def ending_in(self, horizontal: Horizontal, across: Across, layout: Layout) -> Spec:
-        """Return a copy of this spec with the strategy `horizontal` and the last step `across`.
+        """Return a copy of this spec that pools along rows with the strategy `horizontal`.
 
-        The `lanes` and `in_order` fields of `across` are computed here.
+        `across` describes the final stage, which combines shifted loads of a row into output
+        values. Its fields `lanes` and `in_order` are computed here.
         """
         axis = layout.columns.axis
         outputs = axis.length * (1 if across.stride > 1 or self.reversed_by else self.channels)
@@ -222,8 +225,8 @@ class Sizes(NamedTuple):
     nodata: Any = 0  # the bit pattern of the nodata value
     channel_weight: Any = 0
     drift: Any = 0
-    # Kernels drop the leading cells of a window if those are padding in every window. This is added
-    # to each maximum's offset within its window to make up for them; see `numbering.py`.
+    # If every window begins with the same padding cells, the kernel skips them. It adds this amount
+    # to each maximum's offset, so that the offset still counts from the start of the full window.
     lead: Any = 0
     rows: Any = 0  # the total number of output rows
     tiles: Any = 0  # how many ranges of columns (tiles) each output row is split into

@@ -28,7 +28,10 @@ _LAYER_DIMENSION = re.compile("^t$|time|band|chan|lev|bin", re.IGNORECASE)
 def georeferenced(
     array: Description, container: Container, path: str, file: str, note: Note
 ) -> Description:
-    """Add the map's axes and their position to the description of the variable at `path`."""
+    """Return `array`, which describes the variable at `path`, with georeferencing added.
+
+    The result says which two axes are the rows and columns, and where the cells lie on the Earth.
+    """
     dims, paths = array.dims, container.variables[path].lon_lat
     pair = {posixpath.basename(other): container.variables[other] for other in paths}
     arrays = pair if all(len(variable.dims) > 1 for variable in pair.values()) else {}
@@ -57,7 +60,8 @@ def georeferenced(
 
     attrs = {dim: array.coords[name].attrs for dim, name in names.items()}
     rows, cols = map_axes(dims, attrs, is_map=has_crs)
-    # Try both axes now, since either may add a cause that rules out the map.
+    # Parse the coordinates of both axes before reading `causes`. If either is unusable, parsing it
+    # appends to `causes`, and the two axes are then not taken as the map's rows and columns.
     northing, _ = axis(rows), axis(cols)
     plane = None if causes or rows is None or cols is None else (rows, cols)
     if plane := plane or _implied_plane(dims, arrays, mapping, is_map):
@@ -68,7 +72,8 @@ def georeferenced(
     if plane and plane[0] > plane[1]:
         array = array._replace(encoding={**array.encoding, "columns_first": True})
     place = array.georeferencing
-    # Only a map is flipped so that north is up, never a picture that merely has a y axis.
+    # Rows may later be flipped to put north at the top, but only in georeferenced data. An ordinary
+    # picture keeps its row order, even if it has an axis named y.
     if place.crs or (northing and not causes):
         array = array._replace(encoding={**array.encoding, "north_up": True})
     if (
@@ -86,7 +91,10 @@ def georeferenced(
 
 
 def implied_dims(container: Container, path: str) -> tuple[str, ...]:
-    """Return names for a variable's unnamed axes, if its attributes say that it is a map."""
+    """Make up axis names that end in "y" and "x", for a variable whose axes have no names.
+
+    Return () unless the variable's attributes hold georeferencing or name a grid mapping.
+    """
     variable = container.variables[path]
     attrs, others = variable.attrs, len(variable.shape) - 2
     is_map = grid_mapping.names(attrs) or any(grid_mapping.georeferencing(attrs))
@@ -97,9 +105,9 @@ def implied_dims(container: Container, path: str) -> tuple[str, ...]:
 def _by_axes(
     ys: MapAxis | None, xs: MapAxis | None, mapping: Attributes, causes: list[str]
 ) -> Georeferencing:
-    """Georeference a grid by its axes.
+    """Derive georeferencing from a grid's y and x coordinates and its CF grid mapping.
 
-    If the grid mapping is not understood, the result has no CRS and the reason is appended to
+    If the grid mapping cannot be used, the result has no CRS, and the reason is appended to
     `causes`.
     """
     try:
@@ -133,9 +141,10 @@ def _by_xy_arrays(
 
 
 def _axis_coordinates(array: Description, pair: dict[str, Variable]) -> dict[str, str]:
-    """Map each dimension to the name of its coordinate, preferring 1-D latitude and longitude.
+    """Map each dimension to the name of the coordinate variable that gives positions along it.
 
-    A coordinate named like its dimension is kept if it declares itself a map axis.
+    If the longitude and latitude in `pair` are 1-D, they are preferred to the variables named after
+    the dimensions, unless those declare themselves to be x or y axes in suitable units.
     """
     own = {
         dim: dim for dim in array.dims if dim in array.coords and array.coords[dim].dims == (dim,)
@@ -169,7 +178,9 @@ def _map_axis(name: str, coordinate: Coordinate, is_map: bool, is_swath: bool) -
         is_called_so = _COUNTER.search(f"{name} {text(attrs, 'long_name')}")
         if is_map or geographic_direction(name, attrs):
             is_counter = counts and is_called_so
-        else:  # Pixel numbers in a subset of a swath may start anywhere, and may skip.
+        else:
+            # A variable that merely numbers a swath's pixels need not count 0, 1, 2. In a subset of
+            # the swath, it may start anywhere and skip numbers.
             is_counter = (counts and is_swath) or (is_called_so and not (centres % 1).any())
         if is_counter:
             raise NotUnderstood(f"{name}, which only counts cells")
@@ -179,7 +190,11 @@ def _map_axis(name: str, coordinate: Coordinate, is_map: bool, is_swath: bool) -
 def _implied_plane(
     dims: tuple[str, ...], arrays: dict[str, Variable], mapping: Attributes, is_map: bool
 ) -> tuple[int, int] | None:
-    """Find the rows and columns of a variable whose coordinates do not name them."""
+    """Return which two axes are the rows and columns, for a variable without x and y coordinates.
+
+    The clues are the attribute `spatial:dimensions`, the axes of the longitude and latitude
+    `arrays`, and the order of the axes. Return None if there is no clue.
+    """
     named = mapping.get("spatial:dimensions")
     if isinstance(named, list) and len(named) == 2 and all(dim in dims for dim in named):
         return dims.index(named[0]), dims.index(named[1])
@@ -223,7 +238,10 @@ def _checked_against_positions(array: Description, file: str, note: Note) -> Des
 
 
 def _other_causes(container: Container, path: str, place: Georeferencing) -> list[str]:
-    """List reasons why a variable is not georeferenced although its metadata suggests it."""
+    """List the flaws in a variable's metadata that may explain why it has no georeferencing.
+
+    One example is a `coordinates` attribute that names arrays which are not in the file.
+    """
     variable = container.variables[path]
     absent = [
         name
@@ -234,7 +252,8 @@ def _other_causes(container: Container, path: str, place: Georeferencing) -> lis
     stated = [key for key in own if _STATES_A_CRS.fullmatch(key)]
     named = (posixpath.basename(p) for p in container.named_by(path) if p not in variable.lon_lat)
     unknown = list(filter(_PLACING_NAME.search, named))
-    # Stations or a mesh have both along one dimension, and need no rows and columns.
+    # Longitude and latitude that share a single dimension describe stations or a mesh. Such data
+    # has no rows and columns, so their absence is not reported as a flaw.
     spans_several = len({dim for p in variable.lon_lat for dim in container.variables[p].dims}) > 1
     causes = {
         f"a grid mapping, {text(variable.attrs, 'grid_mapping')}, that gives no CRS": (

@@ -70,9 +70,10 @@ class Image:
         return encoded
 
     def _bytes(self, planes: np.ndarray) -> bytes:
-        """Encode one block, given as (bands, rows, columns).
+        """Encode one TIFF tile or strip, given as an array of (bands, rows, columns).
 
-        The bands are interleaved last, since NumPy is slow along such a short axis.
+        The bands are interleaved only after the other conversions, since NumPy is slow on an array
+        whose last axis is that short.
         """
         # Edge tiles are padded to full size, but the last strip is not.
         if self._is_tiled and planes.shape[1:] != tuple(self.block[1:]):

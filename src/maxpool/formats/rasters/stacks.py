@@ -59,7 +59,10 @@ def open_pages(opening: Opening, path: str, handle: Handle, *, is_paged: bool) -
 
 
 def _calibrated(source: Source, calibration: Mapping[str, Any]) -> Description:
-    """Apply ImageJ's calibration if it is function 0, the straight line c0 + c1 * x."""
+    """Add the scale and offset from ImageJ's pixel value calibration to the source's description.
+
+    Only the linear calibration, c0 + c1 * x, is supported. Any other is recorded as not applied.
+    """
     array = source.description
     if not calibration or array.is_scaled:
         return array
@@ -76,7 +79,11 @@ def _page_name(page: Page) -> str:
 
 
 def _stack(opening: Opening, first: Source, reader: Reader, group: Pages) -> Source:
-    """Extend the source `first` of one page to all pages of `group`, with their axes in front."""
+    """Return a source that reads all the TIFF pages in `group` as one array.
+
+    `first` reads the first page alone. The axes that run across pages, such as time and z, come
+    before the axes of a page.
+    """
     assert first.chunks
     page, ones = first.description, (1,) * len(group.axes)
     array = page.without_coords(ALPHA, NAME, NUMBER, TAGS)._replace(
@@ -100,7 +107,10 @@ def _stack(opening: Opening, first: Source, reader: Reader, group: Pages) -> Sou
 
 
 def _pages_in(group: Pages, box: Box) -> tuple[list[Any], Box]:
-    """Return the pages that `box` overlaps, and the part of `box` that lies within a page."""
+    """Split `box`, which has a slice for each axis of a multi-page TIFF, into two parts.
+
+    Return the pages that its leading slices select, and the remaining slices, which index a page.
+    """
     sizes = tuple(group.axes.values())
     numbers = np.ravel_multi_index(np.mgrid[box[: len(sizes)]], sizes).ravel()
     return [group.pages[at] for at in numbers], box[len(sizes) :]

@@ -26,8 +26,10 @@ def read_table(
     """Read a file, or standard input for `-`, as an array with two axes and at least one cell.
 
     The array is int64 (or uint64) if all cells are written as integers, and float64 otherwise.
-    Missing cells are NaN among floats, and masked among integers. `skip_rows` counts every line,
-    and `skip_columns` every column. With 0, the first row or column of numbers is data.
+    Missing cells are NaN among floats, and masked among integers.
+
+    `skip_rows` and `skip_columns` say how many leading lines and columns to ignore, whatever they
+    hold. If one is 0, the first row or column of numbers is read as data, and never as labels.
     """
     for name, count in (("skip_rows", skip_rows), ("skip_columns", skip_columns)):
         if count is not None and count < 0:
@@ -49,7 +51,8 @@ def read_table(
     try:
         values = layout.measurements(lines, notes.append)
     except ValueError as error:
-        # Looking for remarks splits every line in Python, so it waits until a plain read fails.
+        # The table may have a column of text, such as remarks, after its numbers. Looking for one
+        # splits every line in Python, which is slow, so it is tried only after parsing has failed.
         notes.clear()
         if (cut := without_remarks(lines, separator, notes.append)) is None:
             raise

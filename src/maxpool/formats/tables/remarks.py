@@ -16,7 +16,10 @@ _WORD_OR_DATE = re.compile(r"\s*[(\['<]?[^\W\d_]|\s*\d+[-/.:]\d+[-/.:]\d|\s*\d\d
 
 
 def without_remarks(lines: Lines, separator: str, note: Note) -> Lines | None:
-    """Cut the lines after their last column of numbers. Return None unless only words follow it."""
+    """Remove the columns of text, such as remarks, to the right of a table's numbers.
+
+    Return None if there is no such text, or if further columns of numbers follow it.
+    """
     sampled = sample(lines.texts)
     width = max(_end_of_numbers(split(text, separator)) for text in sampled[len(sampled) // 2 :])
     if not width:
@@ -26,7 +29,9 @@ def without_remarks(lines: Lines, separator: str, note: Note) -> Lines | None:
     for text in lines.texts:
         cells = split(text, separator)
         end, keep = _end_of_numbers(cells), width
-        if is_white(separator) and end:  # labels and remarks may both be several words
+        # With spaces as separators, a row's label may take any number of cells. So cut each line
+        # where its own numbers end, and not at a fixed column.
+        if is_white(separator) and end:
             keep = end + sum(1 for _ in takewhile(is_missing, cells[end:width]))
         elif not end and len(cells) == length - 1 and text[0] in ' "':
             # This header has no cell above the index column.

@@ -54,7 +54,8 @@ def _image(
     axes = list(map(full.dims.index, dims))
     for number, array in enumerate(arrays):
         image, factor = ome.image_of(array), 2.0**number
-        # Without a pixel size, a level's scale is its factor against the first level.
+        # If the image has no physical pixel size, give each pyramid level's scale in pixels of the
+        # full-resolution level: 1, 2, 4 and so on.
         unknown = [dim for dim in full.plane_dims if not image.scale(dim).size]
         factors = dict.fromkeys(unknown, ome.Scale("space", factor, None, (factor - 1) / 2))
         images[str(number)] = image._replace(scales={**image.scales, **factors})
@@ -92,7 +93,10 @@ def _datasets(
 
 
 def _spatial_attributes(array: Description) -> dict[str, Any]:
-    """Return the attributes of `spatial` and `proj`, which can describe only an even grid."""
+    """Return georeferencing attributes in the Zarr conventions named `spatial` and `proj`.
+
+    The result is empty for a grid without a geotransform, which those conventions cannot describe.
+    """
     place = array.georeferencing
     if not (place.transform and array.has_names):
         return {}

@@ -26,15 +26,21 @@ DATES = "all/dates"  # `every` reduces this pseudo-axis: all the axes along whic
 
 
 class Steps(NamedTuple):
-    """One input, split into steps."""
+    """One input of a composite, split into the steps, such as days, that compete for each pixel."""
 
-    source: Source  # a view of the whole input, with its rows and columns last
-    table: np.ndarray  # the indices of its layers: a row for each step, a column for each band
+    source: Source  # the whole input, transposed so that its last two axes are the rows and columns
+    # This holds indices of the input's 2-D layers. It has a row for each of the scenes that are
+    # compared, such as days, and a column for each band.
+    table: np.ndarray
     sizes: dict[str, int]  # the names and sizes of the axes that the result keeps as bands
-    # The columns of `table` that `by` names. Bands that are read only for `by` come last.
+    # These columns of `table` hold the bands that decide which scene wins a pixel (the option
+    # `by`). Any of those bands that are not also in the output are the last columns of `table`.
     ranking: tuple[int, ...]
-    reduced: tuple[str, ...]  # the names of the axes and coordinates that tell its steps apart
-    names: list[str]  # the names of all of a step's bands; empty unless every band has one
+    # These name the axes, such as time, along which the maximum is taken, and their coordinates.
+    reduced: tuple[str, ...]
+    # These are the names of the input's bands, including any that were not chosen. The list is
+    # empty if a band has no name.
+    names: list[str]
 
     @property
     def band_count(self) -> int:
@@ -42,9 +48,10 @@ class Steps(NamedTuple):
 
 
 def with_plane_last(source: Source, over: Sequence[str]) -> Source:
-    """Move the rows and columns to the end.
+    """Return a view of `source` whose last two axes are the rows and columns.
 
-    If there is no map, the last two axes that are neither time nor in `over` take their place.
+    If the file does not say which axes those are, use the last two that are neither a time axis nor
+    among the axes to reduce, `over`.
     """
     array = source.description
     if array.map_dims or not array.has_names:
@@ -68,9 +75,10 @@ def station_dim(array: Description) -> str | None:
 
 
 def default_axes(sources: Sequence[Source], keeps_bands: bool) -> tuple[str, ...]:
-    """Choose the axes that a composite reduces when the user gives no `over`.
+    """Choose the axes along which a composite takes the maximum, if the user names none.
 
-    With `keeps_bands`, a single input's bands are not reduced, since another option needs them.
+    `keeps_bands` says that an option such as `by` refers to the bands. A single input's band axis
+    is then not chosen.
     """
     if sources[1:]:
         return (TIME,) if _times_differ(sources) else (INPUT,)
@@ -92,14 +100,20 @@ def default_axes(sources: Sequence[Source], keeps_bands: bool) -> tuple[str, ...
 
 
 def time_names(array: Description, file: str) -> tuple[str, ...]:
-    """Return the names of the time coordinate and of its axes, or of an axis that is named time."""
+    """Return the name of the time coordinate, followed by the names of the axes it varies along.
+
+    If the array has no time coordinate, return the axes that have a name such as "time".
+    """
     if name := dates.time_name(array, file):
         return _with_axes(array, name)
     return tuple(filter(is_named_time, array.layer_sizes))
 
 
 def _with_axes(array: Description, name: str) -> tuple[str, ...]:
-    """Return `name` and its coordinate's axes, or only `name` for an axis or a band label."""
+    """Return the coordinate name `name`, followed by the axes along which that coordinate varies.
+
+    Return only `name` if it is itself an axis, or a label of each band, such as a GRIB level.
+    """
     is_plain = name in band_labels(array) or name in array.dims
     return (name,) if is_plain else (name, *array.coords[name].dims)
 
@@ -120,7 +134,10 @@ def _times_differ(sources: Sequence[Source]) -> bool:
 
 
 def band_labels(array: Description) -> dict[str, list]:
-    """Return each band's time, level and so on, if the bands are a list of fields as in GRIB."""
+    """Return the coordinates that label each band, such as time and level in a GRIB file.
+
+    The result is empty unless "band" is the array's only axis besides rows and columns.
+    """
     if list(array.layer_sizes) != ["band"]:
         return {}
     coords = array.layer_coords.items()
@@ -134,9 +151,11 @@ def steps_of(
     by: Sequence[int],
     first: Steps | None = None,
 ) -> Steps:
-    """Split an input into the steps along `over` and the bands of each step.
+    """Split an input into steps, such as days, which are compared to find each pixel's maximum.
 
-    If `first` has the same band names in another order, the bands are reordered to match it.
+    There is one step for each position along the axes `over`. `band` numbers the bands to keep, and
+    `by` those whose values decide which step wins. If the first input, `first`, has the same band
+    names in another order, this input's bands are reordered to match.
     """
     array = source.description
     reduced = tuple(dict.fromkeys(name for axis in over for name in _resolved(source, axis)))
@@ -181,11 +200,17 @@ def _part(table: Any, rows: Sequence[int], columns: Sequence[int]) -> np.ndarray
 
 
 def _band_names(array: Description, table: Any, reduced: Sequence[str]) -> list[str]:
-    """Name the bands of a step by their own names, and by their coordinates other than time."""
+    """Return a name for each band, by which the bands of different inputs can be paired.
+
+    A name joins the band's coordinates, such as its level, with its name in the file. Times and the
+    `reduced` axes are left out. The list is empty unless every band gets a name.
+    """
     coords = array.layer_coords
     keys = [key for key, c in coords.items() if c.dims and key != "band" and not dates.is_time(c)]
     keys = [key for key in keys if key not in reduced and set(coords[key].dims).isdisjoint(reduced)]
-    keys += [NAME] * ("parameter" not in keys)  # Skip a GRIB field's name, which includes its time.
+    # Use the bands' own names too, except in GRIB files (which have a "parameter"). A GRIB field's
+    # name includes its time, so the same band would be named differently in each file.
+    keys += [NAME] * ("parameter" not in keys)
     if array.coords.keys().isdisjoint(keys):
         return []
     if isinstance(table, _ByAxes):
@@ -196,9 +221,11 @@ def _band_names(array: Description, table: Any, reduced: Sequence[str]) -> list[
 
 
 class _ByAxes:
-    """A lazy table of layer indices, with a row for each step and a column for each `kept` band.
+    """A lazy table of the indices of an array's 2-D layers.
 
-    It computes only the entries that are asked for, since a file may declare billions of layers.
+    It has a column for each position along the `kept` axes, and a row for each position along the
+    other axes. It computes only the entries that are asked for, since a file may declare billions
+    of layers.
     """
 
     def __init__(self, sizes: dict[str, int], kept: dict[str, int]) -> None:
@@ -210,15 +237,18 @@ class _ByAxes:
         return views.renumbered(at[0] * self.shape[1] + at[1], self._moved, self._sizes)
 
     def places_of(self, layers: Sequence[int]) -> np.ndarray:
-        """Return where these layers are in the flattened table."""
+        """Return the row-major positions in this table of the entries that equal `layers`."""
         return views.renumbered(np.array(layers), self._sizes, self._moved)
 
 
 def _resolved(source: Source, name: str) -> tuple[str, ...]:
-    """Return the axes and coordinates of one input that a name in `over` stands for."""
+    """Return the axes and coordinates of `source` that are reduced when the user asks for `name`.
+
+    For example, "time" may stand for a coordinate "valid_time" and the axis along which it varies.
+    """
     array, file = source.description, source.name
-    # Forecasts are dated by start time plus lead time. There, "time" means the axis of start
-    # times alone, and not every axis along which the date changes.
+    # In a forecast, the date varies along two axes: start time and lead time. If one of them is
+    # called "time", then `over="time"` reduces only that axis, and not both.
     is_an_axis = name == TIME and array.layer_sizes.get(TIME, 0) > 1
     if name in (TIME, DATES) and (times := time_names(array, file)):
         return (TIME,) if is_an_axis else times
@@ -233,17 +263,19 @@ def _resolved(source: Source, name: str) -> tuple[str, ...]:
 
 
 def _by_labels(array: Description, reduced: Sequence[str]) -> np.ndarray:
-    """Lay out a list of fields as steps and bands, with -1 where a step lacks a band.
+    """Arrange a flat list of bands, such as GRIB fields, in a table of band indices.
 
-    Fields with equal labels, such as the members of an ensemble, become separate bands.
+    The table has a row for each value of the `reduced` labels, such as time, and a column for each
+    combination of the other labels. An absent field is -1. Fields whose labels are all equal, such
+    as the members of an ensemble, get separate columns.
     """
     labels = band_labels(array)
     steps = list(zip(*(values for name, values in labels.items() if name in reduced), strict=True))
     kinds = [
         values
         for name, values in labels.items()
-        # A number that is fixed by the step, such as a forecast's lead time, does not tell bands
-        # apart.
+        # Skip a numeric label that is the same for all fields of one time step, such as a
+        # forecast's lead time. It describes the time step, and does not identify a band.
         if name not in reduced
         and not (
             array.coords[name].is_numeric
@@ -267,10 +299,11 @@ def _by_labels(array: Description, reduced: Sequence[str]) -> np.ndarray:
 def _picked(
     source: Source, table: Any, numbers: Sequence[int] | None
 ) -> tuple[Sequence[int], Sequence[int]]:
-    """Return the rows (steps) and columns (bands) of `table` that the band `numbers` choose.
+    """Return the rows and columns of `table` that the user's band `numbers` select.
 
-    Normally, number 2 means the second band of each step. If a number is too large for that, or if
-    a step has only one band, the numbers count all the layers of the input.
+    `table` lists the input's 2-D layers, with a row for each scene to compare and a column for each
+    band. Normally, number 2 means the second band of every scene. If a number exceeds the bands of
+    a scene, or each scene has only one band, it means the second layer of the whole input.
     """
     height, width = shape = table.shape
     if numbers is None:
@@ -294,7 +327,11 @@ def _picked(
 def _columns(
     source: Source, shape: tuple[int, int], numbers: Sequence[int], argument: str
 ) -> list[int]:
-    """Convert band `numbers` to columns of a table of steps that has this `shape`."""
+    """Convert the user's band `numbers`, counted from 1, to column indices of a table of layers.
+
+    The table's `shape` is (scenes to compare, bands in each). `argument` names the option in
+    errors.
+    """
     if shape[0] == 1:
         return band_indices(source.description, numbers, source.name, argument)
     if max(numbers, default=0) > shape[1]:

@@ -35,9 +35,10 @@ def _station_labels(array: Description) -> dict[str, Coordinate]:
 
 
 def check_same_bands(part: Steps, first: Steps, pairs_by_position: bool) -> None:
-    """Raise ValueError unless two inputs have matching bands.
+    """Raise ValueError unless the input `part` has the same bands as the first input.
 
-    With `pairs_by_position`, the bands may differ in their coordinates.
+    With `pairs_by_position`, the bands are paired in order, so their coordinates, such as pressure
+    levels, may differ between the two inputs.
     """
     name, other = part.source.name, first.source.name
     ours, theirs = _long_axes(part), _long_axes(first)
@@ -68,16 +69,20 @@ def _spelled(axes: Sequence[tuple[str, int]]) -> str:
 
 
 def _of_bands(part: Steps, name: str) -> Coordinate | None:
-    """Return a coordinate's value for each band, or None if it changes from step to step."""
+    """Return the coordinate `name` of the input `part`, with one value for each band.
+
+    Return None if a band's value differs between the scenes that are compared, such as days.
+    """
     array = part.source.description
     values = array.per_layer(name, part.table[:, : part.band_count])
     return Coordinate.of(("step", "band"), values, array.coords[name].attrs).collapsed(["step"])
 
 
 def check_comparable(parts: Sequence[Steps], over: Sequence[str]) -> None:
-    """Raise ValueError if the steps differ in unit, quantity, level or palette.
+    """Raise ValueError if the layers to be compared differ in unit, quantity, height or palette.
 
-    `over` holds the axes that the user named.
+    `parts` has one entry for each input. `over` holds the axes that the user asked to reduce, along
+    which the quantity may differ.
     """
     groups = [(part.source.description, part.table) for part in parts]
     advice = "choose layers of one kind with `band`, or name other axes in `over`"

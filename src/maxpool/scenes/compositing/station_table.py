@@ -28,13 +28,16 @@ _BYTES_A_ROW = 400
 
 
 def is_wanted(output: Output, stored: Description, result: Description) -> bool:
-    """Return True if a CSV output is for values that lie at stations, and not on a map."""
+    """Return whether a composite should be written as a table with a row for each station.
+
+    It should if the output is a CSV file and the input holds stations or mesh faces, not a grid.
+    """
     is_csv = output.format.is_text and points.is_csv(output.location)
     return is_csv and stored.has_names and not stored.map_dims and bool(station_dim(result))
 
 
 class StationTable:
-    """Collects a job's values and winning steps, as two outputs, and writes them as one table."""
+    """Collects each station's maxima and their time steps, and writes both in one CSV table."""
 
     def __init__(self, stack: Stack, result: Description) -> None:
         limits.check_fits(result.shape, _BYTES_A_ROW, "name a .nc or .zarr file as the output")
@@ -43,7 +46,10 @@ class StationTable:
         self._steps = np.full(result.shape, -1)
 
     def destinations(self, output: Output, steps: Description) -> list[Destination]:
-        """Return a destination for the values, and one that keeps the winning `steps` in memory."""
+        """Return the job's two outputs: the table of maxima, and an array that stays in memory.
+
+        That array, which `steps` describes, records which time step each maximum came from.
+        """
         table = output.format._replace(create=partial(self._table, output.location))
         nowhere = output.location._replace(name="the winning steps", kind="stream")
         dims = self._result.dims

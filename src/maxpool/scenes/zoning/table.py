@@ -23,14 +23,14 @@ _OWN_NAMES = "zone period band value row col x y lon lat time count".split()  # 
 
 
 class Layout(NamedTuple):
-    """What is needed to turn the zones' winners into periods, band numbers, positions and times."""
+    """The lookup data for describing each zone's maximum by its period, band, position and time."""
 
     source: Source
     corner: Corner
     periods: Sequence[str]
-    bands: np.ndarray  # each band's number, as the option `band` counts it
-    ranks: np.ndarray  # for each layer, its place in the order of time
-    times: Sequence[str]  # the time of each rank, as text
+    bands: np.ndarray  # each band's number, counted from 1 as in the user's option `band`
+    ranks: np.ndarray  # for each 2-D layer, the rank of its time, where 0 is the earliest
+    times: Sequence[str]  # the distinct times of the layers, as text, from earliest to latest
 
     @classmethod
     def of(cls, stack: Stack, corner: Corner, chosen: Sequence[int] | None) -> Layout:
@@ -49,7 +49,10 @@ class Layout(NamedTuple):
 
 
 def columns_of(zones: Zones, best: Candidates, layout: Layout, ignores_case: bool) -> Columns:
-    """Return the columns, each masked where it is empty."""
+    """Build the columns of the result table, which has a row for each zone, period and band.
+
+    Where a zone has no valid pixel, the columns that describe its maximum are masked.
+    """
     zone, period, band = (index.ravel() for index in np.indices(best.keys.shape))
     columns = {"zone": zones.numbers[zone]}
     key = str.lower if ignores_case else str
@@ -78,10 +81,10 @@ def columns_of(zones: Zones, best: Candidates, layout: Layout, ignores_case: boo
 
 
 def shown_values(values: np.ndarray, compared: Source, given: Source, stored: bool) -> np.ndarray:
-    """Convert winning `values` to what the table shows: physical values, or `stored` ones.
+    """Convert the zones' maxima to physical values, or with `stored` to the file's raw numbers.
 
-    The values were read from `compared`, which is `given` or its physical view. Their last axis is
-    the bands.
+    `values` has the bands on its last axis, and was read from `compared`. That is either the input,
+    `given`, or a view of the input with its scale and offset applied.
     """
     array = given.description
     scales, offsets = (array.per_layer(name)[: values.shape[-1]] for name in (SCALE, OFFSET))
@@ -102,7 +105,11 @@ def as_structured(columns: Columns) -> np.ndarray:
 
 
 def _filled(name: str, column: np.ndarray) -> np.ndarray:
-    """Fill the empty cells. An attribute of a type without NaN becomes objects, with None."""
+    """Replace the masked cells of a table column with a blank: NaN, NaT, "" or, for a position, -1.
+
+    If the column's dtype cannot hold a blank, it is widened to float or object. In a column of the
+    zones' attributes that becomes objects, the blank is None.
+    """
     cells, is_empty, kind = np.asarray(column), np.ma.getmaskarray(column), column.dtype.kind
     if not is_empty.any():
         return cells

@@ -17,7 +17,9 @@ from ... import extras
 from ...urls import Url, scrubbed
 
 _USUAL_S3_ENDPOINT = re.compile(r"https://s3(\.[\w-]+)?\.amazonaws\.com")
-_KEYS_LAST = timedelta(minutes=10)  # botocore renews any keys that would expire sooner than this.
+# obstore may reuse AWS keys for this long before it asks for them again. That is safe, since
+# botocore renews any keys that would expire sooner than this.
+_KEYS_LAST = timedelta(minutes=10)
 _REGION_SECONDS = 10
 _AZURE_FIELDS = {
     *("accountname", "accountkey", "sharedaccesssignature", "usedevelopmentstorage"),
@@ -52,10 +54,10 @@ def settings(bucket: Url, given: Variables) -> dict[str, Any]:
 
 @lru_cache
 def _settings(bucket: Url, given: Variables, file_dates: object) -> dict[str, Any]:
-    """Return the store's settings.
+    """Return the endpoint, credentials and other options with which obstore opens `bucket`.
 
-    They are cached by the variables and the dates of the credential files, since a login can take
-    seconds.
+    A login can take seconds, so the result is cached until the environment variables (`given`) or
+    the modification times of AWS's credential files (`file_dates`) change.
     """
     env = {name: value for name, value in given if value}
     options = {"s3": _s3, "gs": _gs, "az": _az}[bucket.scheme](bucket, env)
@@ -115,7 +117,8 @@ def _aws_keys(url: Url, session: Any, endpoint: str) -> Callable[[], Any]:
         pair = {"access_key_id": now.access_key, "secret_access_key": now.secret_key}
         return pair | {"token": now.token, "expires_at": datetime.now(timezone.utc) + _KEYS_LAST}
 
-    keys()  # Fetch the keys once now, so that an expired login is reported here.
+    # Fetch the keys once now, so that an expired login fails during setup and not inside a request.
+    keys()
     return keys
 
 
@@ -174,7 +177,8 @@ def _az(url: Url, env: Environment) -> dict[str, Any]:
     if signature or _is_on(env, "AZURE_NO_SIGN_REQUEST"):
         # obstore requires an account name, although only a key makes use of it.
         options["account_name"] = account or (endpoint and "unnamed")
-    # A credential provider takes precedence over any other identity in the environment.
+    # Pass the signature or key through `credential_provider`, since obstore prefers that to any
+    # other credentials that it finds in environment variables.
     if signature and (url.query or not _is_on(env, "AZURE_NO_SIGN_REQUEST")):
         options["credential_provider"] = lambda: {
             "sas_token": signature.lstrip("?"),

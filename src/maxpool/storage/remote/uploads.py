@@ -1,7 +1,8 @@
-"""Publish outputs in buckets, which have no rename.
+"""Publish outputs in cloud buckets, where a finished file cannot be renamed into place.
 
-A new output is uploaded straight to its name, under a claim. So is a single file that one request
-can replace. Any other replacement is first completed under a temporary name, and then copied over.
+A lock object, the claim, reserves the output's name. A new output is uploaded straight to that
+name, and so is a single file that one request can replace. Any other output that replaces an old
+one is first uploaded under a temporary name, and then copied to its final name.
 """
 
 from __future__ import annotations
@@ -35,7 +36,8 @@ class _Upload(Staged):
     def __init__(self, file: File, url: Url, request: Request, claim: Url) -> None:
         self.file, self.url, self.request = file, url, request
         temporary = Path(tempfile.gettempdir())
-        # Sweep old scratch folders last, since claims may refer to them.
+        # Delete the scratch folders of dead runs only at the very end. Until then, such a folder
+        # proves that the run which left a lock object in the bucket is dead.
         request.cleanup.callback(scratch.sweep, temporary)
         folder = scratch.Scratch(temporary / "output", request.cleanup, private=True)
         self.path, self._claim = folder.new / url.file_name, Claim(claim, folder.home)
@@ -44,10 +46,11 @@ class _Upload(Staged):
         self._is_kept = False
 
     def _take_claim(self, marks: Sequence[Url]) -> list[Url]:
-        """Claim the output's name, and return those of `marks` that exist.
+        """Create the lock object that reserves the output's name, and check for an existing output.
 
-        `marks` are the objects that would show an old output. An old output is an error unless
-        `overwrite` is set.
+        `marks` are the URLs at which an existing output would have objects. Return those that
+        exist. An existing output raises an error, unless `overwrite` is set or a failed run left
+        it.
         """
         self.request.cleanup.callback(self._claim.end)
         self.request.cleanup.callback(self._give_up)
@@ -64,9 +67,9 @@ class _Upload(Staged):
         self._claim.stop_workers()
 
     def _give_up(self) -> None:
-        """After a failure, remove what this run wrote and release the claim.
+        """After a failure, delete what this run uploaded, and the lock object of the output's name.
 
-        If that fails, the claim stays, and the next run clears the rest away.
+        If deleting fails, the lock object stays, and tells the next run to delete what is left.
         """
         with suppress(OSError):
             if self._claim.is_held:
@@ -74,7 +77,8 @@ class _Upload(Staged):
                 with suppress(OSError):
                     if not self._is_kept:
                         self._discard()
-                        # An inherited claim must stay, since it marks an earlier run's leftovers.
+                        # A lock object that was taken over from a failed run must stay. It tells
+                        # the next run that the failed run's files still need deleting.
                         if not self._claim.is_inherited:
                             self._claim.release()
             if self._claim.is_held:
@@ -103,8 +107,9 @@ class _Upload(Staged):
             self._claim.release()
         except OSError:
             self._claim.is_new = False
-            # If the claim of a new output cannot be updated, a later run would take the output for
-            # leftovers, so that failure is reported.
+            # The output is complete, so record that in its lock object. If that fails for a new
+            # output, report the error, since a later run would take the output as unfinished and
+            # replace it.
             with nullcontext() if was_new else suppress(OSError):
                 self._claim.leave()
 
@@ -148,7 +153,10 @@ class FileUpload(_Upload):
         self._claim.renew()
 
     def withdraw(self) -> None:
-        """Delete the old file and then its sidecars, so that it is never seen with new sidecars."""
+        """Delete the previous output, so that it is never seen beside the new output's sidecars.
+
+        The main file is deleted first, and then its sidecar files.
+        """
         self.is_reversible = False
         self._delete(self._old[:1])
         self._delete(self._old[1:])
@@ -166,7 +174,8 @@ class FileUpload(_Upload):
     def _put(self, file: Path, url: Url) -> None:
         try:
             buckets.put_file(url, file, self._claim.check, replace=self.has_old)
-        except FileExistsError:  # Another program, which takes no claims, has created the object.
+        except FileExistsError:
+            # A program that ignores maxpool's lock objects has created the object in the meantime.
             raise exists_error(self.url.name) from None
         self._placed.append(url)
 
@@ -183,10 +192,11 @@ class FileUpload(_Upload):
 
 
 def _head(url: Url) -> Any:
-    """Return the metadata of an object, None if there is none, or True if access to it is denied.
+    """Return an object's metadata, None if it is absent, or True if it exists but is forbidden.
 
-    S3 refuses to look for an absent object if the role may not list the bucket. So a
-    denial counts as an object only if a random name beside it is reported as absent.
+    If the role may not list the bucket, S3 answers "access denied" for absent objects too. So after
+    a denial, a random name beside `url` is tried. Only if that is reported as absent is the object
+    taken to exist.
     """
     try:
         return buckets.head(url)
@@ -206,8 +216,11 @@ class StoreUpload(_Upload):
     def __init__(self, file: File, url: Url, request: Request) -> None:
         super().__init__(file, url, request, url.joined(UNFINISHED))
         self._roots = [url.joined(name) for name in STORE_METADATA]
-        self._is_dirty = False  # True once this run may have written under the store's own name
-        # Check each listed name, since a listing also includes placeholders for folders.
+        # This becomes true once this run may have changed objects at the Zarr store's final URL,
+        # and not just at a temporary one.
+        self._is_dirty = False
+        # Check whether any object exists under the store's URL. A listing alone cannot tell, since
+        # it also includes empty placeholders for folders.
         if any(map(_head, self._members(url))):
             is_claimed, *roots = together(_head, [self._claim.url, *self._roots])
             if not (is_claimed or any(roots)):
@@ -225,7 +238,8 @@ class StoreUpload(_Upload):
     def begin(self, aside: bool) -> ChunkSink:
         folder = self.file
         if aside:
-            # Each run has its own prefix, since what a failed swap has left may be the only copy.
+            # Each run uploads under a temporary prefix of its own. If an earlier run failed after
+            # deleting the old store, its temporary store may be the only copy of the data.
             inner = f"{self._claim.run[-8:]}/{self.path.name}"
             self._aside = self._asides.joined(inner)
             folder = folder.sibling(f"{self._asides.file_name}/{inner}")

@@ -21,14 +21,16 @@ SCRATCH_BYTES = _LISTED * _ENTRY_BYTES
 
 
 class _Unit(NamedTuple):
-    """One iteration of the kernel's parallel loop.
+    """The work that one iteration of the kernel's parallel loop does.
 
-    It covers the columns `left:right` of one plane, for the rows and groups that `part` names.
+    It covers the columns `left:right` of one 2-D slice (`plane`) of the input. `part` gives its
+    range of input rows and its range of group numbers.
     """
 
     plane: Value
     part: Part
-    table: Value  # the index at which this plane's entries start in the table of group maxima
+    # This is where the results for this 2-D slice of the input start in the array of group maxima.
+    table: Value
     left: Value
     right: Value
     is_last: Value  # whether this range of columns reaches the end of the row
@@ -58,8 +60,8 @@ def _unit(kernel: Kernel, number: Value) -> _Unit:
 
 def _clear(kernel: Kernel, unit: _Unit) -> None:
     columns, part = kernel.sizes.columns, unit.part
-    # If this iteration covers all columns, its groups are contiguous in the table of maxima, so
-    # they can be cleared by a single loop.
+    # If this iteration covers all columns, the table rows that hold its groups' maxima are
+    # contiguous in memory, so one loop can reset them all. Otherwise each is reset separately.
     together = select(kernel.sizes.stretches > 1, 1, part.high - part.low)
     with kernel.k.range(part.low, part.high, together) as group:
         first = unit.table + group * columns
@@ -67,10 +69,10 @@ def _clear(kernel: Kernel, unit: _Unit) -> None:
 
 
 def _list_rows(kernel: Kernel, part: Part, start: Value) -> Value:
-    """Emit code that lists the rows from `start` on whose group is in `part.low:part.high`.
+    """Emit code that lists the input rows whose group number is in `part.low:part.high`.
 
-    It scans up to `_LISTED` rows, and writes (row, group) pairs to scratch memory. Return the
-    number of pairs.
+    The code scans one batch of rows, beginning at row `start`, and writes (row, group) pairs to
+    scratch memory. Return the number of pairs.
     """
     k = kernel.k
     count, largest = Variable(k.value(0)), Variable(kernel.numbers(start))

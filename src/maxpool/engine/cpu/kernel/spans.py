@@ -37,10 +37,10 @@ def _are_apart(spec: Spec, axis: AnyAxis) -> bool:
 
 
 def ending_in_spans(spec: Spec, layout: Layout, horizontal: Horizontal, shifts: int) -> Spec:
-    """Return `spec` set up for a `horizontal` strategy that computes partial maxima of windows.
+    """Return `spec` set up to compute each window's maximum from `shifts` partial maxima.
 
-    The last step takes the maximum of `shifts` partial maxima for each window. The strategy's
-    `prepare` method must end by calling `thinned`.
+    A partial maximum covers a stretch of the window's columns, and the strategy `horizontal`
+    computes it. That strategy's `prepare` method must end by calling `thinned`.
     """
     axis = layout.columns.axis
     if _are_apart(spec, axis):
@@ -49,7 +49,11 @@ def ending_in_spans(spec: Spec, layout: Layout, horizontal: Horizontal, shifts: 
 
 
 def passes_pay(spec: Spec, axis: AnyAxis, passes: int) -> bool:
-    """Return whether `passes` passes over a row buffer are cheaper than reading every window."""
+    """Return whether it pays to compute partial maxima that overlapping windows can share.
+
+    Computing them takes `passes` passes over a buffered row. The alternative is to read every cell
+    of every window.
+    """
     if axis.window <= 2 * axis.stride or axis.length <= 2:
         return False
     each_tap = min(-(-spec.channels // spec.lanes), axis.dilation * spec.channels / spec.lanes)

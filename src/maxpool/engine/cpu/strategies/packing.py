@@ -42,7 +42,8 @@ Step = list[list[list[tuple[int, int]]]]
 class Packing(Vertical):
     takes_places, prefetches, whole_rows = False, False, True
 
-    # These are the axes of the block that one loop iteration pools. The first runs over its images.
+    # One loop iteration pools a small batch of images. These are the axes of that batch, and the
+    # first of them runs over the images.
     dims: tuple[Dim, ...]
 
     @classmethod
@@ -78,8 +79,8 @@ class Packing(Vertical):
         return iterations >= _FEWEST_ITERATIONS and is_narrow and cheap
 
     def block_rows(self, axis: AxisSizes) -> Any:
-        # Give each thread many rows at a time. If two threads split the rows of one loop iteration,
-        # both have to run that iteration.
+        # Hand out work to threads in large blocks of rows. One loop iteration pools several images,
+        # and if its rows are split between two threads, both threads compute the whole iteration.
         return _MOST_VECTORS
 
     def fold(self, kernel: Kernel, tile: Tile, first: Value, stop: Value) -> None:

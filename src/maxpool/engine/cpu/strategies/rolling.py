@@ -64,8 +64,8 @@ class Rolling(Vertical):
 
     def pays(self, spec: Spec, layout: Layout) -> bool:
         is_narrow = layout.columns.axis.size * spec.channels <= _NARROW_ROW * spec.lanes
-        # The other strategies are faster when they can track maxima by 8- or 16-bit coordinates
-        # within the window, which this one cannot.
+        # `spec.places` means that an argmax can be tracked as an 8- or 16-bit position within its
+        # window. This strategy needs full indices, so the other strategies are then faster.
         return is_narrow and not spec.places
 
     def block_rows(self, axis: AxisSizes) -> Any:
@@ -119,8 +119,8 @@ def _walk(
         rows = [*(slot.get() for slot in held), _along(kernel, line, before, after)]
         for slot, best in zip(held, rows[1:], strict=True):
             slot.set(best)
-        # `below` is the output row, counted from `run.start`. It is negative in the first
-        # iterations, which only load the upper rows of the first window.
+        # `below` is the index of the output row, relative to the first one that this loop writes.
+        # It is negative until all the input rows of the first window have been loaded.
         below = number - (top + earlier)
         with k.when(below >= 0):
             output.store(order.merge(rows, rolling.in_order), cell, below=below)

@@ -34,7 +34,7 @@ class Side(NamedTuple):
     `safe_cells` and `safe_windows` count the inputs and outputs that need no bounds check.
     """
 
-    tile: int  # how many windows one thread computes along this axis
+    tile: int  # how many adjacent pooling windows one GPU thread computes along this axis
     window: int
     stride: int
     dilation: int
