@@ -49,8 +49,9 @@ def max_unpool(
         _check_range(indices, cells)
         return np.full(sizes, background, dtype)
 
-    # Both the compiled and the NumPy code take arrays of shape (planes, pooled cells, channels). So
-    # only an unpooled axis that lies between two pooled axes has to be moved.
+    # The unpooling code takes arrays of shape (planes, pooled cells, channels), where the axes
+    # after the last pooled axis are the channels. So data is reordered only if an axis that was not
+    # pooled lies between two that were; that axis joins the planes.
     channels = tuple(range(pooled[-1] + 1, len(sizes)))
     planes = others[: len(others) - len(channels)]
     order = planes + pooled + channels
@@ -117,8 +118,8 @@ def _check_shapes(
 def _check_both_axes_were_pooled(indices: np.ndarray, shape: tuple[int, ...]) -> None:
     """Raise ValueError if 2-D `indices` might come from pooling only one of the two axes.
 
-    The user must then pass `axes`. It is ambiguous if one axis has kept its length, and every index
-    is small enough to be a position along the other axis.
+    The user must then pass `axes`. That is the case if one axis is as long in `indices` as in the
+    unpooled `shape`, and every index is less than the length of the other axis.
     """
     kept = [axis for axis in (0, 1) if 1 < shape[axis] == indices.shape[axis]]
     largest = int(indices.max()) if kept and indices.size else -1

@@ -72,9 +72,9 @@ def labels_without(x: xr.DataArray, axes: tuple[int, ...]) -> tuple[xr.Dataset, 
     even_windows = window_plan(x.shape, 2, axes=axes)
 
     def still_true(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
-        """Drop the attributes that describe the grid, such as a geotransform.
+        """Return `attrs` without those that pooling invalidates, such as a geotransform.
 
-        They are found as those that a trial pooling with regular windows changes.
+        To find them, compute the attributes for an ordinary window of 2, and see which ones change.
         """
         moved = pooled_labels(x, even_windows, xr.Coordinates(), attrs)[1]
         return {key: item for key, item in attrs.items() if key in moved and moved[key] is item}

@@ -15,7 +15,8 @@ _ARGUMENT = re.compile(r"`(\w+)(?:=([^`]+))?`")
 
 # Maps argument names to flags. It is global because worker threads cannot see Click's context.
 _flags: dict[str, str] = {}
-_sizes: set[str] = set()  # the arguments whose numbers are joined by an x, as in 8x4
+# The names of the options that take a size, which the command line writes as 8x4 and not as 8,4.
+_sizes: set[str] = set()
 
 
 def use_flags_of(command: click.Command) -> None:

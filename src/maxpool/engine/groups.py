@@ -20,7 +20,9 @@ from .policy import Cost, Route
 
 ADVICE = "number the groups from 0 without large gaps, as np.unique's return_inverse does"
 
-_WORK_PER_CELL = 4  # the NumPy back end's cost for one cell, in the units of `policy.py`
+# The NumPy back end's time for one input cell, in units of about 10 ns. It is used to decide
+# whether compiling a kernel pays.
+_WORK_PER_CELL = 4
 # If `groups` has fewer elements than this, a second thread does not speed up finding its maximum.
 _FEWEST_SHARED = 1 << 20
 

@@ -34,17 +34,19 @@ class Moments(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """One pass down or up the rows, which keeps running sums for each column.
+    """One pass down or up an image's rows, which accumulates column sums for summing rectangles.
 
-    Each rectangle straddles two blocks of `height` rows. The downward sweep sums its part in the
-    lower block, and the upward sweep its part in the upper block.
+    The sums restart every `height` rows, which is also the height of the rectangles. So a rectangle
+    contains at most one restart. The downward pass sums its rows below the restart, and the upward
+    pass its rows above.
     """
 
     step: int  # 1 for down, -1 for up
     height: int
-    phase: int  # a block starts at each row for which (row + phase) % height is 0
-    # For each rectangle, in sweep order: the row at which its running sums are complete, relative
-    # to the centre cell that the rectangle belongs to.
+    phase: int  # The running sums restart at each row for which (row + phase) % height is 0.
+    # For each rectangle, the row at which this pass finishes summing it: its bottom row going down,
+    # or its top row going up. Rows are relative to the cell that the rectangles surround, and are
+    # listed in the order in which the pass reaches them.
     lags: Sequence[int]
     # An (n, 2) array that covers the rectangle's width with vector loads. Each entry is a load's
     # column offset from the centre cell, and how many of its lanes are used.
@@ -52,11 +54,11 @@ class Sweep(NamedTuple):
 
 
 def sweeps_for(tops: Sequence[int], height: int, columns: np.ndarray, origin: int) -> list[Sweep]:
-    """Plan the downward and upward sweeps that sum rectangles of `height` rows around a cell.
+    """Plan two passes over the rows, down and up, that sum rectangles near a given cell.
 
-    `tops` holds each rectangle's first row, relative to that cell. `origin` is the index of the
-    tile's first row in the whole array. It fixes the order of the additions, so that rounding does
-    not depend on how the array is tiled.
+    Each rectangle is `height` rows high, and `tops` holds its first row relative to that cell.
+    `origin` is the index of the tile's first row in the whole array. The running sums restart at
+    the same rows of the whole array in every tile, so rounding does not depend on the tiling.
     """
     if not height or not len(columns):
         return []
@@ -67,7 +69,11 @@ def sweeps_for(tops: Sequence[int], height: int, columns: np.ndarray, origin: in
 
 
 def difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return `a - b` as floats. A complex input encodes a 64-bit integer as real + imag."""
+    """Return `a - b` as floats.
+
+    A 64-bit integer does not fit in a float64, so it is passed as a complex number whose real and
+    imaginary parts add up to it. Subtracting the parts separately keeps its low bits.
+    """
     apart = a - b
     return apart.real + apart.imag if apart.dtype.kind == "c" else apart
 
@@ -103,9 +109,10 @@ def around(cells: np.ndarray, centres: np.ndarray, sweeps: Sequence[Sweep]) -> M
 
 
 def _running(cells: np.ndarray, sweep: Sweep) -> Moments:
-    """Return each column's running sums within blocks of rows, flattened.
+    """Return the cumulative sums down or up each column of `cells`, as flat arrays.
 
-    `sweep.phase` rows of padding are added at the top to align the blocks.
+    The sums restart every `sweep.height` rows. The result has `sweep.phase` extra rows at the top,
+    which put the restarts at the same rows of the whole array in every tile.
     """
     before, after = sweep.phase, -(sweep.phase + len(cells)) % sweep.height
     wide = cells.astype(np.promote_types(cells.dtype, float), copy=False)
@@ -115,8 +122,8 @@ def _running(cells: np.ndarray, sweep: Sweep) -> Moments:
     base = np.take_along_axis(blocks, counts.argmax(1)[:, None], 1)
     apart = np.where(counts, difference(blocks, base), 0)
     size, total, squares = (f.cumsum(1, float) for f in (counts, apart, apart * apart))
-    # A rectangle that is exactly one block of rows is summed by the downward sweep, so the upward
-    # sweep must not count it again.
+    # The running sums restart every `height` rows. A rectangle that begins at such a restart is
+    # summed entirely by the downward pass, so the upward pass must add nothing for it.
     if sweep.step < 0:
         size[:, -1] = total[:, -1] = squares[:, -1] = 0
     fields = size, np.broadcast_to(base, blocks.shape), total, squares

@@ -87,7 +87,7 @@ class Order:
         return minimum(*values) if self.cells.minimum else maximum(*values)
 
     def nothing(self, lanes: int) -> Best:
-        """Return a vector of candidates that lose to every real cell."""
+        """Return a running maximum's starting value: a vector that loses to every input cell."""
         if self.index is None:
             return Best(self.worst(lanes))
         return Best(
@@ -123,12 +123,15 @@ class Order:
         return Best(self.encode(raw), index)
 
     def further(self, best: Best, steps: Value) -> Best:
-        """Return `best` with `steps` added to each index."""
+        """Return the candidate maxima `best` with their argmax indices increased by `steps`."""
         assert best.index is not None
         return Best(best.value, best.index + steps)
 
     def separated(self, best: Best) -> Best:
-        """Return `best` with its values and indices in separate vectors, as `result` needs."""
+        """Return the candidate maxima `best` with their values and indices in two separate vectors.
+
+        Only a subclass that packs each value and its index into one integer has anything to do.
+        """
         return best
 
     def merge(self, candidates: Sequence[Best], in_order: bool = False) -> Best:
@@ -175,12 +178,14 @@ class Order:
         return _choose(self.replaces(held, later), later, held)
 
     def result(self, best: Best, index: Value | None, interim_bits: int = 0) -> Best:
-        """Return the values and argmax positions in the form in which they are stored.
+        """Convert the maxima `best` and their argmax positions to the types of the output arrays.
 
-        `index` is `best.index` converted to a flat index or an offset within the window. A window
-        without valid cells gets the index -1 or the offset 0, and nodata if there is one. If
-        `interim_bits` is set, a later pass reads the positions. They are then that many bits wide,
-        and an empty window gets -1 even if they are offsets.
+        `index` is `best.index` converted to a flat index or to an offset within the window. A
+        window without valid cells gets the index -1 or the offset 0, and the nodata value if there
+        is one.
+
+        `interim_bits` is set if the positions go to a temporary array for another pooling pass.
+        They are then that many bits wide, and an empty window gets -1 even if they are offsets.
         """
         value = self.decode(best.value)
         if best.index is None or index is None:
@@ -208,8 +213,9 @@ class _PackedIntegers(Order):
     def __init__(self, k: Builder, cells: CellType, traits: Traits, nodata: Value) -> None:
         super().__init__(k, cells, traits, nodata)
         self._shift = 31 - cells.bits
-        # XOR with this mask maps cells to unsigned integers whose largest is the winner. It flips
-        # the sign bit of signed types, and every bit for minima.
+        # XOR with this mask turns a cell into an unsigned integer, such that the largest integer
+        # stands for the maximum, or for the minimum if that is wanted. It flips the sign bit of
+        # signed types, and for minima then flips every bit.
         self._flips = (cells.kind == "i") << cells.bits - 1 ^ (
             (1 << cells.bits) - 1
         ) * cells.minimum
@@ -239,8 +245,9 @@ class _PackedIntegers(Order):
 class _GappedIntegers(Order):
     """Compares integers that have a nodata value, when no argmax positions are wanted.
 
-    For maxima, each value below nodata is raised by one. That frees the type's lowest value to
-    stand for skipped cells. Minima are the mirror image.
+    Nodata cells must lose to all others. So for maxima they are replaced by the dtype's lowest
+    value, and every value below nodata is temporarily raised by one to keep that lowest value free.
+    For minima the highest value is used, and the values above nodata are lowered.
     """
 
     def encode(self, raw: Value) -> Value:
@@ -279,7 +286,8 @@ class _Floats(Order):
         is_nan = (raw & self.magnitude) > self.infinity
         if self.cells.skips == "nan":
             return is_nan
-        # Compare the sign bit too, unless nodata is zero, which must match both 0.0 and -0.0.
+        # A cell is nodata if all its bits equal nodata's. If nodata is zero, the sign bit is
+        # ignored, so that both 0.0 and -0.0 match.
         signless = (self.nodata & self.magnitude).equals(0)
         counted = select(signless, self.nodata.like(self.magnitude), -1)
         return is_nan | ((raw ^ self.nodata) & counted).equals(0)
@@ -333,7 +341,10 @@ class _FloatBits(_Floats):
 
 
 class _WidenedHalves(_Floats):
-    """Compares 16-bit floats for argmax, widened to float32 so that they match 32-bit indices."""
+    """Compares float16 or bfloat16 cells as float32, when argmax positions are wanted.
+
+    The values then have the same lane width as their 32-bit indices.
+    """
 
     def encode(self, raw: Value) -> Value:
         wide = raw.type.of("f", 32)
@@ -353,7 +364,11 @@ class _WidenedHalves(_Floats):
 
 
 class _RankedFloats(_Floats):
-    """Compares floats as integers for argmax, on processors that flush subnormals to zero."""
+    """Compares floats by their bits as integers, when argmax positions are wanted.
+
+    It is used on processors that flush subnormals to zero, where a float comparison would make all
+    subnormals tie with 0.
+    """
 
     encode = Order.encode
 
@@ -377,9 +392,11 @@ def _choose(mask: Value, a: Best, b: Best) -> Best:
 def order_for(
     k: Builder, cells: CellType, traits: Traits, nodata: Value, exact_bits: bool = False
 ) -> Order:
-    """Return the `Order` that compares this cell type. `nodata` is a bit pattern in an int64.
+    """Return the `Order` that emits the comparisons for cells of this type.
 
-    With `exact_bits`, not even the sign of a zero depends on the order in which values are merged.
+    `nodata` holds the bits of the nodata value in an int64. 0.0 and -0.0 normally tie, so either
+    may be the maximum. With `exact_bits`, the same one wins in whatever order the values are
+    merged.
     """
     if exact_bits and cells.kind not in "iu" and not cells.index_bits:
         return _FloatBits(k, cells, traits, nodata)

@@ -45,8 +45,8 @@ class Request(NamedTuple):
         """Return this request with the default nodata and axes for pandas or PyTorch input."""
         nodata, axes = dtypes.nodata_for(x, self.nodata), self.axes
         if axes is None and not self.segmented and dtypes.is_instance(x, "torch", "Tensor"):
-            # Name the axes, which skips the check for a channels-last image. Tensors are
-            # channels-first.
+            # Without explicit axes, a shape that looks like a channels-last image is refused as
+            # ambiguous. Tensors are channels-first, so pass their last axes explicitly.
             axes = last_axes(x.ndim, self.window)
         is_unchanged = nodata is self.nodata and axes is self.axes
         return self if is_unchanged else self._replace(nodata=nodata, axes=axes)

@@ -1,4 +1,7 @@
-"""The loop over a job's tiles. This machine runs it on all tiles, and a Dask worker on a batch."""
+"""The loop that reads, computes and writes a job's tiles.
+
+A local run loops over all the tiles. With Dask, each worker loops over its own batch of them.
+"""
 
 from __future__ import annotations
 
@@ -18,26 +21,31 @@ from .halos import Halos
 from .job import Job
 from .tiling import Batch, Tiling, tile_bytes
 
-# Tiles may use a fixed amount of memory, plus an amount for each core. Each thread needs room for
-# about two tiles: a decoded one, and a copy of it.
+# The memory budget for the tiles in progress is `_SHARED_BYTES`, plus `_BYTES_A_CORE` for each
+# core. Each thread needs room for about two tiles: a decoded one, and a copy of it.
 _SHARED_BYTES, _BYTES_A_CORE = 192 << 20, 64 << 20
 # Remote files get more threads than there are cores, since most of them wait for the server.
 _DOWNLOAD_THREADS, _UPLOAD_THREADS = 32, 8
-# A reduction over many files keeps at most this many bytes of partial results.
+# A reduction over many files works on several tiles at once, so that it opens each file less often.
+# The running maxima of those tiles may take at most this many bytes.
 _UNFINISHED_BYTES = 48 << 20
-# A partial result needs this many extra bytes a cell, for the winning layer and a mask.
+# While a tile is reduced over many files, each cell needs this many bytes besides its value: for
+# the index of the layer that holds the maximum so far, and for a missing-data flag.
 _REDUCED_CELL_BYTES = 4
 
 Take = Callable[[Block, Any], object]  # receives a tile and its result
 
 
 class Writer(NamedTuple):
-    """Stores one part of each tile's result in an output, or in one level of a pyramid."""
+    """Writes tiles to one output file, or to one level of a pyramid.
+
+    A tile's result is a list with one array for each of the job's writers.
+    """
 
     write: Write
     is_chunked: bool  # whether the output has independent chunks, which threads may write at once
     has_latency: bool
-    nodata: float | None  # the nodata value of the cells that it is given
+    nodata: float | None  # the value that marks missing cells in the arrays passed to `write`
 
 
 class Task(NamedTuple):
@@ -55,10 +63,11 @@ class Task(NamedTuple):
         worker_threads: int | None = None,
         check: Callable[[], None] = lambda: None,
     ) -> None:
-        """Compute all tiles or a `batch` of them, and call `take` for each in order on this thread.
+        """Compute all tiles or a `batch` of them, and call `take(tile, result)` for each.
 
-        If the task has writers, they store the result, and `take` learns only whether the first
-        writer has had a valid cell so far. `check` is called between computing and storing a tile.
+        `take` is called in tile order, on this thread. If the task writes outputs, `take` gets a
+        bool in place of the result: whether the first output has received any non-missing cell so
+        far. `check` is called before each tile is stored, and may raise to stop the run.
         """
         job, tiling, reduction = self.job, self.tiling._replace(batch=batch), self.job.reduction
         calls = self.tiling.tiles * len(job.steps(self.tiling.block(0)))
@@ -110,16 +119,18 @@ class Task(NamedTuple):
         budget = min(_SHARED_BYTES + cores * _BYTES_A_CORE, limits.memory_bytes() // 4)
         tiles = budget // tile_bytes(self.job, self.tiling)
         threads = min(max(tiles // 2, 1), cores)
-        # Use more threads for a remote file. Each needs extra room for what it has downloaded.
+        # Use more threads for a remote file, since they mostly wait. Allow each one the memory of
+        # four tiles instead of two, since it also holds the downloaded bytes.
         if has_latency(self.job.source.files):
             return max(threads, min(tiles // 4, _DOWNLOAD_THREADS))
         return threads
 
     def _steps(self, tiling: Tiling) -> Iterator[tuple[int, Block, int, Sequence[Block]]]:
-        """Yield, for every step, the tile's number, the tile, the step's index and all its steps.
+        """Yield (tile number, tile, step index, the tile's steps) in the order of computation.
 
-        If there are more files than can stay open, a group of tiles takes each step together, so
-        that the step's file is opened once for the whole group.
+        A step is one read of the input for a tile. A reduction, such as a maximum over time, may
+        need many. If it has more files than can stay open, several tiles do their first step, then
+        their second, and so on, so that each file is opened once for all of those tiles.
         """
         job, numbers, size = self.job, range(tiling.tiles), 1
         if job.reduction and job.reduction.has_many_files:

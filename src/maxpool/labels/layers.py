@@ -1,4 +1,4 @@
-"""The layers of an array: their numbers, their names and the position of their pixels."""
+"""Number, name and georeference an array's layers: its 2-D slices, such as bands or dates."""
 
 from __future__ import annotations
 
@@ -71,7 +71,11 @@ def spelled(name: str, coordinate: Coordinate) -> list[str]:
 
 
 def layer_position(array: Description, layer: int | None, file: str) -> Georeferencing:
-    """Return the georeferencing of one layer, or with `layer=None` that shared by all layers."""
+    """Return the georeferencing of one layer (a 2-D slice, such as a band or a time step).
+
+    With `layer=None` it must hold for all layers. Reading its coordinate arrays then raises
+    ValueError if they differ between layers.
+    """
     readers: Any = {
         field: partial(_positions, array, names, layer, file)
         for field, names in (("lon_lat", (LON, LAT)), ("xy_arrays", (X, Y)))

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-# Interpolating degrees is exact to about a thousandth of a cell unless neighbouring cells differ by
-# this many degrees of longitude.
+# Interpolating longitudes linearly, and not on the sphere, errs by at most about a thousandth of a
+# cell as long as neighbouring cells differ by less than this many degrees.
 _STEEP_DEGREES = 0.5
 _POLAR_LATITUDE = 60
 _SAME_DEGREES = 1e-6
@@ -23,11 +23,14 @@ Centres = Mapping[int, np.ndarray]
 def corrected(
     way: str, plain: Any, given: Any, unit: float, read_partner: Callable[[], Any], centres: Centres
 ) -> Any:
-    """Correct the longitudes ("x") or latitudes ("y") that were interpolated alone from `given`.
+    """Redo the pooled grid's longitudes (`way="x"`) or latitudes ("y") on the sphere near a pole.
 
-    `plain` and `given` count in steps of `unit` degrees. `read_partner` returns the input's other
-    coordinate in degrees, and is called only if a pole may be near. A grid whose rows follow the
-    parallels is left as it is, since its cells are evenly spaced in degrees and not on the sphere.
+    `given` is the input's coordinate array, and `plain` is its linear interpolation at the windows'
+    `centres`. Multiplying either by `unit` gives degrees. `read_partner` returns the input's
+    latitudes for longitudes and vice versa, in degrees, and is called only if a pole may be near.
+
+    If each row of the grid has a constant latitude, `plain` is kept, since such a grid is evenly
+    spaced in degrees and not on the sphere.
     """
     if way == "x":
         nearest = _neighbours(given, centres)
@@ -62,7 +65,10 @@ def _nearest_cells(centres: np.ndarray, size: int) -> np.ndarray:
 
 
 def _neighbours(values: Any, centres: Centres) -> Any:
-    """Keep only the two cells nearest to each centre, side by side along each pooled axis."""
+    """Pick from `values` the cells just before and just after each pooling window's centre.
+
+    Along each pooled axis, entries 2i and 2i + 1 of the result are the two cells for window i.
+    """
     for axis, along in centres.items():
         values = np.take(values, _nearest_cells(along, values.shape[axis]).ravel(), axis)
     return values

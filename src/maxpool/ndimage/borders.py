@@ -108,9 +108,10 @@ def _halves(region: Box, axis: int) -> list[Box]:
 
 
 def _pieces(size: int, cells: slice, reach: Reach) -> Iterator[tuple[slice, slice | None]]:
-    """Along one axis, yield slices of the padded copy, each with the input slice that fills it.
+    """Yield (destination, source) slices that copy `cells` and their border along one input axis.
 
-    None in place of an input slice means `cval`.
+    The destination is a slice of the padded copy, and the source a slice of the input. A source of
+    None means that the destination is filled with the constant `cval`.
     """
     first, stop = cells.start - reach.before, cells.stop + reach.after
     at, mode = first, "nearest" if size == 1 and reach.mode != "constant" else reach.mode

@@ -49,7 +49,9 @@ def _prepare(extreme: Extreme, x: np.ndarray, window: Window, cval: Any, wanted:
     if reaches and wanted is not None:
         whole = arguments.number_type("output", wanted).kind in "iu"
         if whole and not np.can_cast(x.dtype, wanted) and footprint is None and len(reaches) > 1:
-            # SciPy casts after the first axis, which changes the result if a value overflows.
+            # SciPy filters one axis at a time, and casts to the output dtype after the first axis.
+            # A value that overflows in that cast changes the later maxima, so cast at the same
+            # point.
             first, *rest = reaches.items()
             job = _prepare(extreme, x, Window(dict([first])), cval, None)
 

@@ -21,11 +21,14 @@ _SAMPLE = 2048  # The image's typical noise is estimated from this many of its p
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 # The next three constants were tuned on the training sets of benchmarks/suites/detection.py.
 _USUAL = 0.75  # An image's typical noise is this quantile of its peaks' background deviations.
-# For each peak, the typical noise is capped at this many times its own background deviation.
+# A peak's contrast uses its image's typical noise, but at most this many times the standard
+# deviation of the peak's own background. So a peak in a quiet area of a noisy image stands out.
 _MOST_RAISE = 2
-# When that cap is computed, the peak's own deviation counts as at least this many grey levels.
+# The noise assumed for a peak is capped at a multiple of its background's standard deviation. For
+# that cap, the deviation is taken as at least this many quantization steps (1 for integer data).
 _LEAST_STEPS = 2
-# Candidate peaks are pruned only when an image has this many more of them than `top` needs.
+# Dropping peaks that cannot be among the `top` best is worth its cost only once an image has this
+# many more candidates than it must keep.
 _SPARE = 1024
 # A peak is pruned only if others beat it by this relative margin. A smaller lead might be lost to
 # rounding.
@@ -35,8 +38,9 @@ _ROUNDING = 1e-9
 def sampled(peaks: Peaks, query: Query) -> Peaks:
     """Draw a sample of each image's peaks, from which the image's typical noise is estimated.
 
-    Peaks whose background ring is constant are left out. The draw depends only on a hash of each
-    peak's position, so the sample is the same however the image is tiled.
+    A peak is left out if the cells in the ring around it are all equal, since they show no noise.
+    The draw depends only on a hash of each peak's position, so the sample is the same however the
+    image is tiled.
     """
     peaks = Peaks(peaks.values, peaks.indices, deviation=peaks.deviation)
     peaks = peaks.take((peaks.deviation > 0) & (peaks.deviation < np.inf))
@@ -48,10 +52,11 @@ def sampled(peaks: Peaks, query: Query) -> Peaks:
 
 
 def scored(peaks: Peaks, sample: Peaks, query: Query) -> Peaks:
-    """Compute each peak's contrast, and return the peaks that reach `min_contrast`.
+    """Compute each peak's contrast, and return the peaks that reach `query.min_contrast`.
 
-    `sample` gives each image's typical noise. It must have been drawn from the whole of every image
-    that `peaks` lie in.
+    Contrast is a peak's height above its background, divided by the noise. Each image's typical
+    noise is estimated from the peaks in `sample`, which must be drawn from that entire image and
+    not from only some of its tiles.
     """
     layers, layer_of_peak = np.unique(
         query.number_along(query.batch, np.concatenate([peaks.indices, sample.indices])),
@@ -61,8 +66,9 @@ def scored(peaks: Peaks, sample: Peaks, query: Query) -> Peaks:
     usual = _usual(sample.deviation, layer_of_sample, len(layers))[layer_of_peak]
     if dtypes.is_float(peaks.values.dtype):
         step = _least_gaps(sample.values.astype(float), layer_of_sample, len(layers))
-        # In float data, a background ring with zero deviation is a filled or clipped area. It says
-        # nothing about the noise, so it must not cap the noise estimate.
+        # In float data, if all the cells around a peak are equal, the area was filled or clipped
+        # and is not really free of noise. An infinite `step` lifts the cap on that peak's noise
+        # below.
         step = np.where(peaks.deviation == 0, np.inf, step[layer_of_peak])
     else:
         usual, step = np.maximum(usual, 0.5), np.ones(1)
@@ -92,9 +98,9 @@ def _usual(deviations: np.ndarray, layers: np.ndarray, count: int) -> np.ndarray
 
 
 def _least_gaps(values: np.ndarray, layers: np.ndarray, count: int) -> np.ndarray:
-    """Return each image's grey-level step: the smallest non-zero difference among its `values`.
+    """Estimate each image's quantization step, as the smallest non-zero gap between its `values`.
 
-    `layers[i]` is the index of the image that `values[i]` belongs to, among `count` images.
+    There are `count` images, and `layers[i]` is the index of the image that `values[i]` belongs to.
     """
     order = np.lexsort((values, layers))
     layers, gaps, least = layers[order], np.diff(values[order]), np.full(count, np.inf)
@@ -118,10 +124,10 @@ def passing(peaks: Peaks, query: Query) -> Peaks:
 
 
 def contenders(peaks: Peaks, query: Query) -> Peaks:
-    """Drop the peaks that cannot be among the `top` by contrast, to save memory.
+    """Drop the peaks that cannot be among the `query.top` highest in contrast, to save memory.
 
-    The contrast depends on the image's typical noise, which is not known yet. So a peak is dropped
-    only if it loses for every value of that noise.
+    Contrast depends on the noise level of the whole image, which is not known until every tile is
+    searched. So a peak is dropped only if enough others beat it at every possible noise level.
     """
     if query.top is None:
         return peaks
@@ -152,12 +158,14 @@ def _undefeated(peaks: Peaks, count: int) -> np.ndarray:
     is_finite = np.isfinite(excess) & np.isfinite(deviation)
     varied = np.flatnonzero(is_finite & (deviation > 0))
     is_kept[varied] = ~_are_beaten(excess[varied], excess[varied] / deviation[varied], count)
-    # Peaks whose background has zero deviation are compared only with each other. If the whole
-    # image has no other kind, they all tie in contrast, so the first `count` by index are kept too.
+    # A peak on a constant background has no ratio of height to background deviation, so such peaks
+    # are ranked only against each other, by height above the background. If all of an image's peaks
+    # are like that, their contrasts tie and the lowest indices win, so keep the first `count` too.
     constant = np.flatnonzero(is_finite & (deviation == 0) & (excess > 0))
     is_kept[constant] = ~_are_beaten(excess[constant], excess[constant], count)
     is_kept[constant[np.argsort(peaks.indices[constant])[:count]]] = True
-    # Peaks with the same excess and deviation tie, so only the first `count` of them can win.
+    # Peaks with the same height above their background and the same background deviation have equal
+    # contrast. Ties go to the lowest index, so keep only the first `count` of each such set.
     kept = np.flatnonzero(is_kept)
     figures = np.stack([excess[kept], deviation[kept]]).view(np.int64)
     order = np.lexsort((peaks.indices[kept], *figures))

@@ -20,7 +20,8 @@ class Findings(NamedTuple):
     Each field is a list, so that two partial results are merged by concatenation.
     """
 
-    settled: Sequence[Peaks] = ()  # the peaks that need nothing more from other tiles
+    # The peaks whose plateau and contrast are final, whatever the remaining tiles hold.
+    settled: Sequence[Peaks] = ()
     flats: Sequence[seams.OpenFlats] = ()
     # These peaks have no contrast yet, since it depends on the typical noise of their whole image.
     # `samples` holds the peaks from which that noise will be estimated.
@@ -37,7 +38,11 @@ class Findings(NamedTuple):
 
 
 def of_peaks(peaks: Peaks, query: Query) -> Findings:
-    """Wrap a tile's new peaks as a partial search result, without those that cannot be listed."""
+    """Wrap the peaks found in one tile as a partial search result.
+
+    Peaks that are already known to miss the final list, as when `top` others are higher, are
+    dropped.
+    """
     if not peaks.size:
         return Findings()
     if query.ring is None:
@@ -47,10 +52,10 @@ def of_peaks(peaks: Peaks, query: Query) -> Findings:
 
 
 def of_box(box: Box, query: Query) -> Findings:
-    """Return a partial search result that records only that the region `box` has been searched.
+    """Return a partial peak search result that holds no peaks, but marks `box` as searched.
 
-    It counts the cells for each image of the batch, since contrasts can be computed only when a
-    whole image is done.
+    It holds the number of searched cells in each image of the batch. These counts show when an
+    image is complete, which it must be before the contrast of its peaks can be computed.
     """
     if query.ring is None:
         return Findings()
@@ -119,8 +124,9 @@ class Tally:
         self.query, self._parts = query, [Findings()]
         # No peak lower than this can be in the final list. It is None until such a bound is known.
         self.floor = floor
-        # Counts down as new partial results arrive, and they are merged when it reaches 0. It
-        # restarts at the size of the merged result, so that the cost of merging is amortized.
+        # A countdown to the next merge of the partial results. Each new result lowers it by twice
+        # its size, and a merge resets it to the merged size. So merges get rarer as they get more
+        # expensive.
         self._debt = 0
 
     def add(self, found: Findings) -> None:

@@ -30,14 +30,18 @@ class Ring(NamedTuple):
 
 class Query(NamedTuple):
     window: Plan  # the window in which a peak must be the maximum
-    # The same window, but with a radius of at least 1 if plateaus are traced (`flats="tops"`).
+    # Like `window`, but with `flats="tops"` its radius is at least 1, since following a plateau of
+    # equal cells needs each cell's direct neighbours.
     near: Plan
-    # The window of all cells that affect whether and how a peak is listed. It sets a tile's halo.
+    # A window wide enough for everything that is computed about a peak: the comparison with its
+    # neighbours, the smoothing and the background ring. Tiles overlap by its radius.
     reach: Plan
     square: Plan | None  # the square that `smooth` averages over
     ring: Ring | None
     wrap: tuple[int, ...]  # the axes that wrap around, such as longitude
-    per: tuple[int, ...]  # The batch axes along which `top` applies to each index separately.
+    # The unsearched axes along which peaks are ranked separately. With a time axis here, the `top`
+    # highest peaks are kept for each time step.
+    per: tuple[int, ...]
     flats: str
     threshold: int | float | None
     min_contrast: int | float | None
@@ -66,10 +70,10 @@ class Query(NamedTuple):
 
     @property
     def most_repeats(self) -> int:
-        """Return the most times that one cell can be found as a peak.
+        """Return the largest number of peaks that can be reported at the same cell.
 
-        With `smooth`, each peak is moved to the largest cell of its smoothing window, so several
-        nearby peaks can land on the same cell.
+        It is 1 without the option `smooth`. With it, peaks are found in a smoothed image and then
+        moved to the largest nearby input cell, so several can land on one cell.
         """
         if self.square is None:
             return 1
@@ -77,7 +81,10 @@ class Query(NamedTuple):
         return math.prod(map(ceil_div, (axis.window for axis in self.square.every_axis), gaps))
 
     def number_along(self, axes: Sequence[int], indices: np.ndarray) -> np.ndarray:
-        """Convert flat indices in the whole array to flat indices along `axes` only."""
+        """Convert flat indices in the whole array to flat indices in the shape of `axes` alone.
+
+        With the batch axes as `axes`, for example, this gives the number of each cell's image.
+        """
         numbers, steps = np.zeros_like(indices), row_major_steps(self.shape)
         for axis in axes:
             if (size := self.shape[axis]) > 1:

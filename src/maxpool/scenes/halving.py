@@ -1,7 +1,8 @@
 """Build the jobs that write a Zarr pyramid, whose level L has windows of 2^L pixels a side.
 
-The input is read once. A tile makes whole chunks of the first few levels, so that no two workers
-write the same chunk. Further passes make the smaller levels from the last level that was written.
+The first job reads the input once, tile by tile, and writes the finest few levels. Each tile covers
+whole chunks of those levels, so no two workers write the same chunk. Each later job reads the
+coarsest level written so far, and writes the next few.
 """
 
 from __future__ import annotations
@@ -30,12 +31,16 @@ _MOST_TILE_BYTES, _LEAST_TILE_BYTES = 16 << 20, 2 << 20
 
 class _Pass(NamedTuple):
     base: int  # the number of the pyramid level that this pass reads
-    made: range  # the numbers of the levels that it writes
-    tile: tuple[int, ...]  # the shape of a tile, in cells of the base level
+    made: range  # the numbers of the pyramid levels that this pass writes
+    tile: tuple[int, ...]  # the shape of the tiles that this pass reads from pyramid level `base`
 
 
 def halved(source: Source, output: Output, count: int) -> tuple[Job, Destination]:
-    """Return the first job and the destination of a pyramid with the levels from 0 to `count`."""
+    """Plan a Zarr pyramid of levels 0 to `count`, each with half the resolution of the one before.
+
+    Return the job that reads `source` and writes the finest levels, and the description of the
+    output. The latter supplies the jobs for any coarser levels.
+    """
     array = source.description
     plans = [_plan(source, level) for level in range(count + 1)]
     passes, chunks = [], list[tuple[int, ...]]()
@@ -71,9 +76,10 @@ def _plan(source: Source, level: int) -> Plan:
 
 
 def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
-    """Choose the tiles of one pass, when `left` levels remain to be made.
+    """Choose the tile shape for one pass over `source`, with `left` pyramid levels still to write.
 
-    Return their shape, a length that their sides are multiples of, and how many levels they make.
+    Return the shape, a length in pixels that the tile's height and width are rounded up to a
+    multiple of, and the number of coarser levels that this pass computes.
     """
     chunks, plane = source.chunks or (1,) * len(source.shape), source.description.plane
 
@@ -85,8 +91,9 @@ def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
     while side > _SHORTEST_CHUNK and prod(shape(side)) * cell_bytes > _MOST_TILE_BYTES:
         side //= 2
     depth = max((side // _SHORTEST_CHUNK).bit_length() - 1, 1)
-    # Make all levels of complex samples in one pass. Of samples with equal magnitudes the input's
-    # first must win, and a smaller level no longer shows which one that was.
+    # For complex data, compute every pyramid level directly from the input. Among samples of equal
+    # magnitude, the first in the input must win, and an already pooled level no longer shows which
+    # one came first.
     if is_complex(source.dtype):
         side, depth = max(side, 2**left), left
     tile = shape(side)
@@ -99,7 +106,11 @@ def _tile(source: Source, left: int) -> tuple[tuple[int, ...], int, int]:
 
 
 def _chunk(source: Source, tile: Sequence[int], side: int, shape: Sequence[int]) -> tuple[int, ...]:
-    """Choose a level's chunk shape: one layer deep as viewers prefer, unless that is tiny."""
+    """Choose the Zarr chunk shape of one pyramid level.
+
+    A chunk holds a single band or time step, since map viewers show one at a time. If that would
+    make it tiny, it holds as many as `tile` does.
+    """
     sides = {axis: min(side, _LONGEST_CHUNK, shape[axis]) for axis in source.description.plane}
     is_tiny = prod(sides.values()) < _SHORTEST_CHUNK**2 // 4
     return tuple(sides.get(axis, length if is_tiny else 1) for axis, length in enumerate(tile))

@@ -1,4 +1,7 @@
-"""Check that values and offsets belong together, and find the pixels that they point to."""
+"""Match a file of pooled maxima with its file of argmax offsets, in order to unpool them.
+
+An offset is the position of a maximum within its window.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,9 @@ from .offsets import Record, are_of_different_runs, read_record
 class Pair(NamedTuple):
     values: Source
     offsets: Source  # has the same shape as `values`
-    windows: dict[int, Axis]  # the windows by axis number, rows first
+    # Maps each pooled axis's number to its window size, stride and padding. On a map, y comes
+    # first.
+    windows: dict[int, Axis]
     georeferencing: Georeferencing  # the georeferencing of the original, unpooled grid
     is_recorded: bool = False  # True if the windows come from the tags of the offsets file
 
@@ -29,9 +34,9 @@ class Pair(NamedTuple):
         return _mismatch(self.values, self.offsets, cause)
 
     def located(self, box: Box) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        """Return the positions and values of the maxima that lie in `box` of the original grid.
+        """Return the positions and values of the pooled maxima that came from within `box`.
 
-        The positions are relative to the box.
+        `box` is a region of the grid before pooling, and the positions are relative to its corner.
         """
         near = list(box)
         for at, axis in self.windows.items():
@@ -41,7 +46,9 @@ class Pair(NamedTuple):
             return (np.empty(0, np.int64),) * len(box), np.empty(0, self.values.dtype)
         values, offsets = self.values.read(tuple(near)), np.asarray(self.offsets.read(tuple(near)))
         cells = list(np.ogrid[tuple(near)])
-        # Recorded offsets count row by row of the map, and others in the order of the axes.
+        # An offset is a flat index into its window. If the offsets file's tags describe the
+        # windows, it is in (y, x) order however the axes are stored. Otherwise it follows the
+        # array's axis order.
         windows = list(self.windows.items()) if self.is_recorded else sorted(self.windows.items())
         sizes = tuple(axis.window for _, axis in windows)
         scene = tuple(axis.size for axis in self.windows.values())
@@ -97,7 +104,8 @@ def matched(
         shapes = f"their shapes are {values.shape} and {offsets.shape}"
         if values.grid.shape != offsets.grid.shape:
             raise _mismatch(values, offsets, shapes)
-        # Formats arrange their layers differently, so compare both as plain bands.
+        # The same layers may be (time, level) axes in one file format and a list of bands in
+        # another. So reshape both arrays to (bands, rows, columns) before comparing their shapes.
         values, offsets = views.bands(values, None), views.bands(offsets, None)
         if values.shape != offsets.shape:
             raise _mismatch(values, offsets, shapes)
@@ -220,6 +228,10 @@ def _georeferencing(
 
 
 def inverse(axis: Axis) -> Axis:
-    """Return fractional windows that undo `axis`, to map the pooled grid back to the original."""
+    """Return the pooling geometry that maps the pooled grid back to the original along `axis`.
+
+    Its window and stride are fractions of a cell: a stride of 4 becomes 1/4. It serves to compute
+    the original grid's georeferencing.
+    """
     cell: Any = 1 / axis.stride
     return Axis(axis.length, axis.size, cell, cell, 1, axis.centre_offset * cell)

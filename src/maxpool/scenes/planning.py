@@ -21,7 +21,9 @@ Resolution = float | Sequence[float]
 _LARGEST_WINDOW = 2**53  # Beyond this, floats cannot count pixels exactly.
 # Lengths within this relative tolerance are equal, since a pixel size may come from float32.
 _SAME_LENGTH = 1e-5
-_MOST_PIXELS_TO_A_SQUARE = 100  # the most pixels along a side of a suggested square window
+# If pixels are not square, an error message may suggest a resolution at which several of them form
+# a square. That square is at most this many pixels high.
+_MOST_PIXELS_TO_A_SQUARE = 100
 
 
 class PoolOptions(NamedTuple):
@@ -55,7 +57,11 @@ class PoolOptions(NamedTuple):
             raise UsageError("`resolution` pools the axes of the map; leave `axes` out")
 
     def lay_over(self, source: Source, note: Note) -> tuple[Source, Plan]:
-        """Return the part of `source` to pool, and the plan for it."""
+        """Return `source` reduced to the chosen bands, and the plan of the windows that pool it.
+
+        If bands with different scale factors are pooled together, they are converted to physical
+        values.
+        """
         array = source.description
         if self.band is None:
             plan = self._plan(source)
@@ -89,9 +95,10 @@ class PoolOptions(NamedTuple):
         return plan
 
     def _on_axes(self, source: Source, **options: Any) -> dict[str, Any]:
-        """Return the axes as numbers, and the per-axis `options` in their order.
+        """Return keyword arguments for a plan: `axes` as numbers, and `options` in the same order.
 
-        The map's axes are the default, if the first option is one number or has two entries.
+        The first option is the window or the output size. If the user gave no axes, and that option
+        is one number or a pair, the y and x axes are pooled.
         """
         array, sizes = source.description, next(iter(options.values()))
         is_planar = self.axes is None and (not is_sequence(sizes) or len(sizes) == 2)
@@ -100,7 +107,11 @@ class PoolOptions(NamedTuple):
 
 
 def _stretched(plan: Plan) -> Plan:
-    """Make overlapping windows adaptive, so that the result covers the input's whole extent."""
+    """Use adaptive windows on each axis whose input length is not a multiple of its output length.
+
+    `adaptive_plan` may have replaced them by regular, overlapping windows over the same cells. With
+    those, the georeferenced result would not cover the input's whole extent.
+    """
     windows = (
         AdaptiveAxis(a.size, a.length, a.size, a.length) if a.size % a.length else a
         for a in plan.windows
@@ -143,9 +154,10 @@ def _window_of(resolution: Resolution, source: Source) -> tuple[int, ...]:
 
 
 def _nearest(wanted: Sequence[float], pixel: Sequence[float]) -> list[str]:
-    """Suggest two resolutions near `wanted` that are whole multiples of `pixel`.
+    """Suggest two resolutions near `wanted` that are whole multiples of the pixel size `pixel`.
 
-    They are square if `wanted` is, and if a few pixels can form a square.
+    If `wanted` has equal height and width, so do the suggestions, provided that some small number
+    of rows and columns of pixels forms a square.
     """
     aspect = Fraction(pixel[0] / pixel[1]).limit_denominator(_MOST_PIXELS_TO_A_SQUARE)
     if wanted[0] == wanted[1] and isclose(aspect, pixel[0] / pixel[1], rel_tol=_SAME_LENGTH):

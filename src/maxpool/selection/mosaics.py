@@ -37,9 +37,10 @@ def on_one_grid(parts: Sequence[Source]) -> tuple[list[Source], np.ndarray]:
 
 
 def within_block(places: np.ndarray, block: Box, width: int) -> np.ndarray:
-    """Return the footprints `places` relative to `block`, and clipped to it.
+    """Clip the scenes' bounding boxes `places` to the crop `block`, and make them relative to it.
 
-    The block may wrap around a global grid of this `width`.
+    Each row of `places` is (top, left, bottom, right). On a global grid that is `width` columns
+    wide, the crop may run past the right edge and continue at the left.
     """
     rows, cols = block
     sizes, corner = box_shape(block) * 2, (rows.start, cols.start) * 2
@@ -62,9 +63,10 @@ def has_gaps(places: np.ndarray, shape: Sequence[int]) -> bool:
 
 
 def _extended(part: Source, area: Box, shape: tuple[int, ...]) -> Source:
-    """Put `part` in this `area` of a larger grid, whose other cells are missing.
+    """Place the scene `part` in this `area` of a mosaic's grid, with missing cells around it.
 
-    The description does not say that cells are missing, since other parts may cover them.
+    The result's metadata does not declare that it has missing cells, since the mosaic's other
+    scenes may fill them.
     """
     array, plane = part.description, part.description.map_dims
     sides = zip(plane, array.plane_shape, shape, area, strict=True)
@@ -77,7 +79,10 @@ def _extended(part: Source, area: Box, shape: tuple[int, ...]) -> Source:
 def _with_exact_axes(
     array: Description, parts: Sequence[Description], areas: Sequence[Box]
 ) -> Description:
-    """Copy the map's coordinates from the parts, since extrapolated ones have rounding errors."""
+    """Give the mosaic `array` the exact x and y coordinates of the scenes (`parts`) in it.
+
+    Its own coordinates were extrapolated from the first scene, and so have rounding errors.
+    """
     for at, dim in enumerate(array.map_dims):
         if axis := array.coords.get(dim):
             values = np.array(axis.values)

@@ -1,4 +1,4 @@
-"""Select the cells of an input that a job sees, by `bbox`, masks and `within`."""
+"""Crop and mask an input file, as the options `bbox`, `mask`, `mask_each` and `within` ask."""
 
 from __future__ import annotations
 
@@ -29,24 +29,30 @@ Values = float | Sequence[float]
 
 
 class OutsideError(ValueError):
-    """Raised if `bbox` misses an input. With several inputs, that gives only a note."""
+    """Raised if `bbox` does not overlap an input file.
+
+    A job with several inputs catches it, and skips that file instead of failing.
+    """
 
 
 class Corner(NamedTuple):
-    """The row and column at which a cropped block begins in the whole input."""
+    """The row and column of an input at which its crop to `bbox` begins."""
 
     row: int = 0
     col: int = 0
-    width: int = 0  # the width of the whole input, at which the block's columns wrap around
+    # The width of the uncropped input. A crop of a global grid may run past this column, and then
+    # continues at column 0.
+    width: int = 0
 
     def counted(self, rows: Any, cols: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Turn rows and columns of the block into those of the whole input."""
+        """Convert row and column indices in the cropped input to indices in the uncropped input."""
         return rows + self.row, (cols + self.col) % self.width if self.col else cols
 
     def move(self, coords: np.ndarray, axes: Sequence[int], plane: Sequence[int]) -> None:
-        """Convert `coords` along `axes` from the block to the whole input, in place.
+        """Convert the positions of maxima from the cropped input to the uncropped input, in place.
 
-        The coordinate -1, which means that there is no winner, is left as it is.
+        `coords` has one array for each of `axes`, and `plane` holds the row axis and the column
+        axis. The coordinate -1, which marks a window without valid cells, is left as it is.
         """
         along = dict(zip(axes, coords, strict=True))
         moved = self.counted(*(along.get(axis, 0) for axis in plane))
@@ -56,20 +62,26 @@ class Corner(NamedTuple):
 
 
 class Seen(NamedTuple):
-    """An input after the box and the masks have been applied to it."""
+    """An input as a job reads it: cropped to `bbox`, and with its masked cells missing."""
 
     source: Source
     corner: Corner
-    unmasked: Source | None  # the same block without its masks, if there are any
+    unmasked: Source | None  # the input cropped like `source` but not masked; None without masks
 
 
 class Selection(NamedTuple):
     bbox: DegreeBox | None
     masks: Sequence[str]
-    each: tuple[Replacement, ...]  # these turn an input's path into that of its own mask
-    rule: MaskRule  # the mask values and bits; they apply to `each` if given, else to `masks`
-    within: Sequence[str]  # a cell has to lie in one of these files' polygons or non-zero cells
-    # caches the polygons of `masks` and `within`, which are read only once
+    # The text replacements of `mask_each`, which turn an input file's path into its mask's path.
+    each: tuple[Replacement, ...]
+    # Which pixel values or bits of a mask raster hide a cell. The rule applies to the per-input
+    # masks (`each`) if there are any, and otherwise to the masks that all inputs share (`masks`).
+    rule: MaskRule
+    # The files that outline the area of interest. A cell is masked unless it lies in a polygon or a
+    # non-zero pixel of at least one of them.
+    within: Sequence[str]
+    # The polygons of the vector files in `masks` and `within`, by file name. They are cached here
+    # so that each file is read only once for all inputs.
     polygons: dict[str, Vectors]
 
     @classmethod
@@ -99,20 +111,27 @@ class Selection(NamedTuple):
 
     @property
     def of_each_input(self) -> Selection:
-        """Return the part of the selection that differs for each input: its own mask."""
+        """Return only the options that give each input its own mask: `mask_each` and its rule."""
         return self._replace(
             bbox=None, masks=(), within=(), rule=self.rule if self.each else MaskRule()
         )
 
     @property
     def shared(self) -> Selection:
-        """Return the part of the selection that is applied once, to the joined inputs."""
+        """Return only the options that all inputs share: `bbox`, `within` and the common masks.
+
+        They are applied once, after the inputs have been combined into one array.
+        """
         return self._replace(each=(), rule=MaskRule() if self.each else self.rule)
 
     @contextmanager
     def applied(self, source: Source, path: str, note: Note) -> Iterator[Seen]:
-        """Apply the box and the masks to `source`, which was opened from `path`."""
-        # Ignore a bad `mask_each` here, since an input outside the box needs no mask.
+        """Crop `source` to `bbox` and apply the masks, which stay open within this context.
+
+        `path` is the file that `source` was opened from. `mask_each` derives a mask's path from it.
+        """
+        # Record the mask files as inputs, so that no output overwrites them. If `mask_each` gives
+        # no mask path for this input, do not fail yet: an input outside `bbox` needs no mask.
         with suppress(ValueError):
             note_names([*self.masks, replaced("mask_each", path, self.each)])
         block = self.bbox and self.bbox.block_of(source.grid, note)
@@ -148,13 +167,17 @@ class Selection(NamedTuple):
 
 
 def _cropped(source: Source, block: Box) -> Source:
-    """Crop `source` to `block`, whose columns may wrap around the edge of a global grid."""
+    """Crop `source` to the (rows, columns) slices `block`.
+
+    On a global grid, the columns may run past the right edge and continue at the left edge.
+    """
     array, turn = source.description, None
     rows, cols = (range(side.start, side.stop) for side in block)
     if cols.stop > (width := array.plane_shape[1]):
         turn = full_turn(array.georeferencing.crs)
         first = array.georeferencing.xy(np.array([0]), np.array([cols.start]))
-        # Prefer longitudes such as -10 to 10 over 350 to 370.
+        # The crop crosses the grid's edge. If it starts at 180° or beyond, shift it west by 360°,
+        # so that its longitudes run from -10 to 10, say, and not from 350 to 370.
         if first and turn and first[0][0] >= turn / 2:
             cols = range(cols.start - width, cols.stop - width)
     return views.cropped(source, rows, cols, turn)

@@ -1,6 +1,7 @@
-"""Read zones from a vector file or a raster of labels, and find their pixels.
+"""Read zones from a vector file or a raster of labels, and find the pixels of each zone.
 
-Both kinds give the pixels of an area as runs, whose numbers count the zones from 0.
+For both kinds of file, the pixels are returned as runs of adjacent pixels in a row. Each run
+carries the number of its zone, counted from 0.
 """
 
 from __future__ import annotations
@@ -33,14 +34,17 @@ if TYPE_CHECKING:
 _SCANNED_SIDE = 1024
 
 
-# Returns two sets of runs in an area: the pixels that zones hold, and those that they only touch.
-# The touched pixels count only for a zone that holds no pixel anywhere.
+# A function that finds the zones' pixels in a box, as horizontal runs. It returns the pixels that
+# belong to each zone, and the pixels that each zone merely touches. The latter are a fallback, used
+# only for a zone so small that no pixel belongs to it.
 Pixels = Callable[[Box], tuple[Runs, Runs]]
 
 
 class Zones(NamedTuple):
     name: str
-    numbers: np.ndarray  # what the table calls each zone: a feature's number, or a label
+    # Each zone's identifier in the output table: its feature's index in a vector file, or its value
+    # in a label raster.
+    numbers: np.ndarray
     # a column for each attribute, masked where a feature has no value
     attributes: dict[str, np.ndarray]
     pixels: Pixels
@@ -56,9 +60,10 @@ def read_zones(
     note: Note,
     cleanup: ExitStack,
 ) -> Zones:
-    """Read the zones in the file `name`, and rasterise them on the grid of `source`.
+    """Read the zones (features or labelled areas) in the file `name`, for the grid of `source`.
 
-    `source` is the block of the input `whole` that begins at `corner`.
+    `whole` is the uncropped input, and `source` is its crop that begins at the row and column
+    `corner`.
     """
     if not is_vector(location := Location.parse(name)):
         rows, cols = (range(at, at + n) for at, n in zip(corner, source.shape[-2:], strict=False))
@@ -89,9 +94,10 @@ class _Layer:
         self._rasteriser = Rasteriser(parts, layer.crs, grid, subject) if len(parts) else None
 
     def pixels(self, area: Box, all_touched: bool) -> tuple[Runs, Runs]:
-        """Return the pixels whose centres the features hold, and the pixels that they touch.
+        """Return the pixels of `area` whose centres lie in a feature, and those that one touches.
 
-        Without `all_touched`, the latter are found only for features that hold no centre here.
+        Without `all_touched`, touched pixels are listed only for features that contain no pixel
+        centre in `area`, such as points and very small polygons.
         """
         if not self._rasteriser:
             return Runs.joined([]), Runs.joined([])
@@ -149,6 +155,10 @@ def _read_labels(labels: Source, box: Box) -> np.ndarray:
 
 
 def _pixels_of_labels(read: Read, values: np.ndarray, area: Box) -> tuple[Runs, Runs]:
-    """Number the runs by their label's index in `values`, which lists all labels in order."""
+    """Return the horizontal runs of equal labels in `area` of a label raster, by zone number.
+
+    A zone's number is the index of its label in the sorted array `values`. The second result, the
+    pixels that zones only touch, is always empty for a raster.
+    """
     runs = Runs.of_labels(read(area), area)
     return runs._replace(numbers=values.searchsorted(runs.numbers)), Runs.joined([])

@@ -1,6 +1,7 @@
-"""Sources that are made of other sources. A view reads nothing until its cells are asked for.
+"""Lazy views of a `Source` array: transposed, cropped, concatenated, or with chosen bands.
 
-`labels.operations` describes each view, and the functions here read its cells.
+A view reads nothing until its cells are asked for. `labels.operations` computes each view's
+metadata, and the functions here read its cells.
 """
 
 from __future__ import annotations
@@ -75,12 +76,19 @@ def bands(source: Source, numbers: Sequence[int] | None, *, keep_axis: bool = Fa
 
 
 def band_dim(array: Description, dims: Sequence[str]) -> str:
-    """Return a name for the one dimension that holds layers picked from along `dims`."""
+    """Return the name of the single band dimension that replaces the dimensions `dims`.
+
+    A lone dimension keeps its name. Several, such as time and level, become "band", or a
+    placeholder if the array's dimensions have no names.
+    """
     return dims[0] if len(dims) == 1 else "band" if array.has_names else "axis/band"
 
 
 def selected(source: Source, layers: np.ndarray, dims: Sequence[str]) -> Source:
-    """Return a view of chosen layers. `layers` holds their indices, and `dims` names its axes."""
+    """Return a lazy selection of the 2-D layers (such as bands) whose flat indices are `layers`.
+
+    The result's shape is `layers.shape` plus rows and columns. `dims` names the axes of `layers`.
+    """
     source = with_plane_last(source)
     sizes, chunks = source.shape[:-2], source.chunks or (1,) * len(source.shape)
     numbers = chunk_numbers(source, layers)
@@ -96,9 +104,10 @@ def selected(source: Source, layers: np.ndarray, dims: Sequence[str]) -> Source:
 
 
 def renumbered(layers: np.ndarray, old: dict[str, int], new: dict[str, int]) -> np.ndarray:
-    """Convert flat indices of layers from axes of the sizes `old` to axes of the sizes `new`.
+    """Convert flat layer indices from one shape of the non-spatial axes (`old`) to `new`.
 
-    `old` may have its axes in another order. It may also lack some, or cover only their start.
+    Both map axis names to lengths. `old` may list the axes in another order, or have shorter ones.
+    An axis that `old` lacks gets the index 0.
     """
     if not old or list(old.items()) == list(new.items()):
         return layers
@@ -128,7 +137,8 @@ def _read_layers(
     is_one_chunk = all(
         a.start // d == (a.stop - 1) // d for a, d in zip(around, depths, strict=True)
     )
-    # Split the request in two, to avoid decoding unwanted layers in between.
+    # One read of the whole range of layers would also decode unwanted layers between the wanted
+    # ones. So read each half of the wanted layers separately.
     if count > wanted.size and not is_one_chunk:
         at = max(axis for axis, size in enumerate(wanted.shape) if size > 1)
         middle = (box[at].start + box[at].stop) // 2
@@ -142,7 +152,11 @@ def _read_layers(
 
 
 def cropped(source: Source, rows: range, cols: range, turn: float | None = None) -> Source:
-    """Return a view of these rows and columns. `operations.cropped` explains `turn`."""
+    """Return a lazy crop of `source` to these rows and columns.
+
+    On a global grid the columns may wrap around past either edge. `turn` is then 360° in the unit
+    of the CRS.
+    """
     array = source.description
     if (rows, cols) == tuple(map(range, array.plane_shape)):
         return source
@@ -186,7 +200,11 @@ def same_way_up(source: Source, grid: Grid, *, only_if_equal: bool = True) -> So
 
 
 def concatenated(sources: Sequence[Source]) -> Source:
-    """Join sources on one grid along their first dimension, as `operations.concatenated` says."""
+    """Lazily concatenate sources that share a grid along their first dimension.
+
+    The result has their common dtype. If their nodata values differ, it marks missing cells by NaN,
+    or for integers by a mask.
+    """
     if len(sources) == 1:
         return sources[0]
     result = operations.concatenated([source.description for source in sources])
@@ -213,9 +231,9 @@ def _read_as(source: Source, dtype: np.dtype, nodata: float | None, box: Box) ->
 
 
 def as_listed(source: Source) -> Source:
-    """Return a view with the values that a peak list shows and that a threshold applies to.
+    """Return `source` with its values in the units that peaks are reported and thresholded in.
 
-    These are physical values, unless the user asked for the stored ones.
+    The file's scale and offset are applied, unless the user asked for the raw stored values.
     """
     array = source.description
     if array.as_stored:

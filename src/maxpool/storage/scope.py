@@ -12,14 +12,16 @@ from .files import File
 
 
 class Scope:
-    """The inputs of one job, and what other runs have left beside its outputs."""
+    """The state of one job: its input files, and the temporary folders left by failed runs."""
 
     def __init__(self) -> None:
-        # This maps each output folder to the scratch folders that failed runs have kept in it.
+        # This maps each output folder to the temporary folders that earlier, failed runs left in it
+        # and marked to be kept. It is cached so that a job lists each folder only once.
         self.leftovers: dict[Path, list[Path]] = {}
         self._known: set[File] = set()
-        # Both indexes have the form {identity: {file: input}}. In the first, the file is the input
-        # itself. In the second, it is a folder above the input.
+        # These two dicts find the inputs that an output would overwrite, even under another path.
+        # `_inputs` maps a file's identity (`File.identity`) to {input: input}. `_folders` maps the
+        # identity of each folder above an input to {folder: input}.
         self._inputs: dict[Hashable, dict[File, File]] = defaultdict(dict)
         self._folders: dict[Hashable, dict[File, File]] = defaultdict(dict)
 
@@ -57,7 +59,7 @@ def current() -> Scope:
 
 
 def note_inputs(files: Iterable[File]) -> None:
-    """Record files that the job reads, so that none of its outputs replaces them."""
+    """Record files that the running job reads, so that it can refuse to overwrite them."""
     if scope := _current.get():
         scope.add_inputs(files)
 

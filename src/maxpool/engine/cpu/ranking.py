@@ -69,10 +69,11 @@ def _define(module: Module, name: str, cell: Type, step_type: Type, terms: int) 
 def improve_by_steps(
     best: Sequence[np.ndarray], x: np.ndarray, absent: np.ndarray, score: Any, steps: np.ndarray
 ) -> None:
-    """Update `best` in place at each pixel where a time step of `x` has a better score.
+    """Update each pixel's best-scoring observation, in `best`, with the time steps in `x`.
 
-    `best` is a `ranking.Ranked` (band values, time steps and scores) whose arrays are contiguous
-    and have at least `LANES` pixels. `score` is a `ranking.Score`, which says how to score a pixel.
+    `best` holds three contiguous arrays of at least `LANES` pixels: the band values, the time step
+    and the score of the best observation so far. They are changed in place. `score` says which
+    band, or normalized difference of two bands, is the score.
     """
     values, winners, scores = best
     x, absent, steps = map(np.ascontiguousarray, (x, absent, steps))

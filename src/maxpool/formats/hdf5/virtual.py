@@ -22,7 +22,9 @@ class _Mapping(NamedTuple):
     file: str
     path: str
     cells: Box | None  # the box that is taken from the source, or None for all of it
-    is_solid: bool  # True if the mapping uses every cell of both boxes, without gaps
+    # True if the mapping copies a full rectangle of the source to a full rectangle of the virtual
+    # dataset, and False if either selection skips cells, as a strided one does.
+    is_solid: bool
 
 
 @dataclass
@@ -94,9 +96,10 @@ def _source(virtual: Any, mapping: _Mapping, cleanup: ExitStack) -> Any:
 
 
 def _source_cells(mapping: _Mapping, cells: Box, wanted: Box) -> Box:
-    """Return the part of the source's `cells` that fills the box `wanted`.
+    """Return the region of a source dataset that supplies the box `wanted` of a virtual dataset.
 
-    If the mapping is more than a plain shift, return all of `cells`.
+    `cells` is the whole region that `mapping` takes from the source. All of it is returned if the
+    mapping skips or reshapes cells, since the exact region is then not a simple offset of `wanted`.
     """
     sizes, places = box_shape(mapping.place), within(wanted, mapping.place)
     long_sizes = [size for size in sizes if size > 1]

@@ -24,9 +24,12 @@ _KINDS = {"JPEG": "Jpeg", "PNG": "Png", "WEBP": "WebP", "GTiff": "Tiff", "GIF": 
 _PNG_HEADER_BYTES = 33  # the length of a PNG's signature and first chunk
 _OPAQUE = [2**bits - 1 for bits in (1, 8, 10, 12, 14, 15, 16)]
 _SAMPLES_A_SIDE, _SAMPLE_SIDE = 4, 64
-# A band counts as alpha if at least this share of its cells are 0 or opaque.
+# A band that GDAL tags as alpha is taken for data unless at least this fraction of its cells are
+# fully transparent (0) or fully opaque (such as 255).
 _LEAST_SHARE_OF_ALPHA = 0.1
-_MOST_OPACITIES = 16  # A half-transparent overlay has at most this many distinct opacities.
+# A band with more distinct values than this is unlikely to be the alpha of a translucent overlay,
+# so it must pass a stricter test to count as alpha.
+_MOST_OPACITIES = 16
 
 
 def orientation_of(location: Location, dataset: Any) -> int | None:
@@ -64,10 +67,11 @@ def png_with_orientation(png: bytes, orientation: int | None) -> bytes:
 
 
 def grey_palette(dataset: Any, palette: Sequence[tuple[int, ...]]) -> np.ndarray | None:
-    """Return the grey and the opacity of each palette index, or None to read plain indices.
+    """Return a (2, 256) table of each palette index's grey level and opacity, or None.
 
-    Only an all-grey palette is applied. A map whose classes are drawn from dark to light keeps its
-    class numbers, which rank in the same order.
+    None means that the indices themselves are read as the cell values. That is so if the palette
+    has colours. It is also so for a georeferenced map whose palette runs from dark to light, since
+    its class numbers already sort in the same order as its greys.
     """
     if not palette or dataset.dtypes != ("uint8",):
         return None
@@ -88,10 +92,11 @@ def grey_palette(dataset: Any, palette: Sequence[tuple[int, ...]]) -> np.ndarray
 
 
 def alpha_band(dataset: Any, named: Sequence[int]) -> int | None:
-    """Return the number of the alpha band, or None if there is none or the user `named` it.
+    """Return the number of the alpha band, or None if there is none.
 
-    GDAL tags the fourth of four bands of bytes as alpha, even if it is near infrared. So a sample
-    of the band is read, and if it is hardly ever 0 or opaque it is taken for data.
+    A band that the user asked for by number (in `named`) is never taken for alpha. GDAL tags the
+    last of four 8-bit bands as alpha, even if it is near infrared. So a sample of the band is read,
+    and it counts as data if it is hardly ever fully transparent or fully opaque.
     """
     numbers = [n for n, colour in enumerate(dataset.colorinterp, 1) if colour == ColorInterp.alpha]
     if not numbers or dataset.count == 1 or (number := numbers[-1]) in named:
@@ -103,8 +108,8 @@ def alpha_band(dataset: Any, named: Sequence[int]) -> int | None:
             return number
     pixels = np.concatenate(samples, axis=1)
     opacity = pixels[number - 1]
-    # If the band looks like data, ignore the border that is 0 in all bands. Both alpha and data
-    # would be 0 there.
+    # A band with many distinct values may be data and not alpha. Leave out the pixels that are 0 in
+    # all bands, such as a scene's empty border, since their zeros would make data look like alpha.
     if len(np.unique(opacity)) > _MOST_OPACITIES:
         opacity = opacity[pixels.any(axis=0)]
     return number if np.isin(opacity, [0, *_OPAQUE]).mean() >= _LEAST_SHARE_OF_ALPHA else None

@@ -1,11 +1,11 @@
 """Fetch and decode Zarr's chunks on the calling thread, with the codecs of numcodecs.
 
-The zarr package takes twice as long, because it works through one event loop, and it reads a cut
-Blosc chunk wrongly without an error. It still reads text and arrays that have other codecs, once
-this module has checked each chunk.
+The zarr package takes twice as long, because it works through one event loop, and it returns wrong
+data for a truncated Blosc chunk without an error. It is still used for arrays of text and for
+codecs that this module cannot decode, after this module has checked each chunk for damage.
 
-The zarrs back end is not used, although it is as fast on large chunks and up to five times as fast
-on small ones. It hangs in a process that is forked after a read, and it cannot read through
+The Rust library zarrs is not used, although it is as fast on large chunks and up to five times as
+fast on small ones. It hangs in a process that is forked after a read, and it cannot read through
 maxpool's storage interface, so URLs would still need this module.
 """
 
@@ -45,11 +45,16 @@ class _Codecs(NamedTuple):
     dtype: np.dtype | None  # the stored dtype, or None if only the zarr package can finish decoding
     order: Sequence[int]  # the order in which the axes are stored
     cell_bytes: int | None  # the most bytes that a cell takes before compression; None for text
-    # set if the bytes are a shard that only the zarr package can read
+    # The shard layout, if the decoded bytes are a shard of smaller chunks. `decode` then only
+    # checks those chunks, and leaves reading them to the zarr package.
     shards: _Shards | None = None
 
     def decode(self, data: Any, shape: Sequence[int]) -> np.ndarray | None:
-        """Return the chunk. If the zarr package has to read it, only check it and return None."""
+        """Decode the stored bytes `data` of one chunk into an array of `shape`.
+
+        If the chunk has a codec or dtype that only the zarr package can decode, check it for damage
+        and return None.
+        """
         size = prod(shape) * (self.cell_bytes or _TEXT_CELL_BYTES)
         most = unpacking.room_for(size if self.cell_bytes else max(size, _LEAST_TEXT_BYTES))
         for codec in self.of_bytes:
@@ -102,7 +107,7 @@ class _Reader:
     shape: tuple[int, ...]
     chunks: tuple[int, ...]
     fill: Any
-    # the prefix of a chunk's key, and the separator between its numbers
+    # How a chunk's file name is built: a prefix and a separator. (("c",), "/") gives "c/0/1".
     key_parts: tuple[tuple[str, ...], str]
     codecs: _Codecs
     shards: _Shards | None
@@ -204,7 +209,8 @@ def _format_3(metadata: Any, dtype: np.dtype) -> tuple[Any, _Codecs, _Shards | N
 def _codecs(listed: Sequence[Any], dtype: np.dtype, shape: Sequence[int]) -> _Codecs:
     codecs, order, left = [], list(range(len(shape))), list(map(_named, listed))
     while left and (name := left[-1][0].removeprefix("numcodecs.")) in _BYTE_CODECS:
-        # Blosc gets no options: its stream describes itself, and Zarr names them differently.
+        # Pass no options to Blosc. It reads them from each chunk's header when decoding, and Zarr 3
+        # spells them differently from numcodecs.
         options = left.pop()[1]
         codecs.append(numcodecs.get_codec({"id": name} | ({} if name == "blosc" else options)))
     names, options = [name for name, _ in left], left[-1][1]

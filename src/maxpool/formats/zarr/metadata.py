@@ -25,10 +25,11 @@ def dimensions(array: Any) -> tuple[str, ...]:
 
 
 def attributes(array: Any, in_dataset: bool) -> dict[str, Any]:
-    """Return the array's attributes, with a `_FillValue` as a number.
+    """Return the Zarr array's attributes, with `_FillValue` decoded to a number.
 
-    In an xarray dataset of format 2, xarray keeps `_FillValue` in Zarr's own `fill_value`, so there
-    even 0 is missing.
+    In Zarr format 2, xarray stores `_FillValue` as the array's `fill_value`. So if the array is
+    part of an xarray dataset (`in_dataset`), cells equal to `fill_value` are missing, even if it is
+    0.
     """
     attrs = without(array.attrs, [DIMENSIONS])
     if "_FillValue" in attrs:

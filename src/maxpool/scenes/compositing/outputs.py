@@ -1,4 +1,8 @@
-"""Describe a composite, and the outputs that say which step won each pixel and when that was."""
+"""Build the metadata of a composite's outputs.
+
+Besides the values, these can hold for each pixel the index of the time step that supplied its value
+(`which`), that step's date (`when`), and the number of valid observations (`counts`).
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,8 @@ from .inputs import Choice
 from .stack import Stack, step_names
 
 _NO_WINNER = -1
-# `which` names at most this many layers in tags, since GDAL and HDF5 take quadratic time for tags.
+# The `which` output, which holds the index of each pixel's best layer, lists the layers' names in
+# its tags only if there are at most this many. GDAL and HDF5 take quadratic time to write tags.
 _MOST_NAMES = 20_000
 
 
@@ -44,10 +49,11 @@ def outputs_of(
     min_count: int,
     note: Note,
 ) -> tuple[Description, list[Destination], list[np.ndarray]]:
-    """Return the description of the job's values, its destinations, and its lookups.
+    """Return the composite's metadata, the outputs to write, and lookup tables for some of them.
 
-    A lookup is a table from the number of a winning step to what an output stores for it. The
-    destinations are those of the values, of each lookup, and of the counts, in that order.
+    A lookup table maps the index of the time step that supplied a pixel to the value to write, such
+    as a date. The outputs are in this order: the composite's values, one output for each lookup
+    table, and the counts of valid observations.
     """
     result = values = _result(stack, min_count, note)
     if stack.periods or TIME in stack.over:
@@ -82,7 +88,10 @@ def _step_numbers(stack: Stack) -> np.ndarray:
 
 
 def _result(stack: Stack, min_count: int, note: Note) -> Description:
-    """Describe the values as the job gives them: periods, then bands, then rows and columns."""
+    """Return the metadata of the composite's values, with axes (periods, bands, rows, columns).
+
+    There is a period axis only if a composite is made for each period, such as each month.
+    """
     first, array = stack.parts[0], stack.step
     if LON in first.source.description.coords and LON not in array.coords:
         note(
@@ -143,9 +152,10 @@ def _which(stack: Stack, grid: Description, output: Output, note: Note) -> Descr
 
 
 def _when(stack: Stack, grid: Description, output: Output) -> tuple[Description, np.ndarray]:
-    """Return the description of the `when` output, and a table from step number to stored time.
+    """Plan the `when` output, which holds the date at which each pixel had its maximum.
 
-    The table has a column for each band if the bands' times differ.
+    Return its metadata, and a table with the value to write for each time step. The table has a
+    column for each band if the bands were observed at different times.
     """
     assert stack.dates
     ticks = stack.dates.ticks[:, stack.parts[0].ranking[:1] or slice(None)]
@@ -176,10 +186,11 @@ def _destination(
     stored: Description,
     is_plain: bool = False,
 ) -> Destination:
-    """Build the destination for one output, with its axes in the order of the `stored` input.
+    """Describe how one output of a composite is written, with its axes in the input file's order.
 
-    `dims` are the axes of the job's result. `is_plain` is for outputs other than the values, such
-    as step numbers: in a raster, their bands keep their names but get no dates.
+    `stored` describes the input file, and `dims` names the axes of the computed tiles. `is_plain`
+    is true for the auxiliary outputs, such as time step indices and counts. In a raster, their
+    bands keep their names but get no dates.
     """
     if output.format.is_raster:
         if is_plain:

@@ -1,4 +1,4 @@
-"""The types that both gradient kernels share."""
+"""The records that describe a CPU kernel for max pooling's backward pass, and its number types."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...llvm.vector import INT, Type, Value, select
 
 
 class Sums(NamedTuple):
-    """The types of the gradients and of the positions."""
+    """The number types of a backward-pass kernel, which sums gradients at the argmax positions."""
 
     stored: Type  # an unsigned integer type as wide as a gradient
     bfloat16: bool
@@ -40,14 +40,16 @@ def _add_floats(a: Value, b: Value) -> Value:
 
 
 class Offer(NamedTuple):
-    """A gradient kernel that suits a plan, with the sizes to run it with."""
+    """A backward-pass kernel that can handle a given pooling, and the parameters to run it with."""
 
-    # This function emits the kernel. It is called as `define(sums, *variant, module, name)`.
+    # The function that emits the kernel's code. Its arguments are the number types (a `Sums`), the
+    # compile-time options in `variant`, the LLVM module and the kernel's name.
     define: Callable[..., None]
     variant: tuple[int, ...]
-    # These int64s are the kernel's run-time parameters. `fields` reads them four at a time.
+    # The kernel's run-time parameters, as int64s in rows of four. The function `fields` loads one
+    # row.
     sizes: np.ndarray
-    units: int  # how many iterations of the kernel's parallel loop each image takes
+    units: int  # how many work items each image is split into, for threads to share
 
 
 def fields(table: Value, row: Value | int) -> list[Value]:

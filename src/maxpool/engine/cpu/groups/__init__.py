@@ -41,7 +41,8 @@ _LARGE_TABLE_BYTES = 4 << 20
 _STRETCH_BYTES = 8 << 10
 # The kernel prefetches input about this many bytes ahead, but at most this many rows ahead.
 _AHEAD_BYTES, _MOST_AHEAD = 2048, 32
-_PART_BYTES = 256 << 10  # Use one more thread for every this many bytes of input.
+# The work is split among at most one thread for every this many bytes of input.
+_PART_BYTES = 256 << 10
 # If there are at least this many independent planes or column ranges for each thread, the load is
 # balanced without also splitting the rows or the groups.
 _UNITS_PER_THREAD = 4
@@ -138,10 +139,10 @@ class _Job:
         return Launch(work, call.threads or 1, call.openmp_library)
 
     def _group_borders(self, groups: np.ndarray) -> list[int] | None:
-        """Split the group numbers into one range per thread, and return the ranges' boundaries.
+        """Give each thread a range of group numbers to pool, and return the ranges' boundaries.
 
-        The ranges hold about equally many rows. Return None if each thread has its own copy of the
-        table of maxima, and so handles every group.
+        The boundaries are chosen so that each thread gets about as many input rows. Return None if
+        the threads divide the rows instead, each with its own table of every group's maximum.
         """
         parts, size = self._sizes.parts, self._sizes.size
         if self._sizes.copies == parts:
@@ -151,9 +152,11 @@ class _Job:
         return [0, *(sample[len(sample) * i // parts] for i in range(1, parts)), size]
 
     def _parts(self, count: int, borders: list[int] | None) -> np.ndarray:
-        """Divide a block of `count` rows among threads, and return an array with one `Part` each.
+        """Divide `count` input rows among the threads, and return a `Part` record for each.
 
-        The threads split the groups at `borders`, or split the rows if `borders` is None.
+        If `borders` is given, every thread scans all the rows, but pools only the group numbers
+        between two consecutive borders. Otherwise each thread pools all the groups in its own range
+        of rows.
         """
         parts, size = self._sizes.parts, self._sizes.size
         if borders is not None:

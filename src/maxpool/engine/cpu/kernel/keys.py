@@ -16,10 +16,11 @@ from .shuffles import BLOCK_BITS
 
 
 def halve(order: Order, parts: Sequence[Best]) -> Best:
-    """Return one vector with the maximum and argmax of each `len(parts)` adjacent lanes.
+    """Reduce each run of `len(parts)` adjacent lanes to its maximum and argmax, in one vector.
 
-    The vectors in `parts` are consecutive pieces of a row. Their indices must be positions within
-    the window, with the same bit width as the values.
+    `parts` are vectors of consecutive cells of a row. With two parts, for example, output lane 0 is
+    the better of cells 0 and 1. Each cell's index must be its position within the pooling window,
+    and have the same bit width as the values.
     """
     stride, type, width = len(parts), parts[0].value.type, parts[0].lanes
     narrow, wide = type.of("i"), Type("i", 2 * type.bits, width // 2)
@@ -27,8 +28,8 @@ def halve(order: Order, parts: Sequence[Best]) -> Best:
     # finds it. A second XOR restores the value.
     sign = -(1 << type.bits - 1) if type.kind == "u" else 0
     flip = sign if order.cells.minimum else ~sign
-    # This many packed (value, position) keys fill 128 bits. The shuffles below stay within 128-bit
-    # blocks, where they are cheapest.
+    # `size` is the number of (value, position) keys in 128 bits. The shuffles below move keys only
+    # within a 128-bit section of a vector, since that is cheaper than crossing sections.
     size = min(BLOCK_BITS // wide.bits, wide.lanes)
     blocks = range(0, wide.lanes, size)
 
@@ -44,8 +45,9 @@ def halve(order: Order, parts: Sequence[Best]) -> Best:
             windows.append([(i * width + n) // stride for n in lanes])
 
     while len(keys) > 2:
-        # Shuffling 32-bit elements is cheaper than shuffling 16-bit ones. So 16-bit keys move in
-        # pairs for as long as each window has more than two keys left.
+        # Each round of this loop halves the number of (value, position) keys per window. 16-bit
+        # keys are shuffled two at a time, since 32-bit shuffles are cheaper. The last round must
+        # separate a window's final two keys, so it shuffles them singly.
         apart = 2 if wide.bits == 16 and len(keys) > 4 and size > 1 else 1
         joined = [[b + side + n for side in (0, wide.lanes) for n in range(size)] for b in blocks]
         firsts, seconds = (

@@ -1,6 +1,7 @@
-"""Pool wide, overlapping windows along a row, with sliding maxima of 4, 16, 64... cells.
+"""Pool wide, overlapping windows along a row, by building sliding maxima of growing width.
 
-Each pass over a row buffer computes the next size from the one before.
+The first pass over a row buffer computes the maximum of every 4 adjacent cells. Each further pass
+combines four of those results, which gives the maxima of 16 cells, then 64, and so on.
 """
 
 from __future__ import annotations
@@ -20,7 +21,9 @@ from ..strategy import Horizontal
 
 
 class Quadrupling(Horizontal):
-    spans: int  # how many of the last pass's sliding maxima it takes to cover one window
+    # A window's maximum is the maximum of this many of the widest sliding maxima. For example, a
+    # window of 40 cells takes three maxima of 16 cells.
+    spans: int
 
     @classmethod
     def offer(cls, spec: Spec, layout: Layout) -> Spec | None:

@@ -42,8 +42,9 @@ class Shifting(Horizontal):
         return len(spec.across.shifts) * _vectors(spec, spec.across.stride)
 
     def suits_input(self, spec: Spec, rows: int) -> bool:
-        # Reading the input directly repeats the vertical maximum for every shifted load. A row
-        # buffer needs it only once, so it is faster unless there is almost nothing to repeat.
+        # Without a row buffer, the maximum over the window's `rows` is recomputed for each
+        # horizontal shift. With one, it is computed once. So skip the buffer only for a window of
+        # one row, of one shift, or of two of each.
         return (rows - 1) * (len(spec.across.shifts) - 1) <= 1
 
     def prepare(self, kernel: Kernel, tile: Tile, line: Line) -> tuple[Line, Sequence[Number]]:

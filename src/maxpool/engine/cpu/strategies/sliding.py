@@ -24,8 +24,9 @@ from ..layout import Layout, comes_first
 from ..spec import ONE_ROW, AxisSizes, Sizes, Spec, row_axes
 from ..strategy import Vertical
 
-# For each input row and each output row, this strategy costs about as much as taking the maximum of
-# this many rows (benchmark "Tall window").
+# This strategy's cost for each input row and each output row is about that of an elementwise
+# maximum of this many rows. It decides how tall a window must be for this strategy to beat reading
+# all of its rows (benchmark "Tall window").
 _PASSES = 4
 # Tiles are narrowed until the row buffers of partial maxima take about this many bytes in all, so
 # that they roughly fit in the L2 cache (benchmark "peak search").
@@ -35,10 +36,11 @@ _BLOCK_BYTES = 1 << 20
 class Sliding(Vertical):
     stages, takes_places = True, False
 
-    # With dilation, window `i` reads some of the same input rows as window `i + period`, and none
-    # of those of the windows in between. Without dilation, `period` is 0.
+    # With dilation, a window reads only some of the rows that it spans. The next window to read the
+    # same set of spaced rows is `period` windows further down. Without dilation, `period` is 0.
     period: int
-    # If true, lower rows have higher indices, so a tie needs no comparison of indices.
+    # True if a cell's argmax index always grows with its row in the window. The upper row then wins
+    # a tie, without comparing indices.
     in_order: bool
 
     @classmethod
@@ -60,9 +62,10 @@ class Sliding(Vertical):
         return self.folds_once(layout.rows[-1].axis)
 
     def _stride(self, axis: AxisSizes) -> Any:
-        """Return the distance between the starts of two consecutive windows that share input rows.
+        """Return the vertical stride between consecutive windows that read some of the same rows.
 
-        It is measured in steps of `dilation` rows.
+        Without dilation this is the ordinary stride. With dilation, only every `period`-th window
+        reads the same rows, and the distance between those windows is divided by the dilation.
         """
         return axis.stride * self.period // axis.dilation if self.period else axis.stride
 
@@ -117,17 +120,19 @@ def _block(
     first: Value,
     stop: Value,
 ) -> Iterator[Value]:
-    """Emit a loop that pools the windows `first:stop` vertically. They must share an input row.
+    """Emit a loop that takes the maximum over the rows of each window from `first` to `stop - 1`.
 
-    Each iteration writes one window's result to the next free row buffer of `stage`, and yields the
-    window's index.
+    All of those windows must contain one common input row. Each iteration writes one window's
+    maxima to the next free row buffer of `stage`. The body of the `with` statement is emitted after
+    that, and gets the window's index.
     """
     k, order, sliding = kernel.k, kernel.order, kernel.spec.vertical
     assert isinstance(sliding, Sliding)
     merge = partial(order.merge, in_order=sliding.in_order)
     lower = stage.following_line()
-    # The row buffers from this index on hold, for each window except the last, the maximum of its
-    # rows from the top down to the row that all the windows share.
+    # All the windows `first:stop` contain one input row, `shared`. Row buffer `uppers + i` holds
+    # the maximum from the top row of the i-th window down to that row. The last window begins at
+    # that row, so it needs no buffer.
     uppers = lower + 1
     top = first * axis.stride - axis.before
     shared = (stop - 1) * axis.stride - axis.before
@@ -141,9 +146,9 @@ def _block(
         merge_lines(kernel, tile, lines[::-1] if upwards else lines, into, sliding.in_order)
         so_far.set(target)
 
-    # The upward and the downward cumulative maximum both start from the shared row. They cannot
-    # start from a buffer of padding, since ties may be broken by order alone, and padding could
-    # win.
+    # Start the cumulative maxima, upwards and downwards, from the input row that all the windows
+    # contain. Starting from a row of padding would be wrong: where the earlier operand wins a tie,
+    # padding would beat a real cell that has the dtype's lowest value.
     merge_lines(kernel, tile, [input_row(shared)], ScratchLine(kernel, stage.seed))
     above = Variable(k.value(stage.seed))
     with k.range(0, shared - top) as step:
@@ -157,8 +162,8 @@ def _block(
             extend(below, row, lower, upwards=False)
         unread.set(bottom + 1)
         upper = select(i + 1 < stop, uppers + i - first, stage.seed)
-        # The window's bottom row is included in the same loop that writes the window's result,
-        # which saves a pass over the row buffer.
+        # Merge the window's bottom input row into the running maximum in the same loop that writes
+        # the window's result. A separate loop would cost one more pass over the row buffer.
         parts = (ScratchLine(kernel, below.get()), input_row(bottom))
         upper_line, lower_line = ScratchLine(kernel, upper), ScratchLine(kernel, lower)
         staged, lanes = ScratchLine(kernel, stage.free_line(), tile.lead), kernel.spec.row_lanes

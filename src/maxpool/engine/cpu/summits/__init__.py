@@ -31,10 +31,10 @@ Sizes = tuple[int, ...]
 
 
 class Shape(NamedTuple):
-    """The geometry of a peak search.
+    """The region of an array that is searched for peaks, and the size of the search window.
 
-    If the input is a tile of a larger array, it includes a halo: cells that are compared with, but
-    are not themselves searched for peaks.
+    If the input is a tile of a larger array, it includes a halo. Halo cells count as neighbours of
+    the searched cells, but are never reported as peaks.
     """
 
     source: Sizes  # the input's shape
@@ -42,7 +42,9 @@ class Shape(NamedTuple):
     target: Sizes  # the shape of the searched region; the peaks' flat indices refer to this shape
     axes: Sizes  # the searched axes
     distances: Sizes  # how far the window reaches along each searched axis
-    per: Sizes  # the batch axes along which each index gets its own separate list of peaks
+    # The unsearched axes along which peaks are ranked separately. With a time axis here, each time
+    # step gets its own list of peaks.
+    per: Sizes
     follows_flats: bool
 
     @property
@@ -124,7 +126,8 @@ def _lists(shape: Shape, strides: Sizes) -> dict[str, np.ndarray]:
     touching = _later_cells([min(margin, 1) for margin in shape.margins[:-1]], row_steps)
     tops = np.flatnonzero(roles >= 0)
     height = min(shape.distances[-2] + 1, _TALLEST_BAND) if row_axes else 1
-    # Each row of `runs` holds the indices of image rows that are adjacent in the array.
+    # Group the searched rows by 2-D slice, one slice for each row of `runs`. The kernel scans up to
+    # `height` rows together, and those must not cross from one slice to the next.
     runs = tops.reshape(-1, shape.target[row_axes[-1]] if row_axes else 1)
     tops = runs[:, ::height]
     bands = np.stack([tops, np.minimum(tops + height, runs[:, -1:] + 1)], -1).reshape(-1, 2)
@@ -145,8 +148,9 @@ class Search:
 
     `x` must pass `can_read`, and its halo must be no wider than `shape.margins`.
 
-    `seeds` are the coordinates of searched cells from which a plateau may continue into another
-    tile. The search lists no peak for those plateaus, and describes them in `seed_reports` instead.
+    `seeds` are the coordinates of cells at the tile's edge, where a plateau (an area of equal
+    cells) may continue into another tile. The search lists no peak for those plateaus, and
+    describes them in `seed_reports` instead.
 
     `has_room` promises that one vector before and after `x` is readable. Floats with a full halo
     are then searched in place, without a padded copy.
@@ -174,8 +178,8 @@ class Search:
         else:
             units = max(min(threads, layers, x.size // _CELLS_PER_THREAD), 1)
         layers_per_unit = ceil_div(layers, units)
-        # A block with sides of `distance + 1` cells can hold only one peak, which bounds their
-        # count.
+        # Two peaks are always more than `distance` cells apart, so a box with sides of `distance +
+        # 1` cells holds at most one. The number of such boxes gives the size of the output buffer.
         pairs = zip(shape.axes, shape.distances, strict=True)
         capacity = layers_per_unit * prod(ceil_div(shape.target[a], d + 1) for a, d in pairs)
         capacity = min(capacity, top or capacity)
@@ -252,10 +256,11 @@ class Search:
         return output[:, 1 : 1 + most][np.arange(most) < counts]
 
     def seed_reports(self) -> tuple[np.ndarray, Seed]:
-        """Describe the plateaus of the seeds, which are the cells that border on other tiles.
+        """Describe the plateaus (areas of equal cells) that may continue into neighbouring tiles.
 
-        Return an array with a plateau label for each seed, and a `Seed` of arrays with one entry
-        for each plateau. Labels count from 1. A seed has the label 0 if its plateau is not a peak.
+        The seeds are the cells at the tile's edge that were passed to the constructor. Return an
+        array with each seed's plateau number, and a `Seed` record of arrays with one entry for each
+        plateau. The numbers count from 1. A seed gets 0 if its plateau is not a peak.
         """
         table = self._lists["seeds"]
         reports = Seed(*table.T)

@@ -13,7 +13,9 @@ def define(spec: Spec, name: str) -> Module:
     module = Module()
     with module.function(name, [INT] * count) as k:
         thread = Thread(k, spec)
-        # A warp shuffle needs every thread of the warp, so idle threads repeat the last tile.
+        # If several threads share a tile, they exchange values by warp shuffles, in which every
+        # thread of the warp must take part. So threads past the last tile recompute it and do not
+        # exit.
         if spec.group > 1:
             spec.write(thread)
         else:
@@ -53,8 +55,8 @@ class Thread:
     def divided(self, number: Value, at: int) -> Value:
         """Divide `number` by the pooling stride along axis `at`.
 
-        For adaptive windows, the divisor is the output length, or the input size in the backward
-        pass.
+        Adaptive windows have no fixed stride. For them the divisor is the axis's output length in
+        the forward pass, and its input length in the backward pass.
         """
         return _divided(number, self.dims[at].divisor_multiplier, self.dims[at].divisor_shift)
 
