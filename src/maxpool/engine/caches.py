@@ -8,7 +8,10 @@ from typing import Any
 
 
 class BoundedCache(dict[Hashable, Any]):
-    """A dict that is cleared when full. Unlike an LRU cache, it adds nothing to a look-up."""
+    """A cache that drops all its entries when it is full.
+
+    Unlike an LRU cache it does no bookkeeping, so a look-up is as fast as in a plain dict.
+    """
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -31,8 +34,8 @@ def exact_key(arguments: tuple[Any, ...]) -> bytes | None:
         return None
 
 
-# Maps a call's arguments to its prepared job, since checking and planning cost more than a small
-# call does.
+# Maps a pooling call's arguments to a ready-made function that runs the call. Validating the
+# arguments and choosing a kernel take longer than pooling a small array, so they are done once.
 PREPARED = BoundedCache(1024)
 
 # Maps a kernel's key and target to its compiled code. Code is never freed, since another thread may

@@ -19,14 +19,17 @@ Positions = Literal["", "indices", "offsets"]
 class Call(NamedTuple):
     plan: Plan
     dtype: np.dtype  # the dtype of the input
-    strides: tuple[int, ...] = ()  # the input's strides in bytes; empty while the input is lazy
+    # The input's strides in bytes. They are empty for a lazy input, such as a Dask array.
+    strides: tuple[int, ...] = ()
     mask_strides: tuple[int, ...] = ()  # the mask's strides, or empty if there is no mask
     extreme: Extreme = "max"
     positions: Positions = ""
     # The nodata value is kept as bytes, so that in a cache key NaN equals NaN and -0.0 is not 0.0.
     nodata_bits: bytes = b""
     threads: int | None = None  # the most threads to use
-    one_off: bool = False  # True if no similar call will follow, so a compile must pay off at once
+    # True if no similar call will follow. A kernel is then compiled only if it saves more time in
+    # this one call than compiling it takes.
+    one_off: bool = False
     openmp_library: str = ""  # the path of a library whose OpenMP threads should do the work
 
     @classmethod

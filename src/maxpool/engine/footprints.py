@@ -18,8 +18,9 @@ MERGES = {"min": np.minimum, "max": np.maximum}
 
 # The NumPy back end works on this many bytes at a time, to stay in cache.
 _CACHED_BYTES = 128 << 10
-# Converts loads to the work units of `policy.Cost`. NumPy reads this many consecutive cells in the
-# time that it takes to gather one by index.
+# NumPy reads this many consecutive cells in the time that it takes to gather one cell by index. The
+# estimate that decides whether to compile a kernel counts gathered cells, so the number of
+# consecutive reads is divided by this.
 _LOADS_PER_WORK = 32
 
 

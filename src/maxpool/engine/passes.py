@@ -40,7 +40,11 @@ def together(results: Sequence[Pooled]) -> Pooled:
 
 
 def split(plan: Plan, last_count: int) -> list[Plan]:
-    """Split a plan into passes: first the last `last_count` axes together, then each other axis."""
+    """Split a pooling over several axes into a list of poolings to run one after another.
+
+    The first pools the last `last_count` pooled axes together. Each later one pools one more axis,
+    from last to first.
+    """
     cut = len(plan.axes) - last_count
     plans = [Plan(plan.shape, plan.axes[cut:], plan.windows[cut:])]
     for i in reversed(range(cut)):
@@ -49,7 +53,10 @@ def split(plan: Plan, last_count: int) -> list[Plan]:
 
 
 def run(x: np.ndarray, plans: Sequence[Plan], pool: Callable[[np.ndarray, Plan], Pooled]) -> Pooled:
-    """Call `pool` with each of the `plans` from `split`, and combine their argmax indices."""
+    """Pool `x` in several passes, by calling `pool` on the previous result with each of `plans`.
+
+    Return the final values, and their flat argmax indices over all the pooled axes of `x`.
+    """
     values, indices = pool(x, plans[0])
     step = prod(plans[0].pooled_shape)
     for plan in plans[1:]:

@@ -21,13 +21,13 @@ from .interface import storable
 
 
 class Holds(NamedTuple):
-    """What a format can record about its cells."""
+    """The means that a file format has to mark missing cells and to store scaled values."""
 
-    nodata: bool = False  # whether the format can declare a nodata value
-    mask: bool = False  # whether it has a mask shared by all bands, or an alpha band
-    packing: bool = False  # whether it can declare one scale and offset
-    band_packing: bool = False  # whether it can declare a scale and offset for each band
-    widest_integer: int = 8  # the size of its widest integer type, in bytes
+    nodata: bool = False  # whether the file format can declare a nodata value
+    mask: bool = False  # whether the format can store one mask for all bands, or an alpha band
+    packing: bool = False  # whether the format can store one scale and offset for all bands
+    band_packing: bool = False  # whether the format can store a scale and offset for each band
+    widest_integer: int = 8  # the size of the file format's widest integer type, in bytes
     largest_nodata: int = 2**64
     # For a dtype, this returns the value that readers mask when no nodata is declared.
     default_fill: Callable[[np.dtype], Any] | None = None
@@ -35,7 +35,10 @@ class Holds(NamedTuple):
 
 
 class CollisionError(ValueError):
-    """Raised if the chosen nodata encoding cannot represent the cells of the output `name`."""
+    """Raised if the output file `name` could not tell its missing cells from its valid ones.
+
+    This happens, for example, when a valid cell equals the value that was chosen as nodata.
+    """
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -49,14 +52,22 @@ class CollisionError(ValueError):
 
 
 class CellEncoding(NamedTuple):
-    """One way to turn the cells that a job gives into the cells that a file stores."""
+    """One way to store a result in a file: the dtype, and how missing cells are marked.
+
+    `given` describes the array as it was computed, and `stored` the array as it is written.
+    """
 
     given: Description
     stored: Description
     unpacks: bool = False  # True if the scale and offset are applied
-    reserved: Any = None  # a value that no valid cell may have
-    near: tuple[Any, Any] | None = None  # a range around nodata in which no valid cell may lie
-    is_complete: bool = False  # True if no cell may be missing
+    # The value that marks missing cells in the file. A valid cell with this value raises
+    # `CollisionError`.
+    reserved: Any = None
+    # The (low, high) range of floats that readers would mistake for nodata. A valid cell in this
+    # range raises `CollisionError`.
+    near: tuple[Any, Any] | None = None
+    # True if missing cells cannot be stored, so that one raises `CollisionError`.
+    is_complete: bool = False
 
     def apply(self, name: str, box: Box, values: np.ndarray) -> np.ndarray:
         if self.unpacks:
@@ -103,7 +114,9 @@ def near_nodata(cells: np.ndarray, nodata: Any, low: Any, high: Any) -> np.ndarr
     The result is None if a quick check shows that there are no such cells.
     """
     near = cells <= high if nodata < 0 else cells >= low
-    if near.any():  # Check one bound first, since usually no cell but nodata itself is near it.
+    # Usually the one comparison above rules out every cell except nodata itself, which saves
+    # comparing with the other end of the range.
+    if near.any():
         near &= cells != cells.dtype.type(nodata)
         if near.any():
             return near & (low <= cells) & (cells <= high)
@@ -117,7 +130,8 @@ def encodings(array: Description, holds: Holds, minimum: bool) -> list[CellEncod
         return [CellEncoding(array, operations.unpacked(array), unpacks=True)]
     if not holds.nodata:
         return [CellEncoding(array, array)] if holds.mask or array.as_stored else _with_nan(array)
-    if "microscopy" in array.encoding:  # OME-TIFF and ImageJ have no masks
+    # Microscopy TIFFs (OME-TIFF and ImageJ) cannot store a mask of missing cells.
+    if "microscopy" in array.encoding:
         holds = holds._replace(mask=False)
     dtype, nodata, mask = array.dtype, array.nodata, array.mask
     is_integer = dtype.kind in "biu"
@@ -136,16 +150,18 @@ def encodings(array: Description, holds: Holds, minimum: bool) -> list[CellEncod
         return _with_new_nodata(usual, holds, array.spare_nodata, minimum)
     if (hidden := holds.default_fill and holds.default_fill(dtype)) is None:
         return [usual]
-    # A saturated pixel can equal the format's default fill. If one does, another nodata value has
-    # to be declared.
+    # Without a declared nodata value, readers hide cells that equal the format's default fill
+    # value, such as 65535 for uint16 in NetCDF. A saturated pixel can have that value. If one does,
+    # declare a nodata value that is unlikely to occur, so that the pixel stays visible.
     unlikely = int(np.iinfo(dtype).max) - 255
     return [usual._replace(reserved=hidden), *_with_new_nodata(usual, holds, (unlikely,), minimum)]
 
 
 def _with_nan(array: Description) -> list[CellEncoding]:
-    """List encodings for a format without nodata, in which NaN marks missing cells.
+    """List the ways to store `array` in a format that has no nodata value, the best first.
 
-    Integers are tried as they are first, and become floats only if a cell turns out to be missing.
+    Missing cells are stored as NaN. An integer array is first tried as integers, and is converted
+    to floats only if one of its cells turns out to be missing.
     """
     usual = CellEncoding(array, array)
     if array.nodata is None and not array.mask:
@@ -159,18 +175,24 @@ def _with_nan(array: Description) -> list[CellEncoding]:
 def _with_new_nodata(
     usual: CellEncoding, holds: Holds, spare_values: tuple[int, ...], minimum: bool
 ) -> list[CellEncoding]:
-    """List encodings that give integers a nodata value: of their own dtype, then of a wider one."""
+    """List the ways to store an integer array that needs a nodata value but has none yet.
+
+    Values of its own dtype come first, starting with `spare_values`, and a wider dtype comes last.
+    """
     dtype = storable(usual.stored.dtype)
     can_widen = dtype.itemsize < holds.widest_integer
     low, high = _ends(dtype, holds)
-    # Maxima seldom hold the type's lowest value, and minima its highest, so try that end first.
+    # The nodata value must not occur in the data. Pooled maxima seldom equal the dtype's lowest
+    # value, so try that before the highest. For minima, try the highest first.
     candidates = [*spare_values, *((high, low) if minimum else (low, high))]
     if not can_widen:
-        # Offer a value far from the ends too: xarray compares as float64, in which large 64-bit
-        # integers equal their neighbours.
+        # Also try a nodata value far from the dtype's limits. xarray compares cells with nodata as
+        # float64, so it would also mask 64-bit integers that are merely close to nodata.
         candidates += [low // 3 + high // 2, low + 1, high - 1]
     elif not (holds.mask or spare_values):
-        # Widen at once, since CF readers turn masked integers into floats in any case.
+        # Use a wider integer type straight away, in which nodata cannot clash with the data.
+        # Keeping the narrow type would gain little, since NetCDF readers such as xarray load
+        # integers that have a nodata value as floats anyway.
         wide = np.dtype(f"i{2 * dtype.itemsize}")
         return [usual.storing(wide, _ends(wide, holds)[0])]
     result = [

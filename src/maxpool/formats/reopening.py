@@ -1,6 +1,7 @@
-"""Let a worker open a source itself, since it cannot see the command's temporary copies.
+"""Make an open input picklable, by having each worker process open the file again.
 
-The names under which GDAL reads remote files are likewise valid only in the command's process.
+A worker cannot use what the main process has opened. It may not see that process's temporary copies
+of files, and the virtual paths by which GDAL reads remote files are valid only in that process.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Interpolate a coordinate at the centre of each whole window."""
+"""Compute the coordinates of a pooled array, by interpolating at the centre of each window.
+
+A window that overhangs the array's edge is centred as if none of it were cut off.
+"""
 
 from __future__ import annotations
 
@@ -46,7 +49,10 @@ def pooled(
 
 
 def footprint(axis: AnyAxis) -> tuple[float, float]:
-    """Return where the first output cell begins, and how long each is, in input cells."""
+    """Return the start of the first output cell along `axis`, and the width of each output cell.
+
+    Both are measured in input cells, and the start is counted from the input's leading edge.
+    """
     if isinstance(axis, Axis):
         return axis.centre_offset, axis.stride
     return 0, axis.size / axis.length
@@ -91,8 +97,8 @@ def centred(
     if period and dtype.kind in "iuf":  # Longitudes take the short way across the antimeridian.
         step = step - period * np.round(step / period)
     halves = 2 * (centres - cells).reshape(-1, *[1] * (data.ndim - at - 1))
-    # Windows of one size are centred on a cell or halfway between two, so integer arithmetic keeps
-    # times exact.
+    # If all windows have the same size, each centre lies on a cell or halfway between two, so
+    # `halves` holds whole numbers. Casting it to integers keeps datetime coordinates exact.
     if isinstance(axis, Axis):
         halves = halves.astype(np.int64)
     result = take(cells) + step * halves / 2

@@ -38,7 +38,10 @@ class Coordinate(NamedTuple):
 
     @classmethod
     def spaced(cls, dim: str, size: int, origin: float, attrs: Attributes) -> Coordinate:
-        """Make an evenly spaced coordinate from `origin`. `attrs["step"]` is its step, or None."""
+        """Make the coordinate `origin + step * arange(size)` along `dim`.
+
+        The step is `attrs["step"]`. If that is None, the step is unknown, and 1 is used.
+        """
         return cls.of((dim,), origin + (attrs["step"] or 1) * np.arange(size, dtype=float), attrs)
 
     @classmethod
@@ -86,7 +89,8 @@ class Coordinate(NamedTuple):
     def collapsed(self, dims: Sequence[str]) -> Coordinate | None:
         """Drop `dims` if the values do not change along them, and otherwise return None.
 
-        Empty text agrees with any other, and mappings keep the items that they agree on.
+        Empty strings are ignored in the comparison. Values that are dicts never count as a change:
+        they are reduced to the entries on which they agree.
         """
         result = self
         for dim in dims:
@@ -97,9 +101,10 @@ class Coordinate(NamedTuple):
         return result
 
     def fixed_position(self, dims: Sequence[str]) -> Coordinate | None:
-        """Drop `dims` from the pixels' longitudes or latitudes, or return None if the grid moves.
+        """Drop `dims`, such as time, from an array of per-pixel longitudes or latitudes.
 
-        The arrays of all time steps are too large to read, so a few are compared with the first.
+        Return None if the pixels' positions change along `dims`. The whole array may be too large
+        to read, so only a few slices along each of `dims` are compared with the first.
         """
         result = self
         for dim in dims:
@@ -128,7 +133,10 @@ class Coordinate(NamedTuple):
         return self.mapped(change, [axis.length for axis in along])._replace(attrs=attrs)
 
     def respaced(self, windows: AnyAxis) -> Coordinate | None:
-        """Pool an evenly spaced coordinate from `spaced`. Return None if its step is unknown."""
+        """Return the coordinate of the centres of `windows`, for an evenly spaced coordinate.
+
+        Return None if the spacing, `attrs["step"]`, is unknown.
+        """
         if (step := self.attrs["step"]) is None:
             return None
         start, length = centring.footprint(windows)
@@ -171,7 +179,10 @@ def _read_taken(read: Read, axes: list[int], indices: list[np.ndarray], box: Box
 
 
 def _common(values: np.ndarray) -> np.ndarray | None:
-    """Return what the values have in common along their last axis, or None if they differ."""
+    """Reduce the last axis to the one value that it repeats, or return None if its values differ.
+
+    Empty strings are ignored, and dicts are reduced to the entries on which they agree.
+    """
     if values.dtype.kind not in "OU":
         first = values[..., :1]
         is_same = (values == first) | ((values != values) & (first != first))

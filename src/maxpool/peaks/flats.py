@@ -64,8 +64,9 @@ def _edges_by_neighbour(
     for steps in product((-1, 0, 1), repeat=len(axes)):
         if steps > (0,) * len(axes):
             a, b = _neighbours(x.ndim, dict(zip(axes, steps, strict=True)))
-            # If two runs of equal cells touch, they touch at the first cell of one of them. So it
-            # is enough to test those cells.
+            # A run is a stretch of equal cells in one row. If two runs are adjacent, the first cell
+            # of one is adjacent to the other run. So test only pairs that include a run's first
+            # cell.
             touch = (starts[a] | starts[b]) & (highest[a] | highest[b])
             touch &= (x[a] == x[b]) & valid[a] & valid[b]
             yield nodes[a][touch], nodes[b][touch]
@@ -74,11 +75,14 @@ def _edges_by_neighbour(
 def _edges_by_axis(
     axes: tuple[int, ...], x: np.ndarray, valid: np.ndarray, nodes: np.ndarray
 ) -> Edges:
-    """Yield pairs of graph nodes whose cells are equal and adjacent, with one pass for each axis.
+    """Yield the pairs of `nodes` (ids of runs of equal cells) that belong to the same plateau.
 
-    This needs a peak window that holds all of a cell's neighbours. Any two neighbours then share a
-    box of side 2, and a cell of a peak plateau is that box's maximum. So it is enough to max-pool
-    such boxes axis by axis, and to join the equal cells that are compared on the way.
+    This takes one pass for each axis, instead of one for each of a cell's 3**n - 1 neighbours. Each
+    pass compares the cells that are adjacent along one axis, yields the equal pairs, and keeps the
+    larger cell of each pair for the next pass. Diagonal neighbours thus meet in a later pass.
+
+    That finds every pair on a peak only if the peak window covers all of a cell's neighbours, since
+    then no adjacent cell is higher and can displace a cell of the peak.
     """
     for axis in axes:
         a, b = _neighbours(x.ndim, {axis: 1})

@@ -22,7 +22,7 @@ class Peaks(NamedTuple):
     smoothed: Any = None
     background: Any = None  # the mean of the ring of cells around the peak
     excess: Any = None  # the peak's height above `background`
-    deviation: Any = None  # the standard deviation of that ring
+    deviation: Any = None  # the standard deviation of the ring of cells around the peak
     contrast: Any = None
 
     @property
@@ -88,8 +88,8 @@ def lowest_first(
     if count is not None and count < len(keys):
         low = np.flatnonzero(~(keys > np.partition(keys, count)[count]))
         return low[lowest_first(keys[low], ties[low], None)[:count]]
-    # Use `argsort`, which is much faster than `lexsort`, and put only the tied keys right
-    # afterwards.
+    # Sort by `keys` alone, and then reorder only the equal keys by `ties`. That is much faster than
+    # a `lexsort` of both.
     order = np.argsort(keys)
     in_order, is_tied = keys[order], np.zeros(len(order), bool)
     is_tied[1:] = ~(in_order[:-1] < in_order[1:])
@@ -104,8 +104,8 @@ def lowest_first(
 def ranked(peaks: Peaks, query: Query) -> Peaks:
     """Sort the peaks with the strongest first, and keep the first `query.top`.
 
-    Ties go to the lower index. With `query.per`, that many are kept for each index along those
-    batch axes.
+    Ties go to the peak with the lower flat index. If `query.per` names axes, such as time, then
+    `query.top` peaks are kept for each index along those axes.
     """
     if query.most_repeats > 1:
         peaks = _without_repeats(peaks)

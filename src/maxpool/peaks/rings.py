@@ -16,10 +16,11 @@ Sizes = tuple[int, ...]
 
 
 def sweeps(shape: Sizes, inner: Sizes, outer: Sizes, origin: int) -> list[moments.Sweep]:
-    """Plan the passes over the rows that sum the background ring around a peak.
+    """Plan the running sums down and up the rows that add up the background around a peak.
 
-    The ring is split into four rectangles: one above its hole, one below, and a full-height one on
-    either side. `inner` and `outer` are the ring's radii.
+    The background is a rectangle of radii `outer`, centred on the peak, with a hole of radii
+    `inner`. It is summed as four rectangles: one above the hole, one below, and a full-height one
+    on either side.
     """
     guard, radius = inner[0], outer[0]
     middle, sides = _columns(shape, inner[1:], outer[1:])
@@ -31,10 +32,10 @@ def sweeps(shape: Sizes, inner: Sizes, outer: Sizes, origin: int) -> list[moment
 
 @lru_cache(16)
 def _columns(shape: Sizes, inner: Sizes, outer: Sizes) -> tuple[np.ndarray, np.ndarray]:
-    """Return the vector loads that cover one row of the background ring around a peak.
+    """Return the SIMD loads, as (offset, lane count), that read one row of a peak's background.
 
-    The first array covers the columns that pass through the ring's hole, and the second the columns
-    on either side of the hole.
+    The background is a rectangle of radii `outer` with a hole of radii `inner`. The first array
+    covers the columns that the hole spans, and the second the columns on either side of the hole.
     """
     margins = [(radius - guard,) * 2 for radius, guard in zip(outer, inner, strict=True)]
     hole = np.pad(np.ones([1, *(2 * guard + 1 for guard in inner)], bool), [(0, 0), *margins])
@@ -58,10 +59,10 @@ def _vectors(footprint: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def centred(ring: moments.Moments) -> moments.Moments:
-    """Rewrite exact integer sums as sums of differences from their mean, rounded down.
+    """Rebase the integer sum and sum of squares in `ring` on the floor of the cells' mean.
 
-    The sums in `ring` are of differences from an arbitrary base. With a canonical base, later
-    rounding does not depend on which base was used.
+    `ring` holds sums of `cell - base`, where `base` is an arbitrary cell. After rebasing, the
+    rounding of the mean and standard deviation no longer depends on which cell that was.
     """
     size, base, total, squares = ring
     shift = np.where(size > 0, total // size, 0)
@@ -79,5 +80,6 @@ def figures(values: np.ndarray, ring: moments.Moments) -> tuple[np.ndarray, ...]
     level = base.real + base.imag if base.dtype.kind == "c" else base
     mean = np.where((total == 0) & (size > 0), level, (size * level + total) / size)
     excess = (size * moments.difference(values, base) - total) / size
-    spread = np.fmin(size * squares - total * total, np.inf)  # NaN here means overflow.
+    # If both terms overflow, their difference is NaN. `fmin` turns that into infinity.
+    spread = np.fmin(size * squares - total * total, np.inf)
     return mean, excess, np.sqrt(np.maximum(spread, 0)) / size

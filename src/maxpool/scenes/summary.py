@@ -67,7 +67,9 @@ def info(
     def described_or_refused(name: str) -> str:
         try:
             return described(name)
-        except (OSError, ValueError) as error:  # the other arrays may still be of use
+        except (OSError, ValueError) as error:
+            # Show the error in place of this array's summary, so that the file's other arrays are
+            # still described.
             return f"{'array:':<10}{printable(name)}\n{'refused:':<10}{error}\n"
 
     try:
@@ -143,7 +145,10 @@ def _position(array: Description) -> Iterator[str]:
 
 
 def _bands(array: Description) -> Iterator[tuple[str, str]]:
-    """Say what each band is. Its unit and packing are given where the bands differ in them."""
+    """Yield a label such as "band 1", and a description, for each band of `array`.
+
+    The description has the band's name, and its unit, scale or offset if these differ among bands.
+    """
     columns: list[Sequence[str]] = [layer_names(array)]
     for name, word in ((UNITS, "in"), (SCALE, "scale"), (OFFSET, "offset")):
         if len(set(values := array.per_layer(name).tolist())) > 1:

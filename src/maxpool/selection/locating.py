@@ -26,10 +26,16 @@ class PixelCentres:
 
     def __init__(self, georeferencing: Georeferencing, crs: str | None) -> None:
         self._coordinates: Callable[[np.ndarray, np.ndarray], Any]
-        # the grid's geotransform, if no further conversion to `crs` is needed
+        # The affine transform from pixels to coordinates in `crs`, or None if the grid has no
+        # geotransform or is in another CRS.
         self.transform = None
-        self.is_smooth = True  # False for a swath, where gaps and jumps may lie between samples
-        self.is_even = True  # False for a swath or uneven axes, whose spacing changes abruptly
+        # True if a pixel's position can be assumed to lie between those of the pixels around it.
+        # That fails for per-pixel longitudes and latitudes (a satellite swath), which may have gaps
+        # and jumps.
+        self.is_smooth = True
+        # False if the distance between pixels may change abruptly, as it can when positions come
+        # from coordinate arrays instead of a formula.
+        self.is_even = True
         if has_map_coordinates(georeferencing) and self._convert(georeferencing.crs, crs):
             self._coordinates = partial(map_coordinates, georeferencing)
             self.is_even = bool(georeferencing.transform or not georeferencing.centres)

@@ -1,4 +1,4 @@
-"""A source is the description of an array, and a way to read boxes of its cells."""
+"""Define `Source`: an array's metadata, with a function that reads slices of the array."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from ..labels.layers import layer_position
 from ..storage.files import File
 
 MOST_COLOUR_CHANNELS = 4
-# Beyond this many bytes a pixel, a Cloud Optimized GeoTIFF is stored band by band.
+# If all bands of one pixel take more than this many bytes, a Cloud Optimized GeoTIFF is written
+# band-interleaved instead of pixel-interleaved.
 LARGEST_INTERLEAVED_PIXEL = 128
 
 # A header that claims more is taken to be corrupt: the whole Earth at 30 m has 0.9e12 pixels.
@@ -26,15 +27,18 @@ _LARGEST_BLOCK_BYTES = 2 << 30  # GDAL cannot address a larger block.
 
 
 class Source(NamedTuple):
-    """An array in a file, or a view of one. It can be pickled, and read on several threads."""
+    """An array that is read on demand from a file, or that is derived from such an array.
+
+    It can be pickled, and read on several threads.
+    """
 
     name: str  # the file's name, for messages
     description: Description
     read: Read
     chunks: tuple[int, ...] | None = None  # the shape of the blocks that the file decodes at once
     fortran: bool = False  # True if the first axis, not the last, is contiguous
-    sequential: bool = False  # True if it has to be read from start to end, on one thread
-    files: tuple[File, ...] = ()  # the files that it reads, which no output may replace
+    sequential: bool = False  # True if the file must be read from start to end, on one thread
+    files: tuple[File, ...] = ()  # the array's input files, which no output may overwrite
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,11 +54,14 @@ class Source(NamedTuple):
 
     @property
     def grid(self) -> Grid:
-        """Return the raster size and the georeferencing that all layers share."""
+        """Return the raster size and the georeferencing that all bands and time steps share."""
         return self.grid_of(None)
 
     def grid_of(self, layer: int | None) -> Grid:
-        """Return the grid of one layer. Layers can differ, as in a model that follows a storm."""
+        """Return the raster size and the georeferencing of one `layer` (a band or a time step).
+
+        Georeferencing can change with time, as in a weather model whose grid follows a storm.
+        """
         array = self.description
         return Grid(self.name, array.plane_shape, layer_position(array, layer, self.name))
 
@@ -73,7 +80,10 @@ def check_cells(what: str, shape: tuple[int, ...]) -> None:
 
 
 def check_block(shape: Sequence[int], dtype: np.dtype) -> None:
-    """Refuse huge blocks, since a library decodes a whole one however few cells are wanted."""
+    """Raise OSError if a file's chunks or tiles, of this `shape`, are larger than 2 GiB.
+
+    Format libraries decode a whole chunk into memory, however few of its cells are wanted.
+    """
     if prod(shape) * dtype.itemsize > _LARGEST_BLOCK_BYTES:
         raise OSError(
             f"it claims blocks of {' x '.join(map(str, shape))} cells, above 2 GiB each; "

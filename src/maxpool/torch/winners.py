@@ -1,6 +1,7 @@
-"""Implement the PyTorch operators that reduce by group: each maximum, its index and its gradient.
+"""Implement the maximum of each group of tensor elements, as in `scatter_max`, and its gradient.
 
-An empty group has the value 0, and the length of the grouped axis as its index.
+For a group without elements, the maximum is 0 and the argmax is `src.size(dim)`, which is one past
+the last valid index.
 """
 
 from __future__ import annotations
@@ -44,8 +45,9 @@ def values_of_groups(src: Tensor, index: Tensor, dim: int, size: int | None) -> 
         return portable_groups.of_groups(src, index, dim, size, False)[0]
     values, _ = _pool_groups(src, line, dim, size, False, "")
     if (_first_line(values, dim) == dtypes.lowest(values.dtype)).any():
-        # Find the empty groups by pooling the group numbers themselves: only an empty group gives a
-        # negative result.
+        # A group without elements must give 0, but so far has the dtype's lowest value, as a real
+        # maximum might. To tell them apart, take each group's maximum of the group numbers in
+        # `line`. Those are never negative, so only an empty group gives a negative result.
         numbers, _ = _pool_groups(line, line, 0, values.shape[dim], False, "")
         np.moveaxis(values, dim, 0)[numbers < 0] = 0
     return _tensor(values, src.dtype)

@@ -45,7 +45,8 @@ class Converter(NamedTuple):
                 return indices
             bits = values.view(library.dtype(_signed(len(self.nodata_bits))))
             empty = bits == int.from_bytes(self.nodata_bits, sys.byteorder, signed=True)
-            # Only an empty window has the nodata value, so give those the index -1.
+            # A maximum equals nodata only if its window has no valid cell. Set the argmax index of
+            # such windows to -1.
             return indices | -library.cast(empty, _INT64)
 
     def _taps(self, library: Library) -> list[Taps]:

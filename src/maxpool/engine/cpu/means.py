@@ -40,10 +40,11 @@ class _Smoother:
 
     def write(self) -> None:
         k, height = self.k, self.height
-        # Scratch memory holds row buffers of (sum, count) pairs. `starts` has each column's prefix
-        # sum in the next block of rows, `tall` each column's sum over the window's height, and
-        # `boxes` the sum of each whole window. From `ends` on, each row of the current block has
-        # its suffix sums.
+        # Rows are processed in blocks as tall as the window, so a window covers the end of one
+        # block and the start of the next. Scratch memory holds rows of (sum, count) pairs. `ends`
+        # is the first of several rows, which hold the current block's suffix sums down each column.
+        # `starts` holds the next block's prefix sums. `tall` holds their total, which is each
+        # column's sum over the window's height. `boxes` holds the sum of each whole window.
         self.starts, self.tall, self.boxes, self.ends = (
             self.scratch + self.line_bytes * line for line in range(4)
         )
@@ -75,9 +76,10 @@ class _Smoother:
         return select(valid, cells, 0).shuffle(picks, select(valid, cells.like(1), 0))
 
     def sum_block_ends(self, block: Value) -> None:
-        """Emit the suffix sums down each column, for the `height` rows from row `block` on.
+        """Emit code that computes each column's suffix sums over the rows `block:block + height`.
 
-        The sum for a row covers that row and all the rows below it in the block.
+        `height` is the window's height. The sum that is stored for a row covers that row and all
+        the later rows of this range.
         """
         k, nothing = self.k, self.k.constant(_PAIRS, 0)
         with self.each_vector() as column:
@@ -91,10 +93,10 @@ class _Smoother:
                 at.store((at + self.line_bytes).load(_PAIRS) + self.pairs(block + number, column))
 
     def sum_down(self, block: Value, row: Value) -> None:
-        """Emit code that sums each column over the `height` rows from `row` on, into `self.tall`.
+        """Emit code that sums each column over the rows `row:row + height`, into `self.tall`.
 
-        That is a suffix sum of the block of rows that starts at `block`, plus a prefix sum of the
-        next block.
+        `height` is the window's height. The sum has two parts: a precomputed suffix sum for the
+        rows before `block + height`, and a running prefix sum for the rows from there on.
         """
         k, line = self.k, self.ends + (row - block) * self.line_bytes
         with k.when(row.equals(block)), self.each_vector() as column:
@@ -122,7 +124,9 @@ class _Smoother:
                 total.set(
                     total.get() + (self.tall + (column + width - 1) * _PAIR_BYTES).load(_PAIR)
                 )
-                at = self.boxes + column * _PAIR_BYTES  # The buffer has spare room before column 0.
+                # `column` may be negative here. That is safe, since the scratch memory just before
+                # this buffer is unused.
+                at = self.boxes + column * _PAIR_BYTES
                 at.store(at.load(_PAIR) + total.get())
 
     def divide(self, row: Value) -> None:

@@ -27,14 +27,19 @@ def main_mapping(array: Description, container: Container, path: str) -> Attribu
     if names:
         return array.coords[names[0]].attrs
     mapping = {**_inherited(container, path), **array.attrs}
-    # If the shape does not match, these attributes describe another array's grid.
+    # If `spatial:shape` does not match this array, the georeferencing attributes were written for
+    # another array, so drop those that describe its grid.
     if not set(numbers(mapping, "spatial:shape")) <= set(array.shape):
         return grid_attributes.without_grid(mapping)
     return mapping
 
 
 def other_statements(container: Container, path: str) -> Iterator[Attributes]:
-    """Yield the other attributes that may state the CRS of a map, the nearest first."""
+    """Yield the attributes in which to look for a variable's CRS if its grid mapping has none.
+
+    The variable's own attributes come first, then those of its coordinates, and then those of each
+    enclosing group up to the root.
+    """
     yield container.variables[path].attrs
     yield from (container.variables[other].attrs for other in container.coordinates(path))
     yield from (container.groups.get(group, {}) for group in groups_above(path))

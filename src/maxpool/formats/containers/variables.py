@@ -115,7 +115,10 @@ class Container(NamedTuple):
         return {key: value for attrs in above for key, value in attrs.items()}
 
     def nearby(self, path: str) -> dict[Any, Any]:
-        """Return a variable's inherited attributes, plus those of sibling groups without arrays."""
+        """Merge the attributes of the groups that enclose a variable, and of metadata groups.
+
+        A metadata group is one that has the same parent as the variable, and holds no arrays.
+        """
         home, attrs = posixpath.dirname(path), self.inherited(path)
         for group, own in self.groups.items():
             is_beside = group and posixpath.dirname(group) == home
@@ -177,10 +180,11 @@ class Container(NamedTuple):
 
 
 def chosen(name: str, wanted: str | None, offered: list[str], others: list[str]) -> str:
-    """Return the path of the array that `wanted` names, or of the only one `offered`.
+    """Return the path of the array to read from the file `name`.
 
-    `wanted` may also name one of the `others`. Otherwise a `ChoiceError` names the file `name` and
-    lists the arrays on offer.
+    `wanted` is the name that the user gave. It may match one of the file's data arrays (`offered`),
+    or one of its `others`. If it is None, the file must have exactly one data array. If no array
+    can be chosen, a `ChoiceError` lists the data arrays.
     """
     if wanted is None and len(offered) == 1:
         return offered[0]

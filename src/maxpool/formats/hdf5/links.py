@@ -54,7 +54,8 @@ def _on_the_disk(first: File) -> list[File]:
     """Return the local files that `first` refers to, directly or not."""
     files, seen = [first], {first.identity()}
     for file in files:  # the list grows as it is walked
-        with suppress(OSError):  # a file that the job needs is reported when it is read
+        # Skip a linked file that cannot be opened. If its data is needed, reading it fails later.
+        with suppress(OSError):
             for name in set().union(*_named_by(file)):
                 for other in map(LocalFile, search_paths(name, file.name)):
                     if other.exists() and other.identity() not in seen:
@@ -64,10 +65,10 @@ def _on_the_disk(first: File) -> list[File]:
 
 
 def _beside(origin: File, first: File) -> list[str]:
-    """Return the names of all files that a remote file refers to, directly or not.
+    """Return the names of all files that a remote HDF5 file links to, directly or indirectly.
 
-    `origin` is the remote file, and `first` is that file or a copy of it. Raises OSError unless all
-    the files are beside `origin`.
+    `origin` is the remote file. Its links are read from `first`, which is that file or a copy of
+    it. Raises OSError unless all the linked files are in the same folder as `origin`.
     """
     files, names = [first], {origin.file_name}
     for file in files:

@@ -120,8 +120,9 @@ def _write_coordinates(file: Any, array: Description) -> None:
         coordinate = dates.as_numbers(coordinate)
         dims, values, attrs = coordinate.dims, coordinate.values, dict(coordinate.attrs)
         if array.georeferencing.runs_north and array.plane_shape[0] > 1:
-            # GDAL reverses rows that run from south to north. Its newer versions would then still
-            # apply this transform, which describes the rows as they are stored.
+            # Drop the GeoTransform attribute, which describes the rows as they are stored, from
+            # south to north. GDAL flips such rows on reading, and its newer versions would apply
+            # the attribute to the flipped rows, which turns the map upside down.
             attrs.pop("GeoTransform", None)
         if values.dtype.kind in "biuf":
             variable = file.createVariable(name, storable(values.dtype), dims, fill_value=False)

@@ -1,7 +1,8 @@
-"""Work out the name under which GDAL opens an input. Remote files go through `plugin`.
+"""Work out the path to give GDAL so that it can open an input file.
 
-GDAL's own HTTP client is not used. It mistakes a failed request for an absent sidecar, and does not
-notice when a file is replaced during a job.
+Remote files are read through maxpool's own GDAL virtual file system, in `plugin.py`. GDAL's HTTP
+client is not used, since it mistakes a failed request for an absent sidecar, and does not notice
+when a file is replaced during a job.
 """
 
 from __future__ import annotations
@@ -39,11 +40,12 @@ def gdal_path(opening: Opening) -> str:
 
 
 def _served_picture(opening: Opening, known: set[File]) -> str:
-    """Return GDAL's name for a remote TIFF, PNG or JPEG, with few requests for sidecars.
+    """Return the path by which GDAL can open a remote TIFF, PNG or JPEG with few requests.
 
-    GDAL would request dozens of names one after another, so it is shown only the `known` files. If
-    the picture then has no transform, a world file or a vendor's metadata may georeference it, so
-    all the names that GDAL has tried are requested together.
+    GDAL would probe for dozens of sidecar files one after another, so it is told that only the
+    `known` files exist. If the image then has no geotransform, a world file or a vendor's metadata
+    file may supply one, so all the names that GDAL asked for are looked up on the server in
+    parallel.
     """
     file, tried, requested = opening.location.file, set[File](), set[File]()
 
@@ -64,7 +66,11 @@ def _served_picture(opening: Opening, known: set[File]) -> str:
 
 
 def _with_served_sources(opening: Opening, name: str) -> str:
-    """If the VRT `name` has URLs as sources, return a copy that reads them through the plug-in."""
+    """Return the path of a copy of the VRT `name` that reads its URLs through maxpool's client.
+
+    The copy names each remote source by a path in maxpool's GDAL virtual file system. If the VRT
+    has no remote sources, `name` itself is returned.
+    """
     from xml.etree import ElementTree
 
     def served(url: str) -> str:

@@ -74,8 +74,8 @@ def png_writer(path: Path, array: Description, _: Sequence[int], note: Note) -> 
         # In a PNG, alpha is the last band.
         profile = profile._replace(alpha=count + 1, has_mask=False)
     with ExitStack() as stack:
-        # Put the temporary GeoTIFF beside the output, so that a killed run leaves it only in the
-        # staging folder.
+        # `path` lies in the folder where the output is prepared before it is moved into place. Put
+        # the temporary GeoTIFF there too, so that a killed process leaves no files anywhere else.
         pixels = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent)), "p.tif")
         with geotiff.create(pixels, [profile]) as (level,):
             yield partial(_write, level, array, False)

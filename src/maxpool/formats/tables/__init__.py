@@ -1,9 +1,11 @@
-"""Tables of numbers in text.
+"""Read and write tables of numbers in text files, such as CSV.
 
-`lines` reads the text, `separators` splits it into cells, `headers` and `remarks` drop the words
-around the numbers, and `cells` makes the array. `spellings` defines what a number looks like.
-`task_inputs` joins these steps for the three text tasks, whose results are fixed.
+The module `lines` reads the text, `separators` splits it into cells, `headers` and `remarks` drop
+the words around the numbers, and `cells` makes the array. `spellings` defines what a number looks
+like. `task_inputs` combines these modules for the commands `grid`, `sum` and `argmax`, whose
+results must not change.
 
-`reader` joins them for file jobs, which also leave out the numbers that are not measurements:
-`layout` finds the data, with the help of `comments`, `keys`, `totals` and `thousands`.
+`reader` combines them for the commands that pool files. It also drops numbers that are not
+measurements, such as row labels and totals. `layout` finds the measurements, with the help of the
+modules `comments`, `keys`, `totals` and `thousands`.
 """

@@ -18,7 +18,7 @@ _SAMPLED_CHARACTERS = 200
 
 
 def is_white(separator: str) -> bool:
-    """Tell whether the separator is white space, whose runs count once and leave no empty cell."""
+    """Tell whether `separator` stands for white space, where several spaces separate like one."""
     return separator in (SPACES, ALL_SPACES)
 
 
@@ -97,12 +97,14 @@ def _best_separator(texts: list[str]) -> str:
     for row, text in enumerate(texts):
         if trials := _trial_splits(text):
             others, separator, numbers = min(trials, key=lambda trial: trial[0])
-            if row >= len(texts) // 2:  # Only the lower half votes, since titles are at the top.
+            # Choose the separator by the second half of the lines, since the first may hold titles.
+            if row >= len(texts) // 2:
                 votes[separator] += numbers
             if not others:
                 proven.add(separator)
-    # A line of nothing but numbers outweighs any titles. The comma comes last, because beside
-    # another separator it is a decimal mark; spaces come before the tab, which is one of them.
+    # Prefer a separator that has split some line into numbers only, whatever the other lines
+    # suggest. If several have, the comma comes last, because in "1,5;2,5" it is a decimal mark.
+    # White space comes before the tab, because it includes tabs.
     for separator in (";", ALL_SPACES, SPACES, "\t", ","):
         if separator in proven:
             return separator
@@ -112,7 +114,10 @@ def _best_separator(texts: list[str]) -> str:
 
 
 def _trial_splits(text: str) -> list[tuple[int, str, int]]:
-    """Try each separator. List (count of other cells, separator, count of numbers) for each."""
+    """Split the line `text` at each possible separator, and count the kinds of cells that result.
+
+    Return (non-numeric cells, separator, numeric cells) for each separator that gives any numbers.
+    """
     text = text.strip()
     start = text[:_SAMPLED_CHARACTERS]
     trials = []

@@ -1,8 +1,8 @@
-"""Check, thin and clip arrays of shapely polygons.
+"""Validate and clip arrays of shapely polygons, and drop their vertices outside an area.
 
 Real files hold rings that cross themselves or each other, which GDAL fills by the even-odd rule.
 shapely's clipping does not keep that rule: `clip_by_rect` turns such a ring inside out, and
-`make_valid` can change what it covers. So thinning and clipping work on each ring's vertices here.
+`make_valid` can change what it covers. So this module works directly on each ring's vertices.
 """
 
 from __future__ import annotations
@@ -46,7 +46,8 @@ def check_layer(crs: str | None, polygons: np.ndarray, subject: str) -> None:
     vertices, ring_numbers = shapely.get_coordinates(wide, return_index=True)
     spans = abs(np.diff(vertices[:, 0])) * (np.diff(ring_numbers) == 0)
     is_ambiguous = (spans > 180) & (spans < 359.999) & (abs(vertices[1:, 1]) < 90 * _ALMOST)
-    # An outline of Antarctica may be cut at 180 degrees, and closed by one edge along its south.
+    # Accept one kind of edge that spans nearly 360 degrees of longitude: an outline of Antarctica
+    # may be cut at the antimeridian, and closed by a single such edge along its southern side.
     is_single = np.bincount(ring_numbers[1:][is_ambiguous], minlength=len(wide)) == 1
     is_cut = (spans > 359.5) & (np.maximum(abs(vertices[1:, 0]), abs(vertices[:-1, 0])) == 180)
     is_tall = np.ptp(shapely.bounds(wide)[:, 1::2], axis=1) > 1
@@ -67,9 +68,10 @@ def polygon_parts(shapes: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def outlines(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Split shapes into polygons. A line or a point becomes a ring that goes there and back.
+    """Split geometries into single polygons, and turn lines and points into polygons of no area.
 
-    Also return the index of each polygon's shape, and whether it was a line or a point.
+    Return the polygons, the index in `shapes` that each came from, and a mask of those that were
+    lines or points.
     """
     parts, owners = _parts(shapes)
     is_real = shapely.get_num_coordinates(parts) > 0
@@ -99,7 +101,7 @@ class Polygons(NamedTuple):
 
     shapes: np.ndarray
     numbers: np.ndarray
-    sizes: np.ndarray  # how many vertices each has
+    sizes: np.ndarray  # the number of vertices of each polygon
     extents: np.ndarray  # the polygons' bounds, as four rows: min x, min y, max x and max y
 
     @classmethod
@@ -116,7 +118,7 @@ class Polygons(NamedTuple):
 
     @property
     def detail(self) -> int:
-        """The number of vertices in the polygons that are worth thinning."""
+        """The total number of vertices in those polygons that have more than `_FEW_VERTICES`."""
         return self.sizes.sum(where=self.sizes > _FEW_VERTICES)
 
     def picked(self, are_kept: np.ndarray) -> Polygons:
@@ -143,8 +145,8 @@ class Polygons(NamedTuple):
         rings, owners = shapely.get_rings(large.shapes, return_index=True)
         meets = _meet(shapely.bounds(rings).T, bounds)
         vertices, ring_numbers = shapely.get_coordinates(rings[meets], return_index=True)
-        # Of consecutive vertices that lie beyond the same sides of `bounds`, keep only the first
-        # and the last.
+        # Where consecutive vertices all lie outside `bounds` on the same side (all to its left,
+        # say), keep only the first and the last. That changes nothing inside `bounds`.
         sides = np.hstack([vertices < bounds[:2], vertices > bounds[2:]]).view(np.uint32)[:, 0]
         kept = sides == 0
         kept[1:-1] |= (sides[1:-1] != sides[:-2]) | (sides[1:-1] != sides[2:])
@@ -157,7 +159,11 @@ class Polygons(NamedTuple):
         return self.joined([small, thin])
 
     def past_the_poles(self, pole: float) -> Polygons:
-        """Extend the polygons that touch a pole beyond it, where a pooled row's centre can lie."""
+        """Add rectangles that extend the polygons that touch a pole past the latitude `pole`.
+
+        After pooling, the centres of a grid's first or last row can lie past 90 degrees. The
+        rectangles make such pixels count as inside the polygon.
+        """
         polar = self.picked(abs(self.extents[1::2]).max(0) >= pole * _ALMOST)
         vertices, owners = shapely.get_coordinates(polar.shapes, return_index=True)
         x, y = vertices.T

@@ -1,4 +1,8 @@
-"""Reduce time steps to a winner: each band by its own value, or all bands by one score."""
+"""Reduce a time series of rasters to one composite raster.
+
+Either each band keeps its own maximum over time, or all bands of a pixel are taken from the time
+step that has the best score, such as the highest NDVI.
+"""
 
 from __future__ import annotations
 
@@ -21,13 +25,17 @@ from ..winners import pool_tile
 
 
 class Best(NamedTuple):
-    """The winners among some steps. Where no step has won, `values` are missing."""
+    """A composite of some time steps: each cell's best value, and the step that it came from.
+
+    `values` is missing wherever none of the time steps has valid data.
+    """
 
     values: np.ndarray
-    steps: Any  # the winning steps' numbers, unsigned; None unless an output needs them
+    # The unsigned index of the time step that each value came from, or None if no output needs it.
+    steps: Any
     scores: Any = None
-    counts: Any = None  # how many valid steps competed; None unless that is needed
-    area: Box = ()  # the box of bands, rows and columns that these winners cover
+    counts: Any = None  # how many time steps have valid data at each cell; None if not wanted
+    area: Box = ()  # the slices of bands, rows and columns that `values` covers in the raster
 
 
 def stacked_cells(arrays: Sequence[Any]) -> Any:
@@ -38,9 +46,9 @@ def stacked_cells(arrays: Sequence[Any]) -> Any:
 
 
 def in_step_order(one: Best, other: Best) -> tuple[Best, Best]:
-    """Swap cells between two results so that the first has the earlier step in every pixel.
+    """Swap pixels between two partial composites, so that the first always has the earlier date.
 
-    `merge` relies on that order to break ties.
+    `merge` gives ties to its first argument, so they then go to the earlier time step.
     """
     if not (swap := other.steps < one.steps).any():
         return one, other
@@ -54,7 +62,7 @@ def in_step_order(one: Best, other: Best) -> tuple[Best, Best]:
 
 
 class ByValue(NamedTuple):
-    """Each band of each pixel keeps its own largest value."""
+    """Composites a time series by taking the maximum (or minimum) over time of each band alone."""
 
     layers: Source
     minimum: bool
@@ -62,7 +70,10 @@ class ByValue(NamedTuple):
     wants_steps: bool
 
     def winners(self, x: np.ndarray, area: Box, edges: np.ndarray, **engine: Any) -> list[Best]:
-        """Return the winners of each run of steps between two `edges`, which are step numbers."""
+        """Return each cell's maximum over time, for each period `edges[i]:edges[i + 1]`.
+
+        `edges` are indices of time steps, and the first axis of `x` starts at step `edges[0]`.
+        """
         first, count, wanted = int(edges[0]), len(x), self.wants_steps
         if len(edges) == 2:
             axis, options = Axis(count, 1, count, count), {"offsets": wanted}
@@ -71,7 +82,8 @@ class ByValue(NamedTuple):
             segments = SegmentAxis(count, edges - first)
             values, steps = self._pooled(x, area, segments, coords=wanted, **engine)
         if wanted:
-            # Replace the index -1 of an empty segment, which would wrap around as unsigned.
+            # A period without time steps has the argmax -1. Use 0 instead, since -1 would wrap
+            # around in the cast to an unsigned type.
             steps = steps if len(edges) == 2 else np.maximum(steps, 0)
             steps = steps.astype(_step_type(self.layers), copy=False)
             steps += steps.dtype.type(first)
@@ -91,8 +103,9 @@ class ByValue(NamedTuple):
         values, second = self._pooled(
             both, one.area, Axis(2, 1, 2, 2), offsets=self.wants_steps, threads=1
         )
-        # `second` is 1 where the later step wins. Later steps have higher numbers, so a maximum
-        # picks the winner's, and is faster than `np.where`.
+        # Record which time step each maximum came from. `second` is 1 where it came from `later`,
+        # and 0 elsewhere. `later` has the higher time indices, so this equals `np.where(second[0],
+        # later.steps, one.steps)`, but is faster.
         steps = np.maximum(one.steps, later.steps * second[0]) if self.wants_steps else None
         return one._replace(values=values[0], steps=steps)
 
@@ -101,7 +114,10 @@ class ByValue(NamedTuple):
         return Best(missing, steps, None, self._counts(missing[None]))
 
     def finish(self, best: Best) -> tuple[np.ndarray, Any]:
-        """Return the values and, if steps are wanted, a mask of the pixels without a winner."""
+        """Return the composite's values, and a mask of the cells that no time step had data for.
+
+        The mask is None unless `wants_steps` is set.
+        """
         values = best.values
         return values, samples.missing(values, self.layers.nodata) if self.wants_steps else None
 
@@ -115,16 +131,19 @@ class ByValue(NamedTuple):
 
 
 class ByScore(NamedTuple):
-    """All bands of a pixel come from the step with the best score.
+    """Composites a time series by taking all bands of a pixel from its best-scoring time step.
 
-    In the winners that it returns, `values` has one axis of bands, and `steps` and `scores` none.
+    In its results, `values` has the shape (bands, rows, columns), while `steps` and `scores` have
+    the shape (rows, columns).
     """
 
     layers: Source
     minimum: bool
     wants_counts: bool
     score: Score
-    band_count: int  # how many bands the result has; any further bands serve only for the score
+    # The number of bands in the result. Any input bands after these are read only to compute the
+    # score that picks each pixel's time step.
+    band_count: int
 
     @classmethod
     def of(
@@ -135,7 +154,10 @@ class ByScore(NamedTuple):
         bands: tuple[int, ...],
         band_count: int,
     ) -> ByScore:
-        """Build a reducer that scores by one band, or by the normalized difference of two."""
+        """Build a reducer that picks each pixel's time step by the value of one or two `bands`.
+
+        With one band the score is its value. With two it is `(a - b) / (a + b)`, as for NDVI.
+        """
         if bands[1:] and "offset" in layers.description.doubts.needs:
             raise layers.description.doubts.refusal()
         factors = (layers.description.per_layer(name, np.array(bands)) for name in (SCALE, OFFSET))
@@ -147,9 +169,10 @@ class ByScore(NamedTuple):
     def winners(
         self, pieces: Iterable[np.ndarray], _: Box, edges: np.ndarray, **engine: Any
     ) -> list[Best]:
-        """Return the best-scoring step's bands for each run of steps between two `edges`.
+        """Return a composite for each period of time steps `edges[i]:edges[i + 1]`.
 
-        The steps come in `pieces`, so that each is ranked while it is in the processor's cache.
+        Each pixel takes all its bands from its best-scoring time step. `pieces` yields the rasters
+        a few time steps at a time, so that they are scored while they are still in the CPU cache.
         """
         result: list[Best] = []
         start, one_off = int(edges[0]), engine.get("one_off", False)

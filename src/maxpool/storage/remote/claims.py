@@ -1,7 +1,8 @@
-"""A claim is a small object that gives one run the right to write an output in a bucket.
+"""A claim is a small lock object in a bucket, which gives one run the right to write an output.
 
-It is taken by a conditional write, and its holder writes it again every few seconds. Another run
-takes it over only if the holder is known to be dead, or has been silent for much longer.
+It is taken by a conditional write, and its holder rewrites it every few seconds to show that it is
+alive. Another run takes it over only if the holder is known to be dead, or has not rewritten it for
+much longer.
 """
 
 from __future__ import annotations
@@ -18,7 +19,8 @@ from .. import scratch
 from . import buckets
 
 RENEWAL_SECONDS = 2.0
-# A run writes for at most this long after it last confirmed that the claim is its own.
+# After checking that it owns the output's lock object, a run may start writes for this long before
+# it has to check again.
 TRUST_SECONDS = 3.0
 SILENCE_SECONDS = 10.0
 
@@ -26,18 +28,25 @@ _BUSY = "another run is writing it"
 
 
 class Permit:
-    """Tells whether a run still holds its claim. Workers get a copy."""
+    """Checks that this maxpool run still owns the lock object that reserves its output.
+
+    The lock object is at `url`, in a bucket. Each worker process gets a copy of this checker.
+    """
 
     def __init__(self, url: Url, run: str) -> None:
         self.url, self.run, self._seen = url, run, -float("inf")
         self._has_stopped = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Leave out the time of the last check, since a worker has another clock.
+        # Do not pickle the time at which the lock was last checked, since it would mean nothing on
+        # the clock of the worker that unpickles it.
         return Permit, (self.url, self.run)
 
     def check(self) -> None:
-        """Raise OSError if this run no longer holds the claim. Call this before each write."""
+        """Raise OSError if this run has been stopped, or has lost the lock on its output.
+
+        Call this before each write to the output.
+        """
         if (now := time.monotonic()) > self._seen + TRUST_SECONDS:
             content = _read(self.url)[0]
             if (content.get("run"), content.get("stopped")) != (self.run, self._has_stopped):
@@ -46,22 +55,25 @@ class Permit:
 
 
 class Claim(Permit):
-    """A run's claim on an output in a bucket, which a background thread keeps renewing.
+    """A lock object in a bucket, which stops other maxpool runs from writing the same output.
 
-    `home` is the run's local scratch folder, whose lock tells other runs on this machine that it is
-    alive.
+    A background thread keeps rewriting the object, to show that this run is alive. `home` is the
+    run's local scratch folder, whose file lock shows the same to other runs on this machine.
     """
 
     def __init__(self, url: Url, home: Path) -> None:
         super().__init__(url, home.name)
         self._home, self._lock, self._ended = home, threading.Lock(), threading.Event()
-        self._meta: Any = None  # the claim object's metadata after this run's last write
+        # the lock object's metadata in the bucket, as this run last wrote it
+        self._meta: Any = None
         self._count = 0
-        # True if an earlier run left the claim, and perhaps partial output too
+        # True if this run took the output's lock object over from an earlier run, which may also
+        # have left a partly written output.
         self.is_inherited = False
-        # This is True while the run writes an output that did not exist before, so that a later run
-        # may replace what it leaves. In that later run, it is the latest time at which a leftover
-        # can have been written.
+        # This is stored in the lock object. It is True while this run writes an output that did not
+        # exist before, which allows a later run to replace the partial output after a crash. In
+        # that later run it is a timestamp: objects modified up to then belong to the partial
+        # output.
         self.is_new: bool | float = False
 
     @property
@@ -69,19 +81,23 @@ class Claim(Permit):
         return self._meta is not None
 
     def take(self) -> None:
-        """Take the claim, or raise if a live run has it."""
+        """Acquire the output's lock object, or raise OSError if another live run owns it."""
         if not self._write(None):
             content, meta = self._when_abandoned()
             if not self._write(meta):
                 raise OSError(_BUSY)
             self.is_inherited = meta is not None
-            # The old run's workers may still trust the claim, so wait until their trust expires.
+            # The previous owner's workers may go on writing until they next check the lock object,
+            # so wait until they must have done so.
             if content.get("run"):
                 time.sleep(TRUST_SECONDS)
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
     def _when_abandoned(self) -> tuple[dict[str, Any], Any]:
-        """Return another run's claim as `_read` does, or raise OSError if that run is alive."""
+        """Return the content and metadata of a lock object that another run has abandoned.
+
+        Raise OSError if that run is still alive. Finding out may take `SILENCE_SECONDS`.
+        """
         content, meta = _read(self.url)
         if run := content.get("run"):
             is_running = scratch.is_running(self._home.parent / Path(str(run)).name)
@@ -97,13 +113,17 @@ class Claim(Permit):
         return content, meta
 
     def is_leftover(self, meta: Any) -> bool:
-        """Return True for an object that an earlier run wrote for an output it never finished."""
+        """Return whether a bucket object is part of an output that an earlier run never finished.
+
+        `meta` is the object's metadata, and its modification time decides.
+        """
         return meta["last_modified"].timestamp() <= self.is_new
 
     def _write(self, over: Any) -> bool:
-        """Write the claim if its metadata is still `over`, and return whether it was written.
+        """Write the output's lock object by compare-and-swap, and return whether that succeeded.
 
-        If `over` is None, the claim must not exist yet.
+        The write succeeds only if the object in the bucket still has the metadata `over`. If `over`
+        is None, the object must not exist yet.
         """
         now, self._count = time.monotonic(), self._count + 1
         content = {
@@ -116,7 +136,8 @@ class Claim(Permit):
             meta = buckets.put_if(self.url, json.dumps(content).encode(), over)
         except FileExistsError:
             found, meta = _read(self.url)
-            # If the claim names this run, an earlier write succeeded and only its reply was lost.
+            # The conditional write was refused. If the lock object holds this run's name, then an
+            # earlier attempt succeeded and only its reply was lost, so this run owns the lock.
             if found.get("run") != self._home.name:
                 return False
             if found != content:
@@ -125,7 +146,10 @@ class Claim(Permit):
         return True
 
     def renew(self) -> None:
-        """Write the claim again, or raise if it is no longer this run's."""
+        """Rewrite the output's lock object, to show that this run is still alive.
+
+        Raise OSError if another run has taken the lock over.
+        """
         with self._lock:
             if self._meta is None or not self._write(self._meta):
                 self._meta, self._seen = None, -float("inf")
@@ -133,7 +157,9 @@ class Claim(Permit):
 
     def _keep_renewing(self) -> None:
         while not self._ended.wait(RENEWAL_SECONDS):
-            with suppress(OSError):  # A lasting failure is reported later, by `check`.
+            # Just try again next time. If this run has lost the lock, `check` raises an error
+            # before more output is written.
+            with suppress(OSError):
                 self.renew()
 
     def stop_workers(self) -> None:
@@ -142,7 +168,7 @@ class Claim(Permit):
             self.renew()
 
     def end(self) -> None:
-        """Stop renewing the claim."""
+        """Stop the background thread that keeps rewriting the output's lock object."""
         self._ended.set()
 
     def release(self) -> None:
@@ -153,7 +179,10 @@ class Claim(Permit):
             self._meta = None
 
     def leave(self) -> None:
-        """Give up the claim, but keep its object, which tells later runs that leftovers exist."""
+        """Mark the output's lock object as having no owner, but do not delete it.
+
+        The object then tells later runs that this run has left parts of its output in the bucket.
+        """
         self.end()
         self.run = ""
         try:
@@ -163,11 +192,15 @@ class Claim(Permit):
 
 
 def _read(url: Url) -> tuple[dict[str, Any], Any]:
-    """Return what a claim says, and its metadata. Both are empty if there is no claim."""
+    """Return the JSON content and the bucket's metadata of the lock object at `url`.
+
+    Return `({}, None)` if there is no such object.
+    """
     try:
         data, meta = buckets.get_with_metadata(url)
     except FileNotFoundError:
         return {}, None
     with suppress(ValueError, TypeError):
         return dict(json.loads(data)), meta
-    return {"run": "unknown"}, meta  # A claim that is not JSON may belong to a live run.
+    # A lock object that cannot be parsed may still belong to a live run, so report an owner.
+    return {"run": "unknown"}, meta

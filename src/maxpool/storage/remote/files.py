@@ -26,8 +26,8 @@ _REQUESTS_A_BATCH = 8
 class RemoteFile(File):
     """A file behind a URL.
 
-    Its `session`, shared with its siblings and children, makes sure that none of them changes
-    during the job.
+    Its `session` records the version of each object that is read, and raises an error if one
+    changes during the job. The files returned by `sibling` and `child` share that session.
     """
 
     url: Url
@@ -69,11 +69,18 @@ class RemoteFile(File):
         return self.session.object(self.url).size
 
     def identity(self) -> Hashable:
-        """Return the file name, which stays the same under every scheme and host that serves it."""
+        """Return a key that is equal for all URLs of this file: its name, without host or folder.
+
+        Different files can share the key, so `is_same` must confirm a match.
+        """
         return self.url.resolved.file_name
 
     def is_same(self, other: File) -> bool:
-        """Return whether `other` is the same object. Across schemes, versions are compared."""
+        """Return whether `other` is the same remote object as this one.
+
+        If the URLs have different schemes, such as s3 and https, the objects' sizes, ETags and
+        modification times are compared instead of the URLs.
+        """
         assert isinstance(other, RemoteFile)
         urls = self.url.resolved, other.url.resolved
         if urls[0].scheme == urls[1].scheme:
@@ -118,7 +125,10 @@ class RemoteFile(File):
         return (StoreUpload if request.is_store else FileUpload)(self, self.url, request)
 
     def may_be_folder(self) -> bool:
-        """Return True unless the URL is a plain object. An HTML page may be a folder's listing."""
+        """Return whether the URL could name a folder rather than a file.
+
+        It could if it ends in .zarr, names no object, or gives HTML, which may be a folder listing.
+        """
         if self.file_name.lower().endswith(".zarr") or not self.exists():
             return True
         return self.open().read(16).lower().startswith((b"<!doctype html", b"<html"))

@@ -21,11 +21,12 @@ from ...urls import Url
 from ..files import WHOLE
 from .transfers import NoRangesError, PastTheEndError, Version, together
 
-REQUEST_BYTES = 4 << 20  # Long runs of ranges are split into requests of about this size.
+REQUEST_BYTES = 4 << 20  # Adjacent byte ranges are merged into one request, up to about this size.
 _GAP_BYTES = 1 << 10  # Ranges that are this close share a request.
 _PAGE_BYTES = 16 << 10  # A header is fetched and cached in pages of this size.
 _MOST_PAGES = 1024
-_SHORT_READ_BYTES = 64 << 10  # A longer read is probably of cells, so it bypasses the cache.
+# A read longer than this is probably of pixel data rather than of a header, so it is not cached.
+_SHORT_READ_BYTES = 64 << 10
 _MOST_AHEAD_BYTES = 2 << 20
 _CHANGED = "it has changed during the job; run the job again"
 
@@ -34,7 +35,10 @@ Span = tuple[int, int]
 
 @cache
 def client(scheme: str) -> Any:
-    """Return the module `web` or `buckets`. Both have get, download, version_of and folders."""
+    """Return the module that makes requests for a URL scheme: `web` for HTTP, else `buckets`.
+
+    Both modules define the functions `get`, `download`, `version_of` and `folders`.
+    """
     module, package = ("web", "certifi") if "http" in scheme else ("buckets", "obstore")
     with library_call():
         extras.require(package, f"a URL that begins with {scheme}://")
@@ -42,20 +46,24 @@ def client(scheme: str) -> Any:
 
 
 class Session:
-    """What is known of the input at `url`, and of the objects beside it or inside it.
+    """Caches and version-checks the remote objects that belong to the input at `url`.
 
-    A pickled session keeps only the versions, so that a worker fails if an object has changed since
-    the command first read it.
+    They include its sidecar files and Zarr chunks. Pickling keeps only each object's version (size,
+    ETag and time), so that a worker process fails if an object has changed since the main process
+    first read it.
     """
 
     def __init__(self, url: Url, versions: Mapping[Url, Version] | None = None) -> None:
         self.url, self.versions = url, dict(versions or {})
         self.objects: dict[Url, Object | OSError] = {}
-        self._failure = ""  # the message of the first lasting failure
-        # objects to check again at the end: a store's metadata, and one chunk
+        self._failure = ""  # the message of the first fatal error, which later requests repeat
+        # When the job ends, these objects are checked for having been replaced meanwhile. They are
+        # a Zarr store's metadata files and one of its chunks.
         self._watched: list[Url] = []
         self._watches_a_chunk = False
-        self._absences: dict[type, Url] = {}  # the first URL that gave a 403, and the first a 404
+        # For each of the HTTP statuses 403 and 404, this holds the first URL that answered with it,
+        # keyed by exception type.
+        self._absences: dict[type, Url] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Session, (self.url, self.versions)
@@ -83,17 +91,19 @@ class Session:
         except (FileNotFoundError, PermissionError) as error:
             if url != self.url:
                 self._absences.setdefault(type(error), url)
-        # Buckets and signed URLs answer 403 for whatever is absent, but then they never answer
-        # 404. A server that gives both has really refused an object.
+        # Some servers answer 403 instead of 404 for a missing object, so a 403 normally counts as
+        # "not found". But if this server has also answered 404, its 403 really meant "access
+        # denied", so raise that error.
         if len(self._absences) > 1:
             with self._request(refused := self._absences[PermissionError]):
                 self.object(refused)
         return False
 
     def get(self, url: Url, part: slice, *harmless: type[OSError]) -> Any:
-        """Fetch a slice of an object.
+        """Fetch the byte range `part` of the remote object at `url`.
 
-        An error of one of the `harmless` types is raised, but later requests may still be made.
+        A failure normally makes all later requests of this session fail too. Errors of the
+        `harmless` types are raised without that effect.
         """
         with self._request(url, *harmless):
             try:
@@ -181,7 +191,10 @@ class Object:
         session.pin(url, version)
 
     def read(self, start: int, stop: int) -> bytes:
-        """Read one range. A short one comes from cached pages, which all readers share."""
+        """Read the bytes `start:stop` of the object.
+
+        Short reads go through a cache of fixed-size pages, which all readers of the object share.
+        """
         if self.download or stop - start > _SHORT_READ_BYTES:
             return bytes(self.ranges([(start, stop)])[0])
         numbers = range(start // _PAGE_BYTES, (min(stop, self.size) - 1) // _PAGE_BYTES + 1)
@@ -211,7 +224,10 @@ class Object:
 
 
 def fetch_joined(fetch: Callable[[str, slice], Any], parts: Sequence[tuple[str, slice]]) -> list:
-    """Return `fetch(key, slice)` for all `parts`. Neighbours in one object share a request."""
+    """Return the bytes of each (object key, byte range) in `parts`, read by `fetch(key, slice)`.
+
+    Ranges that lie close together in the same object are fetched in one request.
+    """
     wanted = [(key, part.start, part.stop) for key, part in parts]
     open_ended = [[part] for part in dict.fromkeys(wanted) if part[2] is None]
     bounded = sorted({part for part in wanted if part[2] is not None and part[1] < part[2]})
@@ -229,7 +245,7 @@ def fetch_joined(fetch: Callable[[str, slice], Any], parts: Sequence[tuple[str, 
 
 
 def _runs(parts: Iterable[tuple[str, int, int]]) -> list[list[Any]]:
-    """Group sorted (key, start, stop) into requests."""
+    """Group sorted (object key, start, stop) byte ranges, so that one request serves each group."""
     runs: list[list[Any]] = []
     for key, start, stop in parts:
         run = runs[-1] if runs and runs[-1][0][0] == key else None
@@ -247,7 +263,9 @@ class Reader(io.RawIOBase):
         self.name, self.ranges, self._object = name, source.ranges, source
         self._at = self._streak = self._last_stop = 0
         self._ahead, self._ahead_start = b"", 0
-        self.has_run_out = False  # mirrors C's `feof`, which GDAL asks for
+        # True if the last read ran into the end of the file. GDAL asks for this, as with C's
+        # `feof`.
+        self.has_run_out = False
 
     def readable(self) -> bool:
         return True

@@ -14,7 +14,9 @@ from typing import NamedTuple, TypeVar
 STALL_SECONDS = 15  # A request is given up after this much silence.
 RETRY_SECONDS = 25  # No request is started again this long after its first try.
 RETRIES, FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 14, 0.1, 3.0
-IN_FLIGHT = 64  # the most concurrent requests, in addition to one for each tile's own thread
+# The size of the thread pool for concurrent requests. A thread that needs only one request makes it
+# itself, and does not count towards this limit.
+IN_FLIGHT = 64
 PIECE_BYTES = 8 << 20  # A whole file is downloaded and uploaded in pieces of this size.
 
 UNTRUSTED = "the server's certificate is not trusted"

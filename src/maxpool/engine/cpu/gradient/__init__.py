@@ -22,8 +22,8 @@ from . import gather, scatter
 from .sums import Sums
 
 _PER_THREAD = 128 << 10  # Use one more thread for every this many bytes of the result.
-# If positions are offsets within the window, a window may have at most this many cells. The kernels
-# use an offset as an index into a lookup table, or hold it in 16 bits.
+# The most cells that a window may have if each argmax is stored as an offset within its window. The
+# kernels use that offset as an index into a lookup table, or hold it in 16 bits.
 _MOST_TAPS = 1 << 16
 
 

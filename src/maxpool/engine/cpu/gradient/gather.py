@@ -20,22 +20,25 @@ from ..kernel.lines import CACHE_LINE
 from ..runtime import signature
 from .sums import Offer, Sums, fields
 
-# Gathering costs a few vector operations for each window that contains a pixel. So if positions are
-# flat indices, scattering is faster for windows of more than this many cells (channels-last
+# This limit applies if each argmax is stored as a flat index into the input. This kernel spends a
+# few vector operations on every window that contains a pixel. So for windows of more cells than
+# this, adding each gradient at its argmax (the `scatter` kernel) is faster (channels-last
 # benchmarks "ResNet stem", "YOLO SPPF").
 _MOST_TAPS = 9
-# If positions are offsets within the window, scattering is faster once a pixel lies in more than
-# this many windows (channels-last benchmark "YOLO SPPF").
+# This limit applies if each argmax is stored as an offset within its window. When an input pixel
+# lies in more windows than this, adding each gradient at its argmax (the `scatter` kernel) is
+# faster than this kernel (channels-last benchmark "YOLO SPPF").
 _MOST_WINDOWS = 25
-# The kernel handles 32 channels at once, or 8 if there are fewer than 32. The wider vector spreads
-# the overhead of the loops over windows across more channels.
+# The vector widths: the kernel handles 32 channels at once, or 8 if the array has fewer than 32. 32
+# is faster, since the loop over a pixel's windows then runs once for more channels.
 _LANES = (32, 8)
 
 
 def offer(plan: Plan, sums: Sums, channels: int) -> Offer | None:
-    """Return the gathering kernel for `plan`, or None if scattering is faster.
+    """Return the gradient kernel that loops over input pixels, set up for the windows of `plan`.
 
-    No window of the plan may be empty.
+    Return None if the `scatter` kernel, which loops over the windows, should be used instead. Every
+    window must contain at least one input cell.
     """
     axes: Sequence[AnyAxis] = plan.windows
     if sums.by_offsets:
@@ -58,8 +61,9 @@ def offer(plan: Plan, sums: Sums, channels: int) -> Offer | None:
 def _cells(axis: AnyAxis, step: int, sums: Sums) -> np.ndarray:
     """Build a lookup table with a row `(start, stop, a, b)` for each input cell along `axis`.
 
-    The windows `start:stop` contain the cell. If the cell is the maximum of window `i`, then this
-    axis contributes `a - i * b` to the argmax position that was stored for that window.
+    The windows numbered `start:stop` contain the cell. The kernel uses `a` and `b` to test whether
+    the cell was the maximum of window `i`: it was if `a - i * b`, summed over all the axes, equals
+    the argmax that the forward pass stored for that window.
     """
     (first, last), cells = window_bounds(axis), np.arange(axis.size)
     before, stride = (axis.before, axis.stride) if sums.by_offsets else (0, 0)

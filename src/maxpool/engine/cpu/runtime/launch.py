@@ -22,8 +22,9 @@ from .signature import PROTOTYPE
 # Each thread must get at least this many bytes to read and write. A smaller job is over before
 # another thread can start on it (benchmark "grid 100², 3×3/1, int64").
 _PER_THREAD = 128 << 10
-# A thread claims work in chunks that read and write between these two numbers of bytes. That is
-# enough to repay a chunk's set-up, and little enough to balance the load (benchmark "YOLO SPPF").
+# Threads take loop iterations in batches. These are the fewest and the most bytes that one batch
+# should read and write: a smaller batch would not repay its set-up, and a larger one would balance
+# the load badly (benchmark "YOLO SPPF").
 _PER_BAND = 32 << 10, 512 << 10
 # Each thread reads and writes at most about this many bytes in one native call, because Python can
 # handle Ctrl-C only between calls.
@@ -68,7 +69,8 @@ class Launch:
     def __init__(self, work: Work, most_threads: int = 1, openmp_library: str = "") -> None:
         target = host()
         self._address = compiler.address_of(work.key, target, work.define)
-        # The kernel holds only the address of the sizes, so keep the array alive.
+        # The kernel is passed a raw pointer to the array `work.sizes`, so keep a reference that
+        # stops the array from being freed.
         self._kernel, self._table = PROTOTYPE(self._address), work.sizes
         self._sizes, self._units = address(work.sizes), work.units
         self._scratch_bytes, self._target = work.scratch_bytes, target
@@ -78,7 +80,11 @@ class Launch:
         self._is_small = self.threads == 1 and 0 < self._units <= self._per_call
 
     def run(self, source: int, values: int, positions: int = 0, beside: int = 0) -> None:
-        """Run the kernel on the arrays at these addresses. `signature.Pointers` describes each."""
+        """Run the kernel on the arrays at these memory addresses, where 0 means unused.
+
+        `source` is the input, `values` the output, and `positions` the argmax positions. `beside`
+        is an extra input: a mask, or the argmax positions from pooling along other axes.
+        """
         scratch = 0
         if self._scratch_bytes:
             memory = np.empty(self._scratch_bytes * self.threads, np.uint8)
@@ -108,8 +114,8 @@ def _schedule(work: Work, most_threads: int) -> tuple[int, int, int]:
     count = max(min(most_threads, threads.MOST_THREADS, units, traffic // _PER_THREAD), 1)
     band_bytes = min(max(traffic // (16 * count), _PER_BAND[0]), _PER_BAND[1])
     band = ceil_div(units * band_bytes, traffic)
-    # A block of iterations shares partial results, which would be computed twice if two threads
-    # split it. So a thread claims whole blocks.
+    # Each group of `work.block` consecutive loop iterations shares partial results, which would be
+    # computed twice if two threads split the group. So hand the threads whole groups.
     block = min(work.block, ceil_div(units, count))
     band = ceil_div(band, block) * block
     return count, band, ceil_div(units * _PER_CALL, traffic * band) * band * count

@@ -80,7 +80,10 @@ def _claim_run(f: Frame, row: Value, column: Value, label: Value, run: Value) ->
     own, every_lane = f.cell_at(row, column).load(f.cell), (1 << f.lanes) - 1
 
     def others(start: Value) -> Value:
-        """Return a lane bit mask of the cells at `start` that differ in value or have a label."""
+        """Test one vector of cells from column `start` on, and return one bit for each cell.
+
+        A bit is set if the cell differs from the plateau's value, or has been labelled already.
+        """
         is_equal = f.cell_at(row, start).load(f.vector).compare("oeq", own)
         return bits(is_equal & f.label_at(row, start).load(labels).equals(0)) ^ every_lane
 

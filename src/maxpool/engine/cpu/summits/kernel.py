@@ -1,10 +1,12 @@
-"""The peak kernel: find the cells that are the maximum of their window, and check their plateaus.
+"""Generate the kernel that finds local peaks: cells that are the maximum of their window.
 
-Rows are scanned in groups (`bands`) that are so short that every cell's window spans its whole
-group. Vector code finds the maximum of each column of a group, and compares it with the maxima of
-the nearest few columns. Only a cell that beats them all has its full window read, nearest rows
-first, until a higher cell turns up. Few cells get that far, so the cost per cell hardly grows with
-the window size.
+A plateau (connected equal cells) is flood-filled to check that all of it is a peak.
+
+The image is scanned a few rows at a time, so few that the window of any cell in them reaches all
+those rows. The code calls such a group of rows a band. Vector code finds the maximum of each column
+of a group, and compares it with the maxima of the nearest few columns. Only a cell that beats them
+all has its full window read, nearest rows first, until a higher cell turns up. Few cells get that
+far, so the cost per cell hardly grows with the window size.
 """
 
 from __future__ import annotations
@@ -14,8 +16,8 @@ from ..runtime import signature
 from . import flood, heap
 from .frame import LABEL, MARGIN, VECTOR_BYTES, Frame, Seed, bits, item, lowest_bit, minus_infinity
 
-# To rule out most cells cheaply, each column's maximum is first compared with those of up to this
-# many columns on either side.
+# The peak search takes each column's maximum over a few rows. It compares that with the maxima of
+# up to this many columns on either side, which rules out most cells without reading their windows.
 _RIVALS = 8
 _TO_FLOAT = {"i": "sitofp", "u": "uitofp"}
 
@@ -156,9 +158,9 @@ class _Scanner:
             seed.wins.store(self.wins(f.cell_at(*first)))
 
     def column_winners(self, column: Value) -> tuple[Value, Value]:
-        """Return the scratch addresses of a column's maximum and of the row in which it lies.
+        """Return two addresses in scratch memory: of a column's maximum, and of its row number.
 
-        The maximum is taken over the group of rows that is being scanned.
+        `scan` stores both there, for the few rows of the image that it is searching for peaks.
         """
         largest = self.f.scratch + self.f.table.band_at + column * self.f.cell.bytes
         return largest, largest + (self.f.row_bytes + VECTOR_BYTES)
@@ -166,8 +168,9 @@ class _Scanner:
     def scan(self, layer: Value, top: Value, bottom: Value) -> None:
         k, f, t = self.k, self.f, self.f.table
         whole = Type("i", f.cell.bits, f.lanes)
-        # Find each column's maximum and its row. Rows are counted upwards from `bottom`, so among
-        # equal cells the topmost one, which must win the tie, has the highest count.
+        # Find each column's maximum over the rows `top:bottom`, and the row that holds it. That row
+        # is stored as its distance above `bottom`. Ties must go to the topmost cell, so the larger
+        # distance wins when equal maxima are compared.
         with k.do_range(0, t.width, f.lanes) as column:
             largest = Variable(minus_infinity(k, f.cell).splat(f.lanes))
             number, row = (Variable(k.constant(whole, 0)) for _ in range(2))
@@ -208,7 +211,8 @@ class _Scanner:
     def consider(self, layer: Value, row: Value, column: Value) -> None:
         """Emit code that adds this cell to the list of peaks if it is the maximum of its window.
 
-        If the cell is on a plateau, the whole plateau must be a peak, and its first cell is added.
+        If the cell lies on a plateau (connected equal cells), no cell of the plateau may have a
+        higher one in its window. The plateau's first cell in row-major order is then added instead.
         """
         k, f = self.k, self.f
         centre, index = f.cell_at(row, column), Variable(f.index(layer, row, column))
@@ -225,9 +229,9 @@ class _Scanner:
                 self.kept.add((own, index.get()))
 
     def is_in_flat(self, centre: Value) -> Value:
-        """Return whether the cell at `centre` has a neighbour of equal value.
+        """Emit a test of whether the cell at the address `centre` has a neighbour of equal value.
 
-        The result is always false if the search does not flood-fill plateaus.
+        The test is always false if the search gives areas of equal cells no special treatment.
         """
         k, f, t, own = self.k, self.f, self.f.table, centre.load(self.f.cell)
         equal = Variable(k.value(0))
