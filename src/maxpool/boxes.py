@@ -75,20 +75,26 @@ def read_joined(reads: Sequence[Read], starts: Sequence[int], box: Box) -> np.nd
 
 
 class Gathering:
-    """Buffers writes to arbitrary regions (boxes) of an array until they fill whole blocks.
+    """Collects writes to arbitrary regions of an array, and hands them on as whole blocks.
 
-    `block` is the block's size along each axis. Along an axis where it is None, each box keeps its
-    own extent. If `passes` is above 1, every cell arrives that many times, such as once for each
-    raster band, and its largest value is kept.
+    The blocks form a regular grid, like the chunks of a file, and `block` gives their size along
+    each axis. A size of None means that writes are neither split nor joined along that axis. If
+    `passes` is above 1, every cell is written that many times, such as once for each raster band,
+    and its largest value is kept.
     """
 
     def __init__(self, shape: Sequence[int], block: Sequence[int | None], passes: int = 1) -> None:
         self._shape, self._block, self._passes = shape, block, passes
-        # Maps the corner of each incomplete block to its buffer and the count of cells still due.
+        # For each partly filled block, keyed by the coordinates of its first cell: its buffer, and
+        # how many cell values have yet to arrive.
         self._unfinished: dict[tuple[int, ...], tuple[np.ndarray, int]] = {}
 
     def add(self, box: Box, cells: np.ndarray, passes: int = 1) -> Iterator[tuple[Box, np.ndarray]]:
-        """Add the `cells` of `box`, and yield each block that they complete, with its box."""
+        """Buffer `cells` for the region `box`, and yield (region, array) for each block now full.
+
+        If every cell is expected several times, `passes` says for how many of those this call
+        counts.
+        """
         axes = zip(box, self._block, self._shape, strict=True)
         for block in product(*(chunks_meeting(s, n, size) if n else [s] for s, n, size in axes)):
             part = overlap(box, block)

@@ -28,10 +28,12 @@ class _Share(NamedTuple):
     """
 
     source: slice
-    cut: slice  # `source`, relative to the start of the chunk
+    cut: slice  # the input cells that these windows cover, counted from the start of the chunk
     target: slice
     axis: AnyAxis
-    is_begun: bool  # whether an earlier chunk holds a part of this window too
+    # True if the window began in an earlier chunk, whose partial maximum must be merged with this
+    # one.
+    is_begun: bool
 
 
 def run(x: Any, call: Call) -> Pooled:
@@ -78,7 +80,11 @@ def _shares(axis: AnyAxis, low: int, high: int) -> Iterator[_Share]:
 
 
 def _pool_chunk(call: Call, chunk: Any, block_info: Any = None) -> np.ndarray:
-    """Pool one chunk on a worker. Return its partial results in a one-cell object array."""
+    """Pool one chunk of a Dask array, and return the maxima of the windows that overlap it.
+
+    The list of results is wrapped in an object array of one element, since Dask's `map_blocks`
+    expects an array.
+    """
     cells, plan, parts = dtypes.as_numbers(chunk), call.plan, []
     ends = zip(plan.every_axis, block_info[0]["array-location"], strict=True)
     for along in product(*(_shares(axis, int(low), int(high)) for axis, (low, high) in ends)):

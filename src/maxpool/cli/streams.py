@@ -42,7 +42,8 @@ def dependable_output() -> Iterator[None]:
         if stream is None:
             stream = io.TextIOWrapper(_Closed(), "utf-8", write_through=True)
         elif is_own:
-            # Always buffered: under PYTHONUNBUFFERED a write may take only some of its bytes.
+            # Use a buffer even if PYTHONUNBUFFERED is set. A raw write may accept only some of the
+            # bytes, and the rest would be lost, whereas `BufferedWriter` retries.
             raw = _Output(stack.enter_context(_kept_from_libraries(stream)), "w", closefd=False)
             stream = io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, stream.errors)
         stack.enter_context(redirect_stdout(stream))
@@ -73,7 +74,8 @@ def _flush(stream: TextIO) -> None:
     try:
         stream.flush()
     except OSError:
-        # Python flushes again as it exits, and would complain a second time.
+        # Point the stream at the null device. Otherwise Python's own flush at exit would fail too,
+        # and print the error a second time.
         with suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         raise

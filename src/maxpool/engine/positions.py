@@ -68,6 +68,8 @@ class Converter(NamedTuple):
 
         written = dtypes.offset_dtype(self.plan.taps) if wanted == "indices" else np.int64
         if (kind, shape, dtype) != (np.ndarray, self.plan.out_shape, written):
-            return None  # the user has replaced the result's array, so NumPy converts it
+            # The kernel reads only plain arrays of the shape and dtype that pooling produced. The
+            # user has substituted another array, so leave the conversion to NumPy.
+            return None
         threads = self.threads or settings.default_threads()
         return conversion.prepare(wanted, self.plan, memory_order(shape, strides), threads)

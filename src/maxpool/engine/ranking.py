@@ -56,10 +56,14 @@ def rank(
 
 
 def improve(best: Ranked, later: Ranked) -> np.ndarray:
-    """Copy `later` into `best` where its score is higher, and return a mask of those pixels."""
+    """Update the pixels of `best` at which `later`, from later time steps, scores higher.
+
+    Return a mask of the pixels that changed.
+    """
     wins = later.scores > best.scores
     np.maximum(best.scores, later.scores, out=best.scores)
-    # The maximum picks the winner's time index, since `later` has the higher indices.
+    # Copy the time index from `later` where it wins. Taking the maximum does that, since all of
+    # `later`'s indices exceed `best`'s, and the product is 0 where it loses.
     np.maximum(best.steps, later.steps * wins, out=best.steps)
     copy_where(wins, best.values, later.values)
     return wins

@@ -27,12 +27,17 @@ from .job import Job
 from .tasks import Take, Task, Writer
 from .tiling import Tiling, tiling_of
 
-# A file whose header claims more cells than this is taken to be corrupt.
+# A job on a Dask cluster is refused if its input or result has more cells than this, since the
+# file's header must then be corrupt.
 _MOST_CELLS_ON_A_CLUSTER = 10**17
 
 
 class Run(NamedTuple):
-    """The options that apply to running any job: overwriting, notes, progress and scheduler."""
+    """The options that every job takes.
+
+    They say whether outputs may be overwritten, which callbacks receive messages for the user and
+    progress reports, and which Dask scheduler does the work, if any.
+    """
 
     overwrite: bool
     note: Note
@@ -41,31 +46,38 @@ class Run(NamedTuple):
 
 
 class Pyramid(NamedTuple):
-    levels: Sequence[Plan]  # for each overview, the windows that pool the full resolution into it
+    # For each overview level, the pooling plan that computes it from the full-resolution array.
+    levels: Sequence[Plan]
     # the chunk shape of each level, full resolution first; empty if unchunked
     chunks: Sequence[Sequence[int]] = ()
-    # Builds the jobs that compute further levels from those already written. It is given the stored
-    # description of the full resolution, and each level's writer.
+    # Builds the jobs that compute coarser pyramid levels from the levels already written. Its
+    # arguments are the description of the full-resolution array as it is stored in the output, and
+    # a function for each level that writes to that level.
     later: Callable[[Description, Sequence[Write]], Iterable[Job]] | None = None
 
 
 class Destination(NamedTuple):
-    """One output file of a job.
+    """One output file of a job, with its format and the description of the array that it holds.
 
-    The output may order the job's axes differently, and may omit axes of length 1. If it has extra
-    axes, the job's cells must have those first, at their full length.
+    The file may order its axes differently from the job's result, and may omit axes of length 1. If
+    the file has axes that `dims` does not name, each tile of the result must have those axes first,
+    at their full length.
     """
 
     location: Location
     format: Format
     array: Description
     dims: Sequence[str]  # the names of the axes of the job's result
-    minimum: bool = False  # True if the cells are minima
+    # True if the output holds the minimum of each window, rather than the maximum.
+    minimum: bool = False
     pyramid: Pyramid | None = None
 
 
 def gather(job: Job, take: Take, run: Run) -> None:
-    """Call `take` with each tile and its result, on this thread, in any order."""
+    """Run a job, and pass each tile of the array and that tile's result to the callback `take`.
+
+    The callback runs on the calling thread, and the tiles arrive in any order.
+    """
     tiling = tiling_of(job, is_regular=False)
     with _runner(job, run.scheduler) as execute:
         execute(Task(job, tiling), take, run.progress)
@@ -73,10 +85,11 @@ def gather(job: Job, take: Take, run: Run) -> None:
 
 
 def write(job: Job, destinations: Sequence[Destination], run: Run) -> None:
-    """Run a job into its destinations, which all appear together or not at all.
+    """Run a job and write its output files, which are published all together or not at all.
 
-    The job's work returns one part for each destination, or for each level of a pyramid. A part is
-    the tile's cells, or a box and its cells. The first destination holds the values.
+    For each tile, the job returns a list with one entry for each destination, or for each level of
+    a pyramid. An entry is either the tile's result array, or a pair of a region (a tuple of slices)
+    and the array to write there. The first destination holds the pooled values.
     """
     if run.scheduler and not all(each.format.is_chunked for each in destinations):
         raise UsageError("`scheduler` needs .zarr outputs, since each worker writes its own chunks")
@@ -116,12 +129,17 @@ def _attempt(
     ways: list[CellEncoding],
     run: Run,
 ) -> bool:
-    """Write the outputs with these nodata encodings, and return whether any value is valid."""
+    """Try once to write the outputs, and return whether the result has any non-missing cell.
+
+    `ways` says for each destination how missing cells are marked. If a valid value equals the
+    chosen nodata value, `CollisionError` is raised, so that the caller can try another.
+    """
     with Outputs(job.source.files, run.overwrite) as outputs, ExitStack() as stack:
         drafts = [_draft(each, outputs) for each in destinations]
         execute = stack.enter_context(_runner(job, run.scheduler, drafts[0]))
         writers: list[Writer] = []
-        # These writers take cells read back from an output, whose nodata is already encoded.
+        # These writers store cells unchanged. They serve pyramid levels that are computed from
+        # levels already written, in which missing cells already hold the output's nodata value.
         verbatim: list[Writer] = []
         all_stores: list[Write] = []
         for each, draft, way in zip(destinations, drafts, ways, strict=True):
@@ -178,7 +196,11 @@ def _store(
     box: Box,
     cells: np.ndarray,
 ) -> None:
-    """Write `cells` to an output, after moving their axes from the job's `dims` to its `sizes`."""
+    """Write one tile's `cells` to the region `box` of the output `name`, by calling `store`.
+
+    The axes of `cells` are named by `dims`, and are first rearranged to match the output's axes,
+    which are the keys of `sizes`. If `way` is given, it encodes the values and missing cells.
+    """
     sides = {dim: slice(0, size) for dim, size in sizes.items() if dim not in dims}
     sides |= dict(zip(dims, box, strict=True))
     order = [list(sides).index(dim) for dim in dict.fromkeys([*sizes, *dims])]
@@ -192,7 +214,11 @@ def _store(
 def _runner(
     job: Job, scheduler: str | None, draft: Any = None
 ) -> Iterator[Callable[[Task, Take, Progress], None]]:
-    """Yield the function that runs a task: on this machine, or on the scheduler's workers."""
+    """Yield a function that processes all tiles of a `Task`, locally or on a Dask cluster.
+
+    `scheduler` is the cluster's address, if any. `draft` is the unpublished Zarr store that the
+    cluster's workers write to.
+    """
     if not scheduler:
         yield Task.run
         return

@@ -26,11 +26,14 @@ class Opening(NamedTuple):
     bands: Sequence[int] = ()
 
 
-# A `Write` is called once for each box of an output. Missing cells hold their fill value, and may
-# be masked as well.
+# A function that writes an array of cells to one region (a tuple of slices) of an output. It is
+# called once for each region. Missing cells already hold the output's nodata value, and may be
+# masked as well.
 Write = Callable[[Box, np.ndarray], None]
-# A `Writer` creates a file for an array whose cells will come in boxes of the given shape. The file
-# is complete when the context ends without an error.
+# A function that creates an output file. It takes the path, the array's description, the shape of
+# the regions in which cells will be written, and a callback for messages to the user. It returns a
+# context manager that yields a `Write`. The file is complete when that context exits without an
+# error.
 Writer = Callable[[Any, Description, Sequence[int], Note], AbstractContextManager[Write]]
 
 

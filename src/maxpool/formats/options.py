@@ -1,4 +1,7 @@
-"""Check the options that say how to read a file. Every job that reads files takes them all."""
+"""Validate the options that control how input files are read, such as `variable` and `nodata`.
+
+All functions that read files share these options.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +40,7 @@ class ReadOptions(NamedTuple):
         stored: bool,
         **of_tables: Any,
     ) -> ReadOptions:
-        """Check a job's arguments."""
+        """Validate the reading options that a user has passed, and return them as `ReadOptions`."""
         is_none = isinstance(nodata, str) and nodata == "none"
         with bad_usage():
             if not (nodata is None or is_none or isinstance(nodata, Real)):

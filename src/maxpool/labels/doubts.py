@@ -1,8 +1,9 @@
-"""Declarations of a packing or a missing value that maxpool sees, but cannot apply with certainty.
+"""Detect attributes that seem to declare a scale, an offset or a nodata value in a nonstandard way.
 
-Some producers multiply by their `ScaleFactor` and others divide, and some subtract the offset
-first. So a job that needs physical values is refused until the user gives the packing. Maxima of
-the stored values are right in any case, and outputs with attributes repeat the declaration.
+maxpool cannot apply those with certainty: some producers multiply by their `ScaleFactor` and others
+divide, and some subtract the offset first. So a job that needs physical values is refused until the
+user passes `scale` or `offset`. A job can still take maxima of the stored values, and it then
+copies the attributes to any output whose format can hold them.
 """
 
 from __future__ import annotations
@@ -18,10 +19,12 @@ from .attributes import Attributes, number, numbers, plain_name
 _SCALE = re.compile(
     r"(data|value|calibration|radiance|reflectance)?scal(e|ing)factors?|slope|(radiance|reflectance)scales"
 )
-# These names are ambiguous, since they may also mean the size of a pixel.
+# An attribute with one of these names may hold a scale factor for the stored values, but it may
+# just as well hold the size of a pixel.
 _BARE_SCALE = re.compile(r"scale|scaling|multiplier")
 _OFFSET = re.compile(r"(data|value|calibration|radiance|reflectance|scaling)?offsets?")
-# These names count as offsets by themselves. Those in `_OFFSET` count only beside a scale.
+# An attribute with one of these names is always taken for an offset of the stored values. One that
+# matches `_OFFSET` is taken for that only if there is a scale attribute too.
 _LONE_OFFSET = re.compile(r"addoffset|intercept")
 _FLAG = re.compile(r"(?!has|is|qa).*(missing(data|value)|fillvalue|nodata(value)?|outofimage)")
 _COUNT = re.compile(r"count|num|percent|pct|fraction")
@@ -40,7 +43,7 @@ class Doubts(NamedTuple):
     file: str = ""
     packing: Attributes = {}  # the attributes that may declare a scale or an offset
     needs: tuple[str, ...] = ()  # the arguments that the user must give: "scale", "offset" or both
-    flags: Attributes = {}  # the attributes that may name a missing value
+    flags: Attributes = {}  # the attributes that may declare a nodata value
     may_reverse: bool = False  # True if a larger stored value may be a smaller physical one
     can_be_carried: bool = True  # False if copying these attributes to an output would be wrong
 
@@ -76,7 +79,9 @@ def doubts_about(
     is_integer, every = dtype.kind in "iu", {**nearby, **own}
     if applied != (1, 0):
         doubts = _of_hdf4(every, *applied)
-    else:  # A scale on the whole file is unlikely to apply to an array of floats.
+    else:
+        # For an array of floats, ignore scale factors among the attributes of its file and groups.
+        # Those are probably meant for the file's integer arrays.
         doubts = _of_factors(every if is_integer else own, own, is_integer)
     if is_integer and applied == (1, 0) and not doubts.needs:
         doubts = _of_formula(every)
@@ -84,10 +89,10 @@ def doubts_about(
 
 
 def _of_hdf4(attrs: Attributes, scale: float, offset: float) -> Doubts:
-    """Report an HDF4 scale and offset if their formula is ambiguous.
+    """Return the scale and offset attributes of an HDF4 array as doubtful, if they are ambiguous.
 
-    HDF4 defines scale * (stored - offset), but some products mean CF's formula, or divide by the
-    scale.
+    HDF4 defines the physical value as scale * (stored - offset). But some products mean the CF
+    conventions' stored * scale + offset, and others divide by the scale.
     """
     is_read_as_cf = offset != 0 and offset == number(attrs, "add_offset")
     if _HDF4_MARK not in attrs or not (is_read_as_cf or scale > 1):

@@ -40,9 +40,11 @@ class Georeferencing(NamedTuple):
     rpcs: Mapping[str, Any] | None = None  # rational polynomial coefficients, named as in rasterio
     # the y of each row and the x of each column, if they are unevenly spaced
     centres: tuple[np.ndarray, np.ndarray] | None = None
-    # In a `Grid`, this reads the longitude and latitude of each pixel, if the file has them.
+    # A function that reads the longitude and latitude of every pixel, if the file has such arrays.
+    # It is set only within a `Grid`, which serves to compare the grids of files.
     lon_lat: Callable[[], tuple[np.ndarray, ...]] | None = None
-    # In a `Grid`, this reads the projected x and y of each pixel, if the file has them.
+    # A function that reads the projected x and y of every pixel, if the file has such arrays. It is
+    # set only within a `Grid`, which serves to compare the grids of files.
     xy_arrays: Callable[[], tuple[np.ndarray, ...]] | None = None
 
     @property

@@ -124,7 +124,8 @@ def from_parameters(mapping: Attributes, axis_unit: Unit | None) -> str | None:
             parameters |= _implied(kind, mapping) | _false_origin(mapping, axis_unit)
         if "semi_major_axis" in mapping and not mapping.keys() & _FLATTENING:
             parameters["earth_radius"] = parameters.pop("semi_major_axis")
-        # A WKT that is still here is malformed, and pyproj would prefer it to the parameters.
+        # Hide any WKT attribute from pyproj, which would prefer it to the parameters. A valid WKT
+        # would have been used before this function was called.
         return pyproj.CRS.from_cf(without(parameters, WKT_ATTRIBUTES)).to_wkt()
     except (pyproj.exceptions.CRSError, KeyError, TypeError, ValueError) as error:
         cause = f"it lacks {error.args[0]}" if isinstance(error, KeyError) else str(error)[:200]
@@ -132,7 +133,11 @@ def from_parameters(mapping: Attributes, axis_unit: Unit | None) -> str | None:
 
 
 def _implied(kind: str, mapping: Attributes) -> dict[str, Any]:
-    """Return the projection parameters that `mapping` implies and pyproj would get wrong."""
+    """Return CF projection parameters to add to the grid mapping `mapping` before pyproj reads it.
+
+    They spell out what the file leaves implicit or gives under another name, for which pyproj would
+    assume wrong defaults.
+    """
     implied: dict[str, Any] = {}
     for names in (_LONGITUDES, _SCALES):
         given = [value for name in names for value in numbers(mapping, name)]
@@ -154,9 +159,11 @@ def _implied(kind: str, mapping: Attributes) -> dict[str, Any]:
 
 
 def _false_origin(mapping: Attributes, axis_unit: Unit | None) -> dict[str, float]:
-    """Return the false easting and northing in metres, or nothing if they are in metres already.
+    """Convert the false easting and northing from the unit of the x and y axes to metres.
 
-    CF gives them in the axes' unit, but many files with axes in km give metres.
+    The CF conventions prescribe the axes' unit, but many files with axes in km give metres. So if a
+    converted value would exceed the length of the equator, return an empty dict, which leaves the
+    file's values in force.
     """
     metres = axis_unit.size if axis_unit and not axis_unit.is_angle else 1
     origin = {key: number(mapping, key, 0) * metres for key in ("false_easting", "false_northing")}

@@ -100,16 +100,17 @@ def _levels(source: Source) -> list[Plan]:
 
 
 def _job(source: Source, levels: Sequence[Plan]) -> Job:
-    """Build a job that makes all levels in one pass.
+    """Build a job that computes all overview levels while reading the input only once.
 
-    Each tile computes those windows of every level whose last cell lies in the tile.
+    A pooling window may span several input tiles. It is computed with the tile that holds its last
+    cell.
     """
     plan = window_plan(source.shape, 1, axes=sorted(source.description.plane))
     if levels:
         windows = (Axis(a.size, a.size, a.span, before=a.span - 1) for a in levels[-1].windows)
         plan = plan._replace(windows=tuple(windows))
-    # Read all bands together, since an interleaved block of the output is held in memory until
-    # its last band arrives.
+    # Prefer tiles that span all bands. A pixel-interleaved GeoTIFF stores all bands in each of its
+    # blocks, so a block has to stay in memory until its last band has been written.
     layers = [1 if axis in plan.axes else size for axis, size in enumerate(source.shape)]
     is_interleaved = prod(layers) * source.dtype.itemsize <= LARGEST_INTERLEAVED_PIXEL
     chunks = common_chunks([source.chunks, tuple(layers)]) if is_interleaved else source.chunks
@@ -132,6 +133,6 @@ def _all_levels(
 
 
 def _ending_in(axis: AnyAxis, cells: slice) -> slice:
-    """Return the windows whose last cell is one of `cells`."""
+    """Return the range of window numbers along `axis` whose last input cell lies in `cells`."""
     first_from = partial(bisect_left, range(axis.length), key=lambda i: axis.bounds(i)[1])
     return slice(first_from(cells.start), first_from(cells.stop))

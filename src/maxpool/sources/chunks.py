@@ -14,8 +14,9 @@ import numpy as np
 
 from ..boxes import Box, Read, assembled, box_shape, overlap, within
 
-# All sources share this many bytes of cache. Beyond it the oldest chunks are evicted, and decoded
-# again if needed. No tile is smaller than a chunk, so at most two tiles along each axis share it.
+# The size in bytes of the cache of decoded chunks, which all open inputs share. When it is full,
+# the least recently used chunks are evicted, and decoded again if needed. Inputs are read in tiles
+# at least as large as a chunk, so at most two tiles along each axis need the same chunk.
 BUDGET = 128 << 20
 
 _Key = tuple[object, ...]
@@ -36,7 +37,11 @@ class _Cache:
         self.bytes = 0
 
     def claim(self, key: _Key, cells: int, reading: int) -> _Entry:
-        """Return the entry for a chunk of `cells` cells, and count `reading` of them as read."""
+        """Return the cache entry of a chunk that has `cells` cells, creating it if necessary.
+
+        The caller is about to read `reading` of those cells. Once all of them have been read, the
+        entry is removed from the cache.
+        """
         with self.lock:
             entry = self.entries.setdefault(key, _Entry(cells))
             self.entries.move_to_end(key)
@@ -46,7 +51,10 @@ class _Cache:
             return entry
 
     def count(self, key: _Key, size: int) -> None:
-        """Record the `size` in bytes of a decoded chunk, and evict chunks beyond the budget."""
+        """Add a decoded chunk's `size` in bytes to the cache's total.
+
+        While that total exceeds `BUDGET`, evict the least recently used chunks.
+        """
         with self.lock:
             if key in self.entries and key not in self.sizes:
                 self.sizes[key] = size
@@ -66,9 +74,11 @@ if hasattr(os, "register_at_fork"):
 
 
 class SharedChunks:
-    """Reads any box by calling `read` only for whole `chunks`, and caching partly used ones.
+    """Wraps the function `read` so that it is only asked for whole chunks, of the shape `chunks`.
 
-    It expects each cell to be asked for `repeats` times. A wrong guess costs only time or memory.
+    Calling the wrapper reads any region of the array. A chunk that the region covers only partly is
+    cached until each of its cells has been requested `repeats` times. If cells are in fact
+    requested more or less often, that costs only time or memory.
     """
 
     def __init__(
@@ -84,13 +94,14 @@ class SharedChunks:
             cells = prod(box_shape(part)) * self._repeats
             reading = prod(box_shape(wanted)) * repeats
             key = (self._owner, *((side.start, side.stop) for side in part))
-            # Read directly, unless a neighbouring tile has already cached this chunk.
+            # If this request uses up all of these chunks, read them without caching. The exception
+            # is a chunk that an earlier request has already put in the cache.
             if reading == cells and key not in _cache.entries:
                 ready.append((wanted, self._read(part)))
                 continue
             entry = _cache.claim(key, cells, reading)
             take = partial(self._take, key, entry, part, wanted)
-            # Another thread is decoding this chunk, so do the other parts first.
+            # If another thread is decoding this chunk, read the rest of `box` before waiting.
             if entry.decoding.locked():
                 others.append(take)
             else:
@@ -113,10 +124,11 @@ class SharedChunks:
 
 
 def _split(cells: slice, chunk: int, size: int) -> list[slice]:
-    """Cover `cells` with up to three chunk-aligned slices: first partial, whole, last partial.
+    """Cover the range `cells` with up to three slices that start and end on chunk boundaries.
 
-    Tiles form a grid, so a neighbour that shares a partial chunk has the same slices along the
-    other axes.
+    They are the partly covered first chunk, all fully covered chunks together, and the partly
+    covered last chunk. Requests follow a grid of tiles, so two requests that share a chunk get
+    equal slices along the other axes, and therefore the same cache key.
     """
     down = (at if at == size else at - at % chunk for at in (cells.start, cells.stop))
     up = (min(at + -at % chunk, size) for at in (cells.start, cells.stop))

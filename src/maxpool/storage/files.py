@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from ..reporting import Note
 
 WHOLE = slice(0, None)  # all the bytes of a file
-# In a bucket, the first suffix names the claim (a lock) on an output, and the second its temporary
-# copy.
+# Suffixes of the helper objects for an output in a bucket. `UNFINISHED` names the lock object that
+# reserves the output's name. `ASIDE` names the prefix that holds the new output until it replaces
+# the old one.
 UNFINISHED, ASIDE = ".maxpool-unfinished", ".maxpool-new"
 # A folder that holds one of these files is a Zarr store. Only format 3 has the first.
 ZARR_NODE_FILES = ("zarr.json", ".zarray", ".zgroup")
@@ -38,7 +39,7 @@ class File(ABC):
     @property
     @abstractmethod
     def resolved(self) -> str:
-        """The canonical form of the name, by which outputs are compared before they exist."""
+        """The canonical path or URL, which reveals when two names mean the same future file."""
 
     @abstractmethod
     def child(self, relative: str) -> File:
@@ -54,7 +55,7 @@ class File(ABC):
 
     @abstractmethod
     def exists(self) -> bool:
-        """Return True for a file that can be opened more than once. A folder or a pipe cannot."""
+        """Return whether this is an existing regular file, rather than a folder or a pipe."""
 
     @abstractmethod
     def size(self) -> int:
@@ -66,7 +67,10 @@ class File(ABC):
 
     @abstractmethod
     def is_same(self, other: File) -> bool:
-        """Return whether `other`, which has the same identity, is this file. May ask a server."""
+        """Return whether `other` is this very file, given that their `identity()` keys are equal.
+
+        Equal keys do not prove that for remote files, so this may send requests to their servers.
+        """
 
     @abstractmethod
     def parents(self) -> Iterator[File]:
@@ -74,14 +78,18 @@ class File(ABC):
 
     @abstractmethod
     def local_copy(self, cleanup: ExitStack, note: Note, companions: Iterable[str] = ()) -> File:
-        """Return this file on a disk, where it stays until `cleanup`.
+        """Return a copy of this file on a local disk, or the file itself if it is already local.
 
-        Those siblings named in `companions` that exist are beside it. A local file is not copied.
+        The copy is deleted when `cleanup` closes. `companions` names other files in the same
+        folder, such as sidecars. Those that exist are downloaded next to the copy.
         """
 
     @abstractmethod
     def stage(self, request: Request) -> Staged:
-        """Prepare to write an output here, or raise if it would wrongly replace something."""
+        """Prepare to write an output at a temporary path, for later publication under this name.
+
+        Raise an error if something that must not be overwritten already has this name.
+        """
 
     @abstractmethod
     def may_be_folder(self) -> bool:
@@ -107,11 +115,17 @@ class File(ABC):
         return False
 
     def checked(self) -> AbstractContextManager[object]:
-        """Return a context that raises a failed read, even if a library has swallowed the error."""
+        """Return a context manager that, on exit, raises the error of any failed read of the file.
+
+        Libraries that read through a Python file object may otherwise swallow that error.
+        """
         return nullcontext()
 
     def check_unchanged(self) -> None:  # noqa: B027
-        """Raise at the end of a job if a read has failed, or the file was seen to be replaced."""
+        """Raise an error if a read of this file has failed, or the file has changed meanwhile.
+
+        A job calls this after its last read, so that it publishes no result of inconsistent data.
+        """
 
     def close(self) -> None:  # noqa: B027
         """Release what was cached for reading."""
@@ -127,13 +141,14 @@ def check_unchanged(files: Iterable[File]) -> None:
 
 
 class Request(NamedTuple):
-    """What a job asks for when it stages an output."""
+    """The arguments of `File.stage`, which prepares to write one output of a job."""
 
     name: str  # the output's name, as the user gave it
     overwrite: bool
-    cleanup: ExitStack  # runs when the job ends, whether or not it has succeeded
-    is_input: Callable[[File], object]  # tests whether the job reads a file
-    # lists old sidecars that would describe the new output wrongly
+    cleanup: ExitStack  # collects callbacks to run when the job ends, even if it has failed
+    is_input: Callable[[File], object]  # tests whether a given file is one of the job's inputs
+    # Returns the sidecar files (such as NAME.aux.xml) that an older output may have left. They are
+    # deleted, since readers would apply them to the new output.
     stale: Callable[[], Sequence[File]]
     is_store: bool  # True for a Zarr store, and False for a file
 
@@ -142,56 +157,74 @@ class ChunkSink(NamedTuple):
     """Where the chunks of a Zarr store in a bucket are sent while the job runs."""
 
     folder: File  # the folder from which the chunks can be read back
-    put: Callable[[str, bytes], None]  # writes bytes under a key, and works on a Dask worker too
+    # `put(key, data)` uploads one chunk. It can be pickled and called on a Dask worker.
+    put: Callable[[str, bytes], None]
 
 
 class Staged(ABC):
-    """An output that is written at the temporary `path`, and then published by `Outputs`."""
+    """An output that is written at the temporary `path`, and gets its final name once complete.
+
+    `publishing.Outputs` calls the methods below to publish all outputs of a job together.
+    """
 
     file: File
     request: Request
     path: Path
-    has_old = False  # True if this output replaces an old output or sidecar
-    is_single = False  # True if one atomic step replaces the old output by the new
-    is_reversible = True  # False once the old output cannot be brought back
+    has_old = False  # True if an older output or sidecar file exists and must be replaced
+    # True if the output is one file without sidecars, so that it can replace an old one atomically.
+    is_single = False
+    # False once a failure can no longer be rolled back, because the old output has been destroyed.
+    is_reversible = True
 
     @abstractmethod
     def claim(self) -> None:
-        """Lock the output's name against other runs until the job ends, and find any old output."""
+        """Lock the output's name until the job ends, so that no other maxpool run writes to it.
+
+        Also record whether an older output or its sidecar files exist and must be replaced.
+        """
 
     def begin(self, aside: bool) -> ChunkSink:
-        """Start a Zarr store in a bucket, under its own name or, if `aside`, a temporary one."""
+        """Start writing a Zarr store to a bucket, and return where to upload its chunks.
+
+        They go under the store's final name, or under a temporary name if `aside` is true.
+        """
         raise NotImplementedError
 
     def stop(self) -> None:  # noqa: B027
-        """Tell the workers that write this output's chunks to stop."""
+        """Tell any Dask workers that are still uploading this output's chunks to stop."""
 
     @abstractmethod
     def send(self, aside: bool) -> None:
-        """Upload or sync the new output as far as is possible without harming the old one.
+        """Upload the new output or flush it to disk, as far as that leaves the old output intact.
 
-        With `aside`, the new output is then complete under a temporary name.
+        If `aside` is true, the whole new output is stored under a temporary name.
         """
 
     @abstractmethod
     def withdraw(self) -> None:
-        """Remove the old output and its sidecars."""
+        """Take away the existing output and its sidecar files, to make room for the new output."""
 
     @abstractmethod
     def place(self) -> None:
-        """Make the new output appear."""
+        """Publish the new output under its final name."""
 
     @abstractmethod
     def unplace(self) -> None:
-        """Reverse as much of `place` as has been done."""
+        """Take the new output away from its final name again, undoing a full or partial `place`."""
 
     def restore(self) -> None:  # noqa: B027
-        """Reverse `withdraw`, once no new output is in place."""
+        """Put the old output back after `withdraw` has taken it away.
+
+        The new output must not be under the final name, so call `unplace` first.
+        """
 
     @abstractmethod
     def keep(self) -> str:
-        """After a failed swap, keep the complete new output where it is, and return its name."""
+        """Save the finished new output from cleanup, and return its current path or URL.
+
+        This is called if replacing the old output has failed and cannot be rolled back.
+        """
 
     @abstractmethod
     def finish(self) -> None:
-        """Tidy up after all outputs of the job have appeared."""
+        """Delete temporary and replaced files, once all of the job's outputs are published."""

@@ -23,7 +23,11 @@ from .options import WindowOptions
 
 
 def decline(*_: object) -> Any:
-    """Return NotImplemented. Pass this as `fallback` to leave uncompiled calls to PyTorch."""
+    """Return NotImplemented, which tells the caller to use PyTorch's own pooling instead.
+
+    Pass this as the `fallback` of `prepare_forward` or `prepare_backward`, which runs whenever no
+    compiled kernel is available.
+    """
     return NotImplemented
 
 
@@ -45,7 +49,7 @@ class Forward(NamedTuple):
 
 
 class Backward(NamedTuple):
-    """A prepared backward pass."""
+    """A backward pass of max pooling, planned for tensors of one shape, layout, type and device."""
 
     result: TensorMeta
     fill: Fill
@@ -58,7 +62,10 @@ class Backward(NamedTuple):
 def forward(
     x: Tensor, kind: Positions, channels_last: bool | None, windows: WindowOptions
 ) -> Forward:
-    """Return the cached forward pass for `x`. `channels_last=None` follows PyTorch's layout."""
+    """Return the planned forward pass for tensors like `x`, from a cache if possible.
+
+    If `channels_last` is None, the result gets the memory format that PyTorch's own pooling gives.
+    """
     return _prepared(prepare_forward, (metadata_of(x),), kind, channels_last, windows)
 
 
@@ -69,7 +76,11 @@ def backward(
     channels_last: bool,
     windows: WindowOptions,
 ) -> Tensor:
-    """Compute the gradient of an input of `shape`, from `grad` and saved indices or offsets."""
+    """Return the gradient of max pooling with respect to its input, which has the given `shape`.
+
+    `grad` is the gradient of the output. `positions` holds the argmax positions that the forward
+    pass saved, as flat indices or as offsets within their windows.
+    """
     tensors = metadata_of(grad), metadata_of(positions)
     prepared = _prepared(prepare_backward, tensors, tuple(shape), channels_last, windows)
     return prepared.run(grad, positions)
@@ -89,10 +100,10 @@ def prepare_forward(
     windows: WindowOptions,
     fallback: Fill | None = None,
 ) -> Forward:
-    """Plan the forward pass for tensors like `x`.
+    """Plan the forward pass for tensors that have the shape, strides, dtype and device of `x`.
 
-    If `fallback` is given, it runs whenever no kernel has been compiled. The default is NumPy on a
-    CPU, and PyTorch's own operator on a GPU.
+    The function `fallback` computes the result whenever no compiled kernel is available. It
+    defaults to a NumPy implementation on a CPU, and to PyTorch's own operator on a GPU.
     """
     rank, plan = len(windows.size), windows.plan(x.shape)
     if channels_last is None:

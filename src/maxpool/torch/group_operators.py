@@ -20,9 +20,12 @@ _library = torch.library.Library("maxpool", "FRAGMENT")
 
 def _define(schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
     name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    # After a graph break, `torch.compile` would trace into the operator's Python code.
+    # Hide the operator's Python implementation from `torch.compile`, which would otherwise trace
+    # into it when the operator runs eagerly after a graph break.
     if torch.__version__ < "2.7":
-        real = torch.compiler.disable(real)  # This is slower, and imports the compiler.
+        # This public API adds overhead to every call and imports the compiler, so it is used only
+        # where PyTorch is too old for `hide_from_compiler`.
+        real = torch.compiler.disable(real)
     else:
         private.hide_from_compiler(real)
     _library.impl(name, real, "CompositeExplicitAutograd")
@@ -68,7 +71,8 @@ def _save_positions(dim_of: Callable[..., int], ctx: Any, inputs: Any, output: A
     ctx.dim, ctx.count = dim_of(*inputs), len(inputs)
     ctx.length = inputs[0].shape[ctx.dim]
     ctx.save_for_backward(output[1])
-    # Otherwise autograd would fill a tensor of zeros as the positions' gradient.
+    # The argmax positions have no gradient. Have autograd pass None for it, rather than allocate a
+    # tensor of zeros.
     ctx.set_materialize_grads(False)
 
 

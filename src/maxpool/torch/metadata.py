@@ -32,7 +32,11 @@ class TensorMeta(NamedTuple):
     device: torch.device
 
     def allocate(self) -> Tensor:
-        """Allocate a tensor faster than `empty` does. Tracing does not see this allocation."""
+        """Allocate an uninitialized tensor with this metadata, faster than `self.empty()` does.
+
+        On a CPU this bypasses PyTorch's dispatcher, so tracers such as `torch.compile` do not
+        record the allocation.
+        """
         if empty_on_cpu and self.device == _CPU:
             return empty_on_cpu(tuple(self.shape), self.strides, self.dtype)
         return self.empty()
@@ -41,7 +45,10 @@ class TensorMeta(NamedTuple):
         return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=self.device)
 
     def dense(self, rank: int, channels_last: bool) -> TensorMeta:
-        """Return this metadata with dense strides. The last `rank` axes are the pooled ones."""
+        """Return this metadata with the strides of a contiguous or a channels-last tensor.
+
+        The last `rank` axes are the spatial (pooled) ones, and the axis before them holds channels.
+        """
         strides, step = [0] * len(self.shape), 1
         for axis in _innermost_first(len(self.shape), rank, channels_last):
             strides[axis] = step
@@ -80,7 +87,8 @@ def _looks_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
         if shape[axis] == 0 or strides[axis] < reached or (axis == 0 and reached == strides[1]):
             return False
         reached = strides[axis] * shape[axis]
-    # `return strides[1] != 0` would give a symbolic value under torch.compile.
+    # Force a real bool. Under `torch.compile` strides may be symbolic, and the comparison
+    # `strides[1] != 0` would then return a `SymBool`.
     return True if strides[1] else False  # noqa: SIM210
 
 

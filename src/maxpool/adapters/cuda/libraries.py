@@ -130,9 +130,10 @@ class CuPy:
             out[...] = values
 
     def would_free_captured_memory(self, device: int) -> bool:
-        """Return whether a CUDA graph is being captured.
+        """Return whether a CUDA graph is being captured on `device`'s current stream.
 
-        CuPy would then reuse memory that the graph still writes to.
+        If an array were freed during the capture, CuPy would reuse its memory, although the graph
+        writes to that memory whenever it is launched.
         """
         with self.module.cuda.Device(device):
             return self.module.cuda.get_current_stream().is_capturing()

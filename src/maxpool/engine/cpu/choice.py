@@ -19,19 +19,20 @@ _CACHE_WAY = 4096  # Rows a multiple of this many bytes apart compete for one L1
 # One L1 cache set has this many ways, so at most this many rows that map to the same set are read
 # together (benchmark "radar 4096², 8×8").
 _MOST_ALIGNED_ROWS = 8
-# Tracking maxima by 8- or 16-bit coordinates within the window beats 32-bit indices only if the
-# windows of one output row hold at least this many cells in total (benchmark "ResNet stem NHWC,
-# int8").
+# An argmax can be tracked as 8- or 16-bit coordinates within its window, or as a 32-bit index. The
+# narrow form is faster only if the windows of one output row hold at least this many cells in
+# total. This was measured with the benchmark case "ResNet stem NHWC, int8".
 _FEWEST_TAPS = 256
 # An input of fewer bytes than this is probably in the CPU cache already, so prefetching it would
 # only cost time (benchmark "grid 1000²").
 CACHED_BYTES = 8 << 20
-# The kernel leaves rows of more than this many bytes to the hardware prefetcher (benchmark "VGG
-# block 1"). The second, lower limit applies when more than three rows are read at once (benchmark
-# "Sentinel-2 band").
+# The longest row, in bytes, that the kernel prefetches itself. Longer rows are left to the hardware
+# prefetcher. The first limit applies to up to three rows read at once (benchmark case "VGG block
+# 1"), and the second to more rows (benchmark case "Sentinel-2 band").
 _LONGEST_PREFETCHED = 32 << 10, 2 << 10
-# The hardware prefetcher cannot follow many rows at once if they are longer than this many bytes,
-# so the kernel then prefetches along each row itself (benchmark "19 classes").
+# If a window spans many rows that are each longer than this many bytes, the hardware prefetcher
+# cannot follow them all. The kernel then issues its own prefetches along each row. This was
+# measured with the benchmark case "19 classes".
 _FAR_APART = 64 << 10
 
 # A callback that receives each strategy that is considered, and why it was chosen or not.
@@ -83,8 +84,8 @@ def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) 
         reversed_by=reverses * channel_step * (channels.axis.size - 1),
         vertical=Vertical(), horizontal=Horizontal(),
     )  # fmt: skip
-    # Each iteration then loads one vector per channel from every row, so unroll fewer rows to avoid
-    # running out of registers.
+    # If pixels have several channels and a row is not contiguous, each loop iteration loads one
+    # vector per channel from every row. So unroll fewer rows, to avoid running out of registers.
     if spec.whole_pixels:
         spec = spec._replace(rows=row_axes(rows, max(min(room, 2 * MOST_ROWS // spec.channels), 1)))
     pixels_used = columns.axis.block(0, columns.axis.length)[1].size
@@ -93,9 +94,10 @@ def _draft(cells: CellType, layout: Layout, target: Target, transfer: Transfer) 
 
 
 def _chosen(spec: Spec, layout: Layout, trace: Trace) -> Spec:
-    """Return `spec` with a horizontal and a vertical strategy filled in.
+    """Return `spec` with two algorithms filled in: one to pool along rows, and one across rows.
 
-    Each is the first of its kind in `REGISTRY` that supports the layout and expects to be fast.
+    For each direction, this takes the first algorithm in `strategies.REGISTRY` that supports the
+    array's layout and estimates that it will be fast.
     """
     for kind, field in ((Horizontal, "horizontal"), (Vertical, "vertical")):
         for strategy in (one for one in strategies.REGISTRY if issubclass(one, kind)):
@@ -109,9 +111,10 @@ def _chosen(spec: Spec, layout: Layout, trace: Trace) -> Spec:
 
 
 def _with_places(cells: CellType, layout: Layout) -> tuple[CellType, tuple[Field, ...]]:
-    """Track maxima by 8- or 16-bit coordinates within the window, if those can replace indices.
+    """Try to track each argmax as 8- or 16-bit window coordinates, in place of a 32-bit index.
 
-    Return the cell type with the narrower index, and the bit field of each axis's coordinate. If
+    The coordinates along all axes are packed into one integer, so that more of them fit a vector.
+    Return `cells` with that narrower index type, and the bit field of each axis's coordinate. If
     32-bit indices have to stay, return `cells` unchanged and an empty tuple.
     """
     dims = (*layout.rows, layout.columns)
@@ -133,10 +136,10 @@ def _with_places(cells: CellType, layout: Layout) -> tuple[CellType, tuple[Field
 
 
 def widest_dense_step(row: Any) -> Any:
-    """Return the largest row stride at which prefetching helps, for rows of length `row`.
+    """Return the largest row stride at which it still pays to prefetch the memory after a row.
 
-    With a larger stride, prefetches are wasted on the gaps between rows. `row` may be a Python int
-    or an IR value.
+    `row` is the row's length in the stride's unit, as a Python int or an LLVM IR value. With a
+    larger stride, prefetches are wasted on the gaps between rows.
     """
     return row * 5 // 4
 
@@ -159,6 +162,8 @@ def _with_prefetches(spec: Spec, layout: Layout) -> Spec:
         or axis.stride > axis.window
         or not 0 < step <= widest_dense_step(row_bytes)
     ):
-        return spec  # Much of the memory after a row is never read, so do not prefetch it.
+        # The kernel would never read much of the memory that follows a row, so prefetching that
+        # memory would be wasted.
+        return spec
     rows = min(spec.rows[-1].unrolled, axis.stride)
     return spec._replace(prefetched=rows if row_bytes <= _LONGEST_PREFETCHED[rows > 3] else 0)

@@ -28,11 +28,12 @@ from .spec import power_of_two
 # For a dividend of up to this many bits, division by a known divisor can be replaced by one 32-bit
 # multiplication and a shift.
 _NUMBER_BITS = 31
-# Rows are divided among threads in chunks of this many positions. The last chunk of a row also
-# takes the remainder.
+# Threads share the work in pieces of this many consecutive argmax positions from one row. A row's
+# last piece also takes the remainder, so it may be almost twice as long.
 _STRETCH = 2048
-# The innermost axes are flattened into rows of at least this many positions, because each row has
-# the fixed cost of looking up where its first window starts.
+# The kernel merges the array's innermost axes until a row holds at least this many argmax
+# positions. Shorter rows would be slow, since each row costs a lookup of where its first window
+# starts.
 _SHORTEST_ROW = 256
 
 
@@ -83,8 +84,9 @@ def prepare(
 
     def convert(given: np.ndarray) -> tuple[np.ndarray, ...]:
         dense = np.ascontiguousarray(given.transpose(order))
-        # Allocate all results as one block. Malloc would return separate blocks to the system after
-        # each call, and their pages would fault again on the next.
+        # Allocate all result arrays in one allocation. If they were separate, malloc would return
+        # them to the operating system when they are freed, and every call would pay for page faults
+        # again.
         results = np.empty((count, *shape), dtype)
         arrays = [dense, results]
         if wanted != "coords":
@@ -116,10 +118,10 @@ def _digits(wanted: str, plan: Plan) -> list[_Digit]:
 
 
 def _corners(plan: Plan, axes: Sequence[int]) -> np.ndarray:
-    """Return the part of each window's starting flat index that comes from `axes`.
+    """Return what `axes` contribute to the flat input index of each window's first cell.
 
-    The result has one dimension for each of `axes`. A window may start in the padding, so entries
-    can be negative.
+    That is the sum of coordinate * element stride over `axes`. The result has one dimension for
+    each of `axes`. A window may start in the padding, so entries can be negative.
     """
     weights = dict(zip(plan.axes, row_major_steps(plan.pooled_shape), strict=True))
     lines = []
@@ -134,11 +136,12 @@ def _corners(plan: Plan, axes: Sequence[int]) -> np.ndarray:
 
 
 def _define(module: Module, name: str, spec: _Spec) -> None:
-    """Emit the kernel that converts argmax positions to the form `spec.wanted`.
+    """Emit the kernel that converts argmax positions to coordinates, flat indices or offsets.
 
-    It writes its result arrays one after another at the `values` pointer. The flat index at which a
-    window starts is the sum of an entry for its row, read from the `positions` pointer, and an
-    entry for its column, read from the `beside` pointer.
+    `spec.wanted` selects which. The kernel reads `pointers.source`, and writes its result arrays
+    one after another at `pointers.values`. It finds the flat index of a window's first cell by
+    adding entries of two tables: `pointers.positions` has one for each output row, and
+    `pointers.beside` one for each output column.
     """
     wide, narrow = INT.times(spec.lanes), Type("u", spec.offset_bits, spec.lanes)
     with module.function(name, signature.PARAMETERS) as k:

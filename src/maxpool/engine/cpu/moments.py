@@ -24,8 +24,8 @@ _SUMS = Type("f", 64, LANES)
 _MOST_LANES = 8
 _VECTOR_BYTES = _SUMS.bytes * LANES
 _PLACE_BYTES = len(Moments._fields) * _VECTOR_BYTES
-# The kernel prefetches the accumulators of the peak that is this many peaks ahead. That is
-# typically one or two rows further on.
+# While it updates one peak's sums, the kernel prefetches the sums of the peak that comes this many
+# places later in its list. That peak typically lies one or two rows further on.
 _PLACES_AHEAD = 32
 
 _merged = partial(merged, where=select, minus=operator.sub)
@@ -45,9 +45,9 @@ def _store(moments: Moments, at: Value, apart: Value | int = _VECTOR_BYTES) -> N
 
 
 class _Sweeper:
-    """Emits a kernel that sweeps over the rows and keeps running sums for every column.
+    """Emits a kernel that walks down or up an array's rows, and keeps running sums of each column.
 
-    Each row builds on the one before, so a single thread must do them all.
+    The sums at each row depend on those at the previous row, so the kernel runs on one thread.
     """
 
     def __init__(self, k: Builder, bits: int, lanes: int) -> None:
@@ -69,8 +69,9 @@ class _Sweeper:
             fresh = iteration.equals(0) | in_block.equals(select(down, 0, self.height - 1))
             with k.when(fresh):
                 self.add_row(row, fresh=True)
-            # Both sweeps would count a rectangle whose rows are exactly one block, so the upward
-            # sweep skips the first row of each block.
+            # The running sums restart every `height` rows, and the kernel runs once down and once
+            # up the array. Both runs would count a rectangle that exactly fills the rows between
+            # two restarts. So the upward run skips the top row of each such group.
             with k.when(down | (in_block > 0)):
                 with k.when(~fresh):
                     self.add_row(row, fresh=False)
@@ -95,9 +96,10 @@ class _Sweeper:
             _store(Moments(size, base, total + apart, squares + apart * apart), at, self.apart)
 
     def serve(self, row: Value) -> None:
-        """Emit code that adds the current column sums to the totals of each peak in `row`.
+        """Emit code that adds the running column sums to the totals of each peak in `row`.
 
-        A peak takes only the columns that its surrounding rectangle covers.
+        The totals describe the cells in rectangles around a peak, so only the columns that those
+        rectangles cover are added.
         """
         k = self.k
         with (
@@ -146,8 +148,9 @@ def _aligned_zeros(*shape: int) -> np.ndarray:
 def around(cells: np.ndarray, centres: np.ndarray, sweeps: Sequence[Sweep]) -> Moments:
     """Return the count, sum and sum of squares of the cells in rectangles around each centre.
 
-    `sweeps` describe the rectangles. `centres` are flat indices in increasing order. The kernel may
-    read one vector past the end of `cells`.
+    `centres` are flat indices into `cells`, in increasing order. Each of `sweeps` describes one
+    pass down or up the rows, and where the rectangles lie relative to a centre. The kernel may read
+    one SIMD vector past the end of `cells`.
     """
     target, (rows, width) = host(), cells.shape
     define = partial(

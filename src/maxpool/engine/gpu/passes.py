@@ -1,8 +1,9 @@
-"""Split GPU pooling into several passes, where one would repeat work or leave the GPU idle.
+"""Split GPU pooling into several kernel launches, if one would repeat work or leave the GPU idle.
 
-Each pass leaves its maxima and their partial argmax positions in scratch memory. The next pass
-picks among those maxima, and adds its own term to the winner's position. The last axes are pooled
-first, so that ties still go to the first cell in row-major order.
+Each launch (pass) pools one axis, and leaves its maxima and their argmax positions so far in
+scratch memory. The next pass pools those maxima, and adds the winner's offset along its own axis to
+that winner's position. The last axes are pooled first, so that ties still go to the first cell in
+row-major order.
 """
 
 from __future__ import annotations
@@ -14,13 +15,15 @@ from ...dtypes import offset_dtype
 from ...geometry import AnyAxis, Axis, ceil_div, row_major_steps
 from .dims import INPUT, VALUES, Dim, Pass, merged
 
-# Pooling is split into passes if more windows than this overlap on one cell. The first limit is for
-# all axes together, and the second for one axis.
+# Pooling is split into several kernel launches if an input cell lies in more windows than this,
+# since each window reads the cell again. `_MOST_READS` counts the overlap along all axes together,
+# and `_MOST_READS_ALONG_AXIS` along a single axis.
 _MOST_READS = 81
 _MOST_READS_ALONG_AXIS = 48
 
-# Pooling is also split if it has few and long windows, which make too few threads to saturate
-# memory. The `_ACROSS_ROWS` limits apply to every axis but the innermost, since along those axes
+# Pooling is also split into several passes if it has fewer windows than `_FEW_WINDOWS`, each of
+# more cells than `_LONG`. One pass would then start too few threads to use the GPU's memory
+# bandwidth. The `_ACROSS_ROWS` limits apply to every axis but the innermost, since along those axes
 # one thread reads a whole window alone.
 _FEW_WINDOWS = 1 << 12
 _FEW_WINDOWS_ACROSS_ROWS = 1 << 18
@@ -28,8 +31,8 @@ _LONG = 1 << 12
 _LONG_ACROSS_ROWS = 1 << 6
 _WORTH_A_LAUNCH = 1 << 18  # Fewer input cells than this do not repay an extra kernel launch.
 
-# One pass: the index of the axis to pool, its windows, and how much one step along that axis adds
-# to the argmax position.
+# Describes one kernel launch: the index of the axis to pool, the windows along that axis, and how
+# much the argmax position grows from one cell to the next along it.
 _Move = tuple[int, AnyAxis, int]
 
 
@@ -51,10 +54,10 @@ def _has_too_few_threads(whole: Pass, at: int, window: int, windows: int) -> boo
 
 
 def _along(whole: Pass, at: int, axis: AnyAxis, weight: int | None = None) -> Iterator[_Move]:
-    """Yield the kernel passes that pool axis `at`.
+    """Yield a description of each kernel launch that is needed to pool axis `at`.
 
-    A long window is pooled in two stages: first as short windows, and then as the maximum of
-    several of those.
+    A long window takes at least two launches. The first pools short pieces of the window, and the
+    second takes the maximum of those pieces' results.
     """
     weight = whole.dims[at].weight if weight is None else weight
     if not (gap := _gap(whole, at, axis)):
@@ -64,7 +67,8 @@ def _along(whole: Pass, at: int, axis: AnyAxis, weight: int | None = None) -> It
     stride = gap if axis.length == 1 else axis.stride
     count = axis.length + (parts - 1) * gap // stride
     short = Axis(axis.size, count, axis.window - (parts - 1) * gap, stride, 1, axis.before)
-    # Short windows that lie wholly in the padding become the padding of the second pass.
+    # Skip the first-stage windows that lie wholly in the padding. The second stage, which pools the
+    # first stage's maxima, treats their places as its own padding.
     kept = short.occupied()
     count = kept.stop - kept.start
     short = short._replace(length=count, before=axis.before - kept.start * stride)
@@ -74,9 +78,10 @@ def _along(whole: Pass, at: int, axis: AnyAxis, weight: int | None = None) -> It
 
 
 def _gap(whole: Pass, at: int, axis: AnyAxis) -> int:
-    """Return how many cells apart the short windows that replace one long window begin.
+    """Return the spacing, in cells, of the short windows into which a long window is split.
 
-    Return 0 if the window should be pooled in one stage.
+    A first pass pools the short windows along axis `at`, and a second combines their maxima. Return
+    0 if the window should not be split.
     """
     if not isinstance(axis, Axis) or axis.dilation > 1:
         return 0
@@ -87,8 +92,9 @@ def _gap(whole: Pass, at: int, axis: AnyAxis) -> int:
     reads = axis.window // axis.stride
     if reads <= _MOST_READS_ALONG_AXIS or axis.length <= _MOST_READS_ALONG_AXIS:
         return 0
-    # The second pass cannot share loads between windows, so keep its windows small. A spacing that
-    # is a multiple of 4 keeps its loads aligned.
+    # A long window is pooled as about `parts` short windows, whose maxima a second pass combines.
+    # That pass cannot share loads between neighbouring outputs, so keep `parts` small. Its loads
+    # stay aligned if the short windows start a multiple of 4 strides apart.
     parts = min(isqrt(reads) // 2 + 1, 8)
     return reads // parts // 4 * 4 * axis.stride
 

@@ -80,7 +80,8 @@ class Value:
     def __add__(self, other: Number) -> Value:
         if isinstance(other, int) and other == 0:
             return self
-        if self.type.kind == "p":  # Pointer arithmetic counts bytes.
+        if self.type.kind == "p":
+            # A number that is added to a pointer is an offset in bytes, not in elements as in C.
             return self.k.emit(POINTER, f"getelementptr i8, {self}, {self.k.value(other)}")
         name = "fadd" if self.type.kind == "f" else "add"
         return self.k.emit(self.type, f"{name} {self}, {self.like(other).name}")

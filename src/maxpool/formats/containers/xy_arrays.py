@@ -20,11 +20,17 @@ _USUAL_NAMES = {
     "x": re.compile(r"x(c|z|_?coord\w*|_?utm)?|(utm_?)?easting|utm_?x", re.IGNORECASE),
     "y": re.compile(r"y(c|z|_?coord\w*|_?utm)?|(utm_?)?northing|utm_?y", re.IGNORECASE),
 }
-_UNEVENNESS = 0.05  # Arrays within this many cells of an affine grid are replaced by a transform.
+# 2-D arrays of x and y are replaced by an affine transform, if no point deviates from that
+# transform by this fraction of a cell or more.
+_UNEVENNESS = 0.05
 
 
 def find(container: Container, path: str) -> list[str]:
-    """Return the paths of x and y, among the variable's coordinates or else in its group."""
+    """Find the two 2-D variables that hold the projected x and y of the variable at `path`.
+
+    Look first among that variable's coordinates, and then among the other variables of its group.
+    Return their paths within the file, or an empty list.
+    """
     sizes, group = container.variables[path].sizes.items(), posixpath.dirname(path)
     beside = [other for other in container.variables if posixpath.dirname(other) == group]
     for paths in (container.coordinates(path), beside):

@@ -1,8 +1,9 @@
-"""Compress and decompress the chunks of NetCDF-4 and HDF5 on all threads.
+"""Compress and decompress the chunks of NetCDF-4 and HDF5 files on many threads at once.
 
-The HDF5 library serves one thread at a time, so it is used only to fetch the raw bytes. A chunk
-that has other filters than shuffle, deflate and a checksum, or that fails to decode here, is left
-to the library once its unpacked size has been checked.
+The HDF5 library serves one thread at a time, so it is used only to fetch the compressed bytes. This
+module decodes the shuffle, deflate and checksum filters. A chunk that has other filters, or that
+fails to decode here, is read by the HDF5 library instead, after a check that it decompresses to the
+declared size.
 """
 
 from __future__ import annotations
@@ -43,7 +44,8 @@ _PIPELINES = [
     for first, last in (([], []), ([_FLETCHER32], []), ([], [_FLETCHER32]))
 ]
 _CHECKSUM_BYTES = 4
-# Listing a remote variable's chunks takes a request for every few dozen chunks, hence this limit.
+# The byte ranges of a remote variable's chunks are looked up in advance only if it has at most this
+# many chunks, since that lookup takes one request for every few dozen chunks.
 _MOST_LISTED_CHUNKS = 50_000
 _LEAST_COMPILED_BYTES = 16 << 20  # For a smaller variable, NumPy finishes sooner than LLVM loads.
 
@@ -55,9 +57,10 @@ def open_for_reading(file: File, cache_bytes: int = 1 << 20) -> Any:
 
 
 def open_raw(path: Any, mode: str) -> Any:
-    """Open an HDF5 file for writing without a file lock.
+    """Open an HDF5 file for writing, with file locking turned off.
 
-    A forked child may still hold the lock of the previous writer.
+    Locking could fail, because a process that was forked while the file was last open may still
+    hold the lock.
     """
     return _h5py().File(path, mode, rdcc_nbytes=0, locking=False)
 
@@ -80,16 +83,21 @@ def _h5py() -> Any:
 
 @lru_cache
 def _codecs() -> tuple[Any, Any, Any]:
-    """Import and return the decoders. Left to imagecodecs, a fork could interrupt their import."""
+    """Return imagecodecs' deflate decoder, that decoder's error type, and the Fletcher-32 function.
+
+    imagecodecs imports each codec on first use. They are imported here while forks are blocked, so
+    that no child process inherits a half-finished import.
+    """
     with library_call():
         codecs = extras.require("imagecodecs", "reading compressed chunks")
         return codecs.deflate_decode, codecs.DeflateError, codecs.h5checksum_fletcher32
 
 
 def _h5py_lock() -> Any:
-    """Return h5py's global lock.
+    """Return h5py's global lock, which must be held to read or write a compressed chunk directly.
 
-    h5py 3.12 does not take the lock for raw chunks, and crashes if another thread frees an object.
+    h5py 3.12 does not take the lock for those calls, and crashes if another thread frees an h5py
+    object meanwhile.
     """
     return _h5py()._objects.phil
 
@@ -123,13 +131,14 @@ class _Decoder:
     by_library: Read
     filters: list[int] | None = None  # None until the first read; empty if only HDF5 can decode
     remote: File | None = None
-    # each remote chunk's byte range, keyed by its first cell
+    # For a remote file, each chunk's byte range, keyed by the coordinates of its first cell.
     spans: dict[tuple[int, ...], tuple[int, int]] | None = None
 
     def __call__(self, box: Box) -> np.ndarray:
-        """Read and decode a box.
+        """Read the region `box` of the variable, and decompress it.
 
-        All the box's chunks go through each step together, to save Python's overhead.
+        Each stage (fetching, inflating, unshuffling) handles all of the region's chunks at once,
+        which costs less Python overhead than handling the chunks one by one.
         """
         if not all(box_shape(box)):
             return self.by_library(box)
@@ -160,18 +169,23 @@ class _Decoder:
         return cells
 
     def _checked(self, box: Box) -> np.ndarray:
-        """Read a box with the HDF5 library, after checking that no chunk unpacks too large."""
+        """Read the region `box` with the HDF5 library's own decoders.
+
+        First check that its chunks decompress to their declared size, which the library does not.
+        """
         with self.handle.use() as file:
             group, _, name = self.path.rpartition("/")
             dataset = file.get(f"{group}/_nc4_non_coord_{name}", file.get(self.path))
-            # The dataset may have one more axis, for the real and imaginary parts.
+            # A complex variable may be stored with an extra last axis for its real and imaginary
+            # parts. So extend `box` over any axes that it lacks.
             check_chunks(dataset, (*box, *whole_box(dataset.shape[len(box) :])))
         return self.by_library(box)
 
     def _filters(self, dataset: Any) -> list[int]:
-        """Return the dataset's filter numbers if this class can decode it, or else an empty list.
+        """Return the IDs of the dataset's HDF5 filters, or [] if only HDF5 itself can decode it.
 
-        NetCDF may store a variable under another name or with a shorter shape, so both are checked.
+        The dataset must also match the variable's shape, chunks and dtype. It may not, since NetCDF
+        can store a variable under another name, or with fewer records than it reports.
         """
         described = (getattr(dataset, key, None) for key in ("shape", "chunks", "dtype"))
         if tuple(described) != (self.shape, self.chunks, self.dtype):
@@ -187,7 +201,10 @@ class _Decoder:
     def _decoded(
         self, raws: list[bytes | None], filters: list[int]
     ) -> tuple[np.ndarray, list[bool]]:
-        """Return a row of cells for each chunk, and whether each chunk was decoded."""
+        """Decompress the chunks `raws` into a 2-D array that has one flattened chunk in each row.
+
+        Also return a flag for each chunk, which is False if it could not be decoded.
+        """
         inflate_into, deflate_error, fletcher32 = _codecs()
         width, size = self.dtype.itemsize, prod(self.chunks) * self.dtype.itemsize
         shuffles, has_inner_sum = _SHUFFLE in filters and width > 1, filters[0] == _FLETCHER32
@@ -240,10 +257,11 @@ def _corner(chunk: Box) -> tuple[int, ...]:
 
 
 def _spans(dataset: Any) -> dict[tuple[int, ...], tuple[int, int]]:
-    """Map the first cell of each chunk that has skipped no filter to its byte range in the file.
+    """Map the coordinates of each chunk's first cell to the chunk's byte range in the file.
 
-    The result is empty if the only unlimited axis is not the first, since HDF5 then lists wrong
-    positions.
+    Chunks that HDF5 stored without one of the dataset's filters are left out. The result is empty
+    if the dataset has exactly one unlimited axis and it is not the first, since HDF5 then reports
+    wrong chunk coordinates.
     """
     if dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None:
         return {}
@@ -260,9 +278,10 @@ def listed_filters(dataset: Any) -> list[Any]:
 
 
 def _unpacked_length(data: Any, filters: Sequence[Any], most: int) -> int | None:
-    """Return a chunk's unpacked length, using at most `most` bytes.
+    """Return the length in bytes of the chunk `data` after undoing its HDF5 `filters`.
 
-    Return None if the chunk has a filter that only the HDF5 library knows.
+    Decompression may produce at most `most` bytes. Return None if the length cannot be found, as
+    for a filter that only the HDF5 library can decode.
     """
     for number, _, options, _ in reversed(filters):
         codec = _COMPRESSORS.get(number, "")
@@ -278,7 +297,9 @@ def _unpacked_length(data: Any, filters: Sequence[Any], most: int) -> int | None
         else:
             try:
                 data = unpacking.unpacked(codec, data, most)
-            except zlib.error:  # a file may store the chunks at its edges without filters
+            except zlib.error:
+                # HDF5 can be told to store partial chunks at the array's edges uncompressed, so
+                # this chunk need not be damaged.
                 return None
     return len(data)
 
@@ -291,7 +312,11 @@ def _stored(dataset: Any, chunk: Box) -> tuple[int, bytes] | None:
 
 
 def _raw(dataset: Any, chunk: Box) -> bytes | None:
-    """Return a chunk's raw bytes, or None if it is absent, unreadable or has skipped a filter."""
+    """Return a chunk's compressed bytes as they are in the file.
+
+    Return None if the chunk is absent or unreadable, or if HDF5 stored it without applying one of
+    the dataset's filters.
+    """
     skipped, raw = _stored(dataset, chunk) or (0, None)
     return None if skipped else raw
 

@@ -43,7 +43,8 @@ class Grid(NamedTuple):
 
     edition: int
     section: bytes
-    # the field's interval in edition 1; see `_time_range`
+    # The start and end of the period that the field covers, in seconds after its reference time. It
+    # is set only in GRIB edition 1.
     time_range: tuple[int, int] | None = None
     message_start: int = 0  # the offset of the field's message in the file
 
@@ -77,7 +78,10 @@ class Grid(NamedTuple):
 
     @property
     def is_cropped_view(self) -> bool:
-        """Return True for a cropped satellite view, which GDAL would stretch to the full disc."""
+        """Return True if the grid is a geostationary satellite's image of part of the Earth's disc.
+
+        GDAL would georeference such an image wrongly, as if it covered the full disc.
+        """
         return self.template == 90 and self._at((34, 4), (72, 8)) != 0
 
     @property
@@ -119,13 +123,17 @@ class Grid(NamedTuple):
         half = self._at((25, 2), (67, 4))
         if not 0 < half <= _MOST_GAUSSIAN_ROWS // 2:
             return None
-        # Allow for rounding in the stated corners, by less than a quarter of a row.
+        # The file's first and last latitudes are rounded. So accept Gaussian latitudes that lie
+        # beyond them by `slack` degrees, which is less than a quarter of the row spacing.
         every, slack = gaussian_latitudes(2 * half), 20 / half
         rows = every[(south - slack < every) & (every < north + slack)]
         return rows if len(rows) == count else None
 
     def _at(self, *places: tuple[int, int]) -> int:
-        """Read an unsigned number from the section, given its (start, length) in each edition."""
+        """Read an unsigned integer from the bytes of the grid definition section.
+
+        `places` holds two (byte offset, length) pairs: one for GRIB edition 1, and one for 2.
+        """
         start, length = places[self.edition - 1]
         return _unsigned(self.section[start : start + length])
 
@@ -158,7 +166,9 @@ def grids(file: IO[bytes]) -> Iterator[Grid | None]:
             return
         start, head = start + found.start(), found[0]
         length = _unsigned(head[4:7] if head[7] == 1 else head[8:16])
-        if head[7] == 2 or length < _SCALED_LENGTH:  # GDAL would drop a message that is cut short
+        # Refuse a truncated file, whose last message GDAL would silently drop. A very long edition
+        # 1 message cannot be checked, since its stated length may not be in bytes.
+        if head[7] == 2 or length < _SCALED_LENGTH:
             check_length(size, start + length)
         if head[7] == 1:
             file.seek(start + 8)
@@ -212,7 +222,8 @@ def interval(tags: Mapping[str, str], grid: Grid | None) -> list[int | None]:
     if grid and grid.time_range:
         return [reference + seconds for seconds in grid.time_range]
     lead = re.match(r" *-?\d+", tags.get("GRIB_FORECAST_SECONDS", ""))
-    # In edition 2, the forecast time is the start of the interval.
+    # In GRIB edition 2, the reference time plus the forecast time is the start of the period that a
+    # field covers. GDAL gives the tag below only to fields of that edition.
     is_edition_2 = "GRIB_PDS_PDTN" in tags
     return [min(reference + int(lead[0]), end) if lead and is_edition_2 else end, end]
 

@@ -1,7 +1,8 @@
-"""Turn GDAL's metadata into a description.
+"""Convert a GDAL raster's metadata to maxpool's format-independent `Description` of an array.
 
-The module `profile` does the reverse. A raster's `encoding` holds its colours and palette, the tags
-outside GDAL's default metadata domain, and the type and the nodata value that its file declares.
+The module `profile` does the reverse. `Description.encoding` receives what only raster formats use:
+the colour interpretations and palette, the tags outside GDAL's default metadata domain, and the
+data type and nodata value that the file declares.
 """
 
 from __future__ import annotations
@@ -40,7 +41,8 @@ Tags = Mapping[str | None, Mapping[str, str]]
 COORDINATE_TAG = "NETCDF_DIM_"
 BOUNDS_TAGS = ("TIME_BOUNDS_START", "TIME_BOUNDS_END")
 
-# These domains and tags describe the input's storage or its pixels, so no output copies them.
+# These GDAL metadata domains and tags describe how the input is stored, or hold statistics or
+# positions of its pixels. They would be wrong for an output, so they are not copied.
 _STALE_DOMAINS = re.compile(r"IMAGE_STRUCTURE|(DERIVED_)?SUBDATASETS|RPC|GEOLOCATION|rio_.*|\w+:.*")
 _STALE_TAGS = re.compile(
     r"STATISTICS_.*|OVR_RESAMPLING_ALG|NODATA_VALUES|TIFFTAG_M..SAMPLEVALUE|(.*#)?actual_range"
@@ -49,7 +51,10 @@ _ENVI_GRID = ("samples", "lines", "map_info", "geo_points", "x_start", "y_start"
 
 
 def described(dataset: Any, numbers: Sequence[int], dtype: np.dtype, nodata: Any) -> Description:
-    """Describe the bands of these `numbers`. A single band has only rows and columns."""
+    """Describe the array that holds the raster's bands with the given `numbers`, counted from 1.
+
+    Its axes are (band, y, x). If there is only one band, the array has no band axis.
+    """
     layer_dims = ("band",) if len(numbers) > 1 else ()
     layer_shape = (len(numbers),) * len(layer_dims)
 
@@ -119,10 +124,10 @@ def _taken_numbers(band_tags: Sequence[dict[str, str]], key: str) -> list[Any]:
 
 
 def _tags(dataset: Any, band: int) -> dict[str | None, dict[str, str]]:
-    """Return a band's tags by domain, or with band 0 those of the file.
+    """Return the tags of band number `band`, or of the file if it is 0, by GDAL metadata domain.
 
-    Pooling updates only the file's tags in the default domain. So any other tag that describes the
-    grid is dropped.
+    Tags that describe the pixel grid would be wrong after pooling, so they are dropped. Those of
+    the file's default domain are kept, because a later step updates them for the pooled grid.
     """
     domains = [name for name in dataset.tag_namespaces(band) if not _STALE_DOMAINS.fullmatch(name)]
     result = {}

@@ -39,7 +39,8 @@ def open_zarr(opening: Opening) -> Source:
             if is_bare
             else _container(location, node, variable)
         )
-    # Register each array as an input, since it may be a link that leads out of the store.
+    # Record each array's folder as an input of the job, so that no output overwrites it. Recording
+    # the store is not enough, since a folder may be a symbolic link to somewhere outside the store.
     note_inputs(map(location.file.child, container.variables))
     if is_bare and variable not in (None, Path(location.file.file_name).stem):
         raise FileError(f"{name} is a single array, not a group; leave `variable` out")
@@ -63,7 +64,9 @@ def _container(location: Location, root: Any, variable: str | None) -> Container
             "name one with `variable`, or run zarr.consolidate_metadata on the store"
         )
     groups = {at: dict(node.attrs) for at, node in nodes.items() if isinstance(node, zarr.Group)}
-    variables = {  # In an OME-Zarr image, the fill value is usually 0 and does not mean missing.
+    # The last argument of `_variable` is False for the arrays of an OME-Zarr image. Their fill
+    # value is usually 0, which is a valid intensity and must not be read as nodata.
+    variables = {
         at: _variable(location, node, not ome.levels(groups.get(posixpath.dirname(at), {})))
         for at, node in nodes.items()
         if at not in groups
@@ -79,7 +82,10 @@ def _members(path: str, group: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _named_members(root: Any, variable: str | None) -> dict[str, Any]:
-    """Find `variable`, its groups and its coordinates by name, for a server that lists nothing."""
+    """Return the Zarr nodes of `variable`, its parent groups and its coordinates, keyed by path.
+
+    They are looked up by their likely names, for stores on servers that cannot list folders.
+    """
     nodes, tried = {"": root}, {""}
     wanted = [(variable or "").strip("/"), *ome.levels(dict(root.attrs))]
     while wanted:
@@ -109,7 +115,10 @@ def _variable(location: Location, array: Any, in_group: bool) -> Variable:
 
 
 def _open(folder: File) -> Any:
-    """Open a Zarr store for reading. Format 3 is tried first, since it takes only one request."""
+    """Open a Zarr store for reading.
+
+    Zarr version 3 is tried before version 2, since detecting it takes only one request to a server.
+    """
     for zarr_format, names in ((3, ZARR_NODE_FILES[:1]), (2, ZARR_NODE_FILES[1:])):
         if folder.existing([folder.child(name) for name in names]):
             return zarr.open(Store(folder), mode="r", zarr_format=zarr_format)  # type: ignore[arg-type]

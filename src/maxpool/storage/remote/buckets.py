@@ -36,7 +36,8 @@ _ERRORS: dict[type[Exception], type[OSError]] = {
 }
 _METADATA_SERVICE = "/computeMetadata/v1/instance/|/metadata/identity/oauth2/token"
 _CUT_REPLY = r"Interrupted|kind: (Request|Body|Decode|Timeout)"
-# This maps patterns in obstore's messages to causes, for which obstore has only one type of error.
+# obstore raises the same exception type for all of these failures. So each is recognized by a
+# regular expression on the error's text, and mapped to an explanation for the user.
 _CAUSES = {
     r"redirect without LOCATION": "the bucket is in another region; set or unset AWS_REGION",
     r"InvalidCertificate": transfers.UNTRUSTED,
@@ -65,7 +66,11 @@ def get(url: Url, part: slice = WHOLE) -> tuple[memoryview, Version]:
 
 
 def download(url: Url, file: BinaryIO, check_size: Callable[[int], None]) -> Version:
-    """Copy the whole object into `file`. Only an empty object cannot be read by ranges."""
+    """Download the whole object into `file`, and return its version.
+
+    This is the fallback for when range requests fail, which in a bucket happens only for an empty
+    object. So `check_size` is not needed.
+    """
     content, version = get(url)
     file.write(content)
     return version
@@ -92,9 +97,10 @@ def get_with_metadata(url: Url) -> tuple[bytes, Any]:
 
 
 def _version(meta: Any) -> Version:
-    """Build a `Version` from obstore's metadata.
+    """Return an object's size, ETag and modification time, from obstore's metadata.
 
-    The date is included, to reveal a store that was written again with equal content.
+    The time reveals that a Zarr store has been rewritten, even if the object that is being watched
+    has the same content, and so the same ETag, as before.
     """
     return Version(
         meta["size"], (meta["e_tag"] or "").strip('"'), int(meta["last_modified"].timestamp())
@@ -110,12 +116,14 @@ def put(url: Url, content: bytes) -> None:
 
 
 def put_if(url: Url, content: bytes, over: Any) -> Any:
-    """Write an object only if it still has the metadata `over`, or is absent if that is None.
+    """Write an object only if nobody has changed it since its metadata `over` was read.
 
-    Return the new version's metadata, or raise FileExistsError.
+    If `over` is None, write it only if it does not exist. Return the new version's metadata, or
+    raise FileExistsError if the condition fails.
     """
     mode: Any = {key: over[key] for key in ("e_tag", "version") if over[key]} if over else "create"
-    # Some emulators of Google Cloud Storage have no generations to condition on.
+    # Google Cloud Storage makes a write conditional on the object's generation (version number).
+    # Some emulators report none, so write unconditionally there.
     if over and url.scheme == "gs" and not over["version"]:
         mode = "overwrite"
     try:
@@ -135,7 +143,8 @@ def put_file(url: Url, path: Path, check: Callable[[], None], *, replace: bool =
     try:
         put(url, content) if replace else put_if(url, content, None)
     except FileExistsError:
-        # If the content is ours, the first try succeeded and only its reply was lost.
+        # The upload may have been retried after a success whose reply was lost. If the existing
+        # object has exactly the uploaded content, take it for that and report no error.
         if get(url)[0] != content:
             raise
 
@@ -143,10 +152,10 @@ def put_file(url: Url, path: Path, check: Callable[[], None], *, replace: bool =
 def _put_in_parts(
     url: Url, path: Path, part: int, check: Callable[[], None], replace: bool
 ) -> None:
-    """Upload a file in parts.
+    """Upload a file as a multipart upload, in parts of `part` bytes.
 
-    obstore cannot make the final request conditional, so `check` and the test for an existing
-    object run after the last part.
+    obstore cannot make the request that completes the upload conditional. So just before that
+    request, call `check`, and unless `replace` is set, raise FileExistsError if the object exists.
     """
 
     def check_again() -> None:
@@ -158,7 +167,8 @@ def _put_in_parts(
     def pieces() -> Generator[bytes]:
         with open(path, "rb") as file, interruptible():
             yield from iter(partial(file.read, part), b"")
-        # obstore cannot start a request from inside another, so use a second thread.
+        # obstore runs this generator during its upload, and cannot start another request on the
+        # same thread. So send the requests of `check_again` from a second thread.
         with ThreadPoolExecutor(1) as other:
             other.submit(check_again).result()
 
@@ -179,7 +189,10 @@ def members(url: Url) -> Iterator[str]:
     last, listings = None, list[Any]()
 
     def next_page(store: Any, key: str) -> list[Any]:
-        """Fetch the listing's next page. After a failure, a new listing resumes after `last`."""
+        """Fetch the next page of object names and metadata.
+
+        If the previous attempt failed, start a new listing after the last name received.
+        """
         new = partial(obstore.list, store, key, offset=last, chunk_size=1000)
         page = next(listing := listings.pop() if listings else new(), [])
         listings.append(listing)
@@ -197,7 +210,10 @@ def folders(url: Url) -> list[str]:
 
 
 def delete(urls: Sequence[Url]) -> None:
-    """Delete objects of one bucket, ignoring absent ones. Only S3 takes them in one request."""
+    """Delete objects that lie in one bucket, ignoring those that do not exist.
+
+    S3 deletes them all in one request. The other services get one request for each object.
+    """
 
     def delete_all(some: Sequence[Url]) -> None:
         with suppress(FileNotFoundError):
@@ -225,7 +241,8 @@ def _sent(url: Url, request: Callable[[Any, str], Answer], patience: float = 0) 
             return request(_store(bucket, seconds, clouds.variables()), url.path)
         except (exceptions.BaseError, FileNotFoundError, ValueError) as error:
             failure = _failure(url, error)
-        # Do not chain obstore's error, which quotes the query and the server's reply.
+        # Raise outside the `except` block, so that no traceback shows obstore's own error. That
+        # error quotes the URL's query string and the server's reply, which may hold secrets.
         raise failure
 
     return transfers.retried(attempt)

@@ -83,9 +83,10 @@ def _encoding(reply: HTTPResponse) -> str:
 
 
 def _copy(url: Url, reply: HTTPResponse, file: BinaryIO, check_size: Callable[[int], None]) -> None:
-    """Copy a reply's body into `file`, undoing a gzip content encoding.
+    """Copy an HTTP reply's body into `file`, decompressing it if its Content-Encoding is gzip.
 
-    A file named NAME.gz stays compressed, although servers declare an encoding for it too.
+    If the URL ends in .gz, the body is left compressed. Servers often send that header for such
+    files too, but there the compression is part of the file.
     """
     encoding = "" if url.path.endswith(".gz") else _encoding(reply)
     if encoding not in ("", "gzip", "x-gzip"):

@@ -1,4 +1,4 @@
-"""Emit the arithmetic that finds the input rows and columns needed for a part of the output."""
+"""Emit LLVM IR that computes which input rows and columns given output cells are pooled from."""
 
 from __future__ import annotations
 
@@ -22,10 +22,11 @@ def table_bounds(axis: AxisSizes, i: Number) -> tuple[Value, Value]:
 
 
 class Window:
-    """The input rows that window `i` covers along the row axis with index `at`.
+    """The range of input coordinates that pooling window number `i` covers along axis `at`.
 
-    Where an unrolled loop would read a row beyond the array or the window, it reads the window's
-    last row again. A repeated row does not change the maximum.
+    The axis is one of those that select a row, so it is not the column or channel axis. Where an
+    unrolled loop would read a row beyond the array or the window, it reads the window's last row
+    again. A repeated row does not change the maximum.
     """
 
     def __init__(self, kernel: Kernel, at: int, i: Value) -> None:
@@ -33,7 +34,8 @@ class Window:
         self._field = kernel.spec.places[at] if kernel.spec.places else None
         if kind.bounds == "table":
             first, last = table_bounds(axis, i)
-            # An empty segment reads one existing row, so that no load leaves the array.
+            # A window (segment) may be empty and start at the end of the axis. Make it cover one
+            # existing row, so that no load reads outside the array.
             self.first = minimum(first, axis.size - 1)
             self.last = maximum(last, self.first)
             return
@@ -51,10 +53,11 @@ class Window:
             self.last -= (maximum(self.last - axis.size + 1, 0) + (d - 1)) // d * d
 
     def rows(self, outer: Sequence[Row], start: Value | None = None) -> list[Row]:
-        """Return the input rows that one unrolled iteration over this window reads.
+        """Return the input rows to read in one iteration of the unrolled loop over this window.
 
         They begin at coordinate `start` on this axis, or else at the window's first row. `outer`
-        holds the rows selected along the outer axes, and the result has a group for each of them.
+        lists the rows already selected along the axes before this one. Each of those is combined
+        with each of the iteration's coordinates on this axis.
         """
         kind, first = self.kind, self.first if start is None else start
         cells = [first + tap * kind.dilation for tap in range(kind.unrolled)]
@@ -77,10 +80,10 @@ def _origin(kernel: Kernel) -> Row:
 def _under(
     outer: Sequence[Row], axis: AxisSizes, cells: Sequence[tuple[Value, Value]]
 ) -> list[Row]:
-    """Return one input row for each combination of a row in `outer` and a step along `axis`.
+    """Return each input row in `outer`, moved to each of several coordinates along `axis`.
 
-    Each item of `cells` is a pair: the coordinate along `axis`, and the amount that this coordinate
-    adds to the row's flat index.
+    Each item of `cells` is a pair: a coordinate along `axis`, and the amount that this coordinate
+    adds to the row's argmax index.
     """
     moves = [(cell * axis.step, weight, cell * axis.side_step) for cell, weight in cells]
     return [
@@ -93,10 +96,12 @@ def _under(
 def every_nth(axis: AxisSizes, first: Value, outer: Sequence[Row]) -> tuple[AxisSizes, list[Row]]:
     """View the slice `[first % dilation :: dilation]` of a dilated axis as an undilated axis.
 
-    Return the sizes of that new axis, and the `outer` rows advanced to the start of the slice.
+    Return the sizes and strides of that new axis. Also return the input rows `outer`, with their
+    addresses and indices moved along the axis to the slice's first cell.
     """
     d = axis.dilation
-    # Adding a multiple of `d` keeps the remainder's operand from being negative.
+    # `first` is negative in the padding, but `%` is unsigned in kernels. Adding a multiple of the
+    # dilation makes it non-negative, and leaves the remainder unchanged.
     shifted = first + axis.before * d
     phase = shifted % d
     undilated = axis._replace(
@@ -107,9 +112,10 @@ def every_nth(axis: AxisSizes, first: Value, outer: Sequence[Row]) -> tuple[Axis
 
 
 def nearest_row(axis: AxisSizes, cell: Value, outer: Sequence[Row]) -> list[Row]:
-    """Return the `outer` rows advanced to coordinate `cell` on `axis`, clamped to the array.
+    """Return the input rows `outer`, moved along `axis` to the coordinate `cell`.
 
-    Clamping changes no maximum, since a window that reaches the padding also holds the edge row.
+    A coordinate in the padding is clamped to the array's edge. That changes no maximum, since a
+    window that reaches the padding also holds the edge row.
     """
     cell = minimum(maximum(cell, 0), axis.size - 1)
     return _under(outer, axis, [(cell, cell * axis.weight)])
@@ -124,9 +130,10 @@ def first_row(kernel: Kernel, windows: Sequence[Window]) -> Row:
 
 @contextmanager
 def row_groups(kernel: Kernel, windows: Sequence[Window]) -> Iterator[list[Row]]:
-    """Yield the input rows that a window covers, given its extent on each row axis in `windows`.
+    """Yield the addresses and indices of the input rows that one pooling window covers.
 
-    If there are too many rows to unroll, emit a loop and yield the rows of one iteration.
+    `windows` gives that window's extent on each axis other than the columns and channels. If there
+    are too many rows to unroll, emit a loop and yield the rows of one iteration.
     """
     rows = [_origin(kernel)]
     with ExitStack() as loops:
@@ -147,7 +154,7 @@ class Tile(NamedTuple):
     origin: Value  # where the tile's input starts in the input row; negative in the left padding
     extent: Value  # how many elements of an input row the tile covers, padding included
     lead: Value  # how many elements at the start of the tile's input are padding
-    width: Value  # how many elements of the tile's input are real data, not padding
+    width: Value  # how many elements of an input row the tile covers, padding excluded
 
 
 def tile_at(kernel: Kernel, number: Value) -> Tile:
@@ -168,9 +175,14 @@ def tile_at(kernel: Kernel, number: Value) -> Tile:
 
 
 class Run(NamedTuple):
-    """A range of consecutive output rows within one 2-D plane of the output."""
+    """A range of consecutive output rows that differ only in their index on the innermost row axis.
 
-    outer: list[Window]  # the window's extent on each outer axis, which all these rows share
+    In a 3-D output, for example, these are rows of the same 2-D slice.
+    """
+
+    # The pooling window along each axis before the innermost row axis. It is the same for all these
+    # output rows.
+    outer: list[Window]
     start: Value
     stop: Value
     base: Value  # the index of the plane's first output row, counted over all planes
@@ -189,9 +201,10 @@ def runs(kernel: Kernel, first: Value, stop: Value) -> Iterator[Run]:
 
 
 def windows_of(kernel: Kernel, number: Value, count: int) -> list[Window]:
-    """Unravel the flat output row index `number` over the first `count` row axes.
+    """Return the pooling window along each of the first `count` axes, for one output position.
 
-    Return a `Window` for each of those axes, which gives the input rows to read along it.
+    `number` is that position's flat index over those axes, as `np.unravel_index` takes it. Each
+    returned `Window` gives the range of input coordinates to read along its axis.
     """
     windows = []
     for at in reversed(range(count)):

@@ -9,13 +9,19 @@ from ...llvm.vector import INT, POINTER, Builder, Value
 
 
 class Pointers(NamedTuple):
-    """The arrays that a kernel is given: addresses in Python, `Value`s in a kernel, 0 if unused."""
+    """The pointers to the arrays that a CPU kernel takes as arguments.
+
+    A field is an integer address when Python calls a kernel, and an LLVM IR `Value` while a
+    kernel's code is being generated. An unused pointer is 0.
+    """
 
     sizes: Any = 0  # a table of int64 sizes that the kernel reads at run time
     source: Any = 0
     values: Any = 0
     positions: Any = 0
-    beside: Any = 0  # an extra input: the mask, or the previous pass's positions
+    # A second input array: the mask of missing cells or, if pooling takes several passes, the
+    # argmax positions that the previous pass found.
+    beside: Any = 0
     scratch: Any = 0  # working memory that only the calling thread uses
 
 
@@ -26,7 +32,10 @@ PROTOTYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(PARAMETERS))
 
 
 def arguments(k: Builder) -> tuple[Pointers, Value, Value]:
-    """Return a kernel's array pointers, and the start and stop of the loop range it must run."""
+    """Return the arguments of the kernel that `k` is building, as LLVM IR values.
+
+    They are the array pointers, and the start and stop of the loop iterations that one call runs.
+    """
     *pointers, first, stop = k.arguments
     return Pointers(*pointers), first, stop
 

@@ -29,14 +29,15 @@ _SECTOR_BYTES = 32  # the smallest transfer from GPU memory
 class Side(NamedTuple):
     """Describes how a GPU thread loops over its window along one axis."""
 
-    # How many outputs one thread computes along this axis. It exceeds 1 only for the channel axis.
+    # How many neighbouring outputs one thread computes along this axis. It exceeds 1 only for an
+    # innermost axis that is not pooled, such as the channels of a channels-last image.
     tile: int
     dilation: int
     adaptive: bool
     overhangs: bool
-    loads: int  # loads in each iteration of the loop along this dim
+    loads: int  # how many loads along this axis are unrolled into one loop iteration
     run: int  # how many consecutive cells of the window one vector load reads
-    # Whether the threads that share a window divide the loads along this axis among themselves.
+    # True if the threads that cooperate on one window each load different cells along this axis.
     shared: bool
 
 
@@ -48,7 +49,8 @@ def offer(step: Pass, alignments: Sequence[int]) -> Kernel:
         width = 1
     elif not row.is_identity:
         width = gcd(width, row.window, row.stride, row.before)
-    # Limit the channels for each thread, since each channel needs its own registers.
+    # If the innermost axis is not pooled, each element of a vector load belongs to another output,
+    # whose maximum needs its own registers. So limit a thread to 8 such outputs.
     width = min(width, 8) if row.is_identity else width
     tile, run = (width, 1) if row.is_identity else (1, width)
     sides, group = list[Side](), 1
@@ -129,10 +131,10 @@ def _window(thread: Thread, at: int, number: Value) -> _Window:
 
 
 def _taps(thread: Thread, at: int, window: _Window, loops: ExitStack) -> list[Value]:
-    """Open the loop over a window's cells along axis `at`.
+    """Emit the start of the loop over a window's cells along axis `at`; `loops` will end it.
 
-    Return the positions within the window (taps) that one iteration loads. A load that would pass
-    the end of the window repeats the window's last load.
+    Return the positions within the window that one iteration loads. A load that would pass the end
+    of the window repeats the window's last load instead.
     """
     side = thread.spec.sides[at]
     if at not in thread.spec.tie_order:
