@@ -225,7 +225,10 @@ def _checked_edges(edges: Any, size: int) -> np.ndarray:
 
 
 def group_plan(shape: tuple[int, ...], groups: Any, axis: Any) -> Plan:
-    """Check the arguments of `group_max_pool`, and return a plan whose axes `groups` spans."""
+    """Check the arguments of `group_max_pool`, and return a `Plan` that names the axes to pool.
+
+    These are the `groups.ndim` axes of the input that begin at `axis`.
+    """
     at = one_axis(axis, shape)
     if not groups.ndim or groups.shape != shape[at : at + groups.ndim]:
         raise ValueError(

@@ -24,7 +24,10 @@ _QUERY_IN_TEXT = re.compile(r"((?:://|/vsicurl)[^?\s]*)\?\S*[^\s:,'\")]")
 
 
 class Redacted(str):
-    """A URL that prints without its password and query, so that no message or output has them."""
+    """A URL that prints without its password and query string, to keep them out of messages.
+
+    The attribute `whole` holds the complete URL.
+    """
 
     whole: str
 
@@ -112,7 +115,10 @@ class Url(NamedTuple):
         return str(self.name)
 
     def joined(self, relative: str) -> Url:
-        """Return the URL of a path relative to this one. The query stays, as it may be a token."""
+        """Return this URL with the path `relative` appended.
+
+        The query string is kept, since it may hold an access token.
+        """
         relative = relative if self.is_bucket else quote(relative)
         return self._replace(path=_normalised(f"{self.path}/{relative}"))
 

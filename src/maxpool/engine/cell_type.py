@@ -24,19 +24,23 @@ class CellType(NamedTuple):
     masked: bool = False  # whether the input has a mask
     swapped: bool = False  # whether the input is in non-native byte order
     boolean: bool = False
-    packed: bool = False  # whether each value and its index are packed into one integer
+    packed: bool = False  # whether a value and its argmax index share one 32-bit integer
 
     @classmethod
     def of(cls, kind: str, bits: int, positions: bool, indices: int, skips: str = "") -> CellType:
-        """Build a cell type whose indices are wide enough for `indices` distinct positions."""
+        """Describe the element type and the argmax index type for which a kernel is compiled.
+
+        If `positions` is true, the index type is wide enough to number `indices` input cells.
+        """
         cells = cls(kind, bits, max(bits, 32) if positions else 0, skips)
         return cells._replace(index_bits=64) if positions and indices >= cells.no_index else cells
 
     @classmethod
     def for_call(cls, call: Call, indices: int) -> CellType:
-        """Build the cell type for `call`, with room for `indices` distinct positions.
+        """Describe the element type and the argmax index type of the kernel for a pooling call.
 
-        For a "minmax" call it describes the maxima; set `minimum` to get the minima.
+        The index type is wide enough to number `indices` input cells. If the call finds both minima
+        and maxima, the result is for the maxima. Set its field `minimum` to use it for the minima.
         """
         dtype, nodata = call.result_dtype, call.nodata
         kind = "bf" if dtypes.is_bfloat16(dtype) else "u" if dtype.kind == "b" else dtype.kind
@@ -70,7 +74,11 @@ class CellType(NamedTuple):
 
     @property
     def lane_bits(self) -> int:
-        """Return the width of a vector lane. Narrow values are widened to match their indices."""
+        """Return the bit width of one value in a SIMD vector.
+
+        A value narrower than its argmax index is widened to the index's width, but to at most 32
+        bits.
+        """
         return max(self.bits, min(self.index_bits, 32))
 
     @property

@@ -1,4 +1,4 @@
-"""Run a call on a NumPy array: pick the back end, and handle masks, `out` and empty windows."""
+"""Pool a NumPy array: choose compiled code or NumPy, and handle masks, `out` and empty windows."""
 
 from __future__ import annotations
 
@@ -80,7 +80,10 @@ def _on_numpy(call: Call, x: np.ndarray, _: object, mask: np.ndarray | None = No
 
 
 def run_into(out: Any, job: Job, x: np.ndarray, call: Call) -> Pooled:
-    """Run `job` and put its values in `out`: directly if the job can, and otherwise by copying."""
+    """Run the prepared pooling function `job` on `x`, and put the pooled values in the array `out`.
+
+    If `job` cannot write to `out` directly, its result is copied there.
+    """
     _check_out(out, call)
     values, indices = job(x, out if type(out) in (np.ndarray, np.memmap) else None)
     if values is not out:
@@ -120,12 +123,12 @@ def masked_like(x: Any, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def _emptiness(call: Call, values: np.ndarray, positions: Any, x: np.ndarray) -> np.ndarray:
-    """Return a mask of the windows in which every cell of `x` is masked or nodata."""
-    # Compare bits, because NumPy is slow to compare 16-bit floats.
+    """Return a boolean array that is True for each window whose cells are all masked or nodata."""
+    # Compare values with the fill value as unsigned integers, since NumPy compares float16 slowly.
     bits, marker = f"u{values.itemsize}", np.array(call.each_extreme[-1].empty_value, values.dtype)
     empty = positions < 0 if call.positions == "indices" else values.view(bits) == marker.view(bits)
-    # A real cell may equal the value that marks an empty window. Pooling the mask tells them apart,
-    # but is seldom needed.
+    # A window's true maximum may equal the fill value of empty windows. Pooling the mask finds the
+    # windows that really are empty. That is done only if the fill value occurs, which is rare.
     if not (call.nodata_bits or call.positions == "indices") and empty.any():
         only_mask = call._replace(extreme="min", positions="")
         empty[...] = run(np.ma.getmaskarray(x), only_mask)[0]

@@ -38,9 +38,10 @@ def pool(grouping: Grouping, x: np.ndarray, groups: np.ndarray, mask: np.ndarray
 def _candidates(
     grouping: Grouping, x: np.ndarray, groups: np.ndarray, mask: np.ndarray | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield three arrays for each block of `x`: flat output indices, row indices and values.
+    """Go through `x` in pieces, and yield the cells that can be a group's maximum.
 
-    They cover the cells that belong to a group and are neither masked nor nodata.
+    Those are the cells that belong to a group and are neither masked nor nodata. Each piece gives
+    three arrays: the flat output index of each cell's group, the cell's row in `x`, and its value.
     """
     call, columns = grouping.call, grouping.columns
     plane_starts = np.arange(grouping.planes)[:, None, None] * grouping.size

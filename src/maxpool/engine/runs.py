@@ -3,10 +3,13 @@
 The footprint is split into runs of consecutive cells. Each pass writes a temporary buffer, called a
 line, as the element-wise maximum of shifted copies of the input and of the previous line.
 
-The first pass combines the first cells of the longest runs. Combining that line with shifts of
-itself extends those runs, until what is left of them is as long as the next longest runs. The first
-cells of those runs then join in, and so on down to length 1. Each run costs one load, and each
-distinct run length two more. So the cost of a disk grows with its height, not its area.
+Runs share their work. For two runs of 4 cells at offsets p and q, one pass computes `t[i] = max(x[i
++ p], x[i + q])`, and the next takes the maximum of `t[i : i + 4]`. With runs of different lengths,
+the passes begin with the longest. A shorter run is added when the longer ones have just its length
+left to cover.
+
+For each output cell, a run costs one load, and each distinct run length costs two more. So the cost
+of a disk-shaped footprint grows with its height, not its area.
 """
 
 from __future__ import annotations
@@ -21,8 +24,9 @@ from ..geometry import ceil_div
 
 MOST_TAPS = 8  # The most operands of one pass. Their addresses must all fit in registers.
 _GROWTH = 4  # One pass combines at most this many shifted copies of the previous pass's output.
-# If a footprint's runs span more cells of the flattened array than this, the temporary buffer
-# between passes no longer fits in the L1 cache.
+# The temporary buffer between filter passes grows with the distance, in the flattened array, from
+# the first to the last cell of a run in the footprint. Beyond this many cells, the buffer no longer
+# fits in the L1 cache.
 _NEAR = 2048
 
 
@@ -72,8 +76,8 @@ def _starts_by_length(footprint: np.ndarray, steps: Sequence[int], axis: int) ->
 def _passes_along(footprint: np.ndarray, steps: Sequence[int], axis: int) -> list[Merge]:
     starts, step = _starts_by_length(footprint, steps, axis), steps[axis]
     passes: list[Merge] = []
-    # These are the next pass's operands. Each is the start of a run of the footprint that still has
-    # `length` cells to be covered.
+    # These are the shifted arrays that the next filter pass will combine. Each stands for the first
+    # of `length` consecutive cells whose maximum has yet to be taken.
     taps: list[Tap] = []
     length = max(starts)
 

@@ -24,10 +24,13 @@ from .workers import portable
 
 _CONNECT_SECONDS = 5
 _FIRST_WORKER_SECONDS = 10
-_NEXT_WORKER_SECONDS = 60  # This is long enough for a cluster to replace all its workers.
+# How long a running job waits for new workers after it has lost all of them. This is long enough
+# for a cluster to replace its workers.
+_NEXT_WORKER_SECONDS = 60
 _STOP_SECONDS = 10
 _POLL_SECONDS = 0.5
-# A batch of this size outweighs its cost to the scheduler, yet a dying worker loses little work.
+# At most this many tiles go into one Dask task, where possible. That is enough work to outweigh the
+# scheduler's overhead for a task, and little to redo if a worker dies.
 _TILES_A_BATCH = 16
 # This many batches are queued for each thread, so the scheduler's load does not grow with the file.
 _BATCHES_A_THREAD = 4
@@ -63,15 +66,16 @@ async def _what_answers(address: str) -> str:
 
 
 def run(client: Any, draft: StoreDraft | None, task: Task, take: Take, progress: Progress) -> None:
-    """Run `task` on the cluster, calling `take` for each tile in any order.
+    """Run `task` on the Dask cluster, and pass each tile's result to `take`, in any order.
 
-    `draft` is the temporary store of the task's first output, or None.
+    `draft` is the unfinished output store that the workers write to, or None if there is none.
     """
     files, count = task.job.source.files, task.tiling.tiles
-    # Workers check that they see the input and any mask. A mosaic has too many files to try all.
+    # Each worker will check that it can see the files in `needed`. Only the first and the last file
+    # (the input and any mask) are listed, because a mosaic has too many to check them all.
     needed = {f.path: f.path for f in files[:1] + files[-1:] if f.path and os.path.exists(f.path)}
-    # A worker that wrote after a failure would bring a removed output back. So workers write only
-    # while a marker file exists, and `stop` removes it.
+    # After a failure the unfinished output is deleted, and a late write by a worker would create it
+    # again. So workers write only while a marker file exists, and `stop` removes that file.
     stop: Callable[[], None] = draft.stop if draft else lambda: None
     marker = draft.path / ".running" if draft and not draft.begin else None
     if marker:
@@ -112,7 +116,10 @@ def run(client: Any, draft: StoreDraft | None, task: Task, take: Take, progress:
 
 
 class _ClusterPipeline(Pipeline):
-    """A pipeline on a Dask cluster, which takes results in any order and adapts to its size."""
+    """A bounded queue of tasks on a Dask cluster, whose results are handled as they finish.
+
+    The queue's length follows the number of worker threads in the cluster.
+    """
 
     def __init__(self, client: Any, stop: Callable[[], None]) -> None:
         super().__init__(executor=client.get_executor(pure=False))
@@ -131,7 +138,8 @@ class _ClusterPipeline(Pipeline):
         deadline = time.monotonic() + patience
         while not (threads := sum(self._client.nthreads().values())):
             if any(future.done() for future in self._pending):
-                return  # A finished batch may hold an error that says why the workers are gone.
+                # Stop waiting for workers: a finished task may hold the error that killed them.
+                return
             if time.monotonic() > deadline:
                 raise ClusterError(
                     f"the Dask scheduler has had no workers for {patience} seconds; "

@@ -23,7 +23,11 @@ Index = tuple[int, ...]
 
 
 class _Spans:
-    """For each tile along one axis: the cells that it needs, and those that it reads itself."""
+    """The ranges of input cells of the overlapping tiles along one axis.
+
+    `needed[i]` is the range that tile `i` needs. `own[i]` is the part of it that no earlier tile
+    needs, which tile `i` therefore reads from the file.
+    """
 
     def __init__(self, needed: list[slice]) -> None:
         self.needed = needed
@@ -38,9 +42,10 @@ class _Spans:
 
 
 class Halos:
-    """Reads the input of tiles, and passes their overlap from the earlier tile to the later ones.
+    """Reads the input of overlapping tiles so that each cell is read from the file only once.
 
-    Every tile has to be read once, and the reads have to start in the tiles' order.
+    The first tile that needs a cell reads it, and hands it to the later tiles. So `read` must be
+    called exactly once for every tile, and the calls must start in the order of the tiles' numbers.
     """
 
     def __init__(self, source: Source, tiling: Tiling) -> None:
@@ -51,7 +56,11 @@ class Halos:
 
     @staticmethod
     def are_worth_sharing(source: Source, tiling: Tiling) -> bool:
-        """Return whether tiles overlap, and the overlaps waiting at any one time fit in memory."""
+        """Return whether tiles should pass on their overlapping input, to save reading it twice.
+
+        They should if there is an overlap, and the cells held for later tiles fit in the memory
+        budget.
+        """
         order = tiling.slowest_first
         depths = [halo(tiling.plan.every_axis[a]) * (tiling.grid[a] > 1) for a in order]
         sides = [tiling.cells[a] for a in order]
@@ -87,9 +96,10 @@ class Halos:
         return tuple(getattr(axis, kind)[at] for axis, at in zip(self._axes, tile, strict=True))
 
     def _shared(self, giver: Index, taker: Index) -> tuple[Box, Future[np.ndarray]] | None:
-        """Return the box that `giver` reads for `taker`, and a future for its cells, or None.
+        """Return the input region that tile `giver` reads and tile `taker` also needs, or None.
 
-        The giver and the taker must each call this exactly once.
+        The region comes with a future, through which `giver` hands over the cells. Each of the two
+        tiles must call this exactly once for the pair.
         """
         box = overlap(self._box("own", giver), self._box("needed", taker))
         if giver == taker or min(box_shape(box)) <= 0:

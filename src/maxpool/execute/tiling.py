@@ -1,4 +1,4 @@
-"""Cut a job into tiles that suit its file."""
+"""Divide the work on a large file into tiles that fit in memory and line up with its chunks."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from .. import limits
 from ..geometry import AnyAxis, Axis, Block, Plan, ceil_div
 from .job import Job
 
-# One tile's input and output take about this much. Larger tiles fall out of the processor's cache
-# between reading and pooling, and smaller ones spend their time in Python.
+# The target size in bytes of one tile's input and output together. Larger tiles fall out of the
+# processor's cache between reading and pooling. With smaller ones, Python's overhead dominates.
 _TILE_BYTES = 8 << 20
 _HALO_SHARE = 4  # A tile is at least this many times as long as its overlap with the next.
-# Neighbouring batches read each other's halos. This bounds the total that they read, as a multiple
-# of the input.
+# Tiles are sent to workers in batches, and input on the border of two batches is read by both.
+# Batches are kept large enough that the job reads at most this many times the input's size.
 _MOST_READ = 1.25
 
 # a rectangular group of tiles, as a range of tile numbers along each axis
@@ -29,7 +29,8 @@ class Tiling(NamedTuple):
     plan: Plan
     shape: tuple[int, ...]  # the shape of a tile, in output cells
     fortran: bool
-    shift: tuple[int, ...]  # by how much the first tile along each axis is shorter
+    # For each axis, how many output cells shorter than a full tile the first tile is.
+    shift: tuple[int, ...]
     batch: Batch | None = None  # if given, the tiling is restricted to these tiles
 
     @property
@@ -66,7 +67,7 @@ class Tiling(NamedTuple):
         return self.plan.block([self._target(*pair) for pair in enumerate(places)])
 
     def sources(self, axis: int) -> list[slice]:
-        """Return the cells that each tile reads along one axis."""
+        """Return, for each tile along `axis`, the slice of the input that the tile needs."""
         windows = self.plan.every_axis[axis]
         targets = (self._target(axis, at) for at in self.ranges[axis])
         return [windows.block(target.start, target.stop)[0] for target in targets]
@@ -77,10 +78,11 @@ class Tiling(NamedTuple):
 
 
 def tiling_of(job: Job, *, is_regular: bool = True) -> Tiling:
-    """Cut a job into tiles.
+    """Divide a job's output into tiles, which are computed one at a time.
 
-    Tiles that become an output's chunks must be regular. Otherwise the grid is shifted, so that
-    each tile's input ends where a chunk of the file does.
+    With `is_regular`, tiles start at multiples of the tile shape, as they must if each becomes a
+    chunk of the output file. Otherwise the first tile along an axis may be shortened, so that each
+    tile's input ends at a chunk boundary of the input file.
     """
     source, axes = job.source, job.plan.every_axis
     if prod(_cells(axis, 1) for axis in axes) * source.dtype.itemsize > limits.memory_bytes():
@@ -99,14 +101,17 @@ def tile_bytes(job: Job, tiling: Tiling) -> int:
 
 
 def batches(job: Job, tiling: Tiling, wanted_tiles: int) -> Iterator[Batch]:
-    """Group the tiles into batches, if possible of at most `wanted_tiles` each.
+    """Group the tiles into rectangular batches, of at most `wanted_tiles` tiles if possible.
 
-    Tiles in one batch share their halos, but chunks at a cut between batches are read twice. So
-    the batches stay larger if further cuts would make the job read too much.
+    Input that neighbouring tiles both need is read once within a batch, but twice if the tiles are
+    in different batches. So batches stay larger than wanted if smaller ones would make the job read
+    more than `_MOST_READ` times the input's size.
     """
     axes, grid = job.plan.every_axis, tiling.grid
     chunks = job.chunks or job.source.chunks or (1,) * len(axes)
-    # Unless the tiles were shifted, a halo may reach into chunks on both sides of a cut.
+    # For each axis, estimate the fraction of the input that is read twice because of one boundary
+    # between batches. Unless the tiles' inputs end at chunk boundaries (`shift` is not 0), their
+    # overlap may touch one more chunk.
     cut_costs = [
         (ceil_div(halo(axis), chunk) + (not shift)) * chunk / axis.size if halo(axis) > 0 else 0
         for axis, chunk, shift in zip(axes, chunks, tiling.shift, strict=True)
@@ -163,11 +168,19 @@ def halo(axis: AnyAxis) -> int:
 
 
 def _least_length(axis: AnyAxis, chunk: int) -> int:
-    """Return the fewest windows for a tile to span a chunk and be several times its halo."""
+    """Return the shortest acceptable tile length along `axis`, counted in windows.
+
+    The tile's input must be as long as a file chunk of `chunk` cells, and several times as long as
+    its overlap with the next tile's input.
+    """
     return min(ceil_div(max(chunk, _HALO_SHARE * halo(axis)), axis.stride), axis.length)
 
 
 def _aligned_length(axis: AnyAxis, chunk: int) -> int:
-    """Round `_least_length` up, so that tiles begin a whole number of chunks apart."""
+    """Return a tile length, in windows, that makes tiles start at boundaries of the file's chunks.
+
+    It is the shortest such length that is at least `_least_length`, or else the whole axis. A chunk
+    has `chunk` cells along `axis`.
+    """
     period = chunk // gcd(chunk, axis.stride)
     return min(ceil_div(_least_length(axis, chunk), period) * period, axis.length)

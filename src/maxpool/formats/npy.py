@@ -1,4 +1,4 @@
-"""Read and write `.npy` and `.npz` files a box at a time.
+"""Read and write `.npy` and `.npz` files one rectangular region at a time.
 
 Memory mapping is avoided, since the whole file would count as resident memory.
 """
@@ -147,13 +147,15 @@ def _read_header(file: BinaryIO, path: str) -> tuple[tuple[int, ...], bool, np.d
 def npy_writer(
     path: Path, array: Description, chunks: Sequence[int], note: Note
 ) -> Iterator[Write]:
-    """Create a .npy file, and yield a function that writes boxes to it.
+    """Create a .npy file, and yield a function that writes a rectangular region of the array.
 
-    The file keeps the input's memory order, so that a tile takes a few long writes.
+    The file has the same C or Fortran order as the input, so that each tile is written in a few
+    long contiguous pieces.
     """
     fortran = bool(array.encoding.get("fortran"))
     order = slice(None, None, -1 if fortran else 1)
-    # Writing a narrow tile row by row takes longer than pooling it, so join tiles into full rows.
+    # A narrow tile needs one small write for each row, which is slower than pooling it. So tiles
+    # that lie side by side are collected, and written as full rows.
     stored, tile = array.shape[order], chunks[order]
     joins = prod(tile[:-1]) * stored[-1] * array.dtype.itemsize <= _MOST_JOINED_BYTES
     rows = Gathering(stored, (*[None] * len(tile[:-1]), stored[-1] if joins else None))

@@ -76,9 +76,10 @@ class Dates(NamedTuple):
     def as_cf(self) -> tuple[np.ndarray, Attributes]:
         """Encode the dates as a CF time coordinate, and return its values and attributes.
 
-        The values are float64, since xarray decodes missing integers only in the Gregorian
-        calendar. In other calendars it shows a missing time as the epoch, so for those the epoch is
-        put far from the dates: in the year 1, or long after the dates if they begin that early.
+        The values are float64 so that a missing time can be NaN: xarray decodes missing integer
+        times only in the Gregorian calendar. In other calendars xarray shows a missing time as the
+        reference date of the units. So that this is not taken for a real date, those calendars
+        count from the year 1, or from long after the dates if they begin that early.
         """
         ends = Dates(np.array([self.ticks.min(), self.ticks.max()]), self.calendar)
         first, last = (end.year for end in ends.as_objects())
@@ -96,7 +97,10 @@ def is_time(coordinate: Coordinate) -> bool:
 
 
 def time_name(array: Description, file: str) -> str | None:
-    """Return the name of the array's time coordinate, or None. Forecasts use their valid time."""
+    """Return the name of the array's time coordinate, or None if it has none.
+
+    For a forecast, the time that is forecast is preferred to the time when the model run began.
+    """
 
     def rank(name: str) -> tuple[bool, ...]:
         standard_name, axis = (text(times[name].attrs, key) for key in ("standard_name", "axis"))
@@ -119,7 +123,10 @@ def time_name(array: Description, file: str) -> str | None:
 
 
 def layer_dates(array: Description, file: str, layers: np.ndarray | None) -> Dates | None:
-    """Return the dates and intervals of `layers`, or of all layers, if the file has times."""
+    """Return the date and the time bounds of each layer, or None if the layers have no times.
+
+    `layers` holds the indices of the layers that are wanted, or is None for all of them.
+    """
     if (name := time_name(array, file)) is None or name not in array.layer_coords:
         return None
 
@@ -225,14 +232,18 @@ def _length_of(unit: str) -> int:
     """Return the microseconds in a unit of time, which must be named in the singular."""
     if unit in (*_MONTHS_IN, "week"):
         return 7 * DAY if unit == "week" else _MONTHS_IN[unit] * 31 * DAY
-    # "ms" and "us" arrive here without their "s", which was taken for a plural.
+    # The parser strips a final "s" from units as a plural ending, so "ms" and "us" arrive as "m"
+    # and "u".
     name = {"m": "millisecond", "u": "microsecond"}.get(unit, unit)
     first, second = _cftime().num2date([0, 1], f"{name} since 2000-01-01")
     return (second - first) // timedelta(microseconds=1)
 
 
 def _rounded(values: np.ndarray, length: int) -> np.ndarray:
-    """Multiply `values` by `length` microseconds. Floats are rounded to whole milliseconds."""
+    """Convert `values`, counted in a unit of `length` microseconds, to int64 microseconds.
+
+    If `values` are floats, the results are rounded to whole milliseconds.
+    """
     if values.dtype.kind != "f":
         return values.astype(np.int64) * length
     return np.rint(values.astype(float) * (length / 1000)).astype(np.int64) * 1000

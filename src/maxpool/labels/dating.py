@@ -38,7 +38,10 @@ def dates_of(
 
 
 def dated_by_names(array: Description, dims: Sequence[str], names: np.ndarray) -> Description:
-    """Give an array without times a time coordinate, if each of these `names` holds a date."""
+    """Add a time coordinate made of the dates in the layer names `names`, which lie along `dims`.
+
+    The array is returned unchanged if it already has times, or if any name has no date.
+    """
     if any(
         dates.is_time(c)
         for n, c in array.coords.items()

@@ -1,6 +1,6 @@
-"""Recognise the attributes that describe a grid, so that an output can update or drop them.
+"""Recognise the attributes that describe a raster's grid, such as its transform or pixel size.
 
-Every other attribute is the user's, and is kept.
+Pooling makes them wrong, so they are updated or dropped. All other attributes are kept as they are.
 """
 
 from __future__ import annotations
@@ -41,8 +41,8 @@ _OF_EVERY_AXIS = re.compile(
     r"| physicalsizez(unit)?",
     re.IGNORECASE | re.VERBOSE,
 )
-# These names have other meanings too, as in transform="log" or resolution="0.1 K". They describe
-# the grid only if they hold plain numbers, lengths or angles.
+# Attributes with these names do not always describe the raster's grid: consider transform="log" or
+# resolution="0.1 K". They count as doing so only if their values are numbers, lengths or angles.
 _OF_THE_MAP_IF_MEASURED = re.compile(
     "transform|res|resolution(_in_met(er|re)s)?|bounds|extent|spec|shape|spacing", re.IGNORECASE
 )
@@ -84,17 +84,21 @@ def without_grid(attrs: Attributes) -> dict[Any, Any]:
 
 
 def without_shape(attrs: Attributes) -> dict[Any, Any]:
-    """Drop the attributes that become false when an array changes along any axis."""
+    """Drop the attributes that record the sizes or spacings of all axes, such as `voxel_size`.
+
+    They would be wrong after the array is pooled or cropped along any axis.
+    """
     return {key: value for key, value in attrs.items() if not describes_every_axis(key, value)}
 
 
 def pooled(
     attrs: Attributes, rows: AnyAxis, cols: AnyAxis, place: Georeferencing | None = None
 ) -> dict[Any, Any]:
-    """Return `attrs` with the grid's attributes updated for pooling, or dropped if they cannot be.
+    """Return `attrs` as they should be after pooling by the windows `rows` and `cols`.
 
-    `place` is the pooled grid's georeferencing, if known. It takes precedence over a transform in
-    `attrs`, which may be stale.
+    Attributes that describe the raster's grid, such as its transform, are updated where possible
+    and otherwise dropped. `place` is the georeferencing after pooling, if known. It takes
+    precedence over a transform in `attrs`, which may be stale.
     """
     if rows.is_identity and cols.is_identity and not (place and "GeoTransform" in attrs):
         return dict(attrs)
@@ -118,7 +122,11 @@ def pooled(
 
 
 def of_pooled_coordinate(attrs: Attributes, windows: list[AnyAxis]) -> dict[Any, Any]:
-    """Update the attributes of a coordinate that has these `windows` along its dimensions."""
+    """Return a coordinate's attributes as they should be after pooling.
+
+    `windows` gives the pooling windows along each of its dimensions. A spacing such as `step` is
+    rescaled, and attributes that become wrong, such as `actual_range`, are dropped.
+    """
     if all(axis.is_identity for axis in windows):
         return dict(attrs)
     result = without(without_grid(attrs), (*_OF_A_COORDINATE, *_STEPS))

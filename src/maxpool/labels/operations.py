@@ -1,7 +1,7 @@
-"""Update a description when its array is selected from, cropped, joined or pooled.
+"""Update an array's metadata (its `Description`) when it is indexed, cropped, joined or pooled.
 
-`sources.views` does the same to the cells. Each function keeps what is still true of the result,
-updates what it can, and drops the rest.
+The module `sources.views` applies the same operations to the array's values. Each function here
+keeps the metadata that is still true of the result, updates what it can, and drops the rest.
 """
 
 from __future__ import annotations
@@ -49,23 +49,26 @@ def transposed(array: Description, dims: Sequence[str]) -> Description:
 
 
 def with_named_dims(array: Description) -> Description:
-    """Call unnamed rows and columns y and x, for a format that needs names."""
+    """Call unnamed row and column axes "y" and "x", for a file format that needs axis names."""
     names = dict(zip(array.plane_dims[::-1], "xy", strict=False))
     names |= dict.fromkeys(array.layer_sizes, "band") if len(array.layer_sizes) == 1 else {}
 
     def named(dims: Sequence[str]) -> tuple[str, ...]:
         return tuple(names.get(dim, dim) for dim in dims)
 
-    if array.has_names or "axis/row" in array.dims:  # A 1-D array has no rows and columns to name.
+    # A 1-D array is given an extra axis "axis/row" to make it one row. It is no map, so its axes
+    # are not called y and x.
+    if array.has_names or "axis/row" in array.dims:
         return array
     coords = {name: c._replace(dims=named(c.dims)) for name, c in array.coords.items()}
     return array._replace(dims=named(array.dims), map_dims=named(array.plane_dims), coords=coords)
 
 
 def selected(array: Description, layers: np.ndarray, dims: Sequence[str]) -> Description:
-    """Describe a selection of layers. `layers` holds their indices, and `dims` names its axes.
+    """Return the array's metadata after selecting the 2-D slices with the indices `layers`.
 
-    The rows and columns come last in the result.
+    `dims` names the axes of the index array `layers`. The result has those axes, then rows and
+    columns.
     """
     sizes, places = array.layer_sizes, array.layer_indices(layers)
     coords = {NUMBER: Coordinate.of(dims, layers + 1)}
@@ -85,7 +88,8 @@ def selected(array: Description, layers: np.ndarray, dims: Sequence[str]) -> Des
         if is_unchanged or not taken:
             coords[name] = coordinate
         elif not _is_spacing(name):
-            # A spacing is dropped, since the chosen layers need not be evenly spaced.
+            # A coordinate that records the spacing between layers is left out, since the selected
+            # layers need not be evenly spaced.
             coords[name] = coordinate.take(taken, new_dims)
     return array._replace(
         dims=(*dims, *array.plane_dims),
@@ -130,7 +134,10 @@ def cropped(array: Description, rows: range, cols: range, turn: float | None = N
 
 
 def _continued(at: np.ndarray, period: float | None, values: np.ndarray) -> np.ndarray:
-    """Return `values[at]` for a map axis, extrapolated for indices beyond either end."""
+    """Return the coordinates `values[at]`, extrapolating for indices beyond either end of `values`.
+
+    If `period` is given, such as 360 for longitudes, the values repeat shifted by that period.
+    """
     laps = at // len(values)
     if not laps.any():
         return values[at]
@@ -143,10 +150,11 @@ def _continued(at: np.ndarray, period: float | None, values: np.ndarray) -> np.n
 def pooled(
     array: Description, windows: Mapping[Any, AnyAxis], transform: Transform | None = None
 ) -> Description:
-    """Describe the array after pooling by `windows`, a mapping from dimension to windows.
+    """Return the array's shape, coordinates and georeferencing as they are after pooling.
 
-    Each output cell is centred on its window. Along an axis of one cell, the cell's size comes from
-    `transform`, by default the array's own.
+    `windows` maps the name of each pooled dimension to its windows. An output cell's coordinate is
+    its window's centre. An axis of one cell has no spacing to measure, so its cell size is taken
+    from the affine `transform`, or by default from the array's own transform.
     """
     changed = {dim: axis for dim, axis in windows.items() if not axis.is_identity}
     sizes, plane = array.sizes, (None, None, *array.plane_dims)[-2:]
@@ -168,7 +176,8 @@ def pooled(
     for name, coordinate in array.coords.items():
         dims = [dim for dim in coordinate.dims if dim in changed]
         new: Coordinate | None = coordinate
-        # A scalar coordinate may be a grid mapping, whose attributes need updating.
+        # A scalar coordinate may be a CF grid mapping variable. Its attributes then hold the
+        # geotransform, which pooling changes.
         if not coordinate.dims and not is_internal(name):
             new = coordinate._replace(attrs=moved(coordinate.attrs))
         elif dims and _is_spacing(name):
@@ -261,7 +270,10 @@ def _joined(name: str, arrays: Sequence[Description]) -> Coordinate | None:
 
 
 def reduced(array: Description, dim: str) -> Description:
-    """Drop a dimension. A coordinate along it stays only if it is the same all along it."""
+    """Return the array's metadata without the dimension `dim`.
+
+    A coordinate that has this dimension is kept only if its values do not vary along it.
+    """
     coords = {}
     for name, coordinate in array.coords.items():
         new: Coordinate | None = coordinate

@@ -27,7 +27,8 @@ def unpacked(values: Any, attrs: Attributes, dtype: np.dtype) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         for key, apply in (("scale_factor", np.multiply), ("add_offset", np.add)):
             if number(attrs, key) is not None:
-                given = np.asarray(attrs[key])  # The attribute's own dtype decides the rounding.
+                # Keep the attribute's dtype, since a float32 factor rounds unlike a float64 one.
+                given = np.asarray(attrs[key])
                 factor = given.flat[0] if given.dtype.kind == "f" else number(attrs, key)
                 apply(result, attrs[key] if type(attrs[key]) is float else factor, out=result)
     return result
@@ -40,7 +41,10 @@ def meant_type(stored: np.dtype, attrs: Attributes) -> np.dtype:
 
 
 def with_cf_names(attrs: Attributes, *, is_odim: bool = False) -> dict[Any, Any]:
-    """Rename a weather radar's `gain` and `offset` to CF's names. A camera's gain is left alone."""
+    """Rename weather radar attributes `gain` and `offset` to CF's `scale_factor` and `add_offset`.
+
+    Other data keeps them, since there `gain` may mean something else, such as a camera setting.
+    """
     if not (is_odim or "undetect" in attrs) or any(key in attrs for key in _ODIM_NAMES.values()):
         return dict(attrs)
     packing = {new: number(attrs, old) for old, new in _ODIM_NAMES.items()}

@@ -18,16 +18,20 @@ _MOST_EMPTY_PERIODS = 100_000  # With daily periods, this allows a gap of 270 ye
 class Periods(NamedTuple):
     """Consecutive calendar periods that cover some time steps, and the steps in each period."""
 
-    starts: Dates  # the first day of each period; its bounds are the span that its steps cover
+    # The first day of each period. `starts.bounds` holds the time span that each period's data
+    # covers, or the whole period if the data has no time bounds.
+    starts: Dates
     limits: np.ndarray  # the time at which each period begins, then the end of the last period
     order: np.ndarray  # the indices of the steps, sorted by time
-    edges: np.ndarray  # period `i` holds the steps `order[edges[i] : edges[i + 1]]`
+    # Period `i` holds the time steps whose indices are `order[edges[i] : edges[i + 1]]`.
+    edges: np.ndarray
 
     def stamps(self, dates: Dates) -> Dates:
-        """Return the time to report for each step. `dates` must be sorted as `self.order` says.
+        """Return, for each time step, the date to report if that step holds its period's maximum.
 
-        A step reports its own time, or the start of its interval if its time lies in another
-        period.
+        That is the step's own time, unless this lies outside the period, as when January's mean is
+        dated 1 February. The start of the step's interval is then used. `dates` must be sorted by
+        `self.order`.
         """
         shape = (-1, *[1] * (dates.ticks.ndim - 1))
         period = np.repeat(np.arange(len(self.starts.ticks)), np.diff(self.edges)).reshape(shape)
@@ -39,11 +43,16 @@ class Every(NamedTuple):
     """A kind of calendar period: day, month, season or year."""
 
     name: str
-    first_month: int = 1  # a month in which such a period begins
+    # The month, from 1 to 12, from which periods are counted. It is 12 for seasons, so that they
+    # begin in December, March, June and September.
+    first_month: int = 1
 
     @classmethod
     def of(cls, every: Any, year_start: Any = None) -> Every | None:
-        """Check the arguments `every` and `year_start`."""
+        """Build a kind of period from the user's arguments, or return None if `every` is None.
+
+        `every` is "day", "month", "season" or "year". `year_start` is the month that begins a year.
+        """
         if every is not None and every not in PERIODS:
             raise ValueError(f"`every` must be one of {', '.join(PERIODS)}, not {every!r}")
         if year_start is not None and every != "year":
@@ -77,7 +86,10 @@ class Every(NamedTuple):
         return Periods(Dates(limits[:-1], dates.calendar, spans), limits, order, edges)
 
     def _limits(self, ends: Dates) -> np.ndarray:
-        """Return the start of each period between two dates, and then the end of the last."""
+        """Return the boundaries of the calendar periods that span the two dates in `ends`.
+
+        They are the start of each period, followed by the end of the last period.
+        """
         if self.name == "day":
             return np.arange(ends.ticks[0] // DAY * DAY, ends.ticks[1] + DAY + 1, DAY)
         length = _MONTHS[self.name]

@@ -86,10 +86,11 @@ class Padded:
         return tuple(for_each_axis[axis] for axis in self._order)
 
     def rings(self, coords: Coords, smoothed: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        """Measure the background ring around each peak at `coords`.
+        """Measure the background in a ring of cells around each peak at `coords`.
 
-        Return the ring's mean, the peak's height above that mean, and the ring's standard
-        deviation. If `smoothed` is given, it holds the peaks' heights.
+        Return the rings' means, the peaks' heights above those means, and the rings' standard
+        deviations. If `smoothed` is given, its values are used as the peaks' values in place of the
+        cells at `coords`.
         """
         assert self._query.ring is not None
         inner, outer = map(self._ordered, self._query.ring)
@@ -129,9 +130,10 @@ class Padded:
         return around(cells, centres, rings.sweeps(self._cells.shape, inner, outer, origin))
 
     def largest_in_squares(self, coords: Coords) -> Coords:
-        """Return the coordinates of the largest valid cell in each peak's smoothing window.
+        """Return the coordinates of the largest unsmoothed cell in each peak's smoothing window.
 
-        `coords` are the windows' centres. Of equal cells the first wins.
+        `coords` are the windows' centres. Missing cells are skipped, and the first of equal cells
+        wins.
         """
         sides = [2 * half + 1 for half in self._halves]
         corners = tuple(map(np.add, coords, self._margins - self._halves))
@@ -141,15 +143,15 @@ class Padded:
         return tuple(at + step - half for at, step, half in terms)
 
     def means(self, box: Box) -> np.ndarray:
-        """Return the moving average over the region `box`, for the option `smooth`.
+        """Return the smoothed cells of the region `box`: the moving average that `smooth` asks for.
 
         `box` may run past the ends of a periodic axis, such as longitude.
         """
         corner = [part.start for part in box]
         for axis in self._query.wrap:
-            # On a periodic axis, a cell may also be reached from beyond the other end. Split the
-            # box at the end, so that each mean is summed in the same order, and rounded alike, both
-            # ways.
+            # On a periodic axis of length n, the indices i and i + n are the same cell, and must
+            # get exactly the same mean. So split the region where the axis wraps around, which
+            # makes the order of summation, and hence the rounding, the same for both.
             start, stop, size = box[axis].start, box[axis].stop, self._query.shape[axis]
             corner[axis] %= size
             if (end := start + size - corner[axis]) < stop:

@@ -1,6 +1,7 @@
-"""Write and read the tags of a file of offsets, which `unpool` needs to put the maxima back.
+"""Write and read the metadata tags of the file that holds each maximum's offset in its window.
 
-Users keep these files, so any change to the tags needs a new version. docs/export.md lists them.
+`unpool` needs these tags to put the maxima back where they came from. Users keep such files, so any
+change to the tags must raise `_VERSION`. docs/export.md lists the tags.
 """
 
 from __future__ import annotations
@@ -89,9 +90,11 @@ def _georeferencing(grid: dict) -> Georeferencing:
 def described_pair(
     source: Source, values: Description, plan: Plan, minimum: bool
 ) -> tuple[Description, Description]:
-    """Describe the values and the offsets of one run, and mark them as a pair.
+    """Return the metadata of `pool`'s two outputs: the maxima, and their offsets in the windows.
 
-    The offsets count in the input's own order, so neither output is turned or rearranged.
+    Both get the same hash as a tag, so that `unpool` can tell that they belong together. The
+    offsets follow the input's cell order, so neither output may be flipped north-up or have its
+    axes reordered.
     """
     array, mark = source.description, {_PAIR: _digest(source, plan, minimum)}
     tags = dict(mark)

@@ -19,21 +19,32 @@ from ..sources.views import as_listed, band_dim, renumbered, selected, with_plan
 
 
 class Layers(NamedTuple):
-    """The layers to search. An item is what is searched alone: one layer, or a volume of layers."""
+    """The layers (2-D slices) of a file that are searched for peaks.
 
-    source: Source  # the file's whole array, with its rows and columns last
-    table: np.ndarray  # the indices of layers, with the axes (items, *`further`)
-    numbers: np.ndarray  # each item's band number, as the argument `band` counts them
+    Each search covers one layer, or a volume of layers if an axis such as depth is searched too.
+    """
+
+    source: Source  # all the layers of the file, transposed to put rows and columns last
+    # The indices of the layers to search. The first axis lists the separate searches. Any other
+    # axes are those that are searched besides rows and columns, such as depth.
+    table: np.ndarray
+    # The number, counted from 1, by which the user's `band` argument selects each searched layer or
+    # volume.
+    numbers: np.ndarray
     axes: tuple[str, ...]  # the searched axes, in the order in which the user gave them
-    # maps each searched axis other than rows and columns to its column name
+    # For each axis that is searched besides rows and columns, such as depth, this gives the name of
+    # its column in the table of peaks.
     further: dict[str, str]
 
     def cells_of(self, source: Source) -> Source:
-        """Return a view of these layers of `source`, with the values that the peak list shows."""
+        """Return a view of the searched layers of `source`, with the values to report."""
         return _listed(source, self.table, self.further)
 
     def flat_cells_of(self, source: Source) -> Source:
-        """Return a view of these layers along a single axis, for drawing a preview."""
+        """Return a view of the searched layers of `source` with the axes (layers, rows, columns).
+
+        The preview image is drawn from this view.
+        """
         return _listed(source, self.table.ravel(), ())
 
 
@@ -100,9 +111,10 @@ def _volume_indices(numbers: Sequence[int], count: int, file: str) -> list[int]:
 
 
 def _bands_dim(array: Description) -> str:
-    """Return the axis of a raster's bands or a photo's colours, or "" if there is none.
+    """Return the name of the axis of a raster's bands or a photo's colours, or "" if there is none.
 
-    Bands that are the time steps, levels or parameters of a variable do not count.
+    The result is also "" if the bands stand for time steps, levels or parameters, as in a GRIB
+    file.
     """
     if not array.has_names and array.plane_dims == array.dims[:2] != array.dims:
         return array.dims[-1]

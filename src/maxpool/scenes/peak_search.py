@@ -45,8 +45,8 @@ if TYPE_CHECKING:
 
 # This many peaks are listed by default, unless a threshold or minimum contrast is given.
 _TOP = 100
-# With `smooth`, each tile has a high fixed cost. So a tile spans at least two chunks, if a chunk
-# has at most this many cells.
+# Smoothing adds a high fixed cost to each tile. So with `smooth`, tiles are made at least two file
+# chunks wide, provided that a chunk has at most this many cells.
 _MOST_DOUBLED = 1 << 20
 _ADVICE = "choose layers of one kind with `band` or `variable`"
 
@@ -135,11 +135,14 @@ def peaks(
     of_tables = {"skip_rows": skip_rows, "skip_columns": skip_columns, "decimal": decimal}
     reading = ReadOptions.of(variable, nodata, scale, offset, stored, **of_tables)
     limit = request.top
-    # Ask for one extra peak, to find out whether `top` cuts off any that passed.
+    # Ask for one peak more than the limit, so that the user can be told if the limit has left out
+    # peaks that pass the threshold.
     rules["top"] = limit + 1 if has_threshold and limit is not None else limit
     selection = Selection.of(bbox, mask, mask_each, mask_values, mask_bits, within)
     listings: list[points.Columns] = []
-    compared: list[Any] = []  # collects every file's layers, to check that they are comparable
+    # The metadata and searched layers of each file. They are compared at the end, because peaks
+    # from different files can be ranked together only if they measure the same quantity.
+    compared: list[Any] = []
     names = (*paths, *selection.masks, *selection.within)
     read = [file for name in names for file in Location.parse(name).files]
 
@@ -164,7 +167,8 @@ def peaks(
             try:
                 seen = stack.enter_context(selection.applied(whole, path, run.note))
             except OutsideError:
-                # A file outside the box still contributes its columns to the table.
+                # This file lies outside the requested area. Add an empty list of peaks for it, so
+                # that the output table still has the columns that the file would give it.
                 nothing = no_peaks(layers.cells_of(whole).dtype, request)
                 places = [nothing.indices] * (layers.table.ndim + 2)
                 listings.append(listing(nothing, layers, places, about))
@@ -208,7 +212,10 @@ def peaks(
 
 
 def _band_numbers(band: Ints | str | None) -> list[int] | str | None:
-    """Check `band`, and sort its numbers so that the lower band's peak wins a tie."""
+    """Check the argument `band`, and sort its band numbers.
+
+    Of two equal peaks, the one in the band with the lower number is then listed first.
+    """
     if band is None or (isinstance(band, str) and band == "all"):
         return band
     return sorted(set(positive_numbers("band", band)))
@@ -229,7 +236,10 @@ def _drawn(chosen: Layers, source: Source, run: Run) -> Canvas:
 
 
 def _patch(layers: Source, shrinking: Shrinking, x: np.ndarray, block: Block, **_: Any) -> Patch:
-    """Shrink a tile to a preview patch that shows the maximum of all its layers."""
+    """Downsample the tile `x` for the preview image, and take the maximum over all its layers.
+
+    Return the region of the image that the tile covers, and the pixels for that region.
+    """
     box, cells = shrinking(layers.description, block.source, x)
     return (slice(0, 1), *box[1:]), np.fmax.reduce(cells, keepdims=True)
 
@@ -240,7 +250,8 @@ def _query(cells: Source, rules: dict[str, Any], note: Note) -> Query:
         try:
             query = checked_query(cells.shape, **rules, wrap=columns)
         except ValueError:
-            # The other arguments are already checked, so the grid is too narrow to wrap.
+            # All the arguments but `wrap` were checked earlier, so this error means that the raster
+            # has too few columns for the search to wrap around in longitude.
             note(f"{cells.name} goes round the Earth in too few columns to search across its edge")
         else:
             note(f"{cells.name} goes round the Earth, so its columns wrap around")
@@ -276,12 +287,16 @@ def _search_tile(
     block: Block,
     **engine: Any,
 ) -> tuple[Findings, Patch | None, bool]:
-    """Search one tile. Return its peaks, its preview patch, and whether it has valid cells.
+    """Search the tile `x` for peaks.
 
-    `tally.floor` is the value below which no peak can still reach the list, so lower cells are
-    skipped. A Dask worker's copy of the tally is never updated, so it has no floor.
+    Return its peaks, its part of the preview image, and whether it has any valid cells.
+
+    `tally` collects the peaks of all tiles. Cells below `tally.floor` are skipped, since enough
+    higher peaks are known already. A Dask worker's copy of `tally` is never updated, so nothing is
+    skipped there.
     """
-    if not has_data(x, cells.nodata):  # Skip a tile that is wholly masked, such as one inland.
+    # Skip a tile with no valid cell, such as a land tile in a map of sea temperatures.
+    if not has_data(x, cells.nodata):
         return findings.of_box(block.target, tally.query), None, False
     options = {"nodata": cells.nodata, "floor": tally.floor, "read": cells.read, **engine}
     found = search_block(x, block, tally.query, **options)

@@ -27,7 +27,10 @@ def is_packed(location: Location) -> bool:
 
 
 def unpacked(location: Location, cleanup: ExitStack) -> Location:
-    """Unpack a local file to a copy that lasts until `cleanup`. Return any other file as it is."""
+    """Decompress a local .gz or .zarr.zip file, and return the location of the temporary copy.
+
+    Closing `cleanup` deletes the copy. For any other file, `location` itself is returned.
+    """
     if not is_packed(location):
         return location
     path = Path(location.path)

@@ -156,8 +156,9 @@ def rings(
     columns). `centres` are flat indices into the 2-D array `cells`, in increasing order.
     """
     rows, width = cells.shape
-    # A ring's sum has four terms: the column sums down to the bottom of each box, and down to the
-    # row above its top. Each term is (row relative to the centre, radius in columns, sign).
+    # With cumulative sums down the columns, a box's sum is the sum along its bottom row minus the
+    # sum along the row above its top. A ring is the outer box minus the inner one, so it has four
+    # such terms. `edges` lists (row relative to the centre, radius in columns, sign) for each.
     edges = [outer[0], outer[1], 1, -outer[0] - 1, outer[1], -1]
     edges += [inner[0], inner[1], -1, -inner[0] - 1, inner[1], 1]
     running, sums = np.zeros((3, width + 2 * _SUM_LANES)), np.zeros((len(centres), 3))

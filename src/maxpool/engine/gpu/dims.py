@@ -13,7 +13,8 @@ from ..memory import memory_order
 
 VECTOR_BYTES = 16  # the most bytes that a GPU thread loads or stores at once
 
-# The indices of a kernel's three arrays. In the backward pass, INPUT and VALUES hold gradients.
+# These constants select one of a kernel's three arrays: the input, the pooled values and their
+# argmax positions. In the backward pass, the first two hold gradients.
 INPUT, VALUES, POSITIONS = range(3)
 
 
@@ -45,8 +46,8 @@ class Pass(NamedTuple):
     minima: tuple[bool, ...]  # one flag for each output: True for minima, False for maxima
     indexed: bool  # True if positions are flat indices, False if they are window offsets
     nodata: int  # the bit pattern of the nodata value
-    # The bit width of the argmax positions that the previous kernel launch wrote, or 0 if there are
-    # none.
+    # If pooling is split over several kernel launches, this is the bit width of the argmax
+    # positions that the previous launch wrote and this one reads. It is 0 if there are none.
     earlier_bits: int = 0
 
     def cell_bytes(self, array: int) -> int:
@@ -75,7 +76,10 @@ class Pass(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """Return an upper bound on the kernel's indices, to choose 32 or 64 bits for them."""
+        """Return an upper bound on the indices that the kernel computes.
+
+        The bound decides whether the kernel uses 32-bit or 64-bit integers.
+        """
         spans = (sum(d.extent(a) * abs(d.strides[a]) for d in self.dims) for a in range(3))
         axes = [dim.axis for dim in self.dims]
         along = (
@@ -108,7 +112,11 @@ def whole_pass(call: Call, values: Sequence[int], positions: Sequence[int]) -> P
 
 
 def _simplest(axis: AnyAxis, keeps_taps: bool) -> AnyAxis:
-    """Rewrite an axis's windows in a canonical form, so that more calls share a kernel."""
+    """Rewrite an axis's window parameters in a canonical form, so that more calls share a kernel.
+
+    `keeps_taps` forbids shrinking a window that is longer than the axis, since that would change
+    the argmax offsets within the window.
+    """
     if not isinstance(axis, Axis):
         return axis
     if axis.window > axis.size and axis.always_occupied and not keeps_taps:
@@ -151,10 +159,10 @@ def _joined(outer: Dim, inner: Dim) -> Dim | None:
 
 
 def with_aligned_rows(step: Pass) -> Pass:
-    """Join several rows into one whose length allows wide, aligned memory accesses.
+    """Treat several consecutive rows as one longer row, so that the GPU can use wide aligned loads.
 
-    `step` is returned unchanged unless its windows cover each row exactly, with no padding, overlap
-    or remainder.
+    `step` describes one kernel launch. It is returned unchanged unless its windows cover each row
+    exactly, with no padding, overlap or remainder.
     """
     if len(step.dims) < 2 or (step.indexed and step.dims[-1].weight):
         return step

@@ -24,10 +24,11 @@ class Spec(NamedTuple):
     """Everything that a GPU kernel's code depends on. It is the key of the kernel cache."""
 
     write: Callable[[Any], None]  # emits the code of one thread, given its `Thread`
-    # For each axis, a `Side` record from the kernel's module says what one thread does along it.
+    # One record for each axis, which says how many cells one thread handles along it, and how. Each
+    # kind of kernel defines its own record class, named `Side`.
     sides: tuple[Any, ...]
-    # The vector width in elements for the input, values and positions, or 0 for an array whose rows
-    # are not contiguous.
+    # How many elements one load or store moves, for the input, the output values and the argmax
+    # positions. It is 0 for an array whose rows are not contiguous.
     lanes: tuple[int, ...]
     group: int  # how many threads cooperate on the same windows
     cells: CellType
@@ -35,7 +36,8 @@ class Spec(NamedTuple):
     indexed: bool
     earlier_bits: int
     tie_order: tuple[int, ...]
-    weighted: tuple[bool, ...]  # whether each axis adds a term to the argmax positions
+    # For each axis, whether the coordinate along it enters into the reported argmax position.
+    weighted: tuple[bool, ...]
     number_bits: int
 
 
@@ -51,24 +53,29 @@ class Pointers(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """The kernel parameters that apply to the whole array. They follow the `Pointers`."""
+    """The GPU kernel's scalar parameters that do not belong to one axis.
+
+    In the kernel's parameter list they come after the array addresses.
+    """
 
     tiles: Any
     nodata: Any
-    last_cell: Any  # the offset of the input's last cell, if the input is contiguous
+    # The number of input cells minus 1. Loads from a contiguous input are clamped to this offset.
+    last_cell: Any
 
 
 class Numbers(NamedTuple):
-    """The kernel parameters that describe one dim.
+    """The GPU kernel's scalar parameters for one array axis.
 
-    They come last, once for each dim. Each multiplier and shift together replace an integer
-    division.
+    They end the kernel's parameter list, and are repeated for each axis. Each pair of
+    `*_multiplier` and `*_shift` lets the kernel divide an integer without a division instruction.
     """
 
     tiles: Any
     tiles_multiplier: Any
     tiles_shift: Any
-    # This multiplier and the shift below replace the division in `Thread.divided`.
+    # `n * divisor_multiplier >> divisor_shift` divides `n` by the pooling stride, or for adaptive
+    # windows by the length of the axis, without a slow division instruction.
     divisor_multiplier: Any
     divisor_shift: Any
     size: Any
@@ -85,7 +92,7 @@ class Numbers(NamedTuple):
 class Kernel(NamedTuple):
     spec: Spec
     blocks: int
-    numbers: tuple[int, ...]  # the values of the `Totals` and `Numbers` parameters
+    numbers: tuple[int, ...]  # the kernel's scalar arguments: a `Totals`, then a `Numbers` per axis
 
     @classmethod
     def of(
@@ -97,10 +104,11 @@ class Kernel(NamedTuple):
         group: int = 1,
         backward: bool = False,
     ) -> Kernel:
-        """Build the `Spec`, CUDA block count and launch parameters for the pooling pass `step`.
+        """Build the compile-time settings, CUDA block count and parameters for one kernel launch.
 
-        `sides[i].tile` is how many outputs one thread computes along axis `i`. In the backward pass
-        it is how many input cells the thread handles.
+        `step` describes the pooling to do, and `write` emits one thread's code. `sides[i].tile` is
+        how many outputs one thread computes along axis `i`, or if `backward` is set, how many input
+        gradients.
         """
         axes = [dim.axis for dim in step.dims]
         extents = [axis.size if backward else axis.length for axis in axes]

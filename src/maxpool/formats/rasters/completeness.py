@@ -30,7 +30,8 @@ def files_of(dataset: Any) -> list[str]:
 
 def check_complete(dataset: Any, numbers: Any) -> None:
     """Raise OSError if a file of the raster is truncated, or a band in `numbers` has no file."""
-    # Check every file, since a mask or a VRT's source may be a TIFF too.
+    # Check every file of the raster for truncated TIFF data, whatever the raster's own format: its
+    # mask file or the sources of a VRT may be TIFFs.
     for file in map(file_at, files_of(dataset)):
         if (dataset.driver == "GTiff" or not file.has_latency) and file.exists():
             with file.open() as opened:

@@ -26,8 +26,8 @@ from .tags import with_tags_applied
 
 # These phrases occur in the errors of GDAL's XYZ driver.
 _NOT_A_GRID = re.compile("[XY] spacing|Ungridded dataset|At line ")
-# These drivers show only the first of a file's images as its bands. With other drivers, the bands
-# are the whole image, and any subdatasets are optional.
+# For a file with several images, these GDAL drivers expose only the first image as bands, and the
+# rest as subdatasets. With other drivers the bands are the main data, and subdatasets are extras.
 _DRIVERS_OF_SEVERAL_IMAGES = ("GTiff", "NITF", "PDS4", "HEIF", "AVIF", "PDF")
 
 
@@ -40,7 +40,7 @@ def open_raster(opening: Opening) -> Source:
 
 
 def _opened(opening: Opening) -> tuple[Source, int | None]:
-    """Return the source, and for a photo its EXIF orientation."""
+    """Open a raster file, and return its array and its EXIF orientation, if it has one."""
     location, note = opening.location, opening.note
     name = location.name
     with failing_to("read", name), gdal.checked(), _explained(location):
@@ -56,12 +56,14 @@ def _opened(opening: Opening) -> tuple[Source, int | None]:
             orientation = orientation_of(location, dataset) if is_photo else None
             description = dataset.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")
     if not location.file.path and (companions := companion_files(location.file, description)):
-        # tifffile can open companion files only on a disk.
+        # An OME-TIFF may keep some of its images in other files. tifffile can open those only on a
+        # local disk, so download them all.
         copy = location.local_copy(opening.cleanup, note, companions)
         return _opened(opening._replace(location=copy))
     if driver == "GRIB":
         return grib.grib_source(opening, path, handle, fields), None
-    # Check even a single page, since ImageJ gives its largest stacks only one directory.
+    # A TIFF with one page may still hold a stack of images, because ImageJ lists only the first
+    # image of a very large stack. So a TIFF without georeferencing is checked too.
     if driver == "GTiff" and location.is_file and (has_parts or is_photo):
         from .stacks import open_pages
 

@@ -1,4 +1,4 @@
-"""Turn a description into GDAL's metadata: bands, tags and georeferencing."""
+"""Convert an array's metadata into what GDAL writes: bands, tags and georeferencing."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ from .metadata import BOUNDS_TAGS, COORDINATE_TAG, Tags
 
 RGB = ("red", "green", "blue")
 
-# NetCDF's attributes repeat the nodata value in these tags, and some readers prefer them.
+# These tags hold a copy of the nodata value, from NetCDF attributes. Some readers trust them over
+# the raster's own nodata value, so they are dropped when that value changes.
 _NODATA_TAGS = re.compile(r"(.*#)?(_FillValue|missing_value)")
 
 
@@ -124,7 +125,10 @@ def _colours(array: Description) -> list[str]:
 
 
 def _tags(array: Description) -> tuple[Tags, list[Tags]]:
-    """Return the tags for the file and for each band, naming attributes as GDAL would."""
+    """Return the GDAL metadata tags of the output file, and those of each band.
+
+    A NetCDF variable's attributes get the names that GDAL gives them, such as "time#units".
+    """
     tags, shared = _spelled(array.global_attrs), {}
     labels = {name: c for name, c in array.layer_coords.items() if c.dims or dates.is_time(c)}
     if array.encoding.get("from_variable") and array.has_names:
@@ -159,7 +163,10 @@ def _tags(array: Description) -> tuple[Tags, list[Tags]]:
 
 
 def _bounds_columns(array: Description) -> dict[str, np.ndarray]:
-    """Return the start and the end of each band's time step, by the name of their tag."""
+    """Return the start times and the end times of the bands, as two arrays with one item per band.
+
+    The keys are the names of the band tags that store them. An array without time bounds gives {}.
+    """
     if BOUNDS not in array.coords or dates.time_name(array, "the output") is None:
         return {}
     bounds = array.coords[BOUNDS]
@@ -212,10 +219,12 @@ def _write_georeferencing(dataset: Any, place: Georeferencing) -> None:
     if place.gcps:
         dataset.gcps = ([GroundControlPoint(*point) for point in place.gcps], crs)
         if dataset.tags().get("AREA_OR_POINT") == "Point":
-            # With this tag, GDAL 3.10 reads control points back a whole pixel off.
+            # With AREA_OR_POINT=Point, GDAL 3.10 reads ground control points back shifted by a
+            # whole pixel, so write "Area" instead.
             dataset.update_tags(AREA_OR_POINT="Area")
     elif crs and (place.transform or place.rpcs):
-        # A CRS without a position would put the pixels at its origin.
+        # The CRS is written only with a transform or RPCs. Without either, GIS programs would draw
+        # the raster at the origin of the CRS.
         dataset.crs = crs
     if place.transform is not None:
         dataset.transform = Affine(*place.transform)

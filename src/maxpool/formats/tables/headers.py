@@ -13,15 +13,20 @@ from .problems import MalformedError, quoted
 from .separators import filled_width, is_bare, is_white, sample, split
 from .spellings import Kind, kind
 
-# This many rows or columns are enough to tell a header or a key from data, in any table.
+# At most this many rows or columns of a table are examined to tell a header or a column of row
+# numbers from data. That is enough however large the table is.
 JUDGED = 32
-HEADER_LINES = 3  # A header has at most this many lines: groups, names and units.
+# A table's header has at most this many lines: column groups, column names and units.
+HEADER_LINES = 3
 _INDEX_NAMES = ("", "unnamed: 0")
 _SUMMARY_NAMES = ("total", "totals", "grand total", "sum", "mean", "average", "all")
 
 
 def find_body(lines: Lines, separator: str, note: Note) -> Body:
-    """Find the rows of numbers for the `argmax` task, and give a note on whatever is skipped."""
+    """Find the rows of numbers in the table that the `maxpool argmax` command reads.
+
+    Any titles, header or row labels that are skipped are reported to the user through `note`.
+    """
     rows = Rows(lines, separator)
     start, has_labels = rows.first_of_numbers()
     if has_labels and not rows.is_numeric_header(rows.count_titles()):
@@ -57,7 +62,11 @@ class Rows:
         return split(self.lines.texts[row], self.separator)
 
     def kinds(self, text: str) -> list[Kind]:
-        """Classify a line's label, and the first few other cells that are not empty."""
+        """Classify the first cells of the line `text` as numbers, words, missing or malformed.
+
+        The first result is for the row label's place. The others are for the next cells that are
+        not empty.
+        """
         cells = split(text, self.separator) or [""]
         labels, others = list(map(kind, cells[: self.label_columns])), cells[self.label_columns :]
         first = Kind.WORDS if Kind.WORDS in labels else labels[0]
@@ -80,7 +89,7 @@ class Rows:
         return len(self.lines)
 
     def has_labels(self, start: int) -> bool:
-        """Tell whether the first column holds words and no number."""
+        """Tell whether the first column, from row `start` on, holds words and no numbers."""
         firsts = {
             kind("".join(split(text, self.separator)[:1]))
             for text in sample(self.lines.texts[start:])
@@ -88,17 +97,21 @@ class Rows:
         return Kind.WORDS in firsts and firsts <= {Kind.WORDS, Kind.MISSING}
 
     def has_index(self, start: int) -> bool:
-        """Tell whether the first column has no name, as pandas and R write an index."""
+        """Tell whether the first column is an unnamed row index, as pandas and R write it.
+
+        `start` is the first row of data.
+        """
         length = len(self.cells(start))
         numbers = self.lines.numbers
         top = max(start - (1 if is_white(self.separator) else HEADER_LINES), 0)
         while top < start - 1 and numbers[start - 1] - numbers[top] != start - 1 - top:
-            top += 1  # a blank line sets a title apart from the header
+            top += 1  # Lines above a blank line are a title, not part of the header.
         above = [self.cells(row) for row in range(top, start)]
         headers = [cells for cells in above if len(cells) == length and filled_width(cells) > 1]
         if headers and all(cells[0].strip().lower() in _INDEX_NAMES for cells in headers):
             return True
-        # With no cell above the index, only an indent or quotes tell the header from a title.
+        # The header may lack a cell for the index column, and so be one cell short. It then differs
+        # from a title only in that it starts with a space or a quote.
         return (
             bool(above)
             and len(above[-1]) == length - 1
@@ -107,14 +120,17 @@ class Rows:
         )
 
     def is_numeric_header(self, row: int) -> bool:
-        """Tell whether a row of numbers names the columns: it has an empty cell above labels."""
+        """Tell whether a row of numbers, such as years, is the header and not data.
+
+        Such a header has no cell, or an empty one, above a column of row labels or row numbers.
+        """
         below = [text for text in self.lines.texts[row + 1 : row + 2] if not is_bare(text)]
         if not below:
             return False
         names, length = self.cells(row), len(self.cells(row + 1))
         above = self.cells(row - 1) if row and not is_white(self.separator) else []
         if len(above) == length and all(map(str.strip, above)):
-            return False  # The line above already names every column.
+            return False  # The row above is a complete header, so this row is data.
         if len(names) == length and not names[0].strip():
             names = names[1:]
         elif len(names) != length - 1 or not is_white(self.separator):
@@ -130,13 +146,20 @@ class Rows:
         return not is_white(self.separator) and self.counts_rows(row + 1, least=3, firsts=(0,))
 
     def counts_rows(self, start: int, least: int, firsts: tuple[int, ...] = (0, 1)) -> bool:
-        """Tell whether the first column begins 0, 1, 2, ... or 1, 2, 3, ..."""
+        """Tell whether the first column holds row numbers, such as 0, 1, 2, from row `start` on.
+
+        The numbering must begin at one of `firsts`, and there must be at least `least` rows.
+        """
         rows = range(start, min(start + JUDGED, len(self.lines)))
         column = ["".join(self.cells(row)[:1]) for row in rows]
         return len(column) >= least and any(_counts_up(column, first) for first in firsts)
 
     def first_labelled(self, start: int) -> int:
-        """Move `start` up over rows with a label and no values, if a header stands above them."""
+        """Return the first data row, counting rows just above `start` that have only a label.
+
+        Such rows count as data only if a full header stands above them. Otherwise `start` is
+        returned.
+        """
         length = len(self.cells(start))
         above = (self.cells(row) for row in reversed(range(start)))
         lone = sum(1 for _ in takewhile(lambda c: (len(c), filled_width(c)) == (length, 1), above))
@@ -145,10 +168,10 @@ class Rows:
 
 
 def _is_title(kinds: list[Kind], width: int, labelled: bool, fits: bool) -> bool:
-    """Tell whether a line above the data is one to skip, rather than a row with a bad cell.
+    """Tell whether a line at the top of a table is a title or header, and not data with a bad cell.
 
-    Rows have `width` numbers, after a label if `labelled`. `fits` says that the line has as many
-    cells as they do.
+    `kinds` classifies the line's cells as numbers, words and so on. Data rows have `width` numbers,
+    after a row label if `labelled`. `fits` is true if the line has as many cells as a data row.
     """
     count = Counter(kinds)
     words, numbers = count[Kind.WORDS], count[Kind.NUMBER] + count[Kind.GARBLED]
@@ -195,7 +218,8 @@ def _explain(rows: Rows, start: int, body: Body, note: Note) -> None:
         note("column 1 counts the rows, and is read as data; remove it if it is an index")
     names = first[body.has_labels : filled_width(first)]
     start_name = names[0].strip() if names else ""
-    # Numbers beside a label may name the columns: as years, or as any count if there is no header.
+    # A first row that counts up, such as "Region 2020 2021", may really be a header. If a header
+    # was already skipped, only 4-digit years are suspected; otherwise any number up to 4 digits is.
     may_be_names = body.has_labels and len(start_name) in ((4,) if start else range(5))
     first_name = int(start_name) if may_be_names and start_name.isdecimal() else 0
     if len(names) > 1 and _counts_up(names, first_name):
@@ -203,7 +227,10 @@ def _explain(rows: Rows, start: int, body: Body, note: Note) -> None:
 
 
 def _note_summaries(body: Body, names: list[str], note: Note) -> None:
-    """Give a note if the last row or column is named like a total, which would win its windows."""
+    """Warn if the table's last row or column has a name such as "Total" or "Mean".
+
+    It is read as data, so a total would become the maximum of every window that includes it.
+    """
     labels = body.cells(body.lines.texts[-1])[: body.has_labels]
     ends = {f"line {body.lines.numbers[-1]}": labels, f"column {len(names)}": names[-1:]}
     for where, label in ends.items():

@@ -28,7 +28,8 @@ class Kind(Enum):
     NUMBER = "number"
     MISSING = "missing"
     WORDS = "words"  # may be a title, a column's name or a row's label
-    GARBLED = "garbled"  # a faulty number, which is reported and never skipped as words
+    # A malformed number, such as "1..2". It is reported as an error, and not skipped like a title.
+    GARBLED = "garbled"
 
 
 @cache
@@ -40,7 +41,10 @@ def _grammar(mark: str) -> re.Pattern[str]:
 
 
 def plain(cell: str, mark: str) -> str | None:
-    """Respell a number with the decimal `mark` so that `float` reads it, or else return None."""
+    """Rewrite a table cell so that `float` can parse it, or return None if it is not a number.
+
+    `mark` is the decimal separator. With ",", the cell "1.234,5" becomes "1234.5".
+    """
     text = cell.strip()
     if not text.isascii():
         text = text.translate(_TO_ASCII)
@@ -57,7 +61,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_integer(number: str) -> bool:
-    """Tell whether a number from `plain` has neither fraction nor exponent."""
+    """Tell whether the text `number` is an integer: it has no fraction and no exponent."""
     return number.lstrip("+-").isdigit()
 
 

@@ -1,4 +1,4 @@
-"""Read the inputs of the three text tasks."""
+"""Read the text inputs of the commands `maxpool sum`, `maxpool grid` and `maxpool argmax`."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ _JSON_START = re.compile(r'\s*(\{|\[\s*($|[-\d\[\]{"]))')
 
 
 def read_sum_input(path: StrPath, note: Note) -> tuple[Lines, Lines]:
-    """Return the lines of the matrix, and the line with the window size, if there is one."""
+    """Split the input of `maxpool sum` into the matrix's lines and the line with the window size.
+
+    The second result is empty if the input gives no window size.
+    """
     every_line = read_lines(path, note)
     lines = every_line.without_comments()
     filled = (row for row in reversed(range(len(lines))) if not is_bare(lines.texts[row]))
@@ -49,12 +52,15 @@ def _cells(line: Lines) -> list[str]:
 
 
 def whole_numbers(lines: Lines, note: Note) -> np.ndarray:
-    """Parse the matrix of `sum`, which may be empty."""
+    """Parse the integer matrix that the `maxpool sum` command reads. The matrix may be empty."""
     return _numbers(lines, Read.WHOLE, note)
 
 
 def window_size(line: Lines) -> int:
-    """Parse the window size of `sum`. Only a number that is not whole raises `MalformedError`."""
+    """Parse the line that gives the window size to the `maxpool sum` command.
+
+    A number such as 2.5 raises `MalformedError`. Text that is no number raises a plain ValueError.
+    """
     if kind(_cells(line)[0]) is not Kind.NUMBER:
         raise ValueError(
             f"line {line.numbers[0]}: the window size {quoted(line.texts[0])} is not a number"
@@ -63,14 +69,15 @@ def window_size(line: Lines) -> int:
 
 
 def read_grid_input(path: StrPath, note: Note) -> tuple[np.ndarray, int]:
-    """Return the N×N floats and the window size F."""
+    """Read the input of `maxpool grid`: a square array of floats, and the window size."""
     lines = without_bare_ends(read_lines(path, note).without_comments())
     if lines and declared_separator(lines.texts[0]):
         lines = lines[1:]
     if not lines:
         raise ValueError("the input is empty; it must begin with a line 'N F', such as '4 2'")
     size, window = _grid_header(lines[:1])
-    # A single cell does not show the separator, so take it from the header.
+    # A grid of one cell has no separator to detect, so use that of the first line, which gives the
+    # grid and window sizes. That decides whether "1,5" is one number or two.
     if size == 1 and len(lines) == 2:
         values = to_array(Body(lines[1:], find_separator(lines[:1], note)[0]), Read.FLOATS, note)
     else:
@@ -119,6 +126,9 @@ def read_argmax_input(path: StrPath, note: Note) -> np.ndarray:
 
 
 def _numbers(lines: Lines, read: Read, note: Note) -> np.ndarray:
-    """Parse lines of numbers alone. Here a word is a bad cell, never a header or a label."""
+    """Parse lines that must hold only numbers into a 2-D array.
+
+    A word is an error here. It is never skipped as a header or a row label.
+    """
     separator, lines = find_separator(lines, note)
     return to_array(Body(lines, separator), read, note) if lines else np.empty((0, 0), np.int64)

@@ -1,4 +1,4 @@
-"""Open the inputs of a job that reduces layers, and join them into one stack of steps."""
+"""Open the input files of `composite` or `zones`, and stack the layers to take the maximum over."""
 
 from __future__ import annotations
 
@@ -26,16 +26,19 @@ from .stack import Stack, stacked
 
 
 class Choice(NamedTuple):
-    """The arguments that say which layers compete, and in which periods."""
+    """The user's arguments that say which layers to take the maximum over, and per which period."""
 
-    over: tuple[str, ...]  # the axes to reduce; empty to choose them by default
+    # The names of the axes to take the maximum over. If there are none, default axes are chosen.
+    over: tuple[str, ...]
     every: Every | None
     dates: str | None
     band: Sequence[int] | None
     by: tuple[int, ...]
     band_each: tuple[Replacement, ...]
     mosaic: bool
-    is_for_zones: bool = False  # if True, time or else the files are reduced, and never the bands
+    # True for the `zones` command. By default it takes the maximum over time, or over the input
+    # files if they have no time axis, but never over the bands.
+    is_for_zones: bool = False
 
     @classmethod
     def of(
@@ -63,7 +66,11 @@ class Choice(NamedTuple):
 
     @property
     def named_bands(self) -> tuple[int, ...]:
-        """Return the band numbers that the user gave, if they refer to each input's own file."""
+        """Return the band numbers that the user gave in the arguments `band` and `by`.
+
+        The result is empty if `band_each` appends bands from other files, since the numbers then
+        refer to the combined bands and not to those of one file.
+        """
         return () if self.band_each else (*(self.band or ()), *self.by)
 
 
@@ -83,8 +90,8 @@ def _ranking(by: Ints | None) -> tuple[int, ...]:
 
 class Joined(NamedTuple):
     stack: Stack
-    stored: Description  # the first input, with its axes as its file has them
-    corner: Corner  # where the stack begins in the whole grid, if a box has cropped it
+    stored: Description  # the first input's metadata, with its axes in the file's own order
+    corner: Corner  # the row and column of the uncropped raster at which the `bbox` crop begins
 
 
 def joined(
@@ -97,9 +104,10 @@ def joined(
     *,
     needs_dates: bool,
 ) -> Joined:
-    """Open the inputs, apply the selection, and join their steps into one stack.
+    """Open the input files, crop and mask them, and stack the layers that are to be reduced.
 
-    The stack is dated if `needs_dates` is set or `choice` has periods. `cleanup` closes the files.
+    `selection` gives the crop and the masks. The layers' dates are read if `needs_dates` is set, or
+    if `choice` asks for one result per calendar period. `cleanup` closes the files.
     """
     each, seen = selection.of_each_input if paths[1:] else selection, []
     notes = cleanup.enter_context(SharedNotes(note, len(paths)))
@@ -114,7 +122,8 @@ def joined(
     if choice.every or needs_dates:
         stack = stack.with_dates(choice.dates, note)
     elif axes.TIME in choice.over:
-        # An input without a time axis counts as one step, so check that its path has a date.
+        # A file without a time axis is taken as a single time step. It must then have a date in its
+        # path, and `date_in_path` raises an error if it has none.
         for part in stack.parts:
             if not axes.time_names(part.source.description, part.source.name):
                 date_in_path(part.source.name, choice.dates)
@@ -125,7 +134,11 @@ def joined(
 def _with_companions(
     path: str, opened: Opener, choice: Choice, note: Note, cleanup: ExitStack
 ) -> Source:
-    """Open an input, and append the bands of the companion files that `band_each` names."""
+    """Open an input, and append as further bands the files whose names are derived from its name.
+
+    Each pair in `choice.band_each` replaces text in `path`, such as "B04" by "B08", to name one
+    file.
+    """
     source = cleanup.enter_context(opened(path, note))
     if not choice.band_each:
         return source
@@ -146,7 +159,10 @@ def _with_companions(
 
 
 def _as_bands(source: Source, name: str, first: Source) -> Source:
-    """Give a file a first axis of bands. A single band without a name gets this `name`."""
+    """Return a view of `source` whose first axis is its bands, with its rows ordered as in `first`.
+
+    If `source` has a single band without a name, the band is called `name`.
+    """
     source = views.same_way_up(views.with_plane_last(source), first.grid_of(0))
     dims = source.description.dims
     if not source.description.has_names:
@@ -160,7 +176,10 @@ def _as_bands(source: Source, name: str, first: Source) -> Source:
 
 
 def _stack(sources: Sequence[Source], choice: Choice, note: Note) -> Stack:
-    """Put the inputs on one grid, split each into steps, and join all the steps."""
+    """Align the inputs on one raster grid, and stack the layers that the maximum is taken over.
+
+    Those layers are the inputs' time steps, their bands or the files themselves, as `choice` says.
+    """
     first, footprints = sources[0].grid_of(0), None
     sources = [views.same_way_up(each, first, only_if_equal=not choice.mosaic) for each in sources]
     if choice.mosaic and sources[1:]:

@@ -24,9 +24,10 @@ _SINGLES = 16
 
 
 def define(module: Module, name: str, spec: Spec) -> None:
-    """Emit the group-maximum kernel for input with a single column.
+    """Emit the kernel that finds each group's maximum, for input with one value per row.
 
-    Each iteration of its parallel loop does one thread's range of rows in one plane.
+    The input is a batch of 1-D arrays, called planes. Each iteration of the parallel loop handles
+    one range of rows in one plane.
     """
     with module.function(name, signature.PARAMETERS) as k:
         kernel = Kernel(k, spec)
@@ -49,9 +50,10 @@ def define(module: Module, name: str, spec: Spec) -> None:
 
 
 class _Column:
-    """Emits code that updates the maximum of each group, for one plane of single-column input.
+    """Emits code that updates the maximum of each group from one 1-D array of the input.
 
-    The maximum of group `g` is entry `table + g` of the kernel's table of maxima.
+    `plane` is that array's number in the batch. The kernel keeps all maxima in one buffer, where
+    the maximum of group `g` has the index `table + g`.
     """
 
     def __init__(self, kernel: Kernel, plane: Value, table: Value) -> None:
@@ -80,9 +82,10 @@ class _Column:
         self._if_in_a_group(group, compare)
 
     def cells(self, row: Value, reached: Variable) -> None:
-        """Emit code that updates the group maxima with the cells from `row` on, one at a time.
+        """Emit code that compares the cells from `row` on, one by one, with their groups' maxima.
 
-        It takes a fixed number of cells, and sets `reached` to the row after the last one.
+        The code handles a fixed number of cells, and sets `reached` to the row after the last of
+        them.
         """
         kernel, count = self.kernel, max(self.lanes, _SINGLES)
         reached.set(row + count)
@@ -90,8 +93,8 @@ class _Column:
             for at in range(count):
                 self.offer(row + at, kernel.read(self.plane, row + at, 1, row + at))
             return
-        # When no indices are tracked, values must be converted to a comparable form first. That is
-        # faster in vectors, so convert them all into a buffer on the stack.
+        # Without argmax indices, each value must be encoded before it can be compared. Encoding is
+        # faster on whole vectors, so encode all the cells into a stack buffer first.
         kind = kernel.order.nothing(1).value.type
         encoded = kernel.k.stack(kind.times(0), count)
         for at in range(0, count, self.lanes):
@@ -118,14 +121,15 @@ class _Column:
         )
 
     def _vectors(self, row: Value) -> list[Best]:
-        """Load the `_STEP` cells from `row` on, as a list of vectors.
+        """Load `_STEP` consecutive input cells from `row` on, as a list of SIMD vectors.
 
-        Every lane gets the index `row`. `_winner` adds each lane's own offset if it is needed.
+        To save work, every lane gets the argmax index `row`. The method `_winner` corrects the
+        indices later, and only if one of the cells beats its group's maximum.
         """
         return [self.kernel.read(self.plane, row + at, self.lanes, row) for at in self.starts]
 
     def _winner(self, vectors: Sequence[Best], length: Value) -> Best:
-        """Return the maximum of the first `length` lanes of the concatenated `vectors`."""
+        """Return the maximum of the first `length` elements of `vectors`, taken as one sequence."""
         k, order, kept = self.kernel.k, self.kernel.order, []
         for at, vector in zip(self.starts, vectors, strict=True):
             places = range(at, at + self.lanes)

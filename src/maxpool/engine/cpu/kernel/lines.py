@@ -36,13 +36,15 @@ class Row(NamedTuple):
 
     address: Value
     index: Number  # type: ignore[assignment]  # hides tuple.index
-    beside: Value | None = None  # the row's address in the mask or the previous pass's positions
+    # The address of the same row in a second array, if there is one. That array is either the mask,
+    # or the argmax positions that an earlier pooling pass wrote.
+    beside: Value | None = None
 
 
 class InputRows:
-    """A virtual row: each load returns the elementwise maximum of the input `rows`.
+    """Presents several input rows as one: each load returns their elementwise maximum.
 
-    Offsets count from element `start` of those rows.
+    A load at offset 0 reads from element `start` of each of the `rows`.
     """
 
     def __init__(self, kernel: Kernel, rows: Sequence[Row], start: Number) -> None:
@@ -103,9 +105,9 @@ class InputRows:
         return order.candidates(raw, index, side < 0 if spec.cells.masked else None)
 
     def located(self, best: Best, offset: Number) -> Best:
-        """Add each lane's column to the indices in `best`, which so far identify only the row.
+        """Complete the argmax indices in the vector of maxima `best`, by adding each lane's column.
 
-        `best` was loaded at `offset`.
+        On entry the indices identify only the row. `best` was loaded at `offset` along the row.
         """
         kernel, order = self._kernel, self._kernel.order
         if order.index is None or kernel.spec.places:

@@ -17,9 +17,11 @@ class OutputRow:
         self._kernel, self._skipped = kernel, tile.first * spec.channels
         self._pitch = columns.length * spec.channels
         self._first = row * self._pitch + self._skipped
-        # `_corner` is the index of the top left cell of this row's first window, even if that cell
-        # is padding. It is subtracted from indices to get offsets within a window. `_base` serves
-        # the opposite conversion: it is added to coordinates within a window to get indices.
+        # Argmax positions are either flat input indices or offsets within a window. `_corner` is
+        # the flat index of the top left cell of this row's first window, even if that cell is
+        # padding. Subtracting it helps turn flat indices into offsets. `_base` is added in the
+        # opposite case, where the kernel tracks coordinates within a window and the output needs
+        # flat indices.
         self._corner = self._base = 0 - columns.before * columns.weight
         for window in windows_of(kernel, row, len(spec.rows)):
             if spec.cells.offset_bits:
@@ -29,9 +31,10 @@ class OutputRow:
         self._corner -= kernel.sizes.lead
 
     def store(self, best: Best, cell: Number, offset: int = 0, below: Number = 0) -> None:
-        """Store a vector of maxima and their positions, at element `cell + offset` of the tile.
+        """Emit a store of `best`, a vector of maxima and their positions, to the output row.
 
-        `below` moves the store down by that many output rows, and is valid only at stride 1.
+        It goes `cell + offset` elements after the tile's first column. `below` moves the store down
+        by that many output rows, which is valid only if the pooling stride is 1.
         """
         best = self._kernel.order.separated(best)
         kernel, index, pointers = self._kernel, best.index, self._kernel.pointers
@@ -47,9 +50,10 @@ class OutputRow:
                 (row + cell * size + offset * size).store(part)
 
     def _windows(self, type: Type, start: Value, offset: int) -> Value:
-        """Return, for each output lane, the index distance from the row's first window to its own.
+        """Return, for each vector lane, how far its window is from the row's first window.
 
-        The lanes are the elements of the output row from `start + offset` on.
+        The distance is a difference of argmax indices. Lane `i` belongs to element `start + offset
+        + i` of the output row.
         """
         columns = self._kernel.sizes.axes[-1]
         return along_row(self._kernel, type, start, offset, columns.weight * columns.stride)

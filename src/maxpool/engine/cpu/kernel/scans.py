@@ -6,10 +6,11 @@ from ...order import Best, Held, Order
 
 
 class Scan:
-    """Emits a cumulative maximum over a sequence of vectors, which are passed in one at a time.
+    """Emits a cumulative maximum over a sequence of SIMD vectors, which are passed in one by one.
 
     Each lane is combined only with elements a multiple of `step` away, so that interleaved channels
-    stay separate. `in_order` promises that indices increase along the lanes, which simplifies ties.
+    stay separate. Set `in_order` if later lanes always hold later argmax indices. Ties can then be
+    broken without comparing the indices.
     """
 
     def __init__(
@@ -32,8 +33,9 @@ class Scan:
         result = order.merge([best, carried])
         if lanes % step:
             self.carried.set(self._picked(result, last))
-        # Here the carry can be updated without shuffling its old value, which keeps that shuffle's
-        # latency out of the dependency chain from one vector to the next.
+        # When `step` divides the lane count, each channel stays in the same lanes from one vector
+        # to the next. So only the new vector is shuffled, not the carried maximum, which keeps the
+        # shuffle's latency out of the loop-carried dependency chain.
         else:
             self.carried.set(order.merge([self._picked(best, last), carried]))
         return result

@@ -18,13 +18,13 @@ from .sliding import Sliding
 from .staged import Staged
 
 REGISTRY: list[type[Strategy]] = [
-    # These strategies pool along a row. The last one is the fallback.
+    # Strategies for the horizontal pass. The last of these is used if no earlier one is chosen.
     Segmenting,
     Shifting,
     Scanning,
     Quadrupling,
     Condensing,
-    # These strategies pool across rows. The last one is the fallback.
+    # Strategies for the vertical pass. The last of these is used if no earlier one is chosen.
     Packing,
     Rolling,
     Sliding,

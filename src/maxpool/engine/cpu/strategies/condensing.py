@@ -1,7 +1,7 @@
 """Pool along a row one window at a time, for windows that are far apart or differ in size.
 
-Each window is reduced to a few candidates in a row buffer. `across.finish` then takes their maximum
-for several windows at once.
+Each window is first reduced to a few partial maxima, which are stored in a row buffer. A second
+stage, `across.finish`, then reduces those to one maximum per window, for several windows at once.
 """
 
 from __future__ import annotations
@@ -23,22 +23,24 @@ from ..layout import Layout
 from ..spec import Across, Sizes, Spec, power_of_two
 from ..strategy import Horizontal
 
-# The loop over a wide window is unrolled this many times (tuned on the benchmark "global 7×7").
+# The loop over a wide window is unrolled this many times. The number was tuned on the benchmark
+# "global 7×7", which pools whole 7×7 images.
 _LOADS_PER_ITERATION = 4
-# Up to this many narrow windows are loaded side by side into one vector (benchmark "Sentinel-2 band
-# 5490², 6×6").
+# At most this many narrow pooling windows are loaded side by side into one SIMD vector. The number
+# was tuned on the benchmark "Sentinel-2 band 5490², 6×6".
 _MOST_ABREAST = 4
 
 
 class Condensing(Horizontal):
     lanes: int  # how many elements one vector load reads
-    taps: int  # how many of a window's pixels one vector load covers
+    taps: int  # how many of a pooling window's pixels fit in one SIMD load
     dilation: int
-    keep: int  # how many candidates each window is reduced to, for each channel
-    # The width in pixels of the widest window, or 0 if the loop over a window is too long to
-    # unroll.
+    keep: int  # how many partial maxima are stored for each window and channel
+    # The width in pixels of the widest window. It is 0 if the windows are so wide that the kernel
+    # reads each in a loop, instead of with unrolled loads.
     span: int
-    # If true, later loads have higher indices, so a tie needs no comparison of indices.
+    # True if each load reads cells with higher argmax indices than the load before it. The earlier
+    # load then wins a tie, with no comparison of indices.
     in_order: bool
 
     @classmethod
@@ -49,8 +51,8 @@ class Condensing(Horizontal):
         narrowest = axis.window if isinstance(axis, Axis) else axis.narrowest
         if unit == 1:
             taps = power_of_two(min(spec.lanes, narrowest))
-        # Pixels that share a vector have to be combined by shuffles, which is worthwhile only for a
-        # wide window.
+        # With channels or dilation, several pixels in one vector must be combined by shuffles. That
+        # pays off only for a wide window, so a narrow window is loaded one pixel at a time.
         else:
             fitting = max(spec.lanes - spec.channels, 0) // unit + 1
             taps = min(fitting, narrowest) if narrowest > MOST_SHIFTS else 1
@@ -68,7 +70,8 @@ class Condensing(Horizontal):
 
     def input_loads(self, spec: Spec) -> int | None:
         if spec.channels > 1 or (self.dilation > 1 and self.taps > 1):
-            # A load may run past the end of the row, so the row must be copied to scratch memory.
+            # A vector load may run past the end of the input row. Returning None makes the kernel
+            # copy the row to a scratch buffer, where that is safe.
             return None
         return ceil_div(self.span, self.taps * self.dilation) or _LOADS_PER_ITERATION
 
@@ -86,13 +89,15 @@ class Condensing(Horizontal):
             span = self.span or (columns.window - 1) * columns.dilation + 1
             return pixel * (columns.stride * channels), span
 
-        # If one window fills only part of a vector, load several windows side by side.
+        # If one window fills only part of a SIMD vector, load `abreast` windows side by side into
+        # it.
         abreast = min(spec.lanes // self.lanes, spec.across.lanes, _MOST_ABREAST)
         abreast = abreast if channels == 1 and self.span and self.keep == self.lanes else 1
         with k.cover(tile.pixels, abreast) as pixel:
             windows = [window_at(pixel + i) for i in range(abreast)]
-            # With several channels the row is read from a scratch buffer, so a vector may safely
-            # extend into the next pixel.
+            # One vector load may extend past a pixel's last channel into the next pixel. That is
+            # safe, because a row with several channels is read from a scratch buffer and not from
+            # the input.
             several = channels > self.lanes
             with k.do_range(0, channels, self.lanes) if several else nullcontext(0) as channel:
                 best = self._reduce(kernel, line, [(at + channel, span) for at, span in windows])
@@ -100,7 +105,10 @@ class Condensing(Horizontal):
         return spare, [0]
 
     def _shrink(self, kernel: Kernel, best: Best) -> Best:
-        """Take pairwise maxima within the vector `best`, until `self.keep` pixels are left."""
+        """Reduce a window's partial maxima, the lanes of `best`, to `self.keep` for each channel.
+
+        Each round takes the elementwise maximum of the vector's two halves.
+        """
         taps, channels = self.taps, kernel.spec.channels
         while taps > self.keep:
             moves, taps = taps // 2 * self.dilation * channels, ceil_div(taps, 2)

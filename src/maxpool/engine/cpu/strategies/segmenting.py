@@ -63,8 +63,8 @@ class Segmenting(Horizontal):
     def _reduce(self, kernel: Kernel, row: Line, first: Value, stop: Value) -> Best:
         """Reduce the cells `first:stop` of `row` to one vector of candidates."""
         k, order, lanes = kernel.k, kernel.order, self.lanes
-        # Loads are clamped to start no later than `final`, the segment's last vector. For a segment
-        # that is shorter than a vector, all the loads are therefore the same.
+        # No load starts after `final`, where the vector that ends with the segment begins, so that
+        # loads stay inside the row. If the segment is shorter than a vector, all loads start there.
         final, step = maximum(stop - lanes, 0), lanes * self.loads
         so_far = Held(order.nothing(lanes))
         with k.do_range(first, stop, step) as start:

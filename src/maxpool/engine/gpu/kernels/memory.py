@@ -103,7 +103,8 @@ class Tile:
         offset, further, inside = self._locate(shifts)
         if inside is None:
             return self._array.load(offset, further)
-        # Load cell 0 instead of branching, so that all of a thread's loads can overlap.
+        # If the address is out of bounds, load the array's first cell instead. A branch around the
+        # load would keep a thread's loads from being in flight together.
         return self._array.load(select(inside, offset + further, 0))
 
     def _padded(self, shifts: Shifts, padding: Value | None) -> list[Value]:
@@ -132,12 +133,12 @@ class Tile:
 
 
 def safe_shifts(extent: int, step: int, tiles: int, needed: int, usual_excess: int = 0) -> int:
-    """Return how many cells from the start of a thread's tile need no bounds check, along one axis.
+    """Return how many cells along one axis every GPU thread may access without a bounds check.
 
-    The axis has `extent` cells and `tiles` tiles, which start `step` cells apart. Each thread
-    accesses `needed` cells from the start of its tile. The count is exact if the last tile
-    overhangs the array by at most `usual_excess`. Otherwise every cell but the first is checked, so
-    that all such array sizes share one kernel.
+    The axis has `extent` cells. There are `tiles` threads along it, which start `step` cells apart
+    and access `needed` cells each. If the last thread overruns the axis by at most `usual_excess`,
+    the result is the number of its cells that are in bounds. Otherwise the result is at most 1, so
+    that all such array sizes share one compiled kernel.
     """
     left = extent - (tiles - 1) * step
     return min(left, needed) if needed - left <= usual_excess else int(left > 0)
