@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import oracle
@@ -191,7 +192,7 @@ def test_overwrite_replaces_a_store_but_no_other_folder(run, tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (None, "No such file"),
+        (None, "not found" if sys.platform == "win32" else "No such file"),
         ({}, "a Zarr store is a folder that holds"),
         ({".zarray": "{"}, "damaged"),
         ({".zgroup": json.dumps({"zarr_format": 2})}, "holds no data array"),

@@ -66,7 +66,10 @@ def note_inputs(files: Iterable[File]) -> None:
 
 @contextmanager
 def job_scope() -> Iterator[None]:
-    """Give a job its own `Scope`. The last job to end closes the idle connections."""
+    """Keep a separate record of the input files for the job that runs in this block.
+
+    When the last running job ends, the network connections that were kept open are closed.
+    """
     token = _current.set(scope := Scope())
     _running.add(scope)
     try:

@@ -20,7 +20,7 @@ from .spellings import Kind, plain
 
 
 class Read(Enum):
-    """The kind of numbers that the caller accepts."""
+    """Whether a table is read as integers or floats, and whether it may have empty cells."""
 
     WITH_GAPS = "as EXACT, but cells may be missing"
     EXACT = "integers if all are written so, else float64"

@@ -100,7 +100,10 @@ class _Upload(Staged):
             buckets.delete(batch)
 
     def finish(self) -> None:
-        """Delete the temporary outputs and the claim. If that fails, the next run does the rest."""
+        """Delete the temporary outputs, and the lock object that reserved their names.
+
+        If that fails, the next run does the rest.
+        """
         self._is_kept, was_new = True, self._claim.is_new
         try:
             self._tidy()
