@@ -108,7 +108,9 @@ def _explained(location: Location) -> Iterator[None]:
     try:
         yield
     except gdal.FAILURES as error:
-        if "not recognized as" in str(error):
+        # On Windows, GDAL reports a folder that is in none of its formats as a forbidden file.
+        is_folder = "Permission denied" in str(error) and os.path.isdir(location.file.path or "")
+        if is_folder or "not recognized as" in str(error):
             raise OSError(refusal(location)) from None
         if _NOT_A_GRID.search(str(error)):
             raise OSError(
