@@ -167,4 +167,5 @@ def test_a_full_folder_is_not_listed_for_every_output(run, monkeypatch):
         monkeypatch.setattr(os, name, lambda at, f=lister: listed.append(str(at)) or f(at))
     run("pool", *(f"{number}.npy" for number in range(10)), "--into out -k 2")
     assert sum(os.path.basename(at) == "out" for at in listed) == 1
-    assert not os.path.exists("out/.maxpool-partial-killed")
+    # Windows has no lock on folders, so a killed run's folder cannot be told from a running one's.
+    assert os.path.exists("out/.maxpool-partial-killed") == (os.name == "nt")

@@ -1,5 +1,6 @@
 """What `maxpool pool` makes of each kind of input and output."""
 
+import os
 from pathlib import Path
 
 import netCDF4
@@ -57,7 +58,7 @@ def test_tables(run, text, options, printed):
         ("in.tif -k 2 --variable t", 1, "no named variables"),
         ("in.tif -k 2 --scheduler here", 2, ".zarr"),
         ("in.tif out.npy -k 2 --padding 9999999", 1, "fewer than"),
-        ("absent.tif -k 2", 1, "absent.tif: No such file"),
+        ("absent.tif -k 2", 1, f"absent.tif: {'File not' if os.name == 'nt' else 'No such file'}"),
         ("photo.npy out.npy -k 2", 2, "--axes 0,1"),
         ("photo.npy -k 2 --axes 0,1", 1, "two axes"),
         ("photo.npy out.tif -k 2 --axes 0", 1, "two pooled axes"),

@@ -82,8 +82,12 @@ def _container(opening: Opening, opener: Callable[[], Any]) -> Container:
         for at, group in _groups(file):
             attributes[at] = _attributes(group)
             for key, stored in group.variables.items():
+                # Only chunks can be compressed. Asking for the filters of other variables would
+                # waste time, since netCDF4 searches its plug-ins for every answer.
+                filters = (_chunks(stored) and stored.filters()) or {}
                 variable = _variable(handle, path := posixpath.join(at, key), stored)
-                if any((stored.filters() or {}).values()):
+                variable = variable._replace(compressed=bool(filters.get("complevel")))
+                if any(filters.values()):
                     variable = with_parallel_decoding(variable, raw, path, opening.location.file)
                 variables[path] = variable
     return Container(variables, attributes)
@@ -168,11 +172,13 @@ def _attributes(owner: Any) -> dict[str, Any]:
 def _variable(handle: Handle, path: str, found: Any) -> Variable:
     is_ragged = found.dtype is str or isinstance(found.datatype, netCDF4.VLType)
     dtype, attrs = np.dtype(object if is_ragged else found.dtype), _attributes(found)
-    chunking, filters = found.chunking(), found.filters() or {}
-    chunks = tuple(chunking) if isinstance(chunking, list | tuple) else None
     read = partial(_read, handle, path)
-    compressed = bool(filters.get("complevel"))
-    return Variable(found.shape, dtype, read, found.dimensions, attrs, chunks, compressed)
+    return Variable(found.shape, dtype, read, found.dimensions, attrs, _chunks(found))
+
+
+def _chunks(stored: Any) -> tuple[int, ...] | None:
+    chunking = stored.chunking()
+    return tuple(chunking) if isinstance(chunking, list | tuple) else None
 
 
 def _read(handle: Handle, path: str, box: Box) -> np.ndarray:
