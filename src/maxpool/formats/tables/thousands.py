@@ -70,11 +70,13 @@ def check_separator(body: Body, line_above: str) -> None:
     # Two things suggest that a number was split into cells. One is a cell with a leading zero, as
     # in `1,050`. The other is a header that has as many names as the rows have cells only if text
     # such as `1,200` is counted as one cell.
-    widths = {len(split(grouped.sub("0", text), body.separator)) for text in texts}
     names = split(line_above, body.separator)
-    fits_header = widths == {len(names)} and all(kind(cell) is Kind.WORDS for cell in names)
-    fits_header &= all(2 * len(names) <= len(split(text, body.separator)) for text in texts)
-    fits_header &= any(len(cell) < 3 for cell in cells)
+    fits_header = (
+        all(kind(cell) is Kind.WORDS for cell in names)
+        and any(len(cell) < 3 for cell in cells)
+        and all(2 * len(names) <= len(split(text, body.separator)) for text in texts)
+        and {len(split(grouped.sub("0", text), body.separator)) for text in texts} == {len(names)}
+    )
     leading_zero = re.compile(rf"{mark}0\d")
     for line, text in body.lines:
         if '"' not in text and (fits_header or leading_zero.search(text)):
