@@ -28,7 +28,7 @@ def with_offsets(scene, window, nodata, folder):
     values, offsets, back = (folder / f"{name}.npy" for name in ("values", "offsets", "back"))
     options = {"window": window, "nodata": nodata, "overwrite": True, "quiet": True}
     scenes.pool(scene, values, offsets=offsets, **options)
-    scenes.unpool(values, offsets, back, like=scene, **options)
+    scenes.unpool(values, offsets, back, like=scene, stored=True, **options)
     seen = np.load(back)
     return np.load(values).nbytes + np.load(offsets).nbytes, seen, strongest(seen, nodata)
 
