@@ -100,12 +100,12 @@ def area_flags(box, scale):
     in_degrees = kept("degrees.tif", write_classes, 6000, "EPSG:4326", arc_second)
     return {
         "Nothing": "",
-        "A box of a hundredth": f"--bbox {','.join(map(str, box))}",
+        "A box over 1% of the scene": f"--bbox {','.join(map(str, box))}",
         "World coastline, GeoPackage": f"--mask {gpkg}",
         "World coastline, Shapefile": f"--mask {shp}",
         "World coastline, GeoJSON": f"--mask {geojson}",
-        "Classes at 20 m": f"--mask {in_metres} --mask-values 9",
-        "Classes in degrees": f"--mask {in_degrees} --mask-values 9",
+        "Raster mask at 20 m": f"--mask {in_metres} --mask-values 9",
+        "Raster mask in degrees": f"--mask {in_degrees} --mask-values 9",
     }
 
 

@@ -93,25 +93,25 @@ ROWS = {
     "Compact offsets, 2×2 | int64 indices": lambda: [
         partial(argmax_pool, scene(), 2, compact=compact) for compact in (True, False)
     ],
-    "Long window: 3,000,000 cells by 100,000, stride 5 | stride 1": lambda: strided(
+    "3,000,000 cells, window 100,000, stride 5 | stride 1": lambda: strided(
         noise(3_000_000), 100_000, 5
     ),
-    "Long window: 200,000×5 by 20,000, stride 2 | stride 1": lambda: strided(
+    "200,000×5, window of 20,000 rows, stride 2 | stride 1": lambda: strided(
         noise(200_000, 5), 20_000, 2, axes=0
     ),
-    "Tall window: 2048² by 200 rows, dilation 3 | no dilation": lambda: [
+    "2048², window of 200 rows, dilation 3 | no dilation": lambda: [
         partial(max_pool, noise(2048, 2048), 200, 1, dilation=d, axes=0) for d in (3, 1)
     ],
-    "Volume: 160³ by 15³, stride 1, positions | values alone": volume,
-    "Volume, the same in float16 | values alone": partial(volume, "float16"),
-    "Volume, the same in uint16 | values alone": partial(volume, "uint16"),
-    "Volume, the same in uint8 | values alone": partial(volume, "uint8"),
-    "Small planes: 262,144 of 4×4 by 2 | one plane": lambda: small(262_144, 4, 4, window=(2, 2)),
-    "Small planes: 65,536 of 8×8 by 2 | one plane": lambda: small(65_536, 8, 8, window=(2, 2)),
-    "Short signals: 163,840 of 26 by 5 | one signal": lambda: small(163_840, 26, window=(5,)),
-    "Rolling `argmax_pool`: 20,000,000 by 2,000,000 | bottleneck's `move_argmax`": bottleneck,
-    "Envelope: the same by 10,000, with positions | tsdownsample, in parallel": tsdownsample,
-    "Rolling maximum: 5,000,000 float64 by 600, one thread | polars' `rolling_max`": polars,
+    "160³, window 15³, stride 1, with positions | values alone": volume,
+    "The same volume in float16 | values alone": partial(volume, "float16"),
+    "The same volume in uint16 | values alone": partial(volume, "uint16"),
+    "The same volume in uint8 | values alone": partial(volume, "uint8"),
+    "262,144 planes of 4×4, window 2 | one big plane": lambda: small(262_144, 4, 4, window=(2, 2)),
+    "65,536 planes of 8×8, window 2 | one big plane": lambda: small(65_536, 8, 8, window=(2, 2)),
+    "163,840 signals of 26, window 5 | one long signal": lambda: small(163_840, 26, window=(5,)),
+    "Rolling `argmax_pool`: 20,000,000, window 2,000,000 | bottleneck's `move_argmax`": bottleneck,
+    "`minmax_pool` of the same, window 10,000, positions | tsdownsample, in parallel": tsdownsample,
+    "Rolling maximum of 5,000,000 float64, window 600, one thread | polars' `rolling_max`": polars,
     "Running maximum of the same, one thread | `numpy.maximum.accumulate`": running,
 }  # fmt: skip
 
@@ -121,7 +121,7 @@ def add_arguments(parser):
 
 
 def run(options):
-    table = Table("Call", "Reference", "ms", "Ratio")
+    table = Table("Call", "Reference", "ms", "Time ÷ reference")
     for name, make_calls in ROWS.items():
         if is_chosen(name, options):
             times, reference = paired_seconds(make_calls(), rounds=5, warm_up=0)

@@ -31,7 +31,7 @@ POOLS = {
     "3×3/2": lambda x: functional.max_pool2d(x, 3, 2, 1),
     "adaptive 1×1": lambda x: functional.adaptive_max_pool2d(x, 1),
     "adaptive 7×7": lambda x: functional.adaptive_max_pool2d(x, 7),
-    "1-D, 3": lambda x: functional.max_pool1d(x.flatten(2), 3),
+    "1-D window of 3": lambda x: functional.max_pool1d(x.flatten(2), 3),
 }
 
 
@@ -62,7 +62,13 @@ def off_and_on(work, device):
 def sizes(options):
     device = options.device
     table = Table(
-        "Input", "Pass", "Worst of the calls", "PyTorch, µs", "enabled", "Gain", "Best gain"
+        "Input",
+        "Pass",
+        "The call that loses most",
+        "PyTorch, µs",
+        "enabled, µs",
+        "Gain",
+        "Best gain",
     )
     for shape in SHAPES[device]:
         if not is_chosen(size := "×".join(map(str, shape)), options):

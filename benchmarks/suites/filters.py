@@ -59,7 +59,7 @@ def against_assignment():
     return partial(maxpool.max_unpool, values, indices, x.shape), assign
 
 
-DILATE, POOL, SCIPY = "OpenCV's `dilate`", '`max_pool` with `"same"`', "SciPy"
+DILATE, POOL, SCIPY = "OpenCV's `dilate`", '`max_pool` with `padding="same"`', "SciPy"
 INDICES = "`argmax_pool(x, 2)`"
 
 # Each row names a call and its reference. A function and its arguments, which make both, follow.
@@ -69,13 +69,13 @@ ROWS = [
     ("The same, a 1080p colour frame", DILATE, against_dilate, 15, "uint8", (1080, 1920, 3)),
     ("Disk of radius 1", DILATE, against_dilate, 1, "float32"),
     ("Disk of radius 1, uint8", DILATE, against_dilate, 1, "uint8"),
-    ("Size 3", POOL, against_pooling, 3, "float32"),
-    ("Size 31", POOL, against_pooling, 31, "float32"),
-    ("Size 3, uint8", POOL, against_pooling, 3, "uint8"),
-    ('Size 31, `"wrap"`', POOL, against_pooling, 31, "float32", "wrap"),
+    ("3×3", POOL, against_pooling, 3, "float32"),
+    ("31×31", POOL, against_pooling, 31, "float32"),
+    ("3×3, uint8", POOL, against_pooling, 3, "uint8"),
+    ('31×31, `mode="wrap"`', POOL, against_pooling, 31, "float32", "wrap"),
     ("Disk of radius 5, 512²", SCIPY, partial(against_scipy, (512, 512), footprint=disk(5))),
-    ("Size 3, 512²", SCIPY, partial(against_scipy, (512, 512), size=3)),
-    ("Size 3, 16²", SCIPY, partial(against_scipy, (16, 16), size=3)),
+    ("3×3, 512²", SCIPY, partial(against_scipy, (512, 512), size=3)),
+    ("3×3, 16²", SCIPY, partial(against_scipy, (16, 16), size=3)),
     ("Disk of radius 1, 16²", SCIPY, partial(against_scipy, (16, 16), footprint=disk(1))),
     ("`argmax_pool(x, 2).coords`", INDICES, against_indices, "coords"),
     ("The same `coords`, uint16", INDICES, against_indices, "coords", False, "uint16"),
@@ -85,7 +85,7 @@ ROWS = [
     ("`coords`, uint16 3000×5001", INDICES, against_indices, "coords", False, "uint16", 3000, 5001),
     ("`argmax_pool(x, 2).offsets`", INDICES, against_indices, "offsets"),
     ("`argmax_pool(x, 2, compact=True).indices`", INDICES, against_indices, "indices", True),
-    ("`max_unpool` of that", "`zeros`, then indexed assignment", against_assignment),
+    ("`max_unpool`, window 2", "`zeros`, then indexed assignment", against_assignment),
 ]
 
 
@@ -96,7 +96,7 @@ def add_arguments(parser):
 def run(options):
     use_threads(THREADS)
     cv2.setNumThreads(THREADS)
-    table = Table("Call", "ms", "Reference", "Ratio")
+    table = Table("Call", "ms", "Reference", "Time ÷ reference")
     for name, reference, make_calls, *arguments in ROWS:
         if is_chosen(name, options):
             calls = make_calls(*arguments)

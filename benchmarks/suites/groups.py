@@ -147,7 +147,7 @@ def add_arguments(parser):
 def run(options):
     use_threads(options.threads)
     torch.set_num_threads(options.threads)
-    table = Table("Case", "maxpool, ms", "Peer", "ms", "Peer ÷ maxpool")
+    table = Table("Case", "maxpool, ms", "Peer", "ms", "Speed-up")
     for case, build in CASES.items():
         if not is_chosen(case, options):
             continue

@@ -57,7 +57,7 @@ def time_arrays(options):
     (peer_time,), (places,) = race([peer], 1)
     if not np.array_equal(places.T, results[1].coords):
         sys.exit("scikit-image lists other peaks")
-    table = Table("Call", "ms", "Against the filter")
+    table = Table("Call", "ms", "Time ÷ filter")
     names = [*ours, f"scikit-image's `peak_local_max`, `num_peaks={TOP}`"]
     for name, taken in zip(names, [*times, peer_time], strict=True):
         table.row(name, f"{1000 * taken:.1f}", factor(taken / times[0], 1))
@@ -102,7 +102,7 @@ def time_heat_maps(options):
 
     steady_the_heap()
     torch.set_num_threads(options.threads)
-    table = Table("Job", "maxpool, µs", "Beside", "µs", "Times as fast")
+    table = Table("Job", "maxpool, µs", "Compared with", "µs", "Speed-up")
 
     def compare(job, ours, peers):
         for _ in range(10):  # A repeated call is compiled after a few rounds.

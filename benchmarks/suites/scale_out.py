@@ -51,8 +51,8 @@ def corners(x, side):
 def arrays(options):
     dask.config.set(scheduler="threads", num_workers=THREADS)
     table = Table(
-        *("Type, chunks", "Window", "Dask alone", "maxpool on Dask", "`da.coarsen`", "Ratio"),
-        *("maxpool on xarray", "`coarsen().max()`", "Ratio"),
+        *("Type, chunks", "Window", "Dask alone", "maxpool on Dask", "`da.coarsen`", "Speed-up"),
+        *("maxpool on xarray", "`coarsen().max()`", "Speed-up"),
     )
     shape = 2048 * max(round(4 * options.scale), 1), 8192
     coords = {"y": np.arange(float(shape[0])), "x": np.arange(float(shape[1]))}

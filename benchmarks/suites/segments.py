@@ -65,7 +65,7 @@ def dates(table, scale):
         ),
         "flox's `nanargmax`": with_flox,
     }
-    report(table, "The same, dates", ours, peers, 1)
+    report(table, "The same, with the date of each maximum", ours, peers, 1)
 
 
 def rows(table, scale):
@@ -102,7 +102,7 @@ def short(table, scale):
         x = uniform_noise(edges[-1], columns)
         for pool in (segment_max_pool, segment_argmax_pool):
             peers = {"12 long segments": partial(pool, x, few, threads=THREADS)}
-            case = f"{count:,} segments of 0 to 50 rows ×{columns}, `{pool.__name__}`"
+            case = f"{count:,} segments of 0 to 50 rows, width {columns}, `{pool.__name__}`"
             report(table, case, partial(pool, x, edges), peers, same=False)
 
 
@@ -115,6 +115,6 @@ def add_arguments(parser):
 
 
 def run(options):
-    table = Table("float32", "maxpool, ms", "Peer", "ms", "Peer ÷ maxpool")
+    table = Table("float32", "maxpool, ms", "Compared with", "ms", "Speed-up")
     for name in [options.part] if options.part else PARTS:
         PARTS[name](table, options.scale)

@@ -89,21 +89,21 @@ def report_small_calls():
     )
 
 
-FRESH = "A fresh process over `import numpy` (1000², window {})"
-SCRATCH = "Scratch in rows a thread (4096², window {}, stride 1)"
+FRESH = "A new process that pools once ÷ one that imports NumPy (1000², window {})"
+SCRATCH = "Scratch memory of each thread, in rows (4096², window {}, stride 1)"
 
 # Each function takes `max_pool` or `argmax_pool`, and returns its cell of the table.
 ROWS = {
-    "Window 255 over window 31 (2048², stride 1)": large_window,
-    "`nodata` over none (2048², window 4)": with_nodata,
+    "Window 255 ÷ window 31 (2048², stride 1)": large_window,
+    "With `nodata` ÷ without (2048², window 4)": with_nodata,
     "The same at stride 1": partial(with_nodata, stride=1),
-    "Ten times the cells (12952² over 4096², window 8)": ten_times_the_cells,
+    "Ten times the cells (12952² ÷ 4096², window 8)": ten_times_the_cells,
     FRESH.format("2"): partial(first_call, arguments="2"),
     FRESH.format("3, stride 2"): partial(first_call, arguments="3, 2, padding=1"),
     FRESH.format("255, stride 1"): partial(first_call, arguments="255, 1"),
     SCRATCH.format(3): partial(scratch_rows, window=3),
     SCRATCH.format(31): partial(scratch_rows, window=31),
-    "A repeated call on 8×8 over NumPy's `reshape` and `max`": repeated_call,
+    "A repeated call on 8×8 ÷ NumPy's `reshape` and `max`": repeated_call,
 }
 
 

@@ -80,7 +80,7 @@ def tables(values, options):
     # No public function only reads a table.
     from maxpool.formats.tables.reader import read_table
 
-    table = Table("Saved as", "Reader, ms", "`loadtxt` on the clean CSV, ms", "Ratio")
+    table = Table("Saved as", "maxpool, ms", "`loadtxt` on the clean CSV, ms", "Ratio")
     loadtxt = partial(np.loadtxt, paths["clean CSV"], delimiter=",")
     for name, path in paths.items():
         if is_chosen(name, options):

@@ -136,9 +136,7 @@ def check_against_gdal():
 
 
 def time_scene(options):
-    table = Table(
-        "Job", "maxpool, s", "MB", *(f"{peer}, s" for peer in PEERS), "Faster peer ÷ maxpool"
-    )
+    table = Table("Job", "maxpool, s", "MB", *(f"{peer}, s" for peer in PEERS), "Speed-up")
     for name, scene, zones in scene_rows(options):
         others = peers(scene, zones, options)
         commands = [ours(scene, zones), *others.values()]
@@ -154,7 +152,7 @@ def time_scene(options):
 def time_year(options):
     """Start-up is the same command on a file of two days."""
     table = Table(
-        "Job", "maxpool, s", "MB", "Decoding, s", "Start-up, s", "Less start-up ÷ decoding"
+        "Job", "maxpool, s", "MB", "Decoding, s", "Start-up, s", "(maxpool − start-up) ÷ decoding"
     )
     for name, year, zones in year_rows(options):
         short = kept("days_2.nc", write_year, 2)
