@@ -171,6 +171,18 @@ def test_no_output_takes_another_rasters_world_file(run):
     assert Path("map.wld").exists() and peak("map.jpg", flats="first")["x"] == 5000
 
 
+@pytest.mark.parametrize("job", ["pool scene.tif small.npy -k 2", "peaks scene.tif"])
+def test_a_preview_has_no_position(run, job):
+    save("scene.tif", np.arange(32, dtype="u1").reshape(4, 8), **UTM)
+    run("pool scene.tif picture.png -k 2")
+    run(job, "--preview picture.png --overwrite")
+    with opened("picture.png") as file:
+        assert file.crs is None and file.transform.is_identity
+    Path("map.wld").write_text("10\n0\n0\n-10\n5000\n7000\n")
+    assert "map.wld" in run(job, "--preview map.png --overwrite", status=1).err
+    assert not Path("map.png").exists()
+
+
 @pytest.mark.parametrize("states_its_own", [True, False])
 @pytest.mark.parametrize("level", ["1", "1/data"])
 def test_a_level_of_a_pyramid_has_its_own_transform(run, states_its_own, level):

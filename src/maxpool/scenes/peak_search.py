@@ -6,6 +6,7 @@ import os
 from contextlib import ExitStack
 from functools import partial
 from math import prod
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -195,7 +196,7 @@ def peaks(
 
     with Outputs(read, overwrite) as outputs:
         draft = location and points.stage(location, outputs)
-        drafts = {picture.location: outputs.stage(picture.location.name)} if picture else {}
+        drafts = {picture.location: _staged_preview(picture.location, outputs)} if picture else {}
         failures = attempt_each(paths, search_file, Run(overwrite, note, progress, scheduler))
         outputs.protect(read)
         if len(failures) == len(paths):
@@ -219,6 +220,12 @@ def _band_numbers(band: Ints | str | None) -> list[int] | str | None:
     if band is None or (isinstance(band, str) and band == "all"):
         return band
     return sorted(set(positive_numbers("band", band)))
+
+
+def _staged_preview(location: Location, outputs: Outputs) -> Path:
+    from .preview.canvas import stage
+
+    return stage(location, outputs)
 
 
 def _canvas(layers: Source) -> Canvas:

@@ -22,10 +22,12 @@ from ...formats.rasters.writing import is_upside_down
 from ...formats.registry import PNG, Format
 from ...geometry import ceil_div
 from ...labels import operations
-from ...labels.description import Description
+from ...labels.description import Description, unnamed_dims
 from ...labels.layers import MOST_BANDS, as_bands
 from ...peaks import local_peaks
 from ...sources.samples import physical
+from ...storage.location import Location
+from ...storage.publishing import Outputs
 from . import marks
 
 _LONGEST_SIDE = 2048  # A larger result is max-pooled again, down to this many pixels a side.
@@ -144,7 +146,16 @@ def preview_format(write_unmasked: Callable[[Write], None] | None, minimum: bool
     `write_unmasked`, if given, pools the input again without the user's masks, and passes the cells
     to the function that it is given. The preview uses those to draw the masked areas in grey.
     """
-    return Format(PNG.suffixes, create=partial(_writer, write_unmasked, minimum))
+    return Format(PNG.suffixes, create=partial(_writer, write_unmasked, minimum), stage=stage)
+
+
+def stage(location: Location, outputs: Outputs, *_: object) -> Path:
+    """Stage a preview as a PNG without georeferencing.
+
+    The sidecars of a PNG that it replaces are then removed, and it is refused if GDAL would locate
+    it by another raster's world file.
+    """
+    return PNG.stage(location, outputs, Description(unnamed_dims(2), (1, 1), np.dtype(np.uint8)))
 
 
 @contextmanager
