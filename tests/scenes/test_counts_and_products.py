@@ -114,6 +114,13 @@ def test_info_describes_each_array(run):
     assert scenes.info("in.nc", variable="rain").count("array:") == 1
 
 
+def test_info_says_where_each_band_of_a_stack_lies(run):
+    metadata = {"axes": "TZCYX", "Channel": {"Name": ["DAPI", "GFP"]}}
+    tifffile = pytest.importorskip("tifffile")
+    tifffile.imwrite("cells.ome.tif", noise((2, 3, 2, 8, 8), "u2"), metadata=metadata)
+    assert "band 10:  time 2 of 2, z 2 of 3, GFP\n" in run("info cells.ome.tif").out
+
+
 def test_info_reads_no_cells(run, monkeypatch):
     bands = {"descriptions": ["red", "heat"], "units": ["1", "K"]}
     save("s_20240630.tif", noise((2, 4, 4)), attributes=bands, nodata=7, **UTM)

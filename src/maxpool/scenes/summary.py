@@ -14,6 +14,7 @@ from ..labels.alignment import crs_name, spelled
 from ..labels.description import (
     BOUNDS,
     LON,
+    NAME,
     OFFSET,
     SCALE,
     SPACING,
@@ -147,9 +148,10 @@ def _position(array: Description) -> Iterator[str]:
 def _bands(array: Description) -> Iterator[tuple[str, str]]:
     """Yield a label such as "band 1", and a description, for each band of `array`.
 
-    The description has the band's name, and its unit, scale or offset if these differ among bands.
+    The description has the band's place and name, and its unit, scale or offset if these differ
+    among bands.
     """
-    columns: list[Sequence[str]] = [layer_names(array)]
+    columns: list[Sequence[str]] = [*_places(array), layer_names(array)]
     for name, word in ((UNITS, "in"), (SCALE, "scale"), (OFFSET, "offset")):
         if len(set(values := array.per_layer(name).tolist())) > 1:
             columns.append([f"{word} {value}" if value != "" else "" for value in values])
@@ -157,3 +159,17 @@ def _bands(array: Description) -> Iterator[tuple[str, str]]:
     for at in range(count):
         if count <= _MOST_BANDS or not _LAST_BANDS <= at < count - _LAST_BANDS:
             yield f"band {numbers[at]}", ", ".join(filter(None, (c[at] for c in columns)))
+
+
+def _places(array: Description) -> Iterator[list[str]]:
+    """For each axis that has no labels, yield every band's place on it, such as "z 2 of 3".
+
+    Nothing is yielded if the bands lie along one axis, since a band's number is then its place.
+    """
+    sizes = {dim: size for dim, size in array.layer_sizes.items() if size > 1}
+    labelled = {dim for c in (array.coord(NAME), *array.layer_coords.values()) for dim in c.dims}
+    indices = array.layer_indices(np.arange(array.layer_count))
+    for dim, size in sizes.items():
+        if len(sizes) > 1 and dim not in labelled and not is_internal(dim):
+            places = [f"{dim} {at + 1} of {size}" for at in range(size)]
+            yield [places[at] for at in indices[dim].tolist()]
