@@ -43,7 +43,7 @@ class ChoiceError(FileError):
     def __init__(self, problem: str, choices: Sequence[str] = ()) -> None:
         advice = f"; choose with `variable` from {', '.join(choices)}" if choices else ""
         super().__init__(problem + advice)
-        self.choices = choices
+        self.problem, self.choices = problem, choices
 
 
 def exists_error(name: object) -> FileError:
@@ -61,7 +61,8 @@ def failing_to(verb: str, name: object) -> Iterator[None]:
     except (FileError, BrokenPipeError):
         raise
     except OSError as error:
-        cause = str(error.strerror or error)
+        # GDAL starts some of its messages with the file's name, which would then stand twice.
+        cause = str(error.strerror or error).removeprefix(f"{name}: ")
         plain = scrubbed(cause)
         raise FileError(f"cannot {verb} {name}: {plain}") from (error if plain == cause else None)
 

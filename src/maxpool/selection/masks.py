@@ -15,7 +15,7 @@ from ..boxes import Box, Read, box_shape
 from ..formats.registry import open_source
 from ..labels.alignment import grid_difference
 from ..labels.description import OFFSET, SCALE, Description, check_layers, unnamed_dims
-from ..reporting import FileError, Note
+from ..reporting import ChoiceError, FileError, Note
 from ..sources import views
 from ..sources.chunks import SharedChunks
 from ..sources.samples import fill_value, missing, physical
@@ -101,11 +101,11 @@ def raster_mask(source: Source, name: str, rule: MaskRule, note: Note, cleanup: 
 def open_mask(name: str, note: Note, cleanup: ExitStack) -> Source:
     try:
         return cleanup.enter_context(open_source(name, note))
-    except FileError as error:
-        # The error for a file with several arrays suggests the `variable` option. That option
-        # selects an array of the input and not of the mask, so give other advice.
+    except ChoiceError as error:
+        # The option `variable` selects an array of the input and not of the mask, so the usual
+        # advice does not apply.
         advice = "save the array in a file of its own, or give NETCDF:FILE:NAME with a NAME"
-        raise FileError(str(error).replace("choose with `variable`", advice)) from None
+        raise FileError(f"{error.problem}; {advice} from {', '.join(error.choices)}") from None
 
 
 def laid_on(mask: Source, source: Source, name: str, note: Note, cleanup: ExitStack) -> Source:

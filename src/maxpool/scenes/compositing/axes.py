@@ -318,8 +318,9 @@ def _picked(
     rows, columns = (list(dict.fromkeys(at.tolist())) for at in np.divmod(places, width))
     if len(rows) * len(columns) != len(set(numbers)):
         raise ValueError(
-            f"`band` has to choose the same bands in every step of {source.name}; "
-            f"1 to {width} are the bands of each"
+            f"{source.name} has {height} steps to compare, each with {width} bands, and `band` "
+            f"does not choose the same bands in every step; give numbers from 1 to {width} to "
+            "choose those bands in all steps"
         )
     return (places.tolist() if width == 1 else rows), columns
 
