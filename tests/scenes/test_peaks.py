@@ -108,6 +108,20 @@ def test_a_streamed_file_gives_the_list_of_the_whole_array(run, small_tiles, fla
 
 
 @pytest.mark.parametrize("flats", ["first", "all", "tops"])
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_the_top_peaks_are_found_when_low_tiles_are_skipped(run, small_tiles, flats, dtype):
+    # Wide plateaus cross the tiles' edges, and many tie with the lowest peak that is listed.
+    x = noise((30, 40), "uint8", 0, 5).repeat(5, 0).repeat(5, 1).astype(dtype)
+    x[64:128] //= 3
+    x[::17, ::23] = 9 if dtype == "uint8" else np.nan
+    save("in.tif", x, nodata=9, tiled=True, blockxsize=16, blockysize=16)
+    for top in (1, 5, 40):
+        table = maxpool.scenes.peaks("in.tif", top=top, flats=flats, min_distance=2)
+        wanted = local_peaks(x, 2, nodata=9, flats=flats)
+        assert table.tolist() == list(zip(*wanted.coords, wanted.values, strict=True))[:top]
+
+
+@pytest.mark.parametrize("flats", ["first", "all", "tops"])
 @pytest.mark.parametrize(
     ("crs", "transform"),
     [

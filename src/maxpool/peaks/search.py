@@ -88,6 +88,10 @@ def search_block(
     """
     if _least(x.dtype, query) is None or not x.size:
         return Findings()
+    # Once `top` peaks are known, most blocks of a large scene have no cell that is high enough. A
+    # smoothed height is rounded, so it may exceed every cell, and this test does not apply to it.
+    if floor is not None and query.square is None and not (np.asarray(x) >= floor).any():
+        return Findings()
     threads = threads or settings.default_threads()
     run = partial(_Search(x, block, query, nodata, threads, one_off, read).run, floor)
     cost = _cost(x, query, one_off)
