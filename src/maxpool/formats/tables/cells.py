@@ -132,7 +132,7 @@ def _decimal_mark(body: Body, read: Read, note: Note) -> str:
 
 def _read_clean(body: Body, mark: str, read: Read) -> np.ndarray | None:
     """Read with NumPy. Return None if any cell needs the slower `_CellReader`."""
-    texts = body.lines.texts
+    texts = _without_trailing_separators(body)
     if body.skipped and not _has_plain_labels(body):
         return None
     if texts[0].startswith('"'):
@@ -171,6 +171,16 @@ def _has_plain_labels(body: Body) -> bool:
     # of integers look like floats.
     labels = (body.cells(text)[at : at + 1] for text in body.lines.texts for at in body.skipped)
     return all("".join(label).isdigit() for label in labels)
+
+
+def _without_trailing_separators(body: Body) -> list[str]:
+    """Drop a separator that ends every line, unless the header names the empty column after it."""
+    texts, separator = body.lines.texts, body.separator
+    if is_white(separator) or body.skipped or body.named_width >= len(body.cells(texts[0])):
+        return texts
+    if all(text.endswith(separator) and not is_bare(text) for text in texts):
+        return [text.removesuffix(separator) for text in texts]
+    return texts
 
 
 def _without_quotes(text: str, separator: str) -> str:
