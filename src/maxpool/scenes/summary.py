@@ -167,9 +167,11 @@ def _places(array: Description) -> Iterator[list[str]]:
     Nothing is yielded if the bands lie along one axis, since a band's number is then its place.
     """
     sizes = {dim: size for dim, size in array.layer_sizes.items() if size > 1}
+    if len(sizes) < 2:
+        return
     labelled = {dim for c in (array.coord(NAME), *array.layer_coords.values()) for dim in c.dims}
     indices = array.layer_indices(np.arange(array.layer_count))
     for dim, size in sizes.items():
-        if len(sizes) > 1 and dim not in labelled and not is_internal(dim):
+        if dim not in labelled and not is_internal(dim):
             places = [f"{dim} {at + 1} of {size}" for at in range(size)]
             yield [places[at] for at in indices[dim].tolist()]
