@@ -11,6 +11,7 @@ from ..formats.registry import open_source
 from ..labels import dates as cf_dates
 from ..labels import dating
 from ..labels.alignment import crs_name, spelled
+from ..labels.coordinates import Coordinate
 from ..labels.description import (
     BOUNDS,
     LON,
@@ -162,16 +163,16 @@ def _bands(array: Description) -> Iterator[tuple[str, str]]:
 
 
 def _places(array: Description) -> Iterator[list[str]]:
-    """For each axis that has no labels, yield every band's place on it, such as "z 2 of 3".
+    """Say where each band lies on the axes that have no labels, as in "z 2 of 3".
 
-    Nothing is yielded if the bands lie along one axis, since a band's number is then its place.
+    Yield one list for each such axis, with a text for every band. Yield nothing if the bands lie
+    along one axis, since a band's number is then its place.
     """
     sizes = {dim: size for dim, size in array.layer_sizes.items() if size > 1}
     if len(sizes) < 2:
         return
     labelled = {dim for c in (array.coord(NAME), *array.layer_coords.values()) for dim in c.dims}
-    indices = array.layer_indices(np.arange(array.layer_count))
     for dim, size in sizes.items():
         if dim not in labelled and not is_internal(dim):
-            places = [f"{dim} {at + 1} of {size}" for at in range(size)]
-            yield [places[at] for at in indices[dim].tolist()]
+            places = np.array([f"{dim} {at + 1} of {size}" for at in range(size)], object)
+            yield array.per_layer(Coordinate.of((dim,), places)).tolist()
